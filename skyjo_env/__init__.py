@@ -1,0 +1,47 @@
+"""The card game Skyjo: exact compiled rules, scripted bots, and PettingZoo and Gymnasium environments."""
+
+import gymnasium
+import pettingzoo
+
+from skyjo_env.aec import SkyjoEnv
+from skyjo_env.agent import Agent, AgentError
+from skyjo_env.batch import Batch, Step
+from skyjo_env.bots import BOT_NAMES, Bot
+from skyjo_env.checks import IllegalAction
+from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE
+from skyjo_env.game import Game, Round
+from skyjo_env.position import Position
+from skyjo_env.rules import Rules
+from skyjo_env.spaces import observation_slices
+from skyjo_env.view import Phase, View, Views
+
+env = raw_env = SkyjoEnv
+
+__all__ = [
+    "BOT_NAMES",
+    "DRAW",
+    "EMPTY",
+    "FLIP",
+    "HIDDEN",
+    "TAKE",
+    "Agent",
+    "AgentError",
+    "Batch",
+    "Bot",
+    "Game",
+    "IllegalAction",
+    "Phase",
+    "Position",
+    "Round",
+    "Rules",
+    "SkyjoEnv",
+    "Step",
+    "View",
+    "Views",
+    "env",
+    "observation_slices",
+    "raw_env",
+]
+
+pettingzoo.register("aec", "skyjo/skyjo-v0", "skyjo_env.aec:SkyjoEnv")
+gymnasium.register("Skyjo-v0", "skyjo_env.single:SingleEnv", vector_entry_point="skyjo_env.vector:VectorEnv")

@@ -1,0 +1,155 @@
+"""The PettingZoo environment, in which every seat is an agent."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from skyjo_env import checks
+from skyjo_env.checks import IllegalAction
+from skyjo_env.engine import calls
+from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.game import Game
+from skyjo_env.render.text import render_text
+from skyjo_env.rules import Rules
+from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, observation_space, reward_kind
+
+_SET_BY_RESET = {"game", "agents", "agent_selection", "rewards", "terminations", "truncations", "infos"}
+
+
+class SkyjoEnv(AECEnv):
+    """A whole match of Skyjo. Takes the fields of `Rules` as keywords.
+
+    It makes the checks of PettingZoo's `OrderEnforcingWrapper` itself, since that wrapper would be most of a step.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {
+        "name": "skyjo_v0",
+        "render_modes": ["ansi", "human"],
+        "is_parallelizable": False,
+        "render_fps": 2,
+    }
+
+    def __init__(
+        self, *, reward: Reward = "margin", illegal: Illegal = "raise", render_mode: str | None = None, **rules: Any
+    ) -> None:
+        self.rules = Rules.from_keywords(rules, ("reward", "illegal", "render_mode"))
+        self._reward, self._forfeits = reward_kind(reward, self.rules), forfeits(illegal)
+        if render_mode is not None:
+            checks.choice("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self.state_space = observation_space(self.rules)
+        self.action_spaces: dict[str, Any] = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
+        self.observation_spaces = {
+            agent: spaces.Dict(
+                observation=observation_space(self.rules), action_mask=spaces.Box(0, 1, (ACTIONS,), np.int8)
+            )
+            for agent in self._seats
+        }
+        self._seed: int | None = None
+        self._match = 0
+
+    def __getattr__(self, name: str) -> Any:
+        hint = ": call reset() first" if name in _SET_BY_RESET else ""
+        raise AttributeError(f"the environment has no {name!r}{hint}")
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
+        seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
+        self.game = Game(self.rules, seed, (options or {}).get("deck"), match=match)
+        self._seed, self._match = seed, match
+        self.agents = self.possible_agents.copy()
+        self.agent_selection = self.agents[0]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self.infos = {agent: {"total": 0} for agent in self.agents}
+        self._paid = self._stepped = False
+        self._skip_agent_selection = None
+        if self.render_mode == "human":
+            self.render()
+
+    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        while self.agents and max_iter > 0:
+            self._stepped, max_iter = False, max_iter - 1
+            yield self.agent_selection
+            if not self._stepped:
+                raise RuntimeError("call step() once in each pass of the loop over agent_iter()")
+
+    def observe(self, agent: str) -> dict[str, Array]:
+        if agent not in self._seats:
+            checks.choice("agent", agent, self.possible_agents)
+        observation, mask = np.empty(self.state_space.shape, np.float32), np.empty(ACTIONS, np.int8)
+        calls.observe_game(self.game._games, self._seats[agent], observation, mask)
+        return {"observation": observation, "action_mask": mask}
+
+    def state(self) -> Array:
+        """All that any player knows, laid out as player_0's observation. Face-down cards are in it no more than there."""
+        state = np.empty(self.state_space.shape, np.float32)
+        calls.observe_table(self.game.view(self.game.player or 0).tables, 0, state)
+        return state
+
+    def step(self, action: int | None) -> None:
+        game, actor = self.game, self.agent_selection
+        if game.over:
+            self._step_after_match(action)
+            return
+        try:
+            round_over = game.step(action)  # type: ignore[arg-type]
+        except IllegalAction as error:
+            checks.action(action)  # what is no action at all is a fault of the caller, and never forfeits
+            if not self._forfeits:
+                raise IllegalAction(f"{error}. {MASK_ADVICE}") from None
+            game.forfeit()
+            round_over = True
+        self._stepped = True
+        self._cumulative_rewards[actor] = 0.0
+        if round_over:
+            self._pay()
+        elif self._paid:
+            self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
+        self.agent_selection = self.possible_agents[game.player or 0]
+        if self.render_mode == "human":
+            self.render()
+
+    def _pay(self) -> None:
+        rewards = np.zeros(self.rules.num_players, np.float32)
+        calls.pay_round(self.game._games, self._reward, rewards)
+        self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
+        self._accumulate_rewards()
+        self.infos = {agent: {"total": total} for agent, total in zip(self.agents, self.game.totals, strict=True)}
+        self.terminations = dict.fromkeys(self.agents, self.game.over)
+
+    def _step_after_match(self, action: int | None) -> None:
+        if not self.agents:
+            raise IllegalAction("the match is over and every agent has left: call reset()")
+        if action is not None:
+            raise IllegalAction(f"the match is over, so the only action is None, not {action!r}")
+        self._was_dead_step(action)
+        self._stepped = True
+
+    def render(self) -> str | None:
+        """The table as an onlooker sees it: without the drawn card."""
+        if self.render_mode is None:
+            warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=2)
+            return None
+        text = render_text(self.game.view(1 if self.game.player == 0 else 0))
+        if self.render_mode == "ansi":
+            return text
+        print(text)
+        return None
+
+    def close(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,158 @@
+"""Many matches at once, for self-play: the caller moves for every seat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skyjo_env import checks
+from skyjo_env.checks import IllegalAction
+from skyjo_env.engine import play
+from skyjo_env.engine.chance import derive
+from skyjo_env.engine.jit import assign, kernel
+from skyjo_env.engine.observation import observation_size, observe, write_mask
+from skyjo_env.engine.rewards import pay
+from skyjo_env.engine.rules import legal_actions
+from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, TABLE, Array
+from skyjo_env.rules import Rules, new_games
+from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
+from skyjo_env.view import Views
+
+PASS = -1  # in place of an action: leave this game as it is
+
+
+@dataclass(frozen=True)
+class Step:
+    """The batch after a step. Every step has arrays of its own, so they can be kept."""
+
+    observation: Array  # [size, n] float32, for the player to move
+    action_mask: Array  # [size, 26] int8
+    player: Array  # [size]
+    rewards: Array  # [size, players] float32, by seat
+    round_over: Array  # [size] bool
+    done: Array  # [size] bool; the observation is then the first of the next match
+    totals: Array  # [size, players]; where done, those of the match that ended
+
+
+class Batch:
+    """`size` matches that restart as they end. Game i plays the seed's matches i, i + size, i + 2 size, ..."""
+
+    def __init__(
+        self,
+        rules: Rules = Rules(),  # noqa: B008 (frozen)
+        size: int = 1024,
+        seed: int | None = None,
+        *,
+        reward: Reward = "margin",
+        illegal: Illegal = "raise",
+        purpose: str = "play",
+    ) -> None:
+        self.rules = rules
+        self.size = checks.integer("size", size, 1, checks.MAX_GAMES)
+        self.games = new_games(rules, self.size)  # engine records, secrets included: with `matches`, all the state
+        self.matches = np.arange(self.size) - self.size  # the match that each game plays; negative before a reset
+        self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
+        self._purpose, self._stream = purpose, checks.stream(seed, purpose)
+
+    def reset(self, seed: int | None = None) -> Step:
+        """Start every game on its next match, or with a seed, on that seed's first."""
+        if seed is None:
+            self.matches += self.size
+        else:
+            self._stream, self.matches = checks.stream(seed, self._purpose), np.arange(self.size)
+        _begin(self.games, self._stream, self.matches)
+        return self.observe()
+
+    def observe(self) -> Step:
+        """The games as they stand, with no rewards."""
+        self._require_reset()
+        return self._step(np.full(self.size, PASS))
+
+    def step(self, actions: Array) -> Step:
+        """Make one move in every game. If one is illegal, none is made."""
+        self._require_reset()
+        actions = checks.actions(actions, self.size)
+        if not self._forfeits and (game := first_illegal(self.games, actions)) != NOBODY:
+            raise IllegalAction(f"game {game}: {self.views()[game].refusal(actions[game])}. {MASK_ADVICE}")
+        return self._step(actions)
+
+    def views(self) -> Views:
+        """What each game's player to move knows, for an agent's `act_batch`."""
+        self._require_reset()
+        return views_of(self.rules, self.games, np.arange(self.size))
+
+    def _require_reset(self) -> None:
+        if self.matches[0] < 0:
+            raise RuntimeError("call reset() first")
+
+    def _step(self, actions: Array) -> Step:
+        size, players = self.size, self.rules.num_players
+        arrays = (
+            np.empty((size, observation_size(players)), np.float32),
+            np.empty((size, ACTIONS), np.int8),
+            np.empty(size, np.int64),
+            np.zeros((size, players), np.float32),
+            np.zeros(size, bool),
+            np.zeros(size, bool),
+            np.empty((size, players), np.int32),
+        )
+        _step(self.games, self._stream, self.matches, self._reward, actions, *arrays)
+        return Step(*arrays)
+
+
+def views_of(rules: Rules, games: Array, rows: Array) -> Views:
+    tables = np.empty(len(rows), TABLE)
+    _copy_tables(games, rows, tables)
+    return Views(rules, tables)
+
+
+@kernel
+def _copy_tables(games: Array, rows: Array, tables: Array) -> None:
+    for index in range(len(rows)):
+        assign(tables[index], games[rows[index]].table)
+
+
+@kernel
+def first_illegal(games: Array, actions: Array) -> int:
+    """The first game whose action is neither legal nor PASS, or NOBODY."""
+    for row in range(len(games)):
+        if actions[row] != PASS and not legal_actions(games[row].table) >> actions[row] & 1:
+            return row
+    return NOBODY
+
+
+@kernel
+def _begin(games: Array, stream: int, matches: Array) -> None:
+    for row in range(len(games)):
+        play.begin_match(games[row], derive(stream, matches[row]))
+
+
+@kernel
+def _step(
+    games: Array,
+    stream: int,
+    matches: Array,
+    reward: int,
+    actions: Array,
+    observations: Array,
+    masks: Array,
+    players: Array,
+    rewards: Array,
+    round_over: Array,
+    done: Array,
+    totals: Array,
+) -> None:
+    for row in range(len(games)):
+        game = games[row]
+        table = game.table
+        if actions[row] != PASS and play.step_or_forfeit(game, actions[row]):
+            round_over[row] = True
+            pay(game.scored, reward, rewards[row])
+        for player in range(table.rules.num_players):
+            totals[row, player] = table.totals[player]
+        if table.phase == OVER:
+            done[row] = True
+            matches[row] += len(games)
+            play.begin_match(game, derive(stream, matches[row]))
+        players[row] = table.to_move
+        observe(table, table.to_move, observations[row])
+        write_mask(table, table.to_move, masks[row])

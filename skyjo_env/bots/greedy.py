@@ -1,0 +1,39 @@
+"""`greedy`: the fixed yardstick, exactly as docs/bots.md states it. It must never change."""
+
+from skyjo_env.engine.jit import kernel, lowest_bit
+from skyjo_env.engine.rules import column_matches
+from skyjo_env.engine.state import CHOOSING, DRAW, EMPTY, FLIP, HIDDEN, HOLDING_TAKEN, OPENING, ROWS, SLOTS, TAKE, Table
+
+FACE_DOWN_WORTH = 5
+GAIN_TO_TAKE = 3
+
+
+@kernel
+def _worth(card: int) -> int:
+    return FACE_DOWN_WORTH if card == HIDDEN else card
+
+
+@kernel
+def best_gain(table: Table, card: int) -> tuple[int, int]:
+    """The largest drop in the mover's grid value from placing `card`, and the lowest slot that gives it."""
+    grid, player = table.grid, table.to_move
+    best, best_slot = -1000, 0
+    for top in range(0, SLOTS, ROWS):
+        for row in range(ROWS):
+            old = grid[player, top + row]
+            second, third = grid[player, top + (row + 1) % ROWS], grid[player, top + (row + 2) % ROWS]
+            gain = _worth(old) + (second + third if column_matches(card, second, third) else -card)
+            if old != EMPTY and gain > best:
+                best, best_slot = gain, top + row
+    return best, best_slot
+
+
+@kernel
+def greedy_move(table: Table) -> int:
+    face_down = table.face_down[table.to_move]
+    if table.phase == OPENING:
+        return FLIP if face_down & 1 else FLIP + ROWS
+    if table.phase == CHOOSING:
+        return TAKE if best_gain(table, table.discard)[0] >= GAIN_TO_TAKE else DRAW
+    gain, slot = best_gain(table, table.held)
+    return slot if gain > 0 or table.phase == HOLDING_TAKEN else FLIP + lowest_bit(face_down)

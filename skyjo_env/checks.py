@@ -1,0 +1,81 @@
+"""Checks on what users pass in. Each error names the value and what is allowed."""
+
+import hashlib
+import operator
+import reprlib
+import secrets
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from skyjo_env.engine.state import ACTIONS, COPIES, DECK_SIZE, HIGHEST, LOWEST, VALUES, Array
+
+MAX_SEED = 2**128 - 1
+MAX_MATCH = 2**62
+MAX_GAMES = 10_000_000
+
+
+class IllegalAction(ValueError):
+    """An action that the rules do not allow now. The game is unchanged."""
+
+
+def integer(name: str, value: Any, low: int, high: int, error: type[ValueError] = ValueError) -> int:
+    """`value` as a plain int. numpy integers and 0-d arrays count; booleans and floats do not."""
+    try:
+        number = None if isinstance(value, bool | np.bool_) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or not low <= number <= high:
+        raise error(f"{name} must be an integer from {low} to {high}, not {reprlib.repr(value)}")
+    return number
+
+
+def choice(name: str, value: Any, allowed: Sequence[str]) -> int:
+    """The position of `value` among those allowed."""
+    if not isinstance(value, str) or value not in allowed:
+        hint = "".join(f" (did you mean {close!r}?)" for close in get_close_matches(str(value)[:50], allowed, n=1))
+        raise ValueError(f"unknown {name} {reprlib.repr(value)}{hint}: use one of {', '.join(map(repr, allowed))}")
+    return allowed.index(value)
+
+
+def action(value: Any) -> int:
+    return integer("an action", value, 0, ACTIONS - 1, IllegalAction)
+
+
+def actions(values: Any, size: int) -> Array:
+    """One action for each of `size` games, as a new int64 array."""
+    array = np.asarray(values)
+    if array.shape != (size,):
+        raise IllegalAction(f"expected one action for each of {size} games, not an array of shape {array.shape}")
+    if array.dtype.kind not in "iu":
+        raise IllegalAction(f"actions must be integers from 0 to {ACTIONS - 1}, not {array.dtype}")
+    if size and (array.min() < 0 or array.max() >= ACTIONS):
+        game = int(np.argmax((array < 0) | (array >= ACTIONS)))
+        integer(f"game {game}: an action", int(array[game]), 0, ACTIONS - 1, IllegalAction)
+    return array.astype(np.int64)
+
+
+def deck(cards: Any) -> Array:
+    """Cards that one deck can supply, as an int8 array."""
+    if cards is None:
+        return np.empty(0, np.int8)
+    if isinstance(cards, str | bytes | dict | set) or not isinstance(cards, Iterable):
+        raise ValueError(f"a deck must be a list of cards from {LOWEST} to {HIGHEST}, not {reprlib.repr(cards)}")
+    values = []
+    for position, card in enumerate(cards):
+        if position == DECK_SIZE:
+            raise ValueError(f"a deck has at most {DECK_SIZE} cards")
+        values.append(integer(f"card {position} of the deck", card, LOWEST, HIGHEST))
+    array = np.array(values, np.int8)
+    counts = np.bincount(array - LOWEST, minlength=VALUES)
+    for index in np.flatnonzero(counts > COPIES):
+        raise ValueError(f"the deck has {counts[index]} cards of {index + LOWEST}, but the game has {COPIES[index]}")
+    return array
+
+
+def stream(seed: Any, purpose: str = "play") -> int:
+    """The key of a series of matches; `chance.derive(stream, n)` is that of match n. No seed gives a fresh series."""
+    number = secrets.randbits(128) if seed is None else integer("seed", seed, 0, MAX_SEED)
+    return int.from_bytes(hashlib.blake2b(f"{purpose}:{number}".encode(), digest_size=8).digest(), "big", signed=True)

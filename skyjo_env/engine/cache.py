@@ -1,0 +1,83 @@
+"""A cache of compiled kernels that cannot go stale.
+
+numba's own cache watches only the file that defines a function, so a changed rule would keep running inside its
+callers. It also numbers its files through a shared index, on which two compiling processes can race.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import pickle
+import re
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+_IMPORT = re.compile(r"^from (skyjo_\w+)([\w.]*) import ([\w, ]*)", re.MULTILINE)
+
+
+@functools.cache
+def _imported_files(source: Path) -> list[Path]:
+    """The project's modules that `source` imports at its top level."""
+    files = []
+    for package, dotted, names in _IMPORT.findall(source.read_text(encoding="utf-8")):
+        spec = importlib.util.find_spec(package)
+        assert spec and spec.origin
+        module = Path(spec.origin).parent.joinpath(*dotted.split("."))
+        files += [module.with_suffix(".py"), module / "__init__.py"]
+        files += [module / f"{name.split()[0]}.py" for name in names.split(",") if name.strip()]
+    return [file for file in files if file.is_file()]
+
+
+@functools.cache
+def _fingerprint(source: Path) -> str:
+    """A hash of all that a kernel in `source` can be compiled from."""
+    reached = [source]
+    for file in reached:
+        reached += [found for found in dict.fromkeys(_imported_files(file)) if found not in reached]
+    digest = hashlib.sha256(repr((numba.__version__, sys.version)).encode())
+    for file in reached:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+class _Files:
+    """One file per compiled signature, named by its whole key."""
+
+    def __init__(self, folder: Path, name: str, fingerprint: str) -> None:
+        self._folder, self._name, self._fingerprint = folder, name, fingerprint
+
+    def _path(self, key: object) -> Path:
+        variant = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:12]
+        return self._folder / f"{self._name}-{self._fingerprint}-{variant}.nbc"
+
+    def load(self, key: object) -> Any:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return pickle.loads(self._path(key).read_bytes())
+        return None
+
+    def save(self, key: object, compiled: object) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next start-up
+            for file in self._folder.glob(f"{self._name}-*"):
+                if self._fingerprint not in file.name:
+                    file.unlink(missing_ok=True)
+            partial = self._path(key).with_suffix(f".{uuid.uuid4().hex}")
+            partial.write_bytes(dumps(compiled))
+            partial.replace(self._path(key))
+
+
+class KernelCache(FunctionCache):
+    """Raises RuntimeError where no folder is writable."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        source = Path(function.__code__.co_filename)
+        name = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
+        self._cache_file = _Files(Path(self.cache_path), name, _fingerprint(source))

@@ -1,0 +1,128 @@
+"""The kernels that `Game` and `View` call from Python. A lone game or table comes as an array of one."""
+
+from skyjo_env.engine import play
+from skyjo_env.engine.chance import derive, pick_card, stack
+from skyjo_env.engine.jit import kernel, scratch
+from skyjo_env.engine.knowledge import draw_odds, flip_odds, look, show_drawn
+from skyjo_env.engine.observation import observe, write_mask
+from skyjo_env.engine.rewards import pay
+from skyjo_env.engine.rules import advance, begin_round, legal_actions, matching_slots, turns_card_up, win_share
+from skyjo_env.engine.state import DRAW, HOLDING_DRAWN, TABLE, UNKNOWN, Array
+
+REFUSED, MOVED, ENDED_ROUND = range(3)
+
+
+@kernel
+def begin_match(games: Array, key: int) -> None:
+    play.begin_match(games[0], key)
+
+
+@kernel
+def deal_again(games: Array, cards: Array, new_round: bool) -> bool:
+    """Deal the face-down slots anew, `cards` first, and say whether those were there to deal."""
+    if new_round:
+        begin_round(games[0].table)
+    play.shuffle(games[0])
+    possible = stack(games[0].secret, cards)
+    play.deal(games[0])
+    return possible
+
+
+@kernel
+def guess_drawn(games: Array) -> None:
+    """Give another player's drawn card a value, by its odds."""
+    table = games[0].table
+    if table.phase == HOLDING_DRAWN and table.held == UNKNOWN:
+        pool = table.pile if table.reshuffled else table.unseen
+        show_drawn(table, pick_card(pool, derive(games[0].secret.key, -1)))
+
+
+@kernel
+def stack_draw(games: Array, card: Array) -> bool:
+    play.refill_pile(games[0])
+    return stack(games[0].secret, card)
+
+
+@kernel
+def step(games: Array, action: int) -> tuple[int, int, int]:
+    """Returns what happened, the player to move, and the card that they hold."""
+    table, outcome = games[0].table, REFUSED
+    if legal_actions(table) >> action & 1:
+        outcome = ENDED_ROUND if play.step(games[0], action) else MOVED
+    return outcome, table.to_move, table.held
+
+
+@kernel
+def forfeit(games: Array) -> None:
+    play.forfeit(games[0])
+
+
+@kernel
+def pay_round(games: Array, kind: int, rewards: Array) -> None:
+    pay(games[0].scored, kind, rewards)
+
+
+@kernel
+def share(games: Array, player: int) -> float:
+    return win_share(games[0].table, player)
+
+
+@kernel
+def look_at(games: Array, player: int, tables: Array) -> None:
+    look(games[0].table, player, tables[0])
+
+
+@kernel
+def legal_in_game(games: Array) -> int:
+    return legal_actions(games[0].table)
+
+
+@kernel
+def observe_game(games: Array, player: int, observation: Array, mask: Array) -> None:
+    seen = scratch(TABLE)
+    look(games[0].table, player, seen)
+    observe(seen, player, observation)
+    write_mask(seen, player, mask)
+
+
+@kernel
+def legal(tables: Array) -> int:
+    return legal_actions(tables[0])
+
+
+@kernel
+def matching(tables: Array, player: int) -> int:
+    return matching_slots(tables[0], player)
+
+
+@kernel
+def odds(tables: Array, draws: Array, flips: Array) -> None:
+    draw_odds(tables[0], draws)
+    flip_odds(tables[0], flips)
+
+
+@kernel
+def shows_card(tables: Array, action: int) -> bool:
+    return action == DRAW or turns_card_up(tables[0], action)
+
+
+@kernel
+def advance_table(tables: Array, action: int, card: int) -> None:
+    advance(tables[0], action, card, 0)
+
+
+@kernel
+def observe_table(tables: Array, player: int, observation: Array) -> None:
+    observe(tables[0], player, observation)
+
+
+@kernel
+def observe_tables(tables: Array, observations: Array) -> None:
+    for row in range(len(tables)):
+        observe(tables[row], tables[row].to_move, observations[row])
+
+
+@kernel
+def mask_tables(tables: Array, masks: Array) -> None:
+    for row in range(len(tables)):
+        write_mask(tables[row], tables[row].to_move, masks[row])

@@ -1,0 +1,96 @@
+"""The generator (splitmix64), and the shuffled pile.
+
+The pile is shuffled as it is dealt, a card at a time, so a round pays only for the cards that it uses.
+"""
+
+import numpy as np
+
+from skyjo_env.engine.jit import kernel
+from skyjo_env.engine.state import LOWEST, VALUES, Array, Secret
+
+LOTS = 840  # every number of tied players, 1 to 8, divides it
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def _mix(state: int) -> int:
+    bits = np.uint64(state)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64(bits ^ bits >> np.uint64(31)))
+
+
+@kernel
+def derive(key: int, index: int) -> int:
+    """A new key, unrelated to those of neighbouring keys and indices."""
+    return _mix(int(np.int64(np.uint64(_mix(key)) + _GOLDEN * np.uint64(index + 1))))
+
+
+@kernel
+def random_bits(source: Secret) -> int:
+    """The next 64 bits of any record with an int64 field `generator`."""
+    source.generator = np.int64(np.uint64(source.generator) + _GOLDEN)
+    return _mix(source.generator)
+
+
+@kernel
+def below(bits: int, limit: int) -> int:
+    """A uniform number in `range(limit)`, from random bits."""
+    return (bits >> 32 & 0xFFFFFFFF) * limit >> 32
+
+
+@kernel
+def pick_card(counts: Array, bits: int) -> int:
+    """One card out of those counted, from random bits."""
+    total = 0
+    for index in range(VALUES):
+        total += counts[index]
+    position, card = below(bits, total), LOWEST
+    for index in range(VALUES):
+        position -= counts[index]
+        card += position >= 0
+    return card
+
+
+@kernel
+def fill_pile(secret: Secret, counts: Array) -> None:
+    size = 0
+    for index in range(VALUES):
+        for _ in range(counts[index]):
+            secret.pile[size] = LOWEST + index
+            size += 1
+    secret.size, secret.dealt, secret.stacked = size, 0, 0
+
+
+@kernel
+def _settle(secret: Secret, position: int) -> None:
+    if position >= secret.stacked:
+        other = position + below(random_bits(secret), secret.size - position)
+        secret.pile[position], secret.pile[other] = secret.pile[other], secret.pile[position]
+        secret.stacked = position + 1
+
+
+@kernel
+def next_card(secret: Secret) -> int:
+    _settle(secret, secret.dealt)
+    secret.dealt += 1
+    return int(secret.pile[secret.dealt - 1])
+
+
+@kernel
+def stack(secret: Secret, cards: Array) -> bool:
+    """Make `cards` come next, and say whether the pile has them.
+
+    The generator runs as if it had dealt them, so that a replayed game has the original's future.
+    """
+    if len(cards) > secret.size - secret.dealt:
+        return False
+    for offset in range(len(cards)):
+        position = found = secret.dealt + offset
+        _settle(secret, position)
+        while secret.pile[found] != cards[offset]:
+            found += 1
+            if found == secret.size:
+                return False
+        secret.pile[position], secret.pile[found] = secret.pile[found], secret.pile[position]
+    return True

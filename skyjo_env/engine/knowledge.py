@@ -1,0 +1,74 @@
+"""What a player can work out from the table: the odds, and what the others do not see."""
+
+from skyjo_env.engine.jit import assign, kernel
+from skyjo_env.engine.rules import advance, below_top
+from skyjo_env.engine.state import HOLDING_DRAWN, LOWEST, UNKNOWN, VALUES, Array, Table
+
+
+@kernel
+def look(table: Table, player: int, seen: Table) -> None:
+    """Write into `seen` what `player` knows: the table, less another's drawn card."""
+    assign(seen, table)
+    if player != table.to_move:
+        hide_drawn(seen)
+
+
+@kernel
+def hide_drawn(table: Table) -> None:
+    if table.phase == HOLDING_DRAWN and table.held != UNKNOWN:
+        (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += 1
+        table.held = UNKNOWN
+
+
+@kernel
+def show_drawn(table: Table, card: int) -> None:
+    (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= 1
+    table.held = card
+
+
+@kernel
+def imagine(table: Table, action: int, card: int, after: Table) -> None:
+    """Write into `after` the table after a legal action, if it shows `card`. The first seat wins a tied opening."""
+    assign(after, table)
+    advance(after, action, card, 0)
+
+
+@kernel
+def drawable(table: Table, index: int) -> int:
+    """How many cards of the value `LOWEST + index` are in the pool that the next draw comes from."""
+    if table.pile_size == 0:
+        return below_top(table, index)
+    return int(table.pile[index] if table.reshuffled else table.unseen[index])
+
+
+@kernel
+def draw_odds(table: Table, odds: Array) -> None:
+    for index in range(VALUES):
+        odds[index] = drawable(table, index)
+    _normalise(odds)
+
+
+@kernel
+def flip_odds(table: Table, odds: Array) -> None:
+    for index in range(VALUES):
+        odds[index] = table.unseen[index]
+    _normalise(odds)
+
+
+@kernel
+def _normalise(counts: Array) -> None:
+    total = 0.0
+    for index in range(VALUES):
+        total += counts[index]
+    for index in range(VALUES):
+        counts[index] /= max(total, 1.0)
+
+
+@kernel
+def mean_face_down(table: Table) -> float:
+    """The expected value of a face-down card."""
+    points = cards = 0
+    for index in range(VALUES):
+        points += table.unseen[index] * (LOWEST + index)
+        cards += table.unseen[index]
+    return points / max(cards, 1)

@@ -1,0 +1,136 @@
+"""A real match: the rules, with the cards that chance dealt."""
+
+from skyjo_env.engine.chance import LOTS, below, derive, fill_pile, next_card, random_bits
+from skyjo_env.engine.jit import assign, kernel, lowest_bit
+from skyjo_env.engine.knowledge import hide_drawn
+from skyjo_env.engine.rules import (
+    advance,
+    begin_round,
+    legal_actions,
+    next_round,
+    reshuffle,
+    score_round,
+    start_discards,
+    turn_up,
+)
+from skyjo_env.engine.state import (
+    DRAW,
+    EMPTY,
+    MAX_PLAYERS,
+    NOBODY,
+    OPENING,
+    OVER,
+    REVEAL,
+    SLOTS,
+    WORST_SCORE,
+    GameState,
+    Table,
+)
+
+
+@kernel
+def begin_match(game: GameState, key: int) -> None:
+    """Deal the match that `key` names, under the rules that the game's table already holds."""
+    table = game.table
+    game.secret.key = key
+    table.round, table.starter = 0, NOBODY
+    for player in range(MAX_PLAYERS):
+        table.totals[player] = 0
+    begin_round(table)
+    shuffle(game)
+    deal(game)
+
+
+@kernel
+def shuffle(game: GameState) -> None:
+    """Put all unseen cards in the pile, under this round's own generator."""
+    secret = game.secret
+    secret.generator = derive(secret.key, game.table.round)
+    secret.lot = below(random_bits(secret), LOTS)
+    fill_pile(secret, game.table.unseen)
+
+
+@kernel
+def deal(game: GameState) -> None:
+    """Give every face-down slot a card, and start the discards if this is a new round."""
+    table, secret = game.table, game.secret
+    for player in range(table.rules.num_players):
+        for slot in range(SLOTS):
+            if table.face_down[player] >> slot & 1:
+                secret.cards[player, slot] = next_card(secret)
+    if table.reshuffled:
+        fill_pile(secret, table.pile)
+    elif table.phase == OPENING and table.discard == EMPTY:
+        start_discards(table, next_card(secret))
+
+
+@kernel
+def refill_pile(game: GameState) -> None:
+    if game.table.pile_size == 0:
+        reshuffle(game.table)
+        fill_pile(game.secret, game.table.pile)
+
+
+@kernel
+def move(game: GameState, action: int) -> None:
+    """Make a legal move. A round's last one leaves the table in the phase REVEAL, for `end_round`."""
+    table, secret = game.table, game.secret
+    if action == DRAW:
+        refill_pile(game)
+        card = next_card(secret)
+    else:
+        card = secret.cards[table.to_move, action % SLOTS]
+    advance(table, action, card, secret.lot)
+
+
+@kernel
+def end_round(game: GameState) -> None:
+    """Turn everything up, keep the scored table, and deal the next round if there is one."""
+    table = game.table
+    for player in range(table.rules.num_players):
+        while table.face_down[player]:
+            slot = lowest_bit(table.face_down[player])
+            turn_up(table, player, slot, game.secret.cards[player, slot])
+    score_round(table)
+    assign(game.scored, table)
+    if table.phase != OVER:
+        next_round(table)
+        shuffle(game)
+        deal(game)
+
+
+@kernel
+def step(game: GameState, action: int) -> bool:
+    """Make a legal move, and say whether it ended a round."""
+    move(game, action)
+    if game.table.phase != REVEAL:
+        return False
+    end_round(game)
+    return True
+
+
+@kernel
+def forfeit_total(table: Table) -> int:
+    """One more than any total that a match can reach."""
+    before_last_round = min(table.rules.target_score - 1, (table.rules.max_rounds - 1) * WORST_SCORE)
+    return int(before_last_round + WORST_SCORE + 1)
+
+
+@kernel
+def forfeit(game: GameState) -> None:
+    """End the match against the player to move. The difference in their total counts as the last round's score."""
+    table = game.table
+    table.scores[table.to_move] = forfeit_total(table) - table.totals[table.to_move]
+    table.totals[table.to_move] = forfeit_total(table)
+    hide_drawn(table)
+    table.phase, table.to_move, table.finisher = OVER, NOBODY, NOBODY
+    assign(game.scored, table)
+
+
+@kernel
+def step_or_forfeit(game: GameState, action: int) -> bool:
+    """As `step`, in a running match, but an illegal action forfeits it."""
+    if legal_actions(game.table) >> action & 1:
+        return step(game, action)
+    forfeit(game)
+    return True

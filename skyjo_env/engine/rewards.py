@@ -1,0 +1,30 @@
+"""What the environments pay when a round ends."""
+
+from skyjo_env.engine.jit import kernel
+from skyjo_env.engine.rules import win_share
+from skyjo_env.engine.state import OVER, Array, Table
+
+MARGIN, SCORE, WIN = range(3)
+POINTS_PER_REWARD = 20.0
+
+
+@kernel
+def margin(scored: Table, player: int) -> float:
+    """The others' mean score less the player's own, in points."""
+    others = -scored.scores[player]
+    for other in range(scored.rules.num_players):
+        others += scored.scores[other]
+    return float(others / (scored.rules.num_players - 1) - scored.scores[player])
+
+
+@kernel
+def pay(scored: Table, kind: int, rewards: Array) -> None:
+    """Add each seat's reward for a scored round to `rewards`."""
+    players = scored.rules.num_players
+    for player in range(players):
+        if kind == MARGIN:
+            rewards[player] += margin(scored, player) / POINTS_PER_REWARD
+        elif kind == SCORE:
+            rewards[player] -= scored.scores[player] / POINTS_PER_REWARD
+        elif scored.phase == OVER:
+            rewards[player] += win_share(scored, player) - 1 / players

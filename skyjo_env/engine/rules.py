@@ -1,0 +1,294 @@
+"""The rules of Skyjo, as docs/rules.md states them.
+
+Everything here works on the public table. Whoever calls says which card came up: the real one in `play.py`, any
+possible one in a search, or UNKNOWN to look at a move before its card shows.
+"""
+
+from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
+from skyjo_env.engine.state import (
+    BEATEN,
+    CHOOSING,
+    COLUMNS,
+    COPIES,
+    DECK_SIZE,
+    DRAW,
+    EMPTY,
+    FLIP,
+    HIDDEN,
+    HIGHEST,
+    HOLDING_DRAWN,
+    HOLDING_TAKEN,
+    LOWEST,
+    NOBODY,
+    OPENING,
+    OPENING_FLIPS,
+    OVER,
+    REVEAL,
+    ROWS,
+    SLOTS,
+    TAKE,
+    TIED_OR_BEATEN,
+    UNKNOWN,
+    VALUES,
+    WORST_SCORE,
+    Table,
+)
+
+ALL_SLOTS = (1 << SLOTS) - 1
+FIRST_COLUMN = (1 << ROWS) - 1
+
+
+@kernel
+def begin_round(table: Table) -> None:
+    """Everything face down, and no discard yet."""
+    for player in range(table.rules.num_players):
+        table.face_down[player], table.empty[player], table.scores[player] = ALL_SLOTS, 0, 0
+        for slot in range(SLOTS):
+            table.grid[player, slot] = HIDDEN
+    for index in range(VALUES):
+        table.unseen[index], table.pile[index], table.discards[index] = COPIES[index], 0, 0
+    table.pile_size = DECK_SIZE - SLOTS * table.rules.num_players
+    table.phase, table.to_move, table.finisher, table.turns = OPENING, 0, NOBODY, 0
+    table.held = table.discard = table.beneath = EMPTY
+    table.reshuffled = False
+
+
+@kernel
+def start_discards(table: Table, card: int) -> None:
+    _draw(table, card)
+    _discard(table, card)
+
+
+@kernel
+def legal_actions(table: Table) -> int:
+    """A bit for each action that the player to move may take."""
+    if table.phase == CHOOSING:
+        return 1 << DRAW | 1 << TAKE
+    if table.to_move == NOBODY:
+        return 0
+    places: int = ALL_SLOTS & ~table.empty[table.to_move]
+    flips: int = table.face_down[table.to_move] << FLIP
+    if table.phase == OPENING:
+        return flips
+    return places if table.phase == HOLDING_TAKEN else places | flips
+
+
+@kernel
+def turns_card_up(table: Table, action: int) -> bool:
+    """Whether a legal action shows a card that lay face down."""
+    return action < DRAW and table.grid[table.to_move, action % SLOTS] == HIDDEN
+
+
+@kernel
+def advance(table: Table, action: int, card: int, lot: int) -> None:
+    """Make a legal move. `card` is the one that it draws or turns up, if any; `lot` decides a tied opening."""
+    player = table.to_move
+    if action == DRAW:
+        _draw(table, card)
+        table.held, table.phase = card, HOLDING_DRAWN
+    elif action == TAKE:
+        table.held, table.phase = table.discard, HOLDING_TAKEN
+        if table.held <= HIGHEST:
+            table.discards[table.held - LOWEST] -= 1
+        table.discard, table.beneath = table.beneath, EMPTY
+    else:
+        slot = action % SLOTS
+        if turns_card_up(table, action):
+            turn_up(table, player, slot, card)
+        if table.phase == OPENING:
+            _continue_opening(table, lot)
+            return
+        if action < FLIP:
+            table.held, table.grid[player, slot] = table.grid[player, slot], table.held
+        _discard(table, table.held)
+        table.held = EMPTY
+        clear_matches(table, player)
+        _end_turn(table)
+
+
+@kernel
+def turn_up(table: Table, player: int, slot: int, card: int) -> None:
+    table.grid[player, slot] = card
+    table.face_down[player] &= ~(1 << slot)
+    if card != UNKNOWN:
+        table.unseen[card - LOWEST] -= 1
+
+
+@kernel
+def _discard(table: Table, card: int) -> None:
+    table.beneath, table.discard = table.discard, card
+    if card != UNKNOWN:
+        table.discards[card - LOWEST] += 1
+
+
+@kernel
+def _draw(table: Table, card: int) -> None:
+    if table.pile_size == 0:
+        reshuffle(table)
+    table.pile_size -= 1
+    if card != UNKNOWN:
+        (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= 1
+
+
+@kernel
+def reshuffle(table: Table) -> None:
+    """All discards but the top one become the draw pile."""
+    for index in range(VALUES):
+        table.pile[index] = below_top(table, index)
+        table.pile_size += table.pile[index]
+        table.discards[index] -= table.pile[index]
+    table.beneath, table.reshuffled = EMPTY, True
+
+
+@kernel
+def below_top(table: Table, index: int) -> int:
+    """How many discards of the value `LOWEST + index` lie below the top one."""
+    return int(table.discards[index] - (table.discard == LOWEST + index))
+
+
+@kernel
+def face_up_sum(table: Table, player: int) -> int:
+    total = 0
+    for slot in range(SLOTS):
+        card = table.grid[player, slot]
+        total += card if card <= HIGHEST else 0
+    return total
+
+
+@kernel
+def _continue_opening(table: Table, lot: int) -> None:
+    if count_bits(table.face_down[table.to_move]) > SLOTS - OPENING_FLIPS:
+        return
+    table.to_move += 1
+    if table.to_move == table.rules.num_players:
+        if table.starter == NOBODY:
+            table.starter = _highest_opening(table, lot)
+        table.phase, table.to_move = CHOOSING, table.starter
+
+
+@kernel
+def _highest_opening(table: Table, lot: int) -> int:
+    highest, tied = OPENING_FLIPS * LOWEST, 0
+    for player in range(table.rules.num_players):
+        opening = face_up_sum(table, player)
+        if opening > highest:
+            highest, tied = opening, 0
+        if opening == highest:
+            tied |= 1 << player
+    for _ in range(lot % count_bits(tied)):
+        tied &= tied - 1
+    return lowest_bit(tied)
+
+
+@kernel
+def column_matches(first: int, second: int, third: int) -> bool:
+    return (first == second) & (second == third) & (first <= HIGHEST)
+
+
+@kernel
+def matching_slots(table: Table, player: int) -> int:
+    """A bit for each slot whose card leaves now."""
+    grid, slots = table.grid, 0
+    for top in range(0, SLOTS, ROWS):
+        if column_matches(grid[player, top], grid[player, top + 1], grid[player, top + 2]):
+            slots |= FIRST_COLUMN << top
+    if table.rules.clear_rows:
+        for row in range(ROWS):
+            slots |= _matching_in_row(table, player, row)
+    return slots
+
+
+@kernel
+def _matching_in_row(table: Table, player: int, row: int) -> int:
+    run, value, slots = 0, EMPTY, 0
+    for column in range(COLUMNS):
+        slot = ROWS * column + row
+        card = table.grid[player, slot]
+        if card != EMPTY:
+            run = (run if card == value else 0) | 1 << slot
+            value = card
+            if card <= HIGHEST and count_bits(run) >= 3:
+                slots |= run
+    return slots
+
+
+@kernel
+def clear_matches(table: Table, player: int) -> None:
+    slots = matching_slots(table, player)
+    while slots:
+        slot = lowest_bit(slots)
+        _discard(table, table.grid[player, slot])
+        table.grid[player, slot] = EMPTY
+        table.empty[player] |= 1 << slot
+        slots &= slots - 1
+        if not slots:  # the gaps may have brought equal cards side by side
+            slots = matching_slots(table, player)
+
+
+@kernel
+def turns_left(table: Table) -> int:
+    """Turns by all players before the limit, which a finisher lifts."""
+    return int(max(table.rules.max_turns * table.rules.num_players - table.turns, 0))
+
+
+@kernel
+def next_player(table: Table, player: int) -> int:
+    return player + 1 if player + 1 < table.rules.num_players else 0
+
+
+@kernel
+def _end_turn(table: Table) -> None:
+    table.turns += 1
+    if table.finisher == NOBODY and table.face_down[table.to_move] == 0:
+        table.finisher = table.to_move
+    table.phase, table.to_move = CHOOSING, next_player(table, table.to_move)
+    if table.to_move == table.finisher or (table.finisher == NOBODY and turns_left(table) == 0):
+        table.phase, table.to_move = REVEAL, NOBODY
+
+
+@kernel
+def finisher_score(table: Table, own: int, lowest_other: int) -> int:
+    penalty = table.rules.penalty
+    beaten = (penalty == BEATEN and lowest_other < own) or (penalty == TIED_OR_BEATEN and lowest_other <= own)
+    return 2 * own if beaten and own > 0 else own
+
+
+@kernel
+def score_round(table: Table) -> None:
+    """Score a round whose cards have all been turned up, and end the match if it is due."""
+    lowest_other = WORST_SCORE
+    for player in range(table.rules.num_players):
+        clear_matches(table, player)
+        table.scores[player] = face_up_sum(table, player)
+        if player != table.finisher:
+            lowest_other = min(lowest_other, table.scores[player])
+    if table.finisher != NOBODY:
+        table.scores[table.finisher] = finisher_score(table, table.scores[table.finisher], lowest_other)
+    for player in range(table.rules.num_players):
+        table.totals[player] += table.scores[player]
+        if ends_match(table, table.totals[player]):
+            table.phase = OVER
+
+
+@kernel
+def ends_match(table: Table, total: int) -> bool:
+    """Whether the match is over if a player has this total after the current round."""
+    return bool(total >= table.rules.target_score or table.round + 1 >= table.rules.max_rounds)
+
+
+@kernel
+def next_round(table: Table) -> None:
+    table.round += 1
+    table.starter = table.finisher
+    begin_round(table)
+
+
+@kernel
+def win_share(table: Table, player: int) -> float:
+    """The player's share of the win, in a match that is over."""
+    tied = 0
+    for other in range(table.rules.num_players):
+        if table.totals[other] < table.totals[player]:
+            return 0.0
+        tied += table.totals[other] == table.totals[player]
+    return 1.0 / tied

@@ -1,0 +1,95 @@
+"""The game's constants, and the records that hold a match."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+MIN_PLAYERS, MAX_PLAYERS = 2, 8
+COLUMNS, ROWS = 4, 3
+SLOTS = COLUMNS * ROWS  # slot = ROWS * column + row
+OPENING_FLIPS = 2
+
+LOWEST, HIGHEST = -2, 12
+VALUES = HIGHEST - LOWEST + 1  # counts of cards are indexed by `card - LOWEST`
+COPIES = np.array([5, 10, 15] + [10] * 12, dtype=np.int8)
+DECK_SIZE = int(COPIES.sum())
+BEST_SCORE = 5 * -2 + 7 * -1
+WORST_SCORE = 2 * COLUMNS * (12 + 12 + 11)  # doubled, and a third 12 would clear its column
+
+# What stands where a card's value would.
+HIDDEN = 13  # face down
+EMPTY = 14  # no card
+UNKNOWN = 15  # drawn or turned up, value not known: another's drawn card, or a move looked at before it is made
+SYMBOLS = UNKNOWN - LOWEST + 1
+NOBODY = -1
+
+# Actions: 0 to 11 put the held card in that slot.
+FLIP = SLOTS  # FLIP + slot turns that slot up
+DRAW = 2 * SLOTS
+TAKE = DRAW + 1
+ACTIONS = TAKE + 1
+
+OPENING, CHOOSING, HOLDING_DRAWN, HOLDING_TAKEN, OVER, REVEAL = range(6)
+PHASES = REVEAL + 1
+
+BEATEN, TIED_OR_BEATEN, NO_PENALTY = range(3)
+
+RULES = np.dtype(
+    [
+        ("target_score", "i2"),
+        ("max_rounds", "i2"),
+        ("max_turns", "i2"),
+        ("num_players", "i1"),
+        ("penalty", "i1"),
+        ("clear_rows", "?"),
+    ]
+)
+
+# All that the player to move knows: what is public, and the card that they drew. Without padding, so that equal
+# tables have equal bytes.
+TABLE = np.dtype(
+    [
+        ("totals", "i4", (MAX_PLAYERS,)),
+        ("scores", "i4", (MAX_PLAYERS,)),  # of this round, once it is scored
+        ("turns", "i4"),  # completed in this round, by all players together
+        ("round", "i2"),  # from 0
+        ("pile_size", "i2"),
+        ("rules", RULES),
+        ("phase", "i1"),
+        ("to_move", "i1"),
+        ("starter", "i1"),  # NOBODY while the opening has still to decide it
+        ("finisher", "i1"),
+        ("held", "i1"),
+        ("discard", "i1"),
+        ("beneath", "i1"),  # the card under the top discard; no deeper one can ever show
+        ("reshuffled", "?"),
+        ("unseen", "i1", (VALUES,)),  # the face-down cards, and until the first reshuffle the draw pile too
+        ("pile", "i1", (VALUES,)),  # the draw pile, after a reshuffle
+        ("discards", "i1", (VALUES,)),  # the top one included
+        ("face_down", "i2", (MAX_PLAYERS,)),  # a bit for each slot
+        ("empty", "i2", (MAX_PLAYERS,)),  # likewise
+        ("grid", "i1", (MAX_PLAYERS, SLOTS)),
+    ]
+)
+
+# What no player knows.
+SECRET = np.dtype(
+    [
+        ("key", "i8"),  # names the match: every deal follows from it
+        ("generator", "i8"),
+        ("lot", "i2"),  # decides a tied opening
+        ("dealt", "i2"),  # pile[dealt:size] is still to come...
+        ("size", "i2"),
+        ("stacked", "i2"),  # ...and is shuffled card by card, from here on
+        ("cards", "i1", (MAX_PLAYERS, SLOTS)),
+        ("pile", "i1", (DECK_SIZE,)),
+    ]
+)
+
+GAME = np.dtype([("table", TABLE), ("secret", SECRET), ("scored", TABLE)])  # `scored`: the last round, as it ended
+
+# Inside kernels these are records, with a field per attribute.
+Table: TypeAlias = Any
+Secret: TypeAlias = Any
+GameState: TypeAlias = Any
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]

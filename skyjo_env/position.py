@@ -1,0 +1,181 @@
+"""A position written out in plain values, and the checks that make it safe to play from."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from skyjo_env import checks
+from skyjo_env.engine import calls
+from skyjo_env.engine.state import (
+    BEST_SCORE,
+    COPIES,
+    EMPTY,
+    HIDDEN,
+    HIGHEST,
+    LOWEST,
+    NOBODY,
+    OPENING_FLIPS,
+    ROWS,
+    SLOTS,
+    VALUES,
+    WORST_SCORE,
+    Array,
+)
+from skyjo_env.rules import Rules, new_games
+from skyjo_env.view import PHASES, Phase, View, seat_or_none
+
+
+def place_name(slot: int) -> str:
+    """A slot as players name it, counting from 1."""
+    return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
+
+
+def _listed(counts: Array) -> list[int]:
+    return [LOWEST + index for index in range(VALUES) for _ in range(counts[index])]
+
+
+def _counted(cards: list[int]) -> Array:
+    return np.bincount(np.array(cards, int) - LOWEST, minlength=VALUES)
+
+
+@dataclass(frozen=True)
+class Position:
+    """What the player to move knows. Errors count players from 1, as people do."""
+
+    grids: list[list[int]]  # [player][slot]: a value, HIDDEN or EMPTY
+    totals: list[int]
+    discard: int | None
+    held: int | None = None
+    phase: Phase = Phase.CHOOSING
+    to_move: int | None = 0
+    finisher: int | None = None
+    starter: int | None = None
+    buried: list[int] = field(default_factory=list)  # the discards below the top one, the uppermost last
+    pile: list[int] | None = None  # the draw pile's cards in any order, known only after a reshuffle
+    round: int = 0
+    turns: int = 0
+
+    @classmethod
+    def of(cls, view: View) -> Self:
+        table = view.tables[0]
+        buried = _listed(table["discards"])
+        for card in table["discard"], table["beneath"]:
+            if card != EMPTY:
+                buried.remove(card)
+        return cls(
+            grids=[list(grid) for grid in view.grids],
+            totals=list(view.totals),
+            discard=view.discard,
+            held=view.held,
+            phase=view.phase,
+            to_move=view.to_move,
+            finisher=view.finisher,
+            starter=seat_or_none(table["starter"]),
+            buried=buried + ([int(table["beneath"])] if table["beneath"] != EMPTY else []),
+            pile=_listed(table["pile"]) if table["reshuffled"] else None,
+            round=view.round,
+            turns=view.turns,
+        )
+
+    def view(self, rules: Rules) -> View:
+        """The mover's view. Raises ValueError, naming the player and the place, if play cannot go on from here."""
+        self._check_grids(rules)
+        self._check_turn(rules)
+        tables = new_games(rules, 1)["table"].copy()
+        table, players = tables[0], rules.num_players
+        grids = np.array(self.grids)
+        table["grid"][:players], table["totals"][:players] = grids, self.totals
+        table["face_down"][:players] = (grids == HIDDEN) @ (1 << np.arange(SLOTS))
+        table["empty"][:players] = (grids == EMPTY) @ (1 << np.arange(SLOTS))
+        table["phase"], table["round"], table["turns"] = PHASES.index(self.phase), self.round, self.turns
+        for name in "to_move", "finisher", "starter":
+            table[name] = NOBODY if getattr(self, name) is None else getattr(self, name)
+
+        unseen = self._unseen()
+        for name in "discard", "held":
+            table[name] = EMPTY if getattr(self, name) is None else getattr(self, name)
+        table["beneath"] = self.buried[-1] if self.buried and self.phase != Phase.HOLDING_TAKEN else EMPTY
+        table["discards"] = _counted(self.buried if self.discard is None else [*self.buried, self.discard])
+        table["unseen"], table["pile"], table["reshuffled"] = unseen, _counted(self.pile or []), self.pile is not None
+        spare = unseen.sum() - (grids == HIDDEN).sum()
+        if spare < 0 or (spare and self.pile is not None):
+            raise ValueError(f"{unseen.sum()} cards are unseen, but {(grids == HIDDEN).sum()} lie face down")
+        table["pile_size"] = spare if self.pile is None else len(self.pile)
+
+        for player in range(players):
+            if slots := calls.matching(tables, player):
+                first = (slots & -slots).bit_length() - 1
+                raise ValueError(f"player {player + 1}, {place_name(first)}: these equal cards would have been cleared")
+        return View(rules, self.to_move or 0, tables.tobytes())
+
+    def _check_grids(self, rules: Rules) -> None:
+        if len(self.grids) != rules.num_players or len(self.totals) != rules.num_players:
+            raise ValueError(f"expected a grid and a total for each of {rules.num_players} players")
+        highest_total = rules.target_score + (WORST_SCORE if self.phase == Phase.OVER else -1)
+        for player, (grid, total) in enumerate(zip(self.grids, self.totals, strict=True), start=1):
+            checks.integer(f"player {player}'s total", total, BEST_SCORE * rules.max_rounds, highest_total)
+            if len(grid) != SLOTS:
+                raise ValueError(f"player {player} has {len(grid)} slots, not {SLOTS}")
+            for slot, card in enumerate(grid):
+                if card not in (HIDDEN, EMPTY):
+                    checks.integer(f"player {player}, {place_name(slot)}: a card", card, LOWEST, HIGHEST)
+                column = grid[slot - slot % ROWS :][:ROWS]
+                if card == EMPTY and not rules.clear_rows and column.count(EMPTY) != ROWS:
+                    raise ValueError(f"player {player}, {place_name(slot)}: empty, but columns leave whole")
+
+    def _check_turn(self, rules: Rules) -> None:
+        if self.phase == Phase.REVEAL or (self.to_move is None) != (self.phase == Phase.OVER):
+            raise ValueError("somebody must be to move, unless the match is over")
+        for name in "to_move", "finisher", "starter":
+            if getattr(self, name) is not None:
+                checks.integer(name, getattr(self, name), 0, rules.num_players - 1)
+        checks.integer("round", self.round, 0, rules.max_rounds - 1)
+        checks.integer("turns", self.turns, 0, (rules.max_turns + 1) * rules.num_players)
+        if self.to_move is None:
+            return
+        if (self.held is not None) != (self.phase in (Phase.HOLDING_DRAWN, Phase.HOLDING_TAKEN)):
+            raise ValueError(f"the held card does not fit the phase '{self.phase}'")
+        if self.discard is None and (self.phase != Phase.HOLDING_TAKEN or self.buried):
+            raise ValueError("the top discard is missing")
+        for player, grid in enumerate(self.grids):
+            self._check_progress(player, self.to_move, SLOTS - grid.count(HIDDEN), rules.num_players)
+
+    def _check_progress(self, player: int, to_move: int, turned: int, players: int) -> None:
+        """Whether the player can have turned up this many cards by now."""
+        low, high, when = OPENING_FLIPS, SLOTS - 1, "with a turn still to play"
+        if self.phase == Phase.OPENING:
+            low = OPENING_FLIPS if player < to_move else 0
+            high, when = OPENING_FLIPS - 1 if player == to_move else low, "at this point of the opening"
+        if player == self.finisher:
+            if player == to_move or self.phase == Phase.OPENING:
+                raise ValueError(f"player {player + 1} has finished, so has no move in this round")
+            low, high, when = SLOTS, SLOTS, "as the finisher"
+        elif self.finisher is not None and (player - self.finisher) % players < (to_move - self.finisher) % players:
+            high, when = SLOTS, "after their last turn"
+        if not low <= turned <= high:
+            raise ValueError(
+                f"player {player + 1} has {SLOTS - turned} cards face down, but must have "
+                f"{SLOTS - high} to {SLOTS - low} {when}"
+            )
+
+    def _unseen(self) -> Array:
+        """The deck, less every card whose place is known."""
+        known = [
+            (f"player {player}, {place_name(slot)}", card)
+            for player, grid in enumerate(self.grids, start=1)
+            for slot, card in enumerate(grid)
+            if card <= HIGHEST
+        ]
+        known += [(name, card) for name, card in [("the discard", self.discard), ("the held card", self.held)]
+                  if card is not None]  # fmt: skip
+        known += [("the discard pile", card) for card in self.buried]
+        known += [("the draw pile", card) for card in self.pile or []]
+        counts: Counter[int] = Counter()
+        for place, card in known:
+            counts[checks.integer(f"{place}: a card", card, LOWEST, HIGHEST)] += 1
+            if counts[card] > COPIES[card - LOWEST]:
+                raise ValueError(f"{place}: one {card} too many, as the deck has only {COPIES[card - LOWEST]}")
+        unseen: Array = COPIES - _counted(list(counts.elements()))
+        return unseen

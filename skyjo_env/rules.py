@@ -1,0 +1,72 @@
+"""The settings of a match."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+
+from skyjo_env import checks
+from skyjo_env.engine.state import GAME, MAX_PLAYERS, MIN_PLAYERS, Array
+
+Penalty = Literal["beaten", "tied_or_beaten", "off"]
+PENALTIES = get_args(Penalty)  # in the order of the engine's constants
+LIMIT = 10_000
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The table size and the variant.
+
+    Parameters
+    ----------
+    num_players
+        Players at the table, 2 to 8.
+    target_score
+        The match ends after the round in which a total reaches this.
+    max_rounds
+        The match ends after this many rounds at the latest.
+    max_turns
+        A round with no finisher is scored after this many turns by every player.
+    penalty
+        When the finisher's score is doubled.
+    clear_rows
+        Row Elimination: three or four equal cards side by side leave too.
+    """
+
+    num_players: int = 2
+    target_score: int = 100
+    max_rounds: int = 200
+    max_turns: int = 100
+    penalty: Penalty = "beaten"
+    clear_rows: bool = False
+
+    def __post_init__(self) -> None:
+        ranges = {"num_players": (MIN_PLAYERS, MAX_PLAYERS)}
+        for name in "num_players", "target_score", "max_rounds", "max_turns":
+            object.__setattr__(self, name, checks.integer(name, getattr(self, name), *ranges.get(name, (1, LIMIT))))
+        checks.choice("penalty", self.penalty, PENALTIES)
+        if not isinstance(self.clear_rows, bool | np.bool_):
+            raise ValueError(f"clear_rows must be True or False, not {self.clear_rows!r}")
+        object.__setattr__(self, "clear_rows", bool(self.clear_rows))
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any], others: tuple[str, ...] = ()) -> Self:
+        """Rules from a caller's keywords. `others` are the caller's own, which an error lists as allowed too."""
+        for keyword in keywords:
+            checks.choice("keyword", keyword, [field.name for field in fields(cls)] + list(others))
+        return cls(**keywords)
+
+
+def checked_rules(rules: object) -> Rules:
+    if not isinstance(rules, Rules):
+        raise ValueError(f"rules must be a Rules, such as Rules(num_players=4), not {rules!r}")
+    return rules
+
+
+def new_games(rules: Rules, size: int) -> Array:
+    """Engine records under these rules, not yet dealt."""
+    games = np.zeros(size, GAME)
+    stored = games["table"]["rules"]
+    for name, value in vars(checked_rules(rules)).items():
+        stored[name] = PENALTIES.index(value) if name == "penalty" else value
+    return games
