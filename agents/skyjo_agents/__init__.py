@@ -1,0 +1,44 @@
+"""Everything that learns, searches, measures or plays Skyjo.
+
+Names are imported on first use, so that the command line starts at once and torch is needed only to train.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from skyjo_agents.imports import import_object
+
+if TYPE_CHECKING:
+    from skyjo_agents.analysis import advise, review
+    from skyjo_agents.arena import compare, evaluate, tournament
+    from skyjo_agents.exploiting import exploit
+    from skyjo_agents.loading import load
+    from skyjo_agents.table import play
+    from skyjo_agents.training.loop import train
+    from skyjo_agents.training.settings import Settings
+
+__all__ = ["Settings", "advise", "compare", "evaluate", "exploit", "load", "play", "review", "tournament", "train"]
+
+# No submodule may bear a function's name: importing it would replace the function.
+_HOMES = {
+    "Settings": "skyjo_agents.training.settings:Settings",
+    "advise": "skyjo_agents.analysis:advise",
+    "compare": "skyjo_agents.arena:compare",
+    "evaluate": "skyjo_agents.arena:evaluate",
+    "exploit": "skyjo_agents.exploiting:exploit",
+    "load": "skyjo_agents.loading:load",
+    "play": "skyjo_agents.table:play",
+    "review": "skyjo_agents.analysis:review",
+    "sb3": "skyjo_agents.sb3",
+    "tournament": "skyjo_agents.arena:tournament",
+    "train": "skyjo_agents.training.loop:train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_object(_HOMES[name])
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

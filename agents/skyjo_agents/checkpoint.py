@@ -1,0 +1,88 @@
+"""The one checkpoint format: safetensors with versioned JSON metadata. Needs no torch, and unpickles nothing."""
+
+import dataclasses
+import os
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from skyjo_agents.files import Arrays, Format
+from skyjo_agents.validation import validated
+from skyjo_env import Rules
+
+T = TypeVar("T")
+
+FORMAT = Format("Skyjo checkpoint", version=1, max_bytes=256 * 2**20)
+MAX_WEIGHT = 1e6  # no working network comes near it, and beyond it sums overflow to NaN while playing
+
+
+class BadWeights(ValueError):
+    """Weights that no agent could play with."""
+
+
+@dataclass(frozen=True)
+class _Metadata:
+    kind: str
+    rules: Rules
+    architecture: dict[str, Any]
+    steps: NonNegativeInt
+    seconds: NonNegativeFloat
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """A trained network, and all that is needed to rebuild it. Its weights are always finite."""
+
+    kind: str
+    """Which agent plays it: a key of `skyjo_agents.loading.KINDS`."""
+    rules: Rules
+    """The rules it was trained under."""
+    architecture: dict[str, Any]
+    """JSON values from which the kind derives every tensor's shape."""
+    tensors: Arrays = field(repr=False)
+    steps: int = 0
+    seconds: float = 0.0
+    """Time spent training."""
+    name: str = "checkpoint"
+    """What results and errors call it: the path it was read from. Not stored."""
+
+    def __post_init__(self) -> None:
+        for name, tensor in self.tensors.items():
+            if not np.isfinite(tensor).all():
+                raise BadWeights(f"{self.name}: tensor {reprlib.repr(name)} holds NaN or infinity")
+            if float(np.abs(tensor).max(initial=0)) > MAX_WEIGHT:
+                raise BadWeights(f"{self.name}: tensor {reprlib.repr(name)} holds weights beyond {MAX_WEIGHT:g}")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        metadata = _Metadata(self.kind, self.rules, self.architecture, self.steps, self.seconds)
+        FORMAT.write_arrays(Path(path), self.tensors, dataclasses.asdict(metadata))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":
+        tensors, content = FORMAT.read_arrays(Path(path))
+        metadata = validated(_Metadata, content, f"{path} has bad metadata")
+        return cls(tensors=tensors, name=str(path), **vars(metadata))
+
+    def read_architecture(self, kind: type[T]) -> T:
+        """The architecture as the dataclass `kind`, checked against its annotations."""
+        return validated(kind, self.architecture, f"{self.name} has a bad architecture")
+
+    def checked_tensors(self, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
+        """The tensors as float32, provided that their names and shapes are exactly these."""
+        disagrees = f"{self.name} disagrees with its metadata"
+        if extra := sorted(self.tensors.keys() - shapes.keys()):
+            raise ValueError(f"{disagrees}: tensor {reprlib.repr(extra[0])} is not expected")
+        for name, shape in shapes.items():
+            if name not in self.tensors:
+                raise ValueError(f"{disagrees}: tensor {name!r} is missing")
+            tensor = self.tensors[name]
+            if tensor.shape != tuple(shape):
+                raise ValueError(f"{disagrees}: tensor {name!r} has shape {tensor.shape}, not {tuple(shape)}")
+            if tensor.dtype.kind != "f":
+                raise ValueError(f"{disagrees}: tensor {name!r} holds {tensor.dtype}, not floating-point numbers")
+        return {name: np.array(self.tensors[name], dtype=np.float32, order="C") for name in shapes}

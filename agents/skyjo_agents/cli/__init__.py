@@ -1,0 +1,71 @@
+"""The `skyjo` command. Each subcommand is `cli/<name>.py:<name>`, imported only when it is called."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from skyjo_agents.imports import missing_extra
+
+COMMANDS = {
+    "train": "Train an agent, into a run's folder.",
+    "evaluate": "Measure an agent against others.",
+    "compare": "Play until it is clear which of two agents is better.",
+    "tournament": "Rate several agents against each other.",
+    "exploit": "Train a best response to an agent, and see how much it wins.",
+    "play": "Play or watch in the browser.",
+    "advise": "Rank the moves of a position.",
+    "review": "Find the costliest moves of a recorded match.",
+}
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+
+def build_app() -> App:
+    app = App(
+        name="skyjo",
+        help="Train, measure and play Skyjo agents.",
+        version=lambda: version("skyjo-rl"),
+        default_parameter=Parameter(negative_iterable=()),
+        result_action="return_value",
+    )
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"skyjo_agents.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None, *, command: str | None = None) -> None:
+    """Run the command line. Bad input ends as one line on standard error; only a bug shows a traceback."""
+    tokens = [*([command] if command else []), *(sys.argv[1:] if arguments is None else arguments)]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the minus sign
+    try:
+        build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        _fail(" ".join(str(error).split()), MISUSED)
+    except BrokenPipeError:  # the reader has left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(FAILED)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ValueError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("out of memory")
+    except ImportError as error:
+        if (advice := missing_extra(error)) is None:
+            raise
+        _fail(str(advice))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _fail(message: str, status: int = FAILED) -> NoReturn:
+    # Messages quote users' files, which must not steer the terminal.
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+    print(f"skyjo: error: {text}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,126 @@
+"""Reading and writing files safely: atomic writes, size limits, format versions and checksums."""
+
+import json
+import os
+import reprlib
+import tomllib
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+MAX_TEXT_BYTES = 64 * 1024
+PARTIAL_SUFFIX = ".partial"
+METADATA_KEY = "skyjo"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Leave either the old file or the whole new one, whenever the process dies or the disk fills."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """A small text file, in the encodings that editors save."""
+    with path.open("rb") as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise ValueError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+    # Among all code pages, the guess for a short text is too often an exotic one.
+    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None:
+        raise ValueError(f"{path} is not a text file")
+    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path, max_bytes: int = 16 * 1024) -> dict[str, Any]:
+    """A TOML file that a person typed. The limit is low because the parser is quadratic in a key's dots."""
+    text = read_text(path, max_bytes)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply") from None
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+
+
+@dataclass(frozen=True)
+class Format:
+    """A stored format: a JSON object that names its format and version, alone or in a safetensors header."""
+
+    name: str
+    version: int
+    max_bytes: int = MAX_TEXT_BYTES
+
+    def dumps(self, content: Mapping[str, Any], indent: int | None = None) -> str:
+        return json.dumps({"format": self.name, "version": self.version, **content}, indent=indent, allow_nan=False)
+
+    def loads(self, text: str, path: Path) -> dict[str, Any]:
+        if len(text) > MAX_TEXT_BYTES:
+            raise ValueError(f"{path} has more than {MAX_TEXT_BYTES:,} bytes of metadata")
+        try:
+            content = json.loads(text)
+        except (ValueError, RecursionError):
+            raise ValueError(f"{path} is not a {self.name}: its JSON is missing or damaged") from None
+        if not isinstance(content, dict) or content.pop("format", None) != self.name:
+            raise ValueError(f"{path} is not a {self.name}")
+        version = content.pop("version", None)
+        if type(version) is not int or version < 1:
+            raise ValueError(f"{path} is damaged: its format version is {reprlib.repr(version)}")
+        if version > self.version:
+            raise ValueError(
+                f"{path} is a {self.name} of version {version}, newer than the version {self.version} "
+                "that this release reads: upgrade skyjo-rl"
+            )
+        return content
+
+    def write_arrays(self, path: Path, arrays: Arrays, content: Mapping[str, Any]) -> None:
+        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        data = safetensors.numpy.save(arrays, {METADATA_KEY: self.dumps({**content, "crc32": _checksum(arrays)})})
+        self._check_size(path, len(data))
+        write_atomically(path, data)
+
+    def read_arrays(self, path: Path) -> tuple[Arrays, dict[str, Any]]:
+        self._check_size(path, path.stat().st_size)
+        if not path.is_file():
+            raise ValueError(f"{path} is not a {self.name}: it is not a plain file")
+        try:
+            with safetensors.safe_open(path, framework="np") as file:
+                content = self.loads((file.metadata() or {}).get(METADATA_KEY, ""), path)
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not iterable)
+        except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # the last two: types numpy lacks
+            raise ValueError(f"{path} is cut short, damaged or not a {self.name} ({str(error)[:200]})") from None
+        if content.pop("crc32", None) != _checksum(arrays):
+            broken = [name for name, array in arrays.items() if not np.isfinite(array).all()]
+            detail = f", and {reprlib.repr(broken[0])} holds NaN or infinity" if broken else ""
+            raise ValueError(f"{path} is damaged: its tensors do not match their checksum{detail}")
+        return arrays, content
+
+    def _check_size(self, path: Path, size: int) -> None:
+        if size > self.max_bytes:
+            raise ValueError(f"{path} is too large for a {self.name}: the limit is {self.max_bytes // 2**20} MiB")
+
+
+def _checksum(arrays: Arrays) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return checksum

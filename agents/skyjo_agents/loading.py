@@ -1,0 +1,89 @@
+"""From a name to an agent."""
+
+import dataclasses
+import importlib
+import inspect
+import os
+import re
+import sys
+from pathlib import Path
+
+from skyjo_agents import runs
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.imports import MissingExtra, import_object
+from skyjo_agents.validation import did_you_mean
+from skyjo_env.agent import Agent
+from skyjo_env.bots import BOT_NAMES, Bot
+
+# A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
+KINDS = {
+    "value": "skyjo_agents.value.agent:from_checkpoint",
+    "ppo": "skyjo_agents.networks.ppo_agent:from_checkpoint",
+    "sb3": "skyjo_agents.networks.sb3_policy:from_checkpoint",
+}
+CHAMPIONS = {"champion": False, "champion-search": True}  # whether each searches
+
+_PYTHON_ADDRESS = re.compile(r"[\w.]+:[\w.]+")  # a Windows path has a slash after its colon
+
+
+def load(name: str | os.PathLike[str] | Agent) -> Agent:
+    """The agent that `name` stands for. An agent is returned as it is.
+
+    A name is a bot's, "champion", "champion-search", a run's folder (its latest checkpoint), a checkpoint, or
+    "my_module:my_agent". Built-in names come first: write "./greedy" for a folder of that name.
+    """
+    if not isinstance(name, str | os.PathLike):
+        return _checked(name, repr(name))
+    if isinstance(name, str) and name in BOT_NAMES:
+        return Bot(name)
+    if isinstance(name, str) and name in CHAMPIONS:
+        champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(search=CHAMPIONS[name])
+        return champion
+    text = os.fspath(name)
+    if text and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111 (pathlib raises on odd names)
+        return from_checkpoint(read_checkpoint(text))
+    if _PYTHON_ADDRESS.fullmatch(text):
+        return _from_python(text)
+    raise ValueError(
+        f"unknown agent {text!r}: it is no run's folder, checkpoint, my_module:my_agent or built-in name; "
+        + did_you_mean(text, [*BOT_NAMES, *CHAMPIONS])
+    )
+
+
+def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
+    """A checkpoint file, or the latest in a run's folder, named as the caller named it."""
+    path = Path(name).expanduser()
+    checkpoint = Checkpoint.load(runs.latest_checkpoint(path) if path.is_dir() else path)
+    return dataclasses.replace(checkpoint, name=os.fspath(name))
+
+
+def from_checkpoint(checkpoint: Checkpoint) -> Agent:
+    if checkpoint.kind not in KINDS:
+        raise ValueError(
+            f"{checkpoint.name} holds an agent of kind {checkpoint.kind[:40]!r}; this release knows {', '.join(KINDS)}"
+        )
+    agent: Agent = import_object(KINDS[checkpoint.kind])(checkpoint)
+    return agent
+
+
+def _from_python(address: str) -> Agent:
+    """An agent, or a class or function that makes one without arguments."""
+    # An installed command does not search the current directory. It stays on the path for worker processes.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        found = import_object(address)
+        if inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
+            found = found()
+    except MissingExtra:
+        raise
+    except Exception as error:
+        raise ValueError(f"cannot load the agent {address!r}: {type(error).__name__}: {error}") from error
+    return _checked(found, repr(address))
+
+
+def _checked(agent: Agent, name: str) -> Agent:
+    if inspect.isclass(agent) or not callable(getattr(agent, "act", None)):
+        raise ValueError(f"{name} is not an agent: that is an object with a method act(view)")
+    return agent

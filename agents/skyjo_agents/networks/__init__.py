@@ -1,0 +1,1 @@
+"""Policy networks, and the agents that play them."""

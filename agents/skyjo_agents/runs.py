@@ -1,0 +1,47 @@
+"""What a run's folder holds, and how to read it. `skyjo_agents.training.folder` writes it."""
+
+import json
+import re
+from pathlib import Path
+
+SETTINGS = "settings.json"
+METRICS = "metrics.jsonl"
+STATE = "state.safetensors"
+CHECKPOINTS = "checkpoints"
+TENSORBOARD = "tensorboard"
+
+_CHECKPOINT_NAME = re.compile(r"step-([0-9]+)\.safetensors")
+
+
+def checkpoint_path(run: Path, steps: int) -> Path:
+    return run / CHECKPOINTS / f"step-{steps:012d}.safetensors"
+
+
+def checkpoints(run: Path) -> dict[int, Path]:
+    """The run's checkpoints by their steps, oldest first."""
+    matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in (run / CHECKPOINTS).glob("*"))
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+def latest_checkpoint(run: Path) -> Path:
+    found = checkpoints(run)
+    if not found:
+        raise ValueError(f"{run} is not a run's folder, or has no checkpoint yet")
+    return found[max(found)]
+
+
+def read_metrics(run: Path) -> list[dict[str, float]]:
+    """The run's reports in order, each with `steps` and `seconds`. A line torn by a kill is left out."""
+    if not (run / METRICS).is_file():
+        return []
+    with (run / METRICS).open("rb") as lines:
+        return [report for report in map(_parse_report, lines) if report]
+
+
+def _parse_report(line: bytes) -> dict[str, float] | None:
+    try:
+        report = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    whole = isinstance(report, dict) and {"steps", "seconds"} <= report.keys()
+    return report if whole and all(isinstance(value, int | float) for value in report.values()) else None

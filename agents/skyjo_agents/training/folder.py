@@ -1,0 +1,127 @@
+"""Writing a run's folder so that, wherever the process dies, what is there loads and resumes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import filelock
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from skyjo_agents import runs
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.files import PARTIAL_SUFFIX, Format, read_text, write_atomically
+from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
+from skyjo_agents.validation import validated
+
+SETTINGS_FORMAT = Format("Skyjo run", version=1)
+STATE_FORMAT = Format("Skyjo training state", version=1, max_bytes=2**31)
+LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Saved:
+    """How far a run had come at its last save."""
+
+    steps: NonNegativeInt = 0
+    seconds: NonNegativeFloat = 0.0
+    states: list[bytes] = field(default_factory=list)
+    """Each process's packed state; none if the run has yet to save."""
+
+
+class RunFolder:
+    """A run's folder, held by this process alone. Made by `open_folder`."""
+
+    def __init__(self, settings: Settings, saved: Saved) -> None:
+        self.settings = settings
+        self.saved = saved
+        self.path = settings.out
+
+    def begin(self) -> None:
+        """Write the settings, and clear away what a killed process did after its last save."""
+        for partial in [
+            *self.path.glob(f".*{PARTIAL_SUFFIX}"),
+            *(self.path / runs.CHECKPOINTS).glob(f".*{PARTIAL_SUFFIX}"),
+        ]:
+            partial.unlink()
+        text = SETTINGS_FORMAT.dumps({"settings": self.settings.stored()}, indent=2)
+        write_atomically(self.path / runs.SETTINGS, f"{text}\n".encode())
+        if (self.path / runs.METRICS).exists():
+            kept = [report for report in runs.read_metrics(self.path) if report["steps"] <= self.saved.steps]
+            write_atomically(self.path / runs.METRICS, "".join(f"{json.dumps(report)}\n" for report in kept).encode())
+
+    def save(self, checkpoint: Checkpoint, states: list[bytes]) -> None:
+        # The state goes first: a resumed run makes the checkpoint again from it, but could not do the reverse.
+        arrays = {str(rank): np.frombuffer(state, np.uint8) for rank, state in enumerate(states)}
+        STATE_FORMAT.write_arrays(
+            self.path / runs.STATE, arrays, {"steps": checkpoint.steps, "seconds": checkpoint.seconds}
+        )
+        (self.path / runs.CHECKPOINTS).mkdir(exist_ok=True)
+        checkpoint.save(runs.checkpoint_path(self.path, checkpoint.steps))
+        found = runs.checkpoints(self.path)
+        for steps in found.keys() - set(spread(list(found), self.settings.keep)):
+            found[steps].unlink()
+
+
+def spread(steps: list[int], keep: int) -> list[int]:
+    """At most `keep` of the ascending `steps`: the first, the last, and between them those that leave small gaps."""
+    kept = list(steps)
+    while len(kept) > keep:
+        del kept[min(range(1, len(kept) - 1), key=lambda index: kept[index + 1] - kept[index - 1])]
+    return kept
+
+
+@contextmanager
+def open_folder(given: Given) -> Iterator[RunFolder]:
+    """Lock the folder that `given` names, for a new run or a resumed one."""
+    wanted = validated(Settings, given, "bad settings")
+    path = wanted.out.expanduser()
+    if path.exists() and not path.is_dir():
+        raise ValueError(f"{path} is a file, not a folder for a run")
+    if not wanted.resume:
+        wanted = parse_settings(given)
+        path.mkdir(parents=True, exist_ok=True)
+    elif not (path / runs.SETTINGS).is_file():
+        raise ValueError(f"cannot resume {path}: it holds no run")
+    lock = filelock.FileLock(path / LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(f"{path} is in use: another process is training there") from None
+    try:
+        yield _resumed(path, given) if wanted.resume else _new(wanted)
+    finally:
+        lock.release()
+
+
+def read_settings(run: Path) -> Settings:
+    path = run / runs.SETTINGS
+    stored = SETTINGS_FORMAT.loads(read_text(path), path).get("settings")
+    return validated(
+        Settings, stored | {"out": run} if isinstance(stored, dict) else stored, f"{path} has bad settings"
+    )
+
+
+def _new(settings: Settings) -> RunFolder:
+    path = settings.out
+    if any((path / name).exists() for name in (runs.STATE, runs.CHECKPOINTS, runs.METRICS)):
+        raise ValueError(f"{path} already holds a run: continue it with --resume, or choose another --out")
+    if (path / runs.SETTINGS).exists():
+        read_settings(path)  # may be replaced if it is from a start that failed, but not if it is someone else's
+    return RunFolder(settings, Saved())
+
+
+def _resumed(path: Path, given: Given) -> RunFolder:
+    settings = resumed_settings(read_settings(path), given)
+    if not (path / runs.STATE).exists():
+        if runs.checkpoints(path):
+            raise ValueError(f"cannot resume {path}: its {runs.STATE} is missing, though its checkpoints still play")
+        return RunFolder(settings, Saved())
+    arrays, content = STATE_FORMAT.read_arrays(path / runs.STATE)
+    states = [arrays[name].tobytes() for name in sorted(arrays, key=lambda name: (len(name), name))]
+    saved = validated(Saved, content | {"states": states}, f"{path / runs.STATE} has bad metadata")
+    if max(runs.checkpoints(path), default=0) > saved.steps:
+        raise ValueError(f"cannot resume {path}: it has a checkpoint later than its {runs.STATE}")
+    return RunFolder(settings, saved)

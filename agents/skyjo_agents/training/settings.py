@@ -1,0 +1,147 @@
+"""The settings of a training run, from Python, flags or a file. Importing this needs no torch."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from skyjo_agents.files import read_toml
+from skyjo_agents.training.ppo_settings import PPOSettings
+from skyjo_agents.training.sb3_settings import SB3Settings
+from skyjo_agents.training.td_settings import TDSettings
+from skyjo_agents.validation import validated
+from skyjo_env import Rules
+
+# Each algorithm has a field of `Settings` under its name.
+TRAINERS = {
+    "td": "skyjo_agents.training.td:TDTrainer",
+    "ppo": "skyjo_agents.training.ppo:PPOTrainer",
+    "sb3": "skyjo_agents.training.sb3:SB3Trainer",
+}
+DEFAULT_MINUTES = 1.0
+BUDGETS = ("minutes", "steps")
+# These do not change what is being learnt, so a resumed run may set them anew.
+CHANGEABLE = {"out", "resume", "workers", "device", "report_seconds", "save_seconds", "keep", *BUDGETS}
+
+Given = dict[str, Any]
+"""Only the settings that someone named, nested like `Settings`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything that defines a training run."""
+
+    out: Path
+    """The run's folder. An existing run is never overwritten."""
+    algo: Literal["td", "ppo", "sb3"] = "td"
+    """td: a value network, by self-play. ppo: a policy, by self-play. sb3: sb3-contrib's MaskablePPO."""
+    minutes: Annotated[float, Field(gt=0, le=1e7)] | None = None
+    """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
+    steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
+    """The run's whole budget in steps instead, which makes it repeat exactly."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Seeds the weights, the deals and the exploration."""
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
+    """How many cores each process uses. Default: all."""
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
+    """Where torch learns: cpu, cuda or cuda:N."""
+    resume: bool = False
+    """Continue the run in the folder with its own settings. A larger budget extends it."""
+    report_seconds: Annotated[float, Field(ge=0)] = 1.0
+    """Seconds between lines of metrics."""
+    save_seconds: Annotated[float, Field(ge=0, le=15)] = 10.0
+    """Seconds between saves."""
+    keep: Annotated[int, Field(ge=2, le=10_000)] = 20
+    """How many checkpoints to keep, spread over the whole run."""
+    rules: Rules = field(default_factory=Rules)
+    td: TDSettings = field(default_factory=TDSettings)
+    ppo: PPOSettings = field(default_factory=PPOSettings)
+    sb3: SB3Settings = field(default_factory=SB3Settings)
+
+    def __post_init__(self) -> None:
+        if self.minutes is not None and self.steps is not None:
+            raise ValueError("give minutes or steps, not both")
+
+    def spent(self, steps: int, seconds: float) -> float:
+        """The fraction of the budget that is used up; 1 or more ends the run."""
+        return steps / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
+
+    def stored(self) -> Given:
+        """What a run's folder keeps: plain values, without the folder's own path or other algorithms' settings."""
+        left_out = {"out", "resume", *TRAINERS} - {self.algo}
+        return _plain({name: value for name, value in vars(self).items() if name not in left_out})
+
+
+def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
+    """Merge settings, later sources winning. Names may have hyphens, and rules may stand outside `rules`."""
+    given: Given = {}
+    rule_names = {rule.name for rule in dataclasses.fields(Rules)}
+    for source in sources:
+        values = _plain(_named_by(source) if isinstance(source, Settings) else source)
+        if any(values.get(name) is not None for name in BUDGETS):
+            given |= dict.fromkeys(BUDGETS)  # one kind of budget replaces the other
+        for name, value in values.items():
+            if name in rule_names:
+                name, value = "rules", {name: value}
+            if isinstance(value, dict) and isinstance(given.get(name), dict):
+                given[name] = given[name] | value
+            elif value is not None or name not in BUDGETS:
+                given[name] = value
+    return given
+
+
+def read_config(path: Path) -> Given:
+    """The settings in a TOML file."""
+    return given_settings(read_toml(path))
+
+
+def parse_settings(given: Given) -> Settings:
+    settings = validated(Settings, given, "bad settings")
+    for algo in TRAINERS.keys() - {settings.algo}:
+        if given.get(algo):
+            raise ValueError(f"bad settings: those of {algo} would be ignored, since algo is {settings.algo!r}")
+    return dataclasses.replace(settings, out=settings.out.expanduser())
+
+
+def resumed_settings(stored: Settings, given: Given) -> Settings:
+    """The settings with which a stored run goes on. Whatever would change what it learns is refused."""
+    merged = validated(Settings, given_settings(stored, given), "bad settings")
+    before, after = (dict(_flat(dataclasses.asdict(settings))) for settings in (stored, merged))
+    conflicts = [
+        f"{name} is {value!r} there, not {after[name]!r}"
+        for name, value in before.items()
+        if name not in CHANGEABLE and after[name] != value
+    ]
+    if conflicts:
+        raise ValueError(f"cannot resume {stored.out} with other settings: {'; '.join(conflicts)}")
+    return dataclasses.replace(merged, out=stored.out)
+
+
+def _named_by(settings: Settings) -> Given:
+    """A whole `Settings` names everything but the untouched settings of other algorithms."""
+    defaults = Settings(out=settings.out)
+    unused = {algo for algo in TRAINERS if algo != settings.algo and getattr(settings, algo) == getattr(defaults, algo)}
+    return {name: value for name, value in vars(settings).items() if name not in unused}
+
+
+def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
+    plain = {}
+    for name, value in values.items():
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            value = dataclasses.asdict(value)
+        if isinstance(value, Mapping) and not nested:
+            value = _plain(value, nested=True)
+        plain[str(name).replace("-", "_")] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return plain
+
+
+def _flat(values: Given) -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{inner}", item) for inner, item in value.items())
+        else:
+            yield name, value

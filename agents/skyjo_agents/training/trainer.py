@@ -1,0 +1,39 @@
+"""What an algorithm provides. The loop in `loop.py` does the rest: budget, logs, saving and resuming."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.training.settings import Settings
+from skyjo_agents.training.state import State
+from skyjo_agents.training.team import Team
+
+
+@dataclass(frozen=True)
+class Iteration:
+    steps: int
+    """The steps that this process took: at least one."""
+    metrics: dict[str, float]
+    """Figures to log. Leave out one that has no value yet: NaN or infinity means that training diverged."""
+
+
+class Trainer(Protocol):
+    def __init__(self, settings: Settings, team: Team) -> None:
+        """Build the networks and the games.
+
+        torch's global generator has just been seeded alike in all processes, so they start from equal weights. Seed
+        all else from `team.seed`. This is called twice: a first trainer does one iteration and is thrown away, so
+        that compiling does not count against the budget.
+        """
+
+    def iterate(self, spent: float) -> Iteration:
+        """Play and learn for a second or two at most. `spent` is the budget's used fraction, for schedules."""
+
+    def checkpoint(self) -> Checkpoint:
+        """The agent as it is now. The loop fills in its steps and seconds."""
+
+    def state(self) -> State:
+        """All that decides the iterations to come: weights, optimiser, generators and games."""
+
+    def restore(self, state: State) -> None:
+        """Put a new trainer into a saved state. The workers and the device may have changed."""
