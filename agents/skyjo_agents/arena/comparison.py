@@ -1,0 +1,162 @@
+"""`compare`: plays until a sequential test says which of two agents is better."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
+from skyjo_agents.arena.entrants import AgentLike, enter, rules_from
+from skyjo_agents.arena.playing import AgentFailure, Scored, Series
+from skyjo_agents.arena.sequential import SequentialTest, Verdict
+from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio
+from skyjo_agents.arena.wording import printable
+from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_env import Rules, checks
+from skyjo_env.engine.state import Array
+
+Metric = Literal["win", "margin"]
+A, B = range(2)
+TOLERANCES = {"win": 0.01, "margin": 0.1}
+
+# Rough sizes of a pair's result. They set how soon the test can stop, not how often it errs.
+_PRIOR_PAIRS = 20
+_ROUND_SCORE, _ROUND_MARGIN_SD = 20, 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: str
+    b: str
+    verdict: Verdict
+    """Of A: better, worse, equal (within the tolerance), or undecided when the budget ended."""
+    metric: Metric
+    matches: int
+    estimate: float
+    """A's share of the wins, or its margin in points a round; less luck if there is a luck network."""
+    interval: Interval
+    """Holds with probability 1 − alpha, wherever the test stopped."""
+    raw_estimate: float
+    alpha: float
+    tolerance: float
+    luck_network: str | None
+    rules: Rules
+    seed: int
+
+    def __str__(self) -> str:
+        a, b, (low, high) = printable(self.a), printable(self.b), self.interval
+        if self.metric == "win":
+            within = f"{100 * self.tolerance:g}% of an even share of the wins"
+            evidence = f"{a} wins {self.estimate:.1%} ({low:.1%} to {high:.1%}"
+        else:
+            within = f"{self.tolerance:g} points a round"
+            evidence = f"{a} leads by {self.estimate:+.2f} points a round ({low:+.2f} to {high:+.2f}"
+        answer = {
+            "better": f"{a} is better than {b}",
+            "worse": f"{b} is better than {a}",
+            "equal": f"{a} and {b} are equal to within {within}",
+            "undecided": f"Undecided between {a} and {b} when the budget ended",
+        }[self.verdict]
+        luck = f", luck removed by {printable(self.luck_network)}" if self.luck_network else ""
+        return f"{answer}: {evidence}, {100 * (1 - self.alpha):g}% confidence) over {self.matches:,} matches{luck}."
+
+
+def compare(
+    a: AgentLike,
+    b: AgentLike,
+    *,
+    metric: Metric = "win",
+    matches: int = 20_000,
+    minutes: float | None = None,
+    alpha: float = 0.05,
+    tolerance: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    luck: LuckChoice = None,
+    progress: bool = True,
+    rules: Rules | None = None,
+    **rule_keywords: Any,
+) -> Comparison:
+    """Play until A is shown better, worse or equal within `tolerance`, or `matches` or `minutes` run out.
+
+    The chance of a wrong verdict is at most `alpha`. A and B take alternate seats, and swap them for a second match
+    with the same cards. The other arguments are as for `evaluate`.
+    """
+    own_keywords = "metric", "matches", "minutes", "alpha", "tolerance", "seed", "workers", "luck", "progress"
+    rules = rules_from(rules, rule_keywords, own_keywords)
+    checks.choice("metric", metric, get_args(Metric))
+    matches, workers = checks.integer("matches", matches, 2, MAX_MATCHES) // 2 * 2, checked_workers(workers)
+    alpha = _number("alpha", alpha, 1e-9, 0.5)
+    tolerance = TOLERANCES[metric] if tolerance is None else tolerance
+    tolerance = _number("tolerance", tolerance, 0, 0.25 if metric == "win" else 100)
+    seconds = np.inf if minutes is None else 60 * _number("minutes", minutes, 1e-6, 1e7)
+    table = enter([a, b], rules)
+    series = Series(table, rules, seed, partial(mirrored, rules.num_players), choose_judge(luck, table, rules))
+    test, raw = new_test(metric, rules, alpha, tolerance), Ratio()
+
+    def so_far() -> Comparison:
+        return Comparison(
+            a=table[A].name,
+            b=table[B].name,
+            verdict=test.verdict,
+            metric=metric,
+            matches=2 * test.count,
+            estimate=test.estimate,
+            interval=test.interval,
+            raw_estimate=float(raw.estimate),
+            alpha=alpha,
+            tolerance=tolerance,
+            luck_network=series.judge.name if series.judge else None,
+            rules=rules,
+            seed=series.seed,
+        )
+
+    started = time.monotonic()
+    try:
+        with results(series, matches, workers, "comparing" if progress else None) as chunks:
+            for scored in chunks:
+                adjusted, unadjusted, weights = _by_pair(scored, metric)
+                used = test.add(adjusted, weights)
+                raw.add(unadjusted[:used], weights[:used])
+                if test.verdict != "undecided" or (time.monotonic() - started > seconds and not scored.failure):
+                    break
+    except AgentFailure as failure:
+        failure.finished = so_far() if test.count else None
+        raise
+    return so_far()
+
+
+def mirrored(players: int, indices: Array) -> tuple[Array, Array]:
+    """A B A B ..., then the same cards for B A B A ..."""
+    return indices // 2, (indices[:, None] + np.arange(players)) % 2
+
+
+def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> SequentialTest:
+    if metric == "win":
+        return SequentialTest(0.5, tolerance, alpha, _PRIOR_PAIRS * 1.0, SHARES)
+    rounds = 2 * min(rules.max_rounds, max(rules.target_score / _ROUND_SCORE, 1))
+    return SequentialTest(0.0, tolerance, alpha, _PRIOR_PAIRS * rounds * _ROUND_MARGIN_SD**2, MARGINS)
+
+
+def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:
+    """For each whole pair of matches: A's adjusted and raw sum, and the matches or rounds that it is a sum over."""
+    is_a, counted = scored.matches.seats == A, scored.tally
+    if metric == "win":
+        by_seat, weights = (scored.shares, counted.shares), np.ones(len(is_a))
+        factors = is_a * 1.0
+    else:
+        # A seat's margin is against all the others, its own side too. These factors leave B's mean less A's.
+        by_seat, weights, players = (scored.margins, counted.margins), counted.rounds, is_a.shape[1]
+        own = is_a.sum(axis=1, keepdims=True)
+        factors = np.where(is_a, 1 / own, -1 / (players - own)) * (players - 1) / players
+    by_match = np.stack([*((values * factors).sum(axis=1) for values in by_seat), weights])
+    adjusted, raw, weights = by_match[:, : len(is_a) // 2 * 2].reshape(3, -1, 2).sum(axis=2)
+    return adjusted, raw, weights
+
+
+def _number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+        raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+    return float(value)

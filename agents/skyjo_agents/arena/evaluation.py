@@ -1,0 +1,135 @@
+"""`evaluate`: one agent against a table of each opponent in turn."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
+from skyjo_agents.arena.entrants import AgentLike, enter, listed, rules_from
+from skyjo_agents.arena.habits import Habits, habits_from, time_a_move
+from skyjo_agents.arena.playing import AgentFailure, Scored, Series
+from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio, wilson
+from skyjo_agents.arena.tally import COUNTS
+from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_env import BOT_NAMES, Rules, checks
+from skyjo_env.engine.state import Array
+
+AGENT, OPPONENT = range(2)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Against one opponent. Intervals are at 95%."""
+
+    opponent: str
+    matches: int
+    win_rate: float
+    """The share of matches really won; a shared win counts as its share."""
+    win_rate_ci: Interval
+    adjusted_win_rate: float | None
+    """The same quantity, estimated with the luck taken out; None without a luck network."""
+    adjusted_win_rate_ci: Interval | None
+    margin: float
+    """Points a round by which the agent beat the mean of the others, less luck if there is a luck network."""
+    margin_ci: Interval
+    raw_margin: float
+    raw_margin_ci: Interval
+    round_score: float
+    """The agent's mean score in a round."""
+    luck_network: str | None
+    """The name and digest of the network that measured luck."""
+    habits: Habits | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    agent: str
+    rules: Rules
+    seed: int
+    results: tuple[Result, ...]
+
+
+def evaluate(
+    agent: AgentLike,
+    against: AgentLike | Sequence[AgentLike] = BOT_NAMES,
+    *,
+    matches: int = 2000,
+    seed: int = 0,
+    workers: int | None = None,
+    luck: LuckChoice = None,
+    habits: bool = False,
+    progress: bool = True,
+    rules: Rules | None = None,
+    **rule_keywords: Any,
+) -> Evaluation:
+    """Play `matches` matches against a table of each opponent, moving one seat on after every match.
+
+    `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
+    `habits` adds how the agent plays. Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
+    """
+    own_keywords = "against", "matches", "seed", "workers", "luck", "habits", "progress"
+    rules = rules_from(rules, rule_keywords, own_keywords)
+    matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
+    player, *opponents = enter([agent, *listed(against)], rules)
+    if not opponents:
+        raise ValueError("name at least one opponent")
+    seating = partial(rotated, rules.num_players)
+    tables = [[player, opponent] for opponent in opponents]
+    books = [_Book(Series(table, rules, seed, seating, choose_judge(luck, table, rules))) for table in tables]
+
+    def so_far(seconds_per_move: float | None = None) -> Evaluation:
+        found = tuple(book.result(habits, seconds_per_move) for book in books if book.wins.count)
+        return Evaluation(player.name, rules, books[0].series.seed, found)
+
+    for book, opponent in zip(books, opponents, strict=True):
+        try:
+            with results(book.series, matches, workers, f"against {opponent.name}" if progress else None) as chunks:
+                for scored in chunks:
+                    book.add(scored)
+        except AgentFailure as failure:
+            failure.finished = so_far() if books[0].wins.count else None
+            raise
+    return so_far(time_a_move(player.agent, rules) if habits else None)
+
+
+def rotated(players: int, indices: Array) -> tuple[Array, Array]:
+    return indices, np.where(indices[:, None] % players == np.arange(players), AGENT, OPPONENT)
+
+
+class _Book:
+    """The running sums against one opponent."""
+
+    def __init__(self, series: Series) -> None:
+        self.series = series
+        self.wins, self.adjusted_wins, self.margin, self.raw_margin = Ratio(), Ratio(), Ratio(), Ratio()
+        self.counts = np.zeros(COUNTS, np.int64)
+
+    def add(self, scored: Scored) -> None:
+        own, counted = scored.matches.seats == AGENT, scored.tally
+        self.wins.add(counted.shares[own])
+        self.adjusted_wins.add(scored.shares[own])
+        self.raw_margin.add(counted.margins[own], counted.rounds)
+        self.margin.add(scored.margins[own], counted.rounds)
+        self.counts += counted.counts[AGENT]
+
+    def result(self, with_habits: bool, seconds_per_move: float | None) -> Result:
+        judge, habits = self.series.judge, habits_from(self.counts)
+        return Result(
+            opponent=self.series.entrants[OPPONENT].name,
+            matches=self.wins.count,
+            win_rate=float(self.wins.estimate),
+            win_rate_ci=wilson(float(self.wins.estimate), self.wins.count),
+            adjusted_win_rate=SHARES.nearest(float(self.adjusted_wins.estimate)) if judge else None,
+            adjusted_win_rate_ci=self.adjusted_wins.interval(SHARES) if judge else None,
+            margin=float(self.margin.estimate),
+            margin_ci=self.margin.interval(MARGINS),
+            raw_margin=float(self.raw_margin.estimate),
+            raw_margin_ci=self.raw_margin.interval(MARGINS),
+            round_score=habits.round_score,
+            luck_network=judge.name if judge else None,
+            habits=dataclasses.replace(habits, seconds_per_move=seconds_per_move) if with_habits else None,
+        )

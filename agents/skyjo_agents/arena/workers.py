@@ -1,0 +1,145 @@
+"""Spreads a series of matches over the cores, and hands back the results in index order.
+
+The chunks are fixed by who plays, so the number of workers changes nothing but the time. Where they are played:
+
+- on threads, if all agents are bots or thread-safe;
+- in processes, if each of the others can be loaded there and carries nothing from one chunk to the next;
+- otherwise in order, by the caller's own objects, while threads measure the luck.
+"""
+
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import loky
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from skyjo_agents.arena.playing import Scored, Series, play_chunk, score
+from skyjo_agents.arena.wording import printable
+from skyjo_agents.cores import available_cores
+from skyjo_env import checks
+
+MAX_MATCHES = 10**9
+MAX_WORKERS = 256
+PROCESS_AFTER_SECONDS = 2.0  # about what starting one costs: a shorter run is over sooner without
+_IDLE_SECONDS = 10  # after which the processes of a killed run leave
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+def checked_workers(workers: int | None) -> int:
+    return available_cores() if workers is None else checks.integer("workers", workers, 1, MAX_WORKERS)
+
+
+def chunks(series: Series, matches: int) -> Iterator[range]:
+    """They start small, so that a slow agent shows progress and a test can stop early. All sizes are even."""
+    others = [entrant.agent for entrant in series.entrants if not entrant.scripted]
+    if not others and series.judge is None:
+        smallest, largest = 512, 2048
+    elif all(hasattr(agent, "act_batch") for agent in others):
+        smallest, largest = 32, 256
+    else:
+        smallest, largest = 4, 128
+    first = 0
+    while first < matches:
+        size = min(max(first // 8 * 2, smallest), largest)
+        yield range(first, min(first + size, matches))
+        first += size
+
+
+@contextmanager
+def results(
+    series: Series, matches: int, workers: int, label: str | None = None, start: int = 0
+) -> Iterator[Iterator[Scored]]:
+    """The chunks that hold matches `start` to `matches`; after a failed one, its AgentFailure is raised.
+
+    Leaving the block stops the work. With a label, a terminal shows the progress.
+    """
+    with ExitStack() as stack:
+        show = stack.enter_context(_progress(label, start, matches))
+        futures = _submitted(series, (chunk for chunk in chunks(series, matches) if chunk.stop > start), workers, stack)
+
+        def in_order() -> Iterator[Scored]:
+            for future in _ahead(futures, 2 * workers):
+                try:
+                    scored = future.result()
+                except BrokenExecutor as error:
+                    raise ValueError(f"a worker process died; try with one worker ({error})") from error
+                show(scored.matches.first + len(scored.matches))
+                yield scored
+                if scored.failure:
+                    raise scored.failure
+
+        yield in_order()
+
+
+def _ahead(futures: Iterator[Future[Scored]], most: int) -> Iterator[Future[Scored]]:
+    """The same futures, with up to `most` submitted early: enough to keep the cores busy, and memory flat."""
+    pending: deque[Future[Scored]] = deque()
+    for future in futures:
+        pending.append(future)
+        while pending and (len(pending) >= most or pending[0].done()):
+            yield pending.popleft()
+    yield from pending
+
+
+def _submitted(series: Series, todo: Iterator[range], workers: int, stack: ExitStack) -> Iterator[Future[Scored]]:
+    threads, abandoned = ThreadPoolExecutor(workers), threading.Event()
+    stack.callback(threads.shutdown, cancel_futures=True)
+    stack.callback(abandoned.set)
+    if all(entrant.fits_threads for entrant in series.entrants):
+        yield from (threads.submit(_play_and_score, series, chunk, abandoned) for chunk in todo)
+        return
+    everyone = [*series.entrants, *([series.judge.entrant] if series.judge else [])]
+    portable, started = workers > 1 and all(entrant.fits_processes for entrant in everyone), time.monotonic()
+    for chunk in todo:
+        played = play_chunk(series, chunk)
+        scored = threads.submit(score, series, played)
+        if workers == 1:
+            scored.result()
+        yield scored
+        if played.failure:
+            return
+        if portable and time.monotonic() - started >= PROCESS_AFTER_SECONDS:
+            break
+    else:
+        return
+    # Unlike multiprocessing, loky neither forks nor runs the caller's script again.
+    processes = loky.ProcessPoolExecutor(
+        workers, timeout=_IDLE_SECONDS, initializer=_join, initargs=(series,), env=_ONE_THREAD
+    )
+    stack.callback(processes.shutdown, kill_workers=True)
+    yield from (processes.submit(_play_in_process, chunk) for chunk in todo)
+
+
+def _play_and_score(series: Series, chunk: range, abandoned: threading.Event | None = None) -> Scored:
+    return score(series, play_chunk(series, chunk, abandoned))
+
+
+_this_process: dict[str, Any] = {}
+
+
+def _join(series: Series) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller ends the workers
+    sys.stdout = sys.stderr  # what an agent prints must not land among the results
+    _this_process["series"] = series
+
+
+def _play_in_process(chunk: range) -> Scored:
+    return _play_and_score(_this_process["series"], chunk)
+
+
+@contextmanager
+def _progress(label: str | None, done: int, total: int) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    hidden = label is None or not console.is_interactive
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
+        task = bar.add_task(printable(label or ""), completed=done, total=total)
+        yield lambda completed: bar.update(task, completed=completed)

@@ -1,0 +1,79 @@
+"""What the commands that measure agents share: their luck flags, their output, and what they do when an agent fails."""
+
+import dataclasses
+import json
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import Parameter
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from skyjo_agents.arena import AgentFailure, Habits
+from skyjo_agents.arena.adjusting import LuckChoice
+from skyjo_agents.arena.wording import habit_rows, printable
+from skyjo_agents.files import write_atomically
+
+T = TypeVar("T")
+
+Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
+LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
+ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
+
+_PIPE_WIDTH = 1000  # a file has no edge to fold names at
+
+
+def luck_choice(luck: bool | None, network: str | None) -> LuckChoice:
+    if luck is False and network:
+        raise ValueError("give --no-luck or --luck-network, not both")
+    return network or luck
+
+
+def measure(run: Callable[[], T], show: Callable[[T], None], as_json: bool) -> None:
+    """Run and print. If an agent fails, print what was finished, and save the match that it failed in."""
+    output = _print_json if as_json else show
+    try:
+        with redirect_stdout(sys.stderr):  # what an agent prints must not land among the results
+            result = run()
+    except AgentFailure as failure:
+        if failure.finished:
+            output(failure.finished)
+        raise ValueError(f"{failure}\n{_save_record(failure.record)}") from failure
+    output(result)
+
+
+def _save_record(record: str) -> str:
+    path = Path(f"failed-match-{zlib.crc32(record.encode()):08x}.json")
+    try:
+        write_atomically(path, record.encode())
+    except OSError:
+        return f"Game.from_json reads this record of the match up to that move: {record}"
+    return f"The match up to that move is in {path}, which Game.from_json reads."
+
+
+def _print_json(result: Any) -> None:
+    print(json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False, default=str))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Names in the first column, figures in the others. No cell is read as markup, and none is cut short."""
+    columns = [
+        Column(Text(printable(header)), justify="right" if index else "left", overflow="fold")
+        for index, header in enumerate(headers)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    print()
+    Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+
+
+def print_habits(heading: str, habits: Mapping[str, Habits]) -> None:
+    headers, rows = habit_rows(habits.values())
+    print_table([heading, *headers], [[name, *row] for name, row in zip(habits, rows, strict=True)])
