@@ -40,7 +40,7 @@ def load(name: str | os.PathLike[str] | Agent) -> Agent:
         champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(search=CHAMPIONS[name])
         return champion
     text = os.fspath(name)
-    if text and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111 (pathlib raises on odd names)
+    if text and os.path.exists(text):  # noqa: PTH110 (pathlib's raises on a name that is too long)
         return from_checkpoint(read_checkpoint(text))
     if _PYTHON_ADDRESS.fullmatch(text):
         return _from_python(text)
@@ -52,7 +52,7 @@ def load(name: str | os.PathLike[str] | Agent) -> Agent:
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     """A checkpoint file, or the latest in a run's folder, named as the caller named it."""
-    path = Path(name).expanduser()
+    path = Path(name)
     checkpoint = Checkpoint.load(runs.latest_checkpoint(path) if path.is_dir() else path)
     return dataclasses.replace(checkpoint, name=os.fspath(name))
 

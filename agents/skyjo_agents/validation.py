@@ -5,7 +5,7 @@ import difflib
 import reprlib
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, cast, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -18,7 +18,7 @@ def validated(kind: type[T], data: object, what: str) -> T:
     """Build the dataclass `kind` from `data`. An error starts with `what` and names the field."""
     try:
         _check_names(kind, data, "")
-        result: T = _adapter(kind).validate_python((data,))[0]
+        result: T = _adapter(cast(Any, kind)).validate_python((data,))[0]
     except ValidationError as error:
         raise ValueError(f"{what}: {'; '.join(map(_describe, error.errors()[:MOST_FAULTS_NAMED]))}") from None
     except ValueError as error:

@@ -77,7 +77,7 @@ def spread(steps: list[int], keep: int) -> list[int]:
 def open_folder(given: Given) -> Iterator[RunFolder]:
     """Lock the folder that `given` names, for a new run or a resumed one."""
     wanted = validated(Settings, given, "bad settings")
-    path = wanted.out.expanduser()
+    path = wanted.out
     if path.exists() and not path.is_dir():
         raise ValueError(f"{path} is a file, not a folder for a run")
     if not wanted.resume:
@@ -114,7 +114,8 @@ def _new(settings: Settings) -> RunFolder:
 
 
 def _resumed(path: Path, given: Given) -> RunFolder:
-    settings = resumed_settings(read_settings(path), given)
+    stored = read_settings(path)
+    settings = resumed_settings(stored, given)
     if not (path / runs.STATE).exists():
         if runs.checkpoints(path):
             raise ValueError(f"cannot resume {path}: its {runs.STATE} is missing, though its checkpoints still play")
@@ -124,4 +125,9 @@ def _resumed(path: Path, given: Given) -> RunFolder:
     saved = validated(Saved, content | {"states": states}, f"{path / runs.STATE} has bad metadata")
     if max(runs.checkpoints(path), default=0) > saved.steps:
         raise ValueError(f"cannot resume {path}: it has a checkpoint later than its {runs.STATE}")
+    if settings.spent(saved.steps, saved.seconds) >= 1 > stored.spent(saved.steps, saved.seconds):
+        raise ValueError(
+            f"cannot resume {path} with that budget: minutes and steps count the whole run, which has already "
+            f"had {saved.seconds / 60:.2f} minutes and {saved.steps:,} steps"
+        )
     return RunFolder(settings, saved)

@@ -65,6 +65,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
             raise ValueError("give minutes or steps, not both")
+        # No shell expands a tilde in a file, or after "--out=".
+        object.__setattr__(self, "out", Path(os.path.expanduser(self.out)))  # noqa: PTH111 (pathlib's may raise)
 
     def spent(self, steps: int, seconds: float) -> float:
         """The fraction of the budget that is used up; 1 or more ends the run."""
@@ -104,7 +106,7 @@ def parse_settings(given: Given) -> Settings:
     for algo in TRAINERS.keys() - {settings.algo}:
         if given.get(algo):
             raise ValueError(f"bad settings: those of {algo} would be ignored, since algo is {settings.algo!r}")
-    return dataclasses.replace(settings, out=settings.out.expanduser())
+    return settings
 
 
 def resumed_settings(stored: Settings, given: Given) -> Settings:

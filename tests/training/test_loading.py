@@ -1,0 +1,90 @@
+import subprocess
+import sys
+
+import pytest
+from tiny_runs import train_tiny
+
+import skyjo_agents
+from skyjo_agents import load
+from skyjo_env import BOT_NAMES, Game
+
+MODULE = """
+class First:
+    def act(self, view):
+        return view.legal_actions[0]
+
+instance, number = First(), 3
+
+def factory():
+    return First()
+
+def broken():
+    raise RuntimeError("no weights")
+"""
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    (tmp_path / "users_agents.py").write_text(MODULE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+    yield tmp_path
+    sys.modules.pop("users_agents", None)
+
+
+def test_built_in_names_come_before_folders(users_folder):
+    train_tiny("greedy", 1)
+    assert [load(name).name for name in BOT_NAMES] == list(BOT_NAMES)
+    assert type(load("greedy")).__name__ == "Bot"
+    assert type(load("./greedy")).__name__ == "PPOAgent"
+
+
+@pytest.mark.parametrize("name", ["First", "instance", "factory"])
+def test_an_agent_from_the_current_directory(users_folder, name):
+    agent = load(f"users_agents:{name}")
+    assert agent.act(Game(seed=0).view(0)) == 12
+    assert load(agent) is agent
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("gredy", "did you mean 'greedy'"),
+        ("", "unknown agent"),
+        ("x" * 5000, "unknown agent"),
+        (r"C:\runs\first", "unknown agent"),
+        ("C:/runs/first", "unknown agent"),
+        (".", "no checkpoint"),
+        ("users_agents:number", "not an agent"),
+        ("users_agents:absent", "no attribute 'absent'"),
+        ("users_agents:broken", "RuntimeError: no weights"),
+        ("absent_module:agent", "No module named 'absent_module'"),
+        (7, "not an agent"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_name_says_why(users_folder, name, message):
+    with pytest.raises(ValueError, match=message):
+        load(name)
+
+
+def test_every_public_name_is_what_it_should_be():
+    for _ in range(2):  # importing one must not put a submodule in another's place
+        assert all(callable(getattr(skyjo_agents, name)) for name in skyjo_agents.__all__)
+
+
+def test_without_torch_ppo_plays_and_training_says_what_to_install(tmp_path):
+    train_tiny(tmp_path, 1)
+    script = """
+import sys
+sys.modules["torch"] = None
+from skyjo_agents.cli import main
+assert not {"numpy", "skyjo_env"} & set(sys.modules), "the command line must start without them"
+import skyjo_agents, skyjo_env
+print(skyjo_agents.load(sys.argv[1]).act(skyjo_env.Game(seed=0).view(0)))
+main(["train", "--out", sys.argv[1] + "/new"])
+"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, timeout=120)
+    assert done.stderr == 'skyjo: error: this needs torch: run pip install ".[train]" in a clone of the project\n'
+    assert (done.returncode, int(done.stdout)) == (1, 12)
+    assert not (tmp_path / "new").exists()

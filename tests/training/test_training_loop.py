@@ -1,0 +1,109 @@
+import json
+import time
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny_runs import ITERATION, TINY, after, contents, resume, same_weights, train_tiny
+
+import skyjo_agents
+from skyjo_agents import runs
+from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.training.folder import spread
+from skyjo_agents.training.ppo import PPOTrainer
+from skyjo_agents.training.state import batch_state, pack, restore_batch, unpack
+from skyjo_env import Batch
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes only by hand, and by three seconds an iteration."""
+    now, iterate = [0.0], PPOTrainer.iterate
+
+    def slow(trainer, spent):
+        now[0] += 3
+        return iterate(trainer, spent)
+
+    monkeypatch.setattr(PPOTrainer, "iterate", slow)
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    return now
+
+
+def test_a_run_holds_its_settings_metrics_and_checkpoints(tmp_path):
+    out, reports = tmp_path / "a run, é", []
+    result = train_tiny(out, 3, reports.append, seed=5)
+    steps = [ITERATION, 2 * ITERATION, 3 * ITERATION]
+    assert (result.steps, result.finished, result.checkpoint) == (steps[-1], True, runs.latest_checkpoint(out))
+    assert [line["steps"] for line in runs.read_metrics(out)] == [report.steps for report in reports] == steps
+    assert list(runs.checkpoints(out)) == [0, *steps]
+    assert (read_checkpoint(out).steps, read_checkpoint(out).seconds) == (result.steps, result.seconds)
+    assert json.loads((out / "settings.json").read_text())["settings"]["seed"] == 5
+    logged = EventAccumulator(str(out / "tensorboard")).Reload().Scalars("loss")
+    assert [event.value for event in logged] == pytest.approx([report.metrics["loss"] for report in reports])
+
+
+def test_a_seed_repeats_whatever_the_global_generators_do(tmp_path):
+    train_tiny(tmp_path / "first")
+    before = torch.get_rng_state()
+    train_tiny(tmp_path / "again", callback=lambda _: torch.rand(1) + np.random.rand() < 0)
+    train_tiny(tmp_path / "other", seed=1)
+    assert same_weights(tmp_path / "first", tmp_path / "again")
+    assert not same_weights(tmp_path / "first", tmp_path / "other")
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_minutes_count_training_alone_and_saves_are_never_late(tmp_path, clock):
+    def dawdle(report):
+        clock[0] += 100
+        return report.seconds >= 30
+
+    first = skyjo_agents.train(
+        out=tmp_path, algo="ppo", ppo=TINY, minutes=1, workers=1, callback=dawdle, progress=False
+    )
+    assert (first.steps, first.seconds, first.finished) == (10 * ITERATION, 30, False)
+    rest = resume(tmp_path)
+    assert (rest.steps, rest.seconds, rest.finished) == (20 * ITERATION, 60, True)
+    assert np.diff([read_checkpoint(path).seconds for path in runs.checkpoints(tmp_path).values()]).max() <= 10
+
+
+def test_a_larger_budget_extends_a_run_and_is_remembered(tmp_path):
+    train_tiny(tmp_path, 2)
+    assert resume(tmp_path).steps == 2 * ITERATION
+    assert resume(tmp_path, steps=5 * ITERATION, callback=after(3)).steps == 3 * ITERATION
+    assert resume(tmp_path).steps == 5 * ITERATION
+
+
+def test_a_budget_already_spent_is_refused(tmp_path):
+    train_tiny(tmp_path, 5, after(3))
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match="whole run"):
+        resume(tmp_path, steps=ITERATION)
+    assert contents(tmp_path) == before
+
+
+def test_checkpoints_are_bounded_and_stay_spread(tmp_path):
+    train_tiny(tmp_path, 6, keep=3)
+    assert len(runs.checkpoints(tmp_path)) == 3
+    kept = []
+    for steps in range(1000):
+        kept = spread([*kept, steps], 20)
+        assert (kept[0], kept[-1]) == (0, steps)
+        assert np.diff(kept).max(initial=0) <= max(1, steps / 8)
+
+
+def test_a_state_comes_back_as_it_went():
+    generator, batch = np.random.default_rng(1), Batch(size=3, seed=1)
+    step = batch.step(batch.reset().action_mask.argmax(1))
+    state = {"batch": batch_state(batch), "rng": generator.bit_generator.state, "nest": [{"t": torch.eye(2, 3).T}]}
+    back = unpack(pack(state))
+    assert back["rng"] == state["rng"] and torch.equal(back["nest"][0]["t"], torch.eye(3, 2))
+    assert np.array_equal(restore_batch(Batch(size=3, seed=1), back["batch"]).observation, step.observation)
+    with pytest.raises(ValueError, match="does not fit"):
+        restore_batch(Batch(size=4, seed=1), back["batch"])
+    with pytest.raises(TypeError, match="cannot hold"):
+        pack({"object": object()})
+
+    later_release = Batch(size=3, seed=1)
+    restored = restore_batch(later_release, back["batch"] | {"layout": "other"})
+    assert np.array_equal(restored.observation, batch.reset().observation)

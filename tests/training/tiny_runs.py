@@ -1,0 +1,33 @@
+"""Runs whose iterations take milliseconds."""
+
+import numpy as np
+
+import skyjo_agents
+from skyjo_agents.loading import read_checkpoint
+
+TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
+ITERATION = TINY["games"] * TINY["horizon"]
+TINY_FLAGS = ["--algo", "ppo", "--workers", "1", *(f"--ppo.{k.replace('_', '-')}={v}" for k, v in TINY.items())]
+
+
+def train_tiny(out, iterations=4, callback=None, **named):
+    """Reports and saves after every iteration."""
+    settings = {"algo": "ppo", "ppo": TINY, "workers": 1, "report_seconds": 0, "save_seconds": 0}
+    return skyjo_agents.train(settings | {"steps": iterations * ITERATION}, callback, out=out, progress=False, **named)
+
+
+def resume(out, **named):
+    return skyjo_agents.train(out=out, resume=True, progress=False, **named)
+
+
+def after(iterations):
+    return lambda report: report.steps >= iterations * ITERATION
+
+
+def same_weights(first, second):
+    ours, theirs = read_checkpoint(first).tensors, read_checkpoint(second).tensors
+    return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
