@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 
 MAX_TEXT_BYTES = 64 * 1024
+MAX_TOML_BYTES = 16 * 1024  # low, because the parser is quadratic in the dots of a key
 PARTIAL_SUFFIX = ".partial"
 METADATA_KEY = "skyjo"
 
@@ -51,15 +52,20 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_toml(path: Path, max_bytes: int = 16 * 1024) -> dict[str, Any]:
-    """A TOML file that a person typed. The limit is low because the parser is quadratic in a key's dots."""
-    text = read_text(path, max_bytes)
+def read_toml(path: Path) -> dict[str, Any]:
+    """A TOML file that a person typed."""
+    return parse_toml(read_text(path, MAX_TOML_BYTES), str(path))
+
+
+def parse_toml(text: str, what: str) -> dict[str, Any]:
+    if len(text) > MAX_TOML_BYTES:
+        raise ValueError(f"{what} is larger than the limit of {MAX_TOML_BYTES:,} bytes")
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise ValueError(f"{path} is nested too deeply") from None
+        raise ValueError(f"{what} is nested too deeply") from None
     except ValueError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
+        raise ValueError(f"{what} is not valid TOML: {error}") from None
 
 
 @dataclass(frozen=True)

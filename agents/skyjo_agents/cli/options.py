@@ -1,7 +1,9 @@
 """Options that several commands share, as annotations: `rules: RulesFlags = STANDARD_RULES`."""
 
-from typing import Annotated
+import dataclasses
+from typing import Annotated, Any, TypedDict, get_type_hints
 
+import docstring_parser
 from cyclopts import Parameter
 
 from skyjo_env import Rules
@@ -16,3 +18,25 @@ Workers = Annotated[int | None, Parameter(help="How many cores to use. Default: 
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON instead of a table.")]
 AgentNames = Annotated[list[str], Parameter(consume_multiple=True)]
 """Several names after one flag: `--against greedy expert`."""
+
+
+def typed_flags(settings: Any, group: str) -> Any:
+    """A settings dataclass as flags that are simply absent when not typed.
+
+    Filled with defaults, they would override a file's values, and contradict those of a resumed run.
+    """
+    types = get_type_hints(settings)
+    helps = {entry.arg_name: entry.description for entry in docstring_parser.parse_from_object(settings).params}
+    flags = {}
+    for field in dataclasses.fields(settings):
+        kind = types[field.name]
+        if field.name == "rules":
+            flags[field.name] = Annotated[typed_flags(kind, "Rules"), Parameter(name="*")]
+        elif dataclasses.is_dataclass(kind):
+            flags[field.name] = typed_flags(kind, f"With --algo {field.name}")
+        else:
+            default = False if field.default in (None, dataclasses.MISSING) else str(field.default)
+            flags[field.name] = Annotated[
+                kind, Parameter(help=helps.get(field.name), group=group, show_default=default)
+            ]
+    return TypedDict("Flags", flags, total=False)  # type: ignore[operator]
