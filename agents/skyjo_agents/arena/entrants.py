@@ -12,8 +12,8 @@ from skyjo_env import BOT_NAMES, Agent, Bot, Rules
 from skyjo_env.agent import check_agent, name_of
 from skyjo_env.rules import checked_rules
 
-AgentLike: TypeAlias = str | os.PathLike[str] | Agent
-"""An agent, or any name that `load` takes."""
+AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
+"""An agent, a checkpoint, or any name that `load` takes."""
 
 Source: TypeAlias = str | Checkpoint
 
@@ -26,7 +26,7 @@ class Entrant:
     """What another process can build the same agent from. None for an object that the caller passed in."""
 
     @classmethod
-    def of(cls, given: AgentLike | Checkpoint) -> Self:
+    def of(cls, given: AgentLike) -> Self:
         if isinstance(given, Checkpoint):
             return cls(given.name, loading.from_checkpoint(given), given)
         if not isinstance(given, str | os.PathLike):
@@ -40,6 +40,10 @@ class Entrant:
         return type(self.agent) is Bot
 
     @property
+    def is_built_in(self) -> bool:
+        return self.scripted or (isinstance(self.source, str) and self.source in loading.CHAMPIONS)
+
+    @property
     def fits_threads(self) -> bool:
         """Threads share one object, which could not be reset for each of their chunks."""
         return self.scripted or (getattr(self.agent, "thread_safe", False) and not hasattr(self.agent, "reset"))
@@ -47,7 +51,7 @@ class Entrant:
     @property
     def fits_processes(self) -> bool:
         """Whether a copy in another process is sure to play a chunk as this one would."""
-        if self.scripted or isinstance(self.source, Checkpoint):
+        if self.is_built_in or isinstance(self.source, Checkpoint):
             return True
         return self.source is not None and (self.fits_threads or hasattr(self.agent, "reset"))
 
@@ -69,7 +73,7 @@ def is_path(given: AgentLike) -> bool:
     return os.path.exists(os.path.expanduser(given))  # noqa: PTH110, PTH111 (pathlib raises on odd names)
 
 
-def enter(given: Iterable[AgentLike | Checkpoint], rules: Rules) -> list[Entrant]:
+def enter(given: Iterable[AgentLike], rules: Rules) -> list[Entrant]:
     """Load all the agents and check them against the rules, before any match is played."""
     entrants = [Entrant.of(agent) for agent in given]
     for entrant in entrants:

@@ -42,7 +42,7 @@ def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
     histogram = counts[tally.SCORES :]
     scores, rounds = np.arange(len(histogram)) + BEST_SCORE, int(histogram.sum())
 
-    def per(count: float, total: float) -> float:
+    def per(count: Array | float, total: Array | float) -> float:
         return float(count / total) if total else 0.0
 
     mean = per(histogram @ scores, rounds)

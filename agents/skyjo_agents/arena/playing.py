@@ -124,7 +124,7 @@ def _ask_all(series: Series, driver: Driver, chunk: range) -> Array:
 
 
 def _keep_first(driver: Driver, size: int) -> None:
-    driver.matches, driver.size = driver.matches._make(array[:size] for array in driver.matches), size
+    driver.matches, driver.size = type(driver.matches)(*(array[:size] for array in driver.matches)), size
 
 
 @contextmanager

@@ -7,6 +7,18 @@ from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.statistics import Interval
 from skyjo_env import Rules
 
+HABITS = {
+    "score": "mean round score ± its standard deviation",
+    "finishes": "rounds in which it was the finisher",
+    "doubled": "finishes that were doubled",
+    "clears": "columns cleared a round",
+    "takes": "turns in which it took the discard",
+    "turns": "its turns a round",
+    "limit": "rounds that reached the turn limit",
+    "a move": "time a move, in batches",
+}
+_UNITS = (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")
+
 
 def printable(name: str) -> str:
     """A name without the characters that would steer a terminal."""
@@ -28,6 +40,20 @@ def plus_minus(value: float, interval: Interval) -> str:
     return f"{value:+.2f} ±{(interval.high - interval.low) / 2:.2f}"
 
 
+def rating(points: float) -> str:
+    return f"{round(points):+d}" if round(points) else "0"
+
+
+def rating_range(interval: Interval) -> str:
+    return "anchor" if interval.low == interval.high else f"{rating(interval.low)} to {rating(interval.high)}"
+
+
+def cross_caption(rules: Rules) -> str:
+    if rules.num_players == 2:
+        return "The row's wins against the column, in percent."
+    return "Of the matches that the row or the column won, the row's share in percent."
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
@@ -35,12 +61,8 @@ def duration(seconds: float | None) -> str:
     return f"{float(f'{seconds / scale:.2g}'):g} {unit}"
 
 
-_UNITS = (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")
-
-
 def habit_rows(habits: Iterable[Habits]) -> tuple[list[str], list[list[str]]]:
     """Column headers, and a row for each agent."""
-    headers = ["score", "finishes", "doubled", "clears", "takes", "turns", "limit", "a move"]
     rows = [
         [
             f"{habit.round_score:.1f} ±{habit.round_score_sd:.1f}",
@@ -54,4 +76,4 @@ def habit_rows(habits: Iterable[Habits]) -> tuple[list[str], list[list[str]]]:
         ]
         for habit in habits
     ]
-    return headers, rows
+    return list(HABITS), rows

@@ -1,0 +1,113 @@
+"""One match as one line of JSON, from which it can be replayed without its agents."""
+
+import codecs
+import json
+import string
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from skyjo_agents.arena.playing import PURPOSE, Scored, Series
+from skyjo_agents.arena.tally import Matches
+from skyjo_env import Game, Rules, checks
+from skyjo_env.engine.state import Array
+
+VERSION = 1
+MAX_BYTES = 16_000_000
+_FIRST_LETTER = ord(string.ascii_lowercase[0])  # the 26 actions are written as the 26 letters
+
+
+class _Versioned(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    version: Annotated[int, Field(ge=1)]
+
+
+class Line(_Versioned):
+    model_config = ConfigDict(extra="forbid")
+
+    match: Annotated[int, Field(ge=0, le=checks.MAX_MATCH)]
+    players: list[str]
+    totals: list[int]
+    seed: Annotated[int, Field(ge=0, le=checks.MAX_SEED)]
+    rules: Rules
+    actions: Annotated[str, Field(pattern="^[a-z]+$")]
+
+    def action_array(self) -> Array:
+        return np.frombuffer(self.actions.encode(), np.int8) - np.int8(_FIRST_LETTER)
+
+
+def write_lines(series: Series, scored: Scored, skipped: int) -> bytes:
+    """The lines of a chunk's matches, but for the first `skipped`."""
+    matches, names = scored.matches.after(skipped), [json.dumps(entrant.name) for entrant in series.entrants]
+    # Formatted directly: through `Line`, writing would take longer than bots take to play.
+    shared = json.dumps({"seed": series.seed, "rules": vars(series.rules), "version": VERSION})[1:-1]
+    letters, room = (matches.log + np.int8(_FIRST_LETTER)).tobytes().decode(), matches.log.shape[1]
+    rows = zip(matches.seats.tolist(), scored.tally.totals[skipped:].tolist(), matches.moves.tolist(), strict=True)
+    return "".join(
+        f'{{"match": {matches.first + row}, "players": [{", ".join([names[agent] for agent in seats])}], '
+        f'"totals": {totals}, {shared}, "actions": "{letters[row * room : row * room + moves]}"}}\n'
+        for row, (seats, totals, moves) in enumerate(rows)
+    ).encode()
+
+
+def parse_line(text: str | bytes) -> Line:
+    if len(text) > MAX_BYTES:
+        raise ValueError(f"a match's line has at most {MAX_BYTES:,} bytes")
+    text = text.removeprefix("\ufeff") if isinstance(text, str) else text.removeprefix(codecs.BOM_UTF8)
+    try:
+        if (version := _Versioned.model_validate_json(text).version) > VERSION:
+            raise ValueError(f"this match's line has format version {version}; this release reads up to {VERSION}")
+        return Line.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"not a match's line: {'.'.join(map(str, first['loc'])) or 'JSON'}: {first['msg']}") from None
+
+
+def read_lines(path: Path) -> Iterator[tuple[Line, int]]:
+    """Each match with the offset at which its line ends. A last line that a kill has torn is left out."""
+    with path.open("rb") as file:
+        for number, text in enumerate(iter(lambda: file.readline(MAX_BYTES + 1), b""), start=1):
+            try:
+                line = parse_line(text) if text.strip() else None
+            except ValueError as error:
+                if not text.endswith(b"\n") and len(text) <= MAX_BYTES:
+                    return
+                raise ValueError(f"{path}, line {number}: {error}") from None
+            if line:
+                yield line, file.tell()
+
+
+def matches_of(lines: Sequence[Line], series: Series, first: int) -> Matches:
+    """These lines as matches `first`, `first + 1`, ... of the series, if that is what they say they are."""
+    deals, seats = series.seating(np.arange(first, first + len(lines)))
+    moves = np.array([len(line.actions) for line in lines])
+    log = np.zeros((len(lines), moves.max()), np.int8)
+    for row, (line, table) in enumerate(zip(lines, seats.tolist(), strict=True)):
+        expected = first + row, [series.entrants[agent].name for agent in table], series.seed, series.rules
+        if (line.match, line.players, line.seed, line.rules) != expected:
+            raise ValueError(f"where match {first + row} of this tournament should be, there is another")
+        log[row, : moves[row]] = line.action_array()
+    return Matches(first, deals, np.ascontiguousarray(seats), log, moves)
+
+
+def game_of(line: Line) -> Game:
+    game = Game(line.rules, line.seed, match=line.match, purpose=PURPOSE)
+    for move, action in enumerate(line.action_array().tolist(), start=1):
+        try:
+            game.step(action)
+        except ValueError as error:
+            raise ValueError(f"match {line.match} is damaged at move {move}: {error}") from None
+    if not game.over or list(game.totals) != line.totals or len(line.players) != len(line.totals):
+        raise ValueError(f"match {line.match} is damaged: its actions do not lead to its totals")
+    return game
+
+
+def replay(line: str | bytes) -> Game:
+    """The finished match that a line of a tournament's `matches.jsonl` holds."""
+    if not isinstance(line, str | bytes):
+        raise ValueError(f"a match's line is JSON text, not {type(line).__name__}")
+    return game_of(parse_line(line))

@@ -1,0 +1,106 @@
+"""A tournament's agents, and who sits where in each of its matches."""
+
+import dataclasses
+import hashlib
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from skyjo_agents import runs
+from skyjo_agents.arena.entrants import AgentLike, Entrant, is_path, listed
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_env import Rules
+from skyjo_env.agent import name_of
+from skyjo_env.engine.state import Array
+
+ANCHOR = "greedy"
+MAX_AGENTS = 100
+
+Agents = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]
+"""A mapping gives each agent its name."""
+
+
+@dataclass(frozen=True)
+class Lineup:
+    entrants: list[Entrant]
+    runs: list[str | None]  # the run's folder that each came from
+    anchor: int
+
+
+def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
+    """The agents under distinct names, a run standing for all its checkpoints, and the anchor if it was left out."""
+    named = agents.items() if isinstance(agents, Mapping) else [(None, agent) for agent in listed(agents)]
+    entrants: list[Entrant] = []
+    folders: list[str | None] = []
+    for name, given in named:
+        run = os.fspath(given) if isinstance(given, str | os.PathLike) and _is_folder(given) else None
+        for entrant, suffix in _checkpoints(run) if run and not latest else [(Entrant.of(given), "")]:
+            if len(entrants) == MAX_AGENTS:
+                raise ValueError(f"a tournament takes at most {MAX_AGENTS} agents, counting each checkpoint of a run")
+            entrants.append(_renamed(entrant, f"{entrant.name if name is None else name}{suffix}", entrants))
+            folders.append(run)
+    if not any(map(_is_anchor, entrants)):
+        entrants.append(_renamed(Entrant.of(ANCHOR), ANCHOR, entrants))
+        folders.append(None)
+    if len(entrants) < 2:
+        raise ValueError(f"a tournament needs at least one agent besides {ANCHOR}")
+    for entrant in entrants:
+        entrant.check(rules)
+    return Lineup(entrants, folders, list(map(_is_anchor, entrants)).index(True))
+
+
+def _is_folder(given: str | os.PathLike[str]) -> bool:
+    return is_path(given) and Path(given).expanduser().is_dir()
+
+
+def _is_anchor(entrant: Entrant) -> bool:
+    return entrant.scripted and name_of(entrant.agent) == ANCHOR
+
+
+def _checkpoints(run: str) -> Iterator[tuple[Entrant, str]]:
+    folder = Path(run).expanduser()
+    runs.latest_checkpoint(folder)  # refuses a folder that is no run
+    for steps, path in runs.checkpoints(folder).items():
+        yield dataclasses.replace(Entrant.of(path), name=str(Path(run))), f"@{steps}"
+
+
+def _renamed(entrant: Entrant, name: str, others: list[Entrant]) -> Entrant:
+    taken = {other.name for other in others}
+    candidates = [name, *(f"{name}#{number}" for number in range(2, len(others) + 2))]
+    return dataclasses.replace(entrant, name=next(name for name in candidates if name not in taken))
+
+
+def fingerprint(entrant: Entrant) -> str:
+    """A hash of what decides the agent's moves, as far as that can be seen: its weights, or its source file."""
+    digest = hashlib.sha256()
+    if isinstance(entrant.source, Checkpoint):
+        for name in sorted(entrant.source.tensors):
+            digest.update(entrant.source.tensors[name].tobytes())
+    elif entrant.is_built_in:
+        weights = getattr(getattr(entrant.agent, "network", None), "digest", "")
+        digest.update(f"{name_of(entrant.agent)} {weights} {version('skyjo-rl')}".encode())
+    else:
+        digest.update(type(entrant.agent).__qualname__.encode())
+        with suppress(OSError, TypeError):  # a class typed at a prompt has no file
+            digest.update(Path(inspect.getfile(type(entrant.agent))).read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def mixed_tables(agents: int, players: int, stream: int, indices: Array) -> tuple[Array, Array]:
+    """Every ordered pair of agents in turn, joined by others drawn by lot, in seats drawn by lot.
+
+    An agent takes a second seat only when all have one. Two players keep their order, so seats are exactly even.
+    """
+    generator = np.random.PCG64(stream % 2**64).advance(int(indices[0]) * (agents + players))
+    agent_lots, seat_lots = np.hsplit(np.random.Generator(generator).random((len(indices), agents + players)), [agents])
+    rows, first = np.arange(len(indices)), indices % agents
+    second = (first + 1 + indices // agents % (agents - 1)) % agents
+    agent_lots[rows, first], agent_lots[rows, second] = -2, -1
+    tables = agent_lots.argsort(axis=1)[:, np.arange(players) % agents]
+    return indices, tables if players == 2 else np.take_along_axis(tables, seat_lots.argsort(axis=1), axis=1)

@@ -1,0 +1,63 @@
+"""A tournament as one HTML file that loads nothing and runs nothing."""
+
+import itertools
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from skyjo_agents.arena import wording
+from skyjo_agents.arena.habits import Habits
+from skyjo_agents.arena.standings import Tournament
+from skyjo_agents.files import write_atomically
+from skyjo_agents.imports import import_object
+
+_PACKAGES = "skyjo-rl", "numpy", "numba", "scipy", "choix"
+_COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"  # safe for the colour-blind
+SCORE_EDGES = np.arange(-20, 85, 5)  # of the bars that show round scores; the last one takes all above too
+
+
+def write_report(result: Tournament, path: str | os.PathLike[str], command: str | None = None) -> None:
+    """`command` is shown as the way to repeat the tournament."""
+    standings = result.standings
+    colours = dict(zip(sorted({each.run for each in standings if each.run}), itertools.cycle(_COLOURS)))
+    low, high = min(each.rating_ci.low for each in standings), max(each.rating_ci.high for each in standings)
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("report.html.jinja").render(
+        result=result,
+        rules=vars(result.rules),
+        wording=wording,
+        command=command,
+        position=lambda rating: f"{2 + 96 * (rating - low) / (high - low):.2f}%",
+        habits=wording.habit_rows(each.habits for each in standings),
+        bars=[_score_bars(each.habits) for each in standings],
+        edges=SCORE_EDGES.tolist(),
+        colours=colours,
+        curves=import_object("skyjo_agents.arena.plots:learning_curves")(standings, colours) if colours else {},
+        versions={"Python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
+    )
+    write_atomically(report_path(path), page.encode(errors="replace"))
+
+
+def report_path(path: str | os.PathLike[str]) -> Path:
+    """Where the report will go, made ready, so that a bad path is refused before the matches and not after."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise ValueError(f"{file} is a folder: give the report a file's name, such as report.html")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file
+
+
+def _score_bars(habits: Habits) -> list[float]:
+    scores = np.minimum(list(habits.round_scores), SCORE_EDGES[-1])
+    counts, _ = np.histogram(scores, SCORE_EDGES, weights=list(habits.round_scores.values()))
+    return [round(float(count / max(counts.max(), 1)), 3) for count in counts]

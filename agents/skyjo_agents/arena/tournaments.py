@@ -1,0 +1,77 @@
+"""`tournament`: several agents at mixed tables, rated."""
+
+import os
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from skyjo_agents.arena.entrants import rules_from
+from skyjo_agents.arena.habits import time_a_move
+from skyjo_agents.arena.ledger import Ledger, default_folder, open_ledger
+from skyjo_agents.arena.lineup import Agents, line_up, mixed_tables
+from skyjo_agents.arena.playing import AgentFailure, Series
+from skyjo_agents.arena.standings import Book, Tournament
+from skyjo_agents.arena.tally import tally
+from skyjo_agents.arena.wording import printable
+from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_env import Rules, checks
+
+MATCHES_PER_AGENT = 1000
+
+
+def tournament(
+    agents: Agents,
+    *,
+    matches: int | None = None,
+    out: str | os.PathLike[str] | bool = False,
+    latest: bool = False,
+    seed: int = 0,
+    workers: int | None = None,
+    timed: bool = True,
+    progress: bool = True,
+    rules: Rules | None = None,
+    **rule_keywords: Any,
+) -> Tournament:
+    """Rate the agents, and `greedy` with them, over `matches` matches in all: by default 1,000 for each agent.
+
+    A run's folder stands for all its checkpoints, unless `latest`. `out` is a folder that keeps every match, or True
+    for one under ./tournaments; the matches that it holds already are not played again. `timed` measures each
+    agent's time a move. The other arguments are as for `evaluate`.
+    """
+    rules = rules_from(rules, rule_keywords, ("matches", "out", "latest", "seed", "workers", "timed", "progress"))
+    workers, lineup = checked_workers(workers), line_up(agents, rules, latest)
+    size = len(lineup.entrants)
+    matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)
+    seating = partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
+    series, book = Series(lineup.entrants, rules, seed, seating), Book(lineup)
+    folder = default_folder(series) if out is True else Path(out).expanduser() if out else None
+    try:
+        with open_ledger(folder, series) if folder else nullcontext() as ledger:
+            for kept in ledger.kept(matches) if ledger else ():
+                book.add(*kept)
+            if folder and progress:
+                note = f"Matches are kept in {printable(str(folder))}, which holds {book.matches:,} of {matches:,}."
+                Console(stderr=True).out(note, highlight=False)
+            if book.matches < matches:
+                _play(series, matches, workers, progress, book, ledger)
+    except AgentFailure as failure:
+        failure.finished = book.result(rules, series.seed, folder) if book.matches else None
+        raise
+    timings = [time_a_move(entrant.agent, rules) for entrant in lineup.entrants] if timed else None
+    return book.result(rules, series.seed, folder, timings)
+
+
+def _play(series: Series, matches: int, workers: int, progress: bool, book: Book, ledger: Ledger | None) -> None:
+    with results(series, matches, workers, "tournament" if progress else None, start=book.matches) as chunks:
+        for scored in chunks:
+            # A chunk that was only partly kept is played whole again, since an agent's randomness runs through it.
+            skipped = book.matches - scored.matches.first
+            new = scored.matches.after(skipped)
+            if len(new):
+                if ledger:
+                    ledger.append(scored, skipped)
+                counted = tally(new, series.rules, series.stream, len(series.entrants)) if skipped else scored.tally
+                book.add(new, counted)
