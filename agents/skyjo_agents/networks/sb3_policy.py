@@ -1,0 +1,101 @@
+"""Plays a checkpoint of MaskablePPO's `MlpPolicy`, without torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+from scipy.special import expit, ndtr
+
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_env import Rules, View, Views, checks
+from skyjo_env.engine.jit import kernel
+from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.state import ACTIONS, Array
+
+# By the name of the torch.nn module, with its default arguments.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "Tanh": np.tanh,
+    "ReLU": lambda x: np.maximum(x, 0),
+    "LeakyReLU": lambda x: np.maximum(x, 0.01 * x),
+    "ELU": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
+    "SiLU": lambda x: x * expit(x),
+    "GELU": lambda x: x * ndtr(x),
+}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(max_length=64)]
+    activation: str
+    clip: PositiveFloat | None = None
+    """If observations were normalised: the limit on each, after the tensors `mean` and `scale`."""
+
+    def __post_init__(self) -> None:
+        checks.choice("activation", self.activation, list(ACTIVATIONS))
+
+    def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
+        inputs = observation_size(players)
+        shapes: dict[str, tuple[int, ...]] = {} if self.clip is None else {"mean": (inputs,), "scale": (inputs,)}
+        for layer, shape in enumerate(pairwise([inputs, *self.hidden, ACTIONS])):
+            shapes |= {f"{layer}.weight": shape, f"{layer}.bias": shape[1:]}
+        return shapes
+
+
+class PolicyAgent:
+    """Takes the legal action with the highest of `logits`, at the table size that it was trained for."""
+
+    def __init__(self, name: str, players: int) -> None:
+        self.name, self._players = name, players
+
+    def logits(self, observations: Array) -> Array:
+        raise NotImplementedError
+
+    def check_rules(self, rules: Rules) -> None:
+        if rules.num_players != self._players:
+            raise ValueError(f"it was trained for {self._players} players, not {rules.num_players}")
+
+    def act(self, view: View) -> int:
+        return int(self.act_batch(Views.of(view))[0])
+
+    def act_batch(self, views: Views) -> Array:
+        self.check_rules(views.rules)
+        actions: Array = np.where(views.action_mask(), self.logits(views.observation()), -np.inf).argmax(axis=1)
+        return actions
+
+
+class SB3Agent(PolicyAgent):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint.name, checkpoint.rules.num_players)
+        self._architecture = checkpoint.read_architecture(Architecture)
+        self._tensors = checkpoint.checked_tensors(self._architecture.shapes(self._players))
+
+    def logits(self, observations: Array) -> Array:
+        architecture, tensors = self._architecture, self._tensors
+        if observations.shape[1:] != tensors["0.weight"].shape[:1]:
+            raise ValueError(f"expected rows of {len(tensors['0.weight'])} numbers, not shape {observations.shape}")
+        values = observations
+        if architecture.clip is not None:
+            values = ((values - tensors["mean"]) * tensors["scale"]).clip(-architecture.clip, architecture.clip)
+        for layer in range(len(architecture.hidden) + 1):
+            inputs = ACTIVATIONS[architecture.activation](values) if layer else values
+            values = np.tile(tensors[f"{layer}.bias"], (len(inputs), 1))
+            _add_product(np.ascontiguousarray(inputs, np.float32), tensors[f"{layer}.weight"], values)
+        return values
+
+
+@kernel
+def _add_product(inputs: Array, weights: Array, sums: Array) -> None:
+    """Not a BLAS call, whose rounding depends on the batch: a move must not depend on which games wait with it."""
+    for row in range(len(inputs)):
+        for source in range(len(weights)):
+            value = inputs[row, source]
+            if value != 0:
+                for unit in range(weights.shape[1]):
+                    sums[row, unit] += value * weights[source, unit]
+
+
+def from_checkpoint(checkpoint: Checkpoint) -> SB3Agent:
+    return SB3Agent(checkpoint)

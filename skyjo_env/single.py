@@ -1,0 +1,85 @@
+"""The Gymnasium environment: one seat, against opponents who move inside `step`."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from skyjo_env import checks
+from skyjo_env.agent import Agent
+from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.game import Game
+from skyjo_env.learner import RENDER_MODES, LearnerGames
+from skyjo_env.opponents import Opponents
+from skyjo_env.view import View
+
+
+class SingleEnv(gymnasium.Env[Any, Any]):
+    """A whole match from one seat, drawn anew for each match. Takes the keywords of `LearnerGames` and `Rules`."""
+
+    metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012 (as Gymnasium declares it)
+
+    def __init__(self, *, opponents: Opponents = "greedy", render_mode: str | None = None, **options: Any) -> None:
+        self._games = LearnerGames(1, opponents=opponents, render_mode=render_mode, record=True, **options)
+        self.rules, self.render_mode = self._games.rules, render_mode
+        self.observation_space = self._games.observation_space()
+        self.action_space = gymnasium.spaces.Discrete(ACTIONS)
+        self._over = False
+        self._deck: list[int] = []
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
+        deck = checks.deck((options or {}).get("deck"))
+        self._games.reset(seed, deck)
+        super().reset(seed=None if seed is None else int(seed))
+        self._over, self._deck = False, deck.tolist()
+        seen = self._games.look()
+        if self.render_mode == "human":
+            self.render()
+        return self._games.observation(seen, 0), seen.info(0)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Move, and let the others move until it is this seat's turn again. The reward covers all those moves."""
+        if self._over:
+            raise checks.IllegalAction("the match is over: call reset()")
+        try:
+            self._games.step(np.array([checks.action(action)]))
+        except checks.IllegalAction as error:
+            raise checks.IllegalAction(str(error).removeprefix("game 0: ")) from None
+        seen = self._games.look()
+        self._over = seen.done.item()
+        if self.render_mode == "human":
+            self.render()
+        return self._games.observation(seen, 0), seen.reward.item(), self._over, False, seen.info(0)
+
+    def action_masks(self) -> Array:
+        """1 for each legal action. This is the name that sb3-contrib asks for."""
+        mask: Array = self._games.action_masks()[0]
+        return mask
+
+    def set_opponents(self, opponents: Opponents) -> None:
+        """Seat these from the next `reset` on."""
+        self._games.set_opponents(opponents)
+
+    def lineup(self) -> list[Agent | None]:
+        """Who sits in each seat of this match; None is the learner."""
+        return self._games.lineup(0)
+
+    def view(self) -> View:
+        """What the learner knows, as an agent's `act` takes it."""
+        return self._games.view(0)
+
+    @property
+    def game(self) -> Game:
+        """A copy of the match so far, face-down cards and history included: for analysis, never for agents."""
+        view, played = self.view(), self._games.driver.matches
+        game = Game.from_key(view.rules, played.games[0]["secret"]["key"], self._deck)
+        for action in played.log[0, : played.moves[0]].tolist():
+            if action in game.legal_actions():
+                game.step(action)
+            else:
+                game.forfeit()
+        return game
+
+    def render(self) -> Any:
+        return self._games.render(0)

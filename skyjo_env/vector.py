@@ -1,0 +1,111 @@
+"""The native Gymnasium vector environment: all its games move in one compiled call."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+
+from skyjo_env import checks
+from skyjo_env.agent import Agent
+from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.learner import LearnerGames, Seen
+from skyjo_env.opponents import Opponents
+from skyjo_env.single import SingleEnv
+from skyjo_env.view import View
+
+
+class VectorEnv(gymnasium.vector.VectorEnv):  # type: ignore[type-arg]
+    """`num_envs` games of `SingleEnv`. Game i plays the seed's matches i, i + num_envs, i + 2 num_envs, ..."""
+
+    metadata = SingleEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        opponents: Opponents = "greedy",
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **options: Any,
+    ) -> None:
+        if not isinstance(autoreset_mode, AutoresetMode):
+            checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self._games = LearnerGames(num_envs, opponents=opponents, **options)
+        self.num_envs, self.rules, self.render_mode = self._games.size, self._games.rules, self._games.render_mode
+        self.single_observation_space = self._games.observation_space()
+        self.single_action_space = gymnasium.spaces.Discrete(ACTIONS)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Deal the seed's first matches, or without a seed the next ones.
+
+        Options: `"deck"` stacks every game's deal, and `"reset_mask"` restarts only the games that it marks.
+        """
+        deck, marked = (options or {}).get("deck"), (options or {}).get("reset_mask")
+        if marked is None:
+            self._games.reset(seed, deck)
+            super().reset(seed=None if seed is None else int(seed))
+        elif seed is not None:
+            raise ValueError("one seed serves all the games, so it cannot go with a reset_mask")
+        elif np.shape(marked) != (self.num_envs,) or np.asarray(marked).dtype != bool:
+            raise ValueError(f"reset_mask must be an array of {self.num_envs} booleans")
+        else:
+            self._games.restart(np.flatnonzero(marked), deck)
+        seen = self._games.look()
+        if self.render_mode == "human":
+            self.render()
+        return self._games.observation(seen), self._infos(seen)
+
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        """One move in every game, and the opponents' answers. If one is illegal, none is made."""
+        ended = self._games.finished()
+        if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise checks.IllegalAction(f"game {ended[0]}: the match is over: call reset() with a reset_mask")
+        self._games.step(actions)
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            seen, ended, final = self._games.look_and_restart()
+            infos = self._infos(seen) | self._final_infos(ended, final)
+        else:
+            self._games.restart(ended)
+            seen = self._games.look()
+            infos = self._infos(seen)
+        if self.render_mode == "human":
+            self.render()
+        return self._games.observation(seen), seen.reward, seen.done, np.zeros(self.num_envs, bool), infos
+
+    def _infos(self, seen: Seen) -> dict[str, Any]:
+        """Gymnasium pairs each entry with one that says which games have it."""
+        infos = seen.infos()
+        return infos | {f"_{name}": np.ones(self.num_envs, bool) for name in infos}
+
+    def _final_infos(self, ended: Array, final: Seen) -> dict[str, Any]:
+        infos: dict[str, Any] = {}
+        for index, game in enumerate(ended):
+            last = {"final_obs": self._games.observation(final, index), "final_info": final.info(index)}
+            self._add_info(infos, last, game)
+        return infos
+
+    def action_masks(self) -> Array:
+        """[num_envs, 26]: 1 for each legal action."""
+        return self._games.action_masks()
+
+    def set_opponents(self, opponents: Opponents) -> None:
+        """Seat these from each game's next match on. A running match ends against those it began with."""
+        self._games.set_opponents(opponents)
+
+    def lineup(self, game: int) -> list[Agent | None]:
+        """Who sits in each seat of that game; None is the learner."""
+        return self._games.lineup(game)
+
+    def view(self, game: int) -> View:
+        """What the learner knows in that game, as an agent's `act` takes it."""
+        return self._games.view(game)
+
+    def render(self) -> Any:
+        """A frame for each game."""
+        frames = tuple(self._games.render(game) for game in range(self.num_envs))
+        return None if self.render_mode in (None, "human") else frames
