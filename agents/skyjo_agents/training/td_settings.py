@@ -1,11 +1,46 @@
 """The settings of `--algo td`."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
+
+from skyjo_agents.value.architecture import Aim, ColumnWidth, Head, Inputs, TableSize, Width
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TDSettings:
+    aim: Aim = "win"
+    """What moves are chosen by: the chance of winning the match, or the round's margin."""
+    inputs: Inputs = "match"
+    """What the network sees: the grids and six figures of the round, or card counts and the match's totals too."""
+    column_width: ColumnWidth = 24
+    """How many numbers describe a column."""
+    width: Width = 64
+    """Units in the first layer: a multiple of 64."""
+    head: Head = (32,)
+    """Units in each later layer: multiples of 16."""
+    init: str | None = None
+    """A value network to start from, whose shape replaces the five settings above: a run, a checkpoint or champion."""
+    opponent: str | None = None
+    """An agent that takes all seats but one, so that the network learns a best response. Default: self-play."""
+    table_sizes: Annotated[tuple[TableSize, ...], Field(max_length=64)] = ()
+    """Table sizes to train one network for; repeat one to give it more games. Default: that of the rules."""
+    variants: Share = 0.0
+    """The share of matches that are played under a random variant instead of the given rules."""
     learning_rate: PositiveFloat = 3e-3
-    """Adam's step size at the start; it falls to zero over the budget."""
+    """The step size at its peak; it falls to zero over the budget."""
+    trace: Share = 0.7
+    """λ: how much of a later position's error reaches the one before."""
+    exploration: Share = 0.01
+    """The share of moves that are random."""
+    games: Annotated[int, Field(ge=1, le=4096)] = 256
+    """Games played side by side."""
+    positions: Annotated[int, Field(ge=4, le=256)] = 16
+    """Positions that each game adds between updates."""
+    minibatch: Annotated[int, Field(ge=16, le=2**20)] = 512
+    """Samples in a gradient step."""
+    epochs: Annotated[int, Field(ge=1, le=16)] = 1
+    """Passes over each update's samples."""

@@ -1,0 +1,171 @@
+"""`--algo td`: a value network, learnt by TD(λ) from its own games. `td_games.py` plays them."""
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.loading import load, read_checkpoint
+from skyjo_agents.training import td_games
+from skyjo_agents.training.settings import Settings
+from skyjo_agents.training.state import State, module_arrays, restore_array, restore_optimizer
+from skyjo_agents.training.team import Team
+from skyjo_agents.training.trainer import Iteration
+from skyjo_agents.value.architecture import MARGIN_SCALE, Architecture
+from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_agents.value.inference import MARGIN, WIN
+from skyjo_agents.value.module import ValueModule
+from skyjo_agents.value.network import KIND, Weights, fold, read_network
+from skyjo_env import Rules
+from skyjo_env.agent import ask, check_agent
+from skyjo_env.batch import PASS, views_of
+from skyjo_env.checks import stream
+from skyjo_env.engine.chance import derive
+from skyjo_env.engine.state import COLUMNS, NOBODY, Array
+from skyjo_env.rules import new_games
+
+# Row Elimination changes play the most, so it comes up the most.
+VARIANTS = (
+    *({"target_score": target} for target in (50, 150, 200)),
+    {"penalty": "off"},
+    {"penalty": "tied_or_beaten"},
+    {"max_rounds": 1},
+    *[{"clear_rows": True}] * 2,
+)
+WARM_UP = 0.02  # of the budget
+WIN_WEIGHT = 8.0
+
+
+class TDTrainer:
+    """A step is one turn, by any seat."""
+
+    def __init__(self, settings: Settings, team: Team) -> None:
+        self.rules, self.settings, self.team = settings.rules, settings.td, team
+        sizes = self.settings.table_sizes or (self.rules.num_players,)
+        self.architecture, self.module = self._build_network(tuple(sorted(set(sizes))))
+        self.optimizer = torch.optim.Adam(self.module.parameters(), betas=(0.9, 0.99), fused=True)
+        self.generator = np.random.default_rng(team.seed)
+
+        self.opponent = None if self.settings.opponent is None else load(self.settings.opponent)
+        if self.opponent is not None:
+            if sizes != (self.rules.num_players,) or self.settings.variants:
+                raise ValueError(
+                    "a best response is trained under one set of rules: leave out table_sizes and variants"
+                )
+            check_agent(self.opponent, self.rules)
+
+        count = max(self.settings.games, len(sizes))
+        self.all_rules = np.array([[_stored(self.rules, size, change) for change in ({}, *VARIANTS)] for size in sizes])
+        self.games, self.trails = new_games(self.rules, count), np.zeros(count, td_games.TRAIL)
+        self.trails["table_size"] = np.arange(count) % len(sizes)
+        self.trails["learner"] = NOBODY if self.opponent is None else 0
+        self.trails["generator"] = [derive(stream(team.seed, "train"), row) for row in range(count)]
+        td_games.begin_matches(self.games, self.trails, self.all_rules, self.settings.variants)
+        self.positions = np.zeros((count, self.settings.positions + td_games.MOST_PER_MOVE), td_games.POSITION)
+        self.samples = np.zeros(self.positions.size * td_games.MOST_SEATS, td_games.SAMPLE)
+        # Fixed beforehand, since all processes must take the same number of gradient steps.
+        seats = np.mean([td_games.seats_learnt(size) for size in sizes])
+        self.minibatches = max(1, round(count * self.settings.positions * seats / self.settings.minibatch))
+
+    def _build_network(self, sizes: tuple[int, ...]) -> tuple[Architecture, ValueModule]:
+        settings, tensors = self.settings, None
+        architecture = Architecture(
+            sizes, settings.inputs, settings.aim, settings.column_width, settings.width, settings.head
+        )
+        if settings.init is not None:
+            start = champion_checkpoint(sizes[0]) if settings.init == "champion" else read_checkpoint(settings.init)
+            architecture, tensors = read_network(start)
+        module = ValueModule(architecture)
+        if tensors:
+            module.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
+        return dataclasses.replace(architecture, table_sizes=sizes), module.to(self.team.device)
+
+    def iterate(self, spent: float) -> Iteration:
+        weights = fold(self.architecture, module_arrays(self.module))
+        self._play(weights)
+        count = td_games.harvest(weights, self.trails, self.positions, self.settings.trace, self.samples)
+        rate = self.settings.learning_rate * min(0.1 + spent / WARM_UP, 1) * (1 - spent)
+        metrics = self._learn(self.samples[:count], rate) | {"learning_rate": rate}
+
+        totals = {name: float(self.trails[name].sum()) for name in td_games.COUNTS}
+        self.trails[list(td_games.COUNTS)] = 0
+        if totals["rounds"]:
+            names = {"round_score": "points", "turns_per_round": "turns_each", "turn_limit_share": "limited"}
+            metrics |= {metric: totals[name] / totals["rounds"] for metric, name in names.items()}
+        return Iteration(max(int(totals["turns"]), 1), metrics)
+
+    def _play(self, weights: Weights) -> None:
+        """Fill every game's trail. Each game has its own generator, so how they are split makes no difference."""
+        actions, waiting = np.full(len(self.games), PASS), np.zeros(len(self.games), bool)
+        size = -(-len(self.games) // self.team.workers)
+
+        def play_part(start: int) -> None:
+            part = slice(start, start + size)
+            shared = self.all_rules, self.settings.variants, self.settings.exploration
+            games, trails, positions = self.games[part], self.trails[part], self.positions[part]
+            td_games.play_on(weights, games, trails, positions, *shared, actions[part], waiting[part])
+
+        if hasattr(self.opponent, "reset"):
+            self.opponent.reset(int(self.generator.integers(2**32)))
+        with ThreadPoolExecutor(self.team.workers) as pool:
+            while True:
+                list(pool.map(play_part, range(0, len(self.games), size)))
+                rows = np.flatnonzero(waiting)
+                if not len(rows):
+                    return
+                actions[:] = PASS
+                actions[rows] = ask(self.opponent, views_of(self.rules, self.games, rows), rows)
+
+    def _learn(self, samples: Array, rate: float) -> dict[str, float]:
+        features = samples["features"]
+        arrays = (
+            features["columns"][:, : COLUMNS * max(self.architecture.table_sizes)].astype(np.int64),
+            features["categories"].astype(np.int64),
+            features["scalars"][:, : self.architecture.scalars].copy(),
+            samples["target"].copy(),
+        )
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        errors = torch.zeros(2, device=self.team.device)
+        for _ in range(self.settings.epochs):
+            for rows in np.array_split(self.generator.permutation(len(samples)), self.minibatches):
+                *inputs, targets = (torch.from_numpy(array[rows]).to(self.team.device) for array in arrays)
+                outputs = self.module(*inputs)
+                win = functional.binary_cross_entropy_with_logits(outputs[:, WIN], targets[:, WIN], reduction="sum")
+                margin = (outputs[:, MARGIN] - targets[:, MARGIN]).square().sum()
+                self.optimizer.zero_grad()
+                ((WIN_WEIGHT * (self.architecture.aim == "win") * win + margin) / self.settings.minibatch).backward()
+                self.team.average_gradients(self.module.parameters())
+                self.optimizer.step()
+                with torch.no_grad():
+                    errors += torch.stack([(outputs[:, WIN].sigmoid() - targets[:, WIN]).square().sum(), margin])
+        win_error, margin_error = (errors / max(len(samples) * self.settings.epochs, 1)).tolist()
+        metrics = {"loss": margin_error, "margin_error": MARGIN_SCALE * margin_error**0.5}
+        return metrics | ({"win_error": win_error**0.5} if self.architecture.aim == "win" else {})
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(KIND, self.rules, dataclasses.asdict(self.architecture), module_arrays(self.module))
+
+    def state(self) -> State:
+        return {
+            "module": self.module.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "generator": self.generator.bit_generator.state,
+            "games": self.games,
+            "trails": self.trails,
+        }
+
+    def restore(self, state: State) -> None:
+        self.module.load_state_dict(state["module"])
+        restore_optimizer(self.optimizer, state["optimizer"])
+        self.generator.bit_generator.state = state["generator"]
+        restore_array(self.games, state["games"])
+        restore_array(self.trails, state["trails"])
+
+
+def _stored(rules: Rules, players: int, change: dict[str, object]) -> Array:
+    stored: Array = new_games(Rules(**vars(rules) | {"num_players": players} | change), 1)["table"]["rules"][0]
+    return stored

@@ -1,0 +1,24 @@
+"""The shipped player. docs/champion.md gives its recipe and its results."""
+
+import functools
+from pathlib import Path
+
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.network import Network
+
+WEIGHTS = Path(__file__).with_name("weights")
+PARTS = "duel", "table"  # for two players, and for three to eight
+
+
+def champion_checkpoint(players: int) -> Checkpoint:
+    return Checkpoint.load(WEIGHTS / f"{PARTS[players > 2]}.safetensors")
+
+
+@functools.cache
+def _network() -> Network:
+    return Network([champion_checkpoint(2), champion_checkpoint(3)])
+
+
+def load_champion(search: bool = False) -> ValueAgent:
+    return ValueAgent(_network(), "champion")

@@ -1,0 +1,95 @@
+"""Sixteen float32 numbers at a time, for kernels.
+
+numba leaves short loops scalar. LLVM maps this vector type to whatever SIMD registers the machine has.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+Lanes: TypeAlias = Any
+
+_FLOAT = ir.FloatType()
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+register_model(_LanesType)(_LanesModel)
+_lanes = _LanesType()
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    assert kind.dtype == types.float32 and kind.layout == "C"
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32"), arguments, **flags)
+
+
+def _load(_: Any, array: Any, start: Any) -> Any:
+    """`load(array, start)`: from a contiguous array, counted as if it were flat. Bounds are never checked."""
+    return _lanes(array, types.intp), lambda context, builder, _, args: builder.load(
+        _address(context, builder, array, *args), align=4
+    )
+
+
+def _store(_: Any, array: Any, start: Any, values: Any) -> Any:
+    """`store(array, start, values)`."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+
+    return types.none(array, types.intp, _lanes), generate
+
+
+def _spread(_: Any, number: Any) -> Any:
+    """`spread(number)`: that number in every lane."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _lanes(types.float32), generate
+
+
+def _add(_: Any, first: Any, second: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fadd(*args)
+
+
+def _multiply_add(_: Any, first: Any, second: Any, added: Any) -> Any:
+    return _lanes(_lanes, _lanes, _lanes), lambda _, builder, __, args: _call(builder, "fmuladd", _VECTOR, *args)
+
+
+def _larger(_: Any, first: Any, second: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda _, builder, __, args: _call(builder, "maxnum", _VECTOR, *args)
+
+
+def _dot(_: Any, first: Any, second: Any) -> Any:
+    return types.float32(_lanes, _lanes), lambda _, builder, __, args: _call(
+        builder, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), builder.fmul(*args), fastmath=("reassoc",)
+    )
+
+
+load: Callable[[Any, int], Lanes] = intrinsic(_load)
+store: Callable[[Any, int, Lanes], None] = intrinsic(_store)
+spread: Callable[[float], Lanes] = intrinsic(_spread)
+add: Callable[[Lanes, Lanes], Lanes] = intrinsic(_add)
+multiply_add: Callable[[Lanes, Lanes, Lanes], Lanes] = intrinsic(_multiply_add)
+larger: Callable[[Lanes, Lanes], Lanes] = intrinsic(_larger)
+dot: Callable[[Lanes, Lanes], float] = intrinsic(_dot)
