@@ -9,14 +9,26 @@ from skyjo_agents.imports import import_object
 
 if TYPE_CHECKING:
     from skyjo_agents.analysis import advise, review
-    from skyjo_agents.arena import compare, evaluate, tournament
+    from skyjo_agents.arena import compare, evaluate, replay, tournament
     from skyjo_agents.exploiting import exploit
     from skyjo_agents.loading import load
     from skyjo_agents.table import play
     from skyjo_agents.training.loop import train
     from skyjo_agents.training.settings import Settings
 
-__all__ = ["Settings", "advise", "compare", "evaluate", "exploit", "load", "play", "review", "tournament", "train"]
+__all__ = [
+    "Settings",
+    "advise",
+    "compare",
+    "evaluate",
+    "exploit",
+    "load",
+    "play",
+    "replay",
+    "review",
+    "tournament",
+    "train",
+]
 
 # No submodule may bear a function's name: importing it would replace the function.
 _HOMES = {
@@ -27,6 +39,7 @@ _HOMES = {
     "exploit": "skyjo_agents.exploiting:exploit",
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.table:play",
+    "replay": "skyjo_agents.arena:replay",
     "review": "skyjo_agents.analysis:review",
     "sb3": "skyjo_agents.sb3",
     "tournament": "skyjo_agents.arena:tournament",

@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "Measure an agent against others.",
     "compare": "Play until it is clear which of two agents is better.",
     "tournament": "Rate several agents against each other.",
+    "replay": "Show a match of a tournament again.",
     "exploit": "Train a best response to an agent, and see how much it wins.",
     "play": "Play or watch in the browser.",
     "advise": "Rank the moves of a position.",

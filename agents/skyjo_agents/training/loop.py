@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -63,6 +64,8 @@ def train(
             leader = Leader(folder, trainer, stack.enter_context(open_logs(folder, progress)), callback)
         last = _run(agreed, team, trainer, leader, signals)
     if signals:
+        if progress and team.leads:
+            print(f"Stopped and saved at step {last.steps:,}. To go on: --out {agreed.out} --resume", file=sys.stderr)
         signal.raise_signal(signals[0])
     finished = agreed.spent(last.steps, last.seconds) >= 1
     return Result(agreed.out, runs.checkpoint_path(agreed.out, last.steps), last.steps, last.seconds, finished)
