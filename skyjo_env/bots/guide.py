@@ -1,8 +1,139 @@
-from skyjo_env.bots.greedy import greedy_move
-from skyjo_env.engine.jit import kernel
-from skyjo_env.engine.state import Table
+"""`guide`: the advice that rules guides give a family player, as docs/bots.md lists it."""
+
+from skyjo_env.bots.grids import column_mates, estimate, fewest_face_down
+from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
+from skyjo_env.engine.rules import column_matches, face_up_sum
+from skyjo_env.engine.state import (
+    CHOOSING,
+    DRAW,
+    EMPTY,
+    FLIP,
+    HIDDEN,
+    HOLDING_DRAWN,
+    NOBODY,
+    OPENING,
+    ROWS,
+    SLOTS,
+    TAKE,
+    Table,
+)
+
+VERY_LOW = 2  # cards up to this are taken from the discard pile
+LOW = 3  # cards up to this are kept
+MIDDLING = 6  # cards up to this are better than a gamble
+HIGH = 8  # cards from this up are worth a column
+VERY_HIGH = 10
+AVERAGE = 5  # what a face-down card is taken to be
+TIME_FOR_A_COLUMN = 4  # face-down cards that every opponent must still have
+SAFE_LEAD = 10  # an opponent's last turn and face-down cards may save them this much
+PATIENCE = 30  # turns each; at a large table the low cards run out, and nobody ever gets a safe lead
+
+# Reasons to put a card in a slot, from the worst to the best.
+NEVER = 0
+RELUCTANT = 1
+STALL = 2  # no better than the card that goes, but the round goes on
+IMPROVE = 3  # in place of a card that is fair already
+COVER = 4  # in place of a face-down card
+PAIR = 5
+LOWER_HIGH = 6
+PAIR_HIGH = 7
+LOWER_VERY_HIGH = 8
+COMPLETE = 9
+
+
+@kernel
+def _reason(table: Table, card: int, slot: int) -> int:
+    """The best reason to put `card` in this slot, the end of the round aside."""
+    old = table.grid[table.to_move, slot]
+    second, third = column_mates(table, table.to_move, slot)
+    if column_matches(card, second, third):
+        return COMPLETE if card >= 0 and old >= 0 else NEVER
+    if old < 0 or (old <= LOW and card >= old):
+        return NEVER
+
+    has_time = fewest_face_down(table) >= TIME_FOR_A_COLUMN
+    if has_time and LOW < old < HIDDEN and old in (second, third):
+        return RELUCTANT  # it would break up a pair
+    pairs = card in (second, third)
+    if pairs and card < 0:
+        return RELUCTANT
+    if VERY_HIGH <= old < HIDDEN and card < VERY_HIGH:
+        return LOWER_VERY_HIGH
+    if pairs and has_time and card >= HIGH and old > MIDDLING:
+        return PAIR_HIGH
+    if AVERAGE <= old < HIDDEN and card < old:
+        return LOWER_HIGH
+    if pairs and card < HIGH and card < old:
+        return PAIR
+    if old == HIDDEN:
+        return COVER if card <= MIDDLING else RELUCTANT
+    return IMPROVE if card < old else STALL
+
+
+@kernel
+def _may_finish(table: Table, score: int) -> bool:
+    """Whether the mover, ending the round with this score, is probably lowest, or has waited long enough."""
+    if table.turns >= PATIENCE * table.rules.num_players:
+        return True
+    for player in range(table.rules.num_players):
+        if player != table.to_move and estimate(table, player) < score + SAFE_LEAD:
+            return False
+    return True
+
+
+@kernel
+def _finishes_too_soon(table: Table, card: int, slot: int) -> bool:
+    """Whether `card` in this slot would end the round for a mover who is probably not lowest."""
+    player = table.to_move
+    if table.finisher != NOBODY or table.face_down[player] != 1 << slot:
+        return False
+    second, third = column_mates(table, player, slot)
+    change = -second - third if column_matches(card, second, third) else card
+    return not _may_finish(table, face_up_sum(table, player) + change)
+
+
+@kernel
+def _best_place(table: Table, card: int) -> tuple[int, int]:
+    """The best reason to place `card`, and its slot. Between equal reasons, the higher card goes."""
+    best, best_slot = (NEVER - 1, 0), 0
+    for slot in range(SLOTS):
+        old = table.grid[table.to_move, slot]
+        if old != EMPTY:
+            reason = _reason(table, card, slot)
+            if _finishes_too_soon(table, card, slot):
+                reason = min(reason, RELUCTANT)
+            rank = reason, AVERAGE if old == HIDDEN else old
+            if rank > best:
+                best, best_slot = rank, slot
+    return best[0], best_slot
+
+
+@kernel
+def _slot_to_turn_up(table: Table) -> int:
+    """The face-down card beside the highest cards, where a match would save most."""
+    best, best_slot, slots = -100, 0, table.face_down[table.to_move]
+    while slots:
+        slot = lowest_bit(slots)
+        second, third = column_mates(table, table.to_move, slot)
+        beside = (second if second < HIDDEN else 0) + (third if third < HIDDEN else 0)
+        if beside > best:
+            best, best_slot = beside, slot
+        slots &= slots - 1
+    return best_slot
 
 
 @kernel
 def guide_move(table: Table) -> int:
-    return greedy_move(table)
+    face_down = table.face_down[table.to_move]
+    if table.phase == OPENING:
+        return FLIP if face_down & 1 else FLIP + ROWS
+    card = table.discard if table.phase == CHOOSING else table.held
+    reason, slot = _best_place(table, card)
+    if table.phase == CHOOSING:
+        return TAKE if reason == COMPLETE or (card <= VERY_LOW and reason > IMPROVE) else DRAW
+    if table.phase != HOLDING_DRAWN or reason >= IMPROVE:
+        return slot
+    last_card = table.finisher == NOBODY and count_bits(face_down) == 1
+    if last_card and reason == STALL and not _may_finish(table, face_up_sum(table, table.to_move) + AVERAGE):
+        return slot
+    return FLIP + _slot_to_turn_up(table)

@@ -1,0 +1,108 @@
+"""The bots' ladder, how often a table of them reaches the turn limit, and the time that a move takes."""
+
+import itertools
+import time
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from skyjo_env import BOT_NAMES, Agent, Bot, Rules, View, Views, checks
+from skyjo_env.driver import Driver
+from skyjo_env.engine.state import EMPTY, HIDDEN, HOLDING_DRAWN, HOLDING_TAKEN, MAX_PLAYERS, MIN_PLAYERS, NOBODY, Array
+
+SEED = 2024
+LADDER_MATCHES = 4000
+TABLE_MATCHES = 400
+
+
+class Rate(NamedTuple):
+    """An estimate and its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.mean:.1%} ({self.low:.1%} to {self.high:.1%})"
+
+
+class NeverFinishing:
+    """`greedy`, except that it leaves its last face-down card alone until somebody else has finished."""
+
+    def __init__(self) -> None:
+        self.greedy = Bot("greedy")
+
+    def __str__(self) -> str:
+        return "greedy that never finishes"
+
+    def act(self, view: View) -> int:
+        return int(self.act_batch(Views.of(view))[0])
+
+    def act_batch(self, views: Views) -> Array:
+        tables, rows = views.tables.copy(), np.arange(len(views))
+        hidden = tables["grid"][rows, tables["to_move"]] == HIDDEN
+        last = (hidden.sum(axis=1) == 1) & (tables["finisher"] == NOBODY)
+        # Show `greedy` a grid without that slot, and a card that it may not throw away.
+        tables["grid"][rows[last], tables["to_move"][last], hidden[last].argmax(axis=1)] = EMPTY
+        tables["phase"][last & (tables["phase"] == HOLDING_DRAWN)] = HOLDING_TAKEN
+        return self.greedy.act_batch(Views(views.rules, tables))
+
+
+def play(rules: Rules, agent: Agent | str, others: Agent | str, matches: int, seed: int = SEED) -> Driver:
+    """Finished matches of one `agent` against a table of `others`, its seat rotating."""
+    driver, numbers = Driver(rules, matches, [agent, others], record=True), np.arange(matches)
+    seats = np.arange(rules.num_players) != (numbers % rules.num_players)[:, None]
+    driver.start(numbers, checks.stream(seed, "evaluate"), numbers, seats.astype(int))
+    driver.run()
+    return driver
+
+
+def win_rate(driver: Driver) -> Rate:
+    """The first agent's mean share of the win."""
+    totals = driver.matches.games["table"]["totals"][:, : driver.rules.num_players]
+    lowest = totals == totals.min(axis=1, keepdims=True)
+    shares = (lowest / lowest.sum(axis=1, keepdims=True))[driver.matches.seats == 0]
+    # Wilson's interval holds near 100% too. Shared wins only make it a little wider than it need be.
+    return Rate(shares.mean(), *stats.binomtest(round(shares.sum()), len(shares)).proportion_ci(method="wilson"))
+
+
+def rounds_played(driver: Driver) -> int:
+    return int((driver.matches.games["table"]["round"] + 1).sum())
+
+
+def turn_limit_rate(driver: Driver) -> Rate:
+    """The share of rounds that ended with no finisher."""
+    long_enough = np.flatnonzero(driver.matches.moves >= 2 * driver.rules.max_turns * driver.rules.num_players)
+    limited = sum(played.finisher is None for row in long_enough for played in driver.game(int(row)).rounds)
+    test = stats.binomtest(limited, rounds_played(driver))
+    return Rate(test.statistic, *test.proportion_ci(method="wilson"))
+
+
+def print_ladder() -> None:
+    print(f"Seed {SEED}, {LADDER_MATCHES} matches a figure, 95% intervals. Target: above 50% and 25%.\n")
+    print("| bot | against | 2 players | 4 players |\n|---|---|---|---|")
+    steps: list[tuple[str, Agent | str]] = [(bot, before) for before, bot in itertools.pairwise(BOT_NAMES)]
+    steps += [("expert", "greedy"), ("expert", NeverFinishing())]
+    for bot, others in steps:
+        rates = [win_rate(play(Rules(players), bot, others, LADDER_MATCHES)) for players in (2, 4)]
+        print(f"| {bot} | {others} | {rates[0]} | {rates[1]} |")
+    print("\nTarget for expert against greedy at 2 players: at least 85%.\n")
+
+
+def print_tables() -> None:
+    print(f"A table of one bot, {TABLE_MATCHES} matches at each size. Target: the turn limit in under 1% of rounds.\n")
+    print("| bot | rounds | at the turn limit | highest upper bound at any size | µs a move, the engine's included |")
+    print("|---|---|---|---|---|")
+    for bot in BOT_NAMES:
+        start = time.process_time()
+        drivers = [play(Rules(players), bot, bot, TABLE_MATCHES) for players in range(MIN_PLAYERS, MAX_PLAYERS + 1)]
+        each = (time.process_time() - start) / sum(driver.matches.moves.sum() for driver in drivers)
+        rates, rounds = [turn_limit_rate(driver) for driver in drivers], [rounds_played(driver) for driver in drivers]
+        limited = round(np.dot([rate.mean for rate in rates], rounds))
+        print(f"| {bot} | {sum(rounds)} | {limited} | {max(rate.high for rate in rates):.2%} | {each * 1e6:.2f} |")
+
+
+if __name__ == "__main__":
+    print_ladder()
+    print_tables()
