@@ -1,0 +1,53 @@
+"""`skyjo advise`."""
+
+import dataclasses
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+import skyjo_agents
+from skyjo_agents.cli.options import Json, typed_flags
+from skyjo_env import Rules
+
+if TYPE_CHECKING:
+    Flags = dict[str, Any]
+else:
+    Flags = typed_flags(Rules, "Rules")
+
+
+def advise(
+    position: Path,
+    *,
+    judge: str = "champion",
+    json: Json = False,
+    rules: Annotated[Flags | None, Parameter(name="*")] = None,
+) -> None:
+    """Rank the moves of a position.
+
+    Parameters
+    ----------
+    position
+        A TOML file that lists the players in turn order, the one to move first.
+    judge
+        Who values the moves: the champion, or a run or checkpoint of --algo td.
+    """
+    moves = skyjo_agents.advise(position, judge=judge, **(rules or {})).moves
+    if json:
+        print(dumps({"moves": [dataclasses.asdict(move) for move in moves]}, indent=2))
+        return
+    table = Table(
+        "Move, best first",
+        Column("Wins", justify="right"),
+        Column("Lead", justify="right"),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+    )
+    for move in moves:
+        style = "bold" if move is moves[0] else None
+        table.add_row(move.words, f"{move.win_probability:.1%}", f"{move.margin:+z.1f}", style=style)
+    Console().print(table)

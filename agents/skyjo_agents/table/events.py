@@ -1,0 +1,59 @@
+"""What everyone at the table saw of one action."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from skyjo_agents.analysis.words import a_card, number
+from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Game, Phase, View
+from skyjo_env.engine.state import SLOTS
+from skyjo_env.position import place_name
+from skyjo_env.view import Grids
+
+
+@dataclass(frozen=True)
+class Event:
+    seat: int
+    kind: str  # draw, take, open, place or flip
+    slot: int | None = None
+    text: str = ""  # the whole turn, to follow the player's name
+    cleared: tuple[tuple[int, int], ...] = ()  # slot and card
+    last_view: View | None = None  # if it ended the round: the table before the face-down cards were turned up...
+    last_cards: Grids = ()  # ...and all that lay on it
+
+    @property
+    def ends_round(self) -> bool:
+        return self.last_view is not None
+
+    @classmethod
+    def of(cls, game: Game, action: int) -> Self:
+        """Of an action that is about to be played. Raises IllegalAction."""
+        seat = game.player or 0
+        view = game.view(seat)
+        if view.checked_action(action) in (DRAW, TAKE):
+            return cls(seat, "draw" if action == DRAW else "take")
+        slot, cards = action % SLOTS, [list(grid) for grid in game.cards]
+        shown = cards[seat][slot]
+        after = view.after(action, shown)
+        if view.held is None:
+            return cls(seat, "open", slot, f"turned up {a_card(shown)}")
+
+        picked = f"took the {number(view.held)}" if view.phase is Phase.HOLDING_TAKEN else f"drew {a_card(view.held)}"
+        if action < FLIP:
+            cards[seat][slot] = view.held
+            replaced = f"a face-down {number(shown)}" if view.grids[seat][slot] == HIDDEN else a_card(shown)
+            text = f"{picked} and put it in {place_name(slot)}, for {replaced}"
+        else:
+            text = f"{picked}, discarded it and turned up {a_card(shown)}"
+        cleared = tuple(gone(cards[seat], after.grids[seat]))
+        if cleared:
+            values = dict.fromkeys(f"{number(card)}s" for _, card in cleared)
+            text += f", clearing the {' and '.join(values)}"
+        if after.finisher != view.finisher:
+            text += ", and finished"
+        ending = (after, tuple(map(tuple, cards))) if after.phase is Phase.REVEAL else (None, ())
+        return cls(seat, "place" if action < FLIP else "flip", slot, text, cleared, *ending)
+
+
+def gone(cards: list[int] | tuple[int, ...], later: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The slot and value of each card that has since been cleared."""
+    return [(slot, card) for slot, card in enumerate(cards) if card != EMPTY and later[slot] == EMPTY]

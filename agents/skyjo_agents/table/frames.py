@@ -1,0 +1,54 @@
+"""The table as the page draws it. A frame is made from views and events, never from a game's secrets."""
+
+from typing import Any
+
+from skyjo_agents.table.events import Event, gone
+from skyjo_env import EMPTY, HIDDEN, Game, Round, View
+from skyjo_env.view import Grids
+
+Json = dict[str, Any]
+_SYMBOLS = {HIDDEN: "?", EMPTY: None}
+
+
+def frame(view: View, last: Event | None) -> Json:
+    return {
+        "round": view.round + 1,
+        "phase": view.phase.value,
+        "to_move": view.to_move,
+        "finisher": view.finisher,
+        "grids": _grids(view.grids),
+        "totals": view.totals,
+        "pile": view.pile_size,
+        "discard": view.discard,
+        "held": view.held,
+        "event": last and {"seat": last.seat, "kind": last.kind, "slot": last.slot},
+        "cleared": [(last.seat, *cleared) for cleared in last.cleared] if last else [],  # seat, slot and card
+        "scored": None,
+    }
+
+
+def round_end_frame(last: Event, scored: Round) -> Json:
+    """The round that `last` ended, turned up and scored. The game itself has dealt the next one already."""
+    view = last.last_view
+    assert view is not None
+    return frame(view, last) | {
+        "grids": _grids(scored.grids),
+        "totals": [total + score for total, score in zip(view.totals, scored.scores, strict=True)],
+        "cleared": [
+            (seat, *cleared) for seat, grid in enumerate(scored.grids) for cleared in gone(last.last_cards[seat], grid)
+        ],
+        "revealed": [[slot for slot, card in enumerate(grid) if card == HIDDEN] for grid in view.grids],
+        "scored": _line(scored),
+    }
+
+
+def score_sheet(game: Game) -> list[Json]:
+    return [_line(scored) for scored in game.rounds]
+
+
+def _line(scored: Round) -> Json:
+    return {"scores": scored.scores, "finisher": scored.finisher, "doubled": scored.doubled}
+
+
+def _grids(grids: Grids) -> list[list[int | str | None]]:
+    return [[_SYMBOLS.get(card, card) for card in grid] for grid in grids]

@@ -1,0 +1,73 @@
+"""Starts the table on this machine."""
+
+import os
+import socket
+import webbrowser
+from collections.abc import Iterable
+from typing import Any
+
+from waitress import create_server
+
+from skyjo_agents.analysis.reviewing import MAX_BYTES
+from skyjo_agents.loading import CHAMPIONS, load
+from skyjo_agents.table.app import create_app
+from skyjo_agents.table.lobby import Lobby
+from skyjo_env import BOT_NAMES, Agent, Rules, checks
+from skyjo_env.agent import name_of
+from skyjo_env.rules import checked_rules
+
+HOST = "127.0.0.1"
+DEFAULT_PORT = 8765
+BUILT_IN = (*CHAMPIONS, *reversed(BOT_NAMES))
+
+AgentName = str | os.PathLike[str] | Agent
+
+
+def play(
+    against: AgentName | Iterable[AgentName] = (),
+    *,
+    rules: Rules = Rules(),  # noqa: B008 (frozen)
+    port: int = DEFAULT_PORT,
+    open_browser: bool = False,
+) -> None:
+    """Serve the table on 127.0.0.1 until Ctrl-C. The page offers `against`, the champion and the bots."""
+    given = [against] if isinstance(against, str) or not isinstance(against, Iterable) else list(against)
+    with listen(port) as listener:
+        lobby = open_lobby(given, checked_rules(rules))
+        lobby.warm_up()
+        server = serve(lobby, listener)
+        address = f"http://{HOST}:{listener.getsockname()[1]}/"
+        print(f"The table is at {address} (Ctrl-C stops it)", flush=True)
+        if open_browser:
+            webbrowser.open(address)
+        server.run()
+
+
+def open_lobby(against: list[AgentName], rules: Rules) -> Lobby:
+    agents: dict[str, Agent] = {}
+    suggested = []
+    for given in against:
+        if isinstance(given, str | os.PathLike):
+            name = os.fspath(given)
+        else:  # objects may share a name, with each other or with a built-in agent
+            name = name_of(given)
+            while name in agents or name in BUILT_IN:
+                name += "′"
+        agents[name] = load(given)
+        suggested.append(name)
+    agents |= {name: load(name) for name in BUILT_IN if name not in agents}
+    return Lobby(agents, suggested or ["champion"], rules)
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, checks.integer("port", port, 0, 65535)))
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise OSError(f"cannot listen on port {port} ({reason}): choose another with --port") from None
+
+
+def serve(lobby: Lobby, listener: socket.socket) -> Any:
+    """A waitress server, not yet running."""
+    # The app explains its own limit on uploads; this one only keeps huge ones off the disk.
+    return create_server(create_app(lobby), sockets=[listener], threads=8, max_request_body_size=4 * MAX_BYTES)

@@ -1,0 +1,34 @@
+// One card. Its value is a number, FACE_DOWN, or null where no card lies.
+
+import { h } from "./dom.js";
+import { number, percent } from "./words.js";
+
+export const FACE_DOWN = "?";
+const BANDS = [
+  [-1, "negative"],
+  [0, "zero"],
+  [4, "low"],
+  [8, "middle"],
+  [12, "high"],
+];
+
+export function face(value, extraClass) {
+  if (value === null) return h("span", { class: "face none" });
+  if (value === FACE_DOWN) return h("span", { class: "face back" });
+  const [, band] = BANDS.find(([highest]) => value <= highest);
+  return h("span", { class: ["face", band, extraClass] }, number(value));
+}
+
+// `key` names the place, for focus and motion. Without `onclick` the card cannot be played.
+export function card({ key, label, value, cleared, onclick, hint, marks }) {
+  const spoken = value === null ? "empty" : value === FACE_DOWN ? "face down" : number(value);
+  const chance = hint ? `, ${percent(hint.chance)} to win${hint.best ? ", the best move" : ""}` : "";
+  const attributes = { type: "button", "data-key": key, "aria-label": `${label}: ${spoken}${chance}` };
+  return h(
+    "button",
+    { ...attributes, class: ["card", marks], disabled: !onclick, onclick },
+    face(value),
+    cleared !== undefined && face(cleared, "cleared"),
+    hint && h("span", { class: ["hint", hint.best && "best"] }, percent(hint.chance)),
+  );
+}
