@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from skyjo_agents.arena.entrants import AgentLike, Entrant, enter
-from skyjo_agents.imports import import_object
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.luck import Luck, luck
+from skyjo_agents.value.network import Network
 from skyjo_env import Rules
 from skyjo_env.driver import Driver
-from skyjo_env.engine.state import Array
 
 LuckChoice: TypeAlias = bool | AgentLike | None
 """True for the champion's network, False for none, or a value agent for its own. None: wherever it saves time."""
@@ -21,25 +23,32 @@ class Judge:
     entrant: Entrant
 
     @property
-    def _network(self) -> Any:
-        return getattr(self.entrant.agent, "network", None)
+    def _network(self) -> Network:
+        assert isinstance(self.entrant.agent, ValueAgent)
+        return self.entrant.agent.network
 
     @property
     def name(self) -> str:
-        return f"{self.entrant.name} ({self._network.digest})"
+        return f"{self.entrant.name} {self._network.digest}"
 
-    def luck(self, driver: Driver) -> tuple[Array, Array]:
-        """Each seat's luck in its summed margins and in its share of the win."""
-        margin, win = import_object("skyjo_agents.value.luck:luck")(self._network, driver)
-        return margin, win
+    def measure(self, driver: Driver) -> Luck:
+        return luck(self._network, driver)
 
 
-def choose_judge(luck: LuckChoice, table: Sequence[Entrant], rules: Rules) -> Judge | None:
-    if luck is None:
-        luck = False
-    if luck is False:
+def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> Judge | None:
+    if choice is None:
+        choice = not all(map(_outruns_luck, table))
+    if choice is False:
         return None
-    judge = Judge(*enter(["champion" if luck is True else luck], rules))
-    if not hasattr(judge._network, "digest"):
-        raise ValueError(f"{judge.entrant.name!r} cannot measure luck: only a value agent can, such as 'champion'")
-    return judge
+    (entrant,) = enter(["champion" if choice is True else choice], rules)
+    if not isinstance(entrant.agent, ValueAgent):
+        raise ValueError(f"{entrant.name!r} cannot measure luck: only a value agent can, such as 'champion'")
+    return Judge(entrant)
+
+
+def _outruns_luck(entrant: Entrant) -> bool:
+    """Whether it plays so fast that more matches are the cheaper way to a narrow interval.
+
+    This goes by its kind and never by a timing, so that results repeat.
+    """
+    return entrant.scripted or (isinstance(entrant.source, Checkpoint) and not isinstance(entrant.agent, ValueAgent))

@@ -13,17 +13,15 @@ from skyjo_agents.arena.playing import AgentFailure, Scored, Series
 from skyjo_agents.arena.sequential import SequentialTest, Verdict
 from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio
 from skyjo_agents.arena.wording import printable
-from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.arena.workers import checked_workers, results
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
 
 Metric = Literal["win", "margin"]
 A, B = range(2)
 TOLERANCES = {"win": 0.01, "margin": 0.1}
-
-# Rough sizes of a pair's result. They set how soon the test can stop, not how often it errs.
-_PRIOR_PAIRS = 20
-_ROUND_SCORE, _ROUND_MARGIN_SD = 20, 8
+MAX_MATCHES = 10_000_000  # the test keeps 16 bytes for each pair
+_BAD_ROUND = 50  # points
 
 
 @dataclass(frozen=True)
@@ -104,8 +102,8 @@ def compare(
             metric=metric,
             matches=2 * test.count,
             estimate=test.estimate,
-            interval=test.interval,
-            raw_estimate=float(raw.estimate),
+            interval=test.interval(),
+            raw_estimate=raw.estimate,
             alpha=alpha,
             tolerance=tolerance,
             luck_network=series.judge.name if series.judge else None,
@@ -134,10 +132,11 @@ def mirrored(players: int, indices: Array) -> tuple[Array, Array]:
 
 
 def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> SequentialTest:
+    """Its results are sums over a pair of matches, which can hardly stray further than two wins or two lost matches."""
     if metric == "win":
-        return SequentialTest(0.5, tolerance, alpha, _PRIOR_PAIRS * 1.0, SHARES)
-    rounds = 2 * min(rules.max_rounds, max(rules.target_score / _ROUND_SCORE, 1))
-    return SequentialTest(0.0, tolerance, alpha, _PRIOR_PAIRS * rounds * _ROUND_MARGIN_SD**2, MARGINS)
+        return SequentialTest(0.5, tolerance, alpha, 2.0, SHARES)
+    bad_match = min(rules.target_score, (rules.max_rounds - 1) * _BAD_ROUND) + _BAD_ROUND
+    return SequentialTest(0.0, tolerance, alpha, 2.0 * bad_match, MARGINS)
 
 
 def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:

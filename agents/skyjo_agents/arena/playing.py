@@ -107,7 +107,7 @@ def play_chunk(series: Series, chunk: range, abandoned: threading.Event | None =
 
 def score(series: Series, played: Played) -> Scored:
     counted = tally(played.matches, series.rules, series.stream, len(series.entrants))
-    margin_luck, win_luck = series.judge.luck(played.driver) if series.judge and len(played.matches) else (0, 0)
+    margin_luck, win_luck = series.judge.measure(played.driver) if series.judge and len(played.matches) else (0, 0)
     return Scored(played.matches, counted, counted.margins - margin_luck, counted.shares - win_luck, played.failure)
 
 

@@ -91,7 +91,7 @@ class Book:
 
     def _standing(self, agent: int, rating: float, radius: float, seconds_per_move: float | None) -> Standing:
         entrant, shares = self.lineup.entrants[agent], self.shares[agent]
-        win_rate = float(shares.estimate) if shares.count else 0.0
+        win_rate = shares.estimate if shares.count else 0.0
         return Standing(
             name=entrant.name,
             rating=rating,

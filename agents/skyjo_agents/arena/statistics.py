@@ -41,48 +41,28 @@ def student(degrees: int) -> float:
 
 
 class Ratio:
-    """The sum of `y` over the sum of `x`, from independent pairs (x, y). With x = 1, a mean.
+    """The sum of `y` over the sum of `x`, from independent pairs (x, y). With x = 1, a mean."""
 
-    `sums` may have leading axes: `running` gives the ratio as it stood after each pair.
-    """
-
-    def __init__(self, sums: Array | None = None) -> None:
-        self.sums = np.zeros(6) if sums is None else sums  # of 1, x, y, xx, xy, yy
-
-    def running(self, y: Array, x: Array | float = 1.0) -> "Ratio":
-        x = np.broadcast_to(x, y.shape)
-        terms = np.stack([np.ones(len(y)), x, y, x * x, x * y, y * y], axis=1)
-        return Ratio(np.cumsum(np.vstack([self.sums, terms]), axis=0)[1:])
+    def __init__(self) -> None:
+        self.count = 0
+        self._sums = np.zeros(5)  # of x, y, xx, xy, yy
 
     def add(self, y: Array, x: Array | float = 1.0) -> None:
-        if len(y):
-            self.sums = self.running(y, x).sums[-1].copy()
+        x = np.broadcast_to(x, y.shape)
+        terms = np.stack([x, y, x * x, x * y, y * y], axis=1)
+        # Added one by one, so that rounding does not depend on how the pairs were grouped.
+        self._sums = np.cumsum(np.vstack([self._sums, terms]), axis=0)[-1].copy()
+        self.count += len(y)
 
     @property
-    def count(self) -> int:
-        return int(self.sums[0])
-
-    @property
-    def estimate(self) -> Array:
-        return np.asarray(self.sums[..., 2] / self.sums[..., 1])
-
-    @property
-    def squared_residuals(self) -> Array:
-        """The sum of (y − estimate × x)²."""
-        xx, xy, yy = self.sums[..., 3:].T
-        return np.asarray(np.maximum(yy - 2 * self.estimate * xy + self.estimate**2 * xx, 0))
+    def estimate(self) -> float:
+        return float(self._sums[1] / self._sums[0])
 
     def interval(self, possible: Interval) -> Interval:
         """For a number of pairs that was fixed beforehand."""
         if self.count < 2:
             return possible
-        error = math.sqrt(self.squared_residuals * self.count / (self.count - 1)) / self.sums[1]
-        return Interval.around(float(self.estimate), student(self.count - 1) * error, possible)
-
-    def anytime_radius(self, alpha: float, prior: float) -> Array:
-        """Half an interval that holds at all counts at once, but for a chance of `alpha`: Robbins' normal mixture.
-
-        `prior` is added to the squared residuals, so that a calm start cannot pass for a small variance.
-        """
-        variance = self.squared_residuals + prior
-        return np.asarray(np.sqrt(variance * np.log(variance / (prior * alpha**2))) / self.sums[..., 1])
+        x, _, xx, xy, yy = self._sums
+        squared_residuals = max(yy - 2 * self.estimate * xy + self.estimate**2 * xx, 0)
+        error = math.sqrt(squared_residuals * self.count / (self.count - 1)) / x
+        return Interval.around(self.estimate, student(self.count - 1) * error, possible)

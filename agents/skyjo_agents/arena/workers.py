@@ -43,7 +43,7 @@ def chunks(series: Series, matches: int) -> Iterator[range]:
     if not others and series.judge is None:
         smallest, largest = 512, 2048
     elif all(hasattr(agent, "act_batch") for agent in others):
-        smallest, largest = 32, 256
+        smallest, largest = 8, 256
     else:
         smallest, largest = 4, 128
     first = 0

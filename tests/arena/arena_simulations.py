@@ -1,0 +1,64 @@
+"""Seeded simulations with a known truth, for the tests and for benchmarks/arena.py."""
+
+import numpy as np
+
+from skyjo_agents.arena.comparison import new_test
+from skyjo_agents.arena.lineup import mixed_tables
+from skyjo_agents.arena.ratings import ELO, Wins
+from skyjo_agents.arena.statistics import MARGINS, Ratio, wilson
+from skyjo_env import Rules
+
+
+def win_rate_coverage(truth, matches, trials, seed=0):
+    """One win in a hundred is shared."""
+    generator, shared = np.random.default_rng(seed), min(truth, 1 - truth) / 50
+    won, tied, _ = generator.multinomial(matches, [truth - shared / 2, shared, 1 - truth - shared / 2], trials).T
+    return np.mean(
+        [low <= truth <= high for low, high in (wilson(rate, matches) for rate in (won + tied / 2) / matches)]
+    )
+
+
+def margin_coverage(matches, trials, seed=0):
+    """Short matches are lopsided, as real ones are, so that a mean of the matches' means would miss."""
+    generator, held = np.random.default_rng(seed), 0
+    truth = sum(60 - 5 * rounds for rounds in range(2, 9)) / sum(range(2, 9))
+    for _ in range(trials):
+        rounds, ratio = generator.integers(2, 9, matches), Ratio()
+        ratio.add(generator.normal(60 - 5 * rounds, 16 * rounds**0.5), rounds)
+        low, high = ratio.interval(MARGINS)
+        held += low <= truth <= high
+    return held / trials
+
+
+def rating_coverage(ratings, players, matches, trials, seed=0):
+    """Of each agent but the first, which is the anchor. A seat wins in proportion to its strength."""
+    generator, ratings, held = np.random.default_rng(seed), np.array(ratings), []
+    for trial in range(trials):
+        _, seats = mixed_tables(len(ratings), players, trial, np.arange(matches))
+        winners = (ratings[seats] / ELO + generator.gumbel(size=seats.shape)).argmax(axis=1)
+        wins = Wins(len(ratings))
+        wins.add(0, seats, np.eye(players)[winners])
+        fitted, radii = wins.ratings(anchor=0)
+        held.append(abs(fitted - ratings)[1:] <= radii[1:])
+    return np.mean(held)
+
+
+# A's wins in a pair of matches, for a true share of the wins.
+PAIRS = {
+    "raw": lambda generator, truth, size: generator.binomial(2, truth, size).astype(float),
+    "luck removed": lambda generator, truth, size: 2 * truth + 0.2 * generator.standard_t(4, size),
+    "nearly the same agent": lambda generator, truth, size: (
+        1.0 + generator.choice([-1, 0, 1], size, p=[0.03 - (truth - 0.5), 0.94, 0.03 + (truth - 0.5)])
+    ),
+    "rare large losses": lambda generator, truth, size: 2 * truth + 0.04 - 2 * (generator.random(size) < 0.02),
+}
+
+
+def verdicts(kind, truth, pairs, trials, alpha=0.05, seed=0):
+    """The share of each verdict."""
+    generator, found = np.random.default_rng(seed), []
+    for _ in range(trials):
+        test = new_test("win", Rules(), alpha, tolerance=0.01)
+        test.add(PAIRS[kind](generator, truth, pairs), np.full(pairs, 2.0))
+        found.append(test.verdict)
+    return {verdict: found.count(verdict) / trials for verdict in ("better", "worse", "equal", "undecided")}

@@ -1,0 +1,192 @@
+import json
+import os
+import random
+import threading
+from pathlib import Path
+
+import arena_agents
+import numpy as np
+import pytest
+
+from skyjo_agents.arena import AgentFailure, evaluate, workers
+from skyjo_agents.cli import main
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_env import DRAW, EMPTY, TAKE, Bot, Game, IllegalAction, Rules
+
+SHORT = {"max_rounds": 1, "luck": False}
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("rules", [Rules(), Rules(num_players=3, max_turns=11, target_score=60, clear_rows=True)])
+def test_every_figure_equals_that_of_plain_play(rules):
+    players, agent, opponent = rules.num_players, arena_agents.Quick(), Bot("greedy")
+    wins, margins, rounds, own_rounds, piles = [], [], [], [], []
+    for match in range(30):
+        game, seat = Game(rules, seed=5, match=match, purpose="evaluate"), match % players
+        while not game.over:
+            mine = game.player == seat
+            action = (agent if mine else opponent).act(game.view(game.player))
+            piles += [action] if mine and action >= DRAW else []
+            game.step(action)
+        wins.append((seat in game.winners) / len(game.winners))
+        margins.append((sum(game.totals) - game.totals[seat]) / (players - 1) - game.totals[seat])
+        rounds.append(len(game.rounds))
+        own_rounds += [(scored, seat) for scored in game.rounds]
+
+    (result,) = evaluate(agent, "greedy", matches=30, seed=5, rules=rules, luck=False, habits=True).results
+
+    margin = sum(margins) / sum(rounds)
+    error = np.std(np.array(margins) - margin * np.array(rounds), ddof=1) / np.mean(rounds) / 30**0.5
+    scores = [scored.scores[seat] for scored, seat in own_rounds]
+    finished = [scored for scored, seat in own_rounds if scored.finisher == seat]
+    assert (result.win_rate, result.margin, result.raw_margin) == pytest.approx((np.mean(wins), margin, margin))
+    assert result.margin_ci == pytest.approx((margin - 2.045 * error, margin + 2.045 * error), abs=3e-3)
+    assert result.round_score == pytest.approx(np.mean(scores))
+    habits = result.habits
+    assert habits.round_scores == {score: scores.count(score) for score in scores}
+    assert habits.round_score_sd == pytest.approx(np.std(scores))
+    assert habits.finishes == pytest.approx(len(finished) / len(scores))
+    assert habits.doubled == pytest.approx(np.mean([scored.doubled for scored in finished]))
+    assert habits.columns_cleared == pytest.approx(np.mean([r.grids[seat].count(EMPTY) / 3 for r, seat in own_rounds]))
+    assert (habits.discards_taken, habits.turns_per_round) == (piles.count(TAKE), len(piles) / len(scores))
+    assert habits.seconds_per_move > 0
+
+
+def test_habits_count_takes_and_the_turn_limit():
+    (result,) = evaluate("random", "random", matches=500, max_turns=4, habits=True).results
+    assert (result.habits.turn_limit, result.habits.finishes, result.habits.turns_per_round) == (1, 0, 4)
+    assert result.habits.discards_taken == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_bot_plays_the_same_inside_and_outside_compiled_code():
+    inside, outside = (evaluate(a, "random", matches=70, luck=False) for a in ("greedy", arena_agents.Wrapped()))
+    assert inside.results == outside.results
+
+
+@pytest.mark.parametrize(
+    ("make", "matches"),
+    [
+        (lambda: "random", 3000),
+        (arena_agents.Wrapped, 100),
+        (arena_agents.Seeded, 20),
+        (arena_agents.NeverReset, 20),
+        (arena_agents.GlobalRandom, 20),
+        (lambda: "arena_agents:NeverReset", 20),
+    ],
+)
+def test_workers_change_nothing_and_the_seed_does(make, matches, monkeypatch):
+    monkeypatch.setattr(workers, "PROCESS_AFTER_SECONDS", 0)
+    one, three, other = (
+        evaluate(make(), "greedy", matches=matches, workers=count, seed=seed, **SHORT).results
+        for count, seed in [(1, 0), (3, 0), (1, 1)]
+    )
+    assert one == three != other
+
+
+def test_a_named_agent_with_reset_plays_the_same_in_other_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "PROCESS_AFTER_SECONDS", 0)
+    monkeypatch.setenv("ARENA_TEST_PIDS", str(tmp_path))
+    one, two = (evaluate("arena_agents:Seeded", "greedy", matches=30, workers=count, **SHORT) for count in (1, 2))
+    assert one == two
+    assert {int(path.name) for path in tmp_path.iterdir()} > {os.getpid()}
+
+
+def test_an_agent_object_stays_on_the_callers_thread_and_global_generators_are_given_back():
+    agent, before = arena_agents.NeverReset(), (random.getstate(), np.random.get_state()[1].tolist())
+    evaluate(agent, "greedy", matches=12, workers=4, **SHORT)
+    assert agent.threads == {threading.get_ident()}
+    assert before == (random.getstate(), np.random.get_state()[1].tolist())
+
+
+@pytest.mark.parametrize("players", [2, 3])
+def test_luck_from_a_bad_network_has_a_mean_of_zero(players):
+    """The bad network is noisy, so a bias would have to stand out from its noise: 4 standard errors."""
+    bad = ValueAgent.untrained(seed=1)
+    (result,) = evaluate("greedy", "random", matches=600, luck=bad, num_players=players, max_rounds=1).results
+    assert result.luck_network == f"untrained {bad.network.digest}"
+    assert 0 < abs(result.margin - result.raw_margin) < np.ptp(result.margin_ci)
+    assert abs(result.adjusted_win_rate - result.win_rate) < np.ptp(result.adjusted_win_rate_ci)
+
+
+def test_luck_is_removed_by_default_only_where_it_saves_time():
+    (bots,), (user,) = (evaluate(a, "greedy", matches=60).results for a in ("greedy", arena_agents.Wrapped()))
+    assert (bots.luck_network, bots.adjusted_win_rate, bots.margin) == (None, None, bots.raw_margin)
+    assert user.luck_network.startswith("champion ")
+    assert (user.win_rate, user.raw_margin, user.raw_margin_ci) == (bots.win_rate, bots.margin, bots.margin_ci)
+    assert np.ptp(user.margin_ci) < 0.85 * np.ptp(user.raw_margin_ci)
+
+
+@pytest.mark.parametrize(("name", "problem"), [("Fragile", "raised KeyError.*arena_agents.py"), ("Cheat", "illegal")])
+def test_a_failing_agent_stops_the_run_and_all_matches_before_are_kept(name, problem):
+    with pytest.raises(AgentFailure, match=f"arena_agents:{name}.*{problem}.*held=-2") as caught:
+        evaluate(f"arena_agents:{name}", "greedy", **SHORT)
+    failure = caught.value
+    game = Game.from_json(failure.record)
+    assert game.view(game.player) == failure.view
+    with pytest.raises((KeyError, IllegalAction)):
+        game.step(getattr(arena_agents, name)().act(failure.view))
+    assert failure.finished == evaluate(f"arena_agents:{name}", "greedy", matches=failure.match, **SHORT)
+
+
+def test_a_failure_comes_back_from_another_process(monkeypatch):
+    monkeypatch.setattr(workers, "PROCESS_AFTER_SECONDS", 0)
+    failures = []
+    for count in 1, 2:
+        with pytest.raises(AgentFailure) as caught:
+            evaluate("arena_agents:Fragile", "greedy", workers=count, **SHORT)
+        failures.append((str(caught.value), caught.value.record, caught.value.finished))
+    assert failures[0] == failures[1]
+    assert caught.value.match >= 4  # past the chunk that is played before any process starts
+
+
+def test_the_command_saves_the_failed_match_and_prints_the_finished_ones(capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main(["evaluate", "arena_agents:Fragile", "--against", "greedy", "--no-luck", "--max-rounds", "1", "--json"])
+    output = capsys.readouterr()
+    (record,) = Path().glob("failed-match-*.json")
+    assert str(record) in output.err
+    assert f"match {json.loads(output.out)['results'][0]['matches']}: agent 'arena_agents:Fragile'" in output.err
+    assert not Game.from_json(record.read_text()).over
+
+
+def test_json_has_the_documented_keys_and_nothing_that_an_agent_prints(capsys):
+    main(["evaluate", "arena_agents:Chatty", "--against", "random", "greedy", "--matches", "1", "--json"])
+    results = json.loads(capsys.readouterr().out)["results"]
+    assert [(result["opponent"], result["matches"]) for result in results] == [("random", 1), ("greedy", 1)]
+    for result in results:
+        assert {"raw_margin", "round_score"} < result.keys()
+        for figure in "win_rate", "margin":
+            low, high = result[f"{figure}_ci"]
+            assert low <= result[figure] <= high
+
+
+def test_the_table_fits_80_columns(capsys):
+    main(["evaluate", "expert", "--matches", "8", "--luck", "--habits", "--max-rounds", "1"])
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert sum(line.startswith("guide") for line in lines) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"against": "gredy"}, "did you mean 'greedy'"),
+        ({"against": []}, "at least one opponent"),
+        ({"against": [3]}, "not an agent"),
+        ({"against": "arena_agents:TwoPlayersOnly", "num_players": 3}, "'arena_agents:TwoPlayersOnly' cannot play"),
+        ({"matches": 0}, "matches must be"),
+        ({"matchs": 5}, "did you mean 'matches'"),
+        ({"seed": -1}, "seed must be"),
+        ({"seed": None}, "seed must be"),
+        ({"workers": 0}, "workers must be"),
+        ({"luck": "greedy"}, "cannot measure luck"),
+        ({"rules": 4}, "must be a Rules"),
+    ],
+)
+def test_bad_input_is_refused_by_name(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate("greedy", **arguments)
