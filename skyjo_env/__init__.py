@@ -9,7 +9,9 @@ from skyjo_env.batch import Batch, Step
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE
-from skyjo_env.game import Game, Round
+from skyjo_env.game import Game
+from skyjo_env.history import Round
+from skyjo_env.opponents import Pool
 from skyjo_env.position import Position
 from skyjo_env.rules import Rules
 from skyjo_env.spaces import observation_slices
@@ -31,6 +33,7 @@ __all__ = [
     "Game",
     "IllegalAction",
     "Phase",
+    "Pool",
     "Position",
     "Round",
     "Rules",

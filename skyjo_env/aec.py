@@ -1,7 +1,7 @@
 """The PettingZoo environment, in which every seat is an agent."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,13 +11,15 @@ from pettingzoo import AECEnv
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
+from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.game import Game
 from skyjo_env.render.text import render_text
 from skyjo_env.rules import Rules
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, observation_space, reward_kind
 
-_SET_BY_RESET = {"game", "agents", "agent_selection", "rewards", "terminations", "truncations", "infos"}
+_NOT_RESET = "call reset() first"
+_FLOAT, _BYTE = np.dtype(np.float32), np.dtype(np.int8)
 
 
 class SkyjoEnv(AECEnv):
@@ -28,7 +30,7 @@ class SkyjoEnv(AECEnv):
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "skyjo_v0",
-        "render_modes": ["ansi", "human"],
+        "render_modes": ["ansi", "human", "rgb_array"],
         "is_parallelizable": False,
         "render_fps": 2,
     }
@@ -53,10 +55,8 @@ class SkyjoEnv(AECEnv):
         }
         self._seed: int | None = None
         self._match = 0
-
-    def __getattr__(self, name: str) -> Any:
-        hint = ": call reset() first" if name in _SET_BY_RESET else ""
-        raise AttributeError(f"the environment has no {name!r}{hint}")
+        self._size = observation_size(self.rules.num_players)
+        self._dealt = False
 
     def observation_space(self, agent: str) -> spaces.Dict:
         return self.observation_spaces[agent]
@@ -66,6 +66,8 @@ class SkyjoEnv(AECEnv):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
+        if not isinstance(options, Mapping | None):
+            raise ValueError(f'options must be a dict, such as {{"deck": [5, 5, 5]}}, not {type(options).__name__}')
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
         self.game = Game(self.rules, seed, (options or {}).get("deck"), match=match)
         self._seed, self._match = seed, match
@@ -76,40 +78,59 @@ class SkyjoEnv(AECEnv):
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos = {agent: {"total": 0} for agent in self.agents}
-        self._paid = self._stepped = False
+        self._paid, self._dealt, self._stepped = False, True, True
         self._skip_agent_selection = None
         if self.render_mode == "human":
             self.render()
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
+        return self._turns(max_iter)
+
+    def _turns(self, max_iter: int) -> Iterator[str]:
         while self.agents and max_iter > 0:
             self._stepped, max_iter = False, max_iter - 1
             yield self.agent_selection
             if not self._stepped:
                 raise RuntimeError("call step() once in each pass of the loop over agent_iter()")
 
+    def last(self, observe: bool = True) -> tuple[dict[str, Array] | None, float, bool, bool, dict[str, int]]:
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
+        agent = self.agent_selection
+        seen, reward = self.observe(agent) if observe else None, self._cumulative_rewards[agent]
+        return seen, reward, self.terminations[agent], self.truncations[agent], self.infos[agent]
+
     def observe(self, agent: str) -> dict[str, Array]:
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
         if agent not in self._seats:
             checks.choice("agent", agent, self.possible_agents)
-        observation, mask = np.empty(self.state_space.shape, np.float32), np.empty(ACTIONS, np.int8)
-        calls.observe_game(self.game._games, self._seats[agent], observation, mask)
+        observation, mask = np.empty(self._size, _FLOAT), np.empty(ACTIONS, _BYTE)
+        calls.observe_game(self.game.state, self._seats[agent], observation, mask)
         return {"observation": observation, "action_mask": mask}
 
     def state(self) -> Array:
-        """All that any player knows, laid out as player_0's observation. Face-down cards are in it no more than there."""
-        state = np.empty(self.state_space.shape, np.float32)
+        """All that any player knows, laid out as player_0's observation: the drawn card, but no face-down one."""
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
+        state = np.empty(self._size, np.float32)
         calls.observe_table(self.game.view(self.game.player or 0).tables, 0, state)
         return state
 
     def step(self, action: int | None) -> None:
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
         game, actor = self.game, self.agent_selection
         if game.over:
             self._step_after_match(action)
             return
+        if type(action) is not int or not 0 <= action < ACTIONS:
+            action = checks.action(action)  # what is no action at all is a fault of the caller, and never forfeits
         try:
-            round_over = game.step(action)  # type: ignore[arg-type]
+            round_over = game.step(action)
         except IllegalAction as error:
-            checks.action(action)  # what is no action at all is a fault of the caller, and never forfeits
             if not self._forfeits:
                 raise IllegalAction(f"{error}. {MASK_ADVICE}") from None
             game.forfeit()
@@ -126,7 +147,7 @@ class SkyjoEnv(AECEnv):
 
     def _pay(self) -> None:
         rewards = np.zeros(self.rules.num_players, np.float32)
-        calls.pay_round(self.game._games, self._reward, rewards)
+        calls.pay_round(self.game.state, self._reward, rewards)
         self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
         self._accumulate_rewards()
         self.infos = {agent: {"total": total} for agent, total in zip(self.agents, self.game.totals, strict=True)}
@@ -140,15 +161,21 @@ class SkyjoEnv(AECEnv):
         self._was_dead_step(action)
         self._stepped = True
 
-    def render(self) -> str | None:
+    def render(self) -> str | Array | None:
         """The table as an onlooker sees it: without the drawn card."""
         if self.render_mode is None:
             warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=2)
             return None
-        text = render_text(self.game.view(1 if self.game.player == 0 else 0))
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
+        view = self.game.view(1 if self.game.player == 0 else 0)
+        if self.render_mode == "rgb_array":
+            from skyjo_env.render.picture import render_picture  # late: Pillow would slow every start-up
+
+            return render_picture(view)
         if self.render_mode == "ansi":
-            return text
-        print(text)
+            return render_text(view)
+        print(render_text(view))
         return None
 
     def close(self) -> None:

@@ -59,7 +59,7 @@ def ask(agent: Any, views: Views, rows: Array) -> Array:
         for view, row in zip(views, rows, strict=True):  # find the position that it fails on
             _ask_one(agent, view, row)
         raise AgentError(name_of(agent), f"failed in act_batch with {error!r}", views[0], int(rows[0])) from error
-    for index in np.flatnonzero(masks[np.arange(len(views)), actions] == 0):
+    for index in np.flatnonzero(masks[np.arange(len(views)), actions] == 0).tolist():
         raise _illegal(agent, views[index].refusal(actions[index]), views[index], rows[index])
     return actions
 

@@ -8,16 +8,18 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.jit import assign, kernel
+from skyjo_env.engine.jit import assign, inlined, kernel
 from skyjo_env.engine.observation import observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.rules import legal_actions
-from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, TABLE, Array
-from skyjo_env.rules import Rules, new_games
+from skyjo_env.engine.simd import prefetch
+from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, SECRET, TABLE, Array
+from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import Views
 
 PASS = -1  # in place of an action: leave this game as it is
+_BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # of a game, by most steps
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Batch:
         illegal: Illegal = "raise",
         purpose: str = "play",
     ) -> None:
-        self.rules = rules
+        self.rules = checked_rules(rules)
         self.size = checks.integer("size", size, 1, checks.MAX_GAMES)
         self.games = new_games(rules, self.size)  # engine records, secrets included: with `matches`, all the state
         self.matches = np.arange(self.size) - self.size  # the match that each game plays; negative before a reset
@@ -120,6 +122,11 @@ def first_illegal(games: Array, actions: Array) -> int:
     return NOBODY
 
 
+@inlined
+def prefetch_game(games: Array, row: int) -> None:
+    prefetch(games, row * games.itemsize, _BYTES_IN_USE)
+
+
 @kernel
 def _begin(games: Array, stream: int, matches: Array) -> None:
     for row in range(len(games)):
@@ -142,6 +149,7 @@ def _step(
     totals: Array,
 ) -> None:
     for row in range(len(games)):
+        prefetch_game(games, row + 2)
         game = games[row]
         table = game.table
         if actions[row] != PASS and play.step_or_forfeit(game, actions[row]):

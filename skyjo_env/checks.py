@@ -4,7 +4,7 @@ import hashlib
 import operator
 import reprlib
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -40,13 +40,22 @@ def choice(name: str, value: Any, allowed: Sequence[str]) -> int:
     return allowed.index(value)
 
 
+def key(name: str, value: Any) -> int:
+    return integer(name, value, -(2**63), 2**63 - 1)
+
+
 def action(value: Any) -> int:
+    if type(value) is np.int64 and 0 <= (number := int(value)) < ACTIONS:  # the usual case, quickly
+        return number
     return integer("an action", value, 0, ACTIONS - 1, IllegalAction)
 
 
 def actions(values: Any, size: int) -> Array:
     """One action for each of `size` games, as a new int64 array."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise IllegalAction(f"expected one action for each of {size} games, not {reprlib.repr(values)}") from None
     if array.shape != (size,):
         raise IllegalAction(f"expected one action for each of {size} games, not an array of shape {array.shape}")
     if array.dtype.kind not in "iu":
@@ -61,7 +70,7 @@ def deck(cards: Any) -> Array:
     """Cards that one deck can supply, as an int8 array."""
     if cards is None:
         return np.empty(0, np.int8)
-    if isinstance(cards, str | bytes | dict | set) or not isinstance(cards, Iterable):
+    if isinstance(cards, str | bytes | dict | set) or not np.iterable(cards):
         raise ValueError(f"a deck must be a list of cards from {LOWEST} to {HIGHEST}, not {reprlib.repr(cards)}")
     values = []
     for position, card in enumerate(cards):

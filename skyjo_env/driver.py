@@ -7,7 +7,7 @@ import numpy as np
 
 from skyjo_env import checks
 from skyjo_env.agent import Agent, ask, check_agent
-from skyjo_env.batch import PASS, first_illegal, views_of
+from skyjo_env.batch import PASS, first_illegal, prefetch_game, views_of
 from skyjo_env.bots import Bot, bot_move
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls, play
@@ -16,7 +16,7 @@ from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import NOBODY, OVER, Array
 from skyjo_env.game import Game
-from skyjo_env.rules import Rules, new_games
+from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import Views
 
@@ -52,7 +52,7 @@ class Driver:
         illegal: Illegal = "raise",
         record: bool = False,
     ) -> None:
-        self.rules, self.size = rules, checks.integer("size", size, 1, checks.MAX_GAMES)
+        self.rules, self.size = checked_rules(rules), checks.integer("size", size, 1, checks.MAX_GAMES)
         self.matches = Matches(
             games=new_games(rules, self.size),
             seats=np.zeros((self.size, rules.num_players), np.int64),
@@ -63,6 +63,7 @@ class Driver:
         )
         self.matches.games["table"]["phase"], self.matches.games["table"]["to_move"] = OVER, NOBODY
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
+        self._decks: dict[int, Array] = {}  # by row, where the deal was stacked
         self.set_agents(agents)
 
     def set_agents(self, agents: Sequence[Agent | str | None]) -> None:
@@ -78,17 +79,22 @@ class Driver:
 
     def start(self, rows: Array, stream: int, matches: Array, seats: Array, deck: Array | None = None) -> None:
         """Deal match `matches[i]` of `checks.stream(...)` in game `rows[i]`, seated as `seats[i]`. Nobody moves yet."""
-        rows, seats = np.arange(self.size)[rows], np.asarray(seats)
-        if seats.size and not 0 <= seats.min() <= seats.max() < len(self.agents):
+        rows, seats, numbers = np.arange(self.size)[rows], np.asarray(seats), np.asarray(matches)
+        if seats.size and not (seats.dtype.kind in "biu" and 0 <= seats.min() <= seats.max() < len(self.agents)):
             raise ValueError(f"a seat must name one of the {len(self.agents)} agents by its index")
-        cards = checks.deck(deck)
+        if rows.ndim != 1 or numbers.shape != rows.shape or (numbers.size and numbers.dtype.kind not in "iu"):
+            raise ValueError("expected a list of games, and a whole match number for each")
+        stream, cards = checks.key("stream", stream), checks.deck(deck)
         self.matches.seats[rows] = seats
-        _start(self.matches, rows, stream, np.asarray(matches, np.int64).reshape(rows.shape))
-        for row in rows if len(cards) else ():
-            calls.deal_again(self.matches.games[row : row + 1], cards, True)
+        _start(self.matches, rows, stream, numbers.astype(np.int64))
+        for row in rows.tolist() if len(cards) or self._decks else ():
+            self._decks.pop(row, None)
+            if len(cards):
+                self._decks[row] = cards
+                calls.deal_again(self.matches.games[row : row + 1], cards, True)
 
     def step(self, actions: Array) -> None:
-        """Make the caller's move in each game that is not finished, then `run`. If one is illegal, none is made."""
+        """Move for whoever is to move in each unfinished game, then `run`. If one move is illegal, none is made."""
         actions = checks.actions(actions, self.size)
         actions[self.matches.waiting == FINISHED] = PASS
         if not self._forfeits and (row := first_illegal(self.matches.games, actions)) != NOBODY:
@@ -121,10 +127,16 @@ class Driver:
         return views_of(self.rules, self.matches.games, rows)
 
     def game(self, row: int) -> Game:
-        """That game with its history, replayed from the log: for a driver that records, and an unstacked deal."""
-        game = Game.from_key(self.rules, self.matches.games[row]["secret"]["key"])
+        """That game with its history, replayed from the log."""
+        row = checks.integer("row", row, 0, self.size - 1)
+        if not self.matches.log.size:
+            raise ValueError("only a driver made with record=True keeps its games")
+        game = Game.from_key(self.rules, self.matches.games[row]["secret"]["key"], self._decks.get(row))
         for action in self.matches.log[row, : self.matches.moves[row]].tolist():
-            game.step(action)
+            try:
+                game.step(action)
+            except IllegalAction:
+                game.forfeit()
         return game
 
 
@@ -142,6 +154,7 @@ def _advance(matches: Matches, bots: Array, reward: int, actions: Array) -> bool
     """Use up `actions`, leaving PASS, and let the bots move. Says whether a game stopped for want of room to log."""
     log_full, room = False, matches.log.shape[1]
     for row in range(len(matches.games)):
+        prefetch_game(matches.games, row + 2)
         game, action, moves, waiting = matches.games[row], actions[row], matches.moves[row], FINISHED
         actions[row] = PASS
         while game.table.phase != OVER:

@@ -1,8 +1,6 @@
 """One match, for people and programs that move a step at a time."""
 
-import copy
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -10,31 +8,11 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
-from skyjo_env.engine.chance import derive
-from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, NOBODY, TABLE, Array
+from skyjo_env.engine.chance import LOTS, derive
+from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array
+from skyjo_env.history import History, Round, RoundLog
 from skyjo_env.rules import Rules, new_games
-from skyjo_env.view import Grids, View, actions_in, grids_of, seat_or_none
-
-
-@dataclass(frozen=True)
-class Round:
-    """A round that has been scored."""
-
-    scores: tuple[int, ...]  # after doubling
-    finisher: int | None  # None if the turn limit or a forfeit ended the round
-    doubled: bool
-    turns: int
-    grids: Grids  # as scored: turned up and cleared
-
-
-@dataclass
-class RoundLog:
-    """All that chance and the players did in one round."""
-
-    cards: list[int]  # the face-down cards by player and slot, then the first discard if the round was dealt whole
-    lot: int
-    actions: list[int] = field(default_factory=list)
-    draws: list[int] = field(default_factory=list)
+from skyjo_env.view import Grids, Phase, View, actions_in, grids_of, seat_or_none
 
 
 class Game:
@@ -57,10 +35,10 @@ class Game:
         self._begin(rules, key, checks.deck(deck), None)
 
     @classmethod
-    def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None, position: View | None = None) -> Self:
-        """The match that an engine key names, from its first deal or from `position`."""
+    def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None) -> Self:
+        """The match that an engine key names."""
         game = cls.__new__(cls)
-        game._begin(rules, checks.integer("key", key, -(2**63), 2**63 - 1), checks.deck(deck), position)
+        game._begin(rules, checks.key("key", key), checks.deck(deck), None)
         return game
 
     @classmethod
@@ -68,33 +46,36 @@ class Game:
         """A game that looks like `view` to its player, with all that they cannot see dealt anew."""
         if not isinstance(view, View):
             raise ValueError(f"expected a View, not {type(view).__name__}")
-        if view.phase == "reveal":
+        if view.phase is Phase.REVEAL:
             raise ValueError("nobody is left to move in this round: resample the view before its last move")
-        return cls.from_key(view.rules, checks.stream(seed, "resample"), position=view)
+        game = cls.__new__(cls)
+        game._begin(view.rules, checks.stream(seed, "resample"), checks.deck(None), view)
+        return game
 
     def _begin(self, rules: Rules, key: int, deck: Array, position: View | None) -> None:
         self.rules = rules
-        self._games = new_games(rules, 1)
+        self.state = new_games(rules, 1)  # for kernels: an array of one engine record, secrets included
         if position is None:
-            calls.begin_match(self._games, key)
+            calls.begin_match(self.state, key)
         else:
-            self._games["table"], self._games["secret"]["key"] = position.tables, key
-            calls.guess_drawn(self._games)
+            self.state["table"], self.state["secret"]["key"] = position.tables, key
+            calls.guess_drawn(self.state)
         if position is not None or len(deck):
-            calls.deal_again(self._games, deck, position is None)
+            calls.deal_again(self.state, deck, position is None)
         self._to_move = int(self._table["to_move"])
-        self._deck: list[int] = deck.tolist()
-        self._position = None if position is None else self.view(max(self._to_move, 0))
         self._rounds: list[Round] = []
-        self._logs = [self._log_deal(whole=position is None)]
-        self._forfeited = False
+        start = None if position is None else self.view(self.player or 0)
+        self._history = History(rules, key, deck.tolist(), start, [self._log_deal(whole=position is None)])
+
+    def __repr__(self) -> str:
+        return f"<Game of {self.rules.num_players}: rounds={len(self._rounds)}, totals={self.totals}, over={self.over}>"
 
     @property
     def _table(self) -> Any:
-        return self._games[0]["table"]
+        return self.state[0]["table"]
 
     def _log_deal(self, whole: bool) -> RoundLog:
-        table, secret = self._table, self._games[0]["secret"]
+        table, secret = self._table, self.state[0]["secret"]
         cards = secret["cards"][table["grid"] == HIDDEN].tolist()
         return RoundLog([*cards, int(table["discard"])] if whole else cards, int(secret["lot"]))
 
@@ -114,7 +95,7 @@ class Game:
     @property
     def winners(self) -> tuple[int, ...]:
         """The seats that share the win; none before the match is over."""
-        return tuple(seat for seat in range(self.rules.num_players) if self.over and calls.share(self._games, seat))
+        return tuple(seat for seat in range(self.rules.num_players) if self.over and calls.share(self.state, seat))
 
     @property
     def rounds(self) -> tuple[Round, ...]:
@@ -123,31 +104,31 @@ class Game:
     @property
     def actions(self) -> list[int]:
         """Every action so far."""
-        return [action for log in self._logs for action in log.actions]
+        return [action for log in self._history.rounds for action in log.actions]
 
     @property
     def cards(self) -> Grids:
         """`[player][slot]`, face-down cards too, or EMPTY. For analysis, never for agents."""
         grid = self._table["grid"]
-        return grids_of({"grid": np.where(grid == HIDDEN, self._games[0]["secret"]["cards"], grid)}, self.rules)
+        return grids_of({"grid": np.where(grid == HIDDEN, self.state[0]["secret"]["cards"], grid)}, self.rules)
 
     def legal_actions(self) -> list[int]:
-        return actions_in(calls.legal_in_game(self._games))
+        return actions_in(calls.legal_in_game(self.state))
 
     def view(self, player: int) -> View:
         player = checks.integer("player", player, 0, self.rules.num_players - 1)
         tables = np.empty(1, TABLE)
-        calls.look_at(self._games, player, tables)
+        calls.look_at(self.state, player, tables)
         return View(self.rules, player, tables.tobytes())
 
     def step(self, action: int) -> bool:
         """Make a move, and say whether it ended a round; the next round is then dealt already."""
         if type(action) is not int or not 0 <= action < ACTIONS:
             action = checks.action(action)
-        outcome, self._to_move, held = calls.step(self._games, action)
+        outcome, self._to_move, held = calls.step(self.state, action)
         if outcome == calls.REFUSED:
-            raise self.view(max(self._to_move, 0)).refusal(action)
-        log = self._logs[-1]
+            raise self.view(self.player or 0).refusal(action)
+        log = self._history.rounds[-1]
         log.actions.append(action)
         if action == DRAW:
             log.draws.append(held)
@@ -155,19 +136,19 @@ class Game:
             return False
         self._log_round()
         if not self.over:
-            self._logs.append(self._log_deal(whole=True))
+            self._history.rounds.append(self._log_deal(whole=True))
         return True
 
     def forfeit(self) -> None:
         """End the match against the player to move, whose total becomes more than any match can reach."""
         if self.over:
             raise IllegalAction("nobody can forfeit: the match is over")
-        calls.forfeit(self._games)
-        self._to_move, self._forfeited = NOBODY, True
+        calls.forfeit(self.state)
+        self._to_move, self._history.forfeited = NOBODY, True
         self._log_round()
 
     def _log_round(self) -> None:
-        scored = self._games[0]["scored"]
+        scored = self.state[0]["scored"]
         scores = tuple(scored["scores"][: self.rules.num_players].tolist())
         finisher, grids = seat_or_none(scored["finisher"]), grids_of(scored, self.rules)
         doubled = finisher is not None and scores[finisher] != sum(card for card in grids[finisher] if card < HIDDEN)
@@ -177,12 +158,16 @@ class Game:
         """An independent game, in which the same actions give the same future."""
         other = type(self).__new__(type(self))
         other.__dict__.update(self.__dict__)
-        other._games = np.frombuffer(bytearray(self._games.tobytes()), GAME)
+        other.state = np.frombuffer(bytearray(self.state.tobytes()), GAME)
         other._rounds = self._rounds.copy()
-        other._logs = [*self._logs[:-1], copy.deepcopy(self._logs[-1])]  # only the last one still grows
+        other._history = self._history.copy()
         return other
 
     __copy__ = copy
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self.__dict__.update(attributes)
+        self.state = self.state.view(GAME)  # numba keeps every dtype object that it meets, and a pickle has its own
 
     def resample(self, player: int, seed: int | None = None) -> Self:
         """A game that looks the same to `player`, with all that they cannot see dealt anew, and no history."""
@@ -190,18 +175,72 @@ class Game:
 
     def to_json(self) -> str:
         """A record of the match so far. It holds the face-down cards: never show it to a player of a running match."""
-        from skyjo_env import record
+        from skyjo_env import record  # late: pydantic would slow every start-up
 
-        return record.write(self)
+        return record.write(self._history)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Game":
+    def from_json(cls, text: str | bytes) -> Self:
         from skyjo_env import record
 
-        return record.read(text)
+        history = record.read(text)
+        game = cls._at_start_of(history)
+        for _ in game._follow(history):
+            pass
+        return game
 
-    def replay(self) -> Iterator[tuple["Game", int]]:
+    def replay(self) -> Iterator[tuple[Self, int]]:
         """Each action so far, with the game as it stood before it. That is one moving game: copy it to keep it."""
-        from skyjo_env import record
+        game = self._at_start_of(self._history)
+        return ((game, action) for action in game._follow(self._history.copy()))
 
-        return record.replay(self)
+    @classmethod
+    def _at_start_of(cls, history: History) -> Self:
+        game = cls.__new__(cls)
+        game._begin(history.rules, history.key, checks.deck(history.deck), history.position)
+        return game
+
+    def _follow(self, history: History) -> Iterator[int]:
+        """Play `history` with every card forced, pausing before each action."""
+        try:
+            for number, log in enumerate(history.rounds, start=1):
+                place = f"round {number}"
+                if len(self._history.rounds) != number:
+                    raise ValueError("the match is over" if self.over else "the round before it has not ended")
+                self._force_deal(log, first=number == 1)
+                draws = iter(log.draws)
+                for move, action in enumerate(log.actions, start=1):
+                    place = f"round {number}, move {move}"
+                    if len(self._rounds) == number or self.over:
+                        raise ValueError("the round has ended already")
+                    place += f" (seat {self.player})"
+                    yield action
+                    if action == DRAW and DRAW in self.legal_actions():
+                        self._force_draw(next(draws, None))
+                    self.step(action)
+                if next(draws, None) is not None:
+                    raise ValueError("more cards are listed than were drawn")
+            place = f"round {len(self._history.rounds)}"
+            if len(self._history.rounds) != len(history.rounds):
+                raise ValueError("its deal is missing")
+            if history.forfeited:
+                self.forfeit()
+        except ValueError as error:
+            raise ValueError(f"damaged game record: {place}: {error}") from None
+
+    def _force_deal(self, log: RoundLog, first: bool) -> None:
+        history = self._history
+        expected, whole = len(history.rounds[-1].cards), not first or history.position is None
+        if len(log.cards) != expected:
+            raise ValueError(f"{len(log.cards)} cards are dealt, not {expected}")
+        if not calls.deal_again(self.state, checks.deck(log.cards + (history.deck[expected:] if first else [])), whole):
+            raise ValueError("the face-down cards are not among the unseen ones")
+        self.state["secret"]["lot"] = checks.integer("the lot", log.lot, 0, LOTS - 1)
+        history.rounds[-1] = self._log_deal(whole)
+
+    def _force_draw(self, card: int | None) -> None:
+        if card is None:
+            raise ValueError("the drawn card is not listed")
+        wanted = np.array([checks.integer("the drawn card", card, LOWEST, HIGHEST)], np.int8)
+        if not calls.stack_draw(self.state, wanted):
+            raise ValueError(f"the draw pile holds no {card}")

@@ -23,7 +23,7 @@ from skyjo_env.engine.state import (
     WORST_SCORE,
     Array,
 )
-from skyjo_env.rules import Rules, new_games
+from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.view import PHASES, Phase, View, seat_or_none
 
 
@@ -55,7 +55,8 @@ class Position:
     buried: list[int] = field(default_factory=list)  # the discards below the top one, the uppermost last
     pile: list[int] | None = None  # the draw pile's cards in any order, known only after a reshuffle
     round: int = 0
-    turns: int = 0
+    turns: int = 0  # completed in this round, by all players together
+    scores: list[int] | None = None  # the last round's, in a match that is over
 
     @classmethod
     def of(cls, view: View) -> Self:
@@ -77,19 +78,23 @@ class Position:
             pile=_listed(table["pile"]) if table["reshuffled"] else None,
             round=view.round,
             turns=view.turns,
+            scores=table["scores"][: view.rules.num_players].tolist() if view.phase is Phase.OVER else None,
         )
 
     def view(self, rules: Rules) -> View:
         """The mover's view. Raises ValueError, naming the player and the place, if play cannot go on from here."""
-        self._check_grids(rules)
+        phase = checks.choice("phase", self.phase, [phase.value for phase in PHASES])
+        self._check_grids(checked_rules(rules))
+        self._check_scores(rules)
         self._check_turn(rules)
         tables = new_games(rules, 1)["table"].copy()
         table, players = tables[0], rules.num_players
         grids = np.array(self.grids)
         table["grid"][:players], table["totals"][:players] = grids, self.totals
+        table["scores"][:players] = self.scores or 0
         table["face_down"][:players] = (grids == HIDDEN) @ (1 << np.arange(SLOTS))
         table["empty"][:players] = (grids == EMPTY) @ (1 << np.arange(SLOTS))
-        table["phase"], table["round"], table["turns"] = PHASES.index(self.phase), self.round, self.turns
+        table["phase"], table["round"], table["turns"] = phase, self.round, self.turns
         for name in "to_move", "finisher", "starter":
             table[name] = NOBODY if getattr(self, name) is None else getattr(self, name)
 
@@ -111,11 +116,9 @@ class Position:
         return View(rules, self.to_move or 0, tables.tobytes())
 
     def _check_grids(self, rules: Rules) -> None:
-        if len(self.grids) != rules.num_players or len(self.totals) != rules.num_players:
-            raise ValueError(f"expected a grid and a total for each of {rules.num_players} players")
-        highest_total = rules.target_score + (WORST_SCORE if self.phase == Phase.OVER else -1)
-        for player, (grid, total) in enumerate(zip(self.grids, self.totals, strict=True), start=1):
-            checks.integer(f"player {player}'s total", total, BEST_SCORE * rules.max_rounds, highest_total)
+        if len(self.grids) != rules.num_players:
+            raise ValueError(f"expected a grid for each of {rules.num_players} players, not {len(self.grids)}")
+        for player, grid in enumerate(self.grids, start=1):
             if len(grid) != SLOTS:
                 raise ValueError(f"player {player} has {len(grid)} slots, not {SLOTS}")
             for slot, card in enumerate(grid):
@@ -125,6 +128,18 @@ class Position:
                 if card == EMPTY and not rules.clear_rows and column.count(EMPTY) != ROWS:
                     raise ValueError(f"player {player}, {place_name(slot)}: empty, but columns leave whole")
 
+    def _check_scores(self, rules: Rules) -> None:
+        if self.scores is not None and self.phase != Phase.OVER:
+            raise ValueError("a round has no scores before it ends")
+        lowest = BEST_SCORE * rules.max_rounds
+        highest = rules.target_score + (WORST_SCORE if self.phase == Phase.OVER else -1)
+        scores = [0] * rules.num_players if self.scores is None else self.scores
+        if len(self.totals) != rules.num_players or len(scores) != rules.num_players:
+            raise ValueError(f"expected a total for each of {rules.num_players} players, and as many scores or none")
+        for player, (total, score) in enumerate(zip(self.totals, scores, strict=True), start=1):
+            checks.integer(f"player {player}'s total", total, lowest, highest)
+            checks.integer(f"player {player}'s score", score, BEST_SCORE, highest - lowest)  # a forfeit's is that high
+
     def _check_turn(self, rules: Rules) -> None:
         if self.phase == Phase.REVEAL or (self.to_move is None) != (self.phase == Phase.OVER):
             raise ValueError("somebody must be to move, unless the match is over")
@@ -132,15 +147,26 @@ class Position:
             if getattr(self, name) is not None:
                 checks.integer(name, getattr(self, name), 0, rules.num_players - 1)
         checks.integer("round", self.round, 0, rules.max_rounds - 1)
-        checks.integer("turns", self.turns, 0, (rules.max_turns + 1) * rules.num_players)
-        if self.to_move is None:
-            return
+        checks.integer("turns", self.turns, 0, self._most_turns(rules))
         if (self.held is not None) != (self.phase in (Phase.HOLDING_DRAWN, Phase.HOLDING_TAKEN)):
             raise ValueError(f"the held card does not fit the phase '{self.phase}'")
         if self.discard is None and (self.phase != Phase.HOLDING_TAKEN or self.buried):
             raise ValueError("the top discard is missing")
+        played = self.buried or self.pile is not None or any(EMPTY in grid for grid in self.grids)
+        if self.phase == Phase.OPENING and played:
+            raise ValueError("nothing is cleared, covered or reshuffled during the opening")
+        if self.to_move is None:
+            return
         for player, grid in enumerate(self.grids):
             self._check_progress(player, self.to_move, SLOTS - grid.count(HIDDEN), rules.num_players)
+
+    def _most_turns(self, rules: Rules) -> int:
+        limit = rules.max_turns * rules.num_players
+        if self.to_move is None:
+            return limit + rules.num_players - 1
+        if self.phase == Phase.OPENING:
+            return 0
+        return limit - 1 if self.finisher is None else limit + (self.to_move - self.finisher - 1) % rules.num_players
 
     def _check_progress(self, player: int, to_move: int, turned: int, players: int) -> None:
         """Whether the player can have turned up this many cards by now."""
@@ -155,9 +181,9 @@ class Position:
         elif self.finisher is not None and (player - self.finisher) % players < (to_move - self.finisher) % players:
             high, when = SLOTS, "after their last turn"
         if not low <= turned <= high:
+            allowed = f"{SLOTS - high}" if low == high else f"{SLOTS - high} to {SLOTS - low}"
             raise ValueError(
-                f"player {player + 1} has {SLOTS - turned} cards face down, but must have "
-                f"{SLOTS - high} to {SLOTS - low} {when}"
+                f"player {player + 1} has {SLOTS - turned} cards face down, but must have {allowed} {when}"
             )
 
     def _unseen(self) -> Array:

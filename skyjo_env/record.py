@@ -1,43 +1,68 @@
-"""The JSON record of a match: its rules, start, actions and the cards that came.
+"""The JSON form of a match's history, as docs/game.md describes it.
 
-Replaying forces every card, so a record outlives any change to the generator. The key only decides the future of a
-match that was recorded unfinished.
+The format is spelled out here, apart from the classes that it is read into, so that changing those cannot change it.
 """
 
-import dataclasses
 import json
-from collections.abc import Iterator
-from typing import Annotated, Literal
+import reprlib
+from typing import Annotated, Literal, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from skyjo_env import checks
-from skyjo_env.engine import calls
-from skyjo_env.engine.chance import LOTS
-from skyjo_env.engine.state import DRAW, HIGHEST, LOWEST
-from skyjo_env.game import Game, RoundLog
+from skyjo_env.engine.state import DECK_SIZE, MAX_PLAYERS, SLOTS
+from skyjo_env.history import History, RoundLog
 from skyjo_env.position import Position
 from skyjo_env.rules import Rules
+from skyjo_env.view import Phase
 
-FORMAT: Literal["skyjo-game"] = "skyjo-game"
 VERSION = 1
-MAX_BYTES = 16_000_000
+MAX_BYTES = 4_000_000  # the longest match under the default limits takes under half of this
+
+Item = TypeVar("Item")
+# Otherwise a long list of wrong items would cost an error each.
+Items = Annotated[list[Item], Field(fail_fast=True)]
+Cards = Annotated[list[int], Field(max_length=DECK_SIZE)]
+BySeat = Annotated[list[Item], Field(max_length=MAX_PLAYERS)]
 
 
-class _Header(BaseModel):
-    model_config = ConfigDict(strict=True)
+class _Model(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class _Header(_Model):
+    model_config = ConfigDict(extra="ignore")
 
     format: Literal["skyjo-game"]
     version: Annotated[int, Field(ge=1)]
 
 
-class _Start(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
+class _Position(_Model):
+    grids: BySeat[Annotated[list[int], Field(max_length=SLOTS)]]
+    totals: BySeat[int]
+    discard: int | None
+    held: int | None
+    phase: Phase
+    to_move: int | None
+    finisher: int | None
+    starter: int | None
+    buried: Cards
+    pile: Cards | None
+    round: int
+    turns: int
+    scores: BySeat[int] | None = None
 
+
+class _Start(_Model):
     key: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]  # text, since JavaScript rounds 64-bit numbers
-    deck: list[int] = []
-    position: Position | None = None
+    deck: Cards = []
+    position: _Position | None = None
+
+
+class _Round(_Model):
+    cards: Cards
+    lot: int
+    actions: Items[int]
+    draws: Items[int]
 
 
 class _Record(_Header):
@@ -45,100 +70,61 @@ class _Record(_Header):
 
     rules: Rules
     start: _Start
-    rounds: Annotated[list[RoundLog], Field(min_length=1)]
+    rounds: Annotated[Items[_Round], Field(min_length=1)]
     forfeited: bool = False
 
 
-def _record(game: Game) -> _Record:
+def write(history: History) -> str:
     start = _Start(
-        key=int(game._games[0]["secret"]["key"]).to_bytes(8, "big", signed=True).hex(),
-        deck=game._deck,
-        position=None if game._position is None else Position.of(game._position),
+        key=history.key.to_bytes(8, "big", signed=True).hex(),
+        deck=history.deck,
+        position=None if history.position is None else _Position(**vars(Position.of(history.position))),
     )
-    logs = [dataclasses.replace(log, actions=log.actions.copy(), draws=log.draws.copy()) for log in game._logs]
     return _Record(
-        format=FORMAT, version=VERSION, rules=game.rules, start=start, rounds=logs, forfeited=game._forfeited
-    )
+        format="skyjo-game",
+        version=VERSION,
+        rules=history.rules,
+        start=start,
+        rounds=[_Round(**vars(log)) for log in history.rounds],
+        forfeited=history.forfeited,
+    ).model_dump_json()
 
 
-def write(game: Game) -> str:
-    return _record(game).model_dump_json()
+def read(text: str | bytes) -> History:
+    """The history that `text` claims. Only playing it shows whether its cards and moves were possible."""
+    record = _parse(_decode(text))
+    start = record.start
+    if start.position and start.deck:
+        raise ValueError("damaged game record: it starts from both a position and a deck")
+    try:
+        position = Position(**dict(start.position)).view(record.rules) if start.position else None
+    except ValueError as error:
+        raise ValueError(f"damaged game record: its starting position: {error}") from None
+    key = int.from_bytes(bytes.fromhex(start.key), "big", signed=True)
+    rounds = [RoundLog(**dict(log)) for log in record.rounds]
+    return History(record.rules, key, start.deck, position, rounds, record.forfeited)
 
 
-def read(text: str | bytes) -> Game:
+def _decode(text: str | bytes) -> str:
     if not isinstance(text, str | bytes):
         raise ValueError(f"a game record is JSON text, not {type(text).__name__}")
     if len(text) > MAX_BYTES:
         raise ValueError(f"a game record has at most {MAX_BYTES:,} bytes, and this one has {len(text):,}")
-    text = (text if isinstance(text, str) else text.decode(json.detect_encoding(text))).removeprefix("\ufeff")
+    if isinstance(text, bytes):
+        text = text.decode(json.detect_encoding(text), errors="replace")
+    return text.removeprefix("\ufeff")
+
+
+def _parse(text: str) -> _Record:
+    problem = "not a game record"
     try:
         version = _Header.model_validate_json(text).version
         if version > VERSION:
             raise ValueError(f"this game record has format version {version}; this release reads up to {VERSION}")
-        record = _Record.model_validate_json(text)
+        problem = "damaged game record"
+        return _Record.model_validate_json(text)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"not a game record: {'.'.join(map(str, first['loc'])) or 'JSON'}: {first['msg']}") from None
-    game = _start(record)
-    for _ in _play(record, game):
-        pass
-    return game
-
-
-def replay(game: Game) -> Iterator[tuple[Game, int]]:
-    record = _record(game)
-    replayed = _start(record)
-    return ((replayed, action) for action in _play(record, replayed))
-
-
-def _start(record: _Record) -> Game:
-    start = record.start
-    if start.position and start.deck:
-        raise ValueError("damaged game record: it starts from both a position and a deck")
-    key = int.from_bytes(bytes.fromhex(start.key), "big", signed=True)
-    return Game.from_key(record.rules, key, start.deck, start.position.view(record.rules) if start.position else None)
-
-
-def _play(record: _Record, game: Game) -> Iterator[int]:
-    """Play the record into `game`, pausing before each action."""
-    for number, log in enumerate(record.rounds):
-        place = f"round {number + 1}"
-        try:
-            if len(game._logs) != number + 1:
-                raise ValueError("the match is over" if game.over else "the round before it has not ended")
-            _force_deal(game, log, first=number == 0)
-            draws = iter(log.draws)
-            for move, action in enumerate(log.actions, start=1):
-                place = f"round {number + 1}, move {move}"
-                if len(game._rounds) > number:
-                    raise ValueError("the round has ended already")
-                place += f" (seat {game.player})"
-                yield action
-                if action == DRAW and DRAW in game.legal_actions():
-                    _force_draw(game, next(draws, None))
-                game.step(action)
-            if next(draws, None) is not None:
-                raise ValueError("more cards are listed than were drawn")
-        except ValueError as error:
-            raise ValueError(f"damaged game record: {place}: {error}") from None
-    if len(game._logs) != len(record.rounds):
-        raise ValueError(f"damaged game record: the deal of round {len(game._logs)} is missing")
-    if record.forfeited:
-        game.forfeit()
-
-
-def _force_deal(game: Game, log: RoundLog, first: bool) -> None:
-    expected, whole = len(game._logs[-1].cards), not first or game._position is None
-    if len(log.cards) != expected:
-        raise ValueError(f"{len(log.cards)} cards are dealt, not {expected}")
-    cards = checks.deck(log.cards + (game._deck[expected:] if first else []))
-    if not calls.deal_again(game._games, cards, whole):
-        raise ValueError("the face-down cards are not among the unseen ones")
-    game._games["secret"]["lot"] = checks.integer("the lot", log.lot, 0, LOTS - 1)
-    game._logs[-1] = game._log_deal(whole)
-
-
-def _force_draw(game: Game, card: int | None) -> None:
-    wanted = np.array([checks.integer("the drawn card", card, LOWEST, HIGHEST)], np.int8)
-    if not calls.stack_draw(game._games, wanted):
-        raise ValueError(f"the draw pile holds no {card}")
+        first = error.errors(include_url=False, include_context=False, include_input=False)[0]
+        place = ".".join(reprlib.repr(part).strip("'") for part in first["loc"])
+        message = first["msg"].removeprefix("Value error, ")
+        raise ValueError(": ".join(filter(None, [problem, place, message]))) from None

@@ -26,6 +26,12 @@ class Phase(StrEnum):
 
 
 PHASES = tuple(Phase)  # in the order of the engine's constants
+_DUTIES = {
+    Phase.OPENING: "must turn up a face-down card",
+    Phase.CHOOSING: "must draw or take the discard",
+    Phase.HOLDING_DRAWN: "must place the drawn card or turn one up",
+    Phase.HOLDING_TAKEN: "must place the taken card",
+}
 
 
 def seat_or_none(seat: Any) -> int | None:
@@ -130,9 +136,9 @@ class View:
         return int(self._table["pile_size"])
 
     @property
-    def legal_actions(self) -> tuple[int, ...]:
-        """Empty unless the observer is to move."""
-        return tuple(actions_in(calls.legal(self.tables))) if self.player == self.to_move else ()
+    def legal_actions(self) -> list[int]:
+        """Sorted, as `Game.legal_actions()` is, and empty unless the observer is to move."""
+        return actions_in(calls.legal(self.tables)) if self.player == self.to_move else []
 
     @property
     def draw_odds(self) -> Array:
@@ -188,7 +194,7 @@ class View:
         elif self.to_move != self.player:
             reason = f"player {self.to_move} is to move, not player {self.player}"
         else:
-            reason = f"player {self.player} is {self.phase.replace('_', ' ')}, and may play {list(self.legal_actions)}"
+            reason = f"player {self.player} {_DUTIES[self.phase]}, with one of {self.legal_actions}"
         return IllegalAction(f"action {action} is illegal: {reason}")
 
 

@@ -20,20 +20,32 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-_IMPORT = re.compile(r"^from (skyjo_\w+)([\w.]*) import ([\w, ]*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from (skyjo_\w+)([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+@functools.cache
+def _text(source: Path) -> str:
+    """Read once, so that a process which outlives an upgrade files its old code under the old fingerprint."""
+    return source.read_text(encoding="utf-8")
 
 
 @functools.cache
 def _imported_files(source: Path) -> list[Path]:
     """The project's modules that `source` imports at its top level."""
     files = []
-    for package, dotted, names in _IMPORT.findall(source.read_text(encoding="utf-8")):
+    for package, dotted, names in _IMPORT.findall(_text(source)):
         spec = importlib.util.find_spec(package)
-        assert spec and spec.origin
-        module = Path(spec.origin).parent.joinpath(*dotted.split("."))
-        files += [module.with_suffix(".py"), module / "__init__.py"]
-        files += [module / f"{name.split()[0]}.py" for name in names.split(",") if name.strip()]
-    return [file for file in files if file.is_file()]
+        if spec and spec.origin:
+            module = Path(spec.origin).parent.joinpath(*dotted.split("."))
+            files += [_home(module, name) for name in re.findall(r"\w+", names)] if module.is_dir() else []
+            files.append(module.with_suffix(".py"))
+    return [file for file in dict.fromkeys(files) if file.is_file()]
+
+
+def _home(package: Path, name: str) -> Path:
+    """The file that `from package import name` takes the name from."""
+    modules = package / f"{name}.py", package / name / "__init__.py"
+    return next(filter(Path.is_file, modules), package / "__init__.py")
 
 
 @functools.cache
@@ -41,11 +53,8 @@ def _fingerprint(source: Path) -> str:
     """A hash of all that a kernel in `source` can be compiled from."""
     reached = [source]
     for file in reached:
-        reached += [found for found in dict.fromkeys(_imported_files(file)) if found not in reached]
-    digest = hashlib.sha256(repr((numba.__version__, sys.version)).encode())
-    for file in reached:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:12]
+        reached += [found for found in _imported_files(file) if found not in reached]
+    return hashlib.sha256(repr((numba.__version__, sys.version, *map(_text, reached))).encode()).hexdigest()[:12]
 
 
 class _Files:

@@ -5,11 +5,14 @@ The pile is shuffled as it is dealt, a card at a time, so a round pays only for 
 
 import numpy as np
 
-from skyjo_env.engine.jit import kernel
-from skyjo_env.engine.state import LOWEST, VALUES, Array, Secret
+from skyjo_env.engine.jit import inlined, kernel
+from skyjo_env.engine.state import DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret
 
 LOTS = 840  # every number of tied players, 1 to 8, divides it
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_BITS = np.arange(1 << SLOTS)[:, None] >> np.arange(SLOTS) & 1
+_SET_BITS = _BITS.sum(axis=1).astype(np.uint8)
+_NTH_BIT = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint8)
 
 
 @kernel
@@ -52,6 +55,17 @@ def pick_card(counts: Array, bits: int) -> int:
     return card
 
 
+@inlined
+def pick_action(legal: int, bits: int) -> int:
+    """One of the legal actions, each a bit in `legal`, from random bits. By table: a search's branches cost more."""
+    if legal >> DRAW:
+        return DRAW + below(bits, 2)
+    places, flips = legal & (1 << FLIP) - 1, legal >> FLIP
+    position = below(bits, _SET_BITS[places] + _SET_BITS[flips])
+    flipping = position >= _SET_BITS[places]
+    return int(FLIP * flipping + _NTH_BIT[flips if flipping else places, position - flipping * _SET_BITS[places]])
+
+
 @kernel
 def fill_pile(secret: Secret, counts: Array) -> None:
     size = 0
@@ -62,7 +76,7 @@ def fill_pile(secret: Secret, counts: Array) -> None:
     secret.size, secret.dealt, secret.stacked = size, 0, 0
 
 
-@kernel
+@inlined
 def _settle(secret: Secret, position: int) -> None:
     if position >= secret.stacked:
         other = position + below(random_bits(secret), secret.size - position)
@@ -70,7 +84,7 @@ def _settle(secret: Secret, position: int) -> None:
         secret.stacked = position + 1
 
 
-@kernel
+@inlined
 def next_card(secret: Secret) -> int:
     _settle(secret, secret.dealt)
     secret.dealt += 1

@@ -19,8 +19,17 @@ def kernel(function: Function) -> Function:
     A kernel releases the GIL, counts no references and cannot allocate: its caller passes arrays in, and `scratch`
     gives it records. Its cache follows the project's modules that its file reaches by top-level `from ... import`.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel on the hottest paths, whose callers must not pay for the call."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # nowhere to write, or no source file: compile in every process
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 

@@ -4,20 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skyjo_env.engine.jit import count_bits, kernel
+from skyjo_env.engine.jit import count_bits, inlined, kernel
 from skyjo_env.engine.knowledge import drawable, mean_face_down
-from skyjo_env.engine.rules import face_up_sum, legal_actions, next_player, turns_left
+from skyjo_env.engine.rules import ALL_SLOTS, face_up_sum, legal_actions, next_player, turns_left
+from skyjo_env.engine.simd import add_at_bits, prefetch, write_bits, write_scaled
 from skyjo_env.engine.state import (
     ACTIONS,
+    COPIES,
     DECK_SIZE,
-    EMPTY,
-    HIDDEN,
     HIGHEST,
     LOWEST,
     NO_PENALTY,
     PHASES,
     ROWS,
     SLOTS,
+    SYMBOLS,
     TIED_OR_BEATEN,
     VALUES,
     Array,
@@ -51,7 +52,7 @@ def _field(
 
 _CARD = LOWEST / CARD_SCALE, HIGHEST / CARD_SCALE
 _SUM = SLOTS * LOWEST / SUM_SCALE, SLOTS * HIGHEST / SUM_SCALE
-_GAIN = (HIGHEST - LOWEST) / CARD_SCALE
+_GAIN = (HIGHEST - LOWEST) / CARD_SCALE + 1e-6  # a sum of rounded terms
 
 CARDS = _field("cards", SLOTS, f"each face-up card / {CARD_SCALE}; otherwise 0", *_CARD, per_player=True)
 FACE_DOWN = _field("face_down", SLOTS, "1 for a face-down card", per_player=True)
@@ -85,9 +86,10 @@ ROUNDS_LEFT = _field("rounds_left", 1, "rounds left, this one included, / `max_r
 VARIANT = _field("variant", 4, "100 / (100 + `target_score`); doubling is on; a tie is doubled; rows clear")
 
 _END = sum(f.size for f in FIELDS if not f.per_player), sum(f.size for f in FIELDS if f.per_player)
-_ONE_CARD = np.float32(1 / CARD_SCALE)
-_ONE_COPY = np.float32(1 / COUNT_SCALE)
-_NONE = np.float32(0)
+_MOST_COPIES = int(COPIES.max())
+_TOP_ROW = sum(1 << top for top in range(0, SLOTS, ROWS))
+_SYMBOLS = LOWEST + np.arange(SYMBOLS)
+_SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.float32(1 / CARD_SCALE)
 
 
 def observation_size(players: int) -> int:
@@ -103,64 +105,79 @@ def _at(start: tuple[int, int], players: int, offset: int) -> int:
 @kernel
 def observe(seen: Table, observer: int, out: Array) -> None:
     """Fill `out` from `seen`, which must hold no more than `observer` knows."""
-    players, mean = seen.rules.num_players, mean_face_down(seen)
+    players, mean = seen.rules.num_players, np.float32(mean_face_down(seen))
+    prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)  # in a batch, the next game's row
     player = observer
     for position in range(players):
-        _observe_player(seen, player, position, mean, out)
+        _observe_player(seen, player, players, position, mean, out)
         player = next_player(seen, player)
-    for index in range(_at(PHASE, players, 0), _at(GAINS, players, 0)):
-        out[index] = 0
-    out[_at(PHASE, players, seen.phase)] = 1
-    if seen.discard <= HIGHEST:
-        out[_at(DISCARD, players, seen.discard - LOWEST)] = 1
-        out[_at(DISCARD_VALUE, players, 0)] = seen.discard * _ONE_CARD
-    if seen.held <= HIGHEST:
-        out[_at(HELD, players, seen.held - LOWEST)] = 1
-        out[_at(HELD_VALUE, players, 0)] = seen.held * _ONE_CARD
-    _observe_options(seen, observer, mean, out)
-    _observe_counts(seen, out)
+    write_bits(out, _at(PHASE, players, 0), PHASES, 1 << seen.phase)
+    _observe_card(seen.discard, _at(DISCARD, players, 0), _at(DISCARD_VALUE, players, 0), out)
+    _observe_card(seen.held, _at(HELD, players, 0), _at(HELD_VALUE, players, 0), out)
+    _observe_options(seen, observer, players, mean, out)
+    _observe_counts(seen, players, out)
 
 
-@kernel
-def _observe_player(seen: Table, player: int, position: int, mean: float, out: Array) -> None:
-    players = seen.rules.num_players
-    for slot in range(SLOTS):
-        card = seen.grid[player, slot]
-        out[_at(CARDS, players, SLOTS * position + slot)] = np.float32(card) * _ONE_CARD if card <= HIGHEST else _NONE
-        out[_at(FACE_DOWN, players, SLOTS * position + slot)] = card == HIDDEN
-        out[_at(CLEARED, players, SLOTS * position + slot)] = card == EMPTY
-    face_down = count_bits(seen.face_down[player])
-    out[_at(SUMS, players, position)] = (face_up_sum(seen, player) + face_down * mean) * (1 / SUM_SCALE)
-    out[_at(LEFT, players, position)] = face_down * (1 / SLOTS)
-    out[_at(TOTALS, players, position)] = seen.totals[player] / seen.rules.target_score
+@inlined
+def _observe_player(seen: Table, player: int, players: int, position: int, mean: np.float32, out: Array) -> None:
+    face_down, face_up = count_bits(seen.face_down[player]), face_up_sum(seen, player)
+    write_scaled(out, _at(CARDS, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
+    write_bits(out, _at(FACE_DOWN, players, SLOTS * position), SLOTS, seen.face_down[player])
+    write_bits(out, _at(CLEARED, players, SLOTS * position), SLOTS, seen.empty[player])
+    out[_at(SUMS, players, position)] = (np.float32(face_up) + np.float32(face_down) * mean) * np.float32(1 / SUM_SCALE)
+    out[_at(LEFT, players, position)] = np.float32(face_down) * np.float32(1 / SLOTS)
+    out[_at(TOTALS, players, position)] = np.float32(seen.totals[player]) / np.float32(seen.rules.target_score)
     out[_at(TO_MOVE, players, position)] = player == seen.to_move
     out[_at(STARTER, players, position)] = player == seen.starter
     out[_at(FINISHER, players, position)] = player == seen.finisher
 
 
-@kernel
-def _observe_options(seen: Table, observer: int, mean: float, out: Array) -> None:
+@inlined
+def _observe_card(card: int, one_hot: int, value: int, out: Array) -> None:
+    write_bits(out, one_hot, VALUES, 1 << card - LOWEST)  # what is no card lies past the last value
+    out[value] = _SCALED[card - LOWEST]
+
+
+@inlined
+def _observe_options(seen: Table, observer: int, players: int, mean: np.float32, out: Array) -> None:
     """Comparisons within one's own grid: implied by the rest, but slow for a plain network to find."""
-    players = seen.rules.num_players
     in_play = seen.held if seen.held <= HIGHEST else seen.discard
-    playable = in_play <= HIGHEST
+    grid, filled = seen.grid[observer], ALL_SLOTS & ~seen.empty[observer]
+    equal = like_next = 0
     for top in range(0, SLOTS, ROWS):
         for row in range(ROWS):
-            card = seen.grid[observer, top + row]
-            second, third = seen.grid[observer, top + (row + 1) % ROWS], seen.grid[observer, top + (row + 2) % ROWS]
-            worth = np.float32(mean) if card == HIDDEN else np.float32(card)
-            open_slot = np.float32(playable & (card != EMPTY))
-            out[_at(GAINS, players, top + row)] = open_slot * (worth - np.float32(in_play)) * _ONE_CARD
-            out[_at(MATCHES, players, top + row)] = open_slot * np.float32((second == in_play) + (third == in_play)) / 2
-            out[_at(PAIRS, players, top + row)] = (card <= HIGHEST) & ((card == second) | (card == third))
+            equal |= (grid[top + row] == in_play) << top + row
+            like_next |= (grid[top + row] == grid[top + (row + 1) % ROWS]) << top + row
+    face_down = seen.face_down[observer]
+    write_bits(out, _at(PAIRS, players, 0), SLOTS, (like_next | _roll(_roll(like_next))) & filled & ~face_down)
+    gains, matches = _at(GAINS, players, 0), _at(MATCHES, players, 0)
+    write_bits(out, matches, SLOTS, 0)
+    if in_play > HIGHEST:
+        write_bits(out, gains, SLOTS, 0)
+        return
+    add_at_bits(out, matches, SLOTS, _roll(equal) & filled, 0.5)
+    add_at_bits(out, matches, SLOTS, _roll(_roll(equal)) & filled, 0.5)
+    write_scaled(out, gains, SLOTS, grid, HIGHEST, 1 / CARD_SCALE)
+    add_at_bits(out, gains, SLOTS, face_down, mean * np.float32(1 / CARD_SCALE))
+    add_at_bits(out, gains, SLOTS, filled, -_SCALED[in_play - LOWEST])
 
 
 @kernel
-def _observe_counts(seen: Table, out: Array) -> None:
-    rules, players = seen.rules, seen.rules.num_players
-    for index in range(VALUES):
-        out[_at(UNSEEN, players, index)] = np.float32(seen.unseen[index]) * _ONE_COPY
-        out[_at(DRAWABLE, players, index)] = np.float32(drawable(seen, index)) * _ONE_COPY
+def _roll(slots: int) -> int:
+    """Give each slot the bit of the next one in its column, and the last that of the first."""
+    return (slots & ~_TOP_ROW) >> 1 | (slots & _TOP_ROW) << ROWS - 1
+
+
+@inlined
+def _observe_counts(seen: Table, players: int, out: Array) -> None:
+    rules = seen.rules
+    write_scaled(out, _at(UNSEEN, players, 0), VALUES, seen.unseen, _MOST_COPIES, 1 / COUNT_SCALE)
+    if seen.pile_size:
+        pool = seen.pile if seen.reshuffled else seen.unseen
+        write_scaled(out, _at(DRAWABLE, players, 0), VALUES, pool, _MOST_COPIES, 1 / COUNT_SCALE)
+    else:
+        for index in range(VALUES):
+            out[_at(DRAWABLE, players, index)] = np.float32(drawable(seen, index)) * np.float32(1 / COUNT_SCALE)
     out[_at(PILE_SIZE, players, 0)] = seen.pile_size * (1 / DECK_SIZE)
     out[_at(RESHUFFLED, players, 0)] = seen.reshuffled
     out[_at(TURNS_LEFT, players, 0)] = turns_left(seen) / (rules.max_turns * players)

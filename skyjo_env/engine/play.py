@@ -1,15 +1,16 @@
 """A real match: the rules, with the cards that chance dealt."""
 
 from skyjo_env.engine.chance import LOTS, below, derive, fill_pile, next_card, random_bits
-from skyjo_env.engine.jit import assign, kernel, lowest_bit
-from skyjo_env.engine.knowledge import hide_drawn
+from skyjo_env.engine.jit import assign, inlined, kernel, lowest_bit
 from skyjo_env.engine.rules import (
     advance,
     begin_round,
     legal_actions,
     next_round,
+    put_back,
     reshuffle,
     score_round,
+    slot_of,
     start_discards,
     turn_up,
 )
@@ -22,6 +23,7 @@ from skyjo_env.engine.state import (
     OVER,
     REVEAL,
     SLOTS,
+    UNKNOWN,
     WORST_SCORE,
     GameState,
     Table,
@@ -64,14 +66,14 @@ def deal(game: GameState) -> None:
         start_discards(table, next_card(secret))
 
 
-@kernel
+@inlined
 def refill_pile(game: GameState) -> None:
     if game.table.pile_size == 0:
         reshuffle(game.table)
         fill_pile(game.secret, game.table.pile)
 
 
-@kernel
+@inlined
 def move(game: GameState, action: int) -> None:
     """Make a legal move. A round's last one leaves the table in the phase REVEAL, for `end_round`."""
     table, secret = game.table, game.secret
@@ -79,7 +81,7 @@ def move(game: GameState, action: int) -> None:
         refill_pile(game)
         card = next_card(secret)
     else:
-        card = secret.cards[table.to_move, action % SLOTS]
+        card = secret.cards[table.to_move, slot_of(action)] if action < DRAW else UNKNOWN
     advance(table, action, card, secret.lot)
 
 
@@ -99,7 +101,7 @@ def end_round(game: GameState) -> None:
         deal(game)
 
 
-@kernel
+@inlined
 def step(game: GameState, action: int) -> bool:
     """Make a legal move, and say whether it ended a round."""
     move(game, action)
@@ -122,12 +124,12 @@ def forfeit(game: GameState) -> None:
     table = game.table
     table.scores[table.to_move] = forfeit_total(table) - table.totals[table.to_move]
     table.totals[table.to_move] = forfeit_total(table)
-    hide_drawn(table)
+    put_back(table)
     table.phase, table.to_move, table.finisher = OVER, NOBODY, NOBODY
     assign(game.scored, table)
 
 
-@kernel
+@inlined
 def step_or_forfeit(game: GameState, action: int) -> bool:
     """As `step`, in a running match, but an illegal action forfeits it."""
     if legal_actions(game.table) >> action & 1:

@@ -4,7 +4,10 @@ Everything here works on the public table. Whoever calls says which card came up
 possible one in a search, or UNKNOWN to look at a move before its card shows.
 """
 
-from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
+import numpy as np
+
+from skyjo_env.engine.jit import count_bits, inlined, kernel, lowest_bit
+from skyjo_env.engine.simd import sum_up_to
 from skyjo_env.engine.state import (
     BEATEN,
     CHOOSING,
@@ -36,6 +39,7 @@ from skyjo_env.engine.state import (
 
 ALL_SLOTS = (1 << SLOTS) - 1
 FIRST_COLUMN = (1 << ROWS) - 1
+_COLUMN_TOP = np.arange(SLOTS, dtype=np.uint8) // ROWS * ROWS
 
 
 @kernel
@@ -59,7 +63,7 @@ def start_discards(table: Table, card: int) -> None:
     _discard(table, card)
 
 
-@kernel
+@inlined
 def legal_actions(table: Table) -> int:
     """A bit for each action that the player to move may take."""
     if table.phase == CHOOSING:
@@ -74,12 +78,17 @@ def legal_actions(table: Table) -> int:
 
 
 @kernel
-def turns_card_up(table: Table, action: int) -> bool:
-    """Whether a legal action shows a card that lay face down."""
-    return action < DRAW and table.grid[table.to_move, action % SLOTS] == HIDDEN
+def slot_of(action: int) -> int:
+    return action - FLIP if action >= FLIP else action
 
 
 @kernel
+def turns_card_up(table: Table, action: int) -> bool:
+    """Whether a legal action shows a card that lay face down."""
+    return action < DRAW and table.grid[table.to_move, slot_of(action)] == HIDDEN
+
+
+@inlined
 def advance(table: Table, action: int, card: int, lot: int) -> None:
     """Make a legal move. `card` is the one that it draws or turns up, if any; `lot` decides a tied opening."""
     player = table.to_move
@@ -91,18 +100,17 @@ def advance(table: Table, action: int, card: int, lot: int) -> None:
         if table.held <= HIGHEST:
             table.discards[table.held - LOWEST] -= 1
         table.discard, table.beneath = table.beneath, EMPTY
+    elif table.phase == OPENING:
+        turn_up(table, player, slot_of(action), card)
+        _continue_opening(table, lot)
     else:
-        slot = action % SLOTS
-        if turns_card_up(table, action):
-            turn_up(table, player, slot, card)
-        if table.phase == OPENING:
-            _continue_opening(table, lot)
-            return
-        if action < FLIP:
-            table.held, table.grid[player, slot] = table.grid[player, slot], table.held
-        _discard(table, table.held)
+        slot, held = slot_of(action), table.held
+        shown = _uncover(table, player, slot, card)
+        table.grid[player, slot] = held if action < FLIP else shown
+        _discard(table, shown if action < FLIP else held)
         table.held = EMPTY
-        clear_matches(table, player)
+        if _may_match(table, player, slot):
+            clear_matches(table, player)
         _end_turn(table)
 
 
@@ -114,6 +122,15 @@ def turn_up(table: Table, player: int, slot: int, card: int) -> None:
         table.unseen[card - LOWEST] -= 1
 
 
+@inlined
+def _uncover(table: Table, player: int, slot: int, card: int) -> int:
+    """The card in that slot, which is `card` if it lay face down. With no branch, as none could be predicted."""
+    lying = table.grid[player, slot]
+    table.unseen[min(max(card, LOWEST), HIGHEST) - LOWEST] -= (lying == HIDDEN) & (card != UNKNOWN)
+    table.face_down[player] &= ~(1 << slot)
+    return card if lying == HIDDEN else lying
+
+
 @kernel
 def _discard(table: Table, card: int) -> None:
     table.beneath, table.discard = table.discard, card
@@ -121,13 +138,24 @@ def _discard(table: Table, card: int) -> None:
         table.discards[card - LOWEST] += 1
 
 
-@kernel
+@inlined
 def _draw(table: Table, card: int) -> None:
     if table.pile_size == 0:
         reshuffle(table)
     table.pile_size -= 1
     if card != UNKNOWN:
         (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= 1
+
+
+@kernel
+def put_back(table: Table) -> None:
+    """Return a held card to the pile that it came from. No move does this, only a forfeit."""
+    if table.phase == HOLDING_TAKEN:
+        _discard(table, table.held)
+    elif table.phase == HOLDING_DRAWN:
+        (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += 1
+        table.pile_size += 1
+    table.held = EMPTY
 
 
 @kernel
@@ -146,13 +174,9 @@ def below_top(table: Table, index: int) -> int:
     return int(table.discards[index] - (table.discard == LOWEST + index))
 
 
-@kernel
+@inlined
 def face_up_sum(table: Table, player: int) -> int:
-    total = 0
-    for slot in range(SLOTS):
-        card = table.grid[player, slot]
-        total += card if card <= HIGHEST else 0
-    return total
+    return sum_up_to(table.grid[player], SLOTS, HIGHEST)
 
 
 @kernel
@@ -183,6 +207,13 @@ def _highest_opening(table: Table, lot: int) -> int:
 @kernel
 def column_matches(first: int, second: int, third: int) -> bool:
     return (first == second) & (second == third) & (first <= HIGHEST)
+
+
+@inlined
+def _may_match(table: Table, player: int, slot: int) -> bool:
+    """A quick test after a move in `slot`: without Row Elimination, only its column can have come to match."""
+    grid, top = table.grid, _COLUMN_TOP[slot]
+    return column_matches(grid[player, top], grid[player, top + 1], grid[player, top + 2]) or table.rules.clear_rows
 
 
 @kernel
@@ -236,7 +267,7 @@ def next_player(table: Table, player: int) -> int:
     return player + 1 if player + 1 < table.rules.num_players else 0
 
 
-@kernel
+@inlined
 def _end_turn(table: Table) -> None:
     table.turns += 1
     if table.finisher == NOBODY and table.face_down[table.to_move] == 0:
