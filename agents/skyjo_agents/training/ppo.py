@@ -107,7 +107,9 @@ class PPOTrainer:
     def learn(self, rollout: Rollout, remaining: float) -> dict[str, float]:
         """Clipped policy-gradient steps on the learner's own moves."""
         ppo = self.ppo
-        advantage, known = advantages(rollout.player, rollout.value, rollout.rewards, rollout.ended, ppo.gae_lambda)
+        moved = rollout.player[:, :, None] == np.arange(self.rules.num_players)
+        rewards = rollout.rewards - ppo.move_cost * remaining * moved
+        advantage, known = advantages(rollout.player, rollout.value, rewards, rollout.ended, ppo.gae_lambda)
         usable = np.nonzero(known & rollout.by_learner)
         returns = advantage + rollout.value
         explained_variance = 1 - advantage[usable].var() / (returns[usable].var() + 1e-8)

@@ -26,15 +26,17 @@ class PPOSettings:
     """Passes over those moves."""
     minibatches: Annotated[int, Field(ge=1)] = 32
     """Gradient steps in a pass."""
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 3e-3
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 6e-3
     """Adam's step size at the start; it falls to zero over the budget."""
-    gae_lambda: Share = 0.7
+    gae_lambda: Share = 0.8
     """How far advantages look ahead, for each move of the same seat."""
     clip: Annotated[float, Field(gt=0, le=1)] = 0.2
     """How far a move's probability may change in one update, as a ratio."""
-    entropy_bonus: Share = 0.02
+    entropy_bonus: Share = 0.04
     """The weight of the policy's entropy at the start; it falls to zero over the budget."""
-    value_weight: Annotated[float, Field(ge=0, le=100)] = 1.0
+    move_cost: Share = 0.005
+    """Taken from the reward for each move, so that self-play does not settle on never finishing; it falls to zero."""
+    value_weight: Annotated[float, Field(ge=0, le=100)] = 0.5
     """The weight of the value's squared error."""
     max_gradient_norm: Annotated[float, Field(gt=0)] = 1.0
     """Longer gradients are scaled down to this."""
