@@ -35,9 +35,9 @@ def main():
     threading.Thread(target=serve(lobby, listener).run, daemon=True).start()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu", *OFFLINE])
-        page = browser.new_page(viewport={"width": 1180, "height": 710}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1180, "height": 690}, device_scale_factor=1.5)
         page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/#match/{match_id}")
-        page.get_by_role("button", name="Hints").click()
+        page.get_by_role("button", name="Hints").dispatch_event("click")
         page.wait_for_selector(".hint")
         page.screenshot(path=PICTURE)
     print(f"Wrote {PICTURE}")

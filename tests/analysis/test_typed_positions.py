@@ -106,6 +106,7 @@ def test_every_position_of_a_real_round_can_be_typed(rules):
         (TEXT.replace("total = 51", "total = 100"), "player 2's total"),
         (TEXT.replace("total = 51", "totl = 51"), "player 2: unknown name 'totl'; did you mean 'total'"),
         (TEXT.replace("discard = 7", "discard = 13"), "the discard: a card must be an integer from -2 to 12"),
+        (TEXT.replace("total = 51", ""), "player 2: total is missing"),
         (TEXT.replace("discard = 7", ""), "discard is missing"),
         (TEXT + "drawn = 4", "drawn must stand above the first"),
         (TEXT + "[rules]\nnum_players = 3", "rules are for 3 players, but the position lists 2"),

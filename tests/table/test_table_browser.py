@@ -49,7 +49,9 @@ def serving(app):
 
 @pytest.fixture
 def lobby(make_lobby):
-    return make_lobby([9, 9, 4, *range(9), *range(12), 9], **{MARKUP: Bot("greedy")})  # the first seat starts
+    lobby = make_lobby([9, 9, 4, *range(9), *range(12), 9], **{MARKUP: Bot("greedy")})  # the first seat starts
+    lobby.warm_up()  # compiling takes longer than the page is given to answer
+    return lobby
 
 
 @pytest.fixture

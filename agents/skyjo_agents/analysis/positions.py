@@ -34,7 +34,7 @@ class _File:
 @dataclass(frozen=True)
 class _Player:
     grid: str
-    total: StrictInt = 0
+    total: StrictInt | None = None
 
 
 def read_position(path: Path, /, **rules: Any) -> View:
@@ -57,7 +57,10 @@ def parse_position(text: str, /, **rules: Any) -> View:
         raise ValueError(f"the rules are for {game_rules.num_players} players, but the position lists {count}")
     players = [validated(_Player, player, f"player {place}") for place, player in enumerate(file.players, start=1)]
     grids = [_grid(player.grid, f"player {place}") for place, player in enumerate(players, start=1)]
-    return _view(file, grids, [player.total for player in players], game_rules)
+    totals = [player.total for player in players]
+    if 0 < totals.count(None) < count:
+        raise ValueError(f"player {totals.index(None) + 1}: total is missing; give every player's, or nobody's")
+    return _view(file, grids, [total or 0 for total in totals], game_rules)
 
 
 def _check_order(content: dict[str, Any]) -> None:

@@ -86,10 +86,11 @@ function standing({ grids, scored }, seat) {
   );
 }
 
-function ribbon({ finisher, scored, to_move }, seat, won) {
+function ribbon({ finisher, scored, to_move, cleared }, seat, won) {
   const flag = (text, tone) => h("span", { class: ["ribbon", tone] }, text);
   if (won) return flag("Winner", "gold");
   if (finisher === seat) return scored?.doubled ? flag("Doubled", "red") : flag("Finished", "plain");
+  if (cleared.some(([owner]) => owner === seat)) return flag("Cleared", "green");
   return finisher !== null && to_move === seat && flag("Last turn", "red");
 }
 

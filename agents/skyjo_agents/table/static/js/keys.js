@@ -13,7 +13,7 @@ export function listenForKeys(shortcuts, signal) {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input")) return;
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (event.repeat && !(key in ARROWS)) {
-      if (key !== "Tab") event.preventDefault(); // a key held down must not play move after move
+      if (key === "Enter") event.preventDefault(); // a key held down must not play move after move
     } else if (key in shortcuts) {
       event.preventDefault();
       shortcuts[key]();

@@ -31,11 +31,6 @@ export function scoreSheet({ sheet, names, rules }, totals) {
 
 function scoreCell({ scores, finisher, doubled }, seat) {
   const twice = finisher === seat && doubled;
-  const score = number(scores[seat]);
-  return h(
-    "td",
-    { class: twice && "doubled" },
-    finisher === seat ? h("u", {}, score) : score,
-    twice && h("sup", {}, "×2"),
-  );
+  const score = number(twice ? scores[seat] / 2 : scores[seat]);
+  return h("td", { class: twice && "doubled" }, finisher === seat ? h("u", {}, score) : score, twice && "×2");
 }
