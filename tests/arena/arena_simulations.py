@@ -8,6 +8,8 @@ from skyjo_agents.arena.ratings import ELO, Wins
 from skyjo_agents.arena.statistics import MARGINS, Ratio, wilson
 from skyjo_env import Rules
 
+_AT_ONCE = 500
+
 
 def win_rate_coverage(truth, matches, trials, seed=0):
     """One win in a hundred is shared."""
@@ -59,6 +61,7 @@ def verdicts(kind, truth, pairs, trials, alpha=0.05, seed=0):
     generator, found = np.random.default_rng(seed), []
     for _ in range(trials):
         test = new_test("win", Rules(), alpha, tolerance=0.01)
-        test.add(PAIRS[kind](generator, truth, pairs), np.full(pairs, 2.0))
+        while test.verdict == "undecided" and test.count < pairs:
+            test.add(PAIRS[kind](generator, truth, _AT_ONCE), np.full(_AT_ONCE, 2.0))
         found.append(test.verdict)
     return {verdict: found.count(verdict) / trials for verdict in ("better", "worse", "equal", "undecided")}

@@ -1,0 +1,193 @@
+"""The arena: its speed and memory, what removing luck gains, and whether its intervals and its test are right.
+
+`python benchmarks/arena.py` runs all the parts, in about four minutes; name some to run only those.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from skyjo_agents.arena import evaluate, tournament
+from skyjo_agents.arena.adjusting import choose_judge
+from skyjo_agents.arena.comparison import mirrored
+from skyjo_agents.arena.entrants import enter
+from skyjo_agents.arena.evaluation import AGENT, rotated
+from skyjo_agents.arena.playing import Series, play_chunk, score
+from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_env import Rules
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "arena"))
+import arena_simulations as simulations
+
+quietly = partial(evaluate, progress=False)
+
+
+def table(title, headers, rows):
+    print(f"\n### {title}\n\n| {' | '.join(headers)} |\n|{'---|' * len(headers)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def timed(function, *arguments, clock=time.perf_counter, **keywords):
+    started = clock()
+    return function(*arguments, **keywords), clock() - started
+
+
+def memory():
+    """Runs first, since a process has only one peak."""
+
+    def peak_after(function, *arguments, **keywords):
+        function(*arguments, **keywords)
+        unit = 2**20 if sys.platform == "darwin" else 2**10
+        return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit:.0f} MB"
+
+    def kept(matches):
+        with tempfile.TemporaryDirectory() as folder:
+            tournament(["guide"], matches=matches, out=folder, timed=False, progress=False)
+
+    sizes = 100_000, 1_000_000
+    rows = [
+        ["evaluate", "flat", *(peak_after(quietly, "greedy", "greedy", matches=size) for size in sizes)],
+        ["tournament, every match kept", "flat", *(peak_after(kept, size) for size in sizes)],
+    ]
+    table("Peak memory", ["what", "target", *(f"{size:,} matches" for size in sizes)], rows)
+
+
+def speed():
+    def best(matches, workers):
+        runs = [timed(quietly, "greedy", "greedy", matches=matches, workers=workers) for _ in range(3)]
+        return runs[0][0], min(seconds for _, seconds in runs)
+
+    (_, short), (alone, one), (together, two) = best(10_000, 1), best(100_000, 1), best(100_000, 2)
+    rows = [
+        ["10,000 two-player `greedy` matches, one core", "under 1 s", f"{short:.2f} s"],
+        ["two cores against one, 100,000 matches", "1.7×", f"{one / two:.2f}×"],
+        ["their results", "identical", "identical" if alone == together else "DIFFERENT"],
+    ]
+    table("Speed (best of three)", ["what", "target", "measured"], rows)
+
+
+def sample(agents, matches, rules, seating=rotated, judge=True):
+    """The first agent's raw and adjusted margins and wins a match, the rounds, and the cost of playing and scoring."""
+    entrants = enter(agents, rules)
+    series = Series(entrants, rules, 0, partial(seating, rules.num_players), choose_judge(judge, entrants, rules))
+    score(series, play_chunk(series, range(2)))  # compiles
+    played, playing = timed(play_chunk, series, range(matches), clock=time.process_time)
+    scored, scoring = timed(score, series, played, clock=time.process_time)
+    by_seat = scored.tally.margins, scored.margins, scored.tally.shares, scored.shares
+    return [values[scored.matches.seats == AGENT] for values in by_seat], scored.tally.rounds, playing, scoring
+
+
+def residuals(values, rounds):
+    """What decides the width of each of the four intervals."""
+    weights = rounds, rounds, np.ones(len(rounds)), np.ones(len(rounds))
+    return [y - y.sum() / x.sum() * x for y, x in zip(values, weights, strict=True)]
+
+
+def luck():
+    def row(agent, opponent, players, matches, target=""):
+        values, rounds, playing, scoring = sample([agent, opponent], matches, Rules(players))
+        raw_margin, margin, raw_win, win = map(np.var, residuals(values, rounds))
+        gains = f"{raw_margin / margin:.1f}×", f"{raw_win / win:.1f}×"
+        costs = f"{1000 * playing / matches:.2g} ms", f"{1000 * scoring / matches:.2g} ms"
+        saved = f"{raw_margin / margin * playing / (playing + scoring):.2g}×"
+        return f"`{agent}`, `{opponent}`", players, f"{matches:,}", target, *gains, *costs, saved
+
+    cases = [
+        ("champion", "champion", 2, 1000, "5×, aim 10×"),
+        ("champion", "champion", 4, 300),
+        ("champion", "expert", 2, 500),
+        ("champion", "greedy", 2, 500),
+        ("expert", "greedy", 2, 500),
+    ]
+    headers = ["agents", "players", "matches", "target", "margin", "wins", "playing a match", "its luck", "time saved"]
+    table("Variance removed with luck; time saved is for the same margin interval", headers, (row(*c) for c in cases))
+
+
+def bias():
+    def row(name, judge, players, matches):
+        (raw_margin, margin, raw_win, win), rounds, *_ = sample(
+            ["guide", "greedy"], matches, Rules(players), judge=judge
+        )
+        cells = []
+        for lucks, weights in (raw_margin - margin, rounds), (raw_win - win, 1.0):
+            mean = Ratio()
+            mean.add(lucks, weights)
+            cells.append(f"{mean.estimate:+.4f} ± {np.ptp(mean.interval(MARGINS)) / 2:.4f}")
+        return name, players, f"{matches:,}", 0, *cells
+
+    networks = {"champion": True, "random weights": ValueAgent.untrained(1)}
+    rows = (row(name, judge, *size) for name, judge in networks.items() for size in [(2, 2000), (4, 500)])
+    headers = ["network", "players", "matches", "target", "points a round", "share of the win"]
+    table("Mean luck of `guide` against `greedy`", headers, rows)
+
+
+def same_cards():
+    def row(agent, opponent, matches, judge):
+        values, rounds, *_ = sample([agent, opponent], matches, Rules(), mirrored, judge)
+        gains = [f"{2 * each.var() / each.reshape(-1, 2).sum(axis=1).var():.2f}×" for each in residuals(values, rounds)]
+        adjusted = gains[1::2] if judge else ["", ""]
+        return f"`{agent}`, `{opponent}`", f"{matches:,}", *gains[::2], *adjusted
+
+    cases = [("guide", "greedy", 20_000, False), ("expert", "guide", 4000, False), ("champion", "expert", 1000, True)]
+    headers = ["agents", "matches", "margin", "wins", "margin, luck removed", "wins, luck removed"]
+    table("Variance removed by dealing both seatings the same cards", headers, (row(*case) for case in cases))
+
+
+def coverage():
+    def real_matches():
+        (truth,) = quietly("guide", "greedy", matches=400_000, seed=10**6).results
+        found = [quietly("guide", "greedy", matches=300, seed=seed).results[0] for seed in range(1000)]
+        for figure in "win_rate", "margin":
+            intervals = np.array([getattr(result, f"{figure}_ci") for result in found])
+            held = np.mean((intervals[:, 0] <= getattr(truth, figure)) & (getattr(truth, figure) <= intervals[:, 1]))
+            yield f"`{figure}`, 300 real matches of `guide` against `greedy`", 1000, held
+
+    def adjusted(agent, opponent, rules):
+        """Resamples real matches, whose mean is then the truth."""
+        (_, _, raw, wins), *_ = sample([agent, opponent], 1500, rules)
+        generator, held = np.random.default_rng(0), 0
+        for _ in range(4000):
+            mean = Ratio()
+            mean.add(generator.choice(wins, 1000))
+            low, high = mean.interval(SHARES)
+            held += low <= SHARES.nearest(wins.mean()) <= high
+        return f"adjusted win rate near {raw.mean():.0%}, 1,000 resampled matches", 4000, held / 4000
+
+    def cases():
+        for truth in 0.5, 0.99:
+            for matches in 500, 2000, 10_000:
+                held = simulations.win_rate_coverage(truth, matches, 20_000)
+                yield f"win rate of {truth:.0%}, {matches:,} matches", 20_000, held
+        yield from real_matches()
+        yield adjusted("greedy", "greedy", Rules())
+        yield adjusted("expert", "greedy", Rules(target_score=200))
+        for ratings, players in ([0, 0], 2), ([0, 800], 2), ([0, 100, 400, 500], 2), ([0, -50, 80, 200, 300], 4):
+            held = simulations.rating_coverage(ratings, players, 1000 * len(ratings), 1000)
+            yield f"ratings of {ratings}, {players} players", 1000, held
+
+    rows = ((what, f"{trials:,}", "93% to 97%", f"{held:.1%}") for what, trials, held in cases())
+    table("How often the 95% intervals hold the truth", ["what", "trials", "target", "measured"], rows)
+
+
+def sequential():
+    def row(kind):
+        even, edge, lead = (simulations.verdicts(kind, truth, 10_000, 500) for truth in (0.5, 0.51, 0.52))
+        wrong = f"{even['better'] + even['worse']:.1%}", f"{edge['equal'] + edge['worse']:.1%}"
+        return kind, "at most 5%", *wrong, f"{lead['better']:.1%}"
+
+    headers = ["results", "target", "wrong at 50%", "wrong at 51%", "decided at 52%"]
+    table("The sequential test: 500 trials of up to 20,000 matches", headers, map(row, simulations.PAIRS))
+
+
+PARTS = {part.__name__: part for part in (memory, speed, luck, bias, same_cards, coverage, sequential)}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
