@@ -1,0 +1,102 @@
+"""numba's traps: a stale cache, nowhere to write, and two processes compiling at once."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+import skyjo_env
+from skyjo_env.engine import cache
+from skyjo_env.engine.jit import kernel
+from skyjo_env.engine.simd import write_bits
+
+PACKAGE = Path(skyjo_env.__file__).parent
+# `forfeit_total` is compiled in play.py, from a constant in state.py. An empty __init__.py keeps the runs short.
+PROBE = """
+import numpy as np
+from skyjo_env.engine.play import forfeit_total
+from skyjo_env.engine.state import TABLE
+table = np.ones(1, TABLE)[0]
+print(forfeit_total(table), "cached" if forfeit_total.stats.cache_hits else "compiled")
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    root = tmp_path / "an instàll"
+    shutil.copytree(PACKAGE / "engine", root / "skyjo_env" / "engine", ignore=shutil.ignore_patterns("__pycache__"))
+    (root / "skyjo_env" / "__init__.py").touch()
+    return root
+
+
+def start(root, **environment):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    command = [sys.executable, "-B", "-c", PROBE]
+    return subprocess.Popen(command, cwd=root, env=inherited | environment, stdout=subprocess.PIPE, text=True)
+
+
+def result(process):
+    output, _ = process.communicate(timeout=300)
+    assert process.returncode == 0
+    return output.strip()
+
+
+def cached_files(root):
+    return list(root.rglob("play.forfeit_total*"))
+
+
+def test_the_cache_is_shared_safely_and_never_stale(install):
+    for process in [start(install), start(install)]:
+        assert result(process).startswith("281")
+    assert result(start(install)) == "281 cached"
+
+    state = install / "skyjo_env" / "engine" / "state.py"
+    source, times = state.read_text(encoding="utf-8"), state.stat()
+    state.write_text(source.replace("WORST_SCORE = 2 *", "WORST_SCORE = 3 *"), encoding="utf-8")
+    os.utime(state, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert result(start(install)) == "421 compiled"
+
+    (file,) = cached_files(install)  # the old one is gone
+    file.write_bytes(file.read_bytes()[:100])
+    assert result(start(install)) == "421 compiled"
+    assert result(start(install, NUMBA_BOUNDSCHECK="1")) == "421 compiled"
+
+
+def test_it_runs_with_nowhere_to_write(install):
+    """A file stands where each folder would go, which stops root too."""
+    blocked = install / "skyjo_env" / "engine" / "__pycache__"
+    blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "USERPROFILE", "LOCALAPPDATA"], str(blocked))
+    assert result(start(install, **homes)) == "281 compiled"
+    assert not cached_files(install)
+
+
+def test_a_kernels_fingerprint_follows_every_form_of_import():
+    reached = cache._imported_files(PACKAGE / "driver.py")
+    for name in "engine/play.py", "engine/calls.py", "engine/chance.py", "bots/__init__.py":
+        assert PACKAGE / name in reached
+    assert PACKAGE / "engine" / "state.py" in cache._imported_files(PACKAGE / "engine" / "rules.py")
+
+
+@kernel
+def write_twelve(out, start):
+    write_bits(out, start, 12, 0b1000_0000_0101)
+
+
+def test_vector_writes_stay_in_their_place():
+    out = np.full(14, 7, np.float32)
+    write_twelve(out, 1)
+    assert out.tolist() == [7, 1, 0, 1, *[0] * 8, 1, 7]
+    if numba.config.BOUNDSCHECK:
+        with pytest.raises(IndexError):
+            write_twelve(out, 3)
+
+
+def test_the_environment_needs_neither_torch_nor_the_agents():
+    code = "import sys, skyjo_env; assert not {'torch', 'skyjo_agents', 'pydantic'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
