@@ -16,6 +16,7 @@ from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.observation import observation_size, observe, write_mask
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, DRAW, OVER, TABLE, Array
+from skyjo_env.game import Game
 from skyjo_env.opponents import Opponents, seat_odds
 from skyjo_env.render.text import render_text
 from skyjo_env.rules import Rules
@@ -57,6 +58,7 @@ class LearnerGames:
     def __init__(
         self,
         size: int,
+        /,
         *,
         opponents: Opponents = "greedy",
         seat: int | None = None,
@@ -183,6 +185,10 @@ class LearnerGames:
         game, tables = self._checked_game(game), np.empty(1, TABLE)
         calls.look_at(self.driver.matches.games[game : game + 1], self.seats[game], tables)
         return View(self.rules, int(self.seats[game]), tables.tobytes())
+
+    def game(self, game: int) -> Game:
+        """A copy of that match so far, if matches are recorded."""
+        return self.driver.game(self._checked_game(game))
 
     def render(self, game: int) -> str | Array | None:
         """That game as its learner sees it."""

@@ -1,8 +1,8 @@
 """Who a single learner plays against: the forms that `opponents` may take."""
 
 import reprlib
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Pool:
 
 
 Opponent: TypeAlias = Agent | str | Pool
-Opponents: TypeAlias = Opponent | Sequence[Opponent]
+Opponents: TypeAlias = Opponent | list[Any] | tuple[Opponent, ...]
 """One for all the other seats, or one for each of them, in turn order after the learner."""
 
 

@@ -25,14 +25,12 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self.observation_space = self._games.observation_space()
         self.action_space = gymnasium.spaces.Discrete(ACTIONS)
         self._over = False
-        self._deck: list[int] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
-        deck = checks.deck((options or {}).get("deck"))
-        self._games.reset(seed, deck)
+        self._games.reset(seed, (options or {}).get("deck"))
         super().reset(seed=None if seed is None else int(seed))
-        self._over, self._deck = False, deck.tolist()
+        self._over = False
         seen = self._games.look()
         if self.render_mode == "human":
             self.render()
@@ -61,6 +59,8 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         """Seat these from the next `reset` on."""
         self._games.set_opponents(opponents)
 
+    opponents = property(lambda self: self._games.opponents, set_opponents)
+
     def lineup(self) -> list[Agent | None]:
         """Who sits in each seat of this match; None is the learner."""
         return self._games.lineup(0)
@@ -72,14 +72,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
     @property
     def game(self) -> Game:
         """A copy of the match so far, face-down cards and history included: for analysis, never for agents."""
-        view, played = self.view(), self._games.driver.matches
-        game = Game.from_key(view.rules, played.games[0]["secret"]["key"], self._deck)
-        for action in played.log[0, : played.moves[0]].tolist():
-            if action in game.legal_actions():
-                game.step(action)
-            else:
-                game.forfeit()
-        return game
+        return self._games.game(0)
 
     def render(self) -> Any:
         return self._games.render(0)

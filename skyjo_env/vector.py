@@ -16,7 +16,7 @@ from skyjo_env.single import SingleEnv
 from skyjo_env.view import View
 
 
-class VectorEnv(gymnasium.vector.VectorEnv):  # type: ignore[type-arg]
+class VectorEnv(gymnasium.vector.VectorEnv):
     """`num_envs` games of `SingleEnv`. Game i plays the seed's matches i, i + num_envs, i + 2 num_envs, ..."""
 
     metadata = SingleEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -96,6 +96,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):  # type: ignore[type-arg]
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
         self._games.set_opponents(opponents)
+
+    opponents = property(lambda self: self._games.opponents, set_opponents)
 
     def lineup(self, game: int) -> list[Agent | None]:
         """Who sits in each seat of that game; None is the learner."""

@@ -47,6 +47,8 @@ class Architecture:
 class PolicyAgent:
     """Takes the legal action with the highest of `logits`, at the table size that it was trained for."""
 
+    thread_safe = True
+
     def __init__(self, name: str, players: int) -> None:
         self.name, self._players = name, players
 
@@ -67,6 +69,8 @@ class PolicyAgent:
 
 
 class SB3Agent(PolicyAgent):
+    """Runs the checkpoint's layers itself."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.name, checkpoint.rules.num_players)
         self._architecture = checkpoint.read_architecture(Architecture)

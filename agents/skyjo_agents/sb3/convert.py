@@ -120,5 +120,5 @@ class _TorchAgent(PolicyAgent):
             observations = ((observations - mean) * scale).clip(-clip, clip)
         with _ONE_AT_A_TIME, torch.no_grad():
             distribution = self._policy.get_distribution(torch.as_tensor(observations, device=self._policy.device))
-            logits: Array = distribution.distribution.logits.numpy(force=True)  # type: ignore[attr-defined]
+            logits: Array = distribution.distribution.logits.numpy(force=True)  # type: ignore[union-attr]
         return logits

@@ -14,8 +14,9 @@ from skyjo_env.agent import name_of
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.learner import LearnerGames
 from skyjo_env.opponents import Opponents
+from skyjo_env.single import SingleEnv
 
-_SHARED = "rules", "render_mode", "observation_space", "action_space"
+_SHARED = "rules", "opponents", "render_mode", "observation_space", "action_space"
 _METHODS = "action_masks", "set_opponents", "lineup", "view", "render"
 
 
@@ -28,7 +29,7 @@ class SkyjoVecEnv(VecEnv):
         self.games = LearnerGames(num_envs, opponents=opponents, **options)
         self.rules, self.render_mode = self.games.rules, self.games.render_mode
         super().__init__(self.games.size, self.games.observation_space(), gymnasium.spaces.Discrete(ACTIONS))
-        self.metadata["render_fps"] = 2
+        self.metadata = dict(SingleEnv.metadata)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
         self._actions = np.empty(0, np.int64)
         self._started = time.monotonic()
@@ -76,6 +77,8 @@ class SkyjoVecEnv(VecEnv):
         """Seat these from each game's next match on. A running match ends against those it began with."""
         self.games.set_opponents(opponents)
 
+    opponents = property(lambda self: self.games.opponents, set_opponents)
+
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name == "action_masks":
             return [lambda game=game: self.action_masks()[game] for game in self._get_indices(indices)]
@@ -84,7 +87,9 @@ class SkyjoVecEnv(VecEnv):
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"{attr_name!r} cannot be set: only the opponents can change, through set_opponents()")
+        if attr_name != "opponents":
+            raise AttributeError(f"{attr_name!r} cannot be set: only 'opponents' can")
+        self.env_method("set_opponents", value, indices=indices)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         games = list(self._get_indices(indices))

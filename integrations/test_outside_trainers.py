@@ -1,0 +1,38 @@
+"""Each example trains for its default budget, and then plays matches that it never saw. Run with -rP to see them."""
+
+import importlib
+import time
+
+import pytest
+
+import skyjo_agents
+
+
+def learnt(example):
+    """The example's results against random and greedy."""
+    started = time.process_time()
+    agent = importlib.import_module(example).train()
+    print(f"{example}: trained in {time.process_time() - started:.0f} CPU-seconds")
+    results = skyjo_agents.evaluate(agent, ["random", "greedy"], matches=2000, luck=False, progress=False).results
+    for result in results:
+        wins = "{:.1%} ({:.1%} to {:.1%})".format(result.win_rate, *result.win_rate_ci)
+        margin = "{:+.1f} ({:+.1f} to {:+.1f})".format(result.margin, *result.margin_ci)
+        print(f"against {result.opponent}: wins {wins} of {result.matches}, margin {margin}")
+    return results
+
+
+@pytest.mark.parametrize("example", ["torchrl_ppo", "tianshou_ppo"])
+def test_it_learns_against_greedy(example):
+    against_random, against_greedy = learnt(example)
+    assert against_random.win_rate > 0.98
+    assert against_greedy.win_rate > 0.2
+
+
+def test_rllib_learns_by_self_play_without_starting_ray(monkeypatch):
+    import ray
+
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was about to start"))
+    against_random, against_greedy = learnt("rllib_ppo")
+    assert not ray.is_initialized()
+    assert against_random.win_rate > 0.95
+    assert against_greedy.margin > -25

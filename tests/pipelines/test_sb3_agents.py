@@ -1,0 +1,148 @@
+import dataclasses
+import functools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+
+import skyjo_agents
+from skyjo_agents.loading import from_checkpoint
+from skyjo_agents.networks.sb3_policy import ACTIVATIONS
+from skyjo_agents.sb3 import SkyjoVecEnv, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
+from skyjo_env import Batch, Bot, Rules, Views
+
+
+class Squares(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, space.shape[0])
+
+    def forward(self, observations):
+        return observations**2
+
+
+class OwnPolicy(MaskableActorCriticPolicy):
+    pass
+
+
+def trained(env=None, policy="MlpPolicy", **options):
+    settings = {"n_steps": 8, "batch_size": 32, "n_epochs": 1, "seed": 0, "policy_kwargs": options}
+    return MaskablePPO(policy, env or SkyjoVecEnv(4), learning_rate=0.01, **settings).learn(32)
+
+
+@pytest.fixture(scope="module")
+def views():
+    batch, tables = Batch(Rules(), 8, seed=0), []
+    batch.reset()
+    for _ in range(60):
+        tables.append(batch.views().tables)
+        batch.step(Bot("greedy").act_batch(batch.views()))
+    return Views(Rules(), np.concatenate(tables))
+
+
+def predicted(model, views):
+    normaliser = model.get_vec_normalize_env()
+    observations = normaliser.normalize_obs(views.observation()) if normaliser else views.observation()
+    return model.predict(observations, action_masks=views.action_mask(), deterministic=True)[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"activation_fn": getattr(torch.nn, name)} for name in ACTIVATIONS),
+        {"net_arch": []},
+        {"net_arch": {"pi": [9, 20, 7], "vf": [5]}, "share_features_extractor": False},
+    ],
+)
+def test_a_saved_checkpoint_plays_as_the_model_does(options, views, tmp_path):
+    model = trained(**options)
+    save_checkpoint(model, tmp_path / "model.safetensors")
+    agent = skyjo_agents.load(tmp_path / "model.safetensors")
+    expected = model.policy.get_distribution(torch.tensor(views.observation())).distribution.logits
+    assert torch.allclose(torch.tensor(agent.logits(views.observation())).log_softmax(1), expected, atol=1e-5)
+    assert np.array_equal(agent.act_batch(views), predicted(model, views))
+    assert [agent.act(views[row]) for row in range(0, 480, 20)] == agent.act_batch(views)[::20].tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"features_extractor_class": Squares}])
+def test_an_agent_normalises_as_the_model_did_and_stays_frozen(options, views):
+    model = trained(VecNormalize(SkyjoVecEnv(4), clip_obs=3), **options)
+    agent, expected = to_agent(model), predicted(model, views)
+    model.learn(64)
+    assert np.array_equal(agent.act_batch(views), expected)
+    assert not np.array_equal(predicted(model, views), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"features_extractor_class": Squares}, "Squares"),
+        ({"policy": OwnPolicy}, "OwnPolicy"),
+        ({"activation_fn": torch.nn.Softsign}, "Softsign"),
+        ({"activation_fn": functools.partial(torch.nn.LeakyReLU, 0.3)}, "negative_slope=0.3"),
+    ],
+)
+def test_a_policy_that_no_checkpoint_can_hold_is_refused_by_name_but_still_plays(options, name, views, tmp_path):
+    model = trained(**options)
+    with pytest.raises(UnsupportedPolicy, match=name):
+        save_checkpoint(model, tmp_path / "model.safetensors")
+    assert not list(tmp_path.iterdir())
+    assert np.array_equal(to_agent(model).act_batch(views), predicted(model, views))
+
+
+def test_what_is_no_skyjo_policy_is_refused():
+    with pytest.raises(ValueError, match=r"MaskablePPO\.load"):
+        to_agent("model.zip")
+    with pytest.raises(ValueError, match="not PPO"):
+        to_agent(PPO("MlpPolicy", SkyjoVecEnv(1)))
+    with pytest.raises(ValueError, match="plain observation vector"):
+        to_agent(trained(SkyjoVecEnv(4, mask_in_observation=True), "MultiInputPolicy"))
+    with pytest.raises(ValueError, match=r"of shape \(\d+,\)"):
+        to_agent(trained(VecFrameStack(SkyjoVecEnv(4), 2)))
+
+
+def test_the_rules_come_from_the_environment_and_other_table_sizes_are_refused(tmp_path):
+    model = trained(SkyjoVecEnv(4, num_players=3, clear_rows=True))
+    assert to_checkpoint(model).rules == Rules(3, clear_rows=True)
+    with pytest.raises(ValueError, match="trained for 3 players, not 2"):
+        to_checkpoint(model, Rules())
+    with pytest.raises(ValueError, match=r"'mine' cannot play these rules: it was trained for 3 players"):
+        SkyjoVecEnv(1, opponents=to_agent(model, "mine"))
+    model.save(tmp_path / "model.zip")
+    assert to_checkpoint(MaskablePPO.load(tmp_path / "model.zip")).rules == Rules(3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"hidden": [64, 65]}, "disagrees with its metadata"),
+        ({"hidden": [64]}, "disagrees with its metadata"),
+        ({"clip": 5}, "'mean' is missing"),
+        ({"activation": "eval"}, "unknown activation"),
+        ({"hidden": [1] * 1000}, "bad architecture"),
+    ],
+)
+def test_a_checkpoint_that_disagrees_with_itself_is_refused(change, message):
+    checkpoint = to_checkpoint(trained())
+    with pytest.raises(ValueError, match=message):
+        from_checkpoint(dataclasses.replace(checkpoint, architecture=checkpoint.architecture | change))
+
+
+def test_without_torch_a_checkpoint_plays_and_the_sb3_package_says_what_to_install(tmp_path):
+    save_checkpoint(trained(), tmp_path / "model.safetensors")
+    script = """
+import sys
+sys.modules["sb3_contrib"] = None
+import skyjo_agents, skyjo_env
+print(skyjo_agents.load("model.safetensors").act(skyjo_env.Game().view(0)) in range(12, 24), "torch" in sys.modules)
+import skyjo_agents.sb3
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "True False\n"
+    assert 'pip install ".[train]"' in result.stderr

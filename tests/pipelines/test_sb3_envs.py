@@ -1,0 +1,90 @@
+import warnings
+
+import gymnasium
+import numpy as np
+import pytest
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
+from skyjo_env import IllegalAction
+
+SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0}
+
+
+def test_sb3s_check_passes_without_warnings():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check_env(gymnasium.make("skyjo_env:Skyjo-v0", illegal="forfeit"))
+
+
+def test_it_reports_what_sb3s_own_monitored_environment_does():
+    ours = SkyjoVecEnv(1, seed=3, max_rounds=2, opponents="random")
+    theirs = make_vec_env("skyjo_env:Skyjo-v0", seed=3, env_kwargs={"max_rounds": 2, "opponents": "random"})
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    episodes = 0
+    while episodes < 3:
+        masks = get_action_masks(ours)
+        np.testing.assert_equal(masks, get_action_masks(theirs))
+        actions = np.where(masks[:, 12:].any(1), 12 + masks[:, 12:].argmax(1), masks.argmax(1))
+        (*arrays, [info]), (*expected, [expected_info]) = ours.step(actions), theirs.step(actions)
+        np.testing.assert_equal(arrays, expected)
+        assert info["TimeLimit.truncated"] is False and ("episode" in info) == ("episode" in expected_info)
+        if "episode" in info:
+            episodes += 1
+            assert np.array_equal(info["terminal_observation"], expected_info["terminal_observation"])
+            assert info["episode"]["l"] == expected_info["episode"]["l"]
+            assert info["episode"]["r"] == pytest.approx(expected_info["episode"]["r"], abs=1e-5)
+            assert (info["is_success"], info["opponents"]) == (expected_info["win"], ["random"])
+
+
+def test_the_models_seed_deals_the_vector_environments_matches_and_stored_moves_do_not_shift():
+    model = MaskablePPO("MlpPolicy", SkyjoVecEnv(4), **SMALL | {"seed": 11})
+    model.train = lambda: None  # which would reshape the buffer
+    buffer = model.learn(128).rollout_buffer
+    env = gymnasium.make_vec("skyjo_env:Skyjo-v0", 4, autoreset_mode="SameStep")
+    observations, info = env.reset(seed=11)
+    for step in range(32):
+        assert np.array_equal(buffer.observations[step], observations)
+        assert np.array_equal(buffer.action_masks[step], info["action_mask"])
+        observations, rewards, *_, info = env.step(buffer.actions[step, :, 0].astype(int))
+        assert np.array_equal(buffer.rewards[step], rewards)
+
+
+def test_training_in_a_subprocess_with_a_masked_evaluation():
+    env = make_vec_env("skyjo_env:Skyjo-v0", env_kwargs={"max_rounds": 1}, vec_env_cls=SubprocVecEnv)
+    try:
+        callback = MaskableEvalCallback(SkyjoVecEnv(4, max_rounds=1), eval_freq=64, n_eval_episodes=4, verbose=0)
+        with pytest.warns(UserWarning, match="not of the same type"):
+            model = MaskablePPO("MlpPolicy", env, **SMALL).learn(64, callback)
+        assert model.ep_info_buffer and -15 < callback.last_mean_reward < 5
+        assert to_checkpoint(model).rules.max_rounds == 1
+    finally:
+        env.close()
+
+
+def test_plain_ppo_is_told_about_masks_and_runs_with_forfeits():
+    with pytest.raises(IllegalAction, match=r'action mask.*illegal="forfeit"'):
+        PPO("MlpPolicy", SkyjoVecEnv(2), **SMALL).learn(64)
+    assert PPO("MlpPolicy", SkyjoVecEnv(2, illegal="forfeit"), **SMALL).learn(64).ep_info_buffer[0]["r"] < -15
+
+
+def test_attributes_methods_and_options():
+    env = SkyjoVecEnv(3, seat=0, render_mode="rgb_array")
+    assert env.has_attr("action_masks") and not env.has_attr("gravity")
+    assert env.get_attr("render_mode", [0, 2]) == ["rgb_array"] * 2
+    with pytest.raises(AttributeError, match="only 'opponents'"):
+        env.set_attr("rules", None)
+    with pytest.raises(ValueError, match="Pool"):
+        env.env_method("set_opponents", "guide", indices=0)
+    env.set_attr("opponents", "guide")
+    env.set_options({"deck": [1, 2, 3] * 8 + [-2]})
+    env.reset()
+    assert [view.discard for view in env.env_method("view")] == [-2] * 3
+    assert env.env_method("lineup", indices=1)[0][1].name == "guide"
+    assert env.render().shape[2] == 3
