@@ -1,6 +1,7 @@
 """Reading and writing files safely: atomic writes, size limits, format versions and checksums."""
 
 import json
+import math
 import os
 import reprlib
 import tomllib
@@ -45,8 +46,9 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise ValueError(f"{path} is larger than the limit of {max_bytes:,} bytes")
-    # Among all code pages, the guess for a short text is too often an exotic one.
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    # Guessing goes wrong on short texts: so few encodings are candidates, and valid UTF-8 always wins.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if text is None:
         raise ValueError(f"{path} is not a text file")
     return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

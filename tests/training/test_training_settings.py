@@ -9,6 +9,7 @@ from tiny_runs import ITERATION, TINY_FLAGS
 
 from skyjo_agents import Settings
 from skyjo_agents.cli import main
+from skyjo_agents.files import read_text
 from skyjo_agents.training.folder import read_settings
 from skyjo_agents.training.ppo_settings import PPOSettings
 from skyjo_agents.training.settings import given_settings, parse_settings, read_config
@@ -37,6 +38,14 @@ def refusal(capsys, *arguments):
 def test_a_config_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "run.toml").write_text(CONFIG, encoding=encoding, newline=newline)
     assert from_file(tmp_path / "run.toml") == MEANT
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.text('ab 12?\n"=−é–“\u00a0日', max_size=40), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_is_never_taken_for_a_code_page(tmp_path_factory, text, encoding):
+    path = tmp_path_factory.getbasetemp() / "text"
+    path.write_bytes(text.encode(encoding))
+    assert read_text(path) == text
 
 
 def test_settings_survive_being_given_as_an_object():
