@@ -1,7 +1,10 @@
 import json
 import os
 import random
+import subprocess
+import sys
 import threading
+import time
 from pathlib import Path
 
 import arena_agents
@@ -10,6 +13,7 @@ import pytest
 
 from skyjo_agents.arena import AgentFailure, evaluate, workers
 from skyjo_agents.cli import main
+from skyjo_agents.cli.measuring import print_table
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import DRAW, EMPTY, TAKE, Bot, Game, IllegalAction, Rules
 
@@ -190,3 +194,27 @@ def test_the_table_fits_80_columns(capsys):
 def test_bad_input_is_refused_by_name(arguments, message):
     with pytest.raises(ValueError, match=message):
         evaluate("greedy", **arguments)
+
+
+def test_worker_processes_leave_when_the_command_is_killed(tmp_path):
+    command = ["evaluate", "arena_agents:Seeded", "--against", "greedy", "--no-luck", "--workers", "2"]
+    script = (
+        f"import skyjo_agents.arena.workers as w, skyjo_agents.cli as c; w.PROCESS_AFTER_SECONDS = 0; c.main({command})"
+    )
+    environment = os.environ | {"ARENA_TEST_PIDS": str(tmp_path), "PYTHONPATH": str(Path(__file__).parent)}
+    process = subprocess.Popen([sys.executable, "-c", script], env=environment, stderr=subprocess.PIPE)
+    try:
+        while process.poll() is None and len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.02)
+        assert process.poll() is None
+    finally:
+        process.kill()
+    process.communicate(timeout=60)  # the pipe stays open for as long as any worker lives
+
+
+def test_a_name_too_long_for_the_terminal_becomes_a_footnote(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "30")
+    print_table(["agent", "wins"], [["a/" * 20, "50.0%"], ["short", "1.0%"]])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split() for line in lines[-3:]] == [["[1]", "50.0%"], ["short", "1.0%"], ["[1]", "a/" * 20]]

@@ -234,3 +234,19 @@ def test_names_stay_text_in_the_terminal(capsys):
     output = capsys.readouterr().out
     assert "[bold]a" in output
     assert "\x1b" not in output
+
+
+def test_an_agent_is_reset_for_timing_even_if_no_match_is_left_to_play():
+    for _ in range(2):
+        result = tournament(["arena_agents:Seeded"], matches=2, out="t", max_rounds=1)
+    assert all(each.habits.seconds_per_move > 0 for each in result.standings)
+
+
+def test_a_failure_while_timing_loses_no_result():
+    class SmallBatches(arena_agents.Quick):
+        def act_batch(self, views):
+            return [self.act(view) for view in views][:2]
+
+    with pytest.warns(UserWarning, match="'SmallBatches' could not be timed"):
+        result = tournament([SmallBatches()], matches=2, max_rounds=1)
+    assert {each.name for each in result.standings if each.habits.seconds_per_move} == {"greedy"}

@@ -10,10 +10,11 @@ import numpy as np
 
 from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
 from skyjo_agents.arena.entrants import AgentLike, enter, listed, rules_from
-from skyjo_agents.arena.habits import Habits, habits_from, time_a_move
+from skyjo_agents.arena.habits import Habits, habits_from
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
 from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio, wilson
 from skyjo_agents.arena.tally import COUNTS
+from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
 from skyjo_env import BOT_NAMES, Rules, checks
 from skyjo_env.engine.state import Array
@@ -93,7 +94,7 @@ def evaluate(
         except AgentFailure as failure:
             failure.finished = so_far() if books[0].wins.count else None
             raise
-    return so_far(time_a_move(player.agent, rules) if habits else None)
+    return so_far(time_a_move(player, rules) if habits else None)
 
 
 def rotated(players: int, indices: Array) -> tuple[Array, Array]:

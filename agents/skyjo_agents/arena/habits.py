@@ -1,16 +1,11 @@
 """How an agent plays."""
 
-import time
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from skyjo_agents.arena import tally
-from skyjo_env import Agent, Batch, Bot, Rules, Views
-from skyjo_env.agent import ask
 from skyjo_env.engine.state import BEST_SCORE, ROWS, Array
-
-_TIMED_POSITIONS, _TIMED_SECONDS = 2048, 0.05
 
 
 @dataclass(frozen=True)
@@ -59,28 +54,3 @@ def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
         round_scores={int(score): int(count) for score, count in zip(scores, histogram, strict=True) if count},
         seconds_per_move=seconds_per_move,
     )
-
-
-def time_a_move(agent: Agent, rules: Rules) -> float:
-    """Seconds a move, in batches, on positions that are the same for every agent.
-
-    The matches themselves cannot say: bots move inside compiled code, and other threads run beside them.
-    """
-    tables, size = _positions(rules), 2
-    while True:
-        started = time.perf_counter()
-        ask(agent, Views(rules, tables[:size].copy()), np.arange(size))
-        seconds = time.perf_counter() - started
-        if size == len(tables) or (seconds > _TIMED_SECONDS and size > 2):  # the first call may compile
-            return seconds / size
-        size = min(4 * size, len(tables))
-
-
-def _positions(rules: Rules) -> Array:
-    """From all stages of a round, a choice of pile and the move after it by turns."""
-    batch, bot = Batch(rules, _TIMED_POSITIONS // 2, seed=0, purpose="timing"), Bot("greedy")
-    batch.reset()
-    for _ in range(50 * rules.num_players):
-        before = batch.views()
-        batch.step(bot.act_batch(before))
-    return np.stack([before.tables, batch.views().tables], axis=1).ravel()

@@ -4,7 +4,7 @@ import random
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -90,7 +90,7 @@ def play_chunk(series: Series, chunk: range, abandoned: threading.Event | None =
     driver.start(np.arange(len(chunk)), series.stream, deals, seats)
     driver.run()
     failure = None
-    with nullcontext() if all(entrant.fits_threads for entrant in series.entrants) else _seeded(series, chunk):
+    with seeded(series.entrants, series.seed, chunk.start):
         while (driver.matches.waiting != FINISHED).any():
             if abandoned and abandoned.is_set():
                 raise InterruptedError
@@ -128,18 +128,21 @@ def _keep_first(driver: Driver, size: int) -> None:
 
 
 @contextmanager
-def _seeded(series: Series, chunk: range) -> Iterator[None]:
-    """Seed the agents for this chunk, and lend them Python's and numpy's global generators, seeded too."""
-    sequence = np.random.SeedSequence(series.seed, spawn_key=(chunk.start,))
-    shared_seed, *seeds = sequence.generate_state(1 + len(series.entrants)).tolist()
+def seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator[None]:
+    """Seed the agents for a chunk, and lend them Python's and numpy's global generators, seeded too."""
+    if all(entrant.fits_threads for entrant in entrants):  # other threads may be playing
+        yield
+        return
+    sequence = np.random.SeedSequence(seed, spawn_key=(first_match,))
+    shared_seed, *seeds = sequence.generate_state(1 + len(entrants)).tolist()
     before = random.getstate(), np.random.get_state()
     random.seed(shared_seed)
     np.random.seed(shared_seed)
     try:
-        for entrant, seed in zip(series.entrants, seeds, strict=True):
+        for entrant, own_seed in zip(entrants, seeds, strict=True):
             if hasattr(entrant.agent, "reset") and not entrant.scripted:
                 try:
-                    entrant.agent.reset(seed)
+                    entrant.agent.reset(own_seed)
                 except Exception as error:
                     raise ValueError(f"agent {entrant.name!r} raised {error!r} in reset(seed)") from error
         yield

@@ -73,7 +73,9 @@ class Book:
             present = own.any(axis=1)
             shares.add((counted.shares * own).sum(axis=1)[present], own.sum(axis=1)[present])
 
-    def result(self, rules: Rules, seed: int, out: Path | None, timings: list[float] | None = None) -> Tournament:
+    def result(
+        self, rules: Rules, seed: int, out: Path | None, timings: list[float | None] | None = None
+    ) -> Tournament:
         ratings, radii = self.wins.ratings(self.lineup.anchor)
         order = np.argsort(-ratings, kind="stable").tolist()
         return Tournament(

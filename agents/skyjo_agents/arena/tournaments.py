@@ -9,12 +9,12 @@ from typing import Any
 from rich.console import Console
 
 from skyjo_agents.arena.entrants import rules_from
-from skyjo_agents.arena.habits import time_a_move
 from skyjo_agents.arena.ledger import Ledger, default_folder, open_ledger
 from skyjo_agents.arena.lineup import Agents, line_up, mixed_tables
 from skyjo_agents.arena.playing import AgentFailure, Series
 from skyjo_agents.arena.standings import Book, Tournament
 from skyjo_agents.arena.tally import tally
+from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.wording import printable
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
 from skyjo_env import Rules, checks
@@ -60,7 +60,7 @@ def tournament(
     except AgentFailure as failure:
         failure.finished = book.result(rules, series.seed, folder) if book.matches else None
         raise
-    timings = [time_a_move(entrant.agent, rules) for entrant in lineup.entrants] if timed else None
+    timings = [time_a_move(entrant, rules) for entrant in lineup.entrants] if timed else None
     return book.result(rules, series.seed, folder, timings)
 
 

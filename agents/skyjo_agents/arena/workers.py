@@ -7,6 +7,8 @@ The chunks are fixed by who plays, so the number of workers changes nothing but 
 - otherwise in order, by the caller's own objects, while threads measure the luck.
 """
 
+import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -14,7 +16,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import loky
@@ -29,7 +31,6 @@ from skyjo_env import checks
 MAX_MATCHES = 10**9
 MAX_WORKERS = 256
 PROCESS_AFTER_SECONDS = 2.0  # about what starting one costs: a shorter run is over sooner without
-_IDLE_SECONDS = 10  # after which the processes of a killed run leave
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -111,9 +112,10 @@ def _submitted(series: Series, todo: Iterator[range], workers: int, stack: ExitS
     else:
         return
     # Unlike multiprocessing, loky neither forks nor runs the caller's script again.
-    processes = loky.ProcessPoolExecutor(
-        workers, timeout=_IDLE_SECONDS, initializer=_join, initargs=(series,), env=_ONE_THREAD
-    )
+    lifeline, own_end = multiprocessing.Pipe(duplex=False)
+    stack.callback(lifeline.close)
+    stack.callback(own_end.close)
+    processes = loky.ProcessPoolExecutor(workers, initializer=_join, initargs=(series, lifeline), env=_ONE_THREAD)
     stack.callback(processes.shutdown, kill_workers=True)
     yield from (processes.submit(_play_in_process, chunk) for chunk in todo)
 
@@ -125,10 +127,18 @@ def _play_and_score(series: Series, chunk: range, abandoned: threading.Event | N
 _this_process: dict[str, Any] = {}
 
 
-def _join(series: Series) -> None:
+def _join(series: Series, lifeline: Any) -> None:
+    threading.Thread(target=_leave_with_caller, args=[lifeline], daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller ends the workers
     sys.stdout = sys.stderr  # what an agent prints must not land among the results
     _this_process["series"] = series
+
+
+def _leave_with_caller(lifeline: Any) -> None:
+    """Nothing is ever sent: the pipe closes when the caller is gone, even if it was killed."""
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    os._exit(1)
 
 
 def _play_in_process(chunk: range) -> Scored:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -26,6 +26,7 @@ Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value net
 LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
 
+_GAP = 2  # between columns
 _PIPE_WIDTH = 1000  # a file has no edge to fold names at
 
 
@@ -61,17 +62,23 @@ def _print_json(result: Any) -> None:
     print(json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False, default=str))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Names in the first column, figures in the others. No cell is read as markup, and none is cut short."""
-    columns = [
-        Column(Text(printable(header)), justify="right" if index else "left", overflow="fold")
-        for index, header in enumerate(headers)
-    ]
+    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
+    head, *body = [[Text(printable(cell)) for cell in row] for row in (headers, *rows)]
+    widths = [max(cell.cell_len for cell in column) for column in zip(head, *body, strict=True)]
+    room, footnotes = max(console.width - sum(width + _GAP for width in widths[1:]), head[0].cell_len), []
+    for number, row in enumerate(body, start=1):
+        if row[0].cell_len > room:  # a checkpoint's path, say
+            footnotes.append(f"[{number}] {row[0].plain}")
+            row[0] = Text(f"[{number}]")
+    columns = [Column(cell, justify="right" if index else "left", overflow="fold") for index, cell in enumerate(head)]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    print()
-    Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+    for row in body:
+        table.add_row(*row)
+    console.print("", table)
+    for footnote in footnotes:
+        print(footnote)
 
 
 def print_habits(heading: str, habits: Mapping[str, Habits]) -> None:

@@ -12,7 +12,7 @@ from skyjo_agents.arena.report import report_path
 from skyjo_agents.cli.measuring import ShowHabits, measure, print_habits, print_table
 from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags, Seed, Workers
 
-_CROSS_COLUMNS = 8  # abreast, so that the table fits 80 columns
+_CROSS_COLUMNS = 7  # abreast, so that the table fits 80 columns
 
 
 def tournament(
