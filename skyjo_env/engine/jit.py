@@ -27,8 +27,22 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def fast_kernel(function: Function) -> Function:
+    """A kernel whose floating-point arithmetic may round differently, to multiply where it would divide."""
+    return _compile(function, fastmath={"arcp", "contract", "nsz"})
+
+
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    options = {"fastmath": False} | options  # or a kernel would inherit it from whichever caller compiled it first
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
+    # numba would compile it anew for each constant and each width of integer that another kernel passes.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, keywords: template(tuple(map(_widened, arguments)), keywords)
     with contextlib.suppress(RuntimeError, OSError):  # nowhere to write, or no source file: compile in every process
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)

@@ -11,6 +11,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import load, read_checkpoint
 from skyjo_agents.training import td_games
 from skyjo_agents.training.settings import Settings
+from skyjo_agents.training.soap import Soap
 from skyjo_agents.training.state import State, module_arrays, restore_array, restore_optimizer
 from skyjo_agents.training.team import Team
 from skyjo_agents.training.trainer import Iteration
@@ -36,6 +37,8 @@ VARIANTS = (
     *[{"clear_rows": True}] * 2,
 )
 WARM_UP = 0.02  # of the budget
+# Margins are learnt first, and chances mislead until then: over this many turns, play moves from one to the other.
+MARGIN_FIRST = 200_000
 WIN_WEIGHT = 8.0
 
 
@@ -44,9 +47,10 @@ class TDTrainer:
 
     def __init__(self, settings: Settings, team: Team) -> None:
         self.rules, self.settings, self.team = settings.rules, settings.td, team
+        self.turns = 0
         sizes = self.settings.table_sizes or (self.rules.num_players,)
         self.architecture, self.module = self._build_network(tuple(sorted(set(sizes))))
-        self.optimizer = torch.optim.Adam(self.module.parameters(), betas=(0.9, 0.99), fused=True)
+        self.optimizers = _optimizers(self.module, self.settings.optimizer)
         self.generator = np.random.default_rng(team.seed)
 
         self.opponent = None if self.settings.opponent is None else load(self.settings.opponent)
@@ -67,31 +71,40 @@ class TDTrainer:
         self.positions = np.zeros((count, self.settings.positions + td_games.MOST_PER_MOVE), td_games.POSITION)
         self.samples = np.zeros(self.positions.size * td_games.MOST_SEATS, td_games.SAMPLE)
         # Fixed beforehand, since all processes must take the same number of gradient steps.
-        seats = np.mean([td_games.seats_learnt(size) for size in sizes])
-        self.minibatches = max(1, round(count * self.settings.positions * seats / self.settings.minibatch))
+        self.minibatches = max(1, round(count * self.settings.positions / self.settings.minibatch))
 
     def _build_network(self, sizes: tuple[int, ...]) -> tuple[Architecture, ValueModule]:
-        settings, tensors = self.settings, None
-        architecture = Architecture(
+        settings = self.settings
+        wanted = Architecture(
             sizes, settings.inputs, settings.aim, settings.column_width, settings.width, settings.head
         )
-        if settings.init is not None:
-            start = champion_checkpoint(sizes[0]) if settings.init == "champion" else read_checkpoint(settings.init)
-            architecture, tensors = read_network(start)
+        if settings.init is None:
+            return wanted, ValueModule(wanted).to(self.team.device)
+        start, tensors = read_network(
+            champion_checkpoint(sizes[0]) if settings.init == "champion" else read_checkpoint(settings.init)
+        )
+        if wanted.scalars < start.scalars:
+            raise ValueError(f"{settings.init} sees the inputs {start.inputs!r}, and cannot go on with fewer")
+        if start.aim == "win":
+            self.turns = MARGIN_FIRST
+        # New inputs start with no weight, so the network is at first the one that it continues.
+        tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, wanted.scalars - start.scalars)))
+        architecture = dataclasses.replace(start, table_sizes=sizes, inputs=wanted.inputs, aim=wanted.aim)
         module = ValueModule(architecture)
-        if tensors:
-            module.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
-        return dataclasses.replace(architecture, table_sizes=sizes), module.to(self.team.device)
+        module.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
+        return architecture, module.to(self.team.device)
 
     def iterate(self, spent: float) -> Iteration:
         weights = fold(self.architecture, module_arrays(self.module))
+        weights = weights._replace(win_worth=weights.win_worth * min(self.turns / MARGIN_FIRST, 1) ** 4)
         self._play(weights)
         count = td_games.harvest(weights, self.trails, self.positions, self.settings.trace, self.samples)
         rate = self.settings.learning_rate * min(0.1 + spent / WARM_UP, 1) * (1 - spent)
-        metrics = self._learn(self.samples[:count], rate) | {"learning_rate": rate}
+        metrics = self.learn(self.samples[:count], rate) | {"learning_rate": rate}
 
         totals = {name: float(self.trails[name].sum()) for name in td_games.COUNTS}
         self.trails[list(td_games.COUNTS)] = 0
+        self.turns += int(totals["turns"])
         if totals["rounds"]:
             names = {"round_score": "points", "turns_per_round": "turns_each", "turn_limit_share": "limited"}
             metrics |= {metric: totals[name] / totals["rounds"] for metric, name in names.items()}
@@ -119,7 +132,7 @@ class TDTrainer:
                 actions[:] = PASS
                 actions[rows] = ask(self.opponent, views_of(self.rules, self.games, rows), rows)
 
-    def _learn(self, samples: Array, rate: float) -> dict[str, float]:
+    def learn(self, samples: Array, rate: float) -> dict[str, float]:
         features = samples["features"]
         arrays = (
             features["columns"][:, : COLUMNS * max(self.architecture.table_sizes)].astype(np.int64),
@@ -127,8 +140,8 @@ class TDTrainer:
             features["scalars"][:, : self.architecture.scalars].copy(),
             samples["target"].copy(),
         )
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
         errors = torch.zeros(2, device=self.team.device)
         for _ in range(self.settings.epochs):
             for rows in np.array_split(self.generator.permutation(len(samples)), self.minibatches):
@@ -136,10 +149,11 @@ class TDTrainer:
                 outputs = self.module(*inputs)
                 win = functional.binary_cross_entropy_with_logits(outputs[:, WIN], targets[:, WIN], reduction="sum")
                 margin = (outputs[:, MARGIN] - targets[:, MARGIN]).square().sum()
-                self.optimizer.zero_grad()
+                self.module.zero_grad()
                 ((WIN_WEIGHT * (self.architecture.aim == "win") * win + margin) / self.settings.minibatch).backward()
                 self.team.average_gradients(self.module.parameters())
-                self.optimizer.step()
+                for optimizer in self.optimizers:
+                    optimizer.step()
                 with torch.no_grad():
                     errors += torch.stack([(outputs[:, WIN].sigmoid() - targets[:, WIN]).square().sum(), margin])
         win_error, margin_error = (errors / max(len(samples) * self.settings.epochs, 1)).tolist()
@@ -152,16 +166,19 @@ class TDTrainer:
     def state(self) -> State:
         return {
             "module": self.module.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "generator": self.generator.bit_generator.state,
+            "turns": self.turns,
             "games": self.games,
             "trails": self.trails,
         }
 
     def restore(self, state: State) -> None:
         self.module.load_state_dict(state["module"])
-        restore_optimizer(self.optimizer, state["optimizer"])
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            restore_optimizer(optimizer, saved)
         self.generator.bit_generator.state = state["generator"]
+        self.turns = int(state["turns"])
         restore_array(self.games, state["games"])
         restore_array(self.trails, state["trails"])
 
@@ -169,3 +186,9 @@ class TDTrainer:
 def _stored(rules: Rules, players: int, change: dict[str, object]) -> Array:
     stored: Array = new_games(Rules(**vars(rules) | {"num_players": players} | change), 1)["table"]["rules"][0]
     return stored
+
+
+def _optimizers(module: ValueModule, name: str) -> list[torch.optim.Optimizer]:
+    matrices = [parameter for parameter in module.parameters() if name == "soap" and parameter.ndim == 2]
+    others = [parameter for parameter in module.parameters() if name != "soap" or parameter.ndim != 2]
+    return [torch.optim.Adam(others, betas=(0.9, 0.99), fused=True), *([Soap(matrices)] if matrices else [])]

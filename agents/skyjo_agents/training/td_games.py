@@ -13,20 +13,20 @@ from skyjo_agents.value.columns import NO_COLUMN
 from skyjo_agents.value.features import FEATURES, describe, up_next
 from skyjo_agents.value.inference import (
     MARGIN,
-    MEMORY,
     OUTLOOK,
+    SHEET,
     WIN,
-    Memory,
     Outlook,
+    Sheet,
     accumulate,
     appraise,
+    begin,
     clear,
-    forget,
     is_frozen,
 )
 from skyjo_agents.value.luck import end_round_with_luck, move_with_luck
-from skyjo_agents.value.moves import PLAN, choose, plan_draw
-from skyjo_agents.value.network import SCALAR_ROWS, Weights
+from skyjo_agents.value.moves import PLAN, choose, plan_turn
+from skyjo_agents.value.network import Weights
 from skyjo_agents.value.reveal import appraise_scored, before_first_discard
 from skyjo_env.batch import PASS
 from skyjo_env.bots.uniform import random_move
@@ -117,11 +117,11 @@ def _close(trail: Trail, positions: Array, value: Outlook) -> None:
 
 
 @kernel
-def _add(weights: Weights, memory: Memory, trail: Trail, positions: Array, table: Table, follows: bool) -> None:
+def _add(weights: Weights, sheet: Sheet, trail: Trail, positions: Array, table: Table, follows: bool) -> None:
     position = positions[trail.length]
     assign(position.table, table)
     position.learner, position.explored = trail.learner, False
-    appraise(weights, memory, table, position.value)
+    appraise(weights, sheet, table, position.value)
     if follows:
         _close(trail, positions, position.value)
     trail.length += 1
@@ -150,47 +150,48 @@ def play_on(
     waiting: Array,
 ) -> None:
     """Play each game until its trail is full, or it is `waiting` for the frozen opponent's move in `actions`."""
-    memory, plan, after, outcome = scratch(MEMORY), scratch(PLAN), scratch(TABLE), scratch(OUTLOOK)
+    sheet, plan, after, outcome = scratch(SHEET), scratch(PLAN), scratch(TABLE), scratch(OUTLOOK)
+    begin(sheet)
     for row in range(len(games)):
         game, trail, seen = games[row], trails[row], positions[row]
         table, action, waiting[row] = game.table, actions[row], False
         while trail.length <= len(seen) - MOST_PER_MOVE:  # so a trail ends only between turns
-            forget(memory, np.int64(trail.learner))
+            sheet.learner = trail.learner
             if trail.length == 0:
-                _add(weights, memory, trail, seen, table, np.True_)
+                _add(weights, sheet, trail, seen, table, True)
             if not is_frozen(trail.learner, table.to_move):
-                action = choose(weights, memory, table, np.True_, plan)
+                action = choose(weights, sheet, table, True, plan)
                 if _happens(trail, exploration):
                     action, seen[trail.length - 1].explored = random_move(table, random_bits(trail)), True
             elif action == PASS:
                 waiting[row] = True
                 break
             elif action == DRAW:
-                plan_draw(weights, memory, table, np.True_, plan)
+                plan_turn(weights, sheet, table, True, plan)
 
             if turns_card_up(table, action):
-                imagine(table, action, np.int64(UNKNOWN), after)
-                _add(weights, memory, trail, seen, after, np.True_)
-            move_with_luck(weights, memory, game, action, plan, trail.luck)
+                imagine(table, action, UNKNOWN, after)
+                _add(weights, sheet, trail, seen, after, True)
+            move_with_luck(weights, sheet, game, action, plan, trail.luck)
             if action in (DRAW, TAKE):
                 trail.turns += 1
             else:
-                _add(weights, memory, trail, seen, table, np.True_)
+                _add(weights, sheet, trail, seen, table, True)
             action = PASS
 
             if table.phase == REVEAL:
-                end_round_with_luck(weights, memory, game, np.int64(_REVEAL_SAMPLES), trail.luck)
-                appraise_scored(weights, memory, game.scored, outcome)
+                end_round_with_luck(weights, sheet, game, _REVEAL_SAMPLES, trail.luck)
+                appraise_scored(weights, sheet, game.scored, outcome)
                 _close(trail, seen, outcome)
                 _count_round(trail, game.scored)
                 if table.phase == OVER:
                     begin_match(game, trail, rules, variants)
-                    forget(memory, np.int64(trail.learner))
-                    _add(weights, memory, trail, seen, table, np.False_)
+                    sheet.learner = trail.learner
+                    _add(weights, sheet, trail, seen, table, False)
                 else:
                     before_first_discard(game.scored, after)
-                    _add(weights, memory, trail, seen, after, np.False_)
-                    _add(weights, memory, trail, seen, table, np.True_)
+                    _add(weights, sheet, trail, seen, after, False)
+                    _add(weights, sheet, trail, seen, table, True)
 
 
 @kernel
@@ -228,7 +229,7 @@ def _write_samples(weights: Weights, trail: Trail, position: Any, target: Outloo
     for index in range(seats_learnt(players)):
         seat = (up_next(table) + ((first_other + index) % (players - 1) if index else players - 1)) % players
         sample = samples[count]
-        describe(table, seat, is_frozen(position.learner, seat), len(weights.rows) - SCALAR_ROWS, sample.features)
+        describe(table, seat, is_frozen(position.learner, seat), weights.sizes[0], sample.features)
         for column in range(COLUMNS * players, len(sample.features.columns)):
             sample.features.columns[column] = NO_COLUMN
         sample.target[WIN] = min(max(target.of[seat, WIN], 0), 1)

@@ -1,7 +1,7 @@
 """The settings of `--algo td`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
@@ -23,14 +23,16 @@ class TDSettings:
     head: Head = (32,)
     """Units in each later layer: multiples of 16."""
     init: str | None = None
-    """A value network to start from, whose shape replaces the five settings above: a run, a checkpoint or champion."""
+    """A value network to start from, whose shape replaces the three settings above: a run, a checkpoint or champion."""
     opponent: str | None = None
     """An agent that takes all seats but one, so that the network learns a best response. Default: self-play."""
     table_sizes: Annotated[tuple[TableSize, ...], Field(max_length=64)] = ()
     """Table sizes to train one network for; repeat one to give it more games. Default: that of the rules."""
     variants: Share = 0.0
     """The share of matches that are played under a random variant instead of the given rules."""
-    learning_rate: PositiveFloat = 3e-3
+    optimizer: Literal["soap", "adam"] = "soap"
+    """soap learns more from each sample, and takes about half as long again for it."""
+    learning_rate: PositiveFloat = 1.5e-2
     """The step size at its peak; it falls to zero over the budget."""
     trace: Share = 0.7
     """λ: how much of a later position's error reaches the one before."""
@@ -41,6 +43,6 @@ class TDSettings:
     positions: Annotated[int, Field(ge=4, le=256)] = 16
     """Positions that each game adds between updates."""
     minibatch: Annotated[int, Field(ge=16, le=2**20)] = 512
-    """Samples in a gradient step."""
+    """Positions in a gradient step."""
     epochs: Annotated[int, Field(ge=1, le=16)] = 1
     """Passes over each update's samples."""

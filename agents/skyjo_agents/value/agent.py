@@ -5,11 +5,23 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.value.inference import MEMORY, OUTLOOK, WIN, Memory, Outlook, accumulate, appraise, forget, worth
-from skyjo_agents.value.moves import PLAN, choose, first_alike, value_of
+from skyjo_agents.value.candidates import first_alike
+from skyjo_agents.value.inference import (
+    MARGIN,
+    OUTLOOK,
+    SHEET,
+    WIN,
+    Outlook,
+    Sheet,
+    accumulate,
+    appraise,
+    begin,
+    worth,
+)
+from skyjo_agents.value.moves import PLAN, choose, value_actions
 from skyjo_agents.value.network import Network, Weights
 from skyjo_agents.value.reveal import appraise_reveal
-from skyjo_env import Rules, View, Views
+from skyjo_env import Phase, Rules, View, Views
 from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.knowledge import imagine, show_drawn
 from skyjo_env.engine.rules import legal_actions, win_share
@@ -19,7 +31,6 @@ from skyjo_env.engine.state import (
     HOLDING_DRAWN,
     HOLDING_TAKEN,
     LOWEST,
-    NOBODY,
     OVER,
     REVEAL,
     TABLE,
@@ -28,6 +39,8 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
+
+_WORTH = 2  # beside WIN and MARGIN
 
 
 class MoveValue(NamedTuple):
@@ -58,6 +71,12 @@ class ValueAgent:
         except ValueError as error:
             raise ValueError(f"agent {self.name!r} cannot play these rules: {error}") from None
 
+    def _winning_weights(self, rules: Rules) -> Weights:
+        weights = self._weights(rules)
+        if not weights.win_worth:
+            raise ValueError(f"agent {self.name!r} was trained for the margin alone, and knows no chances of winning")
+        return weights
+
     def act(self, view: View) -> int:
         return int(self.act_batch(Views.of(view))[0])
 
@@ -67,19 +86,25 @@ class ValueAgent:
         return actions
 
     def move_values(self, view: View) -> list[MoveValue]:
-        """The observer's legal actions, best first."""
+        """The observer's legal actions, best first.
+
+        The margin settles near-ties, so a chance may be a hair above the one before it: it is then given as equal.
+        """
         if not view.legal_actions:
             return []
         values = np.empty((ACTIONS, 3))
-        _value_all(self._weights(view.rules), view.tables, values)
-        ranked = sorted(view.legal_actions, key=lambda action: -values[action, 2])
-        return [MoveValue(action, *values[action, :2].tolist()) for action in ranked]
+        _value_all(self._winning_weights(view.rules), view.tables, values)
+        ranked = sorted(view.legal_actions, key=lambda action: -values[action, _WORTH])
+        chances = np.minimum.accumulate(values[ranked, WIN].clip(0, 1))
+        return list(map(MoveValue, ranked, chances.tolist(), values[ranked, MARGIN].tolist()))
 
     def win_chances(self, view: View) -> Array:
         """Each seat's chance of winning the match, by what the observer knows."""
         outlook = np.zeros(1, OUTLOOK)
-        _appraise_view(self._weights(view.rules), view.tables, outlook)
-        chances: Array = outlook["of"][0, : view.rules.num_players, WIN].astype(float)
+        _appraise_view(self._winning_weights(view.rules), view.tables, outlook)
+        chances: Array = (
+            outlook["of"][0, : view.rules.num_players, WIN].astype(float).clip(1e-30 * (view.phase is not Phase.OVER))
+        )
         return chances / chances.sum()
 
 
@@ -89,35 +114,38 @@ def from_checkpoint(checkpoint: Checkpoint) -> ValueAgent:
 
 @kernel
 def _choose_all(weights: Weights, tables: Array, actions: Array) -> None:
-    memory, plan = scratch(MEMORY), scratch(PLAN)
+    sheet, plan = scratch(SHEET), scratch(PLAN)
+    begin(sheet)
     for row in range(len(tables)):
-        forget(memory, np.int64(NOBODY))
-        actions[row] = choose(weights, memory, tables[row], np.False_, plan)
+        actions[row] = choose(weights, sheet, tables[row], False, plan)
 
 
 @kernel
 def _value_all(weights: Weights, tables: Array, values: Array) -> None:
-    table, memory = tables[0], scratch(MEMORY)
-    forget(memory, np.int64(NOBODY))
+    table, sheet = tables[0], scratch(SHEET)
+    begin(sheet)
+    value_actions(weights, sheet, table, False, scratch(PLAN))
     for action in range(ACTIONS):
         if legal_actions(table) >> action & 1:
-            alike = first_alike(table, action) if action < DRAW else action
-            win, margin = (
-                (values[alike, 0], values[alike, 1]) if alike < action else value_of(weights, memory, table, action)
+            cell = first_alike(table, action) if action < DRAW else action
+            win, margin = sheet.cells[cell, WIN], sheet.cells[cell, MARGIN]
+            values[action, WIN], values[action, MARGIN], values[action, _WORTH] = (
+                win,
+                margin,
+                worth(weights, win, margin),
             )
-            values[action, 0], values[action, 1], values[action, 2] = win, margin, worth(weights, win, margin)
 
 
 @kernel
 def _appraise_view(weights: Weights, tables: Array, outlooks: Array) -> None:
     """The network knows only tables between turns, so a turn in progress is first played to its end."""
-    table, total, memory = tables[0], outlooks[0], scratch(MEMORY)
-    forget(memory, np.int64(NOBODY))
+    table, total, sheet = tables[0], outlooks[0], scratch(SHEET)
+    begin(sheet)
     if table.phase == OVER:
         for seat in range(table.rules.num_players):
             total.of[seat, WIN] = win_share(table, seat)
     elif table.phase == REVEAL:
-        appraise_reveal(weights, memory, table, np.int64(VALUES**3), np.int64(0), total)
+        appraise_reveal(weights, sheet, table, VALUES**3, 0, total)
     elif table.held == UNKNOWN:
         holding, pool, cards = scratch(TABLE), table.pile if table.reshuffled else table.unseen, 0
         for index in range(VALUES):
@@ -126,16 +154,16 @@ def _appraise_view(weights: Weights, tables: Array, outlooks: Array) -> None:
             if pool[index]:
                 assign(holding, table)
                 show_drawn(holding, LOWEST + index)
-                _add_after_turn(weights, memory, holding, pool[index] / cards, total)
+                _add_after_turn(weights, sheet, holding, pool[index] / cards, total)
     elif table.phase in (HOLDING_DRAWN, HOLDING_TAKEN):
-        _add_after_turn(weights, memory, table, 1.0, total)
+        _add_after_turn(weights, sheet, table, 1.0, total)
     else:
-        appraise(weights, memory, table, total)
+        appraise(weights, sheet, table, total)
 
 
 @kernel
-def _add_after_turn(weights: Weights, memory: Memory, holding: Table, chance: float, total: Outlook) -> None:
+def _add_after_turn(weights: Weights, sheet: Sheet, holding: Table, chance: float, total: Outlook) -> None:
     after, outlook = scratch(TABLE), scratch(OUTLOOK)
-    imagine(holding, choose(weights, memory, holding, np.False_, scratch(PLAN)), np.int64(UNKNOWN), after)
-    appraise(weights, memory, after, outlook)
+    imagine(holding, choose(weights, sheet, holding, False, scratch(PLAN)), UNKNOWN, after)
+    appraise(weights, sheet, after, outlook)
     accumulate(total, outlook, chance)

@@ -6,6 +6,7 @@ from pathlib import Path
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.network import Network
+from skyjo_agents.value.search import SearchAgent
 
 WEIGHTS = Path(__file__).with_name("weights")
 PARTS = "duel", "table"  # for two players, and for three to eight
@@ -21,4 +22,4 @@ def _network() -> Network:
 
 
 def load_champion(search: bool = False) -> ValueAgent:
-    return ValueAgent(_network(), "champion")
+    return SearchAgent(_network(), "champion-search") if search else ValueAgent(_network(), "champion")

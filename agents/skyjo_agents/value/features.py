@@ -19,9 +19,8 @@ from skyjo_agents.value.columns import (
     UNSEEN_CARDS,
     kind_of,
 )
-from skyjo_agents.value.lanes import LANES, Lanes, add, dot, larger, load, multiply_add, spread, store
-from skyjo_env.engine.jit import count_bits, kernel, scratch
-from skyjo_env.engine.knowledge import drawable
+from skyjo_agents.value.lanes import LANES, Lanes, add, dot, larger, load, load_bytes, multiply, spread, store
+from skyjo_env.engine.jit import count_bits, fast_kernel, scratch
 from skyjo_env.engine.rules import column_matches, finisher_score, next_player, turns_left
 from skyjo_env.engine.state import (
     COLUMNS,
@@ -44,7 +43,7 @@ _CATEGORY_SIZES = SYMBOLS, SLOTS + 1, SLOTS + 1, SLOTS + 1, MAX_PLAYERS, MAX_PLA
 _CATEGORY_STARTS = tuple(int(start) for start in np.cumsum((0, *_CATEGORY_SIZES[:-1])))
 CATEGORIES, CATEGORY_VALUES = len(_CATEGORY_SIZES), sum(_CATEGORY_SIZES)
 
-ROUND_SCALARS, MATCH_SCALARS = 7, 53
+ROUND_SCALARS, MATCH_SCALARS = 7, 55
 SCALAR_SETS = {"round": ROUND_SCALARS, "match": MATCH_SCALARS}
 FROZEN_SCALAR = ROUND_SCALARS - 1  # 1 in the seat of a best response's opponent
 
@@ -58,8 +57,8 @@ FEATURES = np.dtype(
 # Worked out on the way. Players are in the same order: place 0 is the seat itself.
 _NOTES = np.dtype(
     [
-        *[(name, "f4", (LANES,)) for name in ("draws", "flips", "row_gain")],
-        *[(name, "f4", (MAX_PLAYERS,)) for name in ("sums", "variances", "totals")],
+        ("row_gain", "f4", (LANES,)),
+        *[(name, "f4", (MAX_PLAYERS,)) for name in ("sums", "variances", "totals", "turn_gain")],
         ("face_down", "i4", (MAX_PLAYERS,)),
     ]
 )
@@ -67,15 +66,15 @@ Features: TypeAlias = Any
 Notes: TypeAlias = Any
 
 _CARDS = np.arange(LOWEST, LOWEST + LANES, dtype=np.float32)
-_ONES = np.ones(LANES, np.float32)
+_REAL = (np.arange(LANES) < VALUES).astype(np.float32)  # the lanes that stand for a card
 _ONE_HOT = np.eye(LANES, dtype=np.float32)
 _CARD_VARIANCE = 17.0
-_TURN_GAIN, _TURN_VARIANCE = 3.0, 12.0  # about what a last turn saves
+_TURN_GAIN, _TURN_VARIANCE = 4.0, 12.0  # about what a last turn saves
 _ROUND_POINTS = 20  # about what a round adds to a total
 _FAR = 200.0  # points beyond which a lead or a target is simply far
 
 
-@kernel
+@fast_kernel
 def up_next(table: Table) -> int:
     """The player to move, or who would be if the round went on."""
     if table.to_move != NOBODY:
@@ -83,33 +82,30 @@ def up_next(table: Table) -> int:
     return int(table.finisher if table.finisher != NOBODY else max(table.starter, 0))
 
 
-@kernel
+@fast_kernel
 def _place(table: Table, seat: int, player: int) -> int:
     return player - seat + (table.rules.num_players if player < seat else 0)
 
 
-@kernel
+@fast_kernel
 def _put(out: Array, start: int, values: tuple[float, ...]) -> int:
     for index in range(len(values)):
         out[start + index] = values[index]
     return start + len(values)
 
 
-@kernel
+@fast_kernel
 def _chance(lead: float, variance: float) -> float:
     """Roughly the chance that a noisy lead is above zero."""
     return 0.5 + 0.5 * lead / math.sqrt(lead * lead + variance + 0.01)
 
 
-@kernel
+@fast_kernel
 def describe(table: Table, seat: int, frozen: bool, scalars: int, out: Features) -> None:
     """Fill `out` for `seat`, with the first `scalars` scalars at least."""
     notes, players = scratch(_NOTES), table.rules.num_players
-    for index in range(VALUES):
-        notes.flips[index] = table.unseen[index]
-    notes.flips[VALUES] = 0
-    flips = load(notes.flips, 0)
-    mean = dot(flips, load(_CARDS, 0)) / max(dot(flips, load(_ONES, 0)), 1.0)
+    flips = _odds(table.unseen)
+    mean = dot(flips, load(_CARDS, 0))
 
     player, others, lowest, threat = seat, 0.0, _FAR, 1
     for place in range(players):
@@ -147,26 +143,28 @@ def describe(table: Table, seat: int, frozen: bool, scalars: int, out: Features)
     at = _put(out.scalars, 0, (lead / 15, own / 20 - 2, (lowest - own) / 15, notes.sums[1] / 20 - 2))
     at = _put(out.scalars, at, (np.float64(mean - TYPICAL_CARD), limit_near, 1.0 * frozen))
     if scalars > ROUND_SCALARS:
-        at = _describe_cards(table, seat, notes, out, at)
+        at = _describe_cards(table, seat, flips, notes, out, at)
         at = _describe_finish(table, seat, finisher, threat, notes, out.scalars, at)
         _describe_match(table, notes, out.scalars, at)
 
 
-@kernel
-def _describe_cards(table: Table, seat: int, notes: Notes, out: Features, at: int) -> int:
+@fast_kernel
+def _describe_cards(table: Table, seat: int, flips: Lanes, notes: Notes, out: Features, at: int) -> int:
     """What the cards still to come are worth to this player and the next, and what each can give the other."""
-    for index in range(VALUES):
-        notes.draws[index] = drawable(table, index)
-    notes.draws[VALUES] = 0
-    draws, flips = _odds(load(notes.draws, 0)), _odds(load(notes.flips, 0))
+    draws = flips
+    if table.reshuffled or not table.pile_size:
+        draws = _odds(table.pile if table.pile_size else table.discards)
     at, own_wants, own_spares = _describe_prospects(table, seat, 0, draws, flips, notes, out, at)
     at, next_wants, next_spares = _describe_prospects(table, next_player(table, seat), 1, draws, flips, notes, out, at)
+    rivalry = dot(add(own_wants, own_spares), add(next_wants, next_spares)) / 400
     if table.rules.num_players > 2:
         last = COLUMNS * (table.rules.num_players - 1)
         next_spares = _summed(SINGLE, out.columns, last)  # it is the player before who feeds this one
     values = (
         dot(own_spares, next_wants) / 150,
         dot(next_spares, own_wants) / 150,
+        rivalry,
+        dot(own_spares, own_wants) / 150,
         dot(draws, load(_CARDS, 0)) - np.float64(TYPICAL_CARD),
         max(1 - table.pile_size / 20, 0.0),
         1.0 * table.rules.clear_rows,
@@ -174,12 +172,13 @@ def _describe_cards(table: Table, seat: int, notes: Notes, out: Features, at: in
     return _put(out.scalars, at, values)
 
 
-@kernel
-def _odds(counts: Lanes) -> Lanes:
-    return multiply_add(counts, spread(1 / max(dot(counts, load(_ONES, 0)), 1.0)), spread(0))
+@fast_kernel
+def _odds(counts: Array) -> Lanes:
+    cards, real = load_bytes(counts), load(_REAL, 0)
+    return multiply(multiply(cards, real), spread(1 / max(dot(cards, real), 1.0)))
 
 
-@kernel
+@fast_kernel
 def _summed(by_kind: Array, columns: Array, first: int) -> Lanes:
     total = spread(0)
     for column in range(first, first + COLUMNS):
@@ -187,7 +186,7 @@ def _summed(by_kind: Array, columns: Array, first: int) -> Lanes:
     return total
 
 
-@kernel
+@fast_kernel
 def _describe_prospects(
     table: Table, player: int, place: int, draws: Lanes, flips: Lanes, notes: Notes, out: Features, at: int
 ) -> tuple[int, Lanes, Lanes]:
@@ -201,12 +200,16 @@ def _describe_prospects(
     on_offer = spread(0)
     if player == table.to_move and table.discard <= HIGHEST:
         on_offer = load(_ONE_HOT, LANES * (table.discard - LOWEST))
+    elif player == table.to_move:
+        on_offer = flips  # an UNKNOWN discard was face down
+    drawn_gain, taken_gain = dot(gains, draws), dot(gains, on_offer)
+    notes.turn_gain[place] = max(drawn_gain, taken_gain)
     values = (
-        dot(gains, draws) / 2 - 2,
+        drawn_gain / 2 - 2,
         dot(wants, draws) / 1.5,
         dot(_summed(FLIP_GAIN, out.columns, COLUMNS * place), flips) / 1.5,
         dot(spares, draws) / 1.5,
-        dot(gains, on_offer) / 6,
+        taken_gain / 6,
         dot(wants, on_offer) / 12,
         dot(spares, on_offer) / 6,
         row_pairs / 12,
@@ -214,7 +217,7 @@ def _describe_prospects(
     return _put(out.scalars, at, values), wants, spares
 
 
-@kernel
+@fast_kernel
 def _row_gains(table: Table, player: int, gains: Array) -> float:
     """Under Row Elimination: by card, what completing a row with it saves. Returns those savings' sum."""
     store(gains, 0, spread(0))
@@ -233,7 +236,7 @@ def _row_gains(table: Table, player: int, gains: Array) -> float:
     return total
 
 
-@kernel
+@fast_kernel
 def _doubling_risk(table: Table, notes: Notes, place: int) -> float:
     """Roughly the chance that this player is doubled as the finisher."""
     if finisher_score(table, 1, 0) == 1:
@@ -247,7 +250,7 @@ def _doubling_risk(table: Table, notes: Notes, place: int) -> float:
     return (1 - safe) * _chance(notes.sums[place] - 0.5, np.float64(notes.variances[place]))
 
 
-@kernel
+@fast_kernel
 def _describe_finish(table: Table, seat: int, finisher: int, threat: int, notes: Notes, out: Array, at: int) -> int:
     """How the round would end, if it ended now. Adds the last turns and the doubling to the notes."""
     players, mover = table.rules.num_players, _place(table, seat, up_next(table))
@@ -256,7 +259,7 @@ def _describe_finish(table: Table, seat: int, finisher: int, threat: int, notes:
         for _ in range(players):
             if place == finisher:
                 break
-            notes.sums[place] -= _TURN_GAIN
+            notes.sums[place] -= notes.turn_gain[place] if place < 2 else _TURN_GAIN
             notes.variances[place] += _TURN_VARIANCE
             place = next_player(table, place)
     own_risk, threat_risk = _doubling_risk(table, notes, 0), _doubling_risk(table, notes, threat)
@@ -286,7 +289,7 @@ def _describe_finish(table: Table, seat: int, finisher: int, threat: int, notes:
     return _put(out, at, values)
 
 
-@kernel
+@fast_kernel
 def _describe_match(table: Table, notes: Notes, out: Array, at: int) -> None:
     """Where the totals would stand after this round, against each other and against the target."""
     players, rules = table.rules.num_players, table.rules
@@ -329,6 +332,6 @@ def _describe_match(table: Table, notes: Notes, out: Array, at: int) -> None:
     _put(out, at, values)
 
 
-@kernel
+@fast_kernel
 def _bounded(points: float) -> float:
     return min(max(np.float64(points), -_FAR), _FAR)

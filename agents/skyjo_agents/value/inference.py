@@ -1,7 +1,7 @@
-"""The value of a table, in compiled code.
+"""The value of tables, in compiled code.
 
-Positions are looked at in runs that differ little: a column, the discard and a few scalars. So each seat keeps the
-sums of its first layer, and only the rows that changed since its last position are added or taken away.
+Questions are put to a *sheet*, which runs the network on four at a time, so that each weight is loaded once for all
+four. Each answer is added, times a factor, to a cell of the caller's choice: an expectation is just a cell.
 """
 
 import math
@@ -11,29 +11,31 @@ import numpy as np
 
 from skyjo_agents.value.architecture import BLOCK, MARGIN_SCALE, MAX_WIDTH, ROLES
 from skyjo_agents.value.columns import KINDS
-from skyjo_agents.value.features import CATEGORIES, FEATURES, MATCH_SCALARS, Features, describe, up_next
+from skyjo_agents.value.features import CATEGORIES, FEATURES, Features, describe, up_next
 from skyjo_agents.value.lanes import LANES, add, larger, load, multiply_add, spread, store
-from skyjo_agents.value.network import BIAS_ROW, CATEGORY_ROWS, POINT_WORTH, SCALAR_ROWS, Weights
+from skyjo_agents.value.network import CATEGORY_ROWS, POINT_WORTH, Weights
 from skyjo_env.engine.jit import kernel, scratch
-from skyjo_env.engine.state import COLUMNS, MAX_PLAYERS, NOBODY, Array, Table
+from skyjo_env.engine.state import ACTIONS, COLUMNS, MAX_PLAYERS, NOBODY, VALUES, Array, Table
 
 WIN, MARGIN = range(2)
-_MOST_CHANGES = 2 * (MAX_PLAYERS * COLUMNS + CATEGORIES) + MATCH_SCALARS + 2
+GROUP = 4
+CELLS = (VALUES + 1) * ACTIONS  # an action with each card that a draw may bring, and with the discard
+_HALF = GROUP * MAX_WIDTH
 
-# What an evaluation remembers of the one before. Kernels take one from `scratch`, and start it with `forget`.
-MEMORY = np.dtype(
+# Kernels take one from `scratch`, and `begin` it.
+SHEET = np.dtype(
     [
-        ("sums", "f4", (MAX_PLAYERS, MAX_WIDTH)),
-        ("layers", "f4", (2 * MAX_WIDTH,)),  # the two halves take turns as input and output
-        ("factors", "f4", (_MOST_CHANGES,)),
-        ("changed", "i4", (_MOST_CHANGES,)),
-        ("scalars", "f4", (MAX_PLAYERS, MATCH_SCALARS)),
-        ("rows", "i4", (MAX_PLAYERS, MAX_PLAYERS * COLUMNS + CATEGORIES)),
-        ("known", "i4"),  # a bit for each seat whose sums are valid
+        ("layers", "f4", (2 * _HALF,)),  # [2, GROUP, MAX_WIDTH]: the halves take turns as input and output
+        ("cells", "f8", (CELLS, 2)),
+        ("factor", "f8", (GROUP,)),
+        ("cell", "i4", (GROUP,)),
+        ("sign", "f4", (GROUP,)),
+        ("expected", "f8"),  # the sum of the factors given to `expect`
+        ("queued", "i4"),
         ("learner", "i4"),  # the seat that learns a best response, or NOBODY
     ]
 )
-Memory: TypeAlias = Any
+Sheet: TypeAlias = Any
 
 # For each seat, the chance of winning the match and the expected margin of this round.
 OUTLOOK = np.dtype([("of", "f4", (MAX_PLAYERS, 2))])
@@ -41,9 +43,10 @@ Outlook: TypeAlias = Any
 
 
 @kernel
-def forget(memory: Memory, learner: int) -> None:
-    """Start afresh. Do so before each decision, so that its rounding cannot depend on any other game."""
-    memory.known, memory.learner = 0, learner
+def begin(sheet: Sheet) -> None:
+    sheet.queued, sheet.learner = 0, NOBODY
+    for at in range(0, 2 * _HALF, LANES):  # a group's unused places are computed too, and must hold no slow NaN
+        store(sheet.layers, at, spread(0))
 
 
 @kernel
@@ -52,93 +55,84 @@ def is_frozen(learner: int, seat: int) -> bool:
 
 
 @kernel
-def _list_changes(memory: Memory, seat: int, features: Features, players: int, scalars: int) -> int:
-    """List the rows to add to the seat's sums, and by what factors. Free of branches, which would be mispredicted."""
-    known, count = memory.known >> seat & 1, 0
-    share = np.float32(1 / (players - 1))
-    for index in range(CATEGORIES + COLUMNS * players):
-        if index < CATEGORIES:
-            row, factor = CATEGORY_ROWS + features.categories[index], np.float32(1)
-        else:
-            role = min((index - CATEGORIES) // COLUMNS, ROLES - 1)
-            row, factor = (
-                role * KINDS + features.columns[np.uint32(index - CATEGORIES)],
-                share if role else np.float32(1),
-            )
-        before = memory.rows[seat, index]
-        memory.changed[np.uint32(count)], memory.factors[np.uint32(count)] = before, -factor
-        count += known & (row != before)
-        memory.changed[np.uint32(count)], memory.factors[np.uint32(count)] = row, factor
-        count += (1 - known) | (row != before)
-        memory.rows[seat, index] = row
-    for index in range(scalars):
-        change = features.scalars[index] - memory.scalars[seat, index]
-        memory.changed[np.uint32(count)], memory.factors[np.uint32(count)] = SCALAR_ROWS + index, change
-        count += change != 0
-        memory.scalars[seat, index] = features.scalars[index]
-    return count
-
-
-@kernel
-def _first_layer(weights: Weights, memory: Memory, seat: int, count: int) -> None:
-    rows, sums, width = weights.rows, memory.sums, weights.rows.shape[1]
+def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: int) -> None:
+    width, share = rows.shape[1], spread(1 / (players - 1))
     for block in range(0, width, BLOCK):
-        at = seat * MAX_WIDTH + block
-        a, b = load(sums, at), load(sums, at + LANES)
-        c, d = load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
-        for change in range(count):
-            factor, row = spread(memory.factors[change]), memory.changed[change] * width + block
-            a = multiply_add(load(rows, row), factor, a)
-            b = multiply_add(load(rows, row + LANES), factor, b)
-            c = multiply_add(load(rows, row + 2 * LANES), factor, c)
-            d = multiply_add(load(rows, row + 3 * LANES), factor, d)
-        for index, lanes in enumerate((a, b, c, d)):
-            store(sums, at + index * LANES, lanes)
-            store(memory.layers, block + index * LANES, larger(lanes, spread(0)))
+        a = b = c = d = spread(0)
+        for index in range(COLUMNS * players + CATEGORIES):
+            if index < CATEGORIES:
+                row, factor = CATEGORY_ROWS + features.categories[index], spread(1)
+            else:
+                column = np.uint32(index - CATEGORIES)
+                role = min(column // COLUMNS, ROLES - 1)
+                row, factor = role * KINDS + features.columns[column], share if role else spread(1)
+            at = row * width + block
+            a = multiply_add(load(rows, at), factor, a)
+            b = multiply_add(load(rows, at + LANES), factor, b)
+            c = multiply_add(load(rows, at + 2 * LANES), factor, c)
+            d = multiply_add(load(rows, at + 3 * LANES), factor, d)
+        for part, lanes in enumerate((a, b, c, d)):
+            store(out, start + block + part * LANES, lanes)
 
 
 @kernel
-def _head(weights: Weights, layers: Array) -> tuple[float, float]:
-    head, inputs, source, at = weights.head, weights.rows.shape[1], 0, 0
-    for layer in range(len(weights.sizes)):
-        target = MAX_WIDTH - source
-        floor = spread(0.0 if layer < len(weights.sizes) - 1 else -math.inf)
-        for block in range(0, weights.sizes[layer], LANES):
-            a, b, c, d = load(head, at), spread(0), spread(0), spread(0)  # four sums, so that none waits on another
+def _run_layers(weights: Weights, layers: Array) -> int:
+    """From the scalars in the first half and the summed rows in the second. Returns where the outputs start."""
+    stored, sizes, source, at = weights.layers, weights.sizes, 0, 0
+    for layer in range(1, len(sizes)):
+        target = _HALF - source
+        floor = spread(0.0 if layer < len(sizes) - 1 else -math.inf)
+        for out in range(target, target + sizes[layer], LANES):
+            a = b = c = d = load(stored, at)
+            if layer == 1:
+                a, b = add(a, load(layers, out)), add(b, load(layers, out + MAX_WIDTH))
+                c, d = add(c, load(layers, out + 2 * MAX_WIDTH)), add(d, load(layers, out + 3 * MAX_WIDTH))
             at += LANES
-            for index in range(source, source + inputs, 4):
-                a = multiply_add(load(head, at), spread(layers[np.uint64(index)]), a)
-                b = multiply_add(load(head, at + LANES), spread(layers[np.uint64(index + 1)]), b)
-                c = multiply_add(load(head, at + 2 * LANES), spread(layers[np.uint64(index + 2)]), c)
-                d = multiply_add(load(head, at + 3 * LANES), spread(layers[np.uint64(index + 3)]), d)
-                at += 4 * LANES
-            store(layers, target + block, larger(add(add(a, b), add(c, d)), floor))
-        inputs, source = weights.sizes[layer], target
-    return layers[source + WIN], layers[source + MARGIN]
+            for index in range(source, source + sizes[layer - 1]):
+                weight, at = load(stored, at), at + LANES
+                a = multiply_add(weight, spread(layers[np.uint64(index)]), a)
+                b = multiply_add(weight, spread(layers[np.uint64(index + MAX_WIDTH)]), b)
+                c = multiply_add(weight, spread(layers[np.uint64(index + 2 * MAX_WIDTH)]), c)
+                d = multiply_add(weight, spread(layers[np.uint64(index + 3 * MAX_WIDTH)]), d)
+            for place, lanes in enumerate((a, b, c, d)):
+                store(layers, out + place * MAX_WIDTH, larger(lanes, floor))
+        source = target
+    return source
 
 
 @kernel
-def outputs(weights: Weights, memory: Memory, table: Table, seat: int) -> tuple[float, float]:
-    """What the torch module gives for this seat."""
-    features, scalars = scratch(FEATURES), len(weights.rows) - SCALAR_ROWS
-    describe(table, seat, is_frozen(memory.learner, seat), scalars, features)
-    if not memory.known >> seat & 1:
-        for at in range(0, weights.rows.shape[1], LANES):
-            store(memory.sums, seat * MAX_WIDTH + at, load(weights.rows, BIAS_ROW * weights.rows.shape[1] + at))
-        for index in range(scalars):
-            memory.scalars[seat, index] = 0
-    _first_layer(weights, memory, seat, _list_changes(memory, seat, features, table.rules.num_players, scalars))
-    memory.known |= 1 << seat
-    return _head(weights, memory.layers)
+def answer(weights: Weights, sheet: Sheet) -> None:
+    """Answer the questions that still wait. Call this before reading a cell."""
+    if not sheet.queued:
+        return
+    start = _run_layers(weights, sheet.layers)
+    for place in range(sheet.queued):
+        logit, margin = sheet.layers[start + place * MAX_WIDTH + WIN], sheet.layers[start + place * MAX_WIDTH + MARGIN]
+        cell, sign, factor = sheet.cell[place], sheet.sign[place], sheet.factor[place]
+        sheet.cells[cell, WIN] += factor / (1 + math.exp(-sign * logit))
+        sheet.cells[cell, MARGIN] += factor * sign * MARGIN_SCALE * margin
+    sheet.queued = 0
 
 
 @kernel
-def seat_value(weights: Weights, memory: Memory, table: Table, seat: int) -> tuple[float, float]:
-    """The seat's chance of winning and its margin. Of two players, only the one who has just moved is ever asked."""
-    mirrored = table.rules.num_players == 2 and seat == up_next(table)
-    logit, margin = outputs(weights, memory, table, 1 - seat if mirrored else seat)
-    sign = -1.0 if mirrored else 1.0
-    return 1 / (1 + math.exp(-sign * logit)), sign * MARGIN_SCALE * margin
+def erase(sheet: Sheet, cell: int) -> None:
+    sheet.cells[cell, WIN] = sheet.cells[cell, MARGIN] = 0
+
+
+@kernel
+def ask(weights: Weights, sheet: Sheet, table: Table, seat: int, cell: int, factor: float) -> None:
+    """Have the seat's value added to a cell. Of two players, the network judges the one who has just moved."""
+    features, place, players = scratch(FEATURES), sheet.queued, table.rules.num_players
+    mirrored = players == 2 and seat == up_next(table)
+    judged = 1 - seat if mirrored else seat
+    describe(table, judged, is_frozen(sheet.learner, judged), weights.sizes[0], features)
+    for index in range(weights.sizes[0]):
+        sheet.layers[np.uint64(place * MAX_WIDTH + index)] = features.scalars[index]
+    _sum_rows(weights.rows, features, players, sheet.layers, _HALF + place * MAX_WIDTH)
+    sheet.cell[place], sheet.factor[place], sheet.sign[place] = cell, factor, -1 if mirrored else 1
+    sheet.queued += 1
+    if sheet.queued == GROUP:
+        answer(weights, sheet)
 
 
 @kernel
@@ -148,28 +142,37 @@ def worth(weights: Weights, win: float, margin: float) -> float:
 
 
 @kernel
-def appraise(weights: Weights, memory: Memory, table: Table, outlook: Outlook) -> None:
-    """Every seat's value, with chances that sum to one and margins that sum to zero."""
-    players, chances, margins = table.rules.num_players, 0.0, 0.0
-    clear(outlook)
-    if players == 2:
-        win, margin = seat_value(weights, memory, table, 0)
-        set_duel(outlook, 0, win, margin)
-        return
-    for seat in range(players):
-        win, margin = seat_value(weights, memory, table, seat)
-        outlook.of[seat, WIN], outlook.of[seat, MARGIN] = win + 1e-12, margin
-        chances, margins = chances + win + 1e-12, margins + margin
-    for seat in range(players):
-        outlook.of[seat, WIN] /= chances
-        outlook.of[seat, MARGIN] -= margins / players
+def start_expecting(sheet: Sheet) -> None:
+    sheet.expected = 0
+    for seat in range(MAX_PLAYERS):
+        erase(sheet, seat)
 
 
 @kernel
-def set_duel(outlook: Outlook, seat: int, win: float, margin: float) -> None:
-    """With two players, one seat's value gives the other's."""
-    outlook.of[seat, WIN], outlook.of[seat, MARGIN] = win, margin
-    outlook.of[1 - seat, WIN], outlook.of[1 - seat, MARGIN] = 1 - win, -margin
+def expect(weights: Weights, sheet: Sheet, table: Table, factor: float) -> None:
+    """Between `start_expecting` and `add_expected`: count this table, for every seat."""
+    sheet.expected += factor
+    for seat in range(1 if table.rules.num_players == 2 else table.rules.num_players):
+        ask(weights, sheet, table, seat, seat, factor)
+
+
+@kernel
+def add_expected(weights: Weights, sheet: Sheet, players: int, outlook: Outlook) -> None:
+    answer(weights, sheet)
+    if players == 2:
+        sheet.cells[1, WIN], sheet.cells[1, MARGIN] = sheet.expected - sheet.cells[0, WIN], -sheet.cells[0, MARGIN]
+    for seat in range(players):
+        outlook.of[seat, WIN] += sheet.cells[seat, WIN]
+        outlook.of[seat, MARGIN] += sheet.cells[seat, MARGIN]
+
+
+@kernel
+def appraise(weights: Weights, sheet: Sheet, table: Table, outlook: Outlook) -> None:
+    """Write every seat's value into `outlook`."""
+    clear(outlook)
+    start_expecting(sheet)
+    expect(weights, sheet, table, 1.0)
+    add_expected(weights, sheet, table.rules.num_players, outlook)
 
 
 @kernel

@@ -49,6 +49,17 @@ def _load(_: Any, array: Any, start: Any) -> Any:
     )
 
 
+def _load_bytes(_: Any, array: Any) -> Any:
+    """`load_bytes(array)`: 16 int8 numbers, so one more than a table's array of counts has: a byte of its next field."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        pointer = builder.bitcast(data, ir.VectorType(ir.IntType(8), LANES).as_pointer())
+        return builder.sitofp(builder.load(pointer, align=1), _VECTOR)
+
+    return (_lanes(array), generate) if array.dtype == types.int8 else None
+
+
 def _store(_: Any, array: Any, start: Any, values: Any) -> Any:
     """`store(array, start, values)`."""
 
@@ -72,6 +83,10 @@ def _add(_: Any, first: Any, second: Any) -> Any:
     return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fadd(*args)
 
 
+def _multiply(_: Any, first: Any, second: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fmul(*args)
+
+
 def _multiply_add(_: Any, first: Any, second: Any, added: Any) -> Any:
     return _lanes(_lanes, _lanes, _lanes), lambda _, builder, __, args: _call(builder, "fmuladd", _VECTOR, *args)
 
@@ -87,9 +102,11 @@ def _dot(_: Any, first: Any, second: Any) -> Any:
 
 
 load: Callable[[Any, int], Lanes] = intrinsic(_load)
+load_bytes: Callable[[Any], Lanes] = intrinsic(_load_bytes)
 store: Callable[[Any, int, Lanes], None] = intrinsic(_store)
 spread: Callable[[float], Lanes] = intrinsic(_spread)
 add: Callable[[Lanes, Lanes], Lanes] = intrinsic(_add)
+multiply: Callable[[Lanes, Lanes], Lanes] = intrinsic(_multiply)
 multiply_add: Callable[[Lanes, Lanes, Lanes], Lanes] = intrinsic(_multiply_add)
 larger: Callable[[Lanes, Lanes], Lanes] = intrinsic(_larger)
 dot: Callable[[Lanes, Lanes], float] = intrinsic(_dot)

@@ -10,18 +10,18 @@ import numpy as np
 
 from skyjo_agents.value.inference import (
     MARGIN,
-    MEMORY,
     OUTLOOK,
+    SHEET,
     WIN,
-    Memory,
     Outlook,
+    Sheet,
     accumulate,
-    appraise,
-    clear,
-    forget,
-    set_duel,
+    add_expected,
+    begin,
+    expect,
+    start_expecting,
 )
-from skyjo_agents.value.moves import ODDS, PLAN, Plan, plan_draw
+from skyjo_agents.value.moves import ODDS, PLAN, Plan, plan_turn
 from skyjo_agents.value.network import Network, Weights
 from skyjo_agents.value.reveal import appraise_reveal, appraise_scored
 from skyjo_env.driver import FINISHED, Driver
@@ -30,7 +30,7 @@ from skyjo_env.engine.chance import derive
 from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.knowledge import flip_odds, imagine
 from skyjo_env.engine.rules import legal_actions, turns_card_up
-from skyjo_env.engine.state import DRAW, GAME, LOWEST, NOBODY, REVEAL, SLOTS, TABLE, UNKNOWN, VALUES, Array, GameState
+from skyjo_env.engine.state import DRAW, GAME, LOWEST, REVEAL, SLOTS, TABLE, UNKNOWN, VALUES, Array, GameState
 
 _REVEAL_SAMPLES = 225  # every way that two cards can fall
 _SAMPLES_KEY = -3  # samples must be independent of the real cards, whose keys count up from 0
@@ -56,57 +56,58 @@ def luck(network: Network, driver: Driver) -> Luck:
 
 @kernel
 def _replay(weights: Weights, games: Array, log: Array, moves: Array, totals: Array) -> None:
-    game, memory, plan = scratch(GAME), scratch(MEMORY), scratch(PLAN)
+    game, sheet, plan = scratch(GAME), scratch(SHEET), scratch(PLAN)
+    begin(sheet)
     for row in range(len(games)):
         assign(game, games[row])
         play.begin_match(game, game.secret.key)
         for move in range(moves[row]):
-            action = np.int64(log[row, move])
+            action = log[row, move]
             if not legal_actions(game.table) >> action & 1:  # a forfeit
                 break
-            forget(memory, np.int64(NOBODY))
             if action == DRAW:
-                plan_draw(weights, memory, game.table, np.True_, plan)
-            move_with_luck(weights, memory, game, action, plan, totals[row])
+                plan_turn(weights, sheet, game.table, True, plan)
+            move_with_luck(weights, sheet, game, action, plan, totals[row])
             if game.table.phase == REVEAL:
-                end_round_with_luck(weights, memory, game, np.int64(_REVEAL_SAMPLES), totals[row])
+                end_round_with_luck(weights, sheet, game, _REVEAL_SAMPLES, totals[row])
 
 
 @kernel
-def move_with_luck(weights: Weights, memory: Memory, game: GameState, action: int, plan: Plan, luck: Outlook) -> None:
+def move_with_luck(weights: Weights, sheet: Sheet, game: GameState, action: int, plan: Plan, luck: Outlook) -> None:
     """Make a legal move, and add its luck to `luck`. A draw needs the table's `plan`."""
-    table, after, outlook = scratch(TABLE), scratch(TABLE), scratch(OUTLOOK)
+    table, holding, after = scratch(TABLE), scratch(TABLE), scratch(TABLE)
     assign(table, game.table)
     play.move(game, action)
+    mover, players = table.to_move, table.rules.num_players
+    start_expecting(sheet)
     if action == DRAW:
-        holding = scratch(TABLE)
         for index in range(VALUES):
-            if plan.odds[index]:
-                if table.rules.num_players == 2:
-                    clear(outlook)
-                    set_duel(outlook, np.int64(table.to_move), plan.win[index], plan.margin[index])
-                else:
-                    imagine(table, action, LOWEST + index, holding)
-                    imagine(holding, plan.action[index], np.int64(UNKNOWN), after)
-                    appraise(weights, memory, after, outlook)
-                accumulate(luck, outlook, (LOWEST + index == game.table.held) - plan.odds[index])
+            surprise = (LOWEST + index == game.table.held) - plan.odds[index]
+            if plan.odds[index] and players == 2:  # the plan has the mover's values, and the other's mirror them
+                for seat, signed in (mover, surprise), (np.int8(1 - mover), -surprise):
+                    luck.of[seat, WIN] += signed * plan.win[index]
+                    luck.of[seat, MARGIN] += signed * plan.margin[index]
+            elif plan.odds[index]:
+                imagine(table, action, LOWEST + index, holding)
+                imagine(holding, plan.action[index], UNKNOWN, after)
+                expect(weights, sheet, after, surprise)
     elif turns_card_up(table, action):
-        odds, came = scratch(ODDS), game.secret.cards[table.to_move, action % SLOTS]
+        odds, came = scratch(ODDS), game.secret.cards[mover, action % SLOTS]
         flip_odds(table, odds.of)
         for index in range(VALUES):
             if odds.of[index]:
                 imagine(table, action, LOWEST + index, after)
-                appraise(weights, memory, after, outlook)
-                accumulate(luck, outlook, (LOWEST + index == came) - odds.of[index])
+                expect(weights, sheet, after, (LOWEST + index == came) - odds.of[index])
+    add_expected(weights, sheet, players, luck)
 
 
 @kernel
-def end_round_with_luck(weights: Weights, memory: Memory, game: GameState, samples: int, luck: Outlook) -> None:
+def end_round_with_luck(weights: Weights, sheet: Sheet, game: GameState, samples: int, luck: Outlook) -> None:
     """Turn everything up, and add the luck of that to `luck`."""
     outlook = scratch(OUTLOOK)
     key = derive(derive(game.secret.key, _SAMPLES_KEY), game.table.round)
-    appraise_reveal(weights, memory, game.table, samples, key, outlook)
+    appraise_reveal(weights, sheet, game.table, samples, key, outlook)
     accumulate(luck, outlook, -1.0)
     play.end_round(game)
-    appraise_scored(weights, memory, game.scored, outlook)
+    appraise_scored(weights, sheet, game.scored, outlook)
     accumulate(luck, outlook, 1.0)

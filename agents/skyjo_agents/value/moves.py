@@ -5,162 +5,135 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.value.columns import TYPICAL_CARD, kind_of
-from skyjo_agents.value.inference import Memory, seat_value, worth
+from skyjo_agents.value.candidates import FLIPS, PLACES, building, distinct_actions, sensible
+from skyjo_agents.value.inference import MARGIN, WIN, Sheet, answer, ask, erase, worth
 from skyjo_agents.value.network import Weights
-from skyjo_env.engine.jit import count_bits, kernel, lowest_bit, scratch
+from skyjo_env.engine.jit import kernel, lowest_bit, scratch
 from skyjo_env.engine.knowledge import draw_odds, flip_odds, imagine
-from skyjo_env.engine.rules import legal_actions, turns_card_up
-from skyjo_env.engine.state import (
-    CHOOSING,
-    DRAW,
-    FLIP,
-    HIDDEN,
-    LOWEST,
-    NOBODY,
-    ROWS,
-    SLOTS,
-    TABLE,
-    TAKE,
-    UNKNOWN,
-    VALUES,
-    Table,
-)
+from skyjo_env.engine.rules import turns_card_up
+from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, TABLE, TAKE, UNKNOWN, VALUES, Table
 
 ODDS = np.dtype([("of", "f8", (VALUES,))])
 
-# For each card that a draw may bring: its odds, the best action with it, and that action's value to the mover.
-PLAN = np.dtype([*[(name, "f8", (VALUES,)) for name in ("odds", "win", "margin")], ("action", "i8", (VALUES,))])
+# For each card that a draw may bring, and last for the discard: the best action with it, and its value to the mover.
+TAKEN = VALUES
+PLAN = np.dtype(
+    [
+        ("odds", "f8", (VALUES,)),
+        *[(name, "f8", (VALUES + 1,)) for name in ("win", "margin")],
+        *[(name, "i8", (VALUES + 1,)) for name in ("tried", "action")],
+    ]
+)
 Plan: TypeAlias = Any
 
-PLACES = (1 << SLOTS) - 1
-_HOPELESS_LOSS = 1  # a quick plan skips a placement that adds more points than this and builds nothing
+_SCOUTED_CARD = 2 - LOWEST  # a quick plan tries every slot with a card near this one, and the best with the rest...
+_CLOSE = 1.0  # ...and the second best, if it is within this many points
 
 
 @kernel
-def first_alike(table: Table, action: int) -> int:
-    """The lowest action that has the same effect as this placement or flip, up to the order of the grid."""
-    player, slot = table.to_move, action % SLOTS
-    if not table.rules.clear_rows:
-        kind = kind_of(table, player, slot // ROWS)
-        for other in range(slot):
-            if table.grid[player, other] == table.grid[player, slot] and kind_of(table, player, other // ROWS) == kind:
-                return action - slot + other
-    return action
+def ask_actions(weights: Weights, sheet: Sheet, table: Table, actions: int, exact: bool, first_cell: int) -> None:
+    """Have the mover's value after each placement or flip put in the cell `first_cell + action`.
+
+    Where it turns a card up, `exact` tries all 15. Otherwise the network is asked once, with that card UNKNOWN.
+    """
+    after, odds, seat = scratch(TABLE), scratch(ODDS), table.to_move
+    if exact:
+        flip_odds(table, odds.of)
+    while actions:
+        action = lowest_bit(actions)
+        actions &= actions - 1
+        erase(sheet, first_cell + action)
+        every_card = exact and turns_card_up(table, action)
+        for index in range(VALUES if every_card else 1):
+            card, chance = (LOWEST + index, odds.of[index]) if every_card else (UNKNOWN, 1.0)
+            if chance:
+                imagine(table, action, card, after)
+                ask(weights, sheet, after, seat, first_cell + action, chance)
 
 
 @kernel
-def distinct_actions(table: Table) -> int:
-    """A bit for each legal placement and flip that no lower one is like."""
-    actions = remaining = legal_actions(table)
-    while remaining:
-        action = lowest_bit(remaining)
-        remaining &= remaining - 1
-        if first_alike(table, action) != action:
-            actions &= ~(1 << action)
+def best_answered(weights: Weights, sheet: Sheet, actions: int, first_cell: int) -> int:
+    answer(weights, sheet)
+    best, best_worth = lowest_bit(actions), -math.inf
+    while actions:
+        action = lowest_bit(actions)
+        actions &= actions - 1
+        value = worth(weights, sheet.cells[first_cell + action, WIN], sheet.cells[first_cell + action, MARGIN])
+        best, best_worth = (action, value) if value > best_worth else (best, best_worth)
+    return best
+
+
+@kernel
+def _scout(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: Plan) -> tuple[int, int, int]:
+    """Try all actions with one card, since their order hardly depends on it.
+
+    Returns that card's index, all placements with the best flip, and those of them to try whatever the card.
+    """
+    holding, index = scratch(TABLE), _SCOUTED_CARD
+    while not plan.odds[index]:
+        index = (index + 1) % VALUES
+    imagine(table, DRAW, LOWEST + index, holding)
+    actions, cells = distinct_actions(holding), index * ACTIONS
+    ask_actions(weights, sheet, holding, actions, False, cells)
+    plan.tried[index] = actions
+    flip = 1 << best_answered(weights, sheet, actions & FLIPS, cells)
+    places = actions & PLACES
+    favourites = places
+    if quick:
+        others = places & ~building(table, LOWEST + index) or places
+        best = best_answered(weights, sheet, others, cells)
+        favourites = 1 << best
+        if others != favourites:
+            second = best_answered(weights, sheet, others & ~favourites, cells)
+            favourites |= (sheet.cells[cells + best, MARGIN] - sheet.cells[cells + second, MARGIN] < _CLOSE) << second
+    return index, places | flip, favourites | flip
+
+
+@kernel
+def plan_turn(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: Plan) -> tuple[float, float]:
+    """Fill `plan` for a player who chooses a pile, and return the value of drawing."""
+    holding = scratch(TABLE)
+    draw_odds(table, plan.odds)
+    scouted, actions, favourites = _scout(weights, sheet, table, quick, plan)
+    for index in range(VALUES + 1):
+        if index == TAKEN or (plan.odds[index] and index != scouted):
+            card = table.discard if index == TAKEN else LOWEST + index
+            imagine(table, TAKE if index == TAKEN else DRAW, card, holding)
+            tried = actions
+            if quick:
+                tried &= favourites & sensible(table, card) | building(table, card)
+                tried = tried or favourites
+            if index == TAKEN:
+                tried = tried & PLACES or favourites & PLACES
+            ask_actions(weights, sheet, holding, tried, False, index * ACTIONS)
+            plan.tried[index] = tried
+    win = margin = 0.0
+    for index in range(VALUES + 1):
+        if index == TAKEN or plan.odds[index]:
+            action = plan.action[index] = best_answered(weights, sheet, plan.tried[index], index * ACTIONS)
+            plan.win[index] = sheet.cells[index * ACTIONS + action, WIN]
+            plan.margin[index] = sheet.cells[index * ACTIONS + action, MARGIN]
+            if index != TAKEN:
+                win, margin = win + plan.odds[index] * plan.win[index], margin + plan.odds[index] * plan.margin[index]
+    return win, margin
+
+
+@kernel
+def value_actions(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: Plan) -> int:
+    """Put the mover's value of each distinct action in that action's cell, and return those actions.
+
+    `quick` is for training and rollouts. Choosing a pile also fills `plan`.
+    """
+    if table.phase == CHOOSING:
+        sheet.cells[DRAW, WIN], sheet.cells[DRAW, MARGIN] = plan_turn(weights, sheet, table, quick, plan)
+        sheet.cells[TAKE, WIN], sheet.cells[TAKE, MARGIN] = plan.win[TAKEN], plan.margin[TAKEN]
+        return 1 << DRAW | 1 << TAKE
+    actions = distinct_actions(table)
+    ask_actions(weights, sheet, table, actions, not quick, 0)
+    answer(weights, sheet)
     return actions
 
 
 @kernel
-def _hopeless(table: Table) -> int:
-    """A bit for each placement of the held card that is not worth a look."""
-    player, card, slots = table.to_move, table.held, 0
-    if table.rules.clear_rows:
-        return 0
-    # With one card face down, a small loss may be the price of not finishing.
-    stalling = count_bits(table.face_down[player]) == 1 and table.finisher == NOBODY
-    for top in range(0, SLOTS, ROWS):
-        builds = False
-        for slot in range(top, top + ROWS):
-            builds |= table.grid[player, slot] == card
-        for slot in range(top, top + ROWS):
-            old = table.grid[player, slot]
-            loss = card - (TYPICAL_CARD if old == HIDDEN else old)
-            slots |= (loss > (SLOTS if stalling else _HOPELESS_LOSS) and not builds) << slot
-    return slots
-
-
-@kernel
-def action_value(weights: Weights, memory: Memory, table: Table, action: int, exact: bool) -> tuple[float, float]:
-    """The mover's value after a placement or flip.
-
-    If it turns a card up, `exact` tries all 15. Otherwise the network is asked once, with that card UNKNOWN.
-    """
-    after = scratch(TABLE)
-    if not (exact and turns_card_up(table, action)):
-        imagine(table, action, UNKNOWN, after)
-        return seat_value(weights, memory, after, table.to_move)
-    odds, win, margin = scratch(ODDS), 0.0, 0.0
-    flip_odds(table, odds.of)
-    for index in range(VALUES):
-        if odds.of[index]:
-            imagine(table, action, LOWEST + index, after)
-            card_win, card_margin = seat_value(weights, memory, after, table.to_move)
-            win, margin = win + odds.of[index] * card_win, margin + odds.of[index] * card_margin
-    return win, margin
-
-
-@kernel
-def best_of(weights: Weights, memory: Memory, table: Table, actions: int, exact: bool) -> tuple[int, float, float]:
-    """The best among these placements and flips, and its value."""
-    best, best_win, best_margin, best_worth = lowest_bit(actions), 0.0, 0.0, -math.inf
-    while actions:
-        action = lowest_bit(actions)
-        actions &= actions - 1
-        win, margin = action_value(weights, memory, table, action, exact)
-        if worth(weights, win, margin) > best_worth:
-            best, best_win, best_margin, best_worth = action, win, margin, worth(weights, win, margin)
-    return best, best_win, best_margin
-
-
-@kernel
-def plan_draw(weights: Weights, memory: Memory, table: Table, quick: bool, plan: Plan) -> tuple[float, float]:
-    """Fill `plan`, and return the value of drawing. Which card to turn up hardly depends on the one thrown away."""
-    holding, actions, win, margin = scratch(TABLE), 0, 0.0, 0.0
-    draw_odds(table, plan.odds)
-    for index in range(VALUES - 1, -1, -1):
-        if plan.odds[index]:
-            imagine(table, DRAW, LOWEST + index, holding)
-            if not actions:
-                actions = distinct_actions(holding)
-                if count_bits(actions >> FLIP) > 1:
-                    actions = actions & PLACES | 1 << best_of(weights, memory, holding, actions & ~PLACES, np.False_)[0]
-            tried = actions & ~_hopeless(holding) if quick else actions
-            plan.action[index], plan.win[index], plan.margin[index] = best_of(
-                weights, memory, holding, tried, np.False_
-            )
-            win, margin = win + plan.odds[index] * plan.win[index], margin + plan.odds[index] * plan.margin[index]
-    return win, margin
-
-
-@kernel
-def take_value(weights: Weights, memory: Memory, table: Table, quick: bool) -> tuple[float, float]:
-    holding = scratch(TABLE)
-    imagine(table, TAKE, UNKNOWN, holding)
-    actions = distinct_actions(holding)
-    if quick and actions & ~_hopeless(holding):
-        actions &= ~_hopeless(holding)
-    return best_of(weights, memory, holding, actions, np.False_)[1:]
-
-
-@kernel
-def value_of(weights: Weights, memory: Memory, table: Table, action: int) -> tuple[float, float]:
-    """The mover's value of any legal action, as `choose` sees it when it is not quick."""
-    if action == DRAW:
-        return plan_draw(weights, memory, table, np.False_, scratch(PLAN))
-    if action == TAKE:
-        return take_value(weights, memory, table, np.False_)
-    return action_value(weights, memory, table, action, np.True_)
-
-
-@kernel
-def choose(weights: Weights, memory: Memory, table: Table, quick: bool, plan: Plan) -> int:
-    """The best action. `quick` is for training and rollouts. Choosing a pile also fills `plan`."""
-    if table.phase == CHOOSING:
-        draw_win, draw_margin = plan_draw(weights, memory, table, quick, plan)
-        take_win, take_margin = take_value(weights, memory, table, quick)
-        return TAKE if worth(weights, take_win, take_margin) > worth(weights, draw_win, draw_margin) else DRAW
-    actions = distinct_actions(table)
-    if count_bits(actions) == 1:
-        return lowest_bit(actions)
-    return best_of(weights, memory, table, actions, not quick)[0]
+def choose(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: Plan) -> int:
+    return best_answered(weights, sheet, value_actions(weights, sheet, table, quick, plan), 0)

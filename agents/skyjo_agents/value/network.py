@@ -11,7 +11,6 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import Arrays
 from skyjo_agents.value.architecture import ROLES, Architecture
 from skyjo_agents.value.columns import DESCRIPTIONS, KINDS
-from skyjo_agents.value.features import CATEGORY_VALUES
 from skyjo_agents.value.lanes import LANES
 from skyjo_env import Rules
 from skyjo_env.engine.jit import kernel
@@ -19,10 +18,7 @@ from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS, Array
 
 KIND = "value"
 
-# The first layer is a sum of rows: for each role's column kinds, each category's value, the bias and each scalar.
-CATEGORY_ROWS = ROLES * KINDS
-BIAS_ROW = CATEGORY_ROWS + CATEGORY_VALUES
-SCALAR_ROWS = BIAS_ROW + 1
+CATEGORY_ROWS = ROLES * KINDS  # where the categories' rows start, after each role's column kinds
 
 # What a point of margin is worth beside the chance of winning. It keeps play sharp in a match that is all but decided.
 POINT_WORTH = 0.001
@@ -31,9 +27,9 @@ POINT_WORTH = 0.001
 class Weights(NamedTuple):
     """One network, as kernels take it."""
 
-    rows: Array  # [row, width]
-    head: Array  # for each later layer and each LANES of its outputs: the bias, then each input's weights
-    sizes: Array  # the outputs of those layers, padded to whole lanes
+    rows: Array  # [row, width]: what each column and category adds to the first layer
+    layers: Array  # for each layer and each LANES of its outputs: the bias, then each input's weights
+    sizes: Array  # the scalars, then each layer's outputs, padded to whole lanes
     win_worth: float  # a move's worth is win_worth × its chance of winning + POINT_WORTH × its margin
 
 
@@ -46,16 +42,14 @@ def fold(architecture: Architecture, tensors: Arrays) -> Weights:
 
     kinds = linear("column_out", linear("column_hidden", DESCRIPTIONS).clip(0))
     *roles, scalars = np.split(tensors["first.weight"].T, architecture.column_width * np.arange(1, ROLES + 1))
-    rows = [*(_product(kinds, role) for role in roles), tensors["categories.weight"], tensors["first.bias"], scalars]
-    blocks, sizes = [], []
-    for index, (_, outputs) in enumerate(architecture.layers):
+    rows = np.vstack([*(_product(kinds, role) for role in roles), tensors["categories.weight"]])
+    layers = [np.vstack([tensors["first.bias"], scalars])]
+    for index in range(len(architecture.layers)):
         layer = np.vstack([tensors[f"head.{index}.bias"], tensors[f"head.{index}.weight"].T])
-        layer = np.pad(layer, ((0, 0), (0, -outputs % LANES)))
-        blocks += [block.ravel() for block in np.hsplit(layer, layer.shape[1] // LANES)]
-        sizes.append(layer.shape[1])
-    return Weights(
-        _aligned(np.vstack(rows)), _aligned(np.concatenate(blocks)), np.array(sizes), float(architecture.aim == "win")
-    )
+        layers.append(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES))))
+    blocks = [block.ravel() for layer in layers for block in np.hsplit(layer, layer.shape[1] // LANES)]
+    sizes = np.array([len(scalars), *(layer.shape[1] for layer in layers)])
+    return Weights(_aligned(rows), _aligned(np.concatenate(blocks)), sizes, float(architecture.aim == "win"))
 
 
 def _product(left: Array, right: Array) -> Array:

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from skyjo_agents.value.inference import MARGIN, OUTLOOK, WIN, Memory, Outlook, accumulate, appraise, clear
+from skyjo_agents.value.inference import (
+    MARGIN,
+    OUTLOOK,
+    WIN,
+    Outlook,
+    Sheet,
+    add_expected,
+    clear,
+    expect,
+    start_expecting,
+)
 from skyjo_agents.value.network import Weights
 from skyjo_env.engine.chance import derive, pick_card
 from skyjo_env.engine.jit import assign, kernel, scratch
@@ -22,24 +32,23 @@ def before_first_discard(scored: Table, start: Table) -> None:
 
 
 @kernel
-def appraise_scored(weights: Weights, memory: Memory, scored: Table, outlook: Outlook) -> None:
+def _count_scored(weights: Weights, sheet: Sheet, scored: Table, chance: float, outlook: Outlook) -> None:
     """The round's real margins, and the chances of winning from its totals."""
-    clear(outlook)
     if scored.phase != OVER:
         start = scratch(TABLE)
         before_first_discard(scored, start)
-        appraise(weights, memory, start, outlook)
+        expect(weights, sheet, start, chance)
     for seat in range(scored.rules.num_players):
-        outlook.of[seat, MARGIN] = margin(scored, seat)
+        outlook.of[seat, MARGIN] += chance * margin(scored, seat)
         if scored.phase == OVER:
-            outlook.of[seat, WIN] = win_share(scored, seat)
+            outlook.of[seat, WIN] += chance * win_share(scored, seat)
 
 
 @kernel
-def appraise_reveal(weights: Weights, memory: Memory, table: Table, most: int, key: int, outlook: Outlook) -> None:
+def appraise_reveal(weights: Weights, sheet: Sheet, table: Table, most: int, key: int, outlook: Outlook) -> None:
     """The expectation over the cards still face down: exact if they fall in `most` ways or fewer, else of that many
     samples, which follow from `key`."""
-    places, scored, outcome = scratch(_PLACES), scratch(TABLE), scratch(OUTLOOK)
+    places, scored = scratch(_PLACES), scratch(TABLE)
     cards, ways = 0, 1
     for symbol in UNKNOWN, HIDDEN:  # the last move's own card comes first
         for player in range(table.rules.num_players):
@@ -52,6 +61,7 @@ def appraise_reveal(weights: Weights, memory: Memory, table: Table, most: int, k
         unseen += table.unseen[index]
 
     clear(outlook)
+    start_expecting(sheet)
     for way in range(min(ways, most)):
         assign(scored, table)
         chance, digits = 1.0 if ways <= most else 1 / most, way
@@ -67,5 +77,23 @@ def appraise_reveal(weights: Weights, memory: Memory, table: Table, most: int, k
                 clear_matches(scored, player)
         if chance:
             score_round(scored)
-            appraise_scored(weights, memory, scored, outcome)
-            accumulate(outlook, outcome, chance)
+            _count_scored(weights, sheet, scored, chance, outlook)
+    _add_later_chances(weights, sheet, table.rules.num_players, outlook)
+
+
+@kernel
+def appraise_scored(weights: Weights, sheet: Sheet, scored: Table, outlook: Outlook) -> None:
+    clear(outlook)
+    start_expecting(sheet)
+    _count_scored(weights, sheet, scored, 1.0, outlook)
+    _add_later_chances(weights, sheet, scored.rules.num_players, outlook)
+
+
+@kernel
+def _add_later_chances(weights: Weights, sheet: Sheet, players: int, outlook: Outlook) -> None:
+    """The next round's margin is not this one's, so only the chances of winning carry over."""
+    later = scratch(OUTLOOK)
+    clear(later)
+    add_expected(weights, sheet, players, later)
+    for seat in range(players):
+        outlook.of[seat, WIN] += later.of[seat, WIN]

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RUN := runs/$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: setup run test test-integrations
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
+	touch $@
+
+run: setup
+	$(BIN)/skyjo train --out $(RUN) --minutes 1
+	$(BIN)/skyjo evaluate $(RUN) --against random greedy guide expert --matches 500
+
+# Compiled code checks its indices in the tests. Each process gets one thread, since every core runs a process.
+test: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	NUMBA_BOUNDSCHECK=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# RLlib pins an older Gymnasium, so the outside trainers get an environment of their own.
+test-integrations:
+	$(PYTHON) -m venv .venv-integrations
+	.venv-integrations/bin/python -m pip install --quiet $$(grep ^torch== constraints.txt)
+	.venv-integrations/bin/python -m pip install --quiet --requirement integrations/requirements.txt --editable .
+	.venv-integrations/bin/pytest -rP --show-capture=stdout integrations \
+		tests/pipelines/test_single_env.py tests/pipelines/test_vector_env.py tests/pipelines/test_opponents.py

@@ -1,0 +1,46 @@
+"""SOAP (Vyas and others, 2024): Adam, run in the eigenbasis of each matrix's gradient statistics.
+
+Targets with the luck taken out are nearly exact, so curvature rather than noise is what holds Adam back.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM, DECAY = 0.9, 0.99
+STEPS_PER_BASIS = 20
+
+
+class Soap(torch.optim.Optimizer):
+    """For matrices only."""
+
+    def __init__(self, matrices: Iterable[Tensor]) -> None:
+        super().__init__(matrices, {"lr": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for matrix in self.param_groups[0]["params"]:
+            gradient, state = matrix.grad, self.state[matrix]
+            if not state:
+                state.update(step=0, mean=torch.zeros_like(matrix), square=torch.zeros_like(matrix))
+                state.update(rows=gradient @ gradient.T, columns=gradient.T @ gradient)
+            state["rows"].addmm_(gradient, gradient.T, beta=DECAY, alpha=1 - DECAY)
+            state["columns"].addmm_(gradient.T, gradient, beta=DECAY, alpha=1 - DECAY)
+            if state["step"] % STEPS_PER_BASIS == 0:
+                # Both come sorted by eigenvalue, so the squares gathered so far still fit them.
+                state.update(left=_eigenvectors(state["rows"]), right=_eigenvectors(state["columns"]))
+            state["step"] += 1
+
+            left, right = state["left"], state["right"]
+            state["mean"].lerp_(gradient, 1 - MOMENTUM)
+            state["square"].lerp_((left.T @ gradient @ right).square_(), 1 - DECAY)
+            direction = (left.T @ state["mean"] @ right).div_(state["square"].sqrt().add_(1e-8))
+            unbiased = (1 - DECAY ** state["step"]) ** 0.5 / (1 - MOMENTUM ** state["step"])
+            matrix.addmm_(left @ direction, right.T, alpha=-self.param_groups[0]["lr"] * unbiased)
+
+
+def _eigenvectors(statistics: Tensor) -> Tensor:
+    vectors: Tensor = torch.linalg.eigh(statistics.double().nan_to_num()).eigenvectors.float().contiguous()
+    return vectors

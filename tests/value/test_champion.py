@@ -1,0 +1,112 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+from value_helpers import ALL_RULES, compiled_value, games_along
+
+from skyjo_agents import evaluate, load
+from skyjo_agents.value.champion import WEIGHTS
+from skyjo_agents.value.network import POINT_WORTH
+from skyjo_env import DRAW, EMPTY, HIDDEN, TAKE, Game, Phase, Position, Rules, Views
+
+CARDS = range(-2, 13)
+GONE = [EMPTY] * 3
+
+
+@pytest.fixture(scope="module")
+def champion():
+    return load("champion")
+
+
+@pytest.mark.parametrize("rules", ALL_RULES)
+@pytest.mark.parametrize("name", ["champion", "champion-search"])
+def test_moves_are_legal_and_blind_to_hidden_cards(name, rules):
+    agent = load(name)
+    for game in islice(games_along(rules, seed=4, every=11), 0, None, 1 if name == "champion" else 6):
+        view = game.view(game.player)
+        action = agent.act(view)
+        assert action in view.legal_actions
+        assert agent.act(game.resample(game.player, seed=1).view(game.player)) == action
+
+
+@pytest.mark.parametrize("rules", ALL_RULES)
+def test_a_batch_moves_as_its_views_do_alone(champion, rules):
+    views = [game.view(game.player) for game in games_along(rules, seed=5)]
+    batch = Views(rules, np.concatenate([view.tables for view in views]))
+    assert champion.act_batch(batch).tolist() == [champion.act(view) for view in views]
+
+
+@pytest.mark.parametrize("rules", ALL_RULES)
+def test_move_values_are_expectations_over_the_cards(champion, rules):
+    weights, checked = champion.network.weights(rules), 0
+    for game in islice(games_along(rules, seed=6), 12):
+        view = game.view(game.player)
+        moves = champion.move_values(view)
+        assert sorted(move.action for move in moves) == view.legal_actions
+        assert moves[0].action == champion.act(view)
+        assert (np.diff([move.win_probability for move in moves]) <= 0).all()
+        for move in moves if view.phase is not Phase.CHOOSING else ():
+            outcomes = zip(CARDS, view.flip_odds, strict=True) if view.shows_card(move.action) else [(None, 1)]
+            win, margin = sum(
+                odds * np.array(compiled_value(weights, view.after(move.action, card).tables, view.player))
+                for card, odds in outcomes
+                if odds
+            )
+            assert move.margin == pytest.approx(margin, abs=1e-3)
+            assert -1e-5 < win - move.win_probability < 1e-5 + POINT_WORTH * 100
+            checked += 1
+    assert checked > 30
+
+
+@pytest.mark.parametrize("rules", ALL_RULES)
+def test_chances_sum_to_one_for_every_observer_and_end_as_the_result(champion, rules):
+    for game in games_along(rules, seed=7, every=9):
+        for player in 0, 1:
+            chances = champion.win_chances(game.view(player))
+            assert chances.min() >= 0 and chances.sum() == pytest.approx(1)
+    while not game.over:
+        game.step(champion.act(game.view(game.player)))
+    assert np.flatnonzero(champion.win_chances(game.view(0))).tolist() == list(game.winners)
+
+
+@pytest.mark.parametrize("name", ["champion", "champion-search"])
+def test_it_gambles_only_when_the_match_needs_it(name):
+    """On its last turn, the 1 on offer saves 7 points for certain. Only a third 8, one draw in 17, saves 16 or more."""
+
+    def choice(total):
+        grids = [[8, 8, 5, 0, 1, HIDDEN, *GONE, *GONE], [0, 1, 2, 0, 1, -1, *GONE, *GONE]]
+        return load(name).act(Position(grids, [total, 99], discard=1, finisher=1).view(Rules()))
+
+    assert (choice(total=75), choice(total=93)) == (TAKE, DRAW)
+
+
+def test_search_is_exact_on_a_last_turn():
+    """Every last move is checked against the match's real result, over all the ways that the cards can fall."""
+    rules, search, generator, differing = Rules(max_rounds=1), load("champion-search"), np.random.default_rng(0), 0
+
+    def exact_share(view, action):
+        share = 0
+        for card, odds in zip(CARDS, view.flip_odds, strict=True):
+            game = next(game for seed in range(999) if (game := Game.from_view(view, seed)).cards[0][2] == card)
+            game.step(action)
+            share += odds * (0 in game.winners) / len(game.winners)
+        return share
+
+    for _ in range(6):
+        pair, third, held = generator.integers(3, 13, size=3).tolist()
+        grids = [[pair, pair, HIDDEN, third, 0, 1, *GONE, *GONE], [2, 4, 0, 5, 6, 2, *GONE, *GONE]]
+        view = Position(grids, [0, 0], 0, held, Phase.HOLDING_DRAWN, finisher=1).view(rules)
+        shares = {action: exact_share(view, action) for action in view.legal_actions}
+        assert shares[search.act(view)] > max(shares.values()) - 0.01  # the margin may settle a near-tie
+        differing += np.ptp(list(shares.values())) > 0.1
+    assert differing >= 3
+
+
+@pytest.mark.parametrize("players", [2, 4])
+def test_it_beats_the_expert(players):
+    (result,) = evaluate("champion", "expert", matches=60, seed=11, workers=1, num_players=players).results
+    assert result.adjusted_win_rate_ci.low > 1 / players
+
+
+def test_the_weights_fit_in_five_megabytes():
+    assert 0 < sum(file.stat().st_size for file in WEIGHTS.iterdir()) < 5e6

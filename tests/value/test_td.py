@@ -1,0 +1,165 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from value_helpers import games_along
+
+from skyjo_agents import evaluate, load, runs, train
+from skyjo_agents.files import read_toml
+from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.training import td_games
+from skyjo_agents.training.soap import Soap
+from skyjo_agents.training.td_settings import TDSettings
+from skyjo_agents.validation import validated
+from skyjo_agents.value.architecture import MARGIN_SCALE
+from skyjo_env import Game, Rules
+from skyjo_env.engine.state import REVEAL
+
+FIXTURES = Path(__file__).parent / "fixtures"
+TINY = {"games": 8, "minibatch": 64, "column_width": 4, "head": [16]}
+
+
+def train_tiny(out, td=None, callback=None, **named):
+    settings = {"steps": 400, "workers": 1, "report_seconds": 0, "td": TINY | (td or {})} | named
+    return train(settings, callback, out=out, progress=False)
+
+
+def weights(run):
+    return np.concatenate([tensor.ravel() for _, tensor in sorted(read_checkpoint(run).tensors.items())])
+
+
+def test_a_short_run_learns(tmp_path):
+    train(out=tmp_path, steps=80_000, workers=1, progress=False)
+    before, after = (
+        evaluate(path, "greedy", matches=100, workers=1, luck=False).results[0].win_rate_ci
+        for path in (runs.checkpoints(tmp_path)[0], tmp_path)
+    )
+    assert before.high < 0.2 and after.low > 0.6
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_seed_repeats_and_another_differs(tmp_path, workers):
+    first, again, other = (
+        weights(train_tiny(tmp_path / name, seed=seed, workers=workers).out)
+        for name, seed in zip("abc", (1, 1, 2), strict=True)
+    )
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize(
+    "td", [{}, {"optimizer": "adam"}, {"opponent": "random"}, {"table_sizes": [2, 5], "variants": 0.5}]
+)
+def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, td):
+    whole = train_tiny(tmp_path / "whole", td, steps=1500)
+    assert not train_tiny(tmp_path / "broken", td, lambda report: report.steps > 500, steps=1500).finished
+    resumed = train(out=tmp_path / "broken", resume=True, progress=False)
+    assert resumed.steps == whole.steps and np.array_equal(weights(whole.out), weights(resumed.out))
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"num_players": 8, "clear_rows": True},
+        {"num_players": 3, "max_turns": 1, "max_rounds": 2},
+        {"target_score": 1, "penalty": "off"},
+    ],
+)
+def test_it_trains_under_any_rules(tmp_path, rules):
+    train_tiny(tmp_path, **rules)
+    assert read_checkpoint(tmp_path).rules == Rules(**rules)
+    assert evaluate(tmp_path, "random", matches=2, workers=1, luck=False, **rules).results[0].matches == 2
+
+
+@pytest.mark.parametrize("start", ["champion", "margin"])
+def test_a_best_response_starts_as_the_network_that_it_continues(tmp_path, start):
+    if start == "margin":
+        start = str(train_tiny(tmp_path / "small", {"aim": "margin", "inputs": "round"}).out)
+    run = train_tiny(
+        tmp_path / "response", {"init": start, "opponent": "greedy", "aim": "win" if start == "champion" else "margin"}
+    ).out
+    views = [game.view(game.player) for game in games_along(Rules(), seed=1)]
+    first, original = load(runs.checkpoints(run)[0]), load(start)
+    assert [first.act(view) for view in views] == [original.act(view) for view in views]
+    assert read_checkpoint(run).architecture["inputs"] == "match"
+
+
+@pytest.mark.parametrize(
+    ("td", "message"),
+    [
+        ({"init": "champion", "inputs": "round"}, "cannot go on with fewer"),
+        ({"opponent": "greedy", "variants": 0.5}, "one set of rules"),
+        ({"opponent": "gredy"}, "unknown agent"),
+        ({"width": 100}, "multiple of 64"),
+    ],
+)
+def test_bad_settings_are_refused_and_leave_no_run_behind(tmp_path, td, message):
+    with pytest.raises(ValueError, match=message):
+        train_tiny(tmp_path, td)
+    assert train_tiny(tmp_path).finished
+
+
+def test_targets_on_a_worked_example():
+    """Four positions: two in a round, its end, and the next round's start. λ is 0.5."""
+    game, positions = Game(seed=0), np.zeros((1, 5), td_games.POSITION)
+    opening = game.view(0).tables
+    for action in 12, 13, 12, 13:
+        game.step(action)
+    positions["table"][0] = np.concatenate([game.view(0).tables] * 3 + [opening] * 2)
+    table = positions["table"][0]
+    table["to_move"][:] = 1  # so that every sample is seat 0's
+    table["phase"][2], table["round"][3:], positions["learner"] = REVEAL, 1, -1
+    positions["value"]["of"][0, :4, 0] = [(0.5, 0), (0.5, 2), (0.6, 4), (0.6, 0)]
+    positions["backed"]["of"][0, :4, 0] = [(0.4, 1), (0.7, 3), (0.5, 8), (0.8, 6)]
+    network = load("champion").network.weights(Rules())
+
+    def targets():
+        trails, samples = np.zeros(1, td_games.TRAIL), np.zeros(5, td_games.SAMPLE)
+        trails["length"] = 5
+        count = td_games.harvest(network, trails, positions, 0.5, samples)
+        return samples["target"][:count][::-1] * (1, MARGIN_SCALE)
+
+    # The last error, (0.2, 6), crosses the round's end as a chance but not as a margin.
+    np.testing.assert_allclose(targets(), [(0.5, 2.5), (0.7, 5), (0.6, 8), (0.8, 6)], atol=1e-6)
+    positions["explored"][0, 1] = True
+    np.testing.assert_allclose(targets(), [(0.4, 1), (0.6, 8), (0.8, 6)], atol=1e-6)
+
+
+def test_soap_solves_a_badly_scaled_problem_that_adam_does_not():
+    torch.manual_seed(0)
+    inputs = torch.randn(256, 12) * torch.logspace(0, -3, 12) @ torch.linalg.qr(torch.randn(12, 12)).Q
+    truth = torch.randn(4, 12)
+
+    def distance(build):
+        matrix = torch.zeros(4, 12, requires_grad=True)
+        optimizer = build([matrix])
+        for step in range(300):
+            optimizer.param_groups[0]["lr"] = 0.1 * (1 - step / 300)
+            optimizer.zero_grad()
+            (inputs @ (matrix - truth).T).square().sum().backward()
+            optimizer.step()
+        return float((matrix.detach() - truth).norm())
+
+    assert distance(Soap) < 0.1 * distance(torch.optim.Adam)
+
+
+@pytest.mark.parametrize(
+    "recipe", sorted((Path(__file__).parents[2] / "recipes").glob("*.toml")), ids=lambda path: path.stem
+)
+def test_the_recipes_are_valid(recipe):
+    assert validated(TDSettings, read_toml(recipe)["td"], recipe.name) != TDSettings()
+
+
+def test_a_stored_value_network_repeats_its_recorded_round():
+    """Never regenerate the fixtures: they stand for what users have stored."""
+    for name in "value-match", "value-round":
+        agent, played = load(FIXTURES / f"{name}.safetensors"), Game.from_json((FIXTURES / f"{name}.json").read_text())
+        assert [agent.act(game.view(game.player)) for game, _ in played.replay()] == played.actions
+
+
+def test_a_stored_run_resumes(tmp_path):
+    run = shutil.copytree(FIXTURES / "td-run", tmp_path / "run")
+    stored = read_checkpoint(run).steps
+    result = train(out=run, resume=True, progress=False)
+    assert result.finished and result.steps > stored > 0
