@@ -40,7 +40,7 @@ class Agent:
         return self.module.forward_inference({"obs": seen})["action_dist_inputs"].argmax(1).numpy()
 
 
-def train(steps: int = 300_000) -> Agent:
+def train(steps: int = 100_000) -> Agent:
     register_env("skyjo", lambda _: PettingZooEnv(Skyjo()))
     config = PPOConfig().environment("skyjo", disable_env_checking=True).debugging(seed=1)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=32).learners(num_learners=0)

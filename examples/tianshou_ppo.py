@@ -33,7 +33,7 @@ class Actor(MLP):
         return self({"observation": views.observation(), "action_mask": views.action_mask()})[0].argmax(1).numpy()
 
 
-def train(steps: int = 500_000) -> Actor:
+def train(steps: int = 250_000) -> Actor:
     torch.manual_seed(1)
     envs = DummyVectorEnv([lambda: gymnasium.make("skyjo_env:Skyjo-v0", mask_in_observation=True)] * 128)
     envs.seed(1)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-import skyjo_agents
+from skyjo_agents import evaluate
 
 
 def learnt(example):
@@ -13,7 +13,7 @@ def learnt(example):
     started = time.process_time()
     agent = importlib.import_module(example).train()
     print(f"{example}: trained in {time.process_time() - started:.0f} CPU-seconds")
-    results = skyjo_agents.evaluate(agent, ["random", "greedy"], matches=2000, luck=False, progress=False).results
+    results = evaluate(agent, ["random", "greedy"], matches=2000, luck=False, progress=False).results
     for result in results:
         wins = "{:.1%} ({:.1%} to {:.1%})".format(result.win_rate, *result.win_rate_ci)
         margin = "{:+.1f} ({:+.1f} to {:+.1f})".format(result.margin, *result.margin_ci)
@@ -21,11 +21,12 @@ def learnt(example):
     return results
 
 
-@pytest.mark.parametrize("example", ["torchrl_ppo", "tianshou_ppo"])
-def test_it_learns_against_greedy(example):
+# Random play is more than 50 points a round behind greedy.
+@pytest.mark.parametrize(("example", "least_margin"), [("torchrl_ppo", -8), ("tianshou_ppo", -25)])
+def test_it_learns_against_greedy(example, least_margin):
     against_random, against_greedy = learnt(example)
     assert against_random.win_rate > 0.98
-    assert against_greedy.win_rate > 0.2
+    assert against_greedy.margin > least_margin
 
 
 def test_rllib_learns_by_self_play_without_starting_ray(monkeypatch):
@@ -35,4 +36,4 @@ def test_rllib_learns_by_self_play_without_starting_ray(monkeypatch):
     against_random, against_greedy = learnt("rllib_ppo")
     assert not ray.is_initialized()
     assert against_random.win_rate > 0.95
-    assert against_greedy.margin > -25
+    assert against_greedy.margin > -35

@@ -63,6 +63,14 @@ def test_a_state_from_before_a_change_to_the_engine_resumes_on_new_matches():
     assert resumed.iterate(0.5).steps == 256
 
 
+def test_every_gradient_step_is_averaged_over_the_team_after_a_resume_too():
+    (made, team), calls = trainer(epochs=3), []
+    team.average_gradients = lambda weights: calls.append(all(weight.grad is not None for weight in weights))
+    made.restore(unpack(pack(made.state())))
+    made.iterate(0)
+    assert calls == [True] * 6
+
+
 def test_weights_that_diverge_are_reported_as_a_loss_of_nan():
     made, _ = trainer()
     with torch.no_grad():
