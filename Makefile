@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUN := runs/$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup run test test-integrations
+.PHONY: setup run test test-wheel test-integrations
 
 setup: .venv/installed
 
@@ -22,6 +22,9 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	NUMBA_BOUNDSCHECK=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-wheel: setup
+	$(BIN)/python tests/check_wheel.py
 
 # RLlib pins an older Gymnasium, so the outside trainers get an environment of their own.
 test-integrations:

@@ -94,10 +94,8 @@ def main(*, scale: float = 1.0):
         axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:+.0f}")
         axes.spines[["top", "right"]].set_visible(False)
         worst = np.abs(gap).argmax()
-        print(
-            f"| {players} | {matches} | {100 * gap[worst]:+.1f} ({100 * low[worst]:+.1f} to {100 * high[worst]:+.1f}) |",
-            flush=True,
-        )
+        gap, low, high = (f"{100 * values[worst]:+.1f}" for values in (gap, low, high))
+        print(f"| {players} | {matches} | {gap} ({low} to {high}) |", flush=True)
     figure.axes[0].set_ylabel("won less stated, in points")
     figure.axes[0].legend(frameon=False, loc="lower left", fontsize=8)
     figure.savefig(PICTURE)

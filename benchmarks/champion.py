@@ -91,10 +91,8 @@ def turn_limit(workers):
         (result,) = skyjo_agents.evaluate(
             "champion", "champion", workers=workers, num_players=players, **options
         ).results
-        rounds, limited = result.habits.rounds, result.habits.turn_limit
-        print(
-            f"| {players} | {rounds:,} | {round(rounds * limited)} ({limited:.2%}) | {result.habits.turns_per_round:.1f} |"
-        )
+        rounds, limited, turns = result.habits.rounds, result.habits.turn_limit, result.habits.turns_per_round
+        print(f"| {players} | {rounds:,} | {round(rounds * limited)} ({limited:.2%}) | {turns:.1f} |")
 
 
 def speed(_):

@@ -42,12 +42,17 @@ def load(name: str | os.PathLike[str] | Agent) -> Agent:
     text = os.fspath(name)
     if text and os.path.exists(text):  # noqa: PTH110 (pathlib's raises on a name that is too long)
         return from_checkpoint(read_checkpoint(text))
-    if _PYTHON_ADDRESS.fullmatch(text):
+    if names_code(text):
         return _from_python(text)
     raise ValueError(
         f"unknown agent {text!r}: it is no run's folder, checkpoint, my_module:my_agent or built-in name; "
         + did_you_mean(text, [*BOT_NAMES, *CHAMPIONS])
     )
+
+
+def names_code(name: str) -> bool:
+    """Whether loading this agent would import a module. Such a name must come from the user, never from a file."""
+    return bool(_PYTHON_ADDRESS.fullmatch(name))
 
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:

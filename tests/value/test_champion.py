@@ -82,7 +82,7 @@ def test_it_gambles_only_when_the_match_needs_it(name):
 
 def test_search_is_exact_on_a_last_turn():
     """Every last move is checked against the match's real result, over all the ways that the cards can fall."""
-    rules, search, generator, differing = Rules(max_rounds=1), load("champion-search"), np.random.default_rng(0), 0
+    rules, search = Rules(max_rounds=1), load("champion-search")
 
     def exact_share(view, action):
         share = 0
@@ -92,14 +92,12 @@ def test_search_is_exact_on_a_last_turn():
             share += odds * (0 in game.winners) / len(game.winners)
         return share
 
-    for _ in range(6):
-        pair, third, held = generator.integers(3, 13, size=3).tolist()
-        grids = [[pair, pair, HIDDEN, third, 0, 1, *GONE, *GONE], [2, 4, 0, 5, 6, 2, *GONE, *GONE]]
+    for pair, third, held in (6, 2, 6), (3, 4, 5), (4, 9, 1), (2, 3, 7), (5, 1, 2), (4, 2, 11):
+        grids = [[pair, pair, HIDDEN, third, 0, 1, *GONE, *GONE], [2, 4, 0, 1, 6, 2, *GONE, *GONE]]
         view = Position(grids, [0, 0], 0, held, Phase.HOLDING_DRAWN, finisher=1).view(rules)
         shares = {action: exact_share(view, action) for action in view.legal_actions}
         assert shares[search.act(view)] > max(shares.values()) - 0.01  # the margin may settle a near-tie
-        differing += np.ptp(list(shares.values())) > 0.1
-    assert differing >= 3
+        assert np.ptp(list(shares.values())) > 0.1
 
 
 @pytest.mark.parametrize("players", [2, 4])

@@ -46,8 +46,8 @@ def test_compiled_inference_equals_the_torch_module(rules, inputs, head):
 
 
 def test_the_order_of_a_grid_does_not_matter_unless_rows_clear():
-    grid = [5, HIDDEN, 5, -1, 3, HIDDEN, 5, 12, 0, HIDDEN, HIDDEN, 2]
-    reordered = [0, 5, 12, 5, 5, HIDDEN, HIDDEN, 2, HIDDEN, 3, -1, HIDDEN]
+    grid = [9, HIDDEN, 5, 9, 3, HIDDEN, HIDDEN, 12, 0, HIDDEN, 1, 2]  # two 9s side by side
+    reordered = [0, 12, HIDDEN, 5, 9, HIDDEN, HIDDEN, 1, 2, 3, HIDDEN, 9]
     other = [1, 8, *[HIDDEN] * 10]
 
     def chances(**rules):

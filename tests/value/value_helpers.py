@@ -52,3 +52,8 @@ def compiled_value(weights, tables, seat):
     ask(weights, sheet, tables[0], seat, 0, 1.0)
     answer(weights, sheet)
     return sheet.cells[0, WIN], sheet.cells[0, MARGIN]
+
+
+class Drawer:
+    def act(self, view):
+        return view.legal_actions[0]

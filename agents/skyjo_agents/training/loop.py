@@ -119,6 +119,8 @@ def _saved_states(team: Team, folder: RunFolder | None) -> list[bytes]:
 
 
 def _build_trainer(settings: Settings, team: Team, saved: bytes) -> Trainer:
+    settings = dataclasses.replace(settings, resume=bool(saved))
+
     def build() -> Trainer:
         torch.manual_seed(settings.seed)
         trainer: Trainer = import_object(TRAINERS[settings.algo])(settings, team)

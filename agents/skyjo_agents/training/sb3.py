@@ -13,9 +13,10 @@ from skyjo_agents.checkpoint import MAX_WEIGHT, Checkpoint
 from skyjo_agents.loading import load
 from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
 from skyjo_agents.training.settings import Settings
-from skyjo_agents.training.state import State, restore_array, restore_optimizer
+from skyjo_agents.training.state import State, check_indices, restore_array, restore_optimizer
 from skyjo_agents.training.team import Team
 from skyjo_agents.training.trainer import Iteration
+from skyjo_env.integrity import check_games
 
 # Our name for each figure, and MaskablePPO's.
 FIGURES = {
@@ -106,6 +107,11 @@ class SB3Trainer:
         if state["layout"] == str(games.state()["games"].dtype):
             for name, array in games.state().items():
                 restore_array(array, state["games"][name])
+            restored = games.state()
+            check_games(restored["games"], [games.rules])
+            check_indices(restored["learner_seats"], 0, games.rules.num_players - 1)
+            check_indices(np.append(restored["seats"], restored["waiting"]), 0, len(games.driver.agents) - 1)
+            check_indices(restored["moves"], 0, 2**40)
         else:  # a release has changed the engine's records since: each game starts its next match
             restore_array(games.matches, state["games"]["matches"])
             games.reset()

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from skyjo_agents.files import read_toml
+from skyjo_agents.loading import names_code
 from skyjo_agents.training.ppo_settings import PPOSettings
 from skyjo_agents.training.sb3_settings import SB3Settings
 from skyjo_agents.training.td_settings import TDSettings
@@ -98,7 +99,15 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
 
 def read_config(path: Path) -> Given:
     """The settings in a TOML file."""
-    return given_settings(read_toml(path))
+    given = given_settings(read_toml(path))
+    if _opponent_code(given):
+        raise ValueError(f"{path} names Python code as the opponent, and a file may not: give it as --td.opponent")
+    return given
+
+
+def _opponent_code(given: Given) -> str | None:
+    opponent = given["td"].get("opponent") if isinstance(given.get("td"), dict) else None
+    return opponent if isinstance(opponent, str) and names_code(opponent) else None
 
 
 def parse_settings(given: Given) -> Settings:
@@ -120,6 +129,8 @@ def resumed_settings(stored: Settings, given: Given) -> Settings:
     ]
     if conflicts:
         raise ValueError(f"cannot resume {stored.out} with other settings: {'; '.join(conflicts)}")
+    if (code := _opponent_code(merged.stored())) and not _opponent_code(given):
+        raise ValueError(f"{stored.out} trains against Python code: to allow it, name it again: --td.opponent {code}")
     return dataclasses.replace(merged, out=stored.out)
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from skyjo_agents.files import Arrays
 from skyjo_env import Batch, Step
+from skyjo_env.integrity import check_games
 
 State = dict[str, Any]
 
@@ -67,6 +68,12 @@ def restore_array(target: NDArray[Any], saved: NDArray[Any]) -> None:
     target[...] = saved
 
 
+def check_indices(indices: NDArray[Any], low: int, high: int) -> None:
+    """For saved numbers by which a kernel will index."""
+    if indices.min() < low or indices.max() > high:
+        raise ValueError(f"saved indices lie outside {low} to {high}")
+
+
 def batch_state(batch: Batch) -> State:
     return {"games": batch.games, "matches": batch.matches, "layout": str(batch.games.dtype)}
 
@@ -77,6 +84,7 @@ def restore_batch(batch: Batch, saved: State) -> Step:
     if saved["layout"] != str(batch.games.dtype):
         return batch.reset()
     restore_array(batch.games, saved["games"])
+    check_games(batch.games, [batch.rules])
     return batch.observe()
 
 

@@ -1,7 +1,9 @@
 """`--algo td`: a value network, learnt by TD(λ) from its own games. `td_games.py` plays them."""
 
 import dataclasses
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,24 +14,25 @@ from skyjo_agents.loading import load, read_checkpoint
 from skyjo_agents.training import td_games
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.soap import Soap
-from skyjo_agents.training.state import State, module_arrays, restore_array, restore_optimizer
+from skyjo_agents.training.state import State, check_indices, module_arrays, restore_array, restore_optimizer
 from skyjo_agents.training.team import Team
 from skyjo_agents.training.trainer import Iteration
+from skyjo_agents.validation import validated
 from skyjo_agents.value.architecture import MARGIN_SCALE, Architecture
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_agents.value.inference import MARGIN, WIN
 from skyjo_agents.value.module import ValueModule
 from skyjo_agents.value.network import KIND, Weights, fold, read_network
-from skyjo_env import Rules
 from skyjo_env.agent import ask, check_agent
 from skyjo_env.batch import PASS, views_of
 from skyjo_env.checks import stream
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.state import COLUMNS, NOBODY, Array
+from skyjo_env.integrity import check_games
 from skyjo_env.rules import new_games
 
 # Row Elimination changes play the most, so it comes up the most.
-VARIANTS = (
+VARIANTS: tuple[dict[str, Any], ...] = (
     *({"target_score": target} for target in (50, 150, 200)),
     {"penalty": "off"},
     {"penalty": "tied_or_beaten"},
@@ -39,7 +42,7 @@ VARIANTS = (
 WARM_UP = 0.02  # of the budget
 # Margins are learnt first, and chances mislead until then: over this many turns, play moves from one to the other.
 MARGIN_FIRST = 200_000
-WIN_WEIGHT = 8.0
+WIN_WEIGHT = 8.0  # makes an error in the chance of winning count about as much as the points that it stands for
 
 
 class TDTrainer:
@@ -49,8 +52,10 @@ class TDTrainer:
         self.rules, self.settings, self.team = settings.rules, settings.td, team
         self.turns = 0
         sizes = self.settings.table_sizes or (self.rules.num_players,)
-        self.architecture, self.module = self._build_network(tuple(sorted(set(sizes))))
-        self.optimizers = _optimizers(self.module, self.settings.optimizer)
+        shape = self.settings.column_width, self.settings.width, self.settings.head
+        self._set_network(Architecture(tuple(sorted(set(sizes))), self.settings.inputs, self.settings.aim, *shape))
+        if self.settings.init is not None and not settings.resume:  # by then it may have gone, or changed
+            self._continue_network(self.settings.init)
         self.generator = np.random.default_rng(team.seed)
 
         self.opponent = None if self.settings.opponent is None else load(self.settings.opponent)
@@ -62,7 +67,11 @@ class TDTrainer:
             check_agent(self.opponent, self.rules)
 
         count = max(self.settings.games, len(sizes))
-        self.all_rules = np.array([[_stored(self.rules, size, change) for change in ({}, *VARIANTS)] for size in sizes])
+        self.variants = [
+            dataclasses.replace(self.rules, num_players=size, **change) for size in sizes for change in ({}, *VARIANTS)
+        ]
+        stored = [new_games(rules, 1)["table"]["rules"] for rules in self.variants]
+        self.all_rules = np.concatenate(stored).reshape(len(sizes), -1)
         self.games, self.trails = new_games(self.rules, count), np.zeros(count, td_games.TRAIL)
         self.trails["table_size"] = np.arange(count) % len(sizes)
         self.trails["learner"] = NOBODY if self.opponent is None else 0
@@ -73,26 +82,24 @@ class TDTrainer:
         # Fixed beforehand, since all processes must take the same number of gradient steps.
         self.minibatches = max(1, round(count * self.settings.positions / self.settings.minibatch))
 
-    def _build_network(self, sizes: tuple[int, ...]) -> tuple[Architecture, ValueModule]:
-        settings = self.settings
-        wanted = Architecture(
-            sizes, settings.inputs, settings.aim, settings.column_width, settings.width, settings.head
-        )
-        if settings.init is None:
-            return wanted, ValueModule(wanted).to(self.team.device)
-        start, tensors = read_network(
-            champion_checkpoint(sizes[0]) if settings.init == "champion" else read_checkpoint(settings.init)
-        )
+    def _set_network(self, architecture: Architecture, tensors: Mapping[str, Any] | None = None) -> None:
+        self.architecture, self.module = architecture, ValueModule(architecture)
+        if tensors is not None:
+            self.module.load_state_dict({name: torch.as_tensor(tensor) for name, tensor in tensors.items()})
+        self.optimizers = _optimizers(self.module.to(self.team.device), self.settings.optimizer)
+
+    def _continue_network(self, name: str) -> None:
+        wanted = self.architecture
+        checkpoint = champion_checkpoint(wanted.table_sizes[0]) if name == "champion" else read_checkpoint(name)
+        start, tensors = read_network(checkpoint)
         if wanted.scalars < start.scalars:
-            raise ValueError(f"{settings.init} sees the inputs {start.inputs!r}, and cannot go on with fewer")
+            raise ValueError(f"{name} sees the inputs {start.inputs!r}, and cannot go on with fewer")
         if start.aim == "win":
             self.turns = MARGIN_FIRST
         # New inputs start with no weight, so the network is at first the one that it continues.
         tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, wanted.scalars - start.scalars)))
-        architecture = dataclasses.replace(start, table_sizes=sizes, inputs=wanted.inputs, aim=wanted.aim)
-        module = ValueModule(architecture)
-        module.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
-        return architecture, module.to(self.team.device)
+        widened = dataclasses.replace(start, table_sizes=wanted.table_sizes, inputs=wanted.inputs, aim=wanted.aim)
+        self._set_network(widened, tensors)
 
     def iterate(self, spent: float) -> Iteration:
         weights = fold(self.architecture, module_arrays(self.module))
@@ -121,7 +128,7 @@ class TDTrainer:
             games, trails, positions = self.games[part], self.trails[part], self.positions[part]
             td_games.play_on(weights, games, trails, positions, *shared, actions[part], waiting[part])
 
-        if hasattr(self.opponent, "reset"):
+        if self.opponent is not None and hasattr(self.opponent, "reset"):
             self.opponent.reset(int(self.generator.integers(2**32)))
         with ThreadPoolExecutor(self.team.workers) as pool:
             while True:
@@ -165,27 +172,31 @@ class TDTrainer:
 
     def state(self) -> State:
         return {
+            "architecture": dataclasses.asdict(self.architecture),
             "module": self.module.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "generator": self.generator.bit_generator.state,
             "turns": self.turns,
             "games": self.games,
-            "trails": self.trails,
+            "layout": str(self.games.dtype),
+            "generators": self.trails["generator"],
+            "learners": self.trails["learner"],
         }
 
     def restore(self, state: State) -> None:
-        self.module.load_state_dict(state["module"])
+        self._set_network(validated(Architecture, state["architecture"], "bad architecture"), state["module"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             restore_optimizer(optimizer, saved)
         self.generator.bit_generator.state = state["generator"]
         self.turns = int(state["turns"])
+        restore_array(self.trails["generator"], state["generators"])
+        if state["layout"] != str(self.games.dtype):  # a release has changed the engine's records: start new matches
+            td_games.begin_matches(self.games, self.trails, self.all_rules, self.settings.variants)
+            return
         restore_array(self.games, state["games"])
-        restore_array(self.trails, state["trails"])
-
-
-def _stored(rules: Rules, players: int, change: dict[str, object]) -> Array:
-    stored: Array = new_games(Rules(**vars(rules) | {"num_players": players} | change), 1)["table"]["rules"][0]
-    return stored
+        check_games(self.games, self.variants)
+        restore_array(self.trails["learner"], state["learners"])
+        check_indices(self.trails["learner"], NOBODY, NOBODY if self.opponent is None else self.rules.num_players - 1)
 
 
 def _optimizers(module: ValueModule, name: str) -> list[torch.optim.Optimizer]:

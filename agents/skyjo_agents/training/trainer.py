@@ -23,7 +23,7 @@ class Trainer(Protocol):
 
         torch's global generator has just been seeded alike in all processes, so they start from equal weights. Seed
         all else from `team.seed`. This is called twice: a first trainer does one iteration and is thrown away, so
-        that compiling does not count against the budget.
+        that compiling does not count against the budget. `settings.resume` says that `restore` will follow.
         """
 
     def iterate(self, spent: float) -> Iteration:

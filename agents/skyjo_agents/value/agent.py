@@ -21,7 +21,7 @@ from skyjo_agents.value.inference import (
 from skyjo_agents.value.moves import PLAN, choose, value_actions
 from skyjo_agents.value.network import Network, Weights
 from skyjo_agents.value.reveal import appraise_reveal
-from skyjo_env import Phase, Rules, View, Views
+from skyjo_env import Rules, View, Views
 from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.knowledge import imagine, show_drawn
 from skyjo_env.engine.rules import legal_actions, win_share
@@ -102,10 +102,9 @@ class ValueAgent:
         """Each seat's chance of winning the match, by what the observer knows."""
         outlook = np.zeros(1, OUTLOOK)
         _appraise_view(self._winning_weights(view.rules), view.tables, outlook)
-        chances: Array = (
-            outlook["of"][0, : view.rules.num_players, WIN].astype(float).clip(1e-30 * (view.phase is not Phase.OVER))
-        )
-        return chances / chances.sum()
+        chances: Array = outlook["of"][0, : view.rules.num_players, WIN].astype(float).clip(0)
+        chances /= chances.sum()
+        return chances
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> ValueAgent:

@@ -63,7 +63,7 @@ def _describe() -> Array:
         paired.any(axis=1),
         GAIN.mean(axis=1) / 3,
         CLEAR_GAIN.max(axis=1) / 18,
-        *((symbol == _COLUMNS).sum(axis=1) == count for symbol in (HIDDEN, EMPTY) for count in (1, 2, 3)),
+        *(np.equal(_COLUMNS, symbol).sum(axis=1) == count for symbol in (HIDDEN, EMPTY) for count in (1, 2, 3)),
         (_COLUMNS == UNKNOWN).any(axis=1),
     ]
     return np.column_stack([_copies, paired, *scalars]).astype(np.float32)

@@ -225,7 +225,7 @@ def _row_gains(table: Table, player: int, gains: Array) -> float:
     for row in range(ROWS if table.rules.clear_rows else 0):
         first = second = EMPTY
         for slot in range(row, SLOTS, ROWS):
-            third = np.int64(table.grid[player, slot])
+            third: Any = np.int64(table.grid[player, slot])
             if third == EMPTY:
                 continue
             for card, twin, odd in ((first, second, third), (first, third, second), (second, third, first)):
@@ -306,7 +306,7 @@ def _describe_match(table: Table, notes: Notes, out: Array, at: int) -> None:
             rival = place if notes.totals[place] < notes.totals[rival] else rival
             others += notes.totals[place]
     own, rounds_left = notes.totals[0], rules.max_rounds - 1 - table.round
-    room = np.float64(rules.target_score - 0.5 - notes.totals[worst])
+    room = rules.target_score - 0.5 - notes.totals[worst]
     ends = _chance(-room, np.float64(notes.variances[worst])) if rounds_left else 1.0
     room = min(max(room, -20.0), _FAR, _ROUND_POINTS * (rounds_left + 0.0))
     lead = _bounded(notes.totals[rival] - own)

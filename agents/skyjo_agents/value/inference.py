@@ -63,9 +63,9 @@ def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: 
             if index < CATEGORIES:
                 row, factor = CATEGORY_ROWS + features.categories[index], spread(1)
             else:
-                column = np.uint32(index - CATEGORIES)
+                column = index - CATEGORIES
                 role = min(column // COLUMNS, ROLES - 1)
-                row, factor = role * KINDS + features.columns[column], share if role else spread(1)
+                row, factor = role * KINDS + features.columns[np.uint32(column)], share if role else spread(1)
             at = row * width + block
             a = multiply_add(load(rows, at), factor, a)
             b = multiply_add(load(rows, at + LANES), factor, b)

@@ -50,7 +50,7 @@ def _load(_: Any, array: Any, start: Any) -> Any:
 
 
 def _load_bytes(_: Any, array: Any) -> Any:
-    """`load_bytes(array)`: 16 int8 numbers, so one more than a table's array of counts has: a byte of its next field."""
+    """`load_bytes(array)`: 16 int8 numbers. A table's counts are 15, so the last is a byte of its next field."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data

@@ -1,6 +1,5 @@
 """Stored weights, rearranged for the compiled inference. Needs no torch."""
 
-import functools
 import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -93,8 +92,8 @@ class Network:
     @classmethod
     def untrained(cls, seed: int) -> Self:
         architecture = Architecture(tuple(range(MIN_PLAYERS, MAX_PLAYERS + 1)), "match", "win", 16, 64, (16,))
-        normal = functools.partial(np.random.default_rng(seed).normal, 0, 0.15)
-        tensors = {name: normal(shape) for name, shape in architecture.shapes().items()}
+        generator = np.random.default_rng(seed)
+        tensors = {name: generator.normal(0, 0.15, shape) for name, shape in architecture.shapes().items()}
         return cls([Checkpoint(KIND, Rules(), vars(architecture), tensors)])
 
     def weights(self, rules: Rules) -> Weights:
