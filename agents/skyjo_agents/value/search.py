@@ -78,24 +78,23 @@ def _search_all(weights: Weights, tables: Array, actions: Array) -> None:
     begin(sheet)
     for row in range(len(tables)):
         table = tables[row]
-        last_turn = next_player(table, table.to_move) == table.finisher
-        moves = _close_moves(weights, sheet, value_actions(weights, sheet, table, False, plan), last_turn)
-        if count_bits(moves) == 1 or table.phase == OPENING:
+        moves = value_actions(weights, sheet, table, False, plan)
+        if table.phase == OPENING:
             actions[row] = best_answered(weights, sheet, moves, 0)
-        elif last_turn:
+        elif next_player(table, table.to_move) == table.finisher:
             actions[row] = _best_last_turn(weights, sheet, table, plan, moves)
         else:
-            actions[row] = _best_by_rollouts(weights, sheet, table, moves)
+            actions[row] = _best_by_rollouts(weights, sheet, table, _close_moves(weights, sheet, moves))
 
 
 @kernel
-def _close_moves(weights: Weights, sheet: Sheet, actions: int, last_turn: bool) -> int:
-    """The best few of the valued actions. On a last turn the network errs the most, so more count as close."""
+def _close_moves(weights: Weights, sheet: Sheet, actions: int) -> int:
+    """The best few of the valued actions."""
     close, floor = 0, -math.inf
-    for _ in range(min(MOST_MOVES + last_turn, count_bits(actions))):
+    for _ in range(min(MOST_MOVES, count_bits(actions))):
         action = best_answered(weights, sheet, actions & ~close, 0)
         value = worth(weights, sheet.cells[action, WIN], sheet.cells[action, MARGIN])
-        floor = max(floor, value - CLOSE * (10 if last_turn else 1))
+        floor = max(floor, value - CLOSE)
         close |= (value >= floor) << action
     return close
 
