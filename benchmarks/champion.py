@@ -69,7 +69,7 @@ def greedy(workers):
 def expert(workers):
     print(HEADER)
     for players in range(2, 9):
-        row("`expert`", "expert", players, 168, f"over {1 / players:.1%}", workers)
+        row("`expert`", "expert", players, players * (170 // players), f"over {1 / players:.1%}", workers)
     for name, rules in VARIANTS.items():
         for players in 2, 4:
             row(f"`expert`, {name}", "expert", players, 120, f"over {1 / players:.0%}", workers, **rules)

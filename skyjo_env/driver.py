@@ -63,7 +63,7 @@ class Driver:
         )
         self.matches.games["table"]["phase"], self.matches.games["table"]["to_move"] = OVER, NOBODY
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
-        self._decks: dict[int, Array] = {}  # by row, where the deal was stacked
+        self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
         self.set_agents(agents)
 
     def set_agents(self, agents: Sequence[Agent | str | None]) -> None:
@@ -87,10 +87,10 @@ class Driver:
         stream, cards = checks.key("stream", stream), checks.deck(deck)
         self.matches.seats[rows] = seats
         _start(self.matches, rows, stream, numbers.astype(np.int64))
-        for row in rows.tolist() if len(cards) or self._decks else ():
-            self._decks.pop(row, None)
+        for row in rows.tolist() if len(cards) or self.decks else ():
+            self.decks.pop(row, None)
             if len(cards):
-                self._decks[row] = cards
+                self.decks[row] = cards
                 calls.deal_again(self.matches.games[row : row + 1], cards, True)
 
     def step(self, actions: Array) -> None:
@@ -131,7 +131,7 @@ class Driver:
         row = checks.integer("row", row, 0, self.size - 1)
         if not self.matches.log.size:
             raise ValueError("only a driver made with record=True keeps its games")
-        game = Game.from_key(self.rules, self.matches.games[row]["secret"]["key"], self._decks.get(row))
+        game = Game.from_key(self.rules, self.matches.games[row]["secret"]["key"], self.decks.get(row))
         for action in self.matches.log[row, : self.matches.moves[row]].tolist():
             try:
                 game.step(action)

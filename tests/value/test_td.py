@@ -83,6 +83,8 @@ def test_a_best_response_starts_as_the_network_that_it_continues(tmp_path, start
     first, original = load(runs.checkpoints(run)[0]), load(start)
     assert [first.act(view) for view in views] == [original.act(view) for view in views]
     assert read_checkpoint(run).architecture["inputs"] == "match"
+    if start == "champion":  # here the input that marks the opponent's seat is set
+        np.testing.assert_allclose(first.win_chances(views[5]), original.win_chances(views[5]), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,9 @@ from skyjo_agents.training.state import State, check_indices, module_arrays, res
 from skyjo_agents.training.team import Team
 from skyjo_agents.training.trainer import Iteration
 from skyjo_agents.validation import validated
-from skyjo_agents.value.architecture import MARGIN_SCALE, Architecture
+from skyjo_agents.value.architecture import MARGIN_SCALE, ROLES, Architecture
 from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_agents.value.features import FROZEN_SCALAR
 from skyjo_agents.value.inference import MARGIN, WIN
 from skyjo_agents.value.module import ValueModule
 from skyjo_agents.value.network import KIND, Weights, fold, read_network
@@ -52,7 +53,7 @@ class TDTrainer:
         self.rules, self.settings, self.team = settings.rules, settings.td, team
         self.turns = 0
         sizes = self.settings.table_sizes or (self.rules.num_players,)
-        shape = self.settings.column_width, self.settings.width, self.settings.head
+        shape = self.settings.column_width, self.settings.width, self.settings.head, bool(self.settings.opponent)
         self._set_network(Architecture(tuple(sorted(set(sizes))), self.settings.inputs, self.settings.aim, *shape))
         if self.settings.init is not None and not settings.resume:  # by then it may have gone, or changed
             self._continue_network(self.settings.init)
@@ -98,7 +99,9 @@ class TDTrainer:
             self.turns = MARGIN_FIRST
         # New inputs start with no weight, so the network is at first the one that it continues.
         tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, wanted.scalars - start.scalars)))
-        widened = dataclasses.replace(start, table_sizes=wanted.table_sizes, inputs=wanted.inputs, aim=wanted.aim)
+        if not start.responds:  # self-play never sets this input, so its weights mean nothing
+            tensors["first.weight"][:, ROLES * start.column_width + FROZEN_SCALAR] = 0
+        widened = dataclasses.replace(wanted, column_width=start.column_width, width=start.width, head=start.head)
         self._set_network(widened, tensors)
 
     def iterate(self, spent: float) -> Iteration:

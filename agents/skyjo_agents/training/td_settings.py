@@ -38,11 +38,11 @@ class TDSettings:
     """λ: how much of a later position's error reaches the one before."""
     exploration: Share = 0.01
     """The share of moves that are random."""
-    games: Annotated[int, Field(ge=1, le=4096)] = 256
+    games: Annotated[int, Field(ge=1, le=2048)] = 256
     """Games played side by side."""
-    positions: Annotated[int, Field(ge=4, le=256)] = 16
+    positions: Annotated[int, Field(ge=4, le=128)] = 16
     """Positions that each game adds between updates."""
     minibatch: Annotated[int, Field(ge=16, le=2**20)] = 512
-    """Positions in a gradient step."""
+    """Positions in a gradient step. Above two players, each is a sample for up to four seats."""
     epochs: Annotated[int, Field(ge=1, le=16)] = 1
     """Passes over each update's samples."""

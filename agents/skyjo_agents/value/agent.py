@@ -16,6 +16,7 @@ from skyjo_agents.value.inference import (
     accumulate,
     appraise,
     begin,
+    take_seat,
     worth,
 )
 from skyjo_agents.value.moves import PLAN, choose, value_actions
@@ -88,7 +89,7 @@ class ValueAgent:
     def move_values(self, view: View) -> list[MoveValue]:
         """The observer's legal actions, best first.
 
-        The margin settles near-ties, so a chance may be a hair above the one before it: it is then given as equal.
+        The margin counts a little too, so a chance may lie above the one before it: it is then given as equal.
         """
         if not view.legal_actions:
             return []
@@ -101,7 +102,7 @@ class ValueAgent:
     def win_chances(self, view: View) -> Array:
         """Each seat's chance of winning the match, by what the observer knows."""
         outlook = np.zeros(1, OUTLOOK)
-        _appraise_view(self._winning_weights(view.rules), view.tables, outlook)
+        _appraise_view(self._winning_weights(view.rules), view.tables, view.player, outlook)
         chances: Array = outlook["of"][0, : view.rules.num_players, WIN].astype(float).clip(0)
         chances /= chances.sum()
         return chances
@@ -116,6 +117,7 @@ def _choose_all(weights: Weights, tables: Array, actions: Array) -> None:
     sheet, plan = scratch(SHEET), scratch(PLAN)
     begin(sheet)
     for row in range(len(tables)):
+        take_seat(weights, sheet, tables[row].to_move)
         actions[row] = choose(weights, sheet, tables[row], False, plan)
 
 
@@ -123,6 +125,7 @@ def _choose_all(weights: Weights, tables: Array, actions: Array) -> None:
 def _value_all(weights: Weights, tables: Array, values: Array) -> None:
     table, sheet = tables[0], scratch(SHEET)
     begin(sheet)
+    take_seat(weights, sheet, table.to_move)
     value_actions(weights, sheet, table, False, scratch(PLAN))
     for action in range(ACTIONS):
         if legal_actions(table) >> action & 1:
@@ -136,10 +139,11 @@ def _value_all(weights: Weights, tables: Array, values: Array) -> None:
 
 
 @kernel
-def _appraise_view(weights: Weights, tables: Array, outlooks: Array) -> None:
+def _appraise_view(weights: Weights, tables: Array, observer: int, outlooks: Array) -> None:
     """The network knows only tables between turns, so a turn in progress is first played to its end."""
     table, total, sheet = tables[0], outlooks[0], scratch(SHEET)
     begin(sheet)
+    take_seat(weights, sheet, observer)
     if table.phase == OVER:
         for seat in range(table.rules.num_players):
             total.of[seat, WIN] = win_share(table, seat)

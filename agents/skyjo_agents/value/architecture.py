@@ -35,6 +35,7 @@ class Architecture:
     column_width: ColumnWidth
     width: Width
     head: Head
+    responds: bool = False  # a best response, which tells its own seat from its opponent's
 
     @property
     def scalars(self) -> int:

@@ -50,6 +50,12 @@ def begin(sheet: Sheet) -> None:
 
 
 @kernel
+def take_seat(weights: Weights, sheet: Sheet, seat: int) -> None:
+    """Say whose network this is, for those to which it matters."""
+    sheet.learner = seat if weights.responds else NOBODY
+
+
+@kernel
 def is_frozen(learner: int, seat: int) -> bool:
     return learner != NOBODY and seat != learner
 

@@ -48,6 +48,8 @@ def luck(network: Network, driver: Driver) -> Luck:
     matches = driver.matches
     if not matches.log.shape[1] or (matches.waiting != FINISHED).any():
         raise ValueError("luck is measured in finished matches, by a driver that records them")
+    if driver.decks:
+        raise ValueError("the cards of a stacked deck do not come by their odds, so they have no luck to measure")
     totals = np.zeros(driver.size, OUTLOOK)
     _replay(network.weights(driver.rules), matches.games, matches.log, matches.moves, totals)
     by_seat = totals["of"][:, : driver.rules.num_players].astype(float)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from skyjo_agents.value.architecture import COLUMN_HIDDEN, ROLES, Architecture
 from skyjo_agents.value.columns import DESCRIPTIONS, NO_COLUMN
-from skyjo_agents.value.features import CATEGORY_VALUES, FROZEN_SCALAR
+from skyjo_agents.value.features import CATEGORY_VALUES
 from skyjo_env.engine.state import COLUMNS
 
 
@@ -25,8 +25,6 @@ class ValueModule(nn.Module):
         self.head = nn.ModuleList(nn.Linear(*sizes) for sizes in architecture.layers)
         with torch.no_grad():
             self.categories.weight.mul_(0.05)
-            # Self-play never sets this input, so a best response starts out as exactly the network that it continues.
-            self.first.weight[:, ROLES * architecture.column_width + FROZEN_SCALAR] = 0
 
     def forward(self, columns: Tensor, categories: Tensor, scalars: Tensor) -> Tensor:
         """From `[n, 4 × seats]`, `[n, categories]` and `[n, scalars]` to `[n, 2]`."""

@@ -70,8 +70,8 @@ def _scout(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: Plan
     Returns that card's index, all placements with the best flip, and those of them to try whatever the card.
     """
     holding, index = scratch(TABLE), _SCOUTED_CARD
-    while not plan.odds[index]:
-        index = (index + 1) % VALUES
+    for _ in range(VALUES):
+        index = index if plan.odds[index] else (index + 1) % VALUES
     imagine(table, DRAW, LOWEST + index, holding)
     actions, cells = distinct_actions(holding), index * ACTIONS
     ask_actions(weights, sheet, holding, actions, False, cells)

@@ -30,6 +30,7 @@ class Weights(NamedTuple):
     layers: Array  # for each layer and each LANES of its outputs: the bias, then each input's weights
     sizes: Array  # the scalars, then each layer's outputs, padded to whole lanes
     win_worth: float  # a move's worth is win_worth × its chance of winning + POINT_WORTH × its margin
+    responds: bool
 
 
 def fold(architecture: Architecture, tensors: Arrays) -> Weights:
@@ -48,7 +49,8 @@ def fold(architecture: Architecture, tensors: Arrays) -> Weights:
         layers.append(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES))))
     blocks = [block.ravel() for layer in layers for block in np.hsplit(layer, layer.shape[1] // LANES)]
     sizes = np.array([len(scalars), *(layer.shape[1] for layer in layers)])
-    return Weights(_aligned(rows), _aligned(np.concatenate(blocks)), sizes, float(architecture.aim == "win"))
+    win_worth = float(architecture.aim == "win")
+    return Weights(_aligned(rows), _aligned(np.concatenate(blocks)), sizes, win_worth, architecture.responds)
 
 
 def _product(left: Array, right: Array) -> Array:

@@ -66,12 +66,12 @@ def appraise_reveal(weights: Weights, sheet: Sheet, table: Table, most: int, key
         assign(scored, table)
         chance, digits = 1.0 if ways <= most else 1 / most, way
         for turned in range(cards):
+            player, slot = places.player[turned], places.slot[turned]
             if ways <= most:
                 card, digits = LOWEST + digits % VALUES, digits // VALUES
                 chance *= max(scored.unseen[card - LOWEST], 0) / (unseen - turned)
-            else:
-                card = pick_card(scored.unseen, derive(key, way * cards + turned))
-            player, slot = places.player[turned], places.slot[turned]
+            else:  # keyed by the slot, so that tables which differ in one move get much the same cards
+                card = pick_card(scored.unseen, derive(key, (way * MAX_PLAYERS + player) * SLOTS + slot))
             turn_up(scored, player, slot, card)
             if table.grid[player, slot] == UNKNOWN:
                 clear_matches(scored, player)

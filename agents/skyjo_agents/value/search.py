@@ -21,6 +21,7 @@ from skyjo_agents.value.inference import (
     appraise,
     begin,
     clear,
+    take_seat,
     worth,
 )
 from skyjo_agents.value.luck import move_with_luck
@@ -78,6 +79,7 @@ def _search_all(weights: Weights, tables: Array, actions: Array) -> None:
     begin(sheet)
     for row in range(len(tables)):
         table = tables[row]
+        take_seat(weights, sheet, table.to_move)
         moves = value_actions(weights, sheet, table, False, plan)
         if table.phase == OPENING:
             actions[row] = best_answered(weights, sheet, moves, 0)
