@@ -1,7 +1,6 @@
 """The PettingZoo environment, in which every seat is an agent."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +13,19 @@ from skyjo_env.engine import calls
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.game import Game
-from skyjo_env.render.text import render_text
+from skyjo_env.render import modes
 from skyjo_env.rules import Rules
-from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, observation_space, reward_kind
+from skyjo_env.spaces import (
+    MASK_ADVICE,
+    Illegal,
+    Reward,
+    forfeits,
+    masked_space,
+    observation_space,
+    reset_options,
+    reward_kind,
+)
+from skyjo_env.view import View
 
 _NOT_RESET = "call reset() first"
 _FLOAT, _BYTE = np.dtype(np.float32), np.dtype(np.int8)
@@ -30,9 +39,9 @@ class SkyjoEnv(AECEnv):
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "skyjo_v0",
-        "render_modes": ["ansi", "human", "rgb_array"],
+        "render_modes": list(modes.MODES),
         "is_parallelizable": False,
-        "render_fps": 2,
+        "render_fps": modes.FRAMES_PER_SECOND,
     }
 
     def __init__(
@@ -40,19 +49,12 @@ class SkyjoEnv(AECEnv):
     ) -> None:
         self.rules = Rules.from_keywords(rules, ("reward", "illegal", "render_mode"))
         self._reward, self._forfeits = reward_kind(reward, self.rules), forfeits(illegal)
-        if render_mode is not None:
-            checks.choice("render_mode", render_mode, self.metadata["render_modes"])
-        self.render_mode = render_mode
+        self.render_mode = modes.checked_mode(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.state_space = observation_space(self.rules)
         self.action_spaces: dict[str, Any] = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
-        self.observation_spaces = {
-            agent: spaces.Dict(
-                observation=observation_space(self.rules), action_mask=spaces.Box(0, 1, (ACTIONS,), np.int8)
-            )
-            for agent in self._seats
-        }
+        self.observation_spaces = {agent: masked_space(self.rules) for agent in self._seats}
         self._seed: int | None = None
         self._match = 0
         self._size = observation_size(self.rules.num_players)
@@ -66,10 +68,8 @@ class SkyjoEnv(AECEnv):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
-        if not isinstance(options, Mapping | None):
-            raise ValueError(f'options must be a dict, such as {{"deck": [5, 5, 5]}}, not {type(options).__name__}')
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
-        self.game = Game(self.rules, seed, (options or {}).get("deck"), match=match)
+        self.game = Game(self.rules, seed, reset_options(options).get("deck"), match=match)
         self._seed, self._match = seed, match
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[0]
@@ -163,20 +163,12 @@ class SkyjoEnv(AECEnv):
 
     def render(self) -> str | Array | None:
         """The table as an onlooker sees it: without the drawn card."""
-        if self.render_mode is None:
-            warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=2)
-            return None
+        return modes.render(self.render_mode, self._onlookers_view)
+
+    def _onlookers_view(self) -> View:
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        view = self.game.view(1 if self.game.player == 0 else 0)
-        if self.render_mode == "rgb_array":
-            from skyjo_env.render.picture import render_picture  # late: Pillow would slow every start-up
-
-            return render_picture(view)
-        if self.render_mode == "ansi":
-            return render_text(view)
-        print(render_text(view))
-        return None
+        return self.game.view(1 if self.game.player == 0 else 0)
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -1,5 +1,6 @@
 """One match, for people and programs that move a step at a time."""
 
+import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -201,7 +202,7 @@ class Game:
         return game
 
     def _follow(self, history: History) -> Iterator[int]:
-        """Play `history` with every card forced, pausing before each action."""
+        """Play `history` with every card forced, pausing before each action. Errors count from 1, as people do."""
         try:
             for number, log in enumerate(history.rounds, start=1):
                 place = f"round {number}"
@@ -213,9 +214,11 @@ class Game:
                     place = f"round {number}, move {move}"
                     if len(self._rounds) == number or self.over:
                         raise ValueError("the round has ended already")
-                    place += f" (seat {self.player})"
+                    place += f" (player {(self.player or 0) + 1})"
                     yield action
-                    if action == DRAW and DRAW in self.legal_actions():
+                    if action not in (legal := self.legal_actions()):
+                        raise ValueError(f"action {reprlib.repr(action)} is illegal: the legal ones are {legal}")
+                    if action == DRAW:
                         self._force_draw(next(draws, None))
                     self.step(action)
                 if next(draws, None) is not None:

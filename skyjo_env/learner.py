@@ -1,6 +1,5 @@
 """Many matches with one learner in each: all that the single, vector and Stable-Baselines3 environments share."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +17,12 @@ from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, DRAW, OVER, TABLE, Array
 from skyjo_env.game import Game
 from skyjo_env.opponents import Opponents, seat_odds
-from skyjo_env.render.text import render_text
+from skyjo_env.render import modes
 from skyjo_env.rules import Rules
-from skyjo_env.spaces import Illegal, Reward, observation_space
+from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space
 from skyjo_env.view import View
 
 KEYWORDS = "opponents", "seat", "reward", "illegal", "mask_in_observation", "render_mode", "purpose"
-RENDER_MODES = "ansi", "human", "rgb_array"
 LEARNER = 0  # its index among the driver's agents
 _ANY_SEAT = -1
 _SEATS_KEY = -3  # under a match's key, beside its rounds and its bots
@@ -73,9 +71,7 @@ class LearnerGames:
         self.rules = Rules.from_keywords(rules, KEYWORDS)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
         self.driver = Driver(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
-        if render_mode is not None:
-            checks.choice("render_mode", render_mode, RENDER_MODES)
-        self.render_mode, self._mask_in_observation = render_mode, mask_in_observation
+        self.render_mode, self._mask_in_observation = modes.checked_mode(render_mode), mask_in_observation
         self.matches = np.arange(self.size) - self.size  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
         self._fixed_seat = _ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
@@ -160,9 +156,7 @@ class LearnerGames:
 
     def observation_space(self) -> spaces.Space[Any]:
         """That of one game."""
-        vector = observation_space(self.rules)
-        mask = spaces.Box(0, 1, (ACTIONS,), np.int8)
-        return spaces.Dict(observation=vector, action_mask=mask) if self._mask_in_observation else vector
+        return masked_space(self.rules) if self._mask_in_observation else observation_space(self.rules)
 
     def observation(self, seen: Seen, games: int | slice = slice(None)) -> Any:
         """The observation of these games, in the form of `observation_space`."""
@@ -192,18 +186,7 @@ class LearnerGames:
 
     def render(self, game: int) -> str | Array | None:
         """That game as its learner sees it."""
-        if self.render_mode is None:
-            warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=3)
-            return None
-        if self.render_mode == "rgb_array":
-            from skyjo_env.render.picture import render_picture  # only pictures need Pillow loaded
-
-            return render_picture(self.view(game))
-        text = render_text(self.view(game))
-        if self.render_mode == "ansi":
-            return text
-        print(text)
-        return None
+        return modes.render(self.render_mode, lambda: self.view(game))
 
     def lineup(self, game: int) -> list[Agent | None]:
         """Who sits in each seat of that game; None is the learner."""

@@ -9,15 +9,17 @@ from skyjo_env import checks
 from skyjo_env.agent import Agent
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.game import Game
-from skyjo_env.learner import RENDER_MODES, LearnerGames
+from skyjo_env.learner import LearnerGames
 from skyjo_env.opponents import Opponents
+from skyjo_env.render import modes
+from skyjo_env.spaces import reset_options
 from skyjo_env.view import View
 
 
 class SingleEnv(gymnasium.Env[Any, Any]):
     """A whole match from one seat, drawn anew for each match. Takes the keywords of `LearnerGames` and `Rules`."""
 
-    metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012 (as Gymnasium declares it)
+    metadata = {"render_modes": list(modes.MODES), "render_fps": modes.FRAMES_PER_SECOND}  # noqa: RUF012 (Gymnasium's)
 
     def __init__(self, *, opponents: Opponents = "greedy", render_mode: str | None = None, **options: Any) -> None:
         self._games = LearnerGames(1, opponents=opponents, render_mode=render_mode, record=True, **options)
@@ -28,7 +30,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
-        self._games.reset(seed, (options or {}).get("deck"))
+        self._games.reset(seed, reset_options(options).get("deck"))
         super().reset(seed=None if seed is None else int(seed))
         self._over = False
         seen = self._games.look()

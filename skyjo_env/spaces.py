@@ -1,13 +1,14 @@
 """The layout of the observation, and the options that all environments share."""
 
-from typing import Literal, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 from skyjo_env import checks
 from skyjo_env.engine.observation import FIELDS, observation_size
-from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE
+from skyjo_env.engine.state import ACTIONS, BEST_SCORE, WORST_SCORE
 from skyjo_env.rules import Rules
 
 Reward = Literal["margin", "score", "win"]  # in the order of the engine's constants
@@ -33,6 +34,16 @@ def observation_space(rules: Rules) -> Box:
     low[slices["totals"]] = BEST_SCORE * rules.max_rounds / rules.target_score
     high[slices["totals"]] = (rules.target_score + WORST_SCORE) / rules.target_score
     return Box(low, high, dtype=np.float32)
+
+
+def masked_space(rules: Rules) -> Dict:
+    return Dict(observation=observation_space(rules), action_mask=Box(0, 1, (ACTIONS,), np.int8))
+
+
+def reset_options(options: object) -> Mapping[str, Any]:
+    if not isinstance(options, Mapping | None):
+        raise ValueError(f'options must be a dict, such as {{"deck": [5, 5, 5]}}, not {type(options).__name__}')
+    return options or {}
 
 
 def reward_kind(reward: Reward, rules: Rules) -> int:

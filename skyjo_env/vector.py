@@ -13,6 +13,7 @@ from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.learner import LearnerGames, Seen
 from skyjo_env.opponents import Opponents
 from skyjo_env.single import SingleEnv
+from skyjo_env.spaces import reset_options
 from skyjo_env.view import View
 
 
@@ -45,7 +46,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
         Options: `"deck"` stacks every game's deal, and `"reset_mask"` restarts only the games that it marks.
         """
-        deck, marked = (options or {}).get("deck"), (options or {}).get("reset_mask")
+        deck, marked = reset_options(options).get("deck"), reset_options(options).get("reset_mask")
         if marked is None:
             self._games.reset(seed, deck)
             super().reset(seed=None if seed is None else int(seed))

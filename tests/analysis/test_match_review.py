@@ -98,7 +98,7 @@ def test_a_damaged_record_is_refused_with_the_player_and_the_place(tmp_path):
     record = json.loads(with_a_blunder(range(10)).to_json())
     record["rounds"][0]["actions"][3] = FLIP
     (tmp_path / "match.json").write_text(json.dumps(record))
-    with pytest.raises(ValueError, match=r"match\.json: damaged game record: round 1, move 4 \((seat|player) "):
+    with pytest.raises(ValueError, match=r"match\.json: damaged game record: round 1, move 4 \(player 2\)"):
         review(tmp_path / "match.json")
 
 

@@ -98,7 +98,7 @@ def record():
         (["rules", "max_rounds"], 1, "round 2: the match is over"),
         (["rules", "max_rounds"], 3, "round 3: its deal is missing"),
         (["rounds", 0, "cards"], [-2] * 25, "round 1: the deck has 25 cards of -2"),
-        (["rounds", 1, "actions", 0], 24, r"round 2, move 1 \(seat 0\): action 24 is illegal"),
+        (["rounds", 1, "actions", 0], 24, r"round 2, move 1 \(player 1\): action 24 is illegal"),
         (["rounds", 0, "actions"], [12], "more cards are listed than were drawn"),
         (["rounds", 0, "draws"], [], "the drawn card is not listed"),
         (["rounds", 0, "draws"], [-2] * 40, "the draw pile holds no -2"),
