@@ -5,13 +5,12 @@ import os
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from skyjo_agents.files import Arrays, Format
+from skyjo_agents.files import Arrays, Format, user_path
 from skyjo_agents.validation import validated
 from skyjo_env import Rules
 
@@ -60,11 +59,11 @@ class Checkpoint:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         metadata = _Metadata(self.kind, self.rules, self.architecture, self.steps, self.seconds)
-        FORMAT.write_arrays(Path(path), self.tensors, dataclasses.asdict(metadata))
+        FORMAT.write_arrays(user_path(path), self.tensors, dataclasses.asdict(metadata))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":
-        tensors, content = FORMAT.read_arrays(Path(path))
+        tensors, content = FORMAT.read_arrays(user_path(path))
         metadata = validated(_Metadata, content, f"{path} has bad metadata")
         return cls(tensors=tensors, name=str(path), **vars(metadata))
 

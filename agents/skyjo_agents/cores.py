@@ -2,6 +2,8 @@
 
 import os
 
+MAX_WORKERS = 256
+
 
 def available_cores() -> int:
     """Counts only those that a scheduler or `taskset` has left to it, where the system says."""

@@ -1,4 +1,4 @@
-"""Reading and writing files safely: atomic writes, size limits, format versions and checksums."""
+"""Reading and writing files safely: atomic writes, locks, size limits, format versions and checksums."""
 
 import json
 import math
@@ -6,12 +6,14 @@ import os
 import reprlib
 import tomllib
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import filelock
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -23,6 +25,23 @@ MAX_TEXT_BYTES = 64 * 1024
 MAX_TOML_BYTES = 16 * 1024  # low, because the parser is quadratic in the dots of a key
 PARTIAL_SUFFIX = ".partial"
 METADATA_KEY = "skyjo"
+LOCK = ".lock"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as someone typed it. No shell expands a tilde in Python, in a file, or after "--out="."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out of a folder. The lock ends with this process, however that ends."""
+    try:
+        held = filelock.FileLock(folder / LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(f"{folder} is in use by another process") from None
+    with held:
+        yield
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -56,7 +75,7 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     """A TOML file that a person typed."""
-    return parse_toml(read_text(path, MAX_TOML_BYTES), str(path))
+    return parse_toml(read_text(user_path(path), MAX_TOML_BYTES), str(path))
 
 
 def parse_toml(text: str, what: str) -> dict[str, Any]:

@@ -6,10 +6,13 @@ import inspect
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.files import user_path
 from skyjo_agents.imports import MissingExtra, import_object
 from skyjo_agents.validation import did_you_mean
 from skyjo_env.agent import Agent
@@ -23,15 +26,20 @@ KINDS = {
 }
 CHAMPIONS = {"champion": False, "champion-search": True}  # whether each searches
 
+AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
+"""All that `load` takes."""
+
 _PYTHON_ADDRESS = re.compile(r"[\w.]+:[\w.]+")  # a Windows path has a slash after its colon
 
 
-def load(name: str | os.PathLike[str] | Agent) -> Agent:
+def load(name: AgentLike) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is.
 
     A name is a bot's, "champion", "champion-search", a run's folder (its latest checkpoint), a checkpoint, or
     "my_module:my_agent". Built-in names come first: write "./greedy" for a folder of that name.
     """
+    if isinstance(name, Checkpoint):
+        return from_checkpoint(name)
     if not isinstance(name, str | os.PathLike):
         return _checked(name, repr(name))
     if isinstance(name, str) and name in BOT_NAMES:
@@ -40,7 +48,7 @@ def load(name: str | os.PathLike[str] | Agent) -> Agent:
         champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(search=CHAMPIONS[name])
         return champion
     text = os.fspath(name)
-    if text and os.path.exists(text):  # noqa: PTH110 (pathlib's raises on a name that is too long)
+    if is_path(name):
         return from_checkpoint(read_checkpoint(text))
     if names_code(text):
         return _from_python(text)
@@ -50,6 +58,18 @@ def load(name: str | os.PathLike[str] | Agent) -> Agent:
     )
 
 
+def is_path(name: str | os.PathLike[str]) -> bool:
+    """Whether `load` would read this from a checkpoint or a run's folder."""
+    if name in ("", *BOT_NAMES, *CHAMPIONS):
+        return False
+    return os.path.exists(user_path(name))  # noqa: PTH110 (pathlib's raises on a name that is too long)
+
+
+def listed(agents: AgentLike | Iterable[AgentLike]) -> list[AgentLike]:
+    """For arguments that take one agent or several."""
+    return list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
+
+
 def names_code(name: str) -> bool:
     """Whether loading this agent would import a module. Such a name must come from the user, never from a file."""
     return bool(_PYTHON_ADDRESS.fullmatch(name))
@@ -57,7 +77,7 @@ def names_code(name: str) -> bool:
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     """A checkpoint file, or the latest in a run's folder, named as the caller named it."""
-    path = Path(name)
+    path = user_path(name)
     checkpoint = Checkpoint.load(runs.latest_checkpoint(path) if path.is_dir() else path)
     return dataclasses.replace(checkpoint, name=os.fspath(name))
 

@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from skyjo_env.rules import Rules, checked_rules
+
 T = TypeVar("T")
 MOST_FAULTS_NAMED = 3
 
@@ -24,6 +26,12 @@ def validated(kind: type[T], data: object, what: str) -> T:
     except ValueError as error:
         raise ValueError(f"{what}: {error}") from None
     return result
+
+
+def rules_from(rules: Rules | None, keywords: dict[str, Any], others: tuple[str, ...]) -> Rules:
+    """Rules given whole, as keywords, or both. `others` are the caller's own keywords, for a "did you mean"."""
+    whole = vars(checked_rules(rules)) if rules is not None else {}
+    return Rules.from_keywords(whole | keywords, ("rules", *others))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from skyjo_agents import advise, load
 from skyjo_agents.analysis import parse_position
 from skyjo_agents.analysis.words import card_ranges
 from skyjo_agents.cli import main
-from skyjo_env import DRAW, FLIP, TAKE, Game
+from skyjo_env import DRAW, FLIP, TAKE, Game, Rules
 
 POSITION = Path(__file__).with_name("position.toml")
 
@@ -66,6 +66,7 @@ def test_the_command_prints_a_table_or_json_under_the_rules_given(capsys):
     moves = json.loads(capsys.readouterr().out)["moves"]
     assert [move["action"] for move in moves] == [TAKE, DRAW]
     assert moves[0]["win_probability"] == advise(POSITION, target_score=55).moves[0].win_probability
+    assert advise(POSITION, rules=Rules(target_score=55)) == advise(POSITION, target_score=55)
     assert moves[0]["win_probability"] > advise(POSITION).moves[0].win_probability  # the opponent is nearly out
 
 

@@ -1,6 +1,7 @@
 import codecs
 import dataclasses
 import json
+import pickle
 import subprocess
 import sys
 import time
@@ -15,10 +16,10 @@ import pytest
 
 from skyjo_agents import runs
 from skyjo_agents.arena import AgentFailure, replay, tournament, write_report
-from skyjo_agents.arena.lineup import mixed_tables
+from skyjo_agents.arena.lineup import line_up, mixed_tables
 from skyjo_agents.cli import main
 from skyjo_agents.value.champion import champion_checkpoint
-from skyjo_env import Game
+from skyjo_env import Game, Rules
 
 QUIET = {"timed": False, "progress": False}
 
@@ -234,6 +235,11 @@ def test_names_stay_text_in_the_terminal(capsys):
     output = capsys.readouterr().out
     assert "[bold]a" in output
     assert "\x1b" not in output
+
+
+def test_an_agent_keeps_its_name_in_a_worker_process():
+    entrants = line_up({"family": "guide"}, Rules(), latest=False).entrants
+    assert [entrant.name for entrant in pickle.loads(pickle.dumps(entrants))] == ["family", "greedy"]
 
 
 def test_an_agent_is_reset_for_timing_even_if_no_match_is_left_to_play():

@@ -39,6 +39,16 @@ def test_built_in_names_come_before_folders(users_folder):
     assert type(load("./greedy")).__name__ == "PPOAgent"
 
 
+def test_a_run_loads_by_the_name_that_it_was_trained_under(tmp_path, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    reports = []
+    assert train_tiny("~/run", 1, reports.append).out == tmp_path / "run"
+    view = Game(seed=0).view(0)
+    assert load("~/run").act(view) == load(reports[-1].checkpoint).act(view)
+    assert skyjo_agents.evaluate("~/run", "greedy", matches=1, max_rounds=1, progress=False).agent == "~/run"
+
+
 @pytest.mark.parametrize("name", ["First", "instance", "factory"])
 def test_an_agent_from_the_current_directory(users_folder, name):
     agent = load(f"users_agents:{name}")

@@ -2,17 +2,19 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skyjo_agents.analysis.judge import Judge, JudgeName, load_judge
+from skyjo_agents.analysis.judge import Judge, load_judge
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.analysis.words import card_ranges, move_words, slot_words
-from skyjo_env import DRAW, FLIP, TAKE, View
+from skyjo_agents.files import user_path
+from skyjo_agents.loading import AgentLike
+from skyjo_env import DRAW, FLIP, TAKE, Rules, View
 from skyjo_env.agent import check_agent
 from skyjo_env.engine.state import LOWEST
+from skyjo_env.rules import checked_rules
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,22 @@ class Advice:
     moves: tuple[Move, ...]  # every legal action, best first
 
 
-def advise(position: str | os.PathLike[str] | View, *, judge: JudgeName = "champion", **rules: Any) -> Advice:
+def advise(
+    position: str | os.PathLike[str] | View,
+    *,
+    judge: AgentLike = "champion",
+    rules: Rules | None = None,
+    **rule_keywords: Any,
+) -> Advice:
     """Rank the moves of a position: a TOML file, or the view of the player to move.
 
-    Fields of `Rules`, given as keywords, override those in the file.
+    Rules, given whole or as keywords, override those in the file.
     """
+    given = (vars(checked_rules(rules)) if rules is not None else {}) | rule_keywords
     if not isinstance(position, View):
-        position = read_position(Path(position), **rules)
-    elif rules:
-        raise ValueError(f"a view brings its own rules, so leave out {', '.join(rules)}")
+        position = read_position(user_path(position), **given)
+    elif given:
+        raise ValueError(f"a view brings its own rules, so leave out {', '.join(given)}")
     if not position.legal_actions:
         raise ValueError(f"player {position.player} is not to move, so has no moves to rank")
     agent = load_judge(judge)

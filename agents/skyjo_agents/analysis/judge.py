@@ -1,11 +1,10 @@
 """The agent whose values rank moves."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from skyjo_agents.loading import load
-from skyjo_env import Agent, View
+from skyjo_agents.loading import AgentLike, load
+from skyjo_env import View
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import Array
 
@@ -23,10 +22,7 @@ class Judge(Protocol):
         """By seat."""
 
 
-JudgeName = str | os.PathLike[str] | Agent
-
-
-def load_judge(name: JudgeName) -> Judge:
+def load_judge(name: AgentLike) -> Judge:
     agent = load(name)
     if not isinstance(agent, Judge):
         raise ValueError(f"{name_of(agent)!r} cannot value moves: use 'champion' or a checkpoint of --algo td")

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from skyjo_agents.analysis.advice import plan
-from skyjo_agents.analysis.judge import Judge, JudgeName, load_judge
+from skyjo_agents.analysis.judge import Judge, load_judge
 from skyjo_agents.analysis.words import move_words
+from skyjo_agents.files import user_path
+from skyjo_agents.loading import AgentLike
 from skyjo_env import TAKE, Game, View
 from skyjo_env.agent import check_agent
 
@@ -66,9 +68,9 @@ class Review:
         return sorted(mistakes, key=lambda move: -move.cost)[:count]
 
 
-def review(game: str | os.PathLike[str] | Game, *, judge: JudgeName = "champion") -> Review:
+def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike = "champion") -> Review:
     """Judge every move of a match, or of the record in a file, by what its player knew."""
-    game = game.copy() if isinstance(game, Game) else _read_file(Path(game))
+    game = game.copy() if isinstance(game, Game) else _read_file(user_path(game))
     _check_length(game)
     agent = load_judge(judge)
     check_agent(agent, game.rules)
@@ -84,10 +86,7 @@ def read_record(data: bytes) -> Game:
     """The match in a record that is small enough to review."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"a record to review has at most {MAX_BYTES:,} bytes")
-    try:
-        game = Game.from_json(data)
-    except UnicodeError:
-        raise ValueError("not a game record: it is not text") from None
+    game = Game.from_json(data)
     _check_length(game)
     return game
 

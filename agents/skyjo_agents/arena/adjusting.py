@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from skyjo_agents.arena.entrants import AgentLike, Entrant, enter
+from skyjo_agents.arena.entrants import Entrant, enter
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.loading import AgentLike
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.luck import Luck, luck
 from skyjo_agents.value.network import Network

@@ -8,12 +8,14 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
-from skyjo_agents.arena.entrants import AgentLike, enter, rules_from
+from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
 from skyjo_agents.arena.sequential import SequentialTest, Verdict
 from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio
 from skyjo_agents.arena.wording import printable
 from skyjo_agents.arena.workers import checked_workers, results
+from skyjo_agents.loading import AgentLike
+from skyjo_agents.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
 

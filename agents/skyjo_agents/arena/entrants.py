@@ -2,18 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_env import BOT_NAMES, Agent, Bot, Rules
+from skyjo_agents.loading import AgentLike
+from skyjo_env import Agent, Bot, Rules
 from skyjo_env.agent import check_agent, name_of
-from skyjo_env.rules import checked_rules
-
-AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
-"""An agent, a checkpoint, or any name that `load` takes."""
 
 Source: TypeAlias = str | Checkpoint
 
@@ -31,7 +28,7 @@ class Entrant:
             return cls(given.name, loading.from_checkpoint(given), given)
         if not isinstance(given, str | os.PathLike):
             return cls(name_of(given), loading.load(given), None)
-        if is_path(given):
+        if loading.is_path(given):
             return cls.of(loading.read_checkpoint(given))  # read once: a run that is still training moves on
         return cls(os.fspath(given), loading.load(given), os.fspath(given))
 
@@ -63,14 +60,11 @@ class Entrant:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the agent anew, so that no agent has to be picklable."""
-        return Entrant.of, (name_of(self.agent) if self.scripted else self.source,)
+        return _load_again, (self.name, name_of(self.agent) if self.scripted else self.source)
 
 
-def is_path(given: AgentLike) -> bool:
-    """Whether `load` would read this from a checkpoint or a run's folder."""
-    if not isinstance(given, str | os.PathLike) or given in (*BOT_NAMES, *loading.CHAMPIONS):
-        return False
-    return os.path.exists(os.path.expanduser(given))  # noqa: PTH110, PTH111 (pathlib raises on odd names)
+def _load_again(name: str, source: Source) -> Entrant:
+    return dataclasses.replace(Entrant.of(source), name=name)
 
 
 def enter(given: Iterable[AgentLike], rules: Rules) -> list[Entrant]:
@@ -79,13 +73,3 @@ def enter(given: Iterable[AgentLike], rules: Rules) -> list[Entrant]:
     for entrant in entrants:
         entrant.check(rules)
     return entrants
-
-
-def listed(agents: AgentLike | Sequence[AgentLike]) -> list[AgentLike]:
-    return list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
-
-
-def rules_from(rules: Rules | None, keywords: dict[str, Any], others: tuple[str, ...]) -> Rules:
-    """Rules given whole, as keywords, or both. `others` are the caller's own keywords, for a "did you mean"."""
-    whole = dataclasses.asdict(checked_rules(rules)) if rules is not None else {}
-    return Rules.from_keywords(whole | keywords, ("rules", *others))

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
-from skyjo_agents.arena.entrants import AgentLike, enter, listed, rules_from
+from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.habits import Habits, habits_from
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
 from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio, wilson
 from skyjo_agents.arena.tally import COUNTS
 from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.loading import AgentLike, listed
+from skyjo_agents.validation import rules_from
 from skyjo_env import BOT_NAMES, Rules, checks
 from skyjo_env.engine.state import Array
 

@@ -9,17 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from skyjo_agents.arena import lines
 from skyjo_agents.arena.lineup import fingerprint
 from skyjo_agents.arena.playing import Scored, Series
 from skyjo_agents.arena.tally import Matches, Tally, tally
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.files import Format, read_text, write_atomically
+from skyjo_agents.files import Format, locked, read_text, write_atomically
 
 FORMAT = Format("Skyjo tournament", version=1)
-SETTINGS, MATCHES, LOCK = "tournament.json", "matches.jsonl", ".lock"
+SETTINGS, MATCHES = "tournament.json", "matches.jsonl"
 DEFAULT_PARENT = Path("tournaments")
 _BATCH_LINES = 2048
 
@@ -87,17 +85,10 @@ def open_ledger(folder: Path, series: Series) -> Iterator[Ledger]:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, not a folder for a tournament")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / LOCK)
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise ValueError(f"{folder} is in use by another process") from None
-    try:
+    with locked(folder):
         _agree(folder, _settings(series))
         (folder / MATCHES).touch()
         yield Ledger(folder / MATCHES, series)
-    finally:
-        lock.release()
 
 
 def _settings(series: Series) -> dict[str, Any]:

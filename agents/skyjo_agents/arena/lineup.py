@@ -13,8 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from skyjo_agents import runs
-from skyjo_agents.arena.entrants import AgentLike, Entrant, is_path, listed
+from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.files import user_path
+from skyjo_agents.loading import AgentLike, is_path, listed
 from skyjo_env import Rules
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import Array
@@ -56,7 +58,7 @@ def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
 
 
 def _is_folder(given: str | os.PathLike[str]) -> bool:
-    return is_path(given) and Path(given).expanduser().is_dir()
+    return is_path(given) and user_path(given).is_dir()
 
 
 def _is_anchor(entrant: Entrant) -> bool:
@@ -64,7 +66,7 @@ def _is_anchor(entrant: Entrant) -> bool:
 
 
 def _checkpoints(run: str) -> Iterator[tuple[Entrant, str]]:
-    folder = Path(run).expanduser()
+    folder = user_path(run)
     runs.latest_checkpoint(folder)  # refuses a folder that is no run
     for steps, path in runs.checkpoints(folder).items():
         yield dataclasses.replace(Entrant.of(path), name=str(Path(run))), f"@{steps}"

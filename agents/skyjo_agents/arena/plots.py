@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -14,6 +13,7 @@ from matplotlib.ticker import EngFormatter
 
 from skyjo_agents import runs
 from skyjo_agents.arena.standings import Standing
+from skyjo_agents.files import user_path
 
 _STYLE: Any = {
     "axes.spines.top": False,
@@ -29,7 +29,7 @@ _MOST_POINTS = 300
 
 def learning_curves(standings: Sequence[Standing], colours: dict[str, str]) -> dict[str, str]:
     """Each picture's title and data URL: the ratings of each run's checkpoints, and what its training logged."""
-    reports = {run: runs.read_metrics(Path(run).expanduser()) for run in colours}
+    reports = {run: runs.read_metrics(user_path(run)) for run in colours}
     pictures = {}
     with matplotlib.rc_context(_STYLE):
         if colours:

@@ -12,7 +12,7 @@ import numpy as np
 from skyjo_agents.arena import wording
 from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.standings import Tournament
-from skyjo_agents.files import write_atomically
+from skyjo_agents.files import user_path, write_atomically
 from skyjo_agents.imports import import_object
 
 _PACKAGES = "skyjo-rl", "numpy", "numba", "scipy", "choix"
@@ -50,7 +50,7 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
 
 def report_path(path: str | os.PathLike[str]) -> Path:
     """Where the report will go, made ready, so that a bad path is refused before the matches and not after."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file.is_dir():
         raise ValueError(f"{file} is a folder: give the report a file's name, such as report.html")
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -3,12 +3,10 @@
 import os
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from skyjo_agents.arena.entrants import rules_from
 from skyjo_agents.arena.ledger import Ledger, default_folder, open_ledger
 from skyjo_agents.arena.lineup import Agents, line_up, mixed_tables
 from skyjo_agents.arena.playing import AgentFailure, Series
@@ -17,6 +15,8 @@ from skyjo_agents.arena.tally import tally
 from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.wording import printable
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.files import user_path
+from skyjo_agents.validation import rules_from
 from skyjo_env import Rules, checks
 
 MATCHES_PER_AGENT = 1000
@@ -47,7 +47,7 @@ def tournament(
     matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)
     seating = partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
     series, book = Series(lineup.entrants, rules, seed, seating), Book(lineup)
-    folder = default_folder(series) if out is True else Path(out).expanduser() if out else None
+    folder = default_folder(series) if out is True else user_path(out) if out else None
     try:
         with open_ledger(folder, series) if folder else nullcontext() as ledger:
             for kept in ledger.kept(matches) if ledger else ():

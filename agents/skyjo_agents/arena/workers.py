@@ -25,11 +25,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from skyjo_agents.arena.playing import Scored, Series, play_chunk, score
 from skyjo_agents.arena.wording import printable
-from skyjo_agents.cores import available_cores
+from skyjo_agents.cores import MAX_WORKERS, available_cores
 from skyjo_env import checks
 
 MAX_MATCHES = 10**9
-MAX_WORKERS = 256
 PROCESS_AFTER_SECONDS = 2.0  # about what starting one costs: a shorter run is over sooner without
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 

@@ -1,20 +1,16 @@
 """`skyjo evaluate`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from skyjo_agents import arena
 from skyjo_agents.arena.wording import describe_rules, percent_range, plus_minus, printable
 from skyjo_agents.cli.measuring import Luck, LuckNetwork, ShowHabits, luck_choice, measure, print_habits, print_table
-from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags, Seed, Workers
+from skyjo_agents.cli.options import STANDARD_RULES, AgentNames, Json, RulesFlags, Seed, Workers
 from skyjo_env import BOT_NAMES
 
 
 def evaluate(
     agent: str,
     *,
-    against: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    against: AgentNames | None = None,
     matches: int = 2000,
     seed: Seed = 0,
     workers: Workers = None,

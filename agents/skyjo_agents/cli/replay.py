@@ -9,6 +9,7 @@ from skyjo_agents.arena.ledger import find_line
 from skyjo_agents.arena.lines import game_of
 from skyjo_agents.arena.wording import describe_rules
 from skyjo_agents.cli.measuring import print_table
+from skyjo_agents.files import user_path
 from skyjo_env import Round
 
 
@@ -24,7 +25,7 @@ def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(nega
     json
         Print the game record, which `skyjo review` and the browser table open, instead of the score sheet.
     """
-    line = find_line(tournament, match)
+    line = find_line(user_path(tournament), match)
     game = game_of(line)
     if json:
         print(game.to_json())

@@ -10,7 +10,8 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit, ndtr
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_env import Rules, View, Views, checks
+from skyjo_agents.networks.policy_agent import PolicyAgent
+from skyjo_env import checks
 from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import ACTIONS, Array
@@ -44,32 +45,10 @@ class Architecture:
         return shapes
 
 
-class PolicyAgent:
-    """Takes the legal action with the highest of `logits`, at the table size that it was trained for."""
-
-    thread_safe = True
-
-    def __init__(self, name: str, players: int) -> None:
-        self.name, self._players = name, players
-
-    def logits(self, observations: Array) -> Array:
-        raise NotImplementedError
-
-    def check_rules(self, rules: Rules) -> None:
-        if rules.num_players != self._players:
-            raise ValueError(f"it was trained for {self._players} players, not {rules.num_players}")
-
-    def act(self, view: View) -> int:
-        return int(self.act_batch(Views.of(view))[0])
-
-    def act_batch(self, views: Views) -> Array:
-        self.check_rules(views.rules)
-        actions: Array = np.where(views.action_mask(), self.logits(views.observation()), -np.inf).argmax(axis=1)
-        return actions
-
-
 class SB3Agent(PolicyAgent):
     """Runs the checkpoint's layers itself."""
+
+    thread_safe = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.name, checkpoint.rules.num_players)

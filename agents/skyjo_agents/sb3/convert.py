@@ -14,7 +14,8 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.networks.sb3_policy import ACTIVATIONS, Architecture, PolicyAgent, SB3Agent
+from skyjo_agents.networks.policy_agent import PolicyAgent
+from skyjo_agents.networks.sb3_policy import ACTIVATIONS, Architecture, SB3Agent
 from skyjo_env import Rules
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import ACTIONS, MAX_PLAYERS, MIN_PLAYERS, Array
@@ -106,6 +107,8 @@ def _rules(model: MaskablePPO, given: Rules | None) -> Rules:
 
 
 class _TorchAgent(PolicyAgent):
+    thread_safe = True
+
     def __init__(self, model: MaskablePPO, name: str) -> None:
         super().__init__(name, _rules(model, None).num_players)
         # The optimiser is not needed, and the last distribution holds gradients, which cannot be copied.

@@ -9,31 +9,30 @@ from typing import Any
 from waitress import create_server
 
 from skyjo_agents.analysis.reviewing import MAX_BYTES
-from skyjo_agents.loading import CHAMPIONS, load
+from skyjo_agents.loading import CHAMPIONS, AgentLike, listed, load
 from skyjo_agents.table.app import create_app
 from skyjo_agents.table.lobby import Lobby
+from skyjo_agents.validation import rules_from
 from skyjo_env import BOT_NAMES, Agent, Rules, checks
 from skyjo_env.agent import name_of
-from skyjo_env.rules import checked_rules
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8765
 BUILT_IN = (*CHAMPIONS, *reversed(BOT_NAMES))
 
-AgentName = str | os.PathLike[str] | Agent
-
 
 def play(
-    against: AgentName | Iterable[AgentName] = (),
+    against: AgentLike | Iterable[AgentLike] = (),
     *,
-    rules: Rules = Rules(),  # noqa: B008 (frozen)
+    rules: Rules | None = None,
     port: int = DEFAULT_PORT,
     open_browser: bool = False,
+    **rule_keywords: Any,
 ) -> None:
     """Serve the table on 127.0.0.1 until Ctrl-C. The page offers `against`, the champion and the bots."""
-    given = [against] if isinstance(against, str) or not isinstance(against, Iterable) else list(against)
+    rules = rules_from(rules, rule_keywords, ("against", "port", "open_browser"))
     with listen(port) as listener:
-        lobby = open_lobby(given, checked_rules(rules))
+        lobby = open_lobby(listed(against), rules)
         lobby.warm_up()
         server = serve(lobby, listener)
         address = f"http://{HOST}:{listener.getsockname()[1]}/"
@@ -43,7 +42,7 @@ def play(
         server.run()
 
 
-def open_lobby(against: list[AgentName], rules: Rules) -> Lobby:
+def open_lobby(against: list[AgentLike], rules: Rules) -> Lobby:
     agents: dict[str, Agent] = {}
     suggested = []
     for given in against:

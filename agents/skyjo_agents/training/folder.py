@@ -6,19 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import filelock
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.files import PARTIAL_SUFFIX, Format, read_text, write_atomically
+from skyjo_agents.files import PARTIAL_SUFFIX, Format, locked, read_text, write_atomically
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.validation import validated
 
 SETTINGS_FORMAT = Format("Skyjo run", version=1)
 STATE_FORMAT = Format("Skyjo training state", version=1, max_bytes=2**31)
-LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -85,15 +83,8 @@ def open_folder(given: Given) -> Iterator[RunFolder]:
         path.mkdir(parents=True, exist_ok=True)
     elif not (path / runs.SETTINGS).is_file():
         raise ValueError(f"cannot resume {path}: it holds no run")
-    lock = filelock.FileLock(path / LOCK)
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise ValueError(f"{path} is in use: another process is training there") from None
-    try:
+    with locked(path):
         yield _resumed(path, given) if wanted.resume else _new(wanted)
-    finally:
-        lock.release()
 
 
 def read_settings(run: Path) -> Settings:

@@ -27,7 +27,7 @@ class Report:
     metrics: dict[str, float]
     """Means since the last report, as in metrics.jsonl."""
     checkpoint: Checkpoint
-    """The agent at this moment: `skyjo_agents.loading.from_checkpoint` plays it."""
+    """The agent at this moment: `skyjo_agents.load` plays it."""
 
 
 Callback = Callable[[Report], object]

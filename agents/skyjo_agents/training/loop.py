@@ -25,6 +25,9 @@ from skyjo_agents.training.state import pack, unpack
 from skyjo_agents.training.team import Team, join_team
 from skyjo_agents.training.trainer import Iteration, Trainer
 
+# What torch, numpy and plain indexing raise when a saved state is not what its trainer expects.
+_MISFITS = AttributeError, LookupError, OverflowError, RuntimeError, SafetensorError, TypeError, ValueError
+
 
 @dataclass(frozen=True)
 class Result:
@@ -131,7 +134,7 @@ def _build_trainer(settings: Settings, team: Team, saved: bytes) -> Trainer:
     if saved:
         try:
             trainer.restore(unpack(saved))
-        except (LookupError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
+        except _MISFITS as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
             raise ValueError(f"{settings.out / runs.STATE} does not fit the run's settings ({cause})") from error
     return trainer

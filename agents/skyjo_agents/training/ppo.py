@@ -15,7 +15,7 @@ from skyjo_agents.networks.policies import Architecture, Network, Ops, Weights
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State, batch_state, restore_batch, restore_optimizer
 from skyjo_agents.training.team import Team
-from skyjo_agents.training.trainer import Iteration
+from skyjo_agents.training.trainer import Iteration, round_figures
 from skyjo_env import Batch
 from skyjo_env.engine.state import Array
 
@@ -93,16 +93,8 @@ class PPOTrainer:
                 (features, mask, player, action, log_policy[games, action], value, ~by_past, step.rewards, ended)
             )
             rounds.append(self.batch.games["scored"][step.round_over & ~against_past])
-        return Rollout(*map(np.stack, zip(*moves, strict=True))), self.describe(np.concatenate(rounds))
-
-    def describe(self, rounds: Array) -> dict[str, float]:
-        if not len(rounds):
-            return {}
-        players = self.rules.num_players
-        return {
-            "round_score": rounds["scores"][:, :players].mean(),
-            "turns_per_round": rounds["turns"].mean() / players,
-        }
+        figures = round_figures(np.concatenate(rounds), self.rules.num_players)
+        return Rollout(*map(np.stack, zip(*moves, strict=True))), figures
 
     def learn(self, rollout: Rollout, remaining: float) -> dict[str, float]:
         """Clipped policy-gradient steps on the learner's own moves."""

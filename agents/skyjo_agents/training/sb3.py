@@ -15,7 +15,7 @@ from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State, check_indices, restore_array, restore_optimizer
 from skyjo_agents.training.team import Team
-from skyjo_agents.training.trainer import Iteration
+from skyjo_agents.training.trainer import Iteration, round_figures
 from skyjo_env.integrity import check_games
 
 # Our name for each figure, and MaskablePPO's.
@@ -77,13 +77,10 @@ class SB3Trainer:
 
     def _playing_figures(self) -> dict[str, float]:
         """From the last round that each game has scored, and the matches that ended in this iteration."""
-        figures, rounds = {}, self.env.games.driver.matches.games["scored"]
-        rounds = rounds[rounds["turns"] > 0]
-        if len(rounds):
-            figures["round_score"] = rounds["scores"][:, : self.rules.num_players].mean()
-            figures["turns_per_round"] = rounds["turns"].mean() / self.rules.num_players
+        rounds = self.env.games.driver.matches.games["scored"]
+        figures = round_figures(rounds[rounds["turns"] > 0], self.rules.num_players)
         if wins := self.model.ep_success_buffer:
-            figures["win_rate"] = np.mean(wins)
+            figures["win_rate"] = float(np.mean(wins))
             wins.clear()
         return figures
 

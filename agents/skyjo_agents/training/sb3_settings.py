@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-Share = Annotated[float, Field(ge=0, le=1)]
-LARGEST_ROLLOUT = 2**20
+from skyjo_agents.training.ppo_settings import LARGEST_ROLLOUT, Share
 
 
 @dataclass(frozen=True, kw_only=True)

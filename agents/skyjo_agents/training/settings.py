@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from skyjo_agents.files import read_toml
+from skyjo_agents.cores import MAX_WORKERS
+from skyjo_agents.files import read_toml, user_path
 from skyjo_agents.loading import names_code
 from skyjo_agents.training.ppo_settings import PPOSettings
 from skyjo_agents.training.sb3_settings import SB3Settings
@@ -46,7 +47,7 @@ class Settings:
     """The run's whole budget in steps instead, which makes it repeat exactly."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the deals and the exploration."""
-    workers: Annotated[int, Field(ge=1, le=256)] | None = None
+    workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
     """How many cores each process uses. Default: all."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
     """Where torch learns: cpu, cuda or cuda:N."""
@@ -66,8 +67,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
             raise ValueError("give minutes or steps, not both")
-        # No shell expands a tilde in a file, or after "--out=".
-        object.__setattr__(self, "out", Path(os.path.expanduser(self.out)))  # noqa: PTH111 (pathlib's may raise)
+        object.__setattr__(self, "out", user_path(self.out))
 
     def spent(self, steps: int, seconds: float) -> float:
         """The fraction of the budget that is used up; 1 or more ends the run."""

@@ -7,6 +7,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State
 from skyjo_agents.training.team import Team
+from skyjo_env.engine.state import Array
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,13 @@ class Iteration:
     """The steps that this process took: at least one."""
     metrics: dict[str, float]
     """Figures to log. Leave out one that has no value yet: NaN or infinity means that training diverged."""
+
+
+def round_figures(scored: Array, players: int) -> dict[str, float]:
+    """The figures to log for these scored tables: none, if there are none."""
+    if not len(scored):
+        return {}
+    return {"round_score": scored["scores"][:, :players].mean(), "turns_per_round": scored["turns"].mean() / players}
 
 
 class Trainer(Protocol):
