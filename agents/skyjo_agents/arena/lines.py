@@ -13,10 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from skyjo_agents.arena.playing import PURPOSE, Scored, Series
 from skyjo_agents.arena.tally import Matches
 from skyjo_env import Game, Rules, checks
-from skyjo_env.engine.state import Array
+from skyjo_env.engine.state import MAX_PLAYERS, Array
 
 VERSION = 1
 MAX_BYTES = 16_000_000
+MAX_OTHER_BYTES = 256 * 1024  # besides the letters: parsed, a long list takes hundreds of times its size
 _FIRST_LETTER = ord(string.ascii_lowercase[0])  # the 26 actions are written as the 26 letters
 
 
@@ -30,8 +31,8 @@ class Line(_Versioned):
     model_config = ConfigDict(extra="forbid")
 
     match: Annotated[int, Field(ge=0, le=checks.MAX_MATCH)]
-    players: list[str]
-    totals: list[int]
+    players: Annotated[list[str], Field(max_length=MAX_PLAYERS)]
+    totals: Annotated[list[int], Field(max_length=MAX_PLAYERS)]
     seed: Annotated[int, Field(ge=0, le=checks.MAX_SEED)]
     rules: Rules
     actions: Annotated[str, Field(pattern="^[a-z]+$")]
@@ -54,10 +55,12 @@ def write_lines(series: Series, scored: Scored, skipped: int) -> bytes:
     ).encode()
 
 
-def parse_line(text: str | bytes) -> Line:
+def parse_line(text: bytes) -> Line:
     if len(text) > MAX_BYTES:
         raise ValueError(f"a match's line has at most {MAX_BYTES:,} bytes")
-    text = text.removeprefix("\ufeff") if isinstance(text, str) else text.removeprefix(codecs.BOM_UTF8)
+    if len(text.translate(None, string.ascii_lowercase.encode())) > MAX_OTHER_BYTES:
+        raise ValueError(f"a match's line has at most {MAX_OTHER_BYTES:,} bytes besides its actions")
+    text = text.removeprefix(codecs.BOM_UTF8)
     try:
         if (version := _Versioned.model_validate_json(text).version) > VERSION:
             raise ValueError(f"this match's line has format version {version}; this release reads up to {VERSION}")
@@ -110,4 +113,4 @@ def replay(line: str | bytes) -> Game:
     """The finished match that a line of a tournament's `matches.jsonl` holds."""
     if not isinstance(line, str | bytes):
         raise ValueError(f"a match's line is JSON text, not {type(line).__name__}")
-    return game_of(parse_line(line))
+    return game_of(parse_line(line.encode(errors="replace") if isinstance(line, str) else line))

@@ -1,0 +1,95 @@
+"""The worst files that each reader's limits let through, and some beyond them, under a cap on memory and time."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from skyjo_agents.analysis import reviewing
+from skyjo_agents.arena import lines
+from skyjo_agents.checkpoint import FORMAT
+from skyjo_agents.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
+from skyjo_env import record
+
+RECORD = '{"format": "skyjo-game", "version": 1, "rounds": '
+LINE = '{"version": 1, "totals": '
+
+# The caps come on top of what the imports have taken.
+READER = """
+import resource, sys, time
+from pathlib import Path
+import psutil
+from skyjo_agents.analysis import review
+from skyjo_agents.analysis.positions import read_position
+from skyjo_agents.arena.ledger import find_line
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.training.settings import parse_settings, read_config
+from skyjo_env import Game
+
+READERS = {
+    "position": read_position,
+    "settings": lambda path: parse_settings(read_config(path)),
+    "review": review,
+    "record": lambda path: Game.from_json(path.open("rb").read(2**23)),
+    "lines": lambda path: find_line(path, 0),
+    "checkpoint": Checkpoint.load,
+}
+for kind, cap in (resource.RLIMIT_AS, psutil.Process().memory_info().vms + 2**30), (
+    resource.RLIMIT_CPU, int(time.process_time()) + 60
+):
+    resource.setrlimit(kind, (cap, cap))
+for path in sorted(Path(sys.argv[1]).iterdir()):
+    try:
+        READERS[path.suffix[1:]](path)
+    except ValueError as error:
+        assert len(str(error)) < 1000, path
+        print(path.name, flush=True)
+"""
+
+
+def filled(size, piece, start="", end=""):
+    return (start + piece * ((size - len(start) - len(end)) // len(piece)) + end).encode()
+
+
+def toml_files(size):
+    yield filled(size, "[", "discard = ")
+    yield filled(size, "{a=", "rules = ")
+    yield filled(size, "a.", end="a = 1")
+    yield filled(size, "9", "seed = ")
+    yield filled(size, "f", "seed = 0x")
+    yield filled(size, "[[players]]\n", "discard = 1\n")
+
+
+def json_files(size, start):
+    yield filled(size, "[")
+    yield filled(size, "[", start)
+    yield filled(size, "9", start, "}")
+    yield filled(size, "{},", f"{start}[", "{}]}")
+
+
+def as_checkpoint(metadata):
+    header = json.dumps({"__metadata__": {METADATA_KEY: metadata.decode()}}).encode()
+    return len(header).to_bytes(8, "little") + header
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def test_the_worst_files_are_refused_within_the_caps(tmp_path):
+    metadata = json_files(MAX_TEXT_BYTES, FORMAT.dumps({})[:-1] + ', "architecture": ')
+    files = {
+        "position": toml_files(MAX_TOML_BYTES),
+        "settings": toml_files(MAX_TOML_BYTES),
+        "review": json_files(reviewing.MAX_BYTES, RECORD),
+        "record": json_files(record.MAX_BYTES, RECORD),
+        "lines": (
+            line + b"\n" for size in (lines.MAX_BYTES, lines.MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)
+        ),
+        "checkpoint": [*map(as_checkpoint, metadata), (2**62).to_bytes(8, "little")],
+    }
+    for kind, contents in files.items():
+        for number, content in enumerate(contents):
+            (tmp_path / f"{number}.{kind}").write_bytes(content)
+        with (tmp_path / f"huge.{kind}").open("wb") as sparse:
+            sparse.truncate(2**32)
+    done = subprocess.run([sys.executable, "-c", READER, tmp_path], capture_output=True, text=True, timeout=280)
+    assert (done.returncode, done.stdout.split()) == (0, sorted(path.name for path in tmp_path.iterdir())), done.stderr
