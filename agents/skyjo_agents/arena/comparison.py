@@ -52,7 +52,7 @@ class Comparison:
             evidence = f"{a} wins {self.estimate:.1%} ({low:.1%} to {high:.1%}"
         else:
             within = f"{self.tolerance:g} points a round"
-            evidence = f"{a} leads by {self.estimate:+.2f} points a round ({low:+.2f} to {high:+.2f}"
+            evidence = f"{a} has a margin of {self.estimate:+.2f} points a round ({low:+.2f} to {high:+.2f}"
         answer = {
             "better": f"{a} is better than {b}",
             "worse": f"{b} is better than {a}",

@@ -67,7 +67,8 @@ def parse_line(text: bytes) -> Line:
         return Line.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        raise ValueError(f"not a match's line: {'.'.join(map(str, first['loc'])) or 'JSON'}: {first['msg']}") from None
+        place = ".".join(map(str, first["loc"]))[:100]
+        raise ValueError(": ".join(filter(None, ["not a match's line", place, first["msg"]]))) from None
 
 
 def read_lines(path: Path) -> Iterator[tuple[Line, int]]:
