@@ -11,7 +11,7 @@ from skyjo_agents.value.network import Weights
 from skyjo_env.engine.jit import kernel, lowest_bit, scratch
 from skyjo_env.engine.knowledge import draw_odds, flip_odds, imagine
 from skyjo_env.engine.rules import turns_card_up
-from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, TABLE, TAKE, UNKNOWN, VALUES, Table
+from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, NOBODY, TABLE, TAKE, UNKNOWN, VALUES, Table
 
 ODDS = np.dtype([("of", "f8", (VALUES,))])
 
@@ -28,6 +28,8 @@ Plan: TypeAlias = Any
 
 _SCOUTED_CARD = 2 - LOWEST  # a quick plan tries every slot with a card near this one, and the best with the rest...
 _CLOSE = 1.0  # ...and the second best, if it is within this many points
+_LONG_ROUND = 30  # turns by each player: twice the usual
+_IMPATIENCE_A_TURN, _MOST_IMPATIENCE = 0.002, 0.04  # in the chance of winning
 
 
 @kernel
@@ -119,6 +121,16 @@ def plan_turn(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: P
 
 
 @kernel
+def _impatience(table: Table) -> float:
+    """What taking is marked down by. Two players can each be a hair better off swapping the discard for ever."""
+    if table.finisher != NOBODY:
+        return 0.0
+    return float(
+        min(max(table.turns / table.rules.num_players - _LONG_ROUND, 0) * _IMPATIENCE_A_TURN, _MOST_IMPATIENCE)
+    )
+
+
+@kernel
 def value_actions(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: Plan) -> int:
     """Put the mover's value of each distinct action in that action's cell, and return those actions.
 
@@ -126,7 +138,7 @@ def value_actions(weights: Weights, sheet: Sheet, table: Table, quick: bool, pla
     """
     if table.phase == CHOOSING:
         sheet.cells[DRAW, WIN], sheet.cells[DRAW, MARGIN] = plan_turn(weights, sheet, table, quick, plan)
-        sheet.cells[TAKE, WIN], sheet.cells[TAKE, MARGIN] = plan.win[TAKEN], plan.margin[TAKEN]
+        sheet.cells[TAKE, WIN], sheet.cells[TAKE, MARGIN] = plan.win[TAKEN] - _impatience(table), plan.margin[TAKEN]
         return 1 << DRAW | 1 << TAKE
     actions = distinct_actions(table)
     ask_actions(weights, sheet, table, actions, not quick, 0)

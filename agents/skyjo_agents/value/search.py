@@ -50,7 +50,7 @@ from skyjo_env.engine.state import (
     Table,
 )
 
-CLOSE = 0.006  # in worth, which is mostly the chance of winning: a move further behind the best is not searched
+CLOSE = 0.01  # in worth, which is mostly the chance of winning: a move further behind the best is not searched
 MOST_MOVES = 3
 DEPTH = 4  # turns that a rollout plays after the mover's own
 TURN_BUDGET = 540  # turns in all rollouts of a move, times the table size: a larger table's turns cost more
