@@ -77,7 +77,7 @@ def expert(workers):
 
 def search(workers):
     print(HEADER)
-    row("`champion`, as `champion-search`", "champion", 2, 300, "over 50%; aim 53%", workers, "champion-search")
+    row("`champion`, as `champion-search`", "champion", 2, 500, "over 50%; aim 53%", workers, "champion-search")
 
 
 def turn_limit(workers):
