@@ -21,7 +21,7 @@ from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import CHOOSING, OVER, REVEAL
 
-SEED = 5301
+SEED = 5302  # the champion's sharpness was set on another
 MATCHES = {2: 500, 4: 300, 8: 200}
 EDGES = np.linspace(0, 1, 11)
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "calibration.png"
@@ -50,12 +50,13 @@ def play_match(weights, games, stated, luck_so_far, shares):
 def measure(players, matches):
     """[what, match, bin]: the count, and the sums of the chances, the shares and the shares less luck."""
     rules, sums = Rules(num_players=players), np.zeros((4, matches, len(EDGES) - 1))
-    weights = skyjo_agents.load("champion").network.weights(rules)
+    champion = skyjo_agents.load("champion")
+    weights = champion.network.weights(rules)
     (stated, luck), shares = np.zeros((2, 20_000), OUTLOOK), np.zeros(players)
     for match in range(matches):
         turns = play_match(weights, Game(rules, SEED, match=match, purpose="evaluate").state, stated, luck, shares)
         chances, lucks = stated["of"][:turns, :players, WIN], luck["of"][: turns + 1, :players, WIN]
-        chances = chances / chances.sum(axis=1, keepdims=True)
+        chances = champion.calibrated(chances.clip(0))
         for what, values in enumerate([1, chances, shares, shares - (lucks[-1] - lucks[:-1])]):
             sums[what, match] = np.histogram(chances, EDGES, weights=np.broadcast_to(values, chances.shape) * 1.0)[0]
     return sums

@@ -53,7 +53,8 @@ def test_move_values_are_expectations_over_the_cards(champion, rules):
                 if odds
             )
             assert move.margin == pytest.approx(margin, abs=1e-3)
-            assert -1e-5 < win - move.win_probability < 1e-5 + POINT_WORTH * 100
+            if rules.num_players == 2:  # at larger tables the network's figure is scaled and sharpened
+                assert -1e-5 < win - move.win_probability < 1e-5 + POINT_WORTH * 100
             checked += 1
     assert checked > 30
 
@@ -67,6 +68,13 @@ def test_chances_sum_to_one_for_every_observer_and_end_as_the_result(champion, r
     while not game.over:
         game.step(champion.act(game.view(game.player)))
     assert np.flatnonzero(champion.win_chances(game.view(0))).tolist() == list(game.winners)
+
+
+@pytest.mark.parametrize("rules", ALL_RULES)
+def test_the_best_moves_chance_is_the_players_own(champion, rules):
+    views = [game.view(game.player) for game in games_along(rules, seed=8)]
+    gaps = [champion.move_values(view)[0].win_probability - champion.win_chances(view)[view.player] for view in views]
+    assert np.abs(gaps).mean() < 0.02
 
 
 @pytest.mark.parametrize("name", ["champion", "champion-search"])

@@ -1,5 +1,6 @@
 """The agent that plays by a value network."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -55,8 +56,9 @@ class ValueAgent:
 
     thread_safe = True
 
-    def __init__(self, network: Network, name: str) -> None:
-        self.network, self.name = network, name
+    def __init__(self, network: Network, name: str, sharpness: Mapping[int, float] | None = None) -> None:
+        """`sharpness` is, by table size, the power to which reported chances are raised. It changes no move."""
+        self.network, self.name, self._sharpness = network, name, dict(sharpness or {})
 
     @classmethod
     def untrained(cls, seed: int = 0) -> Self:
@@ -96,15 +98,28 @@ class ValueAgent:
         values = np.empty((ACTIONS, 3))
         _value_all(self._winning_weights(view.rules), view.tables, values)
         ranked = sorted(view.legal_actions, key=lambda action: -values[action, _WORTH])
-        chances = np.minimum.accumulate(values[ranked, WIN].clip(0, 1))
+        # After a move, the others are taken to share the rest of the win as they do now.
+        now = self._unscaled_chances(view)
+        own, others = (values[ranked, WIN] / now.sum()).clip(0, 1), np.delete(now, view.player) + 1e-30
+        after = np.column_stack([own, np.outer(1 - own, others / others.sum())])
+        chances = np.minimum.accumulate(self.calibrated(after)[:, 0])
         return list(map(MoveValue, ranked, chances.tolist(), values[ranked, MARGIN].tolist()))
 
     def win_chances(self, view: View) -> Array:
         """Each seat's chance of winning the match, by what the observer knows."""
+        return self.calibrated(self._unscaled_chances(view))
+
+    def calibrated(self, chances: Array) -> Array:
+        """From the network's own figures, `[..., seats]`, to chances that sum to one."""
+        sharpened: Array = chances ** self._sharpness.get(chances.shape[-1], 1.0)
+        sharpened /= sharpened.sum(axis=-1, keepdims=True)
+        return sharpened
+
+    def _unscaled_chances(self, view: View) -> Array:
+        """The network judges each seat alone, so above two players these sum only roughly to one."""
         outlook = np.zeros(1, OUTLOOK)
         _appraise_view(self._winning_weights(view.rules), view.tables, view.player, outlook)
         chances: Array = outlook["of"][0, : view.rules.num_players, WIN].astype(float).clip(0)
-        chances /= chances.sum()
         return chances
 
 
