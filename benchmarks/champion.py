@@ -1,6 +1,6 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: about 20 minutes on one core
+    python benchmarks/champion.py                  # all parts: about 25 minutes on one core
     python benchmarks/champion.py greedy expert    # some
 
 `baselines/` holds the two runs of recipes/baseline.toml.
