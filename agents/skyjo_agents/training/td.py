@@ -51,6 +51,8 @@ class TDTrainer:
 
     def __init__(self, settings: Settings, team: Team) -> None:
         self.rules, self.settings, self.team = settings.rules, settings.td, team
+        # The workers play. Matrices this small learn several times slower on two threads than on one.
+        torch.set_num_threads(1)
         self.turns = 0
         sizes = self.settings.table_sizes or (self.rules.num_players,)
         shape = self.settings.column_width, self.settings.width, self.settings.head, bool(self.settings.opponent)
