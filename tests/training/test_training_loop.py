@@ -30,6 +30,14 @@ def clock(monkeypatch):
     return now
 
 
+@pytest.mark.parametrize(("workers", "threads"), [(None, 1), (2, 2)])
+def test_torch_gets_several_threads_only_on_request(tmp_path, workers, threads):
+    before, seen = torch.get_num_threads(), []
+    train_tiny(tmp_path, 1, lambda _: seen.append(torch.get_num_threads()), workers=workers)
+    assert set(seen) == {threads}
+    assert torch.get_num_threads() == before
+
+
 def test_a_run_holds_its_settings_metrics_and_checkpoints(tmp_path):
     out, reports = tmp_path / "a run, é", []
     result = train_tiny(out, 3, reports.append, seed=5)

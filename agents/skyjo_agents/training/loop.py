@@ -59,7 +59,8 @@ def train(
         team = stack.enter_context(join_team())
         folder = stack.enter_context(open_folder(given)) if team.leads else None
         agreed = _agree_on_settings(team, folder)
-        stack.enter_context(_torch_threads(team.workers))
+        # Networks of the default sizes learn no faster on several threads, so torch gets more only on request.
+        stack.enter_context(_torch_threads(agreed.workers or 1))
         trainer = _build_trainer(agreed, team, team.scatter(_saved_states(team, folder)))
         stack.enter_context(_deferred_signals(signals))
         leader = None

@@ -5,32 +5,32 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-Share = Annotated[float, Field(ge=0, le=1)]
+from skyjo_agents.training.ranges import Epochs, PolicyWidth, PositiveShare, Reward, Share, rollout_moves
+
 SMALLEST_MINIBATCH = 64
-LARGEST_ROLLOUT = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
 class PPOSettings:
     network: Literal["symmetric", "mlp"] = "symmetric"
     """symmetric: all slots share their weights. mlp: two hidden layers on the plain observation."""
-    width: Annotated[int, Field(ge=8, le=2048)] = 96
+    width: PolicyWidth = 96
     """Units in each hidden layer; a slot's layers have a quarter as many."""
-    reward: Literal["margin", "win"] = "margin"
+    reward: Reward = "margin"
     """margin: each round's lead in points, which learns much faster. win: the match."""
     games: Annotated[int, Field(ge=2)] = 512
     """Matches played side by side, in each process."""
     horizon: Annotated[int, Field(ge=32)] = 64
     """Moves made in each of them between updates."""
-    epochs: Annotated[int, Field(ge=1, le=100)] = 1
+    epochs: Epochs = 1
     """Passes over those moves."""
     minibatches: Annotated[int, Field(ge=1)] = 32
     """Gradient steps in a pass."""
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 6e-3
+    learning_rate: PositiveShare = 6e-3
     """Adam's step size at the start; it falls to zero over the budget."""
     gae_lambda: Share = 0.8
     """How far advantages look ahead, for each move of the same seat."""
-    clip: Annotated[float, Field(gt=0, le=1)] = 0.2
+    clip: PositiveShare = 0.2
     """How far a move's probability may change in one update, as a ratio."""
     entropy_bonus: Share = 0.04
     """The weight of the policy's entropy at the start; it falls to zero over the budget."""
@@ -48,9 +48,7 @@ class PPOSettings:
     """Updates between additions to the pool."""
 
     def __post_init__(self) -> None:
-        moves = self.games * self.horizon
-        if moves > LARGEST_ROLLOUT:
-            raise ValueError(f"ppo.games times ppo.horizon must be at most {LARGEST_ROLLOUT:,}, not {moves:,}")
+        moves = rollout_moves("ppo", self.games, self.horizon)
         if moves < SMALLEST_MINIBATCH * self.minibatches:
             raise ValueError(
                 f"{self.minibatches} ppo.minibatches are too many for {moves:,} moves (ppo.games times ppo.horizon): "

@@ -5,40 +5,38 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skyjo_agents.training.ppo_settings import LARGEST_ROLLOUT, Share
+from skyjo_agents.training.ranges import Epochs, PolicyWidth, PositiveShare, Reward, Share, rollout_moves
 
 
 @dataclass(frozen=True, kw_only=True)
 class SB3Settings:
     opponent: Literal["random", "greedy", "guide", "expert", "champion"] = "greedy"
     """Who takes all the other seats."""
-    width: Annotated[int, Field(ge=8, le=2048)] = 128
+    width: PolicyWidth = 128
     """Units in each of the two hidden layers, of the policy and of the value network."""
-    reward: Literal["margin", "win"] = "margin"
+    reward: Reward = "margin"
     """margin: each round's lead in points, which learns much faster. win: the match."""
     games: Annotated[int, Field(ge=2)] = 512
     """Matches played side by side, in each process."""
     horizon: Annotated[int, Field(ge=2)] = 32
     """The learner's moves in each of them between updates: MaskablePPO's n_steps."""
-    epochs: Annotated[int, Field(ge=1, le=100)] = 2
+    epochs: Epochs = 2
     """Passes over those moves."""
     minibatches: Annotated[int, Field(ge=1)] = 16
     """Gradient steps in a pass. It must divide games times horizon."""
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 2e-3
+    learning_rate: PositiveShare = 2e-3
     """Adam's step size at the start; it falls to zero over the budget."""
     gamma: Share = 0.99
     """The discount for each of the learner's moves."""
     gae_lambda: Share = 0.8
     """How far advantages look ahead."""
-    clip: Annotated[float, Field(gt=0, le=1)] = 0.2
+    clip: PositiveShare = 0.2
     """How far a move's probability may change in one update, as a ratio."""
     entropy_bonus: Share = 0.01
     """The weight of the policy's entropy at the start; it falls to zero over the budget."""
 
     def __post_init__(self) -> None:
-        moves = self.games * self.horizon
-        if moves > LARGEST_ROLLOUT:
-            raise ValueError(f"sb3.games times sb3.horizon must be at most {LARGEST_ROLLOUT:,}, not {moves:,}")
+        moves = rollout_moves("sb3", self.games, self.horizon)
         if moves % self.minibatches or moves < 2 * self.minibatches:
             raise ValueError(
                 f"{self.minibatches} sb3.minibatches must divide {moves:,} moves (sb3.games times sb3.horizon) "

@@ -48,7 +48,7 @@ class Settings:
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the deals and the exploration."""
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
-    """How many cores each process uses. Default: all."""
+    """Cores for each process. Default: td plays on all; ppo and sb3 use one, which suits their small networks."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
     """Where torch learns: cpu, cuda or cuda:N."""
     resume: bool = False

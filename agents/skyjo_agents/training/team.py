@@ -20,7 +20,7 @@ class Team:
     """This process's place in the team. Alone, every exchange returns at once."""
 
     workers: int
-    """The cores that this process may use."""
+    """The cores that this process may play on."""
     device: torch.device
     seed: int
     """A seed of this process's own, so that each plays other games."""
