@@ -5,8 +5,8 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
+from skyjo_agents.arena.statistics import wilson
 from skyjo_env import BOT_NAMES, Agent, Bot, Rules, View, Views, checks
 from skyjo_env.driver import Driver
 from skyjo_env.engine.state import EMPTY, HIDDEN, HOLDING_DRAWN, HOLDING_TAKEN, MAX_PLAYERS, MIN_PLAYERS, NOBODY, Array
@@ -22,6 +22,10 @@ class Rate(NamedTuple):
     mean: float
     low: float
     high: float
+
+    @classmethod
+    def of(cls, share: float, count: int) -> "Rate":
+        return cls(share, *wilson(share, count))
 
     def __str__(self) -> str:
         return f"{self.mean:.1%} ({self.low:.1%} to {self.high:.1%})"
@@ -46,7 +50,7 @@ class NeverFinishing:
         # Show `greedy` a grid without that slot, and a card that it may not throw away.
         tables["grid"][rows[last], tables["to_move"][last], hidden[last].argmax(axis=1)] = EMPTY
         tables["phase"][last & (tables["phase"] == HOLDING_DRAWN)] = HOLDING_TAKEN
-        return self.greedy.act_batch(Views(views.rules, tables))
+        return self.greedy.act_batch(Views.from_engine(views.rules, tables))
 
 
 def play(rules: Rules, agent: Agent | str, others: Agent | str, matches: int, seed: int = SEED) -> Driver:
@@ -63,8 +67,7 @@ def win_rate(driver: Driver) -> Rate:
     totals = driver.matches.games["table"]["totals"][:, : driver.rules.num_players]
     lowest = totals == totals.min(axis=1, keepdims=True)
     shares = (lowest / lowest.sum(axis=1, keepdims=True))[driver.matches.seats == 0]
-    # Wilson's interval holds near 100% too. Shared wins only make it a little wider than it need be.
-    return Rate(shares.mean(), *stats.binomtest(round(shares.sum()), len(shares)).proportion_ci(method="wilson"))
+    return Rate.of(shares.mean(), len(shares))
 
 
 def rounds_played(driver: Driver) -> int:
@@ -75,8 +78,7 @@ def turn_limit_rate(driver: Driver) -> Rate:
     """The share of rounds that ended with no finisher."""
     long_enough = np.flatnonzero(driver.matches.moves >= 2 * driver.rules.max_turns * driver.rules.num_players)
     limited = sum(played.finisher is None for row in long_enough for played in driver.game(int(row)).rounds)
-    test = stats.binomtest(limited, rounds_played(driver))
-    return Rate(test.statistic, *test.proportion_ci(method="wilson"))
+    return Rate.of(limited / rounds_played(driver), rounds_played(driver))
 
 
 def print_ladder() -> None:

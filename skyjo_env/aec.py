@@ -1,5 +1,6 @@
 """The PettingZoo environment, in which every seat is an agent."""
 
+import reprlib
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -157,7 +158,7 @@ class SkyjoEnv(AECEnv):
         if not self.agents:
             raise IllegalAction("the match is over and every agent has left: call reset()")
         if action is not None:
-            raise IllegalAction(f"the match is over, so the only action is None, not {action!r}")
+            raise IllegalAction(f"the match is over, so the only action is None, not {reprlib.repr(action)}")
         self._was_dead_step(action)
         self._stepped = True
 

@@ -104,7 +104,7 @@ class Batch:
 def views_of(rules: Rules, games: Array, rows: Array) -> Views:
     tables = np.empty(len(rows), TABLE)
     _copy_tables(games, rows, tables)
-    return Views(rules, tables)
+    return Views.from_engine(rules, tables)
 
 
 @kernel

@@ -8,13 +8,13 @@ import numpy as np
 from skyjo_env.engine.chance import LOTS
 from skyjo_env.engine.state import DECK_SIZE, HIDDEN, LOWEST, VALUES, Array
 from skyjo_env.position import Position
-from skyjo_env.rules import Rules, new_games
+from skyjo_env.rules import Rules, stored_rules
 from skyjo_env.view import View
 
 
 def check_games(games: Array, allowed: Iterable[Rules]) -> None:
     """Raise ValueError unless each is a running match, under one of these rules, with all its cards in place."""
-    by_bytes = {new_games(rules, 1)["table"]["rules"].tobytes(): rules for rules in allowed}
+    by_bytes = {stored_rules(rules): rules for rules in allowed}
     for row, game in enumerate(games):
         try:
             _check_game(game["table"], game["secret"], by_bytes[game["table"]["rules"].tobytes()])

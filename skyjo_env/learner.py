@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from skyjo_env import checks
-from skyjo_env.agent import Agent
+from skyjo_env.agent import Agent, reset_agent
 from skyjo_env.driver import FINISHED, Driver
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import below, derive
@@ -97,8 +97,8 @@ class LearnerGames:
         if seed is not None:
             self._stream, self.matches = checks.stream(seed, self._purpose), np.arange(self.size) - self.size
             for index, agent in enumerate(self._drawable):
-                if hasattr(agent, "reset"):  # not with the seed itself, which would tell an agent the cards
-                    agent.reset(checks.stream(seed, f"{self._purpose} opponent {index}") % 2**32)
+                # Not with the seed itself, which would tell an agent the cards.
+                reset_agent(agent, checks.stream(seed, f"{self._purpose} opponent {index}") % 2**32)
         self._start(np.arange(self.size), cards)
 
     def restart(self, rows: Array, deck: Any = None) -> None:

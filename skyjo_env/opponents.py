@@ -21,7 +21,10 @@ class Pool:
         self.members = tuple(members)
         if not self.members:
             raise ValueError("a pool needs at least one member")
-        shares = np.ones(len(self.members)) if weights is None else np.array(list(weights), float)
+        try:
+            shares = np.ones(len(self.members)) if weights is None else np.array(list(weights), float)
+        except (TypeError, ValueError):
+            raise ValueError(f"a pool's weights are a list of numbers, not {reprlib.repr(weights)}") from None
         if shares.shape != (len(self.members),) or not (shares.min() >= 0 and 0 < shares.sum() < np.inf):
             raise ValueError(
                 f"a pool of {len(self.members)} needs as many weights, finite, at least 0 and not all 0, "

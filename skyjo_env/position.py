@@ -24,7 +24,7 @@ from skyjo_env.engine.state import (
     Array,
 )
 from skyjo_env.rules import Rules, checked_rules, new_games
-from skyjo_env.view import PHASES, Phase, View, seat_or_none
+from skyjo_env.view import PHASES, Phase, View, seat_or_none, slot_bits
 
 
 def place_name(slot: int) -> str:
@@ -92,8 +92,8 @@ class Position:
         grids = np.array(self.grids)
         table["grid"][:players], table["totals"][:players] = grids, self.totals
         table["scores"][:players] = self.scores or 0
-        table["face_down"][:players] = (grids == HIDDEN) @ (1 << np.arange(SLOTS))
-        table["empty"][:players] = (grids == EMPTY) @ (1 << np.arange(SLOTS))
+        table["face_down"][:players] = slot_bits(grids == HIDDEN)
+        table["empty"][:players] = slot_bits(grids == EMPTY)
         table["phase"], table["round"], table["turns"] = phase, self.round, self.turns
         for name in "to_move", "finisher", "starter":
             table[name] = NOBODY if getattr(self, name) is None else getattr(self, name)

@@ -1,6 +1,8 @@
 """The settings of a match."""
 
+import reprlib
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -46,7 +48,7 @@ class Rules:
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), *ranges.get(name, (1, LIMIT))))
         checks.choice("penalty", self.penalty, PENALTIES)
         if not isinstance(self.clear_rows, bool | np.bool_):
-            raise ValueError(f"clear_rows must be True or False, not {self.clear_rows!r}")
+            raise ValueError(f"clear_rows must be True or False, not {reprlib.repr(self.clear_rows)}")
         object.__setattr__(self, "clear_rows", bool(self.clear_rows))
 
     @classmethod
@@ -59,7 +61,7 @@ class Rules:
 
 def checked_rules(rules: object) -> Rules:
     if not isinstance(rules, Rules):
-        raise ValueError(f"rules must be a Rules, such as Rules(num_players=4), not {rules!r}")
+        raise ValueError(f"rules must be a Rules, such as Rules(num_players=4), not {reprlib.repr(rules)}")
     return rules
 
 
@@ -70,3 +72,9 @@ def new_games(rules: Rules, size: int) -> Array:
     for name, value in vars(checked_rules(rules)).items():
         stored[name] = PENALTIES.index(value) if name == "penalty" else value
     return games
+
+
+@lru_cache
+def stored_rules(rules: Rules) -> bytes:
+    """The rules as an engine table holds them."""
+    return new_games(rules, 1)["table"]["rules"].tobytes()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self, overload
 
 import numpy as np
 
@@ -10,8 +10,26 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.observation import observation_size
-from skyjo_env.engine.state import ACTIONS, DRAW, HIGHEST, LOWEST, NOBODY, TABLE, UNKNOWN, VALUES, Array
-from skyjo_env.rules import Rules
+from skyjo_env.engine.state import (
+    ACTIONS,
+    COPIES,
+    DRAW,
+    EMPTY,
+    HIDDEN,
+    HIGHEST,
+    HOLDING_DRAWN,
+    HOLDING_TAKEN,
+    LOWEST,
+    NOBODY,
+    OPENING,
+    RULES,
+    SLOTS,
+    TABLE,
+    UNKNOWN,
+    VALUES,
+    Array,
+)
+from skyjo_env.rules import Rules, checked_rules, stored_rules
 
 Grids = tuple[tuple[int, ...], ...]
 
@@ -32,6 +50,7 @@ _DUTIES = {
     Phase.HOLDING_DRAWN: "must place the drawn card or turn one up",
     Phase.HOLDING_TAKEN: "must place the taken card",
 }
+_RULES_OFFSET = TABLE.fields["rules"][1]  # type: ignore[index]
 
 
 def seat_or_none(seat: Any) -> int | None:
@@ -42,12 +61,17 @@ def actions_in(bits: int) -> list[int]:
     return [action for action in range(ACTIONS) if bits >> action & 1]
 
 
+def slot_bits(marked: Array) -> Array:
+    """From `[..., slot]` booleans to the engine's bit for each slot."""
+    return np.asarray(marked @ (1 << np.arange(SLOTS)))
+
+
 def grids_of(table: Any, rules: Rules) -> Grids:
     return tuple(map(tuple, table["grid"][: rules.num_players].tolist()))
 
 
 class View:
-    """A frozen picture of the table from one seat. Get one from `Game.view`."""
+    """A frozen picture of the table from one seat. Get one from `Game.view` or `Position.view`."""
 
     __slots__ = ("_bytes", "player", "rules")
     _bytes: bytes
@@ -55,6 +79,9 @@ class View:
     rules: Rules
 
     def __init__(self, rules: Rules, player: int, table: bytes) -> None:
+        whole = type(table) is bytes and len(table) == TABLE.itemsize
+        if not (whole and table.startswith(stored_rules(rules), _RULES_OFFSET) and 0 <= player < rules.num_players):
+            raise ValueError("that is no seat at a table under these rules: get a view from Game.view or Position.view")
         object.__setattr__(self, "rules", rules)
         object.__setattr__(self, "player", player)
         object.__setattr__(self, "_bytes", table)
@@ -202,20 +229,44 @@ class Views:
     """Many views under the same rules, each of the player to move: what an agent's `act_batch` is given."""
 
     def __init__(self, rules: Rules, tables: Array) -> None:
-        self.rules = rules
-        self.tables = tables  # engine tables, for kernels: copies, with nothing secret behind them
+        if not (isinstance(tables, np.ndarray) and tables.dtype == TABLE and tables.ndim == 1):
+            raise ValueError("expected an array of engine tables: to gather views, call Views.of(*views)")
+        self.rules = checked_rules(rules)
+        self.tables = np.array(tables)  # engine tables, for kernels: copies, with nothing secret behind them
+        for part, sound in _soundness(rules, self.tables).items():
+            for row in np.nonzero(~sound)[0]:
+                raise ValueError(f"table {row} is not that of a player to move under these rules: see its {part!r}")
 
     @classmethod
-    def of(cls, view: View) -> "Views":
-        """A batch of one, so that an agent can write `act` through `act_batch`."""
-        if view.player != view.to_move:
-            raise ValueError(f"player {view.player} is not to move, so has no action to choose")
-        return cls(view.rules, view.tables)
+    def from_engine(cls, rules: Rules, tables: Array) -> Self:
+        """Unchecked, for tables that the engine has just written."""
+        views = cls.__new__(cls)
+        views.rules, views.tables = rules, tables
+        return views
+
+    @classmethod
+    def of(cls, view: View, *others: View) -> Self:
+        """A batch of these. With one, an agent can write `act` through `act_batch`."""
+        for each in view, *others:
+            if not isinstance(each, View):
+                raise ValueError(f"expected a View as each argument, not {type(each).__name__}")
+            if each.player != each.to_move:
+                raise ValueError(f"player {each.player} is not to move, so has no action to choose")
+        if any(other.rules != view.rules for other in others):
+            raise ValueError("the views of a batch must all have the same rules")
+        joined = bytearray().join([each._bytes for each in (view, *others)])
+        return cls.from_engine(view.rules, np.frombuffer(joined, TABLE))
 
     def __len__(self) -> int:
         return len(self.tables)
 
-    def __getitem__(self, index: int) -> View:
+    @overload
+    def __getitem__(self, index: int) -> View: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> View | Self:
+        if isinstance(index, slice):
+            return self.from_engine(self.rules, self.tables[index].copy())
         table = self.tables[index]
         return View(self.rules, int(table["to_move"]), table.tobytes())
 
@@ -231,3 +282,26 @@ class Views:
         masks = np.empty((len(self), ACTIONS), np.int8)
         calls.mask_tables(self.tables, masks)
         return masks
+
+
+def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
+    """For each part that kernels index by, where it is safe to. Whether play could get there is `Position`'s to say."""
+    players, last = rules.num_players, rules.num_players - 1
+    ranges: dict[str, tuple[Any, Any]] = {
+        "phase": (OPENING, HOLDING_TAKEN),
+        "to_move": (0, last),
+        "turns": (0, (rules.max_turns + 1) * players),
+        "round": (0, rules.max_rounds - 1),
+        **dict.fromkeys(["starter", "finisher"], (NOBODY, last)),
+        **dict.fromkeys(["grid", "held", "discard", "beneath"], (LOWEST, EMPTY)),
+        **dict.fromkeys(["unseen", "pile", "discards"], (0, COPIES)),
+    }
+    sound = {"rules": tables["rules"] == np.frombuffer(stored_rules(rules), RULES)}
+    sound |= {part: (low <= tables[part]) & (tables[part] <= high) for part, (low, high) in ranges.items()}
+    sound["held"] &= (tables["held"] <= HIGHEST) == (tables["phase"] >= HOLDING_DRAWN)
+    grids = tables["grid"][:, :players]
+    sound["face_down"] = tables["face_down"][:, :players] == slot_bits(grids == HIDDEN)
+    sound["empty"] = tables["empty"][:, :players] == slot_bits(grids == EMPTY)
+    to_draw = (tables["unseen"] + tables["pile"]).sum(axis=1) - (grids == HIDDEN).sum(axis=(1, 2))
+    sound["pile_size"] = (tables["pile_size"] == to_draw) & (to_draw >= 0)
+    return sound

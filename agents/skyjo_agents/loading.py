@@ -15,7 +15,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import user_path
 from skyjo_agents.imports import MissingExtra, import_object
 from skyjo_agents.validation import did_you_mean
-from skyjo_env.agent import Agent
+from skyjo_env.agent import AGENT_FAULTS, Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
 
 # A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
@@ -30,6 +30,7 @@ AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
 """All that `load` takes."""
 
 _PYTHON_ADDRESS = re.compile(r"[\w.]+:[\w.]+")  # a Windows path has a slash after its colon
+_SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<agent>[\w.]+))?")
 
 
 def load(name: AgentLike) -> Agent:
@@ -41,7 +42,7 @@ def load(name: AgentLike) -> Agent:
     if isinstance(name, Checkpoint):
         return from_checkpoint(name)
     if not isinstance(name, str | os.PathLike):
-        return _checked(name, repr(name))
+        return checked_agent(name)
     if isinstance(name, str) and name in BOT_NAMES:
         return Bot(name)
     if isinstance(name, str) and name in CHAMPIONS:
@@ -50,6 +51,7 @@ def load(name: AgentLike) -> Agent:
     text = os.fspath(name)
     if is_path(name):
         return from_checkpoint(read_checkpoint(text))
+    _refuse_script(text)
     if names_code(text):
         return _from_python(text)
     raise ValueError(
@@ -67,7 +69,9 @@ def is_path(name: str | os.PathLike[str]) -> bool:
 
 def listed(agents: AgentLike | Iterable[AgentLike]) -> list[AgentLike]:
     """For arguments that take one agent or several."""
-    return list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
+    if isinstance(agents, str | Agent) or not isinstance(agents, Iterable):  # torch's Sequential is iterable
+        return [agents]
+    return list(agents)
 
 
 def names_code(name: str) -> bool:
@@ -77,6 +81,7 @@ def names_code(name: str) -> bool:
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     """A checkpoint file, or the latest in a run's folder, named as the caller named it."""
+    _refuse_script(os.fspath(name))
     path = user_path(name)
     checkpoint = Checkpoint.load(runs.latest_checkpoint(path) if path.is_dir() else path)
     return dataclasses.replace(checkpoint, name=os.fspath(name))
@@ -91,6 +96,12 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
     return agent
 
 
+def _refuse_script(name: str) -> None:
+    if (found := _SCRIPT.fullmatch(name)) and is_path(found["file"]) and user_path(found["file"]).is_file():
+        address = f"{Path(found['file']).stem}:{found['agent'] or 'my_agent'}"
+        raise ValueError(f"an agent in Python is named by its module, not its file: in that folder, write {address}")
+
+
 def _from_python(address: str) -> Agent:
     """An agent, or a class or function that makes one without arguments."""
     # An installed command does not search the current directory. It stays on the path for worker processes.
@@ -103,12 +114,6 @@ def _from_python(address: str) -> Agent:
             found = found()
     except MissingExtra:
         raise
-    except Exception as error:
+    except AGENT_FAULTS as error:
         raise ValueError(f"cannot load the agent {address!r}: {type(error).__name__}: {error}") from error
-    return _checked(found, repr(address))
-
-
-def _checked(agent: Agent, name: str) -> Agent:
-    if inspect.isclass(agent) or not callable(getattr(agent, "act", None)):
-        raise ValueError(f"{name} is not an agent: that is an object with a method act(view)")
-    return agent
+    return checked_agent(found, address)

@@ -220,6 +220,11 @@ def test_the_report_is_self_contained_and_names_stay_text(run):
         assert text in page.text
 
 
+def test_the_command_needs_none_of_the_shared_flags(capsys):
+    main(["tournament", "guide", "--matches", "2"])
+    assert capsys.readouterr().out.startswith("2 matches: 2 players, seed 0")
+
+
 def test_the_reports_command_repeats_the_tournament(capsys):
     main(["tournament", "random", "guide", "--clear-rows", "--num-players", "3", "--seed", "4", "--report", "r.html"])
     table = capsys.readouterr().out

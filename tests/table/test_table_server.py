@@ -3,6 +3,7 @@
 import copy
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -66,6 +67,23 @@ def test_a_match_can_be_downloaded_and_opened_again(make_lobby):
     assert review["steps"][-1]["frame"] == table.state["frame"]
     assert review["players"][0]["mistakes"] == 0  # it followed every hint
     assert review["steps"][review["players"][1]["costliest"][0]]["frame"]["to_move"] == 1
+
+
+def test_reviews_run_one_at_a_time(make_lobby, monkeypatch):
+    table, running = Table(make_lobby()), []
+    table.client.post(f"{table.path}/stop", json={})
+
+    def review_page(*_):
+        running.append(1)
+        time.sleep(0.01)
+        together = len(running)
+        running.pop()
+        return together
+
+    monkeypatch.setattr("skyjo_agents.table.app.review_page", review_page)
+    app = table.client.application
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: app.test_client().get(f"{table.path}/review").json, range(4))) == {1}
 
 
 @pytest.mark.parametrize("ending", ["no moves", "stops early", "forfeit"])

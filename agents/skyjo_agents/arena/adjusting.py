@@ -18,7 +18,7 @@ LuckChoice: TypeAlias = bool | AgentLike | None
 
 
 @dataclass(frozen=True)
-class Judge:
+class LuckJudge:
     """A value agent, whose network measures luck."""
 
     entrant: Entrant
@@ -36,7 +36,7 @@ class Judge:
         return luck(self._network, driver)
 
 
-def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> Judge | None:
+def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> LuckJudge | None:
     if choice is None:
         choice = not all(map(_outruns_luck, table))
     if choice is False:
@@ -44,7 +44,7 @@ def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> 
     (entrant,) = enter(["champion" if choice is True else choice], rules)
     if not isinstance(entrant.agent, ValueAgent):
         raise ValueError(f"{entrant.name!r} cannot measure luck: only a value agent can, such as 'champion'")
-    return Judge(entrant)
+    return LuckJudge(entrant)
 
 
 def _outruns_luck(entrant: Entrant) -> bool:

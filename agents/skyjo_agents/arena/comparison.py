@@ -1,5 +1,6 @@
 """`compare`: plays until a sequential test says which of two agents is better."""
 
+import reprlib
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,9 @@ from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
 from skyjo_agents.arena.sequential import SequentialTest, Verdict
 from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio
-from skyjo_agents.arena.wording import printable
 from skyjo_agents.arena.workers import checked_workers, results
 from skyjo_agents.loading import AgentLike
+from skyjo_agents.terminal import printable
 from skyjo_agents.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
@@ -22,6 +23,7 @@ from skyjo_env.engine.state import Array
 Metric = Literal["win", "margin"]
 A, B = range(2)
 TOLERANCES = {"win": 0.01, "margin": 0.1}
+DEFAULT_BUDGET, DEFAULT_ALPHA = 20_000, 0.05
 MAX_MATCHES = 10_000_000  # the test keeps 16 bytes for each pair
 _BAD_ROUND = 50  # points
 
@@ -68,9 +70,9 @@ def compare(
     b: AgentLike,
     *,
     metric: Metric = "win",
-    matches: int = 20_000,
+    matches: int = DEFAULT_BUDGET,
     minutes: float | None = None,
-    alpha: float = 0.05,
+    alpha: float = DEFAULT_ALPHA,
     tolerance: float | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -159,5 +161,5 @@ def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:
 
 def _number(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
-        raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+        raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {reprlib.repr(value)}")
     return float(value)

@@ -52,12 +52,6 @@ class Entrant:
             return True
         return self.source is not None and (self.fits_threads or hasattr(self.agent, "reset"))
 
-    def check(self, rules: Rules) -> None:
-        try:
-            check_agent(self.agent, rules)
-        except ValueError as error:
-            raise ValueError(str(error).replace(repr(name_of(self.agent)), repr(self.name), 1)) from None
-
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the agent anew, so that no agent has to be picklable."""
         return _load_again, (self.name, name_of(self.agent) if self.scripted else self.source)
@@ -71,5 +65,5 @@ def enter(given: Iterable[AgentLike], rules: Rules) -> list[Entrant]:
     """Load all the agents and check them against the rules, before any match is played."""
     entrants = [Entrant.of(agent) for agent in given]
     for entrant in entrants:
-        entrant.check(rules)
+        check_agent(entrant.agent, rules, entrant.name)
     return entrants

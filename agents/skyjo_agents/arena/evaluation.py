@@ -22,6 +22,7 @@ from skyjo_env import BOT_NAMES, Rules, checks
 from skyjo_env.engine.state import Array
 
 AGENT, OPPONENT = range(2)
+DEFAULT_MATCHES = 2000
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def evaluate(
     agent: AgentLike,
     against: AgentLike | Sequence[AgentLike] = BOT_NAMES,
     *,
-    matches: int = 2000,
+    matches: int = DEFAULT_MATCHES,
     seed: int = 0,
     workers: int | None = None,
     luck: LuckChoice = None,

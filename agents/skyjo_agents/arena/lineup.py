@@ -18,7 +18,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import user_path
 from skyjo_agents.loading import AgentLike, is_path, listed
 from skyjo_env import Rules
-from skyjo_env.agent import name_of
+from skyjo_env.agent import check_agent, name_of
 from skyjo_env.engine.state import Array
 
 ANCHOR = "greedy"
@@ -53,7 +53,7 @@ def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
     if len(entrants) < 2:
         raise ValueError(f"a tournament needs at least one agent besides {ANCHOR}")
     for entrant in entrants:
-        entrant.check(rules)
+        check_agent(entrant.agent, rules, entrant.name)
     return Lineup(entrants, folders, list(map(_is_anchor, entrants)).index(True))
 
 

@@ -2,19 +2,18 @@
 
 import random
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from skyjo_agents.arena.adjusting import Judge
+from skyjo_agents.arena.adjusting import LuckJudge
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.tally import Matches, Tally, tally
 from skyjo_env import AgentError, Rules, View, checks
-from skyjo_env.agent import ask
+from skyjo_env.agent import ask, reset_agent
 from skyjo_env.driver import FINISHED, Driver
 from skyjo_env.engine.state import Array
 
@@ -40,14 +39,6 @@ class AgentFailure(AgentError):
     def __str__(self) -> str:
         return f"match {self.match}: {super().__str__()}"
 
-    @classmethod
-    def of(cls, error: AgentError, name: str, match: int, record: str) -> Self:
-        frames = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else []
-        place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
-        failure = cls(name, error.problem + place, error.view, match, record)
-        failure.__cause__ = error.__cause__
-        return failure
-
 
 @dataclass(frozen=True)
 class Series:
@@ -57,7 +48,7 @@ class Series:
     rules: Rules
     seed: int
     seating: Seating
-    judge: Judge | None = None
+    judge: LuckJudge | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", checks.integer("seed", self.seed, 0, checks.MAX_SEED))
@@ -118,8 +109,8 @@ def _ask_all(series: Series, driver: Driver, chunk: range) -> Array:
             try:
                 actions[rows] = ask(entrant.agent, driver.views(rows), rows)
             except AgentError as error:
-                record = driver.game(error.row).to_json()
-                raise AgentFailure.of(error, entrant.name, chunk[error.row], record) from error.__cause__
+                match, record = chunk[error.row], driver.game(error.row).to_json()
+                raise AgentFailure(entrant.name, error.problem, error.view, match, record) from error.__cause__
     return actions
 
 
@@ -140,11 +131,8 @@ def seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator
     np.random.seed(shared_seed)
     try:
         for entrant, own_seed in zip(entrants, seeds, strict=True):
-            if hasattr(entrant.agent, "reset") and not entrant.scripted:
-                try:
-                    entrant.agent.reset(own_seed)
-                except Exception as error:
-                    raise ValueError(f"agent {entrant.name!r} raised {error!r} in reset(seed)") from error
+            if not entrant.scripted:
+                reset_agent(entrant.agent, own_seed, entrant.name)
         yield
     finally:
         random.setstate(before[0])

@@ -14,6 +14,7 @@ from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.standings import Tournament
 from skyjo_agents.files import user_path, write_atomically
 from skyjo_agents.imports import import_object
+from skyjo_agents.terminal import printable
 
 _PACKAGES = "skyjo-rl", "numpy", "numba", "scipy", "choix"
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"  # safe for the colour-blind
@@ -36,6 +37,7 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
         result=result,
         rules=vars(result.rules),
         wording=wording,
+        printable=printable,
         command=command,
         position=lambda rating: f"{2 + 96 * (rating - low) / (high - low):.2f}%",
         habits=wording.habit_rows(each.habits for each in standings),

@@ -28,7 +28,7 @@ def _time_batches(agent: Agent, rules: Rules) -> float:
     tables, size = _positions(rules), 2
     while True:
         started = time.perf_counter()
-        ask(agent, Views(rules, tables[:size].copy()), np.arange(size))
+        ask(agent, Views.from_engine(rules, tables[:size].copy()), np.arange(size))
         seconds = time.perf_counter() - started
         if size == len(tables) or (seconds > _ENOUGH_SECONDS and size > 2):  # the first call may compile
             return seconds / size

@@ -13,9 +13,9 @@ from skyjo_agents.arena.playing import AgentFailure, Series
 from skyjo_agents.arena.standings import Book, Tournament
 from skyjo_agents.arena.tally import tally
 from skyjo_agents.arena.timing import time_a_move
-from skyjo_agents.arena.wording import printable
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
 from skyjo_agents.files import user_path
+from skyjo_agents.terminal import printable
 from skyjo_agents.validation import rules_from
 from skyjo_env import Rules, checks
 

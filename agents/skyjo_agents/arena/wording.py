@@ -20,11 +20,6 @@ HABITS = {
 _UNITS = (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")
 
 
-def printable(name: str) -> str:
-    """A name without the characters that would steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
-
-
 def describe_rules(rules: Rules) -> str:
     """The table size, and whatever is not standard."""
     standard = dataclasses.asdict(Rules(num_players=rules.num_players))

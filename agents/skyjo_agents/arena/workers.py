@@ -24,8 +24,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from skyjo_agents.arena.playing import Scored, Series, play_chunk, score
-from skyjo_agents.arena.wording import printable
 from skyjo_agents.cores import MAX_WORKERS, available_cores
+from skyjo_agents.terminal import printable
 from skyjo_env import checks
 
 MAX_MATCHES = 10**9

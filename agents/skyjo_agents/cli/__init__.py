@@ -10,6 +10,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from skyjo_agents.imports import missing_extra
+from skyjo_agents.terminal import printable
 
 COMMANDS = {
     "train": "Train an agent, into a run's folder.",
@@ -66,7 +67,6 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
 
 
 def _fail(message: str, status: int = FAILED) -> NoReturn:
-    # Messages quote users' files, which must not steer the terminal.
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+    text = "\n".join(map(printable, message.split("\n")))  # messages quote users' files
     print(f"skyjo: error: {text}", file=sys.stderr)
     sys.exit(status)

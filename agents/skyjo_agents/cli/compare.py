@@ -1,33 +1,27 @@
 """`skyjo compare`."""
 
+from functools import partial
+
 from skyjo_agents import arena
-from skyjo_agents.arena.comparison import Metric
-from skyjo_agents.cli.measuring import Luck, LuckNetwork, luck_choice, measure
-from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags, Seed, Workers
+from skyjo_agents.arena.comparison import DEFAULT_ALPHA, DEFAULT_BUDGET, Metric
+from skyjo_agents.cli.measuring import AgentName, LuckFlags, measure
 
 
 def compare(
-    a: str,
+    a: AgentName,
     b: str,
     *,
     metric: Metric = "win",
-    matches: int = 20_000,
+    matches: int = DEFAULT_BUDGET,
     minutes: float | None = None,
-    alpha: float = 0.05,
+    alpha: float = DEFAULT_ALPHA,
     tolerance: float | None = None,
-    seed: Seed = 0,
-    workers: Workers = None,
-    luck: Luck = None,
-    luck_network: LuckNetwork = None,
-    json: Json = False,
-    rules: RulesFlags = STANDARD_RULES,
+    flags: LuckFlags = LuckFlags(),  # noqa: B008 (frozen)
 ) -> None:
     """Play until it is clear which of two agents is better.
 
     Parameters
     ----------
-    a
-        A bot, champion, a run's folder, a checkpoint, or my_module:my_agent.
     b
         The other agent. At a larger table the two take alternate seats.
     metric
@@ -41,20 +35,7 @@ def compare(
     tolerance
         Call them equal once they are known to be this close. Default: 0.01 of the wins, or 0.1 points a round.
     """
-    measure(
-        lambda: arena.compare(
-            a,
-            b,
-            metric=metric,
-            matches=matches,
-            minutes=minutes,
-            alpha=alpha,
-            tolerance=tolerance,
-            seed=seed,
-            workers=workers,
-            luck=luck_choice(luck, luck_network),
-            rules=rules,
-        ),
-        print,
-        json,
+    run = partial(
+        arena.compare, a, b, metric=metric, matches=matches, minutes=minutes, alpha=alpha, tolerance=tolerance
     )
+    measure(run, print, flags)

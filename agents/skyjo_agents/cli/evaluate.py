@@ -1,44 +1,35 @@
 """`skyjo evaluate`."""
 
+from functools import partial
+
 from skyjo_agents import arena
-from skyjo_agents.arena.wording import describe_rules, percent_range, plus_minus, printable
-from skyjo_agents.cli.measuring import Luck, LuckNetwork, ShowHabits, luck_choice, measure, print_habits, print_table
-from skyjo_agents.cli.options import STANDARD_RULES, AgentNames, Json, RulesFlags, Seed, Workers
+from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
+from skyjo_agents.arena.wording import describe_rules, percent_range, plus_minus
+from skyjo_agents.cli.measuring import AgentName, LuckFlags, ShowHabits, measure, print_habits, print_table
+from skyjo_agents.cli.options import AgentNames
+from skyjo_agents.terminal import printable
 from skyjo_env import BOT_NAMES
 
 
 def evaluate(
-    agent: str,
+    agent: AgentName,
     *,
     against: AgentNames | None = None,
-    matches: int = 2000,
-    seed: Seed = 0,
-    workers: Workers = None,
-    luck: Luck = None,
-    luck_network: LuckNetwork = None,
+    matches: int = DEFAULT_MATCHES,
     habits: ShowHabits = False,
-    json: Json = False,
-    rules: RulesFlags = STANDARD_RULES,
+    flags: LuckFlags = LuckFlags(),  # noqa: B008 (frozen)
 ) -> None:
     """Measure an agent against others.
 
     Parameters
     ----------
-    agent
-        A bot, champion, a run's folder, a checkpoint, or my_module:my_agent.
     against
         The opponents: each in turn fills all the other seats. Default: the four bots.
     matches
         Against each opponent.
     """
-    opponents, judge = BOT_NAMES if against is None else against, luck_choice(luck, luck_network)
-    measure(
-        lambda: arena.evaluate(
-            agent, opponents, matches=matches, seed=seed, workers=workers, luck=judge, habits=habits, rules=rules
-        ),
-        show,
-        json,
-    )
+    opponents = BOT_NAMES if against is None else against
+    measure(partial(arena.evaluate, agent, opponents, matches=matches, habits=habits), show, flags)
 
 
 def show(evaluation: arena.Evaluation) -> None:

@@ -1,4 +1,4 @@
-"""What the commands that measure agents share: their luck flags, their output, and what they do when an agent fails."""
+"""What the commands that measure agents share: their flags, their output, and what they do when an agent fails."""
 
 import dataclasses
 import json
@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -16,12 +17,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from skyjo_agents.arena import AgentFailure, Habits
-from skyjo_agents.arena.adjusting import LuckChoice
-from skyjo_agents.arena.wording import habit_rows, printable
+from skyjo_agents.arena.wording import habit_rows
+from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags
 from skyjo_agents.files import write_atomically
+from skyjo_agents.terminal import printable
 
 T = TypeVar("T")
 
+AgentName = Annotated[str, Parameter(help="A bot, champion, a run's folder, a checkpoint, or my_module:my_agent.")]
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
 LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
@@ -30,18 +33,41 @@ _GAP = 2  # between columns
 _PIPE_WIDTH = 1000  # a file has no edge to fold names at
 
 
-def luck_choice(luck: bool | None, network: str | None) -> LuckChoice:
-    if luck is False and network:
-        raise ValueError("give --no-luck or --luck-network, not both")
-    return network or luck
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """Those of every such command."""
+
+    seed: Annotated[int, Parameter(help="The same seed gives the same result.")] = 0
+    workers: Annotated[int | None, Parameter(help="How many cores to use. Default: all.")] = None
+    json: Json = False
+    rules: RulesFlags = STANDARD_RULES
+
+    def keywords(self) -> dict[str, Any]:
+        """For the command's Python function."""
+        return {"seed": self.seed, "workers": self.workers, "rules": self.rules}
 
 
-def measure(run: Callable[[], T], show: Callable[[T], None], as_json: bool) -> None:
-    """Run and print. If an agent fails, print what was finished, and save the match that it failed in."""
-    output = _print_json if as_json else show
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class LuckFlags(Flags):
+    """Those of a command that can take the luck out."""
+
+    luck: Luck = None
+    luck_network: LuckNetwork = None
+
+    def keywords(self) -> dict[str, Any]:
+        if self.luck is False and self.luck_network:
+            raise ValueError("give --no-luck or --luck-network, not both")
+        return super().keywords() | {"luck": self.luck_network or self.luck}
+
+
+def measure(run: Callable[..., T], show: Callable[[T], None], flags: Flags) -> None:
+    """Run with the flags, and print. If an agent fails, print what was finished, and save the match it failed in."""
+    output = _print_json if flags.json else show
     try:
         with redirect_stdout(sys.stderr):  # what an agent prints must not land among the results
-            result = run()
+            result = run(**flags.keywords())
     except AgentFailure as failure:
         if failure.finished:
             output(failure.finished)

@@ -2,15 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from skyjo_agents import arena
 from skyjo_agents.arena import wording
 from skyjo_agents.arena.report import report_path
-from skyjo_agents.cli.measuring import ShowHabits, measure, print_habits, print_table
-from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags, Seed, Workers
+from skyjo_agents.cli.measuring import Flags, ShowHabits, measure, print_habits, print_table
+from skyjo_agents.cli.options import STANDARD_RULES
 
 _CROSS_COLUMNS = 7  # abreast, so that the table fits 80 columns
 
@@ -21,11 +21,8 @@ def tournament(
     out: Path | None = None,
     report: Path | None = None,
     latest: Annotated[bool, Parameter(negative=())] = False,
-    seed: Seed = 0,
-    workers: Workers = None,
     habits: ShowHabits = False,
-    json: Json = False,
-    rules: RulesFlags = STANDARD_RULES,
+    flags: Flags = Flags(),  # noqa: B008 (frozen)
 ) -> None:
     """Rate several agents against each other.
 
@@ -45,23 +42,15 @@ def tournament(
         Take only the latest checkpoint of each run.
     """
 
-    def run() -> arena.Tournament:
+    def run(**shared: Any) -> arena.Tournament:
         page = report_path(report) if report else None
-        result = arena.tournament(
-            agents,
-            matches=matches,
-            out=out or True,
-            latest=latest,
-            seed=seed,
-            workers=workers,
-            timed=habits or bool(report),
-            rules=rules,
-        )
+        timed = habits or bool(report)
+        result = arena.tournament(agents, matches=matches, out=out or True, latest=latest, timed=timed, **shared)
         if page:
             arena.write_report(result, page, _command(agents, latest, result))
         return result
 
-    measure(run, lambda result: show(result, habits), json)
+    measure(run, lambda result: show(result, habits), flags)
 
 
 def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) -> str:

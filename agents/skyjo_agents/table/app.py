@@ -2,10 +2,11 @@
 
 import json
 import mimetypes
+import threading
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort, jsonify, request
 from pydantic import StrictInt
 from werkzeug.exceptions import HTTPException
 
@@ -44,6 +45,7 @@ def create_app(lobby: Lobby) -> Flask:
     app = Flask(__name__)
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=MAX_BYTES)
     _add_guards(app)
+    reviewing = threading.Lock()  # the longest review takes seconds and much memory: reloads must not add up
 
     def state(match_id: str) -> Json:
         return lobby.find(match_id).state(lobby.judge if "hints" in request.args else None)
@@ -96,11 +98,12 @@ def create_app(lobby: Lobby) -> Flask:
         return Response(record, mimetype="application/json", headers=headers)
 
     @app.get("/api/matches/<match_id>/review")
-    def judge(match_id: str) -> Json:
+    def judge(match_id: str) -> Response:
         with lobby.lock:
             match = lobby.find(match_id)
             game = match.ended_game()
-        return review_page(game, match.names, lobby.judge)
+        with reviewing:
+            return jsonify(review_page(game, match.names, lobby.judge))
 
     return app
 

@@ -64,7 +64,7 @@ class Lobby:
                 agents.append(None)
                 continue
             name = list(self.agents)[checks.choice("agent", name, list(self.agents))]
-            check_agent(self.agents[name], rules)
+            check_agent(self.agents[name], rules, name)
             names.append(f"{name} {seats[: seat + 1].count(name)}" if seats.count(name) > 1 else name)
             agents.append(self.agents[name])
         return self._add(Match(self._deal(rules), names, agents))

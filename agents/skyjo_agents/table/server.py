@@ -1,6 +1,7 @@
 """Starts the table on this machine."""
 
 import os
+import secrets
 import socket
 import webbrowser
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ from skyjo_agents.table.app import create_app
 from skyjo_agents.table.lobby import Lobby
 from skyjo_agents.validation import rules_from
 from skyjo_env import BOT_NAMES, Agent, Rules, checks
-from skyjo_env.agent import name_of
+from skyjo_env.agent import name_of, reset_agent
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8765
@@ -53,6 +54,7 @@ def open_lobby(against: list[AgentLike], rules: Rules) -> Lobby:
             while name in agents or name in BUILT_IN:
                 name += "′"
         agents[name] = load(given)
+        reset_agent(agents[name], secrets.randbits(32), name)
         suggested.append(name)
     agents |= {name: load(name) for name in BUILT_IN if name not in agents}
     return Lobby(agents, suggested or ["champion"], rules)
