@@ -220,6 +220,11 @@ def test_the_report_is_self_contained_and_names_stay_text(run):
         assert text in page.text
 
 
+def test_a_bot_keeps_its_fingerprint_so_that_older_tournaments_resume():
+    standings = tournament("guide", matches=2, **QUIET).standings
+    assert {each.name: each.fingerprint for each in standings}["greedy"] == "58fb8acf641e"
+
+
 def test_the_command_needs_none_of_the_shared_flags(capsys):
     main(["tournament", "guide", "--matches", "2"])
     assert capsys.readouterr().out.startswith("2 matches: 2 players, seed 0")

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,8 @@ from skyjo_env.engine.state import Array
 
 ANCHOR = "greedy"
 MAX_AGENTS = 100
+# The release in which a built-in agent's code last changed its moves. Tournaments from before it cannot be resumed.
+_PLAY_REVISION = "0.1.0"
 
 Agents = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]
 """A mapping gives each agent its name."""
@@ -86,7 +87,7 @@ def fingerprint(entrant: Entrant) -> str:
             digest.update(entrant.source.tensors[name].tobytes())
     elif entrant.is_built_in:
         weights = getattr(getattr(entrant.agent, "network", None), "digest", "")
-        digest.update(f"{name_of(entrant.agent)} {weights} {version('skyjo-rl')}".encode())
+        digest.update(f"{name_of(entrant.agent)} {weights} {_PLAY_REVISION}".encode())
     else:
         digest.update(type(entrant.agent).__qualname__.encode())
         with suppress(OSError, TypeError):  # a class typed at a prompt has no file
