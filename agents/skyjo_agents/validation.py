@@ -2,8 +2,9 @@
 
 import dataclasses
 import difflib
+import inspect
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar, cast, get_type_hints
 
@@ -28,10 +29,11 @@ def validated(kind: type[T], data: object, what: str) -> T:
     return result
 
 
-def rules_from(rules: Rules | None, keywords: dict[str, Any], others: tuple[str, ...]) -> Rules:
-    """Rules given whole, as keywords, or both. `others` are the caller's own keywords, for a "did you mean"."""
+def rules_from(rules: Rules | None, keywords: dict[str, Any], caller: Callable[..., object]) -> Rules:
+    """Rules given whole, as keywords, or both. The caller's own keywords count for a "did you mean"."""
     whole = vars(checked_rules(rules)) if rules is not None else {}
-    return Rules.from_keywords(whole | keywords, ("rules", *others))
+    own = [name for name, each in inspect.signature(caller).parameters.items() if each.default is not each.empty]
+    return Rules.from_keywords(whole | keywords, tuple(own))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

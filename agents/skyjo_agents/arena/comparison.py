@@ -86,8 +86,7 @@ def compare(
     The chance of a wrong verdict is at most `alpha`. A and B take alternate seats, and swap them for a second match
     with the same cards. The other arguments are as for `evaluate`.
     """
-    own_keywords = "metric", "matches", "minutes", "alpha", "tolerance", "seed", "workers", "luck", "progress"
-    rules = rules_from(rules, rule_keywords, own_keywords)
+    rules = rules_from(rules, rule_keywords, compare)
     checks.choice("metric", metric, get_args(Metric))
     matches, workers = checks.integer("matches", matches, 2, MAX_MATCHES) // 2 * 2, checked_workers(workers)
     alpha = _number("alpha", alpha, 1e-9, 0.5)

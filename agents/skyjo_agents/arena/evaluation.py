@@ -75,8 +75,7 @@ def evaluate(
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
     `habits` adds how the agent plays. Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
     """
-    own_keywords = "against", "matches", "seed", "workers", "luck", "habits", "progress"
-    rules = rules_from(rules, rule_keywords, own_keywords)
+    rules = rules_from(rules, rule_keywords, evaluate)
     matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
     player, *opponents = enter([agent, *listed(against)], rules)
     if not opponents:

@@ -41,7 +41,7 @@ def tournament(
     for one under ./tournaments; the matches that it holds already are not played again. `timed` measures each
     agent's time a move. The other arguments are as for `evaluate`.
     """
-    rules = rules_from(rules, rule_keywords, ("matches", "out", "latest", "seed", "workers", "timed", "progress"))
+    rules = rules_from(rules, rule_keywords, tournament)
     workers, lineup = checked_workers(workers), line_up(agents, rules, latest)
     size = len(lineup.entrants)
     matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)

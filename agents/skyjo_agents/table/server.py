@@ -31,7 +31,7 @@ def play(
     **rule_keywords: Any,
 ) -> None:
     """Serve the table on 127.0.0.1 until Ctrl-C. The page offers `against`, the champion and the bots."""
-    rules = rules_from(rules, rule_keywords, ("against", "port", "open_browser"))
+    rules = rules_from(rules, rule_keywords, play)
     with listen(port) as listener:
         lobby = open_lobby(listed(against), rules)
         lobby.warm_up()
