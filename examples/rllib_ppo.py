@@ -1,4 +1,7 @@
-"""RLlib's PPO with action masking, by self-play on the PettingZoo environment: in one process, never starting Ray."""
+"""RLlib's PPO with action masking, by self-play on the PettingZoo environment: in one process, never starting Ray.
+
+To repeat a run exactly, set PYTHONHASHSEED=0 in the shell: RLlib orders the agents by the hashes of their names.
+"""
 
 import os
 

@@ -1,6 +1,7 @@
 """Tianshou's PPO against `greedy`, through Gymnasium: its multi-agent manager loses rewards paid on others' turns."""
 
 import gymnasium
+import numpy as np
 import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
@@ -35,6 +36,7 @@ class Actor(MLP):
 
 def train(steps: int = 250_000) -> Actor:
     torch.manual_seed(1)
+    np.random.seed(1)  # Tianshou shuffles its minibatches with numpy's global generator
     envs = DummyVectorEnv([lambda: gymnasium.make("skyjo_env:Skyjo-v0", mask_in_observation=True)] * 128)
     envs.seed(1)
     inputs = envs.observation_space[0]["observation"].shape[0]
