@@ -1,4 +1,4 @@
-"""The worst files that each reader's limits let through, and some beyond them, under a cap on memory and time."""
+"""The worst files and web requests that the limits let through, and some beyond, under a cap on memory and time."""
 
 import json
 import subprocess
@@ -10,10 +10,13 @@ from skyjo_agents.analysis import reviewing
 from skyjo_agents.arena import lines
 from skyjo_agents.checkpoint import FORMAT
 from skyjo_agents.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
-from skyjo_env import record
+from skyjo_agents.table.app import MAX_REQUEST_BYTES
+from skyjo_env import Rules, record
 
 RECORD = '{"format": "skyjo-game", "version": 1, "rounds": '
 LINE = '{"version": 1, "totals": '
+RULES = '{"seats": [null, "greedy"], "rules": '
+NEW_MATCHES = '{"seats": ', RULES, *(f'{RULES}{{"{name}": ' for name in vars(Rules()))
 
 # The caps come on top of what the imports have taken.
 READER = """
@@ -24,8 +27,18 @@ from skyjo_agents.analysis import review
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.arena.ledger import find_line
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.table.app import create_app
+from skyjo_agents.table.server import open_lobby
 from skyjo_agents.training.settings import parse_settings, read_config
-from skyjo_env import Game
+from skyjo_env import Game, Rules
+
+client = create_app(open_lobby([], Rules())).test_client()
+match = client.post("/api/matches", json={"seats": [None, "greedy"]}).json["id"]
+
+def post(route, path):
+    reply = client.post(route, input_stream=path.open("rb"), content_type="application/json")
+    if reply.status_code in (400, 413):
+        raise ValueError(reply.json["error"])
 
 READERS = {
     "position": read_position,
@@ -34,6 +47,9 @@ READERS = {
     "record": lambda path: Game.from_json(path.open("rb").read(2**23)),
     "lines": lambda path: find_line(path, 0),
     "checkpoint": Checkpoint.load,
+    "upload": lambda path: post("/api/records", path),
+    "start": lambda path: post("/api/matches", path),
+    "step": lambda path: post(f"/api/matches/{match}/step", path),
 }
 for kind, cap in (resource.RLIMIT_AS, psutil.Process().memory_info().vms + 2**30), (
     resource.RLIMIT_CPU, int(time.process_time()) + 60
@@ -68,13 +84,27 @@ def json_files(size, start):
     yield filled(size, "{},", f"{start}[", "{}]}")
 
 
+def requests(start):
+    """`start` leads up to a value. Each is nested as deeply as JSON is read, or is as long as a request may be."""
+    end = "}" * start.count("{")
+    for depth in 200, 900:
+        yield f"{start}{'[' * depth}{']' * depth}{end}".encode()
+    yield filled(MAX_REQUEST_BYTES, "[", start)
+    yield filled(4000, "9", start, end)  # Python reads no integer of over 4,300 digits
+    yield filled(MAX_REQUEST_BYTES, "9", start, end)
+    yield filled(MAX_REQUEST_BYTES, "a", f'{start}"', f'"{end}')
+    yield filled(MAX_REQUEST_BYTES, "a", f'{start}{{"', f'": 1}}{end}')
+    for item in "{}", "null", '"greedy"':
+        yield filled(MAX_REQUEST_BYTES, f"{item},", f"{start}[", f"{item}]{end}")
+
+
 def as_checkpoint(metadata):
     header = json.dumps({"__metadata__": {METADATA_KEY: metadata.decode()}}).encode()
     return len(header).to_bytes(8, "little") + header
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
-def test_the_worst_files_are_refused_within_the_caps(tmp_path):
+def test_the_worst_inputs_are_refused_within_the_caps(tmp_path):
     metadata = json_files(MAX_TEXT_BYTES, FORMAT.dumps({})[:-1] + ', "architecture": ')
     files = {
         "position": toml_files(MAX_TOML_BYTES),
@@ -85,6 +115,9 @@ def test_the_worst_files_are_refused_within_the_caps(tmp_path):
             line + b"\n" for size in (lines.MAX_BYTES, lines.MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)
         ),
         "checkpoint": [*map(as_checkpoint, metadata), (2**62).to_bytes(8, "little")],
+        "upload": json_files(reviewing.MAX_BYTES, RECORD),
+        "start": (body for start in NEW_MATCHES for body in requests(start)),
+        "step": (body for start in ('{"step": 0, "action": ', "") for body in requests(start)),
     }
     for kind, contents in files.items():
         for number, content in enumerate(contents):
