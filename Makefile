@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST_PYTHON ?= $(PYTHON)
 RUN := runs/$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup run test test-wheel test-integrations
+.PHONY: setup run test test-wheel test-installs test-integrations
 
 setup: .venv/installed
 
@@ -25,6 +26,12 @@ test: setup
 
 test-wheel: setup
 	$(BIN)/python tests/check_wheel.py
+
+# The newest torch may be a CUDA build of several GB: a file named by PIP_CONSTRAINT can pin another.
+test-installs: setup
+	$(BIN)/python tests/check_wheel.py --commands --train --git --read-only
+	$(BIN)/python tests/check_wheel.py --commands --train --versions oldest
+	$(BIN)/python tests/check_wheel.py --commands --train --versions newest --python $(NEWEST_PYTHON)
 
 # RLlib pins an older Gymnasium, so the outside trainers get an environment of their own.
 test-integrations:
