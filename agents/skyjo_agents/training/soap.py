@@ -11,6 +11,7 @@ from torch import Tensor
 
 MOMENTUM, DECAY = 0.9, 0.99
 STEPS_PER_BASIS = 20
+LARGEST_GRADIENT = 2.0  # times the usual norm: one wild sample would otherwise push in every direction at once
 
 
 class Soap(torch.optim.Optimizer):
@@ -26,6 +27,8 @@ class Soap(torch.optim.Optimizer):
             if not state:
                 state.update(step=0, mean=torch.zeros_like(matrix), square=torch.zeros_like(matrix))
                 state.update(rows=gradient @ gradient.T, columns=gradient.T @ gradient)
+            usual = state["rows"].trace().sqrt() + 1e-6
+            gradient = gradient * (LARGEST_GRADIENT * usual / gradient.norm()).clamp(max=1)
             state["rows"].addmm_(gradient, gradient.T, beta=DECAY, alpha=1 - DECAY)
             state["columns"].addmm_(gradient.T, gradient, beta=DECAY, alpha=1 - DECAY)
             if state["step"] % STEPS_PER_BASIS == 0:
@@ -38,7 +41,8 @@ class Soap(torch.optim.Optimizer):
             state["square"].lerp_((left.T @ gradient @ right).square_(), 1 - DECAY)
             direction = (left.T @ state["mean"] @ right).div_(state["square"].sqrt().add_(1e-8))
             unbiased = (1 - DECAY ** state["step"]) ** 0.5 / (1 - MOMENTUM ** state["step"])
-            matrix.addmm_(left @ direction, right.T, alpha=-self.param_groups[0]["lr"] * unbiased)
+            direction.mul_(unbiased).clamp_(-1, 1)  # where the basis has just turned, a square may be far too small
+            matrix.addmm_(left @ direction, right.T, alpha=-self.param_groups[0]["lr"])
 
 
 def _eigenvectors(statistics: Tensor) -> Tensor:
