@@ -66,7 +66,7 @@ def test_transposed_and_scalar_tensors_keep_their_values(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "version 2, newer"),
+        ({"version": 3}, "version 3, newer"),
         ({"version": "1"}, "format version"),
         ({"format": "other"}, "not a Skyjo checkpoint"),
         ({"kind": "os:system"}, "kind 'os:system'"),

@@ -1,4 +1,4 @@
-"""Files written by the first release, which every later one must open and play the same. Never regenerate them."""
+"""Files written by earlier releases, which every later one must open and play the same. Never regenerate them."""
 
 import shutil
 from pathlib import Path
@@ -12,7 +12,7 @@ from skyjo_env import Game
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.mark.parametrize("name", ["ppo-symmetric", "ppo-mlp", "sb3", "value-match", "value-round"])
+@pytest.mark.parametrize("name", ["ppo-symmetric", "ppo-mlp", "sb3", "value-match", "value-round", "value-endings"])
 def test_a_stored_agent_repeats_its_recorded_round(name):
     player, played = load(FIXTURES / f"{name}.safetensors"), Game.from_json((FIXTURES / f"{name}.json").read_text())
     assert [player.act(game.view(game.player)) for game, _ in played.replay()] == played.actions

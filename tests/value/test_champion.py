@@ -1,3 +1,4 @@
+import dataclasses
 from itertools import islice
 
 import numpy as np
@@ -5,9 +6,14 @@ import pytest
 from value_helpers import ALL_RULES, compiled_value, games_along
 
 from skyjo_agents import evaluate, load
-from skyjo_agents.value.champion import WEIGHTS
+from skyjo_agents.loading import from_checkpoint
+from skyjo_agents.value.architecture import ALL_IN_DOUBT
+from skyjo_agents.value.champion import WEIGHTS, champion_checkpoint
+from skyjo_agents.value.inference import SHEET, begin
+from skyjo_agents.value.moves import PLAN, plan_turn
 from skyjo_agents.value.network import POINT_WORTH
 from skyjo_env import DRAW, EMPTY, HIDDEN, TAKE, Game, Phase, Position, Rules, Views
+from skyjo_env.engine.jit import kernel, scratch
 
 CARDS = range(-2, 13)
 GONE = [EMPTY] * 3
@@ -53,10 +59,41 @@ def test_move_values_are_expectations_over_the_cards(champion, rules):
                 if odds
             )
             assert move.margin == pytest.approx(margin, abs=1e-3)
-            if rules.num_players == 2:  # at larger tables the network's figure is scaled and sharpened
+            if rules.num_players == 2:  # at larger tables the network's figure is scaled
                 assert -1e-5 < win - move.win_probability < 1e-5 + POINT_WORTH * 100
             checked += 1
     assert checked > 30
+
+
+@pytest.mark.parametrize("rules", ALL_RULES)
+def test_looking_closely_only_when_in_doubt_costs_next_to_nothing(champion, rules):
+    stored, losses = champion_checkpoint(rules.num_players), []
+    thorough = from_checkpoint(dataclasses.replace(stored, architecture=stored.architecture | {"doubt": ALL_IN_DOUBT}))
+    for game in games_along(rules, seed=9, every=3):
+        view = game.view(game.player)
+        chances = {move.action: move.win_probability for move in thorough.move_values(view)}
+        losses.append(max(chances.values()) - chances[champion.act(view)])
+    assert np.mean(losses) < 2e-4 and stored.architecture["doubt"] < ALL_IN_DOUBT
+
+
+@kernel
+def margin_missed_by_a_quick_plan(weights, tables):
+    sheet, quick, full = scratch(SHEET), scratch(PLAN), scratch(PLAN)
+    begin(sheet)
+    return plan_turn(weights, sheet, tables[0], False, full)[1] - plan_turn(weights, sheet, tables[0], True, quick)[1]
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ([2, 2, 12, 0, HIDDEN, HIDDEN], [0, 1, HIDDEN, 3, HIDDEN, HIDDEN]),  # the best slot is in line with low cards
+        ([0, 1, 6, 0, HIDDEN, HIDDEN], [12, 12, 11, 3, HIDDEN, HIDDEN]),  # a 12 must not be thrown away
+        ([0, 1, 7, 0, 3, HIDDEN], [4, 5, 3, 3, HIDDEN, HIDDEN]),  # the card decides whether to finish
+    ],
+)
+def test_a_quick_plan_finds_the_best_move_with_each_card(champion, own, other):
+    view = Position([[*own, *GONE, *GONE], [*other, *GONE, *GONE]], [0, 0], discard=9).view(Rules())
+    assert abs(margin_missed_by_a_quick_plan(champion.network.weights(Rules()), view.tables)) < 0.1
 
 
 @pytest.mark.parametrize("rules", ALL_RULES)

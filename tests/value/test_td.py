@@ -12,6 +12,7 @@ from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training import td_games
 from skyjo_agents.training.settings import read_config
 from skyjo_agents.training.soap import Soap
+from skyjo_agents.training.td_memory import Memory, Samples
 from skyjo_agents.training.td_settings import TDSettings
 from skyjo_agents.validation import validated
 from skyjo_agents.value.architecture import MARGIN_SCALE
@@ -19,6 +20,7 @@ from skyjo_env import Game, Rules
 from skyjo_env.engine.state import REVEAL
 
 TINY = {"games": 8, "minibatch": 64, "column_width": 4, "head": [16]}
+LARGE = {"inputs": "endings", "gated": True, "memory": 500, "epochs": 2, "reach": 0.2}  # the champion's options
 
 
 def train_tiny(out, td=None, callback=None, **named):
@@ -49,7 +51,7 @@ def test_a_seed_repeats_and_another_differs(tmp_path, workers):
 
 
 @pytest.mark.parametrize(
-    "td", [{}, {"optimizer": "adam"}, {"opponent": "random"}, {"table_sizes": [2, 5], "variants": 0.5}]
+    "td", [{}, {"optimizer": "adam"}, {"opponent": "random"}, {"table_sizes": [2, 5], "variants": 0.5}, LARGE]
 )
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, td):
     whole = train_tiny(tmp_path / "whole", td, steps=1500)
@@ -82,7 +84,7 @@ def test_a_best_response_starts_as_the_network_that_it_continues(tmp_path, start
     views = [game.view(game.player) for game in games_along(Rules(), seed=1)]
     first, original = load(runs.checkpoints(run)[0]), load(start)
     assert [first.act(view) for view in views] == [original.act(view) for view in views]
-    assert read_checkpoint(run).architecture["inputs"] == "match"
+    assert read_checkpoint(run).architecture["inputs"] == ("endings" if start == "champion" else "match")
     if start == "champion":  # here the input that marks the opponent's seat is set
         np.testing.assert_allclose(first.win_chances(views[5]), original.win_chances(views[5]), atol=1e-6)
 
@@ -90,7 +92,6 @@ def test_a_best_response_starts_as_the_network_that_it_continues(tmp_path, start
 @pytest.mark.parametrize(
     ("td", "message"),
     [
-        ({"init": "champion", "inputs": "round"}, "cannot go on with fewer"),
         ({"opponent": "greedy", "variants": 0.5}, "one set of rules"),
         ({"opponent": "gredy"}, "unknown agent"),
         ({"width": 100}, "multiple of 64"),
@@ -116,16 +117,29 @@ def test_targets_on_a_worked_example():
     positions["backed"]["of"][0, :4, 0] = [(0.4, 1), (0.7, 3), (0.5, 8), (0.8, 6)]
     network = load("champion").network.weights(Rules())
 
-    def targets():
+    def targets(reach=0.0):
         trails, samples = np.zeros(1, td_games.TRAIL), np.zeros(5, td_games.SAMPLE)
         trails["length"] = 5
-        count = td_games.harvest(network, trails, positions, 0.5, samples)
+        count = td_games.harvest(network, trails, positions, 0.5, reach, samples)
         return samples["target"][:count][::-1] * (1, MARGIN_SCALE)
 
     # The last error, (0.2, 6), crosses the round's end as a chance but not as a margin.
     np.testing.assert_allclose(targets(), [(0.5, 2.5), (0.7, 5), (0.6, 8), (0.8, 6)], atol=1e-6)
+    # Unfaded, the errors add up to where the trail led: its last value for the chance, the round's for the margin.
+    np.testing.assert_allclose(targets(reach=1.0), [(0.7, 6), (0.8, 7), (0.7, 8), (0.8, 6)], atol=1e-6)
     positions["explored"][0, 1] = True
     np.testing.assert_allclose(targets(), [(0.4, 1), (0.6, 8), (0.8, 6)], atol=1e-6)
+
+
+def test_the_memory_draws_from_the_latest_samples_only():
+    def numbered(numbers):
+        return Samples(*[np.array(numbers)[:, None]] * 4)
+
+    memory, generator = Memory(6, numbered([])), np.random.default_rng(0)
+    for numbers, kept in (range(1, 5), range(1, 5)), (range(5, 9), range(3, 9)):
+        drawn = np.array(list(memory.minibatches(numbered(numbers), 2, 30, generator)))
+        assert drawn.shape == (60, 4, 2, 1) and set(drawn.ravel()) == set(kept)
+        assert (drawn == drawn[:, :1]).all()  # a sample's parts stay together
 
 
 def test_soap_gets_much_further_than_adam_on_a_badly_scaled_problem():
@@ -144,6 +158,21 @@ def test_soap_gets_much_further_than_adam_on_a_badly_scaled_problem():
         return float((matrix.detach() - truth).norm())
 
     assert 4 * distance(Soap) < distance(torch.optim.Adam)
+
+
+def test_one_wild_gradient_moves_soap_little_more_than_a_usual_one():
+    def path_after(wildness):
+        torch.manual_seed(0)
+        matrix = torch.zeros(6, 6, requires_grad=True)
+        optimizer = Soap([matrix])
+        for step in range(240):
+            optimizer.param_groups[0]["lr"] = float(step >= 210)
+            matrix.grad = torch.randn(6, 6) * (wildness if step == 210 else 1)
+            optimizer.step()
+        return matrix.detach()
+
+    usual = path_after(1)
+    assert (path_after(1e4) - usual).norm() < 0.4 * usual.norm()
 
 
 @pytest.mark.parametrize(

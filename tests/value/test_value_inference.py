@@ -11,6 +11,7 @@ from skyjo_agents.loading import from_checkpoint
 from skyjo_agents.training.state import module_arrays
 from skyjo_agents.value.architecture import MARGIN_SCALE
 from skyjo_agents.value.columns import NO_COLUMN
+from skyjo_agents.value.features import SCALAR_SETS
 from skyjo_agents.value.module import ValueModule
 from skyjo_agents.value.network import fold
 from skyjo_env import HIDDEN, Game, Position, Rules
@@ -20,11 +21,13 @@ def checkpoint(shape, **changes):
     return Checkpoint("value", Rules(), dataclasses.asdict(shape) | changes, module_arrays(ValueModule(shape)))
 
 
-@pytest.mark.parametrize(("inputs", "head"), [("match", (48, 16)), ("round", (16,)), ("match", ())])
+@pytest.mark.parametrize(
+    "shape",
+    [architecture(), architecture("round", (16,)), architecture("match", ()), architecture("endings", gated=True)],
+)
 @pytest.mark.parametrize("rules", ALL_RULES)
-def test_compiled_inference_equals_the_torch_module(rules, inputs, head):
+def test_compiled_inference_equals_the_torch_module(rules, shape):
     torch.manual_seed(1)
-    shape = architecture(inputs, head)
     module = ValueModule(shape)
     for parameter in module.parameters():
         parameter.data *= 2  # so that the outputs differ well between positions
@@ -63,11 +66,21 @@ def test_features_stay_small_under_any_rules(rules):
         assert np.abs(features_of(game.view(game.player), 0)["scalars"]).max() < 15
 
 
+def test_a_larger_set_of_scalars_only_adds_to_a_smaller_one():
+    for game in games_along(Rules(num_players=3), seed=3, every=13):
+        view = game.view(game.player)
+        everything = features_of(view, 1)["scalars"]
+        for count in SCALAR_SETS.values():
+            assert np.array_equal(features_of(view, 1, count)["scalars"][:count], everything[:count])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"width": 64}, "disagrees with its metadata"),
         ({"inputs": "round"}, "disagrees with its metadata"),
+        ({"gated": True}, "disagrees with its metadata"),
+        ({"doubt": -1}, "bad architecture"),
         ({"width": 100}, "bad architecture"),
         ({"head": [1024]}, "bad architecture"),
         ({"table_sizes": [9]}, "bad architecture"),

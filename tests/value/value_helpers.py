@@ -3,7 +3,7 @@
 import numpy as np
 
 from skyjo_agents.value.architecture import Architecture
-from skyjo_agents.value.features import FEATURES, describe
+from skyjo_agents.value.features import ALL_SCALARS, FEATURES, describe
 from skyjo_agents.value.inference import MARGIN, SHEET, WIN, answer, ask, begin, erase
 from skyjo_env import Bot, Game, Rules
 from skyjo_env.engine.jit import kernel, scratch
@@ -29,18 +29,19 @@ def games_along(rules, seed, every=7):
         game.step(bots[int(view.phase != "opening" and generator.random() < 0.2)].act(view))
 
 
-def architecture(inputs="match", head=(48, 16)):
-    return Architecture((2, 3, 4, 5, 6, 7, 8), inputs, "win", 8, 128, head)
+def architecture(inputs="match", head=(48, 16), gated=False):
+    return Architecture((2, 3, 4, 5, 6, 7, 8), inputs, "win", 8, 128, head, gated=gated)
 
 
 @kernel
-def _describe(tables, seat, out):
-    describe(tables[0], seat, False, len(out[0].scalars), out[0])
+def _describe(tables, seat, scalars, out):
+    describe(tables[0], seat, False, scalars, out[0])
 
 
-def features_of(view, seat):
+def features_of(view, seat, scalars=ALL_SCALARS):
     out = np.zeros(1, FEATURES)
-    _describe(view.tables, seat, out)
+    out["scalars"] = np.nan  # so that one which is never written shows
+    _describe(view.tables, seat, scalars, out)
     return out[0]
 
 

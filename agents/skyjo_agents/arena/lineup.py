@@ -22,7 +22,7 @@ from skyjo_env.engine.state import Array
 
 ANCHOR = "greedy"
 MAX_AGENTS = 100
-# The release in which a built-in agent's code last changed its moves. Tournaments from before it cannot be resumed.
+# The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
 _PLAY_REVISION = "0.1.0"
 
 Agents = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]

@@ -15,8 +15,8 @@ from skyjo_agents.files import PARTIAL_SUFFIX, Format, locked, read_text, write_
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.validation import validated
 
-SETTINGS_FORMAT = Format("Skyjo run", version=1)
-STATE_FORMAT = Format("Skyjo training state", version=1, max_bytes=2**31)
+SETTINGS_FORMAT = Format("Skyjo run", version=2)
+STATE_FORMAT = Format("Skyjo training state", version=2, max_bytes=2**31)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from skyjo_agents.training import td_games
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.soap import Soap
 from skyjo_agents.training.state import State, check_indices, module_arrays, restore_array, restore_optimizer
+from skyjo_agents.training.td_memory import Memory, Samples
 from skyjo_agents.training.team import Team
 from skyjo_agents.training.trainer import Iteration
 from skyjo_agents.validation import validated
@@ -24,11 +25,11 @@ from skyjo_agents.value.features import FROZEN_SCALAR
 from skyjo_agents.value.inference import MARGIN, WIN
 from skyjo_agents.value.module import ValueModule
 from skyjo_agents.value.network import KIND, Weights, fold, read_network
-from skyjo_env.agent import ask, check_agent
+from skyjo_env.agent import ask, check_agent, reset_agent
 from skyjo_env.batch import PASS, views_of
 from skyjo_env.checks import stream
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.state import COLUMNS, NOBODY, Array
+from skyjo_env.engine.state import NOBODY
 from skyjo_env.integrity import check_games
 from skyjo_env.rules import new_games
 
@@ -39,10 +40,13 @@ VARIANTS: tuple[dict[str, Any], ...] = (
     {"penalty": "tied_or_beaten"},
     {"max_rounds": 1},
     *[{"clear_rows": True}] * 2,
+    {"max_turns": 15},  # or the network would hardly ever see the turn limit come near
 )
 WARM_UP = 0.02  # of the budget
 # Margins are learnt first, and chances mislead until then: over this many turns, play moves from one to the other.
 MARGIN_FIRST = 200_000
+SHAPE = "column_width", "width", "head", "gated"
+DOUBT = 0.01  # a quick look is seldom wrong by more
 WIN_WEIGHT = 8.0  # makes an error in the chance of winning count about as much as the points that it stands for
 
 
@@ -55,8 +59,9 @@ class TDTrainer:
         torch.set_num_threads(1)
         self.turns = 0
         sizes = self.settings.table_sizes or (self.rules.num_players,)
-        shape = self.settings.column_width, self.settings.width, self.settings.head, bool(self.settings.opponent)
-        self._set_network(Architecture(tuple(sorted(set(sizes))), self.settings.inputs, self.settings.aim, *shape))
+        shape = {name: getattr(self.settings, name) for name in ("inputs", "aim", *SHAPE)}
+        responds = bool(self.settings.opponent)
+        self._set_network(Architecture(tuple(sorted(set(sizes))), responds=responds, doubt=DOUBT, **shape))
         if self.settings.init is not None and not settings.resume:  # by then it may have gone, or changed
             self._continue_network(self.settings.init)
         self.generator = np.random.default_rng(team.seed)
@@ -89,6 +94,9 @@ class TDTrainer:
         self.architecture, self.module = architecture, ValueModule(architecture)
         if tensors is not None:
             self.module.load_state_dict({name: torch.as_tensor(tensor) for name, tensor in tensors.items()})
+        most_new = self.settings.games * self.settings.positions * td_games.MOST_SEATS
+        capacity = self.settings.memory and max(self.settings.memory // self.team.size, most_new)
+        self.memory = Memory(capacity, Samples.of(np.zeros(0, td_games.SAMPLE), architecture))
         self.optimizers = _optimizers(self.module.to(self.team.device), self.settings.optimizer)
 
     def _continue_network(self, name: str) -> None:
@@ -96,23 +104,25 @@ class TDTrainer:
         checkpoint = champion_checkpoint(wanted.table_sizes[0]) if name == "champion" else read_checkpoint(name)
         start, tensors = read_network(checkpoint)
         if wanted.scalars < start.scalars:
-            raise ValueError(f"{name} sees the inputs {start.inputs!r}, and cannot go on with fewer")
+            wanted = dataclasses.replace(wanted, inputs=start.inputs)
         if start.aim == "win":
             self.turns = MARGIN_FIRST
         # New inputs start with no weight, so the network is at first the one that it continues.
         tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, wanted.scalars - start.scalars)))
         if not start.responds:  # self-play never sets this input, so its weights mean nothing
             tensors["first.weight"][:, ROLES * start.column_width + FROZEN_SCALAR] = 0
-        widened = dataclasses.replace(wanted, column_width=start.column_width, width=start.width, head=start.head)
-        self._set_network(widened, tensors)
+        kept = {name: getattr(start, name) for name in (*SHAPE, "doubt")}
+        self._set_network(dataclasses.replace(wanted, **kept), tensors)
 
     def iterate(self, spent: float) -> Iteration:
         weights = fold(self.architecture, module_arrays(self.module))
         weights = weights._replace(win_worth=weights.win_worth * min(self.turns / MARGIN_FIRST, 1) ** 4)
         self._play(weights)
-        count = td_games.harvest(weights, self.trails, self.positions, self.settings.trace, self.samples)
+        count = td_games.harvest(
+            weights, self.trails, self.positions, self.settings.trace, self.settings.reach, self.samples
+        )
         rate = self.settings.learning_rate * min(0.1 + spent / WARM_UP, 1) * (1 - spent)
-        metrics = self.learn(self.samples[:count], rate) | {"learning_rate": rate}
+        metrics = self.learn(Samples.of(self.samples[:count], self.architecture), rate) | {"learning_rate": rate}
 
         totals = {name: float(self.trails[name].sum()) for name in td_games.COUNTS}
         self.trails[list(td_games.COUNTS)] = 0
@@ -134,7 +144,7 @@ class TDTrainer:
             td_games.play_on(weights, games, trails, positions, *shared, actions[part], waiting[part])
 
         if self.opponent is not None and hasattr(self.opponent, "reset"):
-            self.opponent.reset(int(self.generator.integers(2**32)))
+            reset_agent(self.opponent, int(self.generator.integers(2**32)))
         with ThreadPoolExecutor(self.team.workers) as pool:
             while True:
                 list(pool.map(play_part, range(0, len(self.games), size)))
@@ -144,31 +154,24 @@ class TDTrainer:
                 actions[:] = PASS
                 actions[rows] = ask(self.opponent, views_of(self.rules, self.games, rows), rows)
 
-    def learn(self, samples: Array, rate: float) -> dict[str, float]:
-        features = samples["features"]
-        arrays = (
-            features["columns"][:, : COLUMNS * max(self.architecture.table_sizes)].astype(np.int64),
-            features["categories"].astype(np.int64),
-            features["scalars"][:, : self.architecture.scalars].copy(),
-            samples["target"].copy(),
-        )
+    def learn(self, samples: Samples, rate: float) -> dict[str, float]:
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = rate
-        errors = torch.zeros(2, device=self.team.device)
-        for _ in range(self.settings.epochs):
-            for rows in np.array_split(self.generator.permutation(len(samples)), self.minibatches):
-                *inputs, targets = (torch.from_numpy(array[rows]).to(self.team.device) for array in arrays)
-                outputs = self.module(*inputs)
-                win = functional.binary_cross_entropy_with_logits(outputs[:, WIN], targets[:, WIN], reduction="sum")
-                margin = (outputs[:, MARGIN] - targets[:, MARGIN]).square().sum()
-                self.module.zero_grad()
-                ((WIN_WEIGHT * (self.architecture.aim == "win") * win + margin) / self.settings.minibatch).backward()
-                self.team.average_gradients(self.module.parameters())
-                for optimizer in self.optimizers:
-                    optimizer.step()
-                with torch.no_grad():
-                    errors += torch.stack([(outputs[:, WIN].sigmoid() - targets[:, WIN]).square().sum(), margin])
-        win_error, margin_error = (errors / max(len(samples) * self.settings.epochs, 1)).tolist()
+        errors, count = torch.zeros(2, device=self.team.device), 0
+        for minibatch in self.memory.minibatches(samples, self.minibatches, self.settings.epochs, self.generator):
+            *inputs, targets = (torch.from_numpy(array).to(self.team.device) for array in minibatch)
+            outputs = self.module(*inputs)
+            win = functional.binary_cross_entropy_with_logits(outputs[:, WIN], targets[:, WIN], reduction="sum")
+            margin = (outputs[:, MARGIN] - targets[:, MARGIN]).square().sum()
+            self.module.zero_grad()
+            ((WIN_WEIGHT * (self.architecture.aim == "win") * win + margin) / self.settings.minibatch).backward()
+            self.team.average_gradients(self.module.parameters())
+            for optimizer in self.optimizers:
+                optimizer.step()
+            with torch.no_grad():
+                errors += torch.stack([(outputs[:, WIN].sigmoid() - targets[:, WIN]).square().sum(), margin])
+            count += len(targets)
+        win_error, margin_error = (errors / max(count, 1)).tolist()
         metrics = {"loss": margin_error, "margin_error": MARGIN_SCALE * margin_error**0.5}
         return metrics | ({"win_error": win_error**0.5} if self.architecture.aim == "win" else {})
 
@@ -186,7 +189,7 @@ class TDTrainer:
             "layout": str(self.games.dtype),
             "generators": self.trails["generator"],
             "learners": self.trails["learner"],
-        }
+        } | self.memory.state()
 
     def restore(self, state: State) -> None:
         self._set_network(validated(Architecture, state["architecture"], "bad architecture"), state["module"])
@@ -194,6 +197,7 @@ class TDTrainer:
             restore_optimizer(optimizer, saved)
         self.generator.bit_generator.state = state["generator"]
         self.turns = int(state["turns"])
+        self.memory.restore(state)
         restore_array(self.trails["generator"], state["generators"])
         if state["layout"] != str(self.games.dtype):  # a release has changed the engine's records: start new matches
             td_games.begin_matches(self.games, self.trails, self.all_rules, self.settings.variants)

@@ -1,7 +1,9 @@
 """The games of `--algo td`, in compiled code: from weights to positions with the values that they should have had.
 
 Each game leaves a trail of positions. A position's *backed-up* value is that of the next one, less the luck between
-them: its expectation over every card that could have come. Its target adds λ times the next position's own error.
+them: its expectation over every card that could have come. Its target adds the errors of those
+that follow, each fading by λ. A network's noise alone would then pull every chance a little towards even at each step,
+so a share of the target can take those errors unfaded.
 """
 
 from typing import Any, TypeAlias
@@ -10,7 +12,7 @@ import numpy as np
 
 from skyjo_agents.value.architecture import MARGIN_SCALE
 from skyjo_agents.value.columns import NO_COLUMN
-from skyjo_agents.value.features import FEATURES, describe, up_next
+from skyjo_agents.value.features import FEATURES, describe
 from skyjo_agents.value.inference import (
     MARGIN,
     OUTLOOK,
@@ -24,9 +26,10 @@ from skyjo_agents.value.inference import (
     clear,
     is_frozen,
 )
-from skyjo_agents.value.luck import end_round_with_luck, move_with_luck
+from skyjo_agents.value.luck import add_deal_luck, end_round_with_luck, move_with_luck
 from skyjo_agents.value.moves import PLAN, choose, plan_turn
 from skyjo_agents.value.network import Weights
+from skyjo_agents.value.notes import up_next
 from skyjo_agents.value.reveal import appraise_scored, before_first_discard
 from skyjo_env.batch import PASS
 from skyjo_env.bots.uniform import random_move
@@ -51,8 +54,8 @@ from skyjo_env.engine.state import (
 )
 
 MOST_PER_MOVE = 4  # positions: before its card shows, after, the next round, and that with its first discard
-MOST_SEATS = 4  # that a position is learnt from
-_REVEAL_SAMPLES = 32
+MOST_SEATS = 2  # that a position is learnt from
+_REVEAL_SAMPLES = 64
 _FINE = 1 << 20  # random shares are whole numbers below this
 
 COUNTS = "turns", "rounds", "limited", "points", "turns_each"  # kept until the trainer zeroes them
@@ -99,11 +102,6 @@ def begin_match(game: GameState, trail: Trail, rules: Array, variants: float) ->
 def begin_matches(games: Array, trails: Array, rules: Array, variants: float) -> None:
     for row in range(len(games)):
         begin_match(games[row], trails[row], rules, variants)
-
-
-@kernel
-def seats_learnt(players: int) -> int:
-    return 1 if players == 2 else min(players, MOST_SEATS)
 
 
 @kernel
@@ -191,48 +189,63 @@ def play_on(
                 else:
                     before_first_discard(game.scored, after)
                     _add(weights, sheet, trail, seen, after, False)
+                    add_deal_luck(weights, sheet, table, trail.luck)
                     _add(weights, sheet, trail, seen, table, True)
 
 
 @kernel
-def harvest(weights: Weights, trails: Array, positions: Array, trace: float, samples: Array) -> int:
+def harvest(weights: Weights, trails: Array, positions: Array, trace: float, reach: float, samples: Array) -> int:
     """Turn the trails into samples, and return how many. A trail's last position is still open, and starts the next."""
-    error, target, count = scratch(OUTLOOK), scratch(OUTLOOK), 0
+    near, far, target, count = scratch(OUTLOOK), scratch(OUTLOOK), scratch(OUTLOOK), 0
     for row in range(len(trails)):
         trail, seen = trails[row], positions[row]
-        clear(error)
+        clear(near)
+        clear(far)
         for index in range(trail.length - 2, -1, -1):
             position = seen[index]
+            _carry_back(near, position, seen[index + 1].table)
+            _carry_back(far, position, seen[index + 1].table)
             if position.explored:
-                clear(error)
                 continue
-            following = seen[index + 1].table
-            if position.table.phase == REVEAL and following.phase == OPENING:
-                for seat in range(position.table.rules.num_players):
-                    error.of[seat, MARGIN] = 0  # a margin ends with its round
-                if following.round == 0:
-                    clear(error)
             assign(target, position.backed)
-            accumulate(target, error, trace)
-            assign(error, target)
-            accumulate(error, position.value, -1.0)
+            accumulate(target, near, (1 - reach) * trace)
+            accumulate(target, far, reach)
+            _add_error(near, position, trace)
+            _add_error(far, position, 1.0)
             count = _write_samples(weights, trail, position, target, samples, count)
         trail.length = 0
     return count
 
 
 @kernel
+def _carry_back(errors: Outlook, position: Any, following: Table) -> None:
+    """Drop those of the following positions' errors that say nothing about this one."""
+    round_ends = position.table.phase == REVEAL and following.phase == OPENING
+    if position.explored or (round_ends and following.round == 0):
+        clear(errors)
+    elif round_ends:
+        for seat in range(position.table.rules.num_players):
+            errors.of[seat, MARGIN] = 0  # a margin ends with its round
+
+
+@kernel
+def _add_error(errors: Outlook, position: Any, fading: float) -> None:
+    accumulate(errors, errors, fading - 1)
+    accumulate(errors, position.backed, 1.0)
+    accumulate(errors, position.value, -1.0)
+
+
+@kernel
 def _write_samples(weights: Weights, trail: Trail, position: Any, target: Outlook, samples: Array, count: int) -> int:
-    """Always for the seat that has just moved, by whose value moves are chosen; at larger tables for others too."""
+    """Always for the seat that has just moved, by whose value moves are chosen; at larger tables for another too."""
     table, players = position.table, position.table.rules.num_players
-    first_other = below(random_bits(trail), players - 1)
-    for index in range(seats_learnt(players)):
-        seat = (up_next(table) + ((first_other + index) % (players - 1) if index else players - 1)) % players
+    for index in range(1 if players == 2 else MOST_SEATS):
+        seat = (up_next(table) + (below(random_bits(trail), players - 1) if index else players - 1)) % players
         sample = samples[count]
         describe(table, seat, is_frozen(position.learner, seat), weights.sizes[0], sample.features)
         for column in range(COLUMNS * players, len(sample.features.columns)):
             sample.features.columns[column] = NO_COLUMN
-        sample.target[WIN] = min(max(target.of[seat, WIN], 0), 1)
+        sample.target[WIN] = target.of[seat, WIN]  # may lie outside 0 to 1; clipping would understate every lead
         sample.target[MARGIN] = target.of[seat, MARGIN] / MARGIN_SCALE
         count += 1
     return count

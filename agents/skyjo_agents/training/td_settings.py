@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
+from skyjo_agents.training.ranges import Share
 from skyjo_agents.value.architecture import Aim, ColumnWidth, Head, Inputs, TableSize, Width
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,15 +14,17 @@ class TDSettings:
     aim: Aim = "win"
     """What moves are chosen by: the chance of winning the match, or the round's margin."""
     inputs: Inputs = "match"
-    """What the network sees: the grids and six figures of the round, or card counts and the match's totals too."""
+    """What the network sees: the round; match adds card counts and totals, and endings how the round may end."""
     column_width: ColumnWidth = 24
     """How many numbers describe a column."""
     width: Width = 64
     """Units in the first layer: a multiple of 64."""
     head: Head = (32,)
     """Units in each later layer: multiples of 16."""
+    gated: bool = False
+    """Whether half of the first layer multiplies the other half, which suits larger networks."""
     init: str | None = None
-    """A value network to start from, whose shape replaces the three settings above: a run, a checkpoint or champion."""
+    """A value network to continue, with its own shape and at least its own inputs: a run, a checkpoint or champion."""
     opponent: str | None = None
     """An agent that takes all seats but one, so that the network learns a best response. Default: self-play."""
     table_sizes: Annotated[tuple[TableSize, ...], Field(max_length=64)] = ()
@@ -36,6 +37,8 @@ class TDSettings:
     """The step size at its peak; it falls to zero over the budget."""
     trace: Share = 0.7
     """λ: how much of a later position's error reaches the one before."""
+    reach: Share = 0.0
+    """The share of a target that takes all later errors of its trail in full, which keeps the chances calibrated."""
     exploration: Share = 0.01
     """The share of moves that are random."""
     games: Annotated[int, Field(ge=1, le=2048)] = 256
@@ -43,6 +46,8 @@ class TDSettings:
     positions: Annotated[int, Field(ge=4, le=128)] = 16
     """Positions that each game adds between updates."""
     minibatch: Annotated[int, Field(ge=16, le=2**20)] = 512
-    """Positions in a gradient step. Above two players, each is a sample for up to four seats."""
+    """Positions in a gradient step. Above two players, each is a sample for two seats."""
     epochs: Annotated[int, Field(ge=1, le=16)] = 1
-    """Passes over each update's samples."""
+    """How often a sample is learnt from."""
+    memory: Annotated[int, Field(ge=0, le=1_000_000)] = 0
+    """How many of the latest samples gradient steps draw from, in all processes. Default: just the update's own."""

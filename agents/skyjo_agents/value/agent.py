@@ -1,11 +1,11 @@
 """The agent that plays by a value network."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.value.architecture import ALL_IN_DOUBT
 from skyjo_agents.value.candidates import first_alike
 from skyjo_agents.value.inference import (
     MARGIN,
@@ -18,9 +18,8 @@ from skyjo_agents.value.inference import (
     appraise,
     begin,
     take_seat,
-    worth,
 )
-from skyjo_agents.value.moves import PLAN, choose, value_actions
+from skyjo_agents.value.moves import PLAN, choose, value_actions, worth_of
 from skyjo_agents.value.network import Network, Weights
 from skyjo_agents.value.reveal import appraise_reveal
 from skyjo_env import Rules, View, Views
@@ -56,9 +55,8 @@ class ValueAgent:
 
     thread_safe = True
 
-    def __init__(self, network: Network, name: str, sharpness: Mapping[int, float] | None = None) -> None:
-        """`sharpness` is, by table size, the power to which reported chances are raised. It changes no move."""
-        self.network, self.name, self._sharpness = network, name, dict(sharpness or {})
+    def __init__(self, network: Network, name: str) -> None:
+        self.network, self.name = network, name
 
     @classmethod
     def untrained(cls, seed: int = 0) -> Self:
@@ -89,31 +87,24 @@ class ValueAgent:
         return actions
 
     def move_values(self, view: View) -> list[MoveValue]:
-        """The observer's legal actions, best first.
+        """The observer's legal actions, each after a close look: the one that the network plays, then the next best.
 
         The margin counts a little too, so a chance may lie above the one before it: it is then given as equal.
         """
         if not view.legal_actions:
             return []
-        values = np.empty((ACTIONS, 3))
-        _value_all(self._winning_weights(view.rules), view.tables, values)
-        ranked = sorted(view.legal_actions, key=lambda action: -values[action, _WORTH])
-        # After a move, the others are taken to share the rest of the win as they do now.
-        now = self._unscaled_chances(view)
-        own, others = (values[ranked, WIN] / now.sum()).clip(0, 1), np.delete(now, view.player) + 1e-30
-        after = np.column_stack([own, np.outer(1 - own, others / others.sum())])
-        chances = np.minimum.accumulate(self.calibrated(after)[:, 0])
+        weights, values, played = self._winning_weights(view.rules), np.empty((ACTIONS, 3)), np.empty(1, np.int64)
+        _choose_all(weights, view.tables, played)
+        _value_all(weights._replace(doubt=ALL_IN_DOUBT), view.tables, values)
+        ranked = sorted(view.legal_actions, key=lambda action: (action != played[0], -values[action, _WORTH]))
+        chances = np.minimum.accumulate((values[ranked, WIN] / self._unscaled_chances(view).sum()).clip(0, 1))
         return list(map(MoveValue, ranked, chances.tolist(), values[ranked, MARGIN].tolist()))
 
     def win_chances(self, view: View) -> Array:
         """Each seat's chance of winning the match, by what the observer knows."""
-        return self.calibrated(self._unscaled_chances(view))
-
-    def calibrated(self, chances: Array) -> Array:
-        """From the network's own figures, `[..., seats]`, to chances that sum to one."""
-        sharpened: Array = chances ** self._sharpness.get(chances.shape[-1], 1.0)
-        sharpened /= sharpened.sum(axis=-1, keepdims=True)
-        return sharpened
+        chances = self._unscaled_chances(view)
+        chances /= chances.sum()
+        return chances
 
     def _unscaled_chances(self, view: View) -> Array:
         """The network judges each seat alone, so above two players these sum only roughly to one."""
@@ -145,12 +136,8 @@ def _value_all(weights: Weights, tables: Array, values: Array) -> None:
     for action in range(ACTIONS):
         if legal_actions(table) >> action & 1:
             cell = first_alike(table, action) if action < DRAW else action
-            win, margin = sheet.cells[cell, WIN], sheet.cells[cell, MARGIN]
-            values[action, WIN], values[action, MARGIN], values[action, _WORTH] = (
-                win,
-                margin,
-                worth(weights, win, margin),
-            )
+            values[action, WIN], values[action, MARGIN] = sheet.cells[cell, WIN], sheet.cells[cell, MARGIN]
+            values[action, _WORTH] = worth_of(weights, sheet, cell)
 
 
 @kernel

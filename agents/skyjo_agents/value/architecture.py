@@ -16,6 +16,7 @@ COLUMN_HIDDEN = 64
 ROLES = 3  # a column is one's own, the next player's, or another's
 OUTPUTS = 2  # the logit of the win, and the round's margin in units of MARGIN_SCALE
 MARGIN_SCALE = 20.0
+ALL_IN_DOUBT = 2.0  # more than the worths of two moves ever differ by
 
 Width = Annotated[int, Field(ge=BLOCK, le=MAX_WIDTH, multiple_of=BLOCK)]
 ColumnWidth = Annotated[int, Field(ge=1, le=256)]
@@ -23,7 +24,7 @@ Head = Annotated[
     tuple[Annotated[int, Field(ge=16, le=MAX_WIDTH, multiple_of=16)], ...], Field(max_length=MAX_HEAD_LAYERS)
 ]
 TableSize = Annotated[int, Field(ge=MIN_PLAYERS, le=MAX_PLAYERS)]
-Inputs = Literal["round", "match"]
+Inputs = Literal["round", "match", "endings"]
 Aim = Literal["win", "margin"]
 
 
@@ -36,6 +37,8 @@ class Architecture:
     width: Width
     head: Head
     responds: bool = False  # a best response, which tells its own seat from its opponent's
+    gated: bool = False  # the second half of the first layer multiplies the first half
+    doubt: Annotated[float, Field(ge=0, le=ALL_IN_DOUBT)] = ALL_IN_DOUBT  # a move further behind gets no close look
 
     @property
     def scalars(self) -> int:
@@ -44,7 +47,7 @@ class Architecture:
     @property
     def layers(self) -> list[tuple[int, int]]:
         """The inputs and outputs of each layer after the first."""
-        return list(pairwise((self.width, *self.head, OUTPUTS)))
+        return list(pairwise((self.width // 2 if self.gated else self.width, *self.head, OUTPUTS)))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         linear = {

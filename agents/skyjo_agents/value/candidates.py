@@ -1,14 +1,27 @@
 """Which placements and flips are worth asking the network about. Sets of actions are bits."""
 
+from typing import Any, TypeAlias
+
+import numpy as np
+
 from skyjo_agents.value.columns import TYPICAL_CARD, kind_of
 from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
 from skyjo_env.engine.rules import legal_actions
-from skyjo_env.engine.state import COLUMNS, FLIP, HIDDEN, NOBODY, ROWS, SLOTS, Table
+from skyjo_env.engine.state import COLUMNS, FLIP, HIDDEN, LOWEST, NOBODY, ROWS, SLOTS, SYMBOLS, Table
 
 PLACES = (1 << SLOTS) - 1
 FLIPS = PLACES << FLIP
 _SMALL_LOSS = 1
 _KEEPER = 1
+
+# For each slot, the others in line with it.
+_SAME_COLUMN, _SAME_ROW = (
+    (np.equal.outer(lines, lines) & ~np.eye(SLOTS, dtype=bool)) @ (1 << np.arange(SLOTS))
+    for lines in np.divmod(np.arange(SLOTS), ROWS)
+)
+# For each symbol, the slots of a grid that hold it, and those in line with one that does.
+SURVEY = np.dtype([(name, "i2", (SYMBOLS,)) for name in ("holding", "in_line")])
+Survey: TypeAlias = Any
 
 
 @kernel
@@ -37,26 +50,28 @@ def distinct_actions(table: Table) -> int:
 
 
 @kernel
-def building(table: Table, card: int) -> int:
-    """The placements that put `card` in line with its like."""
-    player, slots = table.to_move, 0
+def survey(table: Table, player: int, found: Survey) -> None:
+    for index in range(SYMBOLS):
+        found.holding[index] = found.in_line[index] = 0
     for slot in range(SLOTS):
-        if table.grid[player, slot] == card:
-            line = ((1 << ROWS) - 1) << (slot - slot % ROWS)
-            if table.rules.clear_rows:
-                for other in range(slot % ROWS, SLOTS, ROWS):
-                    line |= 1 << other
-            slots |= line & ~(1 << slot)
-    return slots
+        index = table.grid[player, slot] - LOWEST
+        found.holding[index] |= 1 << slot
+        found.in_line[index] |= _SAME_COLUMN[slot] | _SAME_ROW[slot] * table.rules.clear_rows
 
 
 @kernel
-def sensible(table: Table, card: int) -> int:
-    """The placements of `card` that add few points or none, and the flips unless it is too good to throw away."""
-    player, slots = table.to_move, FLIPS if card > _KEEPER else 0
-    if count_bits(table.face_down[player]) == 1 and table.finisher == NOBODY:
-        return PLACES | FLIPS  # any loss may be the price of not finishing
-    for slot in range(SLOTS):
+def promising(table: Table, own: Survey, following: Survey, card: int, favourites: int) -> int:
+    """What a quick plan tries with `card`: the favourites that suit it, and the placements that may build."""
+    player, index = table.to_move, card - LOWEST
+    may_finish = count_bits(table.face_down[player]) == 1 and table.finisher == NOBODY
+    actions = own.in_line[index] & ~own.holding[index] | (favourites & FLIPS if card > _KEEPER or may_finish else 0)
+    if may_finish or following.in_line[index] & following.holding[index]:
+        # Any loss may be the price of not finishing, or of not feeding a pair. A card on its like just waits.
+        return int(actions | favourites & PLACES | own.holding[index])
+    slots = favourites & PLACES
+    while slots:
+        slot = lowest_bit(slots)
+        slots &= slots - 1
         old = table.grid[player, slot]
-        slots |= (card - (TYPICAL_CARD if old == HIDDEN else old) <= _SMALL_LOSS) << slot
-    return slots
+        actions |= (card - (TYPICAL_CARD if old == HIDDEN else old) <= _SMALL_LOSS) << slot
+    return int(actions)

@@ -49,15 +49,26 @@ CLEAR_GAIN = _by_card((_gains * _clears).max(axis=1).clip(0))  # likewise, where
 FLIP_GAIN = _by_card((_clears & _unseen[:, :, None]).any(axis=1) * ROWS * _cards)  # if it lies face down there
 SINGLE = _by_card((_copies == 1) * _whole * _cards.clip(0))  # its value, where it would make a pair
 
+_NO_SLOT = -HIGHEST
+_hidden = (_COLUMNS == HIDDEN)[:, :, None]
+_pairs = ((_cards == _others[0]) | (_cards == _others[1])) & (_COLUMNS[:, :, None] != _cards) & _whole[:, None]
+FACE_UP_GAIN = _by_card((_gains * ~_hidden).max(axis=1).clip(0))  # as GAIN, without turning a card up
+FACE_DOWN_GAIN = _by_card(np.where(_hidden, _gains, _NO_SLOT).max(axis=1))  # in a face-down slot; it may be a loss
+PAIR_GAIN = _by_card(((_gains + 8) * (_pairs & ~_clears)).max(axis=1).clip(0))  # where it makes a pair, with a bonus
+
+# [kind]: the two highest cards that are not of a pair, and the highest of all.
+_unpaired = _face_up & ((_COLUMNS[:, :, None] == _COLUMNS[:, None]).sum(axis=2) == 1)
+_highest = np.where(_face_up, _COLUMNS, LOWEST).max(axis=1)
+HIGH_CARDS = np.column_stack([np.sort(np.where(_unpaired, _COLUMNS, LOWEST))[:, :0:-1], _highest]).astype(np.int8)
+
 
 def _describe() -> Array:
     """What the network is told of each kind."""
     paired = (_copies == 2) * _whole
-    highest = np.where(_face_up, _COLUMNS, LOWEST).max(axis=1)
     pair_worth = paired @ _cards
     scalars = [
         *(_worth.T / 6),
-        highest / 6,
+        _highest / 6,
         pair_worth / 6,
         pair_worth / 6 * _unseen.any(axis=1),
         paired.any(axis=1),

@@ -11,9 +11,10 @@ import numpy as np
 
 from skyjo_agents.value.architecture import BLOCK, MARGIN_SCALE, MAX_WIDTH, ROLES
 from skyjo_agents.value.columns import KINDS
-from skyjo_agents.value.features import CATEGORIES, FEATURES, Features, describe, up_next
+from skyjo_agents.value.features import CATEGORIES, FEATURES, Features, describe
 from skyjo_agents.value.lanes import LANES, add, larger, load, multiply_add, spread, store
 from skyjo_agents.value.network import CATEGORY_ROWS, POINT_WORTH, Weights
+from skyjo_agents.value.notes import up_next
 from skyjo_env.engine.jit import kernel, scratch
 from skyjo_env.engine.state import ACTIONS, COLUMNS, MAX_PLAYERS, NOBODY, VALUES, Array, Table
 
@@ -85,16 +86,17 @@ def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: 
 def _run_layers(weights: Weights, layers: Array) -> int:
     """From the scalars in the first half and the summed rows in the second. Returns where the outputs start."""
     stored, sizes, source, at = weights.layers, weights.sizes, 0, 0
+    inputs = sizes[0]
     for layer in range(1, len(sizes)):
-        target = _HALF - source
-        floor = spread(0.0 if layer < len(sizes) - 1 else -math.inf)
+        target, gated = _HALF - source, layer == 1 and weights.gated
+        floor = spread(-math.inf if gated or layer == len(sizes) - 1 else 0.0)
         for out in range(target, target + sizes[layer], LANES):
             a = b = c = d = load(stored, at)
             if layer == 1:
                 a, b = add(a, load(layers, out)), add(b, load(layers, out + MAX_WIDTH))
                 c, d = add(c, load(layers, out + 2 * MAX_WIDTH)), add(d, load(layers, out + 3 * MAX_WIDTH))
             at += LANES
-            for index in range(source, source + sizes[layer - 1]):
+            for index in range(source, source + inputs):
                 weight, at = load(stored, at), at + LANES
                 a = multiply_add(weight, spread(layers[np.uint64(index)]), a)
                 b = multiply_add(weight, spread(layers[np.uint64(index + MAX_WIDTH)]), b)
@@ -102,8 +104,17 @@ def _run_layers(weights: Weights, layers: Array) -> int:
                 d = multiply_add(weight, spread(layers[np.uint64(index + 3 * MAX_WIDTH)]), d)
             for place, lanes in enumerate((a, b, c, d)):
                 store(layers, out + place * MAX_WIDTH, larger(lanes, floor))
-        source = target
+        source, inputs = target, _gate(layers, target, sizes[layer] // 2) if gated else sizes[layer]
     return source
+
+
+@kernel
+def _gate(layers: Array, start: int, units: int) -> int:
+    for place in range(start, start + _HALF, MAX_WIDTH):
+        for at in range(place, place + units, LANES):
+            unit = larger(load(layers, at), spread(0))
+            store(layers, at, multiply_add(unit, load(layers, at + units), unit))
+    return units
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Luck: at each draw, flip and final reveal, the value of what came less its expectation under the true odds.
+"""Luck: at each first discard, draw, flip and final reveal, the value of what came less its true expectation.
 
 Each term has a mean of zero whatever the network, so taking luck away changes no expectation, only the noise.
 Evaluation, training and search all rest on this.
@@ -17,6 +17,7 @@ from skyjo_agents.value.inference import (
     Sheet,
     accumulate,
     add_expected,
+    ask,
     begin,
     expect,
     start_expecting,
@@ -29,8 +30,23 @@ from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.knowledge import flip_odds, imagine
-from skyjo_env.engine.rules import legal_actions, turns_card_up
-from skyjo_env.engine.state import DRAW, GAME, LOWEST, REVEAL, SLOTS, TABLE, UNKNOWN, VALUES, Array, GameState
+from skyjo_env.engine.rules import ALL_SLOTS, begin_round, legal_actions, start_discards, turns_card_up
+from skyjo_env.engine.state import (
+    COPIES,
+    DECK_SIZE,
+    DRAW,
+    GAME,
+    LOWEST,
+    OPENING,
+    REVEAL,
+    SLOTS,
+    TABLE,
+    UNKNOWN,
+    VALUES,
+    Array,
+    GameState,
+    Table,
+)
 
 _REVEAL_SAMPLES = 225  # every way that two cards can fall
 _SAMPLES_KEY = -3  # samples must be independent of the real cards, whose keys count up from 0
@@ -64,6 +80,7 @@ def _replay(weights: Weights, games: Array, log: Array, moves: Array, totals: Ar
         assign(game, games[row])
         play.begin_match(game, game.secret.key)
         for move in range(moves[row]):
+            add_deal_luck(weights, sheet, game.table, totals[row])
             action = log[row, move]
             if not legal_actions(game.table) >> action & 1:  # a forfeit
                 break
@@ -72,6 +89,21 @@ def _replay(weights: Weights, games: Array, log: Array, moves: Array, totals: Ar
             move_with_luck(weights, sheet, game, action, plan, totals[row])
             if game.table.phase == REVEAL:
                 end_round_with_luck(weights, sheet, game, _REVEAL_SAMPLES, totals[row])
+
+
+@kernel
+def add_deal_luck(weights: Weights, sheet: Sheet, table: Table, luck: Outlook) -> None:
+    """If nobody has moved since the deal, add the luck of the first discard to `luck`."""
+    if table.phase != OPENING or table.face_down[0] != ALL_SLOTS:
+        return
+    dealt = scratch(TABLE)
+    assign(dealt, table)
+    start_expecting(sheet)
+    for index in range(VALUES):
+        begin_round(dealt)
+        start_discards(dealt, LOWEST + index)
+        expect(weights, sheet, dealt, (LOWEST + index == table.discard) - COPIES[index] / DECK_SIZE)
+    add_expected(weights, sheet, table.rules.num_players, luck)
 
 
 @kernel
@@ -85,14 +117,19 @@ def move_with_luck(weights: Weights, sheet: Sheet, game: GameState, action: int,
     if action == DRAW:
         for index in range(VALUES):
             surprise = (LOWEST + index == game.table.held) - plan.odds[index]
-            if plan.odds[index] and players == 2:  # the plan has the mover's values, and the other's mirror them
-                for seat, signed in (mover, surprise), (np.int8(1 - mover), -surprise):
-                    luck.of[seat, WIN] += signed * plan.win[index]
-                    luck.of[seat, MARGIN] += signed * plan.margin[index]
-            elif plan.odds[index]:
+            if not plan.odds[index]:
+                continue
+            # The plan has the mover's values, and of two players the other's mirror them.
+            sheet.cells[mover, WIN] += surprise * plan.win[index]
+            sheet.cells[mover, MARGIN] += surprise * plan.margin[index]
+            if players > 2:
                 imagine(table, action, LOWEST + index, holding)
                 imagine(holding, plan.action[index], UNKNOWN, after)
-                expect(weights, sheet, after, surprise)
+                for seat in range(players):
+                    if seat != mover:
+                        ask(weights, sheet, after, seat, seat, surprise)
+        if players == 2 and mover:
+            sheet.cells[0, WIN], sheet.cells[0, MARGIN] = -sheet.cells[1, WIN], -sheet.cells[1, MARGIN]
     elif turns_card_up(table, action):
         odds, came = scratch(ODDS), game.secret.cards[mover, action % SLOTS]
         flip_odds(table, odds.of)

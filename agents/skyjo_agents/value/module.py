@@ -23,6 +23,7 @@ class ValueModule(nn.Module):
         self.categories = nn.EmbeddingBag(CATEGORY_VALUES, architecture.width, mode="sum")
         self.first = nn.Linear(ROLES * architecture.column_width + architecture.scalars, architecture.width)
         self.head = nn.ModuleList(nn.Linear(*sizes) for sizes in architecture.layers)
+        self.gated = architecture.gated
         with torch.no_grad():
             self.categories.weight.mul_(0.05)
 
@@ -35,6 +36,11 @@ class ValueModule(nn.Module):
         opponents = (seats[:, 1:, 0] != NO_COLUMN).sum(dim=1, keepdim=True)
         inputs = torch.cat([own[:, 0], following[:, 0] / opponents, others.sum(dim=1) / opponents, scalars], dim=1)
         values: Tensor = self.first(inputs) + self.categories(categories)
-        for layer in self.head:
-            values = layer(values.relu())
+        for index, layer in enumerate(self.head):
+            values = layer(_gated(values) if self.gated and index == 0 else values.relu())
         return values
+
+
+def _gated(values: Tensor) -> Tensor:
+    units, gates = values.chunk(2, dim=1)
+    return units.relu() * (1 + gates)

@@ -31,6 +31,8 @@ class Weights(NamedTuple):
     sizes: Array  # the scalars, then each layer's outputs, padded to whole lanes
     win_worth: float  # a move's worth is win_worth × its chance of winning + POINT_WORTH × its margin
     responds: bool
+    gated: bool
+    doubt: float
 
 
 def fold(architecture: Architecture, tensors: Arrays) -> Weights:
@@ -50,7 +52,8 @@ def fold(architecture: Architecture, tensors: Arrays) -> Weights:
     blocks = [block.ravel() for layer in layers for block in np.hsplit(layer, layer.shape[1] // LANES)]
     sizes = np.array([len(scalars), *(layer.shape[1] for layer in layers)])
     win_worth = float(architecture.aim == "win")
-    return Weights(_aligned(rows), _aligned(np.concatenate(blocks)), sizes, win_worth, architecture.responds)
+    style = win_worth, architecture.responds, architecture.gated, float(architecture.doubt)
+    return Weights(_aligned(rows), _aligned(np.concatenate(blocks)), sizes, *style)
 
 
 def _product(left: Array, right: Array) -> Array:

@@ -25,7 +25,17 @@ from skyjo_agents.value.inference import (
     worth,
 )
 from skyjo_agents.value.luck import move_with_luck
-from skyjo_agents.value.moves import PLAN, TAKEN, Plan, best_answered, choose, plan_turn, value_actions
+from skyjo_agents.value.moves import (
+    PLAN,
+    TAKEN,
+    Plan,
+    best_answered,
+    choose,
+    plan_turn,
+    value_actions,
+    within,
+    worth_of,
+)
 from skyjo_agents.value.network import Weights
 from skyjo_agents.value.reveal import appraise_reveal
 from skyjo_env import Views
@@ -52,13 +62,15 @@ from skyjo_env.engine.state import (
 
 CLOSE = 0.01  # in worth, which is mostly the chance of winning: a move further behind the best is not searched
 MOST_MOVES = 3
-DEPTH = 4  # turns that a rollout plays after the mover's own
-TURN_BUDGET = 540  # turns in all rollouts of a move, times the table size: a larger table's turns cost more
+DEPTH = 2  # turns that a rollout plays after the mover's own: more add as much noise as they take out
+WORK = 17_000_000  # for a move: turns × seats × weights
+FEATURES_COST = 10_000  # describing a table takes about as long as this many weights
+FEWEST_TURNS = 40  # with fewer, noise would overrule the network
 FEWEST_DEALS = 5
 PRIOR_DEALS = 3
 DROPPED_AT = 2.0  # standard errors behind the leader
 ROLLOUT_REVEALS = 32
-REVEAL_BUDGET = 8 * VALUES**3  # ways for the cards to fall on a last turn, over all its moves, times the table size
+REVEALS_A_TURN = 50  # a last turn spends the budget on ways for the cards to fall instead
 
 _MOST_DEALS = 64
 _TALLY = np.dtype([("worth", "f8", (ACTIONS, _MOST_DEALS)), ("total", "f8", (ACTIONS,))])
@@ -92,13 +104,16 @@ def _search_all(weights: Weights, tables: Array, actions: Array) -> None:
 @kernel
 def _close_moves(weights: Weights, sheet: Sheet, actions: int) -> int:
     """The best few of the valued actions."""
-    close, floor = 0, -math.inf
+    actions, close = within(weights, sheet, actions, CLOSE), 0
     for _ in range(min(MOST_MOVES, count_bits(actions))):
-        action = best_answered(weights, sheet, actions & ~close, 0)
-        value = worth(weights, sheet.cells[action, WIN], sheet.cells[action, MARGIN])
-        floor = max(floor, value - CLOSE)
-        close |= (value >= floor) << action
+        close |= 1 << best_answered(weights, sheet, actions & ~close, 0)
     return close
+
+
+@kernel
+def _turn_budget(weights: Weights, table: Table) -> int:
+    """How many turns a move may play in all. A turn costs more with each weight and each seat."""
+    return int(max(WORK // ((len(weights.layers) + FEATURES_COST) * table.rules.num_players), FEWEST_TURNS))
 
 
 @kernel
@@ -125,7 +140,7 @@ def _revealed_worth(weights: Weights, sheet: Sheet, holding: Table, action: int,
 @kernel
 def _best_last_turn(weights: Weights, sheet: Sheet, table: Table, plan: Plan, moves: int) -> int:
     """Exact where the face-down cards can fall in few enough ways; otherwise sampled, alike for all moves."""
-    key, budget = _key(table), REVEAL_BUDGET // table.rules.num_players
+    key, budget = _key(table), REVEALS_A_TURN * _turn_budget(weights, table)
     if table.phase == CHOOSING:
         holding, drawn, ways = scratch(TABLE), 0.0, budget // (2 * VALUES)
         for index in range(VALUES):
@@ -168,10 +183,10 @@ def _rollout(weights: Weights, sheet: Sheet, table: Table, first: int, key: int)
 def _best_by_rollouts(weights: Weights, sheet: Sheet, table: Table, moves: int) -> int:
     """The network's own opinion counts as PRIOR_DEALS deals, which keeps a little noise from overruling it."""
     tally, key = scratch(_TALLY), _key(table)
-    leader, budget = best_answered(weights, sheet, moves, 0), TURN_BUDGET // table.rules.num_players
+    leader, budget = best_answered(weights, sheet, moves, 0), _turn_budget(weights, table)
     for action in range(ACTIONS):
         if moves >> action & 1:
-            tally.total[action] = PRIOR_DEALS * worth(weights, sheet.cells[action, WIN], sheet.cells[action, MARGIN])
+            tally.total[action] = PRIOR_DEALS * worth_of(weights, sheet, action)
     for deal in range(_MOST_DEALS):
         budget -= count_bits(moves) * (DEPTH + 1)
         if budget < 0 or count_bits(moves) == 1:
