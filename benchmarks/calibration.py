@@ -14,15 +14,15 @@ from matplotlib.ticker import PercentFormatter
 import skyjo_agents
 from skyjo_agents.arena.statistics import SHARES, Ratio
 from skyjo_agents.value.inference import OUTLOOK, SHEET, WIN, appraise, begin, clear
-from skyjo_agents.value.luck import end_round_with_luck, move_with_luck
+from skyjo_agents.value.luck import add_deal_luck, end_round_with_luck, move_with_luck
 from skyjo_agents.value.moves import PLAN, choose
 from skyjo_env import Game, Rules
 from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import CHOOSING, OVER, REVEAL
 
-SEED = 5302  # the champion's sharpness was set on another
-MATCHES = {2: 500, 4: 300, 8: 200}
+SEED = 5303
+MATCHES = {2: 400, 4: 400, 8: 250}
 EDGES = np.linspace(0, 1, 11)
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "calibration.png"
 
@@ -38,6 +38,7 @@ def play_match(weights, games, stated, luck_so_far, shares):
             appraise(weights, sheet, game.table, stated[turns])
             assign(luck_so_far[turns], luck)
             turns += 1
+        add_deal_luck(weights, sheet, game.table, luck)
         move_with_luck(weights, sheet, game, choose(weights, sheet, game.table, False, plan), plan, luck)
         if game.table.phase == REVEAL:
             end_round_with_luck(weights, sheet, game, 225, luck)
@@ -50,13 +51,12 @@ def play_match(weights, games, stated, luck_so_far, shares):
 def measure(players, matches):
     """[what, match, bin]: the count, and the sums of the chances, the shares and the shares less luck."""
     rules, sums = Rules(num_players=players), np.zeros((4, matches, len(EDGES) - 1))
-    champion = skyjo_agents.load("champion")
-    weights = champion.network.weights(rules)
+    weights = skyjo_agents.load("champion").network.weights(rules)
     (stated, luck), shares = np.zeros((2, 20_000), OUTLOOK), np.zeros(players)
     for match in range(matches):
         turns = play_match(weights, Game(rules, SEED, match=match, purpose="evaluate").state, stated, luck, shares)
         chances, lucks = stated["of"][:turns, :players, WIN], luck["of"][: turns + 1, :players, WIN]
-        chances = champion.calibrated(chances.clip(0))
+        chances = chances / chances.sum(axis=1, keepdims=True)  # as `win_chances` scales them
         for what, values in enumerate([1, chances, shares, shares - (lucks[-1] - lucks[:-1])]):
             sums[what, match] = np.histogram(chances, EDGES, weights=np.broadcast_to(values, chances.shape) * 1.0)[0]
     return sums

@@ -1,6 +1,6 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: about 25 minutes on one core
+    python benchmarks/champion.py                  # all parts: about 45 minutes on one core
     python benchmarks/champion.py greedy expert    # some
 
 `baselines/` holds the two runs of recipes/baseline.toml.
@@ -15,7 +15,7 @@ import numpy as np
 import skyjo_agents
 from skyjo_env import Game, Rules
 
-SEED = 5201
+SEED = 5202
 BASELINES = Path(__file__).parent / "baselines"
 VARIANTS = {
     "Speed": {"target_score": 50},
@@ -56,14 +56,14 @@ def row(label, opponent, players, matches, target, workers, agent="champion", **
 
 def baseline(workers):
     print(HEADER)
-    row("the baseline", BASELINES / "baseline-2.safetensors", 2, 1500, "56%", workers)
-    row("the baseline", BASELINES / "baseline-4.safetensors", 4, 800, "30%", workers)
+    row("the baseline", BASELINES / "baseline-2.safetensors", 2, 2000, "56%", workers)
+    row("the baseline", BASELINES / "baseline-4.safetensors", 4, 1600, "30%", workers)
 
 
 def greedy(workers):
     print(HEADER)
-    row("`greedy`", "greedy", 2, 2000, "97%", workers)
-    row("`greedy`", "greedy", 4, 1000, "80%", workers)
+    row("`greedy`", "greedy", 2, 3000, "97%", workers)
+    row("`greedy`", "greedy", 4, 1600, "80%", workers)
 
 
 def expert(workers):
@@ -77,7 +77,7 @@ def expert(workers):
 
 def search(workers):
     print(HEADER)
-    row("`champion`, as `champion-search`", "champion", 2, 500, "over 50%; aim 53%", workers, "champion-search")
+    row("`champion`, as `champion-search`", "champion", 2, 400, "over 50%; aim 53%", workers, "champion-search")
 
 
 def turn_limit(workers):
@@ -86,7 +86,7 @@ def turn_limit(workers):
         + "|---" * 4
         + "|"
     )
-    for players, matches in (2, 1000), (4, 500), (8, 200):
+    for players, matches in (2, 600), (4, 400), (8, 100):
         options = {"matches": matches, "seed": SEED, "luck": False, "habits": True, "progress": False}
         (result,) = skyjo_agents.evaluate(
             "champion", "champion", workers=workers, num_players=players, **options

@@ -24,7 +24,7 @@ def recipe(name):
 NETWORKS = {
     "the baseline's: 64 → 16, 7 scalars": recipe("baseline"),
     "the default: 64 → 32, 55 scalars": {},
-    "the champion's: 128 → 48 → 32, 55 scalars": recipe("champion-2-duel") | {"init": "champion"},
+    "the champion's: 256 gated → 64 → 32, 125 scalars": recipe("champion-1-start") | {"init": "champion"},
 }
 
 
