@@ -22,7 +22,7 @@ from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import CHOOSING, OVER, REVEAL
 
 SEED = 5303
-MATCHES = {2: 400, 4: 400, 8: 250}
+MATCHES = {2: 400, 4: 400, 8: 900}
 EDGES = np.linspace(0, 1, 11)
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "calibration.png"
 

@@ -1,9 +1,9 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: about 45 minutes on one core
+    python benchmarks/champion.py                  # all parts: about 35 minutes on one core
     python benchmarks/champion.py greedy expert    # some
 
-`baselines/` holds the two runs of recipes/baseline.toml.
+`baselines/` holds two runs of recipes/baseline.toml, which are fixed yardsticks: never train them anew.
 """
 
 import time
