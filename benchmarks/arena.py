@@ -92,11 +92,11 @@ def residuals(values, rounds):
 
 def luck():
     def row(agent, opponent, players, matches, target=""):
-        values, rounds, playing, scoring = sample([agent, opponent], matches, Rules(players))
+        values, rounds, *times = sample([agent, opponent], matches, Rules(players))
         raw_margin, margin, raw_win, win = map(np.var, residuals(values, rounds))
         gains = f"{raw_margin / margin:.1f}×", f"{raw_win / win:.1f}×"
-        costs = f"{1000 * playing / matches:.2g} ms", f"{1000 * scoring / matches:.2g} ms"
-        saved = f"{raw_margin / margin * playing / (playing + scoring):.2g}×"
+        costs = (f"{round(1000 * seconds / matches, 2 if seconds < matches / 100 else None)} ms" for seconds in times)
+        saved = f"{raw_margin / margin * times[0] / sum(times):.2g}×"
         return f"`{agent}`, `{opponent}`", players, f"{matches:,}", target, *gains, *costs, saved
 
     cases = [
