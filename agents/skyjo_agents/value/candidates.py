@@ -8,6 +8,7 @@ from skyjo_agents.value.columns import TYPICAL_CARD, kind_of
 from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
 from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import COLUMNS, FLIP, HIDDEN, LOWEST, NOBODY, ROWS, SLOTS, SYMBOLS, Table
+from skyjo_env.view import slot_bits
 
 PLACES = (1 << SLOTS) - 1
 FLIPS = PLACES << FLIP
@@ -16,8 +17,7 @@ _KEEPER = 1
 
 # For each slot, the others in line with it.
 _SAME_COLUMN, _SAME_ROW = (
-    (np.equal.outer(lines, lines) & ~np.eye(SLOTS, dtype=bool)) @ (1 << np.arange(SLOTS))
-    for lines in np.divmod(np.arange(SLOTS), ROWS)
+    slot_bits(np.equal.outer(lines, lines) & ~np.eye(SLOTS, dtype=bool)) for lines in np.divmod(np.arange(SLOTS), ROWS)
 )
 # For each symbol, the slots of a grid that hold it, and those in line with one that does.
 SURVEY = np.dtype([(name, "i2", (SYMBOLS,)) for name in ("holding", "in_line")])

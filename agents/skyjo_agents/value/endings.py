@@ -15,7 +15,6 @@ from skyjo_agents.value.notes import (
     CARDS,
     Notes,
     bounded,
-    chance,
     drawn_odds,
     largest,
     on_offer,
@@ -23,7 +22,7 @@ from skyjo_agents.value.notes import (
     put,
     summed,
 )
-from skyjo_agents.value.standing import later_variance, nearness_of_end, odds_against
+from skyjo_agents.value.standing import doubling_risk, later_variance, nearness_of_end, odds_against
 from skyjo_env.engine.jit import assign, fast_kernel, scratch
 from skyjo_env.engine.rules import finisher_score, next_player
 from skyjo_env.engine.state import COLUMNS, MAX_PLAYERS, NOBODY, Array, Table
@@ -113,14 +112,11 @@ def _finish(gains: Lanes, draws: Lanes, offer: Lanes, scores: Scores, place: int
 def _describe_ending(table: Table, scores: Scores, finisher: int, near: float, out: Array, at: int) -> None:
     """`near` fades these out while the finisher has many cards to go."""
     own, variance = scores.mean[finisher], scores.variance[finisher]
-    tie = 0.5 if finisher_score(table, 1, 1) > 1 else -0.5
-    safe, lowest = 1.0, math.inf
+    risk, lowest = doubling_risk(table, scores.mean, scores.variance, finisher), math.inf
     for place in range(table.rules.num_players):
         if place != finisher:
-            safe *= chance(scores.mean[place] - own - tie, scores.variance[place] + variance)
             lowest = min(lowest, scores.mean[place])
     penalty = finisher_score(table, 1, 0) - 1
-    risk = penalty * (1 - safe) * chance(own - 0.5, variance)
     values = (
         (2 * risk - 1) * near,
         risk * max(own, 0) * near / 10,

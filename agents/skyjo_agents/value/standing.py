@@ -13,17 +13,16 @@ _TURN_GAIN, _TURN_VARIANCE = 4.0, 12.0  # about what a last turn saves
 
 
 @fast_kernel
-def _doubling_risk(table: Table, notes: Notes, place: int) -> float:
-    """Roughly the chance that this player is doubled as the finisher."""
+def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> float:
+    """Roughly the chance that this player is doubled as the finisher, from each grid's likely sum."""
     if finisher_score(table, 1, 0) == 1:
         return 0.0
     tie = 0.5 if finisher_score(table, 1, 1) > 1 else -0.5
     safe = 1.0
     for other in range(table.rules.num_players):
         if other != place:
-            lead = notes.sums[other] - notes.sums[place] - tie
-            safe *= chance(lead, notes.variances[other] + notes.variances[place])
-    return (1 - safe) * chance(notes.sums[place] - 0.5, np.float64(notes.variances[place]))
+            safe *= chance(sums[other] - sums[place] - tie, variances[other] + variances[place])
+    return (1 - safe) * chance(sums[place] - 0.5, np.float64(variances[place]))
 
 
 @fast_kernel
@@ -38,13 +37,14 @@ def describe_finish(table: Table, seat: int, finisher: int, threat: int, notes: 
             notes.sums[place] -= notes.turn_gain[place] if place < 2 else _TURN_GAIN
             notes.variances[place] += _TURN_VARIANCE
             place = next_player(table, place)
-    own_risk, threat_risk = _doubling_risk(table, notes, 0), _doubling_risk(table, notes, threat)
+    own_risk = doubling_risk(table, notes.sums, notes.variances, 0)
+    threat_risk = doubling_risk(table, notes.sums, notes.variances, threat)
     own_cost, threat_cost = own_risk * max(notes.sums[0], 0), threat_risk * max(notes.sums[threat], 0)
     own_due = threat_due = 0.0
     if finisher == 0:
         own_due = own_cost
     elif finisher != NOBODY:
-        threat_due = _doubling_risk(table, notes, finisher) * max(notes.sums[finisher], 0)
+        threat_due = doubling_risk(table, notes.sums, notes.variances, finisher) * max(notes.sums[finisher], 0)
     values = (
         2 * own_risk - 1,
         2 * threat_risk - 1,
