@@ -8,8 +8,8 @@ import numpy as np
 
 from skyjo_agents.arena.statistics import wilson
 from skyjo_env import BOT_NAMES, Agent, Bot, Rules, View, Views, checks
-from skyjo_env.driver import Driver
 from skyjo_env.engine.state import EMPTY, HIDDEN, HOLDING_DRAWN, HOLDING_TAKEN, MAX_PLAYERS, MIN_PLAYERS, NOBODY, Array
+from skyjo_env.runner import Runner
 
 SEED = 2024
 LADDER_MATCHES = 4000
@@ -44,41 +44,42 @@ class NeverFinishing:
         return int(self.act_batch(Views.of(view))[0])
 
     def act_batch(self, views: Views) -> Array:
-        tables, rows = views.tables.copy(), np.arange(len(views))
+        altered, rows = views[:], np.arange(len(views))
+        tables = altered.tables
         hidden = tables["grid"][rows, tables["to_move"]] == HIDDEN
         last = (hidden.sum(axis=1) == 1) & (tables["finisher"] == NOBODY)
         # Show `greedy` a grid without that slot, and a card that it may not throw away.
         tables["grid"][rows[last], tables["to_move"][last], hidden[last].argmax(axis=1)] = EMPTY
         tables["phase"][last & (tables["phase"] == HOLDING_DRAWN)] = HOLDING_TAKEN
-        return self.greedy.act_batch(Views.from_engine(views.rules, tables))
+        return self.greedy.act_batch(altered)
 
 
-def play(rules: Rules, agent: Agent | str, others: Agent | str, matches: int, seed: int = SEED) -> Driver:
+def play(rules: Rules, agent: Agent | str, others: Agent | str, matches: int, seed: int = SEED) -> Runner:
     """Finished matches of one `agent` against a table of `others`, its seat rotating."""
-    driver, numbers = Driver(rules, matches, [agent, others], record=True), np.arange(matches)
+    runner, numbers = Runner(rules, matches, [agent, others], record=True), np.arange(matches)
     seats = np.arange(rules.num_players) != (numbers % rules.num_players)[:, None]
-    driver.start(numbers, checks.stream(seed, "evaluate"), numbers, seats.astype(int))
-    driver.run()
-    return driver
+    runner.start(numbers, checks.stream(seed, "evaluate"), numbers, seats.astype(int))
+    runner.run()
+    return runner
 
 
-def win_rate(driver: Driver) -> Rate:
+def win_rate(runner: Runner) -> Rate:
     """The first agent's mean share of the win."""
-    totals = driver.matches.games["table"]["totals"][:, : driver.rules.num_players]
+    totals = runner.matches.games["table"]["totals"][:, : runner.rules.num_players]
     lowest = totals == totals.min(axis=1, keepdims=True)
-    shares = (lowest / lowest.sum(axis=1, keepdims=True))[driver.matches.seats == 0]
+    shares = (lowest / lowest.sum(axis=1, keepdims=True))[runner.matches.seats == 0]
     return Rate.of(shares.mean(), len(shares))
 
 
-def rounds_played(driver: Driver) -> int:
-    return int((driver.matches.games["table"]["round"] + 1).sum())
+def rounds_played(runner: Runner) -> int:
+    return int((runner.matches.games["table"]["round"] + 1).sum())
 
 
-def turn_limit_rate(driver: Driver) -> Rate:
+def turn_limit_rate(runner: Runner) -> Rate:
     """The share of rounds that ended with no finisher."""
-    long_enough = np.flatnonzero(driver.matches.moves >= 2 * driver.rules.max_turns * driver.rules.num_players)
-    limited = sum(played.finisher is None for row in long_enough for played in driver.game(int(row)).rounds)
-    return Rate.of(limited / rounds_played(driver), rounds_played(driver))
+    long_enough = np.flatnonzero(runner.log.lengths >= 2 * runner.rules.max_turns * runner.rules.num_players)
+    limited = sum(played.finisher is None for row in long_enough for played in runner.game(int(row)).rounds)
+    return Rate.of(limited / rounds_played(runner), rounds_played(runner))
 
 
 def print_ladder() -> None:
@@ -98,9 +99,9 @@ def print_tables() -> None:
     print("|---|---|---|---|---|")
     for bot in BOT_NAMES:
         start = time.process_time()
-        drivers = [play(Rules(players), bot, bot, TABLE_MATCHES) for players in range(MIN_PLAYERS, MAX_PLAYERS + 1)]
-        each = (time.process_time() - start) / sum(driver.matches.moves.sum() for driver in drivers)
-        rates, rounds = [turn_limit_rate(driver) for driver in drivers], [rounds_played(driver) for driver in drivers]
+        runners = [play(Rules(players), bot, bot, TABLE_MATCHES) for players in range(MIN_PLAYERS, MAX_PLAYERS + 1)]
+        each = (time.process_time() - start) / sum(runner.log.lengths.sum() for runner in runners)
+        rates, rounds = [turn_limit_rate(runner) for runner in runners], [rounds_played(runner) for runner in runners]
         limited = round(np.dot([rate.mean for rate in rates], rounds))
         print(f"| {bot} | {sum(rounds)} | {limited} | {max(rate.high for rate in rates):.2%} | {each * 1e6:.2f} |")
 

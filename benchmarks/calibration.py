@@ -17,9 +17,9 @@ from skyjo_agents.value.inference import OUTLOOK, SHEET, WIN, appraise, begin, c
 from skyjo_agents.value.luck import add_deal_luck, end_round_with_luck, move_with_luck
 from skyjo_agents.value.moves import PLAN, choose
 from skyjo_env import Game, Rules
-from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import CHOOSING, OVER, REVEAL
+from skyjo_env.jit import assign, kernel, scratch
 
 SEED = 5303
 MATCHES = {2: 400, 4: 400, 8: 900}

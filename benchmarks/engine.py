@@ -20,9 +20,9 @@ import skyjo_env
 from skyjo_env import Batch, Rules, checks
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive, pick_action, random_bits
-from skyjo_env.engine.jit import kernel, scratch
 from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import GAME, OVER, SECRET
+from skyjo_env.jit import kernel, scratch
 from skyjo_env.rules import new_games
 
 RULES = Rules(num_players=4)

@@ -11,11 +11,13 @@ from skyjo_env.checks import IllegalAction
 from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE
 from skyjo_env.game import Game
 from skyjo_env.history import Round
+from skyjo_env.moves import Move
 from skyjo_env.opponents import Pool
 from skyjo_env.position import Position
 from skyjo_env.rules import Rules
 from skyjo_env.spaces import observation_slices
-from skyjo_env.view import Phase, View, Views
+from skyjo_env.view import Phase, View
+from skyjo_env.views import Views
 
 env = raw_env = SkyjoEnv
 
@@ -32,6 +34,7 @@ __all__ = [
     "Bot",
     "Game",
     "IllegalAction",
+    "Move",
     "Phase",
     "Pool",
     "Position",

@@ -1,5 +1,6 @@
 """What an agent is, and how it is asked to move."""
 
+import math
 import reprlib
 import traceback
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.engine.state import Array
 from skyjo_env.rules import Rules
-from skyjo_env.view import View, Views
+from skyjo_env.view import View
+from skyjo_env.views import Views
 
 # What an agent's own code may raise. Its call of `sys.exit` must not end a command as if all had gone well.
 AGENT_FAULTS = Exception, SystemExit
@@ -18,9 +20,9 @@ AGENT_FAULTS = Exception, SystemExit
 
 @runtime_checkable
 class Agent(Protocol):
-    """Any object with `act`. It may also have:
+    """Any object with `act`. It plays one seat of one match at a time, so it may remember things. It may also have:
 
-    - `act_batch(views: Views)`, which returns an action for each view and is then preferred;
+    - `act_batch(views: Views)`, which returns an action for each view, and tells its matches apart by `views.key`;
     - `reset(seed: int)`, so that its own randomness repeats;
     - `check_rules(rules: Rules)`, which raises ValueError for rules that it cannot play;
     - `name`, for results and errors.
@@ -62,7 +64,7 @@ def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
         except ValueError as error:
             raise ValueError(f"agent {name!r} cannot play these rules: {error}") from None
         except AGENT_FAULTS as error:
-            raise ValueError(f"agent {name!r} failed in check_rules with {_located(error)}") from error
+            raise ValueError(f"agent {name!r} failed in check_rules with {located(error)}") from error
 
 
 def reset_agent(agent: Any, seed: int, name: str | None = None) -> None:
@@ -71,43 +73,65 @@ def reset_agent(agent: Any, seed: int, name: str | None = None) -> None:
         try:
             agent.reset(seed)
         except AGENT_FAULTS as error:
-            raise ValueError(f"agent {name or name_of(agent)!r} failed in reset with {_located(error)}") from error
+            raise ValueError(f"agent {name or name_of(agent)!r} failed in reset with {located(error)}") from error
 
 
-def ask(agent: Any, views: Views, rows: Array) -> Array:
-    """The agent's legal action for each view, or an AgentError. `rows` names the views' games in that error."""
-    if not hasattr(agent, "act_batch"):
-        return np.array([_ask_one(agent, view, row) for view, row in zip(views, rows, strict=True)], np.int64)
+def declares(agent: Any, member: str) -> bool:
+    """Whether the agent has this member, and does not merely inherit it from something whose `act` it replaces."""
+    if not hasattr(agent, member):
+        return False
+    own, act = _depth(agent, member), _depth(agent, "act")
+    wrapped = getattr(getattr(agent, member), "__self__", getattr(agent.act, "__self__", agent))
+    if own == act and wrapped is not agent and hasattr(wrapped, "act") and hasattr(wrapped, member):
+        return declares(wrapped, member)
+    return own <= act
+
+
+def _depth(agent: Any, member: str) -> float:
+    """How far from the object a member is defined. One that only `__getattr__` finds is the furthest."""
+    owners = agent, *type(agent).__mro__
+    return next((depth for depth, owner in enumerate(owners) if member in getattr(owner, "__dict__", ())), math.inf)
+
+
+def is_batched(agent: Any) -> bool:
+    return declares(agent, "act_batch")
+
+
+def is_thread_safe(agent: Any) -> bool:
+    """Whether it says that one object may be asked about many matches at once."""
+    return declares(agent, "thread_safe") and bool(agent.thread_safe)
+
+
+def ask(agent: Agent, view: View, row: int = 0, name: str | None = None) -> int:
+    """The agent's legal action, or an AgentError. `row` names the view's game in that error."""
+    try:
+        action = agent.act(view)
+    except AGENT_FAULTS as error:
+        raise AgentError(name or name_of(agent), f"raised {located(error)}", view, row) from error
+    try:
+        return view.checked_action(action)
+    except checks.IllegalAction as error:
+        raise AgentError(name or name_of(agent), f"moved illegally ({error})", view, row) from None
+
+
+def ask_batch(agent: Any, views: Views, rows: Array, name: str | None = None) -> Array:
+    """As `ask`, of a batched agent, for many views in one call."""
     masks = views.action_mask()
     try:
         actions = checks.actions(agent.act_batch(views), len(views))
     except AGENT_FAULTS as error:
-        for view, row in zip(views, rows, strict=True):  # find the position that it fails on
-            _ask_one(agent, view, row)
-        problem = f"failed in act_batch with {_located(error)}"
-        raise AgentError(name_of(agent), problem, views[0], int(rows[0])) from error
+        for view, row in zip(views, rows.tolist(), strict=True):  # find the position that it fails on
+            ask(agent, view, row, name)
+        problem = f"failed in act_batch with {located(error)}"
+        raise AgentError(name or name_of(agent), problem, views[0], int(rows[0])) from error
     for index in np.flatnonzero(masks[np.arange(len(views)), actions] == 0).tolist():
-        raise _illegal(agent, views[index].refusal(actions[index]), views[index], rows[index])
+        problem = f"moved illegally ({views[index].refusal(actions[index])})"
+        raise AgentError(name or name_of(agent), problem, views[index], int(rows[index]))
     return actions
 
 
-def _ask_one(agent: Agent, view: View, row: int) -> int:
-    try:
-        action = agent.act(view)
-    except AGENT_FAULTS as error:
-        raise AgentError(name_of(agent), f"raised {_located(error)}", view, int(row)) from error
-    try:
-        return view.checked_action(action)
-    except checks.IllegalAction as error:
-        raise _illegal(agent, error, view, row) from None
-
-
-def _located(error: BaseException) -> str:
+def located(error: BaseException) -> str:
     """The error with the agent's line that led to it, since commands show no traceback."""
     ours = Path(__file__).parent
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if ours not in Path(frame.filename).parents]
     return f"{error!r} at {frames[-1].filename}:{frames[-1].lineno}" if frames else repr(error)
-
-
-def _illegal(agent: Agent, error: Exception, view: View, row: int) -> AgentError:
-    return AgentError(name_of(agent), f"moved illegally ({error})", view, int(row))

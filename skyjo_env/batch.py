@@ -8,15 +8,17 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.jit import assign, inlined, kernel
+from skyjo_env.engine.moves import step_and_log
 from skyjo_env.engine.observation import observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.rules import legal_actions
-from skyjo_env.engine.simd import prefetch
 from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, SECRET, TABLE, Array
+from skyjo_env.jit import inlined, kernel
+from skyjo_env.jit.rows import prefetch
+from skyjo_env.move_log import MoveLog
 from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
-from skyjo_env.view import Views
+from skyjo_env.views import Views
 
 PASS = -1  # in place of an action: leave this game as it is
 _BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # of a game, by most steps
@@ -50,8 +52,9 @@ class Batch:
     ) -> None:
         self.rules = checked_rules(rules)
         self.size = checks.integer("size", size, 1, checks.MAX_GAMES)
-        self.games = new_games(rules, self.size)  # engine records, secrets included: with `matches`, all the state
+        self.games = new_games(rules, self.size)  # engine records, secrets included
         self.matches = np.arange(self.size) - self.size  # the match that each game plays; negative before a reset
+        self.log = MoveLog(self.size)
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._purpose, self._stream = purpose, checks.stream(seed, purpose)
 
@@ -61,7 +64,8 @@ class Batch:
             self.matches += self.size
         else:
             self._stream, self.matches = checks.stream(seed, self._purpose), np.arange(self.size)
-        _begin(self.games, self._stream, self.matches)
+        play.begin_matches(self.games, self._stream, self.matches)
+        self.log.lengths[:] = 0
         return self.observe()
 
     def observe(self) -> Step:
@@ -80,7 +84,7 @@ class Batch:
     def views(self) -> Views:
         """What each game's player to move knows, for an agent's `act_batch`."""
         self._require_reset()
-        return views_of(self.rules, self.games, np.arange(self.size))
+        return self.log.views(self.rules, self.games, np.arange(self.size))
 
     def _require_reset(self) -> None:
         if self.matches[0] < 0:
@@ -97,20 +101,10 @@ class Batch:
             np.zeros(size, bool),
             np.empty((size, players), np.int32),
         )
-        _step(self.games, self._stream, self.matches, self._reward, actions, *arrays)
+        log = self.log
+        if _step(self.games, log.moves, log.lengths, self._stream, self.matches, self._reward, actions, *arrays):
+            log.make_room()
         return Step(*arrays)
-
-
-def views_of(rules: Rules, games: Array, rows: Array) -> Views:
-    tables = np.empty(len(rows), TABLE)
-    _copy_tables(games, rows, tables)
-    return Views.from_engine(rules, tables)
-
-
-@kernel
-def _copy_tables(games: Array, rows: Array, tables: Array) -> None:
-    for index in range(len(rows)):
-        assign(tables[index], games[rows[index]].table)
 
 
 @kernel
@@ -123,19 +117,17 @@ def first_illegal(games: Array, actions: Array) -> int:
 
 
 @inlined
-def prefetch_game(games: Array, row: int) -> None:
-    prefetch(games, row * games.itemsize, _BYTES_IN_USE)
-
-
-@kernel
-def _begin(games: Array, stream: int, matches: Array) -> None:
-    for row in range(len(games)):
-        play.begin_match(games[row], derive(stream, matches[row]))
+def prefetch_game(games: Array, moves: Array, lengths: Array, row: int) -> None:
+    if row < len(games):
+        prefetch(games, row * games.itemsize, _BYTES_IN_USE)
+        prefetch(moves, (row * moves.shape[1] + lengths[row]) * moves.itemsize, moves.itemsize)
 
 
 @kernel
 def _step(
     games: Array,
+    moves: Array,
+    lengths: Array,
     stream: int,
     matches: Array,
     reward: int,
@@ -147,20 +139,26 @@ def _step(
     round_over: Array,
     done: Array,
     totals: Array,
-) -> None:
+) -> bool:
+    """Returns whether a game's log is full."""
+    log_full = False
     for row in range(len(games)):
-        prefetch_game(games, row + 2)
+        prefetch_game(games, moves, lengths, row + 2)
         game = games[row]
         table = game.table
-        if actions[row] != PASS and play.step_or_forfeit(game, actions[row]):
-            round_over[row] = True
-            pay(game.scored, reward, rewards[row])
+        if actions[row] != PASS:
+            if step_and_log(game, actions[row], moves, row, lengths[row]):
+                round_over[row] = True
+                pay(game.scored, reward, rewards[row])
+            lengths[row] += 1
+            log_full |= lengths[row] == moves.shape[1]
         for player in range(table.rules.num_players):
             totals[row, player] = table.totals[player]
         if table.phase == OVER:
-            done[row] = True
+            done[row], lengths[row] = True, 0
             matches[row] += len(games)
             play.begin_match(game, derive(stream, matches[row]))
         players[row] = table.to_move
         observe(table, table.to_move, observations[row])
         write_mask(table, table.to_move, masks[row])
+    return log_full

@@ -1,6 +1,7 @@
 """One match, for people and programs that move a step at a time."""
 
 import reprlib
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -10,8 +11,10 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import LOTS, derive
+from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array
 from skyjo_env.history import History, Round, RoundLog
+from skyjo_env.moves import new_game_numbers
 from skyjo_env.rules import Rules, new_games
 from skyjo_env.view import Grids, Phase, View, actions_in, grids_of, seat_or_none
 
@@ -44,7 +47,7 @@ class Game:
 
     @classmethod
     def from_view(cls, view: View, seed: int | None = None) -> Self:
-        """A game that looks like `view` to its player, with all that they cannot see dealt anew."""
+        """A determinization: a game that looks like `view` to its player, with all they cannot see dealt anew."""
         if not isinstance(view, View):
             raise ValueError(f"expected a View, not {type(view).__name__}")
         if view.phase is Phase.REVEAL:
@@ -65,6 +68,7 @@ class Game:
             calls.deal_again(self.state, deck, position is None)
         self._to_move = int(self._table["to_move"])
         self._rounds: list[Round] = []
+        self._number, self._moves = new_game_numbers(1), array(MOVE.char)
         start = None if position is None else self.view(self.player or 0)
         self._history = History(rules, key, deck.tolist(), start, [self._log_deal(whole=position is None)])
 
@@ -119,16 +123,17 @@ class Game:
     def view(self, player: int) -> View:
         player = checks.integer("player", player, 0, self.rules.num_players - 1)
         tables = np.empty(1, TABLE)
-        calls.look_at(self.state, player, tables)
-        return View(self.rules, player, tables.tobytes())
+        calls.information_state_of(self.state, player, tables)
+        return View(self.rules, player, tables.tobytes(), self._moves.tobytes(), self._number)
 
     def step(self, action: int) -> bool:
         """Make a move, and say whether it ended a round; the next round is then dealt already."""
         if type(action) is not int or not 0 <= action < ACTIONS:
             action = checks.action(action)
-        outcome, self._to_move, held = calls.step(self.state, action)
+        outcome, self._to_move, held, move = calls.step(self.state, action)
         if outcome == calls.REFUSED:
             raise self.view(self.player or 0).refusal(action)
+        self._moves.append(move)
         log = self._history.rounds[-1]
         log.actions.append(action)
         if action == DRAW:
@@ -160,7 +165,7 @@ class Game:
         other = type(self).__new__(type(self))
         other.__dict__.update(self.__dict__)
         other.state = np.frombuffer(bytearray(self.state.tobytes()), GAME)
-        other._rounds = self._rounds.copy()
+        other._rounds, other._moves = self._rounds.copy(), self._moves[:]
         other._history = self._history.copy()
         return other
 

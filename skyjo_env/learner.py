@@ -8,22 +8,22 @@ from gymnasium.error import ResetNeeded
 
 from skyjo_env import checks
 from skyjo_env.agent import Agent, reset_agent
-from skyjo_env.driver import FINISHED, Driver
-from skyjo_env.engine import calls
+from skyjo_env.copies import Copies
 from skyjo_env.engine.chance import below, derive
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.observation import observation_size, observe, write_mask
 from skyjo_env.engine.rules import win_share
-from skyjo_env.engine.state import ACTIONS, DRAW, OVER, TABLE, Array
+from skyjo_env.engine.state import ACTIONS, DRAW, OVER, Array
 from skyjo_env.game import Game
+from skyjo_env.jit import kernel
 from skyjo_env.opponents import Opponents, seat_odds
 from skyjo_env.render import modes
 from skyjo_env.rules import Rules
+from skyjo_env.runner import FINISHED, Runner, playable
 from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space
 from skyjo_env.view import View
 
 KEYWORDS = "opponents", "seat", "reward", "illegal", "mask_in_observation", "render_mode", "purpose"
-LEARNER = 0  # its index among the driver's agents
+LEARNER = 0  # its index among the runner's agents
 _ANY_SEAT = -1
 _SEATS_KEY = -3  # under a match's key, beside its rounds and its bots
 _TICKETS = 2**30  # a seat's opponent is drawn by one of these
@@ -70,7 +70,7 @@ class LearnerGames:
     ) -> None:
         self.rules = Rules.from_keywords(rules, KEYWORDS)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
-        self.driver = Driver(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
+        self.runner = Runner(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
         self.render_mode, self._mask_in_observation = modes.checked_mode(render_mode), mask_in_observation
         self.matches = np.arange(self.size) - self.size  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
@@ -82,12 +82,15 @@ class LearnerGames:
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
         new, odds = seat_odds(opponents, self.rules)
-        old, seats = self.driver.agents, self.driver.matches.seats
-        seated = np.unique(seats)
-        agents = {id(agent): agent for agent in [None, *new, *(old[index] for index in seated)]}
+        players = [playable(agent) for agent in new]
+        for player, seats_a_game in zip(players, (odds > 0).sum(axis=0).tolist(), strict=True):
+            if isinstance(player, Copies):
+                player.require(self.size * seats_a_game, self.rules, side_by_side=self.size > 1)
+        old, seats = self.runner.players, self.runner.matches.seats
+        agents = {id(agent): agent for agent in [None, *players, *(old[index] for index in np.unique(seats))]}
         indices = {identity: index for index, identity in enumerate(agents)}
         seats[:] = np.array([indices.get(id(agent), LEARNER) for agent in old])[seats]
-        self.driver.set_agents(list(agents.values()))
+        self.runner.set_agents(list(agents.values()))
         self.opponents, self._drawable = opponents, new
         self._last_tickets = np.round(odds.cumsum(axis=1) * _TICKETS).astype(np.int64)
 
@@ -112,9 +115,9 @@ class LearnerGames:
         self.matches[rows] += self.size
         matches, seats = self.matches[rows], np.empty((len(rows), self.rules.num_players), np.int64)
         _draw_seats(self._stream, matches, self._fixed_seat, self._last_tickets, seats)
-        self.seats[rows], self.driver.matches.rewards[rows] = seats.argmin(axis=1), 0
-        self.driver.start(rows, self._stream, matches, seats, deck)
-        self.driver.run()
+        self.seats[rows], self.runner.matches.rewards[rows] = seats.argmin(axis=1), 0
+        self.runner.start(rows, self._stream, matches, seats, deck)
+        self.runner.run()
         self._ready = True
 
     def step(self, actions: Array) -> None:
@@ -122,7 +125,7 @@ class LearnerGames:
         self._require_reset()
         self._ready = False  # an opponent that fails leaves games on its own turn, where the learner must not move
         try:
-            self.driver.step(actions)
+            self.runner.step(actions)
         except checks.IllegalAction:
             self._ready = True
             raise
@@ -131,7 +134,7 @@ class LearnerGames:
     def look(self) -> Seen:
         """The games as they stand. Each reward is reported once."""
         self._require_reset()
-        size, matches = self.size, self.driver.matches
+        size, matches = self.size, self.runner.matches
         seen = Seen(
             np.empty((size, observation_size(self.rules.num_players)), np.float32),
             np.empty(size, np.float32),
@@ -150,7 +153,7 @@ class LearnerGames:
         ended = np.flatnonzero(seen.done)
         final = Seen(*(array[ended] for array in seen))
         self.restart(ended)
-        _look_at(self.driver.matches.games, ended, self.seats, seen.observation, seen.action_mask)
+        _look_at(self.runner.matches.games, ended, self.seats, seen.observation, seen.action_mask)
         seen.seat[ended], seen.total[ended], seen.win[ended] = self.seats[ended], 0, 0
         return seen, ended, final
 
@@ -166,23 +169,22 @@ class LearnerGames:
 
     def finished(self) -> Array:
         self._require_reset()
-        return np.flatnonzero(self.driver.matches.waiting == FINISHED)
+        return np.flatnonzero(self.runner.matches.waiting == FINISHED)
 
     def action_masks(self) -> Array:
         self._require_reset()
         masks = np.empty((self.size, ACTIONS), np.int8)
-        _masks(self.driver.matches.games, masks)
+        _masks(self.runner.matches.games, masks)
         return masks
 
     def view(self, game: int) -> View:
         """What the learner knows in that game."""
-        game, tables = self._checked_game(game), np.empty(1, TABLE)
-        calls.look_at(self.driver.matches.games[game : game + 1], self.seats[game], tables)
-        return View(self.rules, int(self.seats[game]), tables.tobytes())
+        game = self._checked_game(game)
+        return self.runner.view(game, int(self.seats[game]))
 
     def game(self, game: int) -> Game:
         """A copy of that match so far, if matches are recorded."""
-        return self.driver.game(self._checked_game(game))
+        return self.runner.game(self._checked_game(game))
 
     def render(self, game: int) -> str | Array | None:
         """That game as its learner sees it."""
@@ -190,13 +192,15 @@ class LearnerGames:
 
     def lineup(self, game: int) -> list[Agent | None]:
         """Who sits in each seat of that game; None is the learner."""
-        return [self.driver.agents[index] for index in self.driver.matches.seats[self._checked_game(game)]]
+        return [self.runner.agents[index] for index in self.runner.matches.seats[self._checked_game(game)]]
 
     def state(self) -> dict[str, Array]:
         """The arrays that, with the same seed and opponents, decide all that is to come. Not copies."""
-        driven = self.driver.matches
-        arrays = {name: getattr(driven, name) for name in ("games", "seats", "waiting", "moves")}
-        return arrays | {"matches": self.matches, "learner_seats": self.seats}
+        arrays = {name: getattr(self.runner.matches, name) for name in ("games", "seats", "waiting")}
+        return arrays | {"moves": self.runner.log.lengths, "matches": self.matches, "learner_seats": self.seats}
+
+    def close(self) -> None:
+        self.runner.close()
 
     def _checked_game(self, game: int) -> int:
         self._require_reset()

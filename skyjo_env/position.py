@@ -24,16 +24,12 @@ from skyjo_env.engine.state import (
     Array,
 )
 from skyjo_env.rules import Rules, checked_rules, new_games
-from skyjo_env.view import PHASES, Phase, View, seat_or_none, slot_bits
+from skyjo_env.view import PHASES, Phase, View, listed_cards, seat_or_none, slot_bits
 
 
 def place_name(slot: int) -> str:
     """A slot as players name it, counting from 1."""
     return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
-
-
-def _listed(counts: Array) -> list[int]:
-    return [LOWEST + index for index in range(VALUES) for _ in range(counts[index])]
 
 
 def _counted(cards: list[int]) -> Array:
@@ -61,10 +57,6 @@ class Position:
     @classmethod
     def of(cls, view: View) -> Self:
         table = view.tables[0]
-        buried = _listed(table["discards"])
-        for card in table["discard"], table["beneath"]:
-            if card != EMPTY:
-                buried.remove(card)
         return cls(
             grids=[list(grid) for grid in view.grids],
             totals=list(view.totals),
@@ -74,8 +66,8 @@ class Position:
             to_move=view.to_move,
             finisher=view.finisher,
             starter=seat_or_none(table["starter"]),
-            buried=buried + ([int(table["beneath"])] if table["beneath"] != EMPTY else []),
-            pile=_listed(table["pile"]) if table["reshuffled"] else None,
+            buried=list(view.discards[:-1]),
+            pile=listed_cards(table["pile"]) if table["reshuffled"] else None,
             round=view.round,
             turns=view.turns,
             scores=table["scores"][: view.rules.num_players].tolist() if view.phase is Phase.OVER else None,

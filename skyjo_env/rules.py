@@ -51,6 +51,12 @@ class Rules:
             raise ValueError(f"clear_rows must be True or False, not {reprlib.repr(self.clear_rows)}")
         object.__setattr__(self, "clear_rows", bool(self.clear_rows))
 
+    def describe(self) -> str:
+        """The table size, and whatever is not standard."""
+        standard = vars(type(self)(num_players=self.num_players))
+        changed = [f"{name}={value}" for name, value in vars(self).items() if value != standard[name]]
+        return ", ".join([f"{self.num_players} players", *changed])
+
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any], others: tuple[str, ...] = ()) -> Self:
         """Rules from a caller's keywords. `others` are the caller's own, which an error lists as allowed too."""
@@ -72,6 +78,11 @@ def new_games(rules: Rules, size: int) -> Array:
     for name, value in vars(checked_rules(rules)).items():
         stored[name] = PENALTIES.index(value) if name == "penalty" else value
     return games
+
+
+def copy_records(records: Array) -> Array:
+    """As bytes: numpy would copy them field by field, many times slower."""
+    return np.ascontiguousarray(records).view(np.uint8).copy().view(records.dtype)
 
 
 @lru_cache

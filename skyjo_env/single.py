@@ -78,3 +78,6 @@ class SingleEnv(gymnasium.Env[Any, Any]):
 
     def render(self) -> Any:
         return self._games.render(0)
+
+    def close(self) -> None:
+        self._games.close()

@@ -112,3 +112,6 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         """A frame for each game."""
         frames = tuple(self._games.render(game) for game in range(self.num_envs))
         return None if self.render_mode in (None, "human") else frames
+
+    def close_extras(self, **_: Any) -> None:
+        self._games.close()

@@ -1,35 +1,29 @@
 """What one player knows: all that an agent is ever given."""
 
-from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any, NoReturn, Self, overload
+from typing import Any, NoReturn
 
 import numpy as np
 
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
+from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
-    COPIES,
     DRAW,
-    EMPTY,
-    HIDDEN,
     HIGHEST,
-    HOLDING_DRAWN,
-    HOLDING_TAKEN,
     LOWEST,
     NOBODY,
-    OPENING,
-    RULES,
     SLOTS,
     TABLE,
     UNKNOWN,
     VALUES,
     Array,
 )
-from skyjo_env.rules import Rules, checked_rules, stored_rules
+from skyjo_env.moves import Move, unpack_moves
+from skyjo_env.rules import Rules, stored_rules
 
 Grids = tuple[tuple[int, ...], ...]
 
@@ -61,6 +55,11 @@ def actions_in(bits: int) -> list[int]:
     return [action for action in range(ACTIONS) if bits >> action & 1]
 
 
+def listed_cards(counts: Array) -> list[int]:
+    """From the engine's count of each value to the cards, in ascending order."""
+    return [LOWEST + index for index, count in enumerate(counts.tolist()) for _ in range(count)]
+
+
 def slot_bits(marked: Array) -> Array:
     """From `[..., slot]` booleans to the engine's bit for each slot."""
     return np.asarray(marked @ (1 << np.arange(SLOTS)))
@@ -73,18 +72,22 @@ def grids_of(table: Any, rules: Rules) -> Grids:
 class View:
     """A frozen picture of the table from one seat. Get one from `Game.view` or `Position.view`."""
 
-    __slots__ = ("_bytes", "player", "rules")
+    __slots__ = ("_bytes", "_game", "_moves", "player", "rules")
     _bytes: bytes
+    _moves: bytes  # packed, and all public
+    _game: int  # which game this is, by `new_game_numbers`
     player: int
     rules: Rules
 
-    def __init__(self, rules: Rules, player: int, table: bytes) -> None:
+    def __init__(self, rules: Rules, player: int, table: bytes, moves: bytes = b"", game: int = 0) -> None:
         whole = type(table) is bytes and len(table) == TABLE.itemsize
         if not (whole and table.startswith(stored_rules(rules), _RULES_OFFSET) and 0 <= player < rules.num_players):
             raise ValueError("that is no seat at a table under these rules: get a view from Game.view or Position.view")
         object.__setattr__(self, "rules", rules)
         object.__setattr__(self, "player", player)
         object.__setattr__(self, "_bytes", table)
+        object.__setattr__(self, "_moves", moves)
+        object.__setattr__(self, "_game", game)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a View is frozen")
@@ -92,8 +95,8 @@ class View:
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError("a View is frozen")
 
-    def __reduce__(self) -> tuple[type["View"], tuple[Rules, int, bytes]]:
-        return View, (self.rules, self.player, self._bytes)
+    def __reduce__(self) -> tuple[type["View"], tuple[Rules, int, bytes, bytes]]:
+        return View, (self.rules, self.player, self._bytes, self._moves)  # a game's number holds in one process only
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, View) and (self.player, self._bytes) == (other.player, other._bytes)
@@ -126,6 +129,20 @@ class View:
     @property
     def discard(self) -> int | None:
         return self._card("discard")
+
+    @property
+    def discards(self) -> tuple[int, ...]:
+        """The discard pile's cards. The last is the top one, after the one beneath it; the rest come in no order."""
+        cards = listed_cards(self._table["discards"])
+        for card in self._card("beneath"), self.discard:
+            if card is not None:
+                cards.append(cards.pop(cards.index(card)))
+        return tuple(cards)
+
+    @property
+    def history(self) -> tuple[Move, ...]:
+        """The match's moves so far, as this player saw them."""
+        return unpack_moves(self._moves, self.player, self.held, self.round, self.phase is Phase.OPENING)
 
     @property
     def held(self) -> int | None:
@@ -204,8 +221,8 @@ class View:
             if not (self.draw_odds if action == DRAW else self.flip_odds)[shown - LOWEST]:
                 raise ValueError(f"action {action} cannot show a {shown}: none is left where it would come from")
         tables = self.tables
-        calls.advance_table(tables, action, shown)
-        return View(self.rules, self.player, tables.tobytes())
+        move = MOVE.type(calls.advance_table(tables, action, shown))
+        return View(self.rules, self.player, tables.tobytes(), self._moves + move.tobytes(), self._game)
 
     def checked_action(self, action: int) -> int:
         """`action` as a plain int, if it is legal."""
@@ -223,85 +240,3 @@ class View:
         else:
             reason = f"player {self.player} {_DUTIES[self.phase]}, with one of {self.legal_actions}"
         return IllegalAction(f"action {action} is illegal: {reason}")
-
-
-class Views:
-    """Many views under the same rules, each of the player to move: what an agent's `act_batch` is given."""
-
-    def __init__(self, rules: Rules, tables: Array) -> None:
-        if not (isinstance(tables, np.ndarray) and tables.dtype == TABLE and tables.ndim == 1):
-            raise ValueError("expected an array of engine tables: to gather views, call Views.of(*views)")
-        self.rules = checked_rules(rules)
-        self.tables = np.array(tables)  # engine tables, for kernels: copies, with nothing secret behind them
-        for part, sound in _soundness(rules, self.tables).items():
-            for row in np.nonzero(~sound)[0]:
-                raise ValueError(f"table {row} is not that of a player to move under these rules: see its {part!r}")
-
-    @classmethod
-    def from_engine(cls, rules: Rules, tables: Array) -> Self:
-        """Unchecked, for tables that the engine has just written."""
-        views = cls.__new__(cls)
-        views.rules, views.tables = rules, tables
-        return views
-
-    @classmethod
-    def of(cls, view: View, *others: View) -> Self:
-        """A batch of these. With one, an agent can write `act` through `act_batch`."""
-        for each in view, *others:
-            if not isinstance(each, View):
-                raise ValueError(f"expected a View as each argument, not {type(each).__name__}")
-            if each.player != each.to_move:
-                raise ValueError(f"player {each.player} is not to move, so has no action to choose")
-        if any(other.rules != view.rules for other in others):
-            raise ValueError("the views of a batch must all have the same rules")
-        joined = bytearray().join([each._bytes for each in (view, *others)])
-        return cls.from_engine(view.rules, np.frombuffer(joined, TABLE))
-
-    def __len__(self) -> int:
-        return len(self.tables)
-
-    @overload
-    def __getitem__(self, index: int) -> View: ...
-    @overload
-    def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: int | slice) -> View | Self:
-        if isinstance(index, slice):
-            return self.from_engine(self.rules, self.tables[index].copy())
-        table = self.tables[index]
-        return View(self.rules, int(table["to_move"]), table.tobytes())
-
-    def __iter__(self) -> Iterator[View]:
-        return (self[index] for index in range(len(self)))
-
-    def observation(self) -> Array:
-        observations = np.empty((len(self), observation_size(self.rules.num_players)), np.float32)
-        calls.observe_tables(self.tables, observations)
-        return observations
-
-    def action_mask(self) -> Array:
-        masks = np.empty((len(self), ACTIONS), np.int8)
-        calls.mask_tables(self.tables, masks)
-        return masks
-
-
-def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
-    """For each part that kernels index by, where it is safe to. Whether play could get there is `Position`'s to say."""
-    players, last = rules.num_players, rules.num_players - 1
-    ranges: dict[str, tuple[Any, Any]] = {
-        "phase": (OPENING, HOLDING_TAKEN),
-        "to_move": (0, last),
-        "turns": (0, (rules.max_turns + 1) * players),
-        "round": (0, rules.max_rounds - 1),
-        **dict.fromkeys(["starter", "finisher"], (NOBODY, last)),
-        **dict.fromkeys(["grid", "held", "discard", "beneath"], (LOWEST, EMPTY)),
-        **dict.fromkeys(["unseen", "pile", "discards"], (0, COPIES)),
-    }
-    sound = {"rules": tables["rules"] == np.frombuffer(stored_rules(rules), RULES)}
-    sound |= {part: (low <= tables[part]) & (tables[part] <= high) for part, (low, high) in ranges.items()}
-    sound["held"] &= (tables["held"] <= HIGHEST) == (tables["phase"] >= HOLDING_DRAWN)
-    grids = tables["grid"][:, :players]
-    sound["face_down"] = tables["face_down"][:, :players] == slot_bits(grids == HIDDEN)
-    sound["empty"] = tables["empty"][:, :players] == slot_bits(grids == EMPTY)
-    to_draw = (tables["unseen"] + tables["pile"]).sum(axis=1) - (grids == HIDDEN).sum(axis=(1, 2))
-    sound["pile_size"] = (tables["pile_size"] == to_draw) & (to_draw >= 0)
-    return sound

@@ -25,7 +25,7 @@ from pathlib import Path
 import psutil
 from skyjo_agents.analysis import review
 from skyjo_agents.analysis.positions import read_position
-from skyjo_agents.arena.ledger import find_line
+from skyjo_agents.arena.folder import find_line
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.table.app import create_app
 from skyjo_agents.table.server import open_lobby

@@ -1,11 +1,9 @@
 """From a name to an agent."""
 
 import dataclasses
-import importlib
 import inspect
 import os
 import re
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
@@ -13,9 +11,10 @@ from typing import TypeAlias
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import user_path
-from skyjo_agents.imports import MissingExtra, import_object
+from skyjo_agents.imports import import_object
+from skyjo_agents.user_code import blamed_on, import_users, source_of
 from skyjo_agents.validation import did_you_mean
-from skyjo_env.agent import AGENT_FAULTS, Agent, checked_agent
+from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
 
 # A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
@@ -104,16 +103,8 @@ def _refuse_script(name: str) -> None:
 
 def _from_python(address: str) -> Agent:
     """An agent, or a class or function that makes one without arguments."""
-    # An installed command does not search the current directory. It stays on the path for worker processes.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    importlib.invalidate_caches()
-    try:
-        found = import_object(address)
-        if inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
+    found = import_users(address, "agent")
+    if inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
+        with blamed_on(address, "agent"):
             found = found()
-    except MissingExtra:
-        raise
-    except AGENT_FAULTS as error:
-        raise ValueError(f"cannot load the agent {address!r}: {type(error).__name__}: {error}") from error
-    return checked_agent(found, address)
+    return checked_agent(found, f"{address} in {source_of(address)}")

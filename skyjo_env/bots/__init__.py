@@ -1,5 +1,7 @@
 """The scripted bots. Each is a kernel from the mover's table to an action."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from skyjo_env import checks
@@ -7,15 +9,16 @@ from skyjo_env.bots.expert import expert_move
 from skyjo_env.bots.greedy import greedy_move
 from skyjo_env.bots.guide import guide_move
 from skyjo_env.bots.uniform import random_move
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.state import Array, Table
-from skyjo_env.view import View, Views
+from skyjo_env.jit import inlined, kernel
+from skyjo_env.view import View
+from skyjo_env.views import Views
 
 BOT_NAMES = ("random", "greedy", "guide", "expert")
 RANDOM, GREEDY, GUIDE, EXPERT = range(len(BOT_NAMES))
 
 
-@kernel
+@inlined
 def bot_move(bot: int, table: Table, bits: int) -> int:
     """The move of the bot with this number. Only `random` uses the random bits."""
     if bot == RANDOM:
@@ -52,3 +55,8 @@ class Bot:
         actions = np.empty(len(views), np.int64)
         _bot_moves(self.number, views.tables, self._generator.bit_generator.random_raw(len(views)).view("i8"), actions)
         return actions
+
+
+def is_plain_bot(agent: object) -> TypeGuard[Bot]:
+    """Whether its kernel may move in its place."""
+    return type(agent) is Bot and vars(agent).keys().isdisjoint(["act", "act_batch"])

@@ -4,8 +4,8 @@ import math
 
 from skyjo_env.bots.finishing import ENDINGS, Endings, finishing_cost, foresee_endings
 from skyjo_env.bots.outlook import OUTLOOK, Outlook, grid_cost, look_ahead
-from skyjo_env.engine.jit import count_bits, kernel, scratch
-from skyjo_env.engine.knowledge import imagine
+from skyjo_env.engine.bits import count_bits
+from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.state import (
     CHOOSING,
     DRAW,
@@ -24,6 +24,7 @@ from skyjo_env.engine.state import (
     VALUES,
     Table,
 )
+from skyjo_env.jit import kernel, scratch
 
 
 @kernel
@@ -53,7 +54,7 @@ def _best_place(holding: Table, outlook: Outlook, endings: Endings) -> tuple[flo
     for slot in range(SLOTS):
         old = holding.grid[player, slot]
         if old != EMPTY and (try_all or card < old) and not _repeats(holding, slot):
-            imagine(holding, slot, UNKNOWN if old == HIDDEN else old, after)
+            afterstate(holding, slot, UNKNOWN if old == HIDDEN else old, after)
             cost = _cost(after, player, outlook, endings) + outlook.discard_cost[after.discard - LOWEST]
             if cost < best:
                 best, action = cost, slot
@@ -70,7 +71,7 @@ def _best_flip(holding: Table, outlook: Outlook, endings: Endings) -> tuple[floa
             cost = 0.0
             for index in range(VALUES):
                 if outlook.flip_odds[index]:
-                    imagine(holding, FLIP + slot, LOWEST + index, after)
+                    afterstate(holding, FLIP + slot, LOWEST + index, after)
                     cost += outlook.flip_odds[index] * _cost(after, player, outlook, endings)
             if cost < best:
                 best, action = cost, FLIP + slot
@@ -83,12 +84,12 @@ def _choose(table: Table, outlook: Outlook, endings: Endings) -> int:
     holding, drawing, flipping = scratch(TABLE), 0.0, math.inf
     for index in range(VALUES):
         if outlook.draw_odds[index]:
-            imagine(table, DRAW, LOWEST + index, holding)
+            afterstate(table, DRAW, LOWEST + index, holding)
             if flipping == math.inf:  # the same whichever card is thrown away
                 flipping = _best_flip(holding, outlook, endings)[0]
             placing = _best_place(holding, outlook, endings)[0]
             drawing += outlook.draw_odds[index] * min(placing, flipping + outlook.discard_cost[index])
-    imagine(table, TAKE, UNKNOWN, holding)
+    afterstate(table, TAKE, UNKNOWN, holding)
     return TAKE if _best_place(holding, outlook, endings)[0] < drawing else DRAW
 
 

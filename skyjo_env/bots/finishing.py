@@ -8,9 +8,10 @@ import numpy as np
 
 from skyjo_env.bots.grids import estimate
 from skyjo_env.bots.outlook import Outlook, grid_cost
-from skyjo_env.engine.jit import count_bits, kernel
+from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.rules import ends_match, face_up_sum, finisher_score
 from skyjo_env.engine.state import Table
+from skyjo_env.jit import kernel
 
 LAST_TURN_GAIN = 5.5  # points that an opponent sheds in their last turn...
 LAST_TURN_VARIANCE = 14.0  # ...give or take

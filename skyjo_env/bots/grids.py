@@ -1,9 +1,10 @@
 """Ways of reading a grid that `guide` and `expert` share."""
 
-from skyjo_env.engine.jit import count_bits, kernel
+from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.knowledge import mean_face_down
 from skyjo_env.engine.rules import face_up_sum
 from skyjo_env.engine.state import NOBODY, ROWS, SLOTS, Table
+from skyjo_env.jit import kernel
 
 
 @kernel

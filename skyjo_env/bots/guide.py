@@ -1,7 +1,7 @@
 """`guide`: the advice that rules guides give a family player, as docs/bots.md lists it."""
 
 from skyjo_env.bots.grids import column_mates, estimate, fewest_face_down
-from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
+from skyjo_env.engine.bits import count_bits, lowest_bit
 from skyjo_env.engine.rules import column_matches, face_up_sum
 from skyjo_env.engine.state import (
     CHOOSING,
@@ -17,6 +17,7 @@ from skyjo_env.engine.state import (
     TAKE,
     Table,
 )
+from skyjo_env.jit import kernel
 
 VERY_LOW = 2  # cards up to this are taken from the discard pile
 LOW = 3  # cards up to this are kept

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from skyjo_env.bots.grids import column_mates, estimate, fewest_face_down
-from skyjo_env.engine.jit import count_bits, kernel
+from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.knowledge import draw_odds, flip_odds, mean_face_down
 from skyjo_env.engine.rules import column_matches, next_player, turns_left
 from skyjo_env.engine.state import EMPTY, HIDDEN, LOWEST, NOBODY, ROWS, SLOTS, SYMBOLS, UNKNOWN, VALUES, Table
+from skyjo_env.jit import kernel
 
 THEIR_PACE = 1.6  # turns that an opponent takes for each face-down card
 OWN_PACE = 1.25  # likewise, for the mover...

@@ -1,9 +1,9 @@
 """`random`: a uniform legal action."""
 
 from skyjo_env.engine.chance import pick_action
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import Table
+from skyjo_env.jit import kernel
 
 
 @kernel

@@ -2,12 +2,13 @@
 
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive, pick_card, stack
-from skyjo_env.engine.jit import kernel, scratch
-from skyjo_env.engine.knowledge import draw_odds, flip_odds, look, show_drawn
+from skyjo_env.engine.knowledge import draw_odds, flip_odds, information_state, show_drawn
+from skyjo_env.engine.moves import packed_move
 from skyjo_env.engine.observation import observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.rules import advance, begin_round, legal_actions, matching_slots, turns_card_up, win_share
 from skyjo_env.engine.state import DRAW, HOLDING_DRAWN, TABLE, UNKNOWN, Array
+from skyjo_env.jit import kernel, scratch
 
 REFUSED, MOVED, ENDED_ROUND = range(3)
 
@@ -44,12 +45,13 @@ def stack_draw(games: Array, card: Array) -> bool:
 
 
 @kernel
-def step(games: Array, action: int) -> tuple[int, int, int]:
-    """Returns what happened, the player to move, and the card that they hold."""
-    table, outcome = games[0].table, REFUSED
+def step(games: Array, action: int) -> tuple[int, int, int, int]:
+    """Returns what happened, the player to move, the card that they hold, and the packed move."""
+    table, outcome, move = games[0].table, REFUSED, 0
     if legal_actions(table) >> action & 1:
+        move = packed_move(table, action, play.card_under(games[0], action))
         outcome = ENDED_ROUND if play.step(games[0], action) else MOVED
-    return outcome, table.to_move, table.held
+    return outcome, table.to_move, table.held, move
 
 
 @kernel
@@ -68,8 +70,8 @@ def share(games: Array, player: int) -> float:
 
 
 @kernel
-def look_at(games: Array, player: int, tables: Array) -> None:
-    look(games[0].table, player, tables[0])
+def information_state_of(games: Array, player: int, tables: Array) -> None:
+    information_state(games[0].table, player, tables[0])
 
 
 @kernel
@@ -80,7 +82,7 @@ def legal_in_game(games: Array) -> int:
 @kernel
 def observe_game(games: Array, player: int, observation: Array, mask: Array) -> None:
     seen = scratch(TABLE)
-    look(games[0].table, player, seen)
+    information_state(games[0].table, player, seen)
     observe(seen, player, observation)
     write_mask(seen, player, mask)
 
@@ -107,8 +109,11 @@ def shows_card(tables: Array, action: int) -> bool:
 
 
 @kernel
-def advance_table(tables: Array, action: int, card: int) -> None:
+def advance_table(tables: Array, action: int, card: int) -> int:
+    """Returns the packed move."""
+    move = packed_move(tables[0], action, card)
     advance(tables[0], action, card, 0)
+    return move
 
 
 @kernel

@@ -5,8 +5,8 @@ The pile is shuffled as it is dealt, a card at a time, so a round pays only for 
 
 import numpy as np
 
-from skyjo_env.engine.jit import inlined, kernel
 from skyjo_env.engine.state import DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret
+from skyjo_env.jit import inlined, kernel
 
 LOTS = 840  # every number of tied players, 1 to 8, divides it
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -1,12 +1,12 @@
 """What a player can work out from the table: the odds, and what the others do not see."""
 
-from skyjo_env.engine.jit import assign, kernel
 from skyjo_env.engine.rules import advance, below_top
 from skyjo_env.engine.state import HOLDING_DRAWN, LOWEST, UNKNOWN, VALUES, Array, Table
+from skyjo_env.jit import assign, kernel
 
 
 @kernel
-def look(table: Table, player: int, seen: Table) -> None:
+def information_state(table: Table, player: int, seen: Table) -> None:
     """Write into `seen` what `player` knows: the table, less another's drawn card."""
     assign(seen, table)
     if player != table.to_move:
@@ -27,7 +27,7 @@ def show_drawn(table: Table, card: int) -> None:
 
 
 @kernel
-def imagine(table: Table, action: int, card: int, after: Table) -> None:
+def afterstate(table: Table, action: int, card: int, after: Table) -> None:
     """Write into `after` the table after a legal action, if it shows `card`. The first seat wins a tied opening."""
     assign(after, table)
     advance(after, action, card, 0)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skyjo_env.engine.jit import count_bits, inlined, kernel
+from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.knowledge import drawable, mean_face_down
-from skyjo_env.engine.rules import ALL_SLOTS, face_up_sum, legal_actions, next_player, turns_left
-from skyjo_env.engine.simd import add_at_bits, prefetch, write_bits, write_scaled
+from skyjo_env.engine.rules import ALL_SLOTS, legal_actions, next_player, turns_left
 from skyjo_env.engine.state import (
     ACTIONS,
     COPIES,
@@ -24,6 +23,8 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
+from skyjo_env.jit import inlined, kernel
+from skyjo_env.jit.rows import add_at_bits, prefetch, sum_up_to, write_bits, write_scaled
 
 CARD_SCALE, SUM_SCALE, COUNT_SCALE = 6, 30, 10
 
@@ -120,7 +121,7 @@ def observe(seen: Table, observer: int, out: Array) -> None:
 
 @inlined
 def _observe_player(seen: Table, player: int, players: int, position: int, mean: np.float32, out: Array) -> None:
-    face_down, face_up = count_bits(seen.face_down[player]), face_up_sum(seen, player)
+    face_down, face_up = count_bits(seen.face_down[player]), sum_up_to(seen.grid[player], SLOTS, HIGHEST)
     write_scaled(out, _at(CARDS, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
     write_bits(out, _at(FACE_DOWN, players, SLOTS * position), SLOTS, seen.face_down[player])
     write_bits(out, _at(CLEARED, players, SLOTS * position), SLOTS, seen.empty[player])

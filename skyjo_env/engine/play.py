@@ -1,11 +1,10 @@
 """A real match: the rules, with the cards that chance dealt."""
 
+from skyjo_env.engine.bits import lowest_bit
 from skyjo_env.engine.chance import LOTS, below, derive, fill_pile, next_card, random_bits
-from skyjo_env.engine.jit import assign, inlined, kernel, lowest_bit
 from skyjo_env.engine.rules import (
     advance,
     begin_round,
-    legal_actions,
     next_round,
     put_back,
     reshuffle,
@@ -25,9 +24,11 @@ from skyjo_env.engine.state import (
     SLOTS,
     UNKNOWN,
     WORST_SCORE,
+    Array,
     GameState,
     Table,
 )
+from skyjo_env.jit import assign, inlined, kernel
 
 
 @kernel
@@ -41,6 +42,12 @@ def begin_match(game: GameState, key: int) -> None:
     begin_round(table)
     shuffle(game)
     deal(game)
+
+
+@kernel
+def begin_matches(games: Array, stream: int, matches: Array) -> None:
+    for row in range(len(games)):
+        begin_match(games[row], derive(stream, matches[row]))
 
 
 @kernel
@@ -74,6 +81,12 @@ def refill_pile(game: GameState) -> None:
 
 
 @inlined
+def card_under(game: GameState, action: int) -> int:
+    """The card that was dealt to the slot of the mover's action, or UNKNOWN if the action picks a pile."""
+    return int(game.secret.cards[game.table.to_move, slot_of(action)] if action < DRAW else UNKNOWN)
+
+
+@inlined
 def move(game: GameState, action: int) -> None:
     """Make a legal move. A round's last one leaves the table in the phase REVEAL, for `end_round`."""
     table, secret = game.table, game.secret
@@ -81,7 +94,7 @@ def move(game: GameState, action: int) -> None:
         refill_pile(game)
         card = next_card(secret)
     else:
-        card = secret.cards[table.to_move, slot_of(action)] if action < DRAW else UNKNOWN
+        card = card_under(game, action)
     advance(table, action, card, secret.lot)
 
 
@@ -127,12 +140,3 @@ def forfeit(game: GameState) -> None:
     put_back(table)
     table.phase, table.to_move, table.finisher = OVER, NOBODY, NOBODY
     assign(game.scored, table)
-
-
-@inlined
-def step_or_forfeit(game: GameState, action: int) -> bool:
-    """As `step`, in a running match, but an illegal action forfeits it."""
-    if legal_actions(game.table) >> action & 1:
-        return step(game, action)
-    forfeit(game)
-    return True

@@ -1,8 +1,8 @@
 """What the environments pay when a round ends."""
 
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import OVER, Array, Table
+from skyjo_env.jit import kernel
 
 MARGIN, SCORE, WIN = range(3)
 POINTS_PER_REWARD = 20.0

@@ -6,8 +6,7 @@ possible one in a search, or UNKNOWN to look at a move before its card shows.
 
 import numpy as np
 
-from skyjo_env.engine.jit import count_bits, inlined, kernel, lowest_bit
-from skyjo_env.engine.simd import sum_up_to
+from skyjo_env.engine.bits import count_bits, lowest_bit
 from skyjo_env.engine.state import (
     BEATEN,
     CHOOSING,
@@ -36,6 +35,7 @@ from skyjo_env.engine.state import (
     WORST_SCORE,
     Table,
 )
+from skyjo_env.jit import inlined, kernel
 
 ALL_SLOTS = (1 << SLOTS) - 1
 FIRST_COLUMN = (1 << ROWS) - 1
@@ -85,7 +85,8 @@ def slot_of(action: int) -> int:
 @kernel
 def turns_card_up(table: Table, action: int) -> bool:
     """Whether a legal action shows a card that lay face down."""
-    return action < DRAW and table.grid[table.to_move, slot_of(action)] == HIDDEN
+    face_down = table.face_down[table.to_move]
+    return bool((face_down | face_down << FLIP) >> action & 1)
 
 
 @inlined
@@ -176,7 +177,11 @@ def below_top(table: Table, index: int) -> int:
 
 @inlined
 def face_up_sum(table: Table, player: int) -> int:
-    return sum_up_to(table.grid[player], SLOTS, HIGHEST)
+    total = 0
+    for slot in range(SLOTS):
+        card = table.grid[player, slot]
+        total += card if card <= HIGHEST else 0
+    return total
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from skyjo_agents.arena.comparison import new_test
 from skyjo_agents.arena.lineup import mixed_tables
 from skyjo_agents.arena.ratings import ELO, Wins
-from skyjo_agents.arena.statistics import MARGINS, Ratio, wilson
+from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio, win_interval
 from skyjo_env import Rules
 
 _AT_ONCE = 500
@@ -16,8 +16,25 @@ def win_rate_coverage(truth, matches, trials, seed=0):
     generator, shared = np.random.default_rng(seed), min(truth, 1 - truth) / 50
     won, tied, _ = generator.multinomial(matches, [truth - shared / 2, shared, 1 - truth - shared / 2], trials).T
     return np.mean(
-        [low <= truth <= high for low, high in (wilson(rate, matches) for rate in (won + tied / 2) / matches)]
+        [low <= truth <= high for low, high in (win_interval(rate, matches) for rate in (won + tied / 2) / matches)]
     )
+
+
+def adjusted_coverage(truth, matches, trials, explained=0.98, thrown=0.0, seed=0):
+    """How often the adjusted interval holds the truth, and its greatest and mean width against the raw one's.
+
+    The luck explains this share of a win's variance. A `thrown` match is lost at once, with no luck to show for it.
+    """
+    generator, held, widths = np.random.default_rng(seed), 0, []
+    for _ in range(trials):
+        wins, kept, ratio = generator.random(matches) < truth, generator.random(matches) >= thrown, Ratio()
+        noise = generator.normal(0, (explained * (1 - explained) * truth * (1 - truth)) ** 0.5, matches)
+        ratio.add(1.0 * wins * kept, luck=(explained * (wins - truth) + noise) * kept)
+        raw = win_interval(ratio.estimate, matches)
+        interval = ratio.adjusted(raw, SHARES, SHARES).interval
+        held += interval.low <= truth * (1 - thrown) <= interval.high
+        widths.append(interval.width / raw.width)
+    return held / trials, max(widths), np.mean(widths)
 
 
 def margin_coverage(matches, trials, seed=0):

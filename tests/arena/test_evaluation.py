@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import arena_agents
@@ -12,6 +13,10 @@ import numpy as np
 import pytest
 
 from skyjo_agents.arena import AgentFailure, evaluate, workers
+from skyjo_agents.arena.adjusting import choose_judge
+from skyjo_agents.arena.entrants import enter
+from skyjo_agents.arena.evaluation import rotated
+from skyjo_agents.arena.playing import Series, play_chunk, score
 from skyjo_agents.cli import main
 from skyjo_agents.cli.measuring import print_table
 from skyjo_agents.value.agent import ValueAgent
@@ -51,7 +56,7 @@ def test_every_figure_equals_that_of_plain_play(rules):
     assert result.margin_ci == pytest.approx((margin - 2.045 * error, margin + 2.045 * error), abs=3e-3)
     assert result.round_score == pytest.approx(np.mean(scores))
     habits = result.habits
-    assert habits.round_scores == {score: scores.count(score) for score in scores}
+    assert habits.round_scores == {points: scores.count(points) for points in scores}
     assert habits.round_score_sd == pytest.approx(np.std(scores))
     assert habits.finishes == pytest.approx(len(finished) / len(scores))
     assert habits.doubled == pytest.approx(np.mean([scored.doubled for scored in finished]))
@@ -107,13 +112,29 @@ def test_an_agent_object_stays_on_the_callers_thread_and_global_generators_are_g
 
 
 @pytest.mark.parametrize("players", [2, 3])
-def test_luck_from_a_bad_network_has_a_mean_of_zero(players):
-    """The bad network is noisy, so a bias would have to stand out from its noise: 4 standard errors."""
-    bad = ValueAgent.untrained(seed=1)
-    (result,) = evaluate("greedy", "random", matches=600, luck=bad, num_players=players, max_rounds=1).results
+def test_luck_from_a_bad_network_has_a_mean_of_zero_and_does_no_harm(players):
+    bad, rules = ValueAgent.untrained(seed=1), Rules(players, max_rounds=1)
+    entrants = enter(["greedy", "random"], rules)
+    series = Series(entrants, rules, 0, partial(rotated, players), choose_judge(bad, entrants, rules))
+    for luck in score(series, play_chunk(series, range(600))).luck:
+        assert 0 < abs(luck[:, 0].mean()) < 4 * luck[:, 0].std() / 600**0.5
+    (result,) = evaluate("greedy", "random", matches=100, luck=bad, rules=rules).results
     assert result.luck_network == f"untrained {bad.network.digest}"
-    assert 0 < abs(result.margin - result.raw_margin) < np.ptp(result.margin_ci)
-    assert abs(result.adjusted_win_rate - result.win_rate) < np.ptp(result.adjusted_win_rate_ci)
+    assert result.margin_ci.width <= result.raw_margin_ci.width
+    assert result.adjusted_win_rate_ci.width <= result.win_rate_ci.width
+
+
+def test_a_few_wins_in_a_row_do_not_look_like_certainty(capsys):
+    main(["evaluate", "expert", "--against", "random", "--matches", "10", "--luck", "--seed", "104"])
+    assert "100.0% (71.5-100.0)" in capsys.readouterr().out
+
+
+def test_all_rows_of_a_table_have_one_kind_of_figure(capsys):
+    results = evaluate("guide", ["greedy", "champion"], matches=2, max_rounds=1).results
+    assert all(result.luck_network for result in results)
+    main(["evaluate", "guide", "--against", "greedy", "champion", "--matches", "2", "--max-rounds", "1", "--habits"])
+    output = capsys.readouterr().out
+    assert output.splitlines()[2].split() == ["against", "wins", "margin", "score"] and "±" not in output
 
 
 def test_luck_is_removed_by_default_only_where_it_saves_time():

@@ -5,7 +5,8 @@ from scipy import stats
 
 from skyjo_agents.arena.comparison import new_test
 from skyjo_agents.arena.ratings import Wins
-from skyjo_agents.arena.statistics import wilson
+from skyjo_agents.arena.sequential import ControlVariate
+from skyjo_agents.arena.statistics import wilson, win_interval
 from skyjo_env import Rules
 
 
@@ -18,6 +19,35 @@ def test_wilson_equals_scipys_for_whole_wins(wins):
 @pytest.mark.parametrize("matches", [1000, 2000])
 def test_win_rate_intervals_hold_the_truth(truth, matches):
     assert 0.93 <= simulations.win_rate_coverage(truth, matches, trials=5000) <= 0.97
+
+
+@pytest.mark.parametrize("matches", [10, 13, 21, 50, 100, 170, 1000, 3000])
+def test_win_rate_intervals_hold_the_truth_at_any_rate_and_from_few_matches(matches):
+    wins, truths = np.arange(matches + 1), np.linspace(0.5, 0.999, 500)[:, None]
+    low, high = np.transpose([win_interval(won / matches, matches) for won in wins])
+    assert (stats.binom.pmf(wins, matches, truths) * (low <= truths) * (truths <= high)).sum(axis=1).min() >= 0.93
+
+
+@pytest.mark.parametrize("matches", [10, 30, 300])
+@pytest.mark.parametrize("truth", [0.5, 0.95, 0.999])
+@pytest.mark.parametrize("thrown", [0, 0.05])
+def test_adjusted_intervals_hold_the_truth_and_are_never_wider(matches, truth, thrown):
+    held, widest, _ = simulations.adjusted_coverage(truth, matches, 500, thrown=thrown)
+    assert held >= 0.93 and widest <= 1
+
+
+def test_luck_that_predicts_narrows_the_interval():
+    assert simulations.adjusted_coverage(0.5, 1000, 20)[2] < 0.2
+
+
+def test_a_comparison_weighs_luck_by_earlier_results_only():
+    generator = np.random.default_rng(0)
+    luck, noise, x = generator.normal(size=400), generator.normal(size=400), np.full(400, 2.0)
+    assert ControlVariate().subtract(1 + luck, x, luck)[50:].std() < 0.05
+    assert ControlVariate().subtract(np.ones(400), x, noise)[50:].std() < 0.05
+    whole, control = ControlVariate().subtract(luck + noise, x, luck), ControlVariate()
+    parts = [control.subtract(luck[part] + noise[part], x[part], luck[part]) for part in np.split(np.arange(400), 8)]
+    assert np.array_equal(whole, np.concatenate(parts))
 
 
 def test_margin_intervals_hold_the_truth():

@@ -22,6 +22,7 @@ from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Game, Rules
 
 QUIET = {"timed": False, "progress": False}
+pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +125,7 @@ def test_a_file_saved_by_an_editor_resumes(ledger):
     [
         (lambda lines: [*lines[:3], *lines[2:]], "where match 3"),
         (lambda lines: [*lines[:3], "{\n", *lines[4:]], "line 4: not a match's line"),
-        (lambda lines: [lines[0].replace('"actions": "', '"actions": "z'), *lines[1:]], "match 0 are not"),
+        (lambda lines: [lines[0].replace('"actions": "', '"actions": "z'), *lines[1:]], "match 0 is damaged at move 1"),
         (lambda lines: [lines[0].replace('"totals": [', '"totals": [1'), *lines[1:]], "do not lead to its totals"),
         (lambda lines: [lines[0].replace('"version": 1', '"version": 2'), *lines[1:]], "format version 2"),
     ],
@@ -227,7 +228,9 @@ def test_a_bot_keeps_its_fingerprint_so_that_older_tournaments_resume():
 
 def test_the_command_needs_none_of_the_shared_flags(capsys):
     main(["tournament", "guide", "--matches", "2"])
-    assert capsys.readouterr().out.startswith("2 matches: 2 players, seed 0")
+    output = capsys.readouterr().out
+    assert output.startswith("2 matches: 2 players, seed 0")
+    assert output.count(".0 of 2") == 2  # each cell of the cross table has its count
 
 
 def test_the_reports_command_repeats_the_tournament(capsys):

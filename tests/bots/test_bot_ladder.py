@@ -34,11 +34,11 @@ def test_expert_wins_85_percent_against_greedy():
 
 
 def test_expert_beats_a_greedy_that_never_finishes():
-    driver = ladder.play(Rules(), "expert", ladder.NeverFinishing(), 200, SEED)
-    assert ladder.win_rate(driver).low > 0.5
+    runner = ladder.play(Rules(), "expert", ladder.NeverFinishing(), 200, SEED)
+    assert ladder.win_rate(runner).low > 0.5
     for row in range(20):
-        staller = driver.matches.seats[row].argmax()
-        assert all(played.finisher != staller for played in driver.game(row).rounds)
+        staller = runner.matches.seats[row].argmax()
+        assert all(played.finisher != staller for played in runner.game(row).rounds)
 
 
 @pytest.mark.parametrize("players", range(2, 9))
@@ -54,7 +54,7 @@ def test_the_turn_limit_is_counted():
 
 
 class Checked:
-    """A bot that the driver does not recognise, so that it checks every move."""
+    """A bot that the runner does not recognise, so that it checks every move."""
 
     def __init__(self, name):
         bot = Bot(name, SEED)
@@ -65,8 +65,8 @@ class Checked:
 @pytest.mark.parametrize("players", [2, 3, 5, 8])
 def test_every_move_is_legal(players, variant):
     for bot, others in ("expert", "guide"), ("guide", "greedy"), ("random", "expert"):
-        driver = ladder.play(Rules(players, **variant), Checked(bot), Checked(others), 8, SEED)
-        assert all(driver.game(row).over for row in range(8))
+        runner = ladder.play(Rules(players, **variant), Checked(bot), Checked(others), 8, SEED)
+        assert all(runner.game(row).over for row in range(8))
 
 
 @pytest.mark.parametrize("rules", [Rules(2), Rules(4, clear_rows=True), Rules(8)], ids=["2", "rows", "8"])
@@ -81,7 +81,7 @@ def test_any_position_gets_a_legal_move_that_hidden_cards_do_not_change(rules):
 
 
 @pytest.mark.parametrize("name", BOT_NAMES[1:])
-def test_a_bot_plays_the_same_inside_the_driver_as_from_its_view(name):
+def test_a_bot_plays_the_same_inside_the_runner_as_from_its_view(name):
     bot = Bot(name)
     for game, action in ladder.play(Rules(3), name, name, 1, SEED).game(0).replay():
         assert bot.act(game.view(game.player)) == action

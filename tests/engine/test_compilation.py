@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 
 import skyjo_env
-from skyjo_env.engine import cache
-from skyjo_env.engine.jit import kernel
-from skyjo_env.engine.simd import write_bits
+from skyjo_env.jit import cache, kernel
+from skyjo_env.jit.rows import write_bits
 
 PACKAGE = Path(skyjo_env.__file__).parent
 # `forfeit_total` is compiled in play.py, from a constant in state.py. An empty __init__.py keeps the runs short.
@@ -29,7 +28,8 @@ print(forfeit_total(table), "cached" if forfeit_total.stats.cache_hits else "com
 @pytest.fixture
 def install(tmp_path):
     root = tmp_path / "an instàll"
-    shutil.copytree(PACKAGE / "engine", root / "skyjo_env" / "engine", ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in "engine", "jit":
+        shutil.copytree(PACKAGE / folder, root / "skyjo_env" / folder, ignore=shutil.ignore_patterns("__pycache__"))
     (root / "skyjo_env" / "__init__.py").touch()
     return root
 
@@ -77,7 +77,7 @@ def test_it_runs_with_nowhere_to_write(install):
 
 
 def test_a_kernels_fingerprint_follows_every_form_of_import():
-    reached = cache._imported_files(PACKAGE / "driver.py")
+    reached = cache._imported_files(PACKAGE / "runner.py")
     for name in "engine/play.py", "engine/calls.py", "engine/chance.py", "bots/__init__.py":
         assert PACKAGE / name in reached
     assert PACKAGE / "engine" / "state.py" in cache._imported_files(PACKAGE / "engine" / "rules.py")

@@ -1,4 +1,4 @@
-"""`Batch` and `Driver` play the very matches that `Game` does."""
+"""`Batch` and `Runner` play the very matches that `Game` does."""
 
 import copy
 import pickle
@@ -9,7 +9,7 @@ from engine_helpers import GREEDY, greedy, played
 from scipy.stats import chisquare
 
 from skyjo_env import DRAW, FLIP, AgentError, Batch, Bot, Game, IllegalAction, Rules, checks
-from skyjo_env.driver import FINISHED, Driver
+from skyjo_env.runner import FINISHED, Runner
 
 
 def expected_rewards(game, reward):
@@ -109,9 +109,9 @@ def test_a_forfeit_in_a_batch_ends_that_match_alone():
 
 
 def started(agents, size=4, rules=Rules(3), deck=None, **options):  # noqa: B008
-    driver, rows = Driver(rules, size, agents, **options), np.arange(size)
-    driver.start(rows, checks.stream(0), rows, (rows[:, None] + np.arange(rules.num_players)) % len(agents), deck)
-    return driver
+    runner, rows = Runner(rules, size, agents, **options), np.arange(size)
+    runner.start(rows, checks.stream(0), rows, (rows[:, None] + np.arange(rules.num_players)) % len(agents), deck)
+    return runner
 
 
 class OneAtATime:
@@ -125,18 +125,18 @@ class Batched(OneAtATime):
 
 
 def test_every_kind_of_agent_plays_the_same_match():
-    driver = started(["greedy", OneAtATime(), Batched(), None], record=True)
-    driver.run()
-    while len(rows := np.flatnonzero(driver.matches.waiting != FINISHED)):
+    runner = started(["greedy", OneAtATime(), Batched(), None], record=True)
+    runner.run()
+    while len(rows := np.flatnonzero(runner.matches.waiting != FINISHED)):
         actions = np.zeros(4, int)
-        actions[rows] = GREEDY.act_batch(driver.views(rows))
-        driver.step(actions)
+        actions[rows] = GREEDY.act_batch(runner.views(rows))
+        runner.step(actions)
     for row in range(4):
         game = played(Game(Rules(3), 0, match=row), greedy)
         totals = np.array(game.totals)
-        assert driver.game(row).to_json() == game.to_json()
-        assert driver.matches.rewards[row] == pytest.approx(((totals.sum() - totals) / 2 - totals) / 20, abs=1e-5)
-    assert driver.matches.moves.max() > 256  # the log had to grow
+        assert runner.game(row).to_json() == game.to_json()
+        assert runner.matches.rewards[row] == pytest.approx(((totals.sum() - totals) / 2 - totals) / 20, abs=1e-5)
+    assert runner.log.lengths.max() > 256  # the log had to grow
 
 
 def test_a_match_does_not_depend_on_its_neighbours():
@@ -146,19 +146,19 @@ def test_a_match_does_not_depend_on_its_neighbours():
 
 
 def test_no_seat_wins_more_often():
-    driver = started([Bot("greedy")], size=12_000, rules=Rules(4), reward="win")
-    driver.run()
-    wins = driver.matches.rewards.astype(float).sum(axis=0) + 3000
+    runner = started([Bot("greedy")], size=12_000, rules=Rules(4), reward="win")
+    runner.run()
+    wins = runner.matches.rewards.astype(float).sum(axis=0) + 3000
     assert chisquare(wins).pvalue > 1e-3
 
 
 def test_a_recorded_game_keeps_its_deck_and_its_forfeit():
-    driver = started([None], size=1, deck=[7] * 10, illegal="forfeit", record=True)
-    driver.step([FLIP]), driver.step([DRAW])
-    game = driver.game(0)
+    runner = started([None], size=1, deck=[7] * 10, illegal="forfeit", record=True)
+    runner.step([FLIP]), runner.step([DRAW])
+    game = runner.game(0)
     assert (game.cards[0][:10], game.actions, game.totals) == ((7,) * 10, [FLIP], (380, 0, 0))
-    driver.start([0], checks.stream(0), [0], [[0, 0, 0]])
-    assert driver.game(0).cards == Game(Rules(3), 0).cards
+    runner.start([0], checks.stream(0), [0], [[0, 0, 0]])
+    assert runner.game(0).cards == Game(Rules(3), 0).cards
 
 
 @pytest.mark.parametrize("base", [OneAtATime, Batched])
@@ -173,25 +173,25 @@ def test_a_failing_agent_is_named_with_its_position(base, move, message):
             def act_batch(self, views):
                 return [self.act(view) for view in views]
 
-    driver = started(["greedy", Faulty()], record=True)
+    runner = started(["greedy", Faulty()], record=True)
     with pytest.raises(AgentError, match=f"'Faulty' .*{message}") as caught:
-        driver.run()
+        runner.run()
     error = pickle.loads(pickle.dumps(caught.value))
-    assert driver.game(error.row).view(error.view.player) == error.view
+    assert runner.game(error.row).view(error.view.player) == error.view
 
 
-def test_a_driver_checks_its_arguments():
-    driver = started(["greedy", None])
+def test_a_runner_checks_its_arguments():
+    runner = started(["greedy", None])
     for call, message in [
-        (lambda: driver.start([0], 0, [0], [[0, 1, 2]]), "one of the 2 agents"),
-        (lambda: driver.start([0], 0, [0, 1], [[0, 1, 1]]), "match number for each"),
-        (lambda: driver.start([0], 0.5, [0], [[0, 1, 1]]), "stream"),
-        (lambda: driver.set_agents(["greedy"]), "too few"),
-        (lambda: driver.set_agents([OneAtATime, None]), "is not an agent"),
-        (lambda: driver.game(0), "record=True"),
-        (lambda: driver.step([0] * 4), "game 0: action 0 is illegal"),
+        (lambda: runner.start([0], 0, [0], [[0, 1, 2]]), "one of the 2 agents"),
+        (lambda: runner.start([0], 0, [0, 1], [[0, 1, 1]]), "match number for each"),
+        (lambda: runner.start([0], 0.5, [0], [[0, 1, 1]]), "stream"),
+        (lambda: runner.set_agents(["greedy"]), "too few"),
+        (lambda: runner.set_agents([OneAtATime, None]), "is not an agent"),
+        (lambda: runner.game(0), "record=True"),
+        (lambda: runner.step([0] * 4), "game 0: action 0 is illegal"),
     ]:
-        before = pickle.dumps(driver.matches)
+        before = pickle.dumps(runner.matches)
         with pytest.raises(ValueError, match=message):
             call()
-        assert pickle.dumps(driver.matches) == before
+        assert pickle.dumps(runner.matches) == before

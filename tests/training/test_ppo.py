@@ -12,7 +12,7 @@ from skyjo_agents.training.ppo import TORCH, PPOTrainer, advantages, sample
 from skyjo_agents.training.settings import parse_settings
 from skyjo_agents.training.team import Team
 from skyjo_env import Batch, Bot, Rules
-from skyjo_env.view import Views
+from skyjo_env.views import Views
 
 
 def positions(players):

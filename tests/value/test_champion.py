@@ -13,7 +13,7 @@ from skyjo_agents.value.inference import SHEET, begin
 from skyjo_agents.value.moves import PLAN, plan_turn
 from skyjo_agents.value.network import POINT_WORTH
 from skyjo_env import DRAW, EMPTY, HIDDEN, TAKE, Game, Phase, Position, Rules, Views
-from skyjo_env.engine.jit import kernel, scratch
+from skyjo_env.jit import kernel, scratch
 
 CARDS = range(-2, 13)
 GONE = [EMPTY] * 3

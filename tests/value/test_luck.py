@@ -9,9 +9,9 @@ from skyjo_agents.value.inference import OUTLOOK, SHEET, begin
 from skyjo_agents.value.luck import add_deal_luck, move_with_luck
 from skyjo_agents.value.moves import PLAN, plan_turn
 from skyjo_env import DRAW, FLIP, HIDDEN, Game, Rules
-from skyjo_env.engine.jit import kernel, scratch
-from skyjo_env.engine.knowledge import imagine
+from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.state import COPIES, DECK_SIZE, UNKNOWN
+from skyjo_env.jit import kernel, scratch
 
 CARDS = range(-2, 13)
 
@@ -30,7 +30,7 @@ def measure(weights, games, action, plans, lucks):
 
 @kernel
 def finish_turn(tables, action, after):
-    imagine(tables[0], action, UNKNOWN, after[0])
+    afterstate(tables[0], action, UNKNOWN, after[0])
 
 
 def measured(game, action=-1):

@@ -6,7 +6,7 @@ from skyjo_agents.value.architecture import Architecture
 from skyjo_agents.value.features import ALL_SCALARS, FEATURES, describe
 from skyjo_agents.value.inference import MARGIN, SHEET, WIN, answer, ask, begin, erase
 from skyjo_env import Bot, Game, Rules
-from skyjo_env.engine.jit import kernel, scratch
+from skyjo_env.jit import kernel, scratch
 
 ALL_RULES = [
     Rules(),

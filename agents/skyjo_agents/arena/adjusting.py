@@ -11,7 +11,7 @@ from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.luck import Luck, luck
 from skyjo_agents.value.network import Network
 from skyjo_env import Rules
-from skyjo_env.driver import Driver
+from skyjo_env.match_log import MatchLog
 
 LuckChoice: TypeAlias = bool | AgentLike | None
 """True for the champion's network, False for none, or a value agent for its own. None: wherever it saves time."""
@@ -32,8 +32,8 @@ class LuckJudge:
     def name(self) -> str:
         return f"{self.entrant.name} {self._network.digest}"
 
-    def measure(self, driver: Driver) -> Luck:
-        return luck(self._network, driver)
+    def measure(self, log: MatchLog, rules: Rules) -> Luck:
+        return luck(self._network, log, rules)
 
 
 def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> LuckJudge | None:

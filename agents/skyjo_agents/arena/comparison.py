@@ -1,7 +1,6 @@
 """`compare`: plays until a sequential test says which of two agents is better."""
 
 import reprlib
-import time
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, get_args
@@ -11,10 +10,11 @@ import numpy as np
 from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
 from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
-from skyjo_agents.arena.sequential import SequentialTest, Verdict
-from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio
+from skyjo_agents.arena.sequential import ControlVariate, SequentialTest, Verdict
+from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Interval, Ratio
 from skyjo_agents.arena.workers import checked_workers, results
 from skyjo_agents.loading import AgentLike
+from skyjo_agents.stopwatch import Stopwatch
 from skyjo_agents.terminal import printable
 from skyjo_agents.validation import rules_from
 from skyjo_env import Rules, checks
@@ -25,7 +25,6 @@ A, B = range(2)
 TOLERANCES = {"win": 0.01, "margin": 0.1}
 DEFAULT_BUDGET, DEFAULT_ALPHA = 20_000, 0.05
 MAX_MATCHES = 10_000_000  # the test keeps 16 bytes for each pair
-_BAD_ROUND = 50  # points
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,10 @@ def compare(
     tolerance = _number("tolerance", tolerance, 0, 0.25 if metric == "win" else 100)
     seconds = np.inf if minutes is None else 60 * _number("minutes", minutes, 1e-6, 1e7)
     table = enter([a, b], rules)
-    series = Series(table, rules, seed, partial(mirrored, rules.num_players), choose_judge(luck, table, rules))
-    test, raw = new_test(metric, rules, alpha, tolerance), Ratio()
+    seating, judge = partial(mirrored, rules.num_players), choose_judge(luck, table, rules)
+    series = Series(table, rules, seed, seating, judge, paired=True)
+    series.check_seats()
+    test, raw, control = new_test(metric, rules, alpha, tolerance), Ratio(), ControlVariate()
 
     def so_far() -> Comparison:
         return Comparison(
@@ -114,14 +115,13 @@ def compare(
             seed=series.seed,
         )
 
-    started = time.monotonic()
     try:
-        with results(series, matches, workers, "comparing" if progress else None) as chunks:
+        with Stopwatch() as clock, results(series, matches, workers, "comparing" if progress else None) as chunks:
             for scored in chunks:
-                adjusted, unadjusted, weights = _by_pair(scored, metric)
-                used = test.add(adjusted, weights)
-                raw.add(unadjusted[:used], weights[:used])
-                if test.verdict != "undecided" or (time.monotonic() - started > seconds and not scored.failure):
+                sums, lucks, weights = _by_pair(scored, metric)
+                used = test.add(control.subtract(sums, weights, lucks), weights)
+                raw.add(sums[:used], weights[:used])
+                if test.verdict != "undecided" or (clock.seconds() > seconds and not scored.failure):
                     break
     except AgentFailure as failure:
         failure.finished = so_far() if test.count else None
@@ -138,24 +138,24 @@ def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> Se
     """Its results are sums over a pair of matches, which can hardly stray further than two wins or two lost matches."""
     if metric == "win":
         return SequentialTest(0.5, tolerance, alpha, 2.0, SHARES)
-    bad_match = min(rules.target_score, (rules.max_rounds - 1) * _BAD_ROUND) + _BAD_ROUND
+    bad_match = min(rules.target_score, (rules.max_rounds - 1) * BAD_ROUND) + BAD_ROUND
     return SequentialTest(0.0, tolerance, alpha, 2.0 * bad_match, MARGINS)
 
 
 def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:
-    """For each whole pair of matches: A's adjusted and raw sum, and the matches or rounds that it is a sum over."""
-    is_a, counted = scored.matches.seats == A, scored.tally
+    """For each whole pair of matches: A's sum, its luck, and the matches or rounds that they are sums over."""
+    is_a, counted = scored.log.seats == A, scored.tally
     if metric == "win":
-        by_seat, weights = (scored.shares, counted.shares), np.ones(len(is_a))
+        by_seat, weights = (counted.shares, scored.luck.win), np.ones(len(is_a))
         factors = is_a * 1.0
     else:
         # A seat's margin is against all the others, its own side too. These factors leave B's mean less A's.
-        by_seat, weights, players = (scored.margins, counted.margins), counted.rounds, is_a.shape[1]
+        by_seat, weights, players = (counted.margins, scored.luck.margin), counted.rounds, is_a.shape[1]
         own = is_a.sum(axis=1, keepdims=True)
         factors = np.where(is_a, 1 / own, -1 / (players - own)) * (players - 1) / players
     by_match = np.stack([*((values * factors).sum(axis=1) for values in by_seat), weights])
-    adjusted, raw, weights = by_match[:, : len(is_a) // 2 * 2].reshape(3, -1, 2).sum(axis=2)
-    return adjusted, raw, weights
+    sums, lucks, weights = by_match[:, : len(is_a) // 2 * 2].reshape(3, -1, 2).sum(axis=2)
+    return sums, lucks, weights
 
 
 def _number(name: str, value: Any, low: float, high: float) -> float:

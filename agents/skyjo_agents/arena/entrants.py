@@ -1,16 +1,27 @@
 """Who plays: each agent with its name, and what may safely be done with it."""
 
 import dataclasses
+import hashlib
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
 
 from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import AgentLike
-from skyjo_env import Agent, Bot, Rules
-from skyjo_env.agent import check_agent, name_of
+from skyjo_agents.terminal import printable
+from skyjo_env import Agent, Rules
+from skyjo_env.agent import check_agent, declares, is_batched, is_thread_safe, name_of
+from skyjo_env.bots import is_plain_bot
+from skyjo_env.copies import Copies, parts_of
+from skyjo_env.generators import is_generator
+
+# The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
+_PLAY_REVISION = "0.1.0"
 
 Source: TypeAlias = str | Checkpoint
 
@@ -34,23 +45,58 @@ class Entrant:
 
     @property
     def scripted(self) -> bool:
-        return type(self.agent) is Bot
+        return is_plain_bot(self.agent)
 
     @property
     def is_built_in(self) -> bool:
         return self.scripted or (isinstance(self.source, str) and self.source in loading.CHAMPIONS)
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it runs only our code."""
+        return self.is_built_in or isinstance(self.source, Checkpoint)
+
+    @property
+    def batched(self) -> bool:
+        return is_batched(self.agent)
+
+    @cached_property
+    def player(self) -> Agent | Copies:
+        """What a runner seats."""
+        make = None if self.source is None else partial(loading.load, self.source)
+        return self.agent if self.batched else Copies(self.agent, self.name, make)
+
+    @cached_property
+    def twin(self) -> Agent | Copies:
+        return self.player.twin() if isinstance(self.player, Copies) else self.player
+
+    def require_seats(self, seats: int, rules: Rules) -> None:
+        if isinstance(self.player, Copies):
+            self.player.require(seats, rules, side_by_side=False)
+
+    @cached_property
     def fits_threads(self) -> bool:
-        """Threads share one object, which could not be reset for each of their chunks."""
-        return self.scripted or (getattr(self.agent, "thread_safe", False) and not hasattr(self.agent, "reset"))
+        """Threads share one object, which could not be reset for each of their chunks, nor draw in a fixed order."""
+        if not is_thread_safe(self.agent) or hasattr(self.agent, "reset"):
+            return self.scripted
+        return not any(map(is_generator, parts_of(self.agent)))
 
     @property
     def fits_processes(self) -> bool:
         """Whether a copy in another process is sure to play a chunk as this one would."""
-        if self.is_built_in or isinstance(self.source, Checkpoint):
-            return True
-        return self.source is not None and (self.fits_threads or hasattr(self.agent, "reset"))
+        return self.is_ours or (self.source is not None and (self.fits_threads or declares(self.agent, "reset")))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of what decides its moves, as far as that can be seen. Take it before the agent plays."""
+        if isinstance(self.source, Checkpoint):
+            decisive = b"".join(self.source.tensors[name].tobytes() for name in sorted(self.source.tensors))
+        elif self.is_built_in:
+            weights = getattr(getattr(self.agent, "network", None), "digest", "")
+            decisive = f"{name_of(self.agent)} {weights} {_PLAY_REVISION}".encode()
+        else:
+            return fingerprint(self.agent)
+        return hashlib.sha256(decisive).hexdigest()[:12]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the agent anew, so that no agent has to be picklable."""
@@ -66,4 +112,22 @@ def enter(given: Iterable[AgentLike], rules: Rules) -> list[Entrant]:
     entrants = [Entrant.of(agent) for agent in given]
     for entrant in entrants:
         check_agent(entrant.agent, rules, entrant.name)
+    warn_of_other_rules(entrants, rules)
     return entrants
+
+
+class OtherRules(UserWarning):
+    """An agent is measured under rules that it was not trained for."""
+
+
+def warn_of_other_rules(entrants: Iterable[Entrant], rules: Rules) -> None:
+    names_by_rules: dict[Rules, list[str]] = {}
+    for entrant in entrants:
+        if isinstance(entrant.source, Checkpoint):
+            trained = dataclasses.replace(entrant.source.rules, num_players=rules.num_players)
+            names_by_rules.setdefault(trained, []).append(entrant.name)
+    for trained, names in names_by_rules.items():
+        if trained != rules:
+            who = printable(names[0]) + (f", like {len(names) - 1} more," if names[1:] else "")
+            message = f"{who} was trained under other rules ({trained.describe()}) than these ({rules.describe()})"
+            warnings.warn(message, OtherRules, stacklevel=4)

@@ -12,10 +12,11 @@ from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
 from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.habits import Habits, habits_from
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
-from skyjo_agents.arena.statistics import MARGINS, SHARES, Interval, Ratio, wilson
+from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Estimate, Interval, Ratio, win_interval
 from skyjo_agents.arena.tally import COUNTS
 from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
 from skyjo_agents.validation import rules_from
 from skyjo_env import BOT_NAMES, Rules, checks
@@ -35,7 +36,7 @@ class Result:
     """The share of matches really won; a shared win counts as its share."""
     win_rate_ci: Interval
     adjusted_win_rate: float | None
-    """The same quantity, estimated with the luck taken out; None without a luck network."""
+    """The same quantity, with the luck taken out as far as that narrows its interval; None without a luck network."""
     adjusted_win_rate_ci: Interval | None
     margin: float
     """Points a round by which the agent beat the mean of the others, less luck if there is a luck network."""
@@ -48,6 +49,13 @@ class Result:
     """The name and digest of the network that measured luck."""
     habits: Habits | None
 
+    @property
+    def wins(self) -> Estimate:
+        """The win rate to cite: the adjusted one wherever luck was measured."""
+        if self.adjusted_win_rate is None or self.adjusted_win_rate_ci is None:
+            return Estimate(self.win_rate, self.win_rate_ci)
+        return Estimate(self.adjusted_win_rate, self.adjusted_win_rate_ci)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -55,6 +63,8 @@ class Evaluation:
     rules: Rules
     seed: int
     results: tuple[Result, ...]
+    trained_rules: Rules | None
+    """Those of a checkpoint's training, which may differ."""
 
 
 def evaluate(
@@ -81,12 +91,15 @@ def evaluate(
     if not opponents:
         raise ValueError("name at least one opponent")
     seating = partial(rotated, rules.num_players)
-    tables = [[player, opponent] for opponent in opponents]
-    books = [_Book(Series(table, rules, seed, seating, choose_judge(luck, table, rules))) for table in tables]
+    judge = choose_judge(luck, [player, *opponents], rules)  # for all, so that one table has one kind of figure
+    books = [_Book(Series([player, opponent], rules, seed, seating, judge)) for opponent in opponents]
+    for book in books:
+        book.series.check_seats()
 
     def so_far(seconds_per_move: float | None = None) -> Evaluation:
         found = tuple(book.result(habits, seconds_per_move) for book in books if book.wins.count)
-        return Evaluation(player.name, rules, books[0].series.seed, found)
+        trained = player.source.rules if isinstance(player.source, Checkpoint) else None
+        return Evaluation(player.name, rules, books[0].series.seed, found, trained)
 
     for book, opponent in zip(books, opponents, strict=True):
         try:
@@ -108,30 +121,31 @@ class _Book:
 
     def __init__(self, series: Series) -> None:
         self.series = series
-        self.wins, self.adjusted_wins, self.margin, self.raw_margin = Ratio(), Ratio(), Ratio(), Ratio()
+        self.wins, self.margin = Ratio(), Ratio()
         self.counts = np.zeros(COUNTS, np.int64)
 
     def add(self, scored: Scored) -> None:
-        own, counted = scored.matches.seats == AGENT, scored.tally
-        self.wins.add(counted.shares[own])
-        self.adjusted_wins.add(scored.shares[own])
-        self.raw_margin.add(counted.margins[own], counted.rounds)
-        self.margin.add(scored.margins[own], counted.rounds)
+        own, counted = scored.log.seats == AGENT, scored.tally
+        self.wins.add(counted.shares[own], luck=scored.luck.win[own])
+        self.margin.add(counted.margins[own], counted.rounds, scored.luck.margin[own])
         self.counts += counted.counts[AGENT]
 
     def result(self, with_habits: bool, seconds_per_move: float | None) -> Result:
         judge, habits = self.series.judge, habits_from(self.counts)
+        wins_ci, margin_ci = win_interval(self.wins.estimate, self.wins.count), self.margin.interval(MARGINS)
+        wins = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES)
+        margin = self.margin.adjusted(margin_ci, MARGINS, extremes=Interval(-BAD_ROUND, BAD_ROUND))
         return Result(
             opponent=self.series.entrants[OPPONENT].name,
             matches=self.wins.count,
             win_rate=self.wins.estimate,
-            win_rate_ci=wilson(self.wins.estimate, self.wins.count),
-            adjusted_win_rate=SHARES.nearest(self.adjusted_wins.estimate) if judge else None,
-            adjusted_win_rate_ci=self.adjusted_wins.interval(SHARES) if judge else None,
-            margin=self.margin.estimate,
-            margin_ci=self.margin.interval(MARGINS),
-            raw_margin=self.raw_margin.estimate,
-            raw_margin_ci=self.raw_margin.interval(MARGINS),
+            win_rate_ci=wins_ci,
+            adjusted_win_rate=wins.value if judge else None,
+            adjusted_win_rate_ci=wins.interval if judge else None,
+            margin=margin.value,
+            margin_ci=margin.interval,
+            raw_margin=self.margin.estimate,
+            raw_margin_ci=margin_ci,
             round_score=habits.round_score,
             luck_network=judge.name if judge else None,
             habits=dataclasses.replace(habits, seconds_per_move=seconds_per_move) if with_habits else None,

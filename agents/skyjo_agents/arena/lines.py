@@ -10,10 +10,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from skyjo_agents.arena.playing import PURPOSE, Scored, Series
-from skyjo_agents.arena.tally import Matches
+from skyjo_agents.arena.playing import PURPOSE, Series
+from skyjo_agents.arena.tally import Tally, tally
 from skyjo_env import Game, Rules, checks
 from skyjo_env.engine.state import MAX_PLAYERS, Array
+from skyjo_env.match_log import IllegalMove, MatchLog
 
 VERSION = 1
 MAX_BYTES = 16_000_000
@@ -41,15 +42,15 @@ class Line(_Versioned):
         return np.frombuffer(self.actions.encode(), np.int8) - np.int8(_FIRST_LETTER)
 
 
-def write_lines(series: Series, scored: Scored, skipped: int) -> bytes:
-    """The lines of a chunk's matches, but for the first `skipped`."""
-    matches, names = scored.matches.after(skipped), [json.dumps(entrant.name) for entrant in series.entrants]
+def write_lines(series: Series, first: int, log: MatchLog, totals: Array) -> bytes:
+    """The lines of matches `first`, `first + 1`, ..."""
+    names = [json.dumps(entrant.name) for entrant in series.entrants]
     # Formatted directly: through `Line`, writing would take longer than bots take to play.
     shared = json.dumps({"seed": series.seed, "rules": vars(series.rules), "version": VERSION})[1:-1]
-    letters, room = (matches.log + np.int8(_FIRST_LETTER)).tobytes().decode(), matches.log.shape[1]
-    rows = zip(matches.seats.tolist(), scored.tally.totals[skipped:].tolist(), matches.moves.tolist(), strict=True)
+    letters, room = (log.actions + np.int8(_FIRST_LETTER)).tobytes().decode(), log.moves.shape[1]
+    rows = zip(log.seats.tolist(), totals.tolist(), log.lengths.tolist(), strict=True)
     return "".join(
-        f'{{"match": {matches.first + row}, "players": [{", ".join([names[agent] for agent in seats])}], '
+        f'{{"match": {first + row}, "players": [{", ".join([names[agent] for agent in seats])}], '
         f'"totals": {totals}, {shared}, "actions": "{letters[row * room : row * room + moves]}"}}\n'
         for row, (seats, totals, moves) in enumerate(rows)
     ).encode()
@@ -85,29 +86,34 @@ def read_lines(path: Path) -> Iterator[tuple[Line, int]]:
                 yield line, file.tell()
 
 
-def matches_of(lines: Sequence[Line], series: Series, first: int) -> Matches:
-    """These lines as matches `first`, `first + 1`, ... of the series, if that is what they say they are."""
-    deals, seats = series.seating(np.arange(first, first + len(lines)))
-    moves = np.array([len(line.actions) for line in lines])
-    log = np.zeros((len(lines), moves.max()), np.int8)
+def log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog, Tally]:
+    """These lines as matches `first`, `first + 1`, ... of the series, if that is what they are."""
+    _, seats = series.seating(np.arange(first, first + len(lines)))
     for row, (line, table) in enumerate(zip(lines, seats.tolist(), strict=True)):
         expected = first + row, [series.entrants[agent].name for agent in table], series.seed, series.rules
         if (line.match, line.players, line.seed, line.rules) != expected:
             raise ValueError(f"where match {first + row} of this tournament should be, there is another")
-        log[row, : moves[row]] = line.action_array()
-    return Matches(first, deals, np.ascontiguousarray(seats), log, moves)
+    return _replayed(lines, seats, len(series.entrants))
 
 
 def game_of(line: Line) -> Game:
-    game = Game(line.rules, line.seed, match=line.match, purpose=PURPOSE)
-    for move, action in enumerate(line.action_array().tolist(), start=1):
-        try:
-            game.step(action)
-        except ValueError as error:
-            raise ValueError(f"match {line.match} is damaged at move {move}: {error}") from None
-    if not game.over or list(game.totals) != line.totals or len(line.players) != len(line.totals):
-        raise ValueError(f"match {line.match} is damaged: its actions do not lead to its totals")
-    return game
+    log, _ = _replayed([line], np.zeros((1, line.rules.num_players), np.int64), agents=1)
+    return log.game(0, line.rules)
+
+
+def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLog, Tally]:
+    """Of lines with the same rules and seed."""
+    stream, deals = checks.stream(lines[0].seed, PURPOSE), np.array([line.match for line in lines])
+    log = MatchLog.dealt(lines[0].rules, stream, deals, seats, [line.action_array() for line in lines])
+    try:
+        counted = tally(log, agents)
+    except IllegalMove as error:
+        place = f"match {lines[error.row].match} is damaged at move {error.move + 1}"
+        raise ValueError(f"{place}: its actions are not those of a legal match") from None
+    for line, over, totals in zip(lines, counted.over.tolist(), counted.totals.tolist(), strict=True):
+        if not over or line.totals != totals or len(line.players) != len(totals):
+            raise ValueError(f"match {line.match} is damaged: its actions do not lead to its totals")
+    return log, counted
 
 
 def replay(line: str | bytes) -> Game:

@@ -1,19 +1,15 @@
 """A tournament's agents, and who sits where in each of its matches."""
 
 import dataclasses
-import hashlib
-import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from skyjo_agents import runs
-from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.arena.entrants import Entrant, warn_of_other_rules
 from skyjo_agents.files import user_path
 from skyjo_agents.loading import AgentLike, is_path, listed
 from skyjo_env import Rules
@@ -22,8 +18,6 @@ from skyjo_env.engine.state import Array
 
 ANCHOR = "greedy"
 MAX_AGENTS = 100
-# The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
-_PLAY_REVISION = "0.1.0"
 
 Agents = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]
 """A mapping gives each agent its name."""
@@ -34,6 +28,7 @@ class Lineup:
     entrants: list[Entrant]
     runs: list[str | None]  # the run's folder that each came from
     anchor: int
+    fingerprints: dict[str, str]  # by name, from before any of them played
 
 
 def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
@@ -55,7 +50,9 @@ def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
         raise ValueError(f"a tournament needs at least one agent besides {ANCHOR}")
     for entrant in entrants:
         check_agent(entrant.agent, rules, entrant.name)
-    return Lineup(entrants, folders, list(map(_is_anchor, entrants)).index(True))
+    warn_of_other_rules(entrants, rules)
+    fingerprints = {entrant.name: entrant.fingerprint for entrant in entrants}
+    return Lineup(entrants, folders, list(map(_is_anchor, entrants)).index(True), fingerprints)
 
 
 def _is_folder(given: str | os.PathLike[str]) -> bool:
@@ -77,22 +74,6 @@ def _renamed(entrant: Entrant, name: str, others: list[Entrant]) -> Entrant:
     taken = {other.name for other in others}
     candidates = [name, *(f"{name}#{number}" for number in range(2, len(others) + 2))]
     return dataclasses.replace(entrant, name=next(name for name in candidates if name not in taken))
-
-
-def fingerprint(entrant: Entrant) -> str:
-    """A hash of what decides the agent's moves, as far as that can be seen: its weights, or its source file."""
-    digest = hashlib.sha256()
-    if isinstance(entrant.source, Checkpoint):
-        for name in sorted(entrant.source.tensors):
-            digest.update(entrant.source.tensors[name].tobytes())
-    elif entrant.is_built_in:
-        weights = getattr(getattr(entrant.agent, "network", None), "digest", "")
-        digest.update(f"{name_of(entrant.agent)} {weights} {_PLAY_REVISION}".encode())
-    else:
-        digest.update(type(entrant.agent).__qualname__.encode())
-        with suppress(OSError, TypeError):  # a class typed at a prompt has no file
-            digest.update(Path(inspect.getfile(type(entrant.agent))).read_bytes())
-    return digest.hexdigest()[:12]
 
 
 def mixed_tables(agents: int, players: int, stream: int, indices: Array) -> tuple[Array, Array]:

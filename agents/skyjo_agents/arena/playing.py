@@ -1,9 +1,9 @@
-"""Plays one chunk of a series of matches. Its result depends on nothing outside the chunk."""
+"""Plays one chunk of a series of matches. Its result depends on nothing outside the chunk but what agents remember."""
 
-import random
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,14 @@ import numpy as np
 
 from skyjo_agents.arena.adjusting import LuckJudge
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.tally import Matches, Tally, tally
+from skyjo_agents.arena.tally import Tally, tally
+from skyjo_agents.value.luck import Luck
 from skyjo_env import AgentError, Rules, View, checks
-from skyjo_env.agent import ask, reset_agent
-from skyjo_env.driver import FINISHED, Driver
+from skyjo_env.agent import reset_agent
 from skyjo_env.engine.state import Array
+from skyjo_env.generators import borrowed_globals
+from skyjo_env.match_log import MatchLog
+from skyjo_env.runner import Runner
 
 PURPOSE = "evaluate"  # training deals from other streams
 
@@ -49,6 +52,8 @@ class Series:
     seed: int
     seating: Seating
     judge: LuckJudge | None = None
+    paired: bool = False
+    """Whether each odd match has the cards of the one before it, which no agent may then remember."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", checks.integer("seed", self.seed, 0, checks.MAX_SEED))
@@ -57,83 +62,72 @@ class Series:
     def stream(self) -> int:
         return checks.stream(self.seed, PURPOSE)
 
+    def check_seats(self) -> None:
+        """Raise ValueError if an agent has to take more seats at a table than it can."""
+        _, seats = self.seating(np.arange(2 * len(self.entrants)))
+        for index, entrant in enumerate(self.entrants):
+            entrant.require_seats(int((seats == index).sum(axis=1).max()), self.rules)
+
 
 @dataclass(frozen=True)
 class Played:
-    matches: Matches
-    driver: Driver  # holds just those matches
+    first: int  # the first match's index in the series
+    log: MatchLog
     failure: AgentFailure | None  # what cut the chunk short
 
 
 @dataclass(frozen=True)
-class Scored:
-    matches: Matches
+class Scored(Played):
     tally: Tally
-    margins: Array  # as in the tally, less luck if there is a judge
-    shares: Array  # likewise
-    failure: AgentFailure | None
+    luck: Luck  # all zero without a judge
 
 
 def play_chunk(series: Series, chunk: range, abandoned: threading.Event | None = None) -> Played:
-    deals, seats = series.seating(np.arange(chunk.start, chunk.stop))
-    bots = [entrant.agent if entrant.scripted else None for entrant in series.entrants]
-    driver = Driver(series.rules, len(chunk), bots, record=True)
-    driver.start(np.arange(len(chunk)), series.stream, deals, seats)
-    driver.run()
-    failure = None
-    with seeded(series.entrants, series.seed, chunk.start):
-        while (driver.matches.waiting != FINISHED).any():
-            if abandoned and abandoned.is_set():
-                raise InterruptedError
-            try:
-                driver.step(_ask_all(series, driver, chunk))
-            except AgentFailure as error:
-                # The matches before it are played out, unless the agent fails in one of those too.
-                unfinished = np.flatnonzero(driver.matches.waiting != FINISHED)
-                _keep_first(driver, int(unfinished[0]) if failure else error.match - chunk.start)
-                failure = failure or error
-    held = driver.matches
-    return Played(Matches(chunk.start, deals[: driver.size], held.seats, held.log, held.moves), driver, failure)
+    """With `abandoned`, other threads are playing too, so the global generators are left alone."""
+    entrants, indices = series.entrants, np.arange(chunk.start, chunk.stop)
+    deals, seats = series.seating(indices)
+    players, taken = [entrant.player for entrant in entrants], seats
+    if series.paired:
+        players, taken = players + [entrant.twin for entrant in entrants], seats + indices[:, None] % 2 * len(players)
+    together = all(entrant.batched for entrant in entrants)
+    runner, rows = Runner(series.rules, len(chunk), players, record=True), np.arange(len(chunk))
+    try:
+        with closing(runner), nullcontext() if abandoned else seeded(entrants, series.seed, chunk.start):
+            for group in [rows] if together else rows[:, None]:
+                runner.start(group, series.stream, deals[group], taken[group])
+                runner.run(stop=abandoned)
+                if abandoned and abandoned.is_set():
+                    raise InterruptedError
+    except AgentError as error:
+        row, record = error.row, runner.game(error.row).to_json()
+        failure = AgentFailure(
+            entrants[seats[row, error.view.player]].name, error.problem, error.view, chunk[row], record
+        )
+        failure.__cause__ = error.__cause__
+        if together and row:  # the matches before it were cut short too, perhaps in the middle of an agent's call
+            before = play_chunk(series, chunk[:row], abandoned)
+            return Played(chunk.start, before.log, before.failure or failure)
+        return Played(chunk.start, _log(runner, seats)[:row], failure)
+    return Played(chunk.start, _log(runner, seats), None)
+
+
+def _log(runner: Runner, seats: Array) -> MatchLog:
+    return dataclasses.replace(runner.match_log(), seats=np.ascontiguousarray(seats))
 
 
 def score(series: Series, played: Played) -> Scored:
-    counted = tally(played.matches, series.rules, series.stream, len(series.entrants))
-    margin_luck, win_luck = series.judge.measure(played.driver) if series.judge and len(played.matches) else (0, 0)
-    return Scored(played.matches, counted, counted.margins - margin_luck, counted.shares - win_luck, played.failure)
-
-
-def _ask_all(series: Series, driver: Driver, chunk: range) -> Array:
-    actions = np.zeros(driver.size, np.int64)
-    for index, entrant in enumerate(series.entrants):
-        if not entrant.scripted and len(rows := np.flatnonzero(driver.matches.waiting == index)):
-            try:
-                actions[rows] = ask(entrant.agent, driver.views(rows), rows)
-            except AgentError as error:
-                match, record = chunk[error.row], driver.game(error.row).to_json()
-                raise AgentFailure(entrant.name, error.problem, error.view, match, record) from error.__cause__
-    return actions
-
-
-def _keep_first(driver: Driver, size: int) -> None:
-    driver.matches, driver.size = type(driver.matches)(*(array[:size] for array in driver.matches)), size
+    log, nothing = played.log, np.zeros(played.log.seats.shape)
+    luck = series.judge.measure(log, series.rules) if series.judge and len(log) else Luck(nothing, nothing)
+    return Scored(played.first, log, played.failure, tally(log, len(series.entrants)), luck)
 
 
 @contextmanager
 def seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator[None]:
-    """Seed the agents for a chunk, and lend them Python's and numpy's global generators, seeded too."""
-    if all(entrant.fits_threads for entrant in entrants):  # other threads may be playing
-        yield
-        return
+    """Seed the global generators for a chunk, and the batched agents. The others are reset for each match."""
     sequence = np.random.SeedSequence(seed, spawn_key=(first_match,))
     shared_seed, *seeds = sequence.generate_state(1 + len(entrants)).tolist()
-    before = random.getstate(), np.random.get_state()
-    random.seed(shared_seed)
-    np.random.seed(shared_seed)
-    try:
+    with borrowed_globals(shared_seed):
         for entrant, own_seed in zip(entrants, seeds, strict=True):
-            if not entrant.scripted:
+            if entrant.batched and not entrant.scripted:
                 reset_agent(entrant.agent, own_seed, entrant.name)
         yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])

@@ -10,9 +10,10 @@ import jinja2
 import numpy as np
 
 from skyjo_agents.arena import wording
+from skyjo_agents.arena.folder import MATCHES, SETTINGS
 from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.standings import Tournament
-from skyjo_agents.files import user_path, write_atomically
+from skyjo_agents.files import LOCK, user_path, write_atomically
 from skyjo_agents.imports import import_object
 from skyjo_agents.terminal import printable
 
@@ -50,13 +51,26 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
     write_atomically(report_path(path), page.encode(errors="replace"))
 
 
-def report_path(path: str | os.PathLike[str]) -> Path:
+def report_path(path: str | os.PathLike[str], tournament: Path | None = None) -> Path:
     """Where the report will go, made ready, so that a bad path is refused before the matches and not after."""
     file = user_path(path)
     if file.is_dir():
         raise ValueError(f"{file} is a folder: give the report a file's name, such as report.html")
+    kept = [user_path(tournament) / name for name in ("", MATCHES, SETTINGS, LOCK)] if tournament else []
+    if file.resolve() in map(Path.resolve, kept):
+        raise ValueError(f"the tournament itself needs {file}: give the report another name, such as report.html")
+    if file.exists() and not _is_report(file):
+        raise ValueError(f"{file} exists and is not a report, so it is left as it is: give the report another name")
     file.parent.mkdir(parents=True, exist_ok=True)
     return file
+
+
+def _is_report(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as page:
+        start = page.read(1000)
+    return not start or (start.lower().startswith(b"<!doctype html>") and b"<title>Skyjo tournament" in start)
 
 
 def _score_bars(habits: Habits) -> list[float]:

@@ -17,6 +17,7 @@ Verdict = Literal["better", "worse", "equal", "undecided"]
 ABOVE, BELOW = 1, -1
 _STAKES = 0.5 ** np.arange(10)  # bold ones find a large lead soon, timid ones a small lead at all
 _FUNDS = 0.7 ** np.arange(10) / np.sum(0.7 ** np.arange(10))
+_TRUST = 3  # luck starts with its full weight, as if it had earned that in this many results
 _RUINED, _RICH = 1e-300, 500.0  # keep logarithms and exponentials finite
 
 
@@ -74,6 +75,21 @@ class SequentialTest:
         if surplus(self.estimate) >= 0:  # the estimate was beyond what is possible
             return self.estimate
         return float(optimize.bisect(surplus, outermost, self.estimate, xtol=1e-9))
+
+
+class ControlVariate:
+    """Takes the luck out of each result, weighted by how well it predicted those before. So the bets stay fair."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(6)  # of x, y, x × luck, y × luck, luck² and 1
+
+    def subtract(self, y: Array, x: Array, luck: Array) -> Array:
+        terms = np.stack([x, y, x * luck, y * luck, luck**2, np.ones(len(y))], axis=1)
+        sums = np.vstack([self._sums, terms]).cumsum(axis=0)
+        self._sums, (xs, ys, x_luck, y_luck, squares, count) = sums[-1], sums[:-1].T
+        slope = (y_luck - ys / np.maximum(xs, 1) * x_luck) / np.maximum(squares, _RUINED)
+        weight = (count * slope.clip(0, 1) + _TRUST) / (count + _TRUST)
+        return np.asarray(y - weight * luck)
 
 
 def _wealth(log_wealth: Array) -> Array:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from skyjo_agents.arena.habits import Habits, habits_from
-from skyjo_agents.arena.lineup import Lineup, fingerprint
+from skyjo_agents.arena.lineup import Lineup
 from skyjo_agents.arena.ratings import Wins
-from skyjo_agents.arena.statistics import SHARES, Interval, Ratio, wilson
-from skyjo_agents.arena.tally import COUNTS, Matches, Tally
+from skyjo_agents.arena.statistics import SHARES, Interval, Ratio, win_interval
+from skyjo_agents.arena.tally import COUNTS, Tally
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_env import Rules
+from skyjo_env.engine.state import Array
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Standing:
     win_rate_ci: Interval
     habits: Habits
     fingerprint: str
-    """A hash of its weights, or of its source file."""
+    """A hash of its weights, or of its source files and state."""
     run: str | None
     """The run's folder that it was taken from."""
     steps: int | None
@@ -64,12 +65,13 @@ class Book:
         self.counts = np.zeros((agents, COUNTS), np.int64)
         self.shares = [Ratio() for _ in range(agents)]
 
-    def add(self, matches: Matches, counted: Tally) -> None:
-        self.matches += len(matches)
-        self.wins.add(matches.first, matches.seats, counted.shares)
+    def add(self, seats: Array, counted: Tally) -> None:
+        """The matches that follow those added so far."""
+        self.wins.add(self.matches, seats, counted.shares)
+        self.matches += len(seats)
         self.counts += counted.counts
         for agent, shares in enumerate(self.shares):
-            own = matches.seats == agent
+            own = seats == agent
             present = own.any(axis=1)
             shares.add((counted.shares * own).sum(axis=1)[present], own.sum(axis=1)[present])
 
@@ -100,13 +102,13 @@ class Book:
             rating_ci=Interval(rating - radius, rating + radius),
             matches=shares.count,
             win_rate=win_rate,
-            win_rate_ci=wilson(win_rate, shares.count) if shares.count else SHARES,
+            win_rate_ci=win_interval(win_rate, shares.count) if shares.count else SHARES,
             habits=habits_from(self.counts[agent], seconds_per_move),
-            fingerprint=fingerprint(entrant),
+            fingerprint=self.lineup.fingerprints[entrant.name],
             run=self.lineup.runs[agent],
             steps=entrant.source.steps if isinstance(entrant.source, Checkpoint) else None,
         )
 
     def _head_to_head(self, row: int, column: int) -> HeadToHead | None:
         share, matches = self.wins.head_to_head(row, column)
-        return HeadToHead(share, wilson(share, matches), max(round(matches), 1)) if matches else None
+        return HeadToHead(share, win_interval(share, matches), max(round(matches), 1)) if matches else None

@@ -1,17 +1,16 @@
-"""What happened in finished matches, counted by replaying their actions."""
+"""What happened in finished matches, counted by replaying them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from skyjo_env import Rules
-from skyjo_env.engine import play
-from skyjo_env.engine.chance import derive
-from skyjo_env.engine.jit import count_bits, kernel
+from skyjo_env.engine.bits import count_bits
+from skyjo_env.engine.moves import ACTION_MASK, PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.rewards import margin
-from skyjo_env.engine.rules import face_up_sum, legal_actions, win_share
-from skyjo_env.engine.state import ACTIONS, BEST_SCORE, DRAW, NOBODY, OVER, TAKE, WORST_SCORE, Array, GameState, Table
-from skyjo_env.rules import new_games
+from skyjo_env.engine.rules import face_up_sum, win_share
+from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, TAKE, WORST_SCORE, Array, Table
+from skyjo_env.jit import kernel
+from skyjo_env.match_log import MatchLog
 
 # The columns of an agent's counts. Rounds that scored `s` are counted in column `SCORES + s - BEST_SCORE`.
 TURNS, TAKES, FINISHES, DOUBLINGS, CLEARED_CARDS, UNFINISHED_ROUNDS, SCORES = range(7)
@@ -19,25 +18,8 @@ COUNTS = SCORES + WORST_SCORE - BEST_SCORE + 1
 
 
 @dataclass(frozen=True)
-class Matches:
-    """Consecutive matches of a series, with all that is needed to replay them."""
-
-    first: int  # the first one's index in the series
-    deals: Array  # [matches]: which match of the seed's stream each was dealt as
-    seats: Array  # [matches, players]: the index of the agent in each seat
-    log: Array  # [matches, room] int8: the actions...
-    moves: Array  # [matches]: ...and how many they are
-
-    def __len__(self) -> int:
-        return len(self.deals)
-
-    def after(self, skipped: int) -> "Matches":
-        rest = slice(skipped, None)
-        return Matches(self.first + skipped, self.deals[rest], self.seats[rest], self.log[rest], self.moves[rest])
-
-
-@dataclass(frozen=True)
 class Tally:
+    over: Array  # [matches]: whether the log reaches the match's end
     rounds: Array  # [matches]
     totals: Array  # [matches, players]
     shares: Array  # [matches, players]: of the win
@@ -45,60 +27,43 @@ class Tally:
     counts: Array  # [agents, COUNTS]
 
 
-def tally(matches: Matches, rules: Rules, stream: int, agents: int) -> Tally:
-    """Raises ValueError unless each log is exactly one whole match."""
-    shape = matches.seats.shape
+def tally(log: MatchLog, agents: int) -> Tally:
+    replay, shape = log.replay(), log.seats.shape
+    tables = replay.games["table"]
     counted = Tally(
-        rounds=np.zeros(len(matches), np.int64),
-        totals=np.zeros(shape, np.int64),
+        over=tables["phase"] == OVER,
+        rounds=tables["round"].astype(np.int64) + 1,
+        totals=tables["totals"][:, : shape[1]].astype(np.int64),
         shares=np.zeros(shape),
         margins=np.zeros(shape),
         counts=np.zeros((agents, COUNTS), np.int64),
     )
-    arrays = matches.deals, matches.seats, matches.log, matches.moves, *vars(counted).values()
-    if (row := _replay_all(new_games(rules, 1), stream, *arrays)) != NOBODY:
-        raise ValueError(f"the actions of match {matches.first + row} are not those of a whole, legal match")
+    _count_turns(log.seats, log.moves, log.lengths, counted.counts)
+    _count_rounds(log.seats, replay.rounds, counted.shares, counted.margins, counted.counts)
     return counted
 
 
 @kernel
-def _replay_all(
-    games: Array,
-    stream: int,
-    deals: Array,
-    seats: Array,
-    log: Array,
-    moves: Array,
-    rounds: Array,
-    totals: Array,
-    shares: Array,
-    margins: Array,
-    counts: Array,
-) -> int:
-    game = games[0]
-    for row in range(len(deals)):
-        play.begin_match(game, derive(stream, deals[row]))
-        if not _replay(game, log[row, : moves[row]], seats[row], margins[row], counts):
-            return row
-        rounds[row] = game.table.round + 1
-        for player in range(game.table.rules.num_players):
-            totals[row, player], shares[row, player] = game.table.totals[player], win_share(game.table, player)
-    return NOBODY
+def _count_turns(seats: Array, moves: Array, lengths: Array, counts: Array) -> None:
+    for row in range(len(seats)):
+        for player in range(seats.shape[1]):
+            draws = takes = 0
+            for index in range(lengths[row]):
+                move = moves[row, index] & (ACTION_MASK | PLAYER_MASK << PLAYER_SHIFT)
+                draws += move == DRAW | player << PLAYER_SHIFT
+                takes += move == TAKE | player << PLAYER_SHIFT
+            counts[seats[row, player], TURNS] += draws + takes
+            counts[seats[row, player], TAKES] += takes
 
 
 @kernel
-def _replay(game: GameState, actions: Array, seats: Array, margins: Array, counts: Array) -> bool:
-    for action in actions:
-        if not (0 <= action < ACTIONS and legal_actions(game.table) >> action & 1):
-            return False
-        agent = seats[game.table.to_move]
-        counts[agent, TURNS] += action >= DRAW
-        counts[agent, TAKES] += action == TAKE
-        if play.step(game, int(np.int64(action))):
-            for player in range(len(seats)):
-                margins[player] += margin(game.scored, player)
-                _count_round(game.scored, player, counts[seats[player]])
-    return bool(game.table.phase == OVER)
+def _count_rounds(seats: Array, rounds: Array, shares: Array, margins: Array, counts: Array) -> None:
+    for index in range(len(rounds)):
+        scored, row = rounds[index].table, rounds[index].match
+        for player in range(seats.shape[1]):
+            margins[row, player] += margin(scored, player)
+            shares[row, player] = win_share(scored, player)  # the last round's stands
+            _count_round(scored, player, counts[seats[row, player]])
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from skyjo_agents.arena.ledger import Ledger, default_folder, open_ledger
+from skyjo_agents.arena.folder import TournamentFolder, default_folder, open_folder
 from skyjo_agents.arena.lineup import Agents, line_up, mixed_tables
 from skyjo_agents.arena.playing import AgentFailure, Series
 from skyjo_agents.arena.standings import Book, Tournament
@@ -47,16 +47,17 @@ def tournament(
     matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)
     seating = partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
     series, book = Series(lineup.entrants, rules, seed, seating), Book(lineup)
-    folder = default_folder(series) if out is True else user_path(out) if out else None
+    series.check_seats()
+    folder = default_folder(series, lineup.fingerprints) if out is True else user_path(out) if out else None
     try:
-        with open_ledger(folder, series) if folder else nullcontext() as ledger:
-            for kept in ledger.kept(matches) if ledger else ():
-                book.add(*kept)
+        with open_folder(folder, series, lineup.fingerprints) if folder else nullcontext() as opened:
+            for log, counted in opened.kept(matches) if opened else ():
+                book.add(log.seats, counted)
             if folder and progress:
                 note = f"Matches are kept in {printable(str(folder))}, which holds {book.matches:,} of {matches:,}."
                 Console(stderr=True).out(note, highlight=False)
             if book.matches < matches:
-                _play(series, matches, workers, progress, book, ledger)
+                _play(series, matches, workers, progress, book, opened)
     except AgentFailure as failure:
         failure.finished = book.result(rules, series.seed, folder) if book.matches else None
         raise
@@ -64,14 +65,16 @@ def tournament(
     return book.result(rules, series.seed, folder, timings)
 
 
-def _play(series: Series, matches: int, workers: int, progress: bool, book: Book, ledger: Ledger | None) -> None:
+def _play(
+    series: Series, matches: int, workers: int, progress: bool, book: Book, folder: TournamentFolder | None
+) -> None:
     with results(series, matches, workers, "tournament" if progress else None, start=book.matches) as chunks:
         for scored in chunks:
             # A chunk that was only partly kept is played whole again, since an agent's randomness runs through it.
-            skipped = book.matches - scored.matches.first
-            new = scored.matches.after(skipped)
+            skipped = book.matches - scored.first
+            new = scored.log[skipped:]
             if len(new):
-                if ledger:
-                    ledger.append(scored, skipped)
-                counted = tally(new, series.rules, series.stream, len(series.entrants)) if skipped else scored.tally
-                book.add(new, counted)
+                counted = tally(new, len(series.entrants)) if skipped else scored.tally
+                if folder:
+                    folder.append(book.matches, new, counted.totals)
+                book.add(new.seats, counted)

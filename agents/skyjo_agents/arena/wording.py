@@ -1,6 +1,6 @@
 """Figures as text, the same in a terminal and in the report."""
 
-import dataclasses
+import math
 from collections.abc import Iterable
 
 from skyjo_agents.arena.habits import Habits
@@ -8,7 +8,8 @@ from skyjo_agents.arena.statistics import Interval
 from skyjo_env import Rules
 
 HABITS = {
-    "score": "mean round score ± its standard deviation",
+    "score": "mean round score",
+    "sd": "its standard deviation",
     "finishes": "rounds in which it was the finisher",
     "doubled": "finishes that were doubled",
     "clears": "columns cleared a round",
@@ -20,19 +21,14 @@ HABITS = {
 _UNITS = (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")
 
 
-def describe_rules(rules: Rules) -> str:
-    """The table size, and whatever is not standard."""
-    standard = dataclasses.asdict(Rules(num_players=rules.num_players))
-    changed = [f"{name}={value}" for name, value in dataclasses.asdict(rules).items() if value != standard[name]]
-    return ", ".join([f"{rules.num_players} players", *changed])
-
-
 def percent_range(share: float, interval: Interval) -> str:
-    return f"{share:.1%} ({100 * interval.low:.1f}-{100 * interval.high:.1f})"
+    """The interval is rounded outwards, so that it never looks narrower than it is."""
+    low, high = math.floor(round(1000 * interval.low, 6)) / 10, math.ceil(round(1000 * interval.high, 6)) / 10
+    return f"{share:.1%} ({low:.1f}-{high:.1f})"
 
 
-def plus_minus(value: float, interval: Interval) -> str:
-    return f"{value:+.2f} ±{(interval.high - interval.low) / 2:.2f}"
+def points_range(points: float, interval: Interval) -> str:
+    return f"{points:+.2f} ({interval.low:+.2f} to {interval.high:+.2f})"
 
 
 def rating(points: float) -> str:
@@ -60,7 +56,8 @@ def habit_rows(habits: Iterable[Habits]) -> tuple[list[str], list[list[str]]]:
     """Column headers, and a row for each agent."""
     rows = [
         [
-            f"{habit.round_score:.1f} ±{habit.round_score_sd:.1f}",
+            f"{habit.round_score:.1f}",
+            f"{habit.round_score_sd:.1f}",
             f"{habit.finishes:.0%}",
             f"{habit.doubled:.0%}",
             f"{habit.columns_cleared:.2f}",

@@ -2,7 +2,7 @@
 
 The chunks are fixed by who plays, so the number of workers changes nothing but the time. Where they are played:
 
-- on threads, if all agents are bots or thread-safe;
+- on threads, if all agents are bots or thread-safe, for as long as none draws from a global generator;
 - in processes, if each of the others can be loaded there and carries nothing from one chunk to the next;
 - otherwise in order, by the caller's own objects, while threads measure the luck.
 """
@@ -16,7 +16,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import loky
@@ -27,6 +27,7 @@ from skyjo_agents.arena.playing import Scored, Series, play_chunk, score
 from skyjo_agents.cores import MAX_WORKERS, available_cores
 from skyjo_agents.terminal import printable
 from skyjo_env import checks
+from skyjo_env.generators import borrowed_globals, global_states
 
 MAX_MATCHES = 10**9
 PROCESS_AFTER_SECONDS = 2.0  # about what starting one costs: a shorter run is over sooner without
@@ -39,10 +40,10 @@ def checked_workers(workers: int | None) -> int:
 
 def chunks(series: Series, matches: int) -> Iterator[range]:
     """They start small, so that a slow agent shows progress and a test can stop early. All sizes are even."""
-    others = [entrant.agent for entrant in series.entrants if not entrant.scripted]
+    others = [entrant for entrant in series.entrants if not entrant.scripted]
     if not others and series.judge is None:
         smallest, largest = 512, 2048
-    elif all(hasattr(agent, "act_batch") for agent in others):
+    elif all(entrant.batched for entrant in others):
         smallest, largest = 8, 256
     else:
         smallest, largest = 4, 128
@@ -63,20 +64,47 @@ def results(
     """
     with ExitStack() as stack:
         show = stack.enter_context(_progress(label, start, matches))
-        futures = _submitted(series, (chunk for chunk in chunks(series, matches) if chunk.stop > start), workers, stack)
 
         def in_order() -> Iterator[Scored]:
-            for future in _ahead(futures, 2 * workers):
-                try:
-                    scored = future.result()
-                except BrokenExecutor as error:
-                    raise ValueError(f"a worker process died; try with one worker ({error})") from error
-                show(scored.matches.first + len(scored.matches))
+            for scored in _scored(series, matches, start, workers, stack):
+                show(scored.first + len(scored.log))
                 yield scored
                 if scored.failure:
                     raise scored.failure
 
         yield in_order()
+
+
+def _scored(series: Series, matches: int, start: int, workers: int, stack: ExitStack) -> Iterator[Scored]:
+    def to_play() -> Iterator[range]:
+        return (chunk for chunk in chunks(series, matches) if chunk.stop > start)
+
+    if all(entrant.fits_threads for entrant in series.entrants):
+        watched = not all(entrant.is_ours for entrant in series.entrants)
+        with stack.enter_context(ExitStack()) as threaded:
+            threaded.enter_context(borrowed_globals(0) if watched else nullcontext())
+            untouched, (threads, abandoned) = global_states(), _threads(workers, threaded)
+            futures = (threads.submit(_play_and_score, series, chunk, abandoned) for chunk in to_play())
+            for future in _ahead(futures, 2 * workers):
+                scored = future.result()
+                if watched and global_states() != untouched:
+                    break  # threads draw in no fixed order, so this chunk and the rest are played again, seeded
+                yield scored
+                start = scored.first + len(scored.log)
+            else:
+                return
+    for future in _ahead(_submitted(series, to_play(), workers, stack), 2 * workers):
+        try:
+            yield future.result()
+        except BrokenExecutor as error:
+            raise ValueError(f"a worker process died; try with one worker ({error})") from error
+
+
+def _threads(workers: int, stack: ExitStack) -> tuple[ThreadPoolExecutor, threading.Event]:
+    threads, abandoned = ThreadPoolExecutor(workers), threading.Event()
+    stack.callback(threads.shutdown, cancel_futures=True)
+    stack.callback(abandoned.set)
+    return threads, abandoned
 
 
 def _ahead(futures: Iterator[Future[Scored]], most: int) -> Iterator[Future[Scored]]:
@@ -90,12 +118,7 @@ def _ahead(futures: Iterator[Future[Scored]], most: int) -> Iterator[Future[Scor
 
 
 def _submitted(series: Series, todo: Iterator[range], workers: int, stack: ExitStack) -> Iterator[Future[Scored]]:
-    threads, abandoned = ThreadPoolExecutor(workers), threading.Event()
-    stack.callback(threads.shutdown, cancel_futures=True)
-    stack.callback(abandoned.set)
-    if all(entrant.fits_threads for entrant in series.entrants):
-        yield from (threads.submit(_play_and_score, series, chunk, abandoned) for chunk in todo)
-        return
+    threads, _ = _threads(workers, stack)
     everyone = [*series.entrants, *([series.judge.entrant] if series.judge else [])]
     portable, started = workers > 1 and all(entrant.fits_processes for entrant in everyone), time.monotonic()
     for chunk in todo:

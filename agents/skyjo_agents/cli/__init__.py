@@ -3,6 +3,8 @@
 import io
 import os
 import sys
+import traceback
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
@@ -11,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from skyjo_agents.imports import missing_extra
 from skyjo_agents.terminal import printable
+from skyjo_agents.user_code import users_frames
 
 COMMANDS = {
     "train": "Train an agent, into a run's folder.",
@@ -45,7 +48,9 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the minus sign
     try:
-        build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
         sys.stdout.flush()
     except CycloptsError as error:
         _fail(" ".join(str(error).split()), MISUSED)
@@ -55,7 +60,7 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ValueError as error:
-        _fail(str(error))
+        _fail(str(error) + _users_lines(error))
     except MemoryError:
         _fail("out of memory")
     except ImportError as error:
@@ -66,7 +71,16 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
         sys.exit(INTERRUPTED)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"skyjo: warning: {printable(str(message))}", file=sys.stderr)
+
+
 def _fail(message: str, status: int = FAILED) -> NoReturn:
     text = "\n".join(map(printable, message.split("\n")))  # messages quote users' files
     print(f"skyjo: error: {text}", file=sys.stderr)
     sys.exit(status)
+
+
+def _users_lines(error: BaseException) -> str:
+    """The part of the traceback that lies in the user's own code, if any does."""
+    return "".join(["\n", *traceback.format_list(users_frames(error))]).rstrip()

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from skyjo_agents.arena.ledger import find_line
+from skyjo_agents.arena.folder import find_line
 from skyjo_agents.arena.lines import game_of
-from skyjo_agents.arena.wording import describe_rules
 from skyjo_agents.cli.measuring import print_table
 from skyjo_agents.files import user_path
 from skyjo_env import Round
@@ -30,7 +29,7 @@ def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(nega
     if json:
         print(game.to_json())
         return
-    print(f"Match {match}: {describe_rules(game.rules)}, seed {line.seed}")
+    print(f"Match {match}: {game.rules.describe()}, seed {line.seed}")
     rows = [[str(number), *_scores(scored)] for number, scored in enumerate(game.rounds, start=1)]
     print_table(["round", *line.players], [*rows, ["total", *map(str, game.totals)]])
     print("\n* finished, ** finished and was doubled")

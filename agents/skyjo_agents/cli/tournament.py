@@ -12,7 +12,7 @@ from skyjo_agents.arena.report import report_path
 from skyjo_agents.cli.measuring import Flags, ShowHabits, measure, print_habits, print_table
 from skyjo_agents.cli.options import STANDARD_RULES
 
-_CROSS_COLUMNS = 7  # abreast, so that the table fits 80 columns
+_CROSS_COLUMNS = 4  # abreast, so that the table fits 80 columns
 
 
 def tournament(
@@ -43,7 +43,7 @@ def tournament(
     """
 
     def run(**shared: Any) -> arena.Tournament:
-        page = report_path(report) if report else None
+        page = report_path(report, out) if report else None
         timed = habits or bool(report)
         result = arena.tournament(agents, matches=matches, out=out or True, latest=latest, timed=timed, **shared)
         if page:
@@ -64,7 +64,7 @@ def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) ->
 def show(result: arena.Tournament, habits: bool) -> None:
     standings = result.standings
     labels = [f"{place:>{len(str(len(standings)))}} {each.name}" for place, each in enumerate(standings, start=1)]
-    print(f"{result.matches:,} matches: {wording.describe_rules(result.rules)}, seed {result.seed}")
+    print(f"{result.matches:,} matches: {result.rules.describe()}, seed {result.seed}")
     print_table(
         ["agent", "rating", "interval", "matches", "wins"],
         [
@@ -84,10 +84,10 @@ def show(result: arena.Tournament, habits: bool) -> None:
         cells = [[_cell(row[column]) for column in columns] for row in result.cross_table]
         headers = ["agent", *(str(column + 1) for column in columns)]
         print_table(headers, [[label, *row] for label, row in zip(labels, cells, strict=True)])
-    print(f"\n{wording.cross_caption(result.rules)}")
+    print(f"\n{wording.cross_caption(result.rules)}\nEach cell gives its number of matches.")
     if habits:
         print_habits("agent", {each.name: each.habits for each in standings})
 
 
 def _cell(cell: arena.HeadToHead | None) -> str:
-    return f"{100 * cell.win_rate:.1f}" if cell else "-"
+    return f"{100 * cell.win_rate:.1f} of {cell.matches:,}" if cell else "-"

@@ -12,9 +12,9 @@ from scipy.special import expit, ndtr
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.networks.policy_agent import PolicyAgent
 from skyjo_env import checks
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.jit import kernel
 
 # By the name of the torch.nn module, with its default arguments.
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {

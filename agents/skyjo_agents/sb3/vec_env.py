@@ -114,4 +114,4 @@ class SkyjoVecEnv(VecEnv):
         return self.env_method("render") if self.render_mode == "rgb_array" else [None] * self.num_envs
 
     def close(self) -> None:
-        """There is nothing to release."""
+        self.games.close()

@@ -10,13 +10,13 @@ from skyjo_agents.analysis.judge import Judge
 from skyjo_agents.table.events import Event
 from skyjo_agents.table.frames import Json, frame, round_end_frame, score_sheet
 from skyjo_env import Agent, AgentError, Game, View, Views
-from skyjo_env.agent import ask
+from skyjo_env.agent import ask, ask_batch, is_batched
 
 LOG_LINES = 40
 
 
 def agent_move(agent: Agent, view: View) -> int:
-    return int(ask(agent, Views.of(view), np.zeros(1, int))[0])
+    return int(ask_batch(agent, Views.of(view), np.zeros(1, int))[0]) if is_batched(agent) else ask(agent, view)
 
 
 class Match:

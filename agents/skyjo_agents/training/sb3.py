@@ -77,7 +77,7 @@ class SB3Trainer:
 
     def _playing_figures(self) -> dict[str, float]:
         """From the last round that each game has scored, and the matches that ended in this iteration."""
-        rounds = self.env.games.driver.matches.games["scored"]
+        rounds = self.env.games.runner.matches.games["scored"]
         figures = round_figures(rounds[rounds["turns"] > 0], self.rules.num_players)
         if wins := self.model.ep_success_buffer:
             figures["win_rate"] = float(np.mean(wins))
@@ -107,8 +107,10 @@ class SB3Trainer:
             restored = games.state()
             check_games(restored["games"], [games.rules])
             check_indices(restored["learner_seats"], 0, games.rules.num_players - 1)
-            check_indices(np.append(restored["seats"], restored["waiting"]), 0, len(games.driver.agents) - 1)
-            check_indices(restored["moves"], 0, 2**40)
+            check_indices(np.append(restored["seats"], restored["waiting"]), 0, len(games.runner.agents) - 1)
+            check_indices(restored["moves"], 0, 2**20)
+            while games.runner.log.moves.shape[1] <= restored["moves"].max():
+                games.runner.log.make_room()
         else:  # a release has changed the engine's records since: each game starts its next match
             restore_array(games.matches, state["games"]["matches"])
             games.reset()

@@ -25,8 +25,9 @@ from skyjo_agents.value.features import FROZEN_SCALAR
 from skyjo_agents.value.inference import MARGIN, WIN
 from skyjo_agents.value.module import ValueModule
 from skyjo_agents.value.network import KIND, Weights, fold, read_network
+from skyjo_env import Views
 from skyjo_env.agent import ask, check_agent, reset_agent
-from skyjo_env.batch import PASS, views_of
+from skyjo_env.batch import PASS
 from skyjo_env.checks import stream
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.state import NOBODY
@@ -149,10 +150,10 @@ class TDTrainer:
             while True:
                 list(pool.map(play_part, range(0, len(self.games), size)))
                 rows = np.flatnonzero(waiting)
-                if not len(rows):
+                if self.opponent is None or not len(rows):
                     return
                 actions[:] = PASS
-                actions[rows] = ask(self.opponent, views_of(self.rules, self.games, rows), rows)
+                actions[rows] = [ask(self.opponent, view) for view in Views(self.rules, self.games["table"][rows])]
 
     def learn(self, samples: Samples, rate: float) -> dict[str, float]:
         for optimizer in self.optimizers:

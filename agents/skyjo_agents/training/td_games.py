@@ -35,8 +35,7 @@ from skyjo_env.batch import PASS
 from skyjo_env.bots.uniform import random_move
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import below, random_bits
-from skyjo_env.engine.jit import assign, kernel, scratch
-from skyjo_env.engine.knowledge import imagine
+from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.rules import turns_card_up
 from skyjo_env.engine.state import (
     COLUMNS,
@@ -52,6 +51,7 @@ from skyjo_env.engine.state import (
     GameState,
     Table,
 )
+from skyjo_env.jit import assign, kernel, scratch
 
 MOST_PER_MOVE = 4  # positions: before its card shows, after, the next round, and that with its first discard
 MOST_SEATS = 2  # that a position is learnt from
@@ -168,7 +168,7 @@ def play_on(
                 plan_turn(weights, sheet, table, True, plan)
 
             if turns_card_up(table, action):
-                imagine(table, action, UNKNOWN, after)
+                afterstate(table, action, UNKNOWN, after)
                 _add(weights, sheet, trail, seen, after, True)
             move_with_luck(weights, sheet, game, action, plan, trail.luck)
             if action in (DRAW, TAKE):

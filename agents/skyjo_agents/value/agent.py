@@ -23,8 +23,7 @@ from skyjo_agents.value.moves import PLAN, choose, value_actions, worth_of
 from skyjo_agents.value.network import Network, Weights
 from skyjo_agents.value.reveal import appraise_reveal
 from skyjo_env import Rules, View, Views
-from skyjo_env.engine.jit import assign, kernel, scratch
-from skyjo_env.engine.knowledge import imagine, show_drawn
+from skyjo_env.engine.knowledge import afterstate, show_drawn
 from skyjo_env.engine.rules import legal_actions, win_share
 from skyjo_env.engine.state import (
     ACTIONS,
@@ -40,6 +39,7 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
+from skyjo_env.jit import assign, kernel, scratch
 
 _WORTH = 2  # beside WIN and MARGIN
 
@@ -169,6 +169,6 @@ def _appraise_view(weights: Weights, tables: Array, observer: int, outlooks: Arr
 @kernel
 def _add_after_turn(weights: Weights, sheet: Sheet, holding: Table, chance: float, total: Outlook) -> None:
     after, outlook = scratch(TABLE), scratch(OUTLOOK)
-    imagine(holding, choose(weights, sheet, holding, False, scratch(PLAN)), UNKNOWN, after)
+    afterstate(holding, choose(weights, sheet, holding, False, scratch(PLAN)), UNKNOWN, after)
     appraise(weights, sheet, after, outlook)
     accumulate(total, outlook, chance)

@@ -5,9 +5,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from skyjo_agents.value.columns import TYPICAL_CARD, kind_of
-from skyjo_env.engine.jit import count_bits, kernel, lowest_bit
+from skyjo_env.engine.bits import count_bits, lowest_bit
 from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import COLUMNS, FLIP, HIDDEN, LOWEST, NOBODY, ROWS, SLOTS, SYMBOLS, Table
+from skyjo_env.jit import kernel
 from skyjo_env.view import slot_bits
 
 PLACES = (1 << SLOTS) - 1

@@ -8,10 +8,10 @@ from itertools import combinations_with_replacement, permutations
 
 import numpy as np
 
-from skyjo_agents.value.lanes import LANES
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.rules import column_matches
 from skyjo_env.engine.state import EMPTY, HIDDEN, HIGHEST, LOWEST, ROWS, SYMBOLS, UNKNOWN, VALUES, Array, Table
+from skyjo_env.jit import kernel
+from skyjo_env.jit.simd import LANES
 
 TYPICAL_CARD = 5  # what a card of unknown value counts as, where the exact mean is not at hand
 

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from skyjo_agents.value.columns import FACE_DOWN_GAIN, FACE_UP_SUM, FLIP_GAIN, GAIN, UNSEEN_CARDS
-from skyjo_agents.value.lanes import Lanes, dot, larger, load, multiply, spread
 from skyjo_agents.value.notes import (
     CARD_VARIANCE,
     CARDS,
@@ -23,9 +22,10 @@ from skyjo_agents.value.notes import (
     summed,
 )
 from skyjo_agents.value.standing import doubling_risk, later_variance, nearness_of_end, odds_against
-from skyjo_env.engine.jit import assign, fast_kernel, scratch
 from skyjo_env.engine.rules import finisher_score, next_player
 from skyjo_env.engine.state import COLUMNS, MAX_PLAYERS, NOBODY, Array, Table
+from skyjo_env.jit import assign, kernel, scratch
+from skyjo_env.jit.simd import Vector, broadcast, dot, load, maximum, multiply
 
 # By place: the mean and variance of a score, and the total that it adds to.
 _SCORES = np.dtype([(name, "f8", (MAX_PLAYERS,)) for name in ("mean", "variance", "total")])
@@ -33,9 +33,17 @@ Scores: TypeAlias = Any
 _ENDING_SCALARS = 15
 
 
-@fast_kernel
+@kernel
 def describe_endings(
-    table: Table, seat: int, finisher: int, threat: int, flips: Lanes, notes: Notes, columns: Array, out: Array, at: int
+    table: Table,
+    seat: int,
+    finisher: int,
+    threat: int,
+    flips: Vector,
+    notes: Notes,
+    columns: Array,
+    out: Array,
+    at: int,
 ) -> None:
     """Each grid after one more turn, and what follows if this player finishes, or the `threat` does."""
     last, finishing, ending = scratch(_SCORES), scratch(_SCORES), scratch(_SCORES)
@@ -84,31 +92,31 @@ def describe_endings(
         at += _ENDING_SCALARS
 
 
-@fast_kernel
+@kernel
 def _moves_again(table: Table, player: int) -> bool:
     if table.to_move == NOBODY or table.finisher == NOBODY:
         return bool(table.to_move != NOBODY)
     return place_of(table, table.to_move, player) < place_of(table, table.to_move, table.finisher)
 
 
-@fast_kernel
-def _take_turn(gains: Lanes, draws: Lanes, offer: Lanes, scores: Scores, place: int) -> None:
+@kernel
+def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: int) -> None:
     drawn, taken = dot(gains, draws), dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
     if drawn > taken:
         scores.variance[place] += max(dot(multiply(gains, gains), draws) - drawn * drawn, 0)
 
 
-@fast_kernel
-def _finish(gains: Lanes, draws: Lanes, offer: Lanes, scores: Scores, place: int) -> None:
+@kernel
+def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: int) -> None:
     """As `_take_turn`, into a face-down slot. A card that is taken leaves no doubt about that slot."""
-    drawn, taken = dot(larger(gains, spread(0)), draws), dot(gains, offer)
+    drawn, taken = dot(maximum(gains, broadcast(0)), draws), dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
     if taken > drawn:
         scores.variance[place] = max(scores.variance[place] - CARD_VARIANCE, 0)
 
 
-@fast_kernel
+@kernel
 def _describe_ending(table: Table, scores: Scores, finisher: int, near: float, out: Array, at: int) -> None:
     """`near` fades these out while the finisher has many cards to go."""
     own, variance = scores.mean[finisher], scores.variance[finisher]
@@ -132,7 +140,7 @@ def _describe_ending(table: Table, scores: Scores, finisher: int, near: float, o
     put(out, at, ((4 * win - 2) * near, math.log((win + 0.01) / (1.01 - win)) if table.finisher != NOBODY else 0.0))
 
 
-@fast_kernel
+@kernel
 def _describe_totals(table: Table, scores: Scores, near: float, out: Array, at: int) -> tuple[int, float]:
     """The match after these scores. Also returns a rough chance of winning it."""
     own, worst, highest, lowest = scores.total[0] + scores.mean[0], 0, -math.inf, math.inf

@@ -10,13 +10,14 @@ import numpy as np
 
 from skyjo_agents.value.columns import FACE_UP_SUM, TYPICAL_CARD, UNSEEN_CARDS, kind_of
 from skyjo_agents.value.endings import describe_endings
-from skyjo_agents.value.lanes import dot, load
 from skyjo_agents.value.notes import CARD_VARIANCE, CARDS, FAR, NOTES, odds, place_of, put, up_next
 from skyjo_agents.value.prospects import describe_cards, describe_neighbours
 from skyjo_agents.value.standing import describe_finish, describe_match, describe_rivals
-from skyjo_env.engine.jit import count_bits, fast_kernel, scratch
+from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.rules import next_player, turns_left
 from skyjo_env.engine.state import COLUMNS, LOWEST, MAX_PLAYERS, NOBODY, OPENING, SLOTS, SYMBOLS, Table
+from skyjo_env.jit import kernel, scratch
+from skyjo_env.jit.simd import dot, load
 
 # The top discard; own, next and fewest others' face-down cards; the wait for a turn; finisher; starter; table size.
 _CATEGORY_SIZES = SYMBOLS, SLOTS + 1, SLOTS + 1, SLOTS + 1, MAX_PLAYERS, MAX_PLAYERS + 1, MAX_PLAYERS + 2, MAX_PLAYERS
@@ -37,7 +38,7 @@ FEATURES = np.dtype(
 Features: TypeAlias = Any
 
 
-@fast_kernel
+@kernel
 def describe(table: Table, seat: int, frozen: bool, scalars: int, out: Features) -> None:
     """Fill `out` for `seat`, with the first `scalars` scalars at least."""
     notes, players = scratch(NOTES), table.rules.num_players

@@ -12,11 +12,11 @@ import numpy as np
 from skyjo_agents.value.architecture import BLOCK, MARGIN_SCALE, MAX_WIDTH, ROLES
 from skyjo_agents.value.columns import KINDS
 from skyjo_agents.value.features import CATEGORIES, FEATURES, Features, describe
-from skyjo_agents.value.lanes import LANES, add, larger, load, multiply_add, spread, store
 from skyjo_agents.value.network import CATEGORY_ROWS, POINT_WORTH, Weights
 from skyjo_agents.value.notes import up_next
-from skyjo_env.engine.jit import kernel, scratch
 from skyjo_env.engine.state import ACTIONS, COLUMNS, MAX_PLAYERS, NOBODY, VALUES, Array, Table
+from skyjo_env.jit import kernel, scratch
+from skyjo_env.jit.simd import LANES, add, broadcast, load, maximum, multiply_add, store
 
 WIN, MARGIN = range(2)
 GROUP = 4
@@ -47,7 +47,7 @@ Outlook: TypeAlias = Any
 def begin(sheet: Sheet) -> None:
     sheet.queued, sheet.learner = 0, NOBODY
     for at in range(0, 2 * _HALF, LANES):  # a group's unused places are computed too, and must hold no slow NaN
-        store(sheet.layers, at, spread(0))
+        store(sheet.layers, at, broadcast(0))
 
 
 @kernel
@@ -63,16 +63,16 @@ def is_frozen(learner: int, seat: int) -> bool:
 
 @kernel
 def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: int) -> None:
-    width, share = rows.shape[1], spread(1 / (players - 1))
+    width, share = rows.shape[1], broadcast(1 / (players - 1))
     for block in range(0, width, BLOCK):
-        a = b = c = d = spread(0)
+        a = b = c = d = broadcast(0)
         for index in range(COLUMNS * players + CATEGORIES):
             if index < CATEGORIES:
-                row, factor = CATEGORY_ROWS + features.categories[index], spread(1)
+                row, factor = CATEGORY_ROWS + features.categories[index], broadcast(1)
             else:
                 column = index - CATEGORIES
                 role = min(column // COLUMNS, ROLES - 1)
-                row, factor = role * KINDS + features.columns[np.uint32(column)], share if role else spread(1)
+                row, factor = role * KINDS + features.columns[np.uint32(column)], share if role else broadcast(1)
             at = row * width + block
             a = multiply_add(load(rows, at), factor, a)
             b = multiply_add(load(rows, at + LANES), factor, b)
@@ -89,7 +89,7 @@ def _run_layers(weights: Weights, layers: Array) -> int:
     inputs = sizes[0]
     for layer in range(1, len(sizes)):
         target, gated = _HALF - source, layer == 1 and weights.gated
-        floor = spread(-math.inf if gated or layer == len(sizes) - 1 else 0.0)
+        floor = broadcast(-math.inf if gated or layer == len(sizes) - 1 else 0.0)
         for out in range(target, target + sizes[layer], LANES):
             a = b = c = d = load(stored, at)
             if layer == 1:
@@ -98,12 +98,12 @@ def _run_layers(weights: Weights, layers: Array) -> int:
             at += LANES
             for index in range(source, source + inputs):
                 weight, at = load(stored, at), at + LANES
-                a = multiply_add(weight, spread(layers[np.uint64(index)]), a)
-                b = multiply_add(weight, spread(layers[np.uint64(index + MAX_WIDTH)]), b)
-                c = multiply_add(weight, spread(layers[np.uint64(index + 2 * MAX_WIDTH)]), c)
-                d = multiply_add(weight, spread(layers[np.uint64(index + 3 * MAX_WIDTH)]), d)
+                a = multiply_add(weight, broadcast(layers[np.uint64(index)]), a)
+                b = multiply_add(weight, broadcast(layers[np.uint64(index + MAX_WIDTH)]), b)
+                c = multiply_add(weight, broadcast(layers[np.uint64(index + 2 * MAX_WIDTH)]), c)
+                d = multiply_add(weight, broadcast(layers[np.uint64(index + 3 * MAX_WIDTH)]), d)
             for place, lanes in enumerate((a, b, c, d)):
-                store(layers, out + place * MAX_WIDTH, larger(lanes, floor))
+                store(layers, out + place * MAX_WIDTH, maximum(lanes, floor))
         source, inputs = target, _gate(layers, target, sizes[layer] // 2) if gated else sizes[layer]
     return source
 
@@ -112,7 +112,7 @@ def _run_layers(weights: Weights, layers: Array) -> int:
 def _gate(layers: Array, start: int, units: int) -> int:
     for place in range(start, start + _HALF, MAX_WIDTH):
         for at in range(place, place + units, LANES):
-            unit = larger(load(layers, at), spread(0))
+            unit = maximum(load(layers, at), broadcast(0))
             store(layers, at, multiply_add(unit, load(layers, at + units), unit))
     return units
 
@@ -194,9 +194,9 @@ def appraise(weights: Weights, sheet: Sheet, table: Table, outlook: Outlook) -> 
 
 @kernel
 def clear(outlook: Outlook) -> None:
-    store(outlook.of, 0, spread(0))
+    store(outlook.of, 0, broadcast(0))
 
 
 @kernel
 def accumulate(total: Outlook, outlook: Outlook, factor: float) -> None:
-    store(total.of, 0, multiply_add(load(outlook.of, 0), spread(factor), load(total.of, 0)))
+    store(total.of, 0, multiply_add(load(outlook.of, 0), broadcast(factor), load(total.of, 0)))

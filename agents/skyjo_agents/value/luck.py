@@ -25,11 +25,10 @@ from skyjo_agents.value.inference import (
 from skyjo_agents.value.moves import ODDS, PLAN, Plan, plan_turn
 from skyjo_agents.value.network import Network, Weights
 from skyjo_agents.value.reveal import appraise_reveal, appraise_scored
-from skyjo_env.driver import FINISHED, Driver
+from skyjo_env import Rules
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.jit import assign, kernel, scratch
-from skyjo_env.engine.knowledge import flip_odds, imagine
+from skyjo_env.engine.knowledge import afterstate, flip_odds
 from skyjo_env.engine.rules import ALL_SLOTS, begin_round, legal_actions, start_discards, turns_card_up
 from skyjo_env.engine.state import (
     COPIES,
@@ -47,6 +46,8 @@ from skyjo_env.engine.state import (
     GameState,
     Table,
 )
+from skyjo_env.jit import assign, kernel, scratch
+from skyjo_env.match_log import MatchLog
 
 _REVEAL_SAMPLES = 225  # every way that two cards can fall
 _SAMPLES_KEY = -3  # samples must be independent of the real cards, whose keys count up from 0
@@ -59,16 +60,11 @@ class Luck(NamedTuple):
     win: Array  # in shares of the win
 
 
-def luck(network: Network, driver: Driver) -> Luck:
-    """Each seat's luck in the finished matches of a driver that records."""
-    matches = driver.matches
-    if not matches.log.shape[1] or (matches.waiting != FINISHED).any():
-        raise ValueError("luck is measured in finished matches, by a driver that records them")
-    if driver.decks:
-        raise ValueError("the cards of a stacked deck do not come by their odds, so they have no luck to measure")
-    totals = np.zeros(driver.size, OUTLOOK)
-    _replay(network.weights(driver.rules), matches.games, matches.log, matches.moves, totals)
-    by_seat = totals["of"][:, : driver.rules.num_players].astype(float)
+def luck(network: Network, log: MatchLog, rules: Rules) -> Luck:
+    """Each seat's luck in these matches, whose cards came by their odds."""
+    totals = np.zeros(len(log), OUTLOOK)
+    _replay(network.weights(rules), log.starts, log.actions, log.lengths, totals)
+    by_seat = totals["of"][:, : rules.num_players].astype(float)
     return Luck(by_seat[..., MARGIN], by_seat[..., WIN])
 
 
@@ -123,8 +119,8 @@ def move_with_luck(weights: Weights, sheet: Sheet, game: GameState, action: int,
             sheet.cells[mover, WIN] += surprise * plan.win[index]
             sheet.cells[mover, MARGIN] += surprise * plan.margin[index]
             if players > 2:
-                imagine(table, action, LOWEST + index, holding)
-                imagine(holding, plan.action[index], UNKNOWN, after)
+                afterstate(table, action, LOWEST + index, holding)
+                afterstate(holding, plan.action[index], UNKNOWN, after)
                 for seat in range(players):
                     if seat != mover:
                         ask(weights, sheet, after, seat, seat, surprise)
@@ -135,7 +131,7 @@ def move_with_luck(weights: Weights, sheet: Sheet, game: GameState, action: int,
         flip_odds(table, odds.of)
         for index in range(VALUES):
             if odds.of[index]:
-                imagine(table, action, LOWEST + index, after)
+                afterstate(table, action, LOWEST + index, after)
                 expect(weights, sheet, after, (LOWEST + index == came) - odds.of[index])
     add_expected(weights, sheet, players, luck)
 

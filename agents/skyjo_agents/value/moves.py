@@ -9,10 +9,11 @@ from skyjo_agents.value.architecture import ALL_IN_DOUBT
 from skyjo_agents.value.candidates import FLIPS, PLACES, SURVEY, Survey, distinct_actions, promising, survey
 from skyjo_agents.value.inference import MARGIN, WIN, Sheet, answer, ask, erase, worth
 from skyjo_agents.value.network import Weights
-from skyjo_env.engine.jit import count_bits, kernel, lowest_bit, scratch
-from skyjo_env.engine.knowledge import draw_odds, flip_odds, imagine
+from skyjo_env.engine.bits import count_bits, lowest_bit
+from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds
 from skyjo_env.engine.rules import legal_actions, next_player, turns_card_up
 from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, NOBODY, TABLE, TAKE, UNKNOWN, VALUES, Table
+from skyjo_env.jit import kernel, scratch
 
 ODDS = np.dtype([("of", "f8", (VALUES,))])
 
@@ -51,7 +52,7 @@ def ask_actions(weights: Weights, sheet: Sheet, table: Table, actions: int, exac
         for index in range(VALUES if every_card else 1):
             card, chance = (LOWEST + index, odds.of[index]) if every_card else (UNKNOWN, 1.0)
             if chance:
-                imagine(table, action, card, after)
+                afterstate(table, action, card, after)
                 ask(weights, sheet, after, seat, first_cell + action, chance)
 
 
@@ -87,7 +88,7 @@ def _scout(weights: Weights, sheet: Sheet, table: Table, own: Survey, quick: boo
     Returns that card's index, all placements with the best flip, and the favourites among those.
     """
     holding, index = scratch(TABLE), _scouted_card(own, quick, plan)
-    imagine(table, DRAW, LOWEST + index, holding)
+    afterstate(table, DRAW, LOWEST + index, holding)
     actions, cells = distinct_actions(holding), index * ACTIONS
     ask_actions(weights, sheet, holding, actions, False, cells)
     plan.tried[index] = actions
@@ -117,7 +118,7 @@ def plan_turn(weights: Weights, sheet: Sheet, table: Table, quick: bool, plan: P
     for index in range(VALUES + 1):
         if index == TAKEN or (plan.odds[index] and index != scouted):
             card = table.discard if index == TAKEN else LOWEST + index
-            imagine(table, TAKE if index == TAKEN else DRAW, card, holding)
+            afterstate(table, TAKE if index == TAKEN else DRAW, card, holding)
             tried = (actions & promising(table, own, following, card, favourites) or favourites) if quick else actions
             if index == TAKEN:
                 tried = tried & PLACES or favourites & PLACES

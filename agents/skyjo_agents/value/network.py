@@ -10,10 +10,10 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import Arrays
 from skyjo_agents.value.architecture import ROLES, Architecture
 from skyjo_agents.value.columns import DESCRIPTIONS, KINDS
-from skyjo_agents.value.lanes import LANES
 from skyjo_env import Rules
-from skyjo_env.engine.jit import kernel
 from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS, Array
+from skyjo_env.jit import kernel
+from skyjo_env.jit.simd import LANES
 
 KIND = "value"
 

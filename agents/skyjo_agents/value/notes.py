@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.value.lanes import LANES, Lanes, add, dot, larger, load, load_bytes, multiply, spread
-from skyjo_env.engine.jit import fast_kernel
 from skyjo_env.engine.state import COLUMNS, HIGHEST, LOWEST, MAX_PLAYERS, NOBODY, VALUES, Array, Table
+from skyjo_env.jit import kernel
+from skyjo_env.jit.simd import LANES, Vector, add, broadcast, dot, load, load_bytes, maximum, multiply
 
 # Players are listed by *place*: 0 is the seat that is described, and the others follow in turn order.
 NOTES = np.dtype(
@@ -27,7 +27,7 @@ _REAL = (np.arange(LANES) < VALUES).astype(np.float32)  # the lanes that stand f
 _ONE_HOT = np.eye(LANES, dtype=np.float32)
 
 
-@fast_kernel
+@kernel
 def up_next(table: Table) -> int:
     """The player to move, or who would be if the round went on."""
     if table.to_move != NOBODY:
@@ -35,62 +35,62 @@ def up_next(table: Table) -> int:
     return int(table.finisher if table.finisher != NOBODY else max(table.starter, 0))
 
 
-@fast_kernel
+@kernel
 def place_of(table: Table, seat: int, player: int) -> int:
     return player - seat + (table.rules.num_players if player < seat else 0)
 
 
-@fast_kernel
+@kernel
 def put(out: Array, start: int, values: tuple[float, ...]) -> int:
     for index in range(len(values)):
         out[start + index] = values[index]
     return start + len(values)
 
 
-@fast_kernel
+@kernel
 def chance(lead: float, variance: float) -> float:
     """Roughly the chance that a noisy lead is above zero."""
     return 0.5 + 0.5 * lead / math.sqrt(lead * lead + variance + 0.01)
 
 
-@fast_kernel
+@kernel
 def bounded(points: float) -> float:
     return min(max(np.float64(points), -FAR), FAR)
 
 
-@fast_kernel
-def odds(counts: Array) -> Lanes:
+@kernel
+def odds(counts: Array) -> Vector:
     cards, real = load_bytes(counts), load(_REAL, 0)
-    return multiply(multiply(cards, real), spread(1 / max(dot(cards, real), 1.0)))
+    return multiply(multiply(cards, real), broadcast(1 / max(dot(cards, real), 1.0)))
 
 
-@fast_kernel
-def drawn_odds(table: Table, flips: Lanes) -> Lanes:
+@kernel
+def drawn_odds(table: Table, flips: Vector) -> Vector:
     if table.reshuffled or not table.pile_size:
         return odds(table.pile if table.pile_size else table.discards)
     return flips
 
 
-@fast_kernel
-def on_offer(table: Table, player: int, flips: Lanes) -> Lanes:
+@kernel
+def on_offer(table: Table, player: int, flips: Vector) -> Vector:
     """The odds of the card that the player can take now: all 0 unless it is their turn."""
     if player != table.to_move:
-        return spread(0)
+        return broadcast(0)
     return load(_ONE_HOT, LANES * (table.discard - LOWEST)) if table.discard <= HIGHEST else flips
 
 
-@fast_kernel
-def summed(by_kind: Array, columns: Array, place: int) -> Lanes:
+@kernel
+def summed(by_kind: Array, columns: Array, place: int) -> Vector:
     """From a table `[kind, card]`, the sum over a player's columns."""
-    total = spread(0)
+    total = broadcast(0)
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         total = add(total, load(by_kind, LANES * columns[np.uint64(column)]))
     return total
 
 
-@fast_kernel
-def largest(by_kind: Array, columns: Array, place: int) -> Lanes:
+@kernel
+def largest(by_kind: Array, columns: Array, place: int) -> Vector:
     best = load(by_kind, LANES * columns[np.uint64(COLUMNS * place)])
     for column in range(COLUMNS * place + 1, COLUMNS * (place + 1)):
-        best = larger(best, load(by_kind, LANES * columns[np.uint64(column)]))
+        best = maximum(best, load(by_kind, LANES * columns[np.uint64(column)]))
     return best

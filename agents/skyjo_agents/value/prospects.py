@@ -15,15 +15,15 @@ from skyjo_agents.value.columns import (
     SINGLE,
     TYPICAL_CARD,
 )
-from skyjo_agents.value.lanes import Lanes, add, dot, larger, load, spread, store
 from skyjo_agents.value.notes import CARDS, Notes, drawn_odds, largest, on_offer, put, summed
-from skyjo_env.engine.jit import fast_kernel
 from skyjo_env.engine.rules import column_matches, next_player
 from skyjo_env.engine.state import COLUMNS, EMPTY, HIGHEST, LOWEST, ROWS, SLOTS, Array, Table
+from skyjo_env.jit import kernel
+from skyjo_env.jit.simd import Vector, add, broadcast, dot, load, maximum, store
 
 
-@fast_kernel
-def describe_cards(table: Table, seat: int, flips: Lanes, notes: Notes, columns: Array, out: Array, at: int) -> int:
+@kernel
+def describe_cards(table: Table, seat: int, flips: Vector, notes: Notes, columns: Array, out: Array, at: int) -> int:
     """What the cards still to come are worth to this player and the next, and what each can give the other."""
     draws = drawn_odds(table, flips)
     at, own_wants, own_spares = _describe_prospects(table, seat, 0, draws, flips, notes, columns, out, at)
@@ -45,14 +45,22 @@ def describe_cards(table: Table, seat: int, flips: Lanes, notes: Notes, columns:
     return put(out, at, values)
 
 
-@fast_kernel
+@kernel
 def _describe_prospects(
-    table: Table, player: int, place: int, draws: Lanes, flips: Lanes, notes: Notes, columns: Array, out: Array, at: int
-) -> tuple[int, Lanes, Lanes]:
+    table: Table,
+    player: int,
+    place: int,
+    draws: Vector,
+    flips: Vector,
+    notes: Notes,
+    columns: Array,
+    out: Array,
+    at: int,
+) -> tuple[int, Vector, Vector]:
     """Also returns, by card, what clearing with it would save the player, and their unpaired cards."""
     row_pairs = _row_gains(table, player, notes.row_gain)
-    gains = larger(load(notes.row_gain, 0), largest(GAIN, columns, place))
-    wants = larger(load(notes.row_gain, 0), largest(CLEAR_GAIN, columns, place))
+    gains = maximum(load(notes.row_gain, 0), largest(GAIN, columns, place))
+    wants = maximum(load(notes.row_gain, 0), largest(CLEAR_GAIN, columns, place))
     spares, offer = summed(SINGLE, columns, place), on_offer(table, player, flips)
     drawn_gain, taken_gain = dot(gains, draws), dot(gains, offer)
     notes.turn_gain[place] = max(drawn_gain, taken_gain)
@@ -69,10 +77,10 @@ def _describe_prospects(
     return put(out, at, values), wants, spares
 
 
-@fast_kernel
+@kernel
 def _row_gains(table: Table, player: int, gains: Array) -> float:
     """Under Row Elimination: by card, what completing a row with it saves. Returns those savings' sum."""
-    store(gains, 0, spread(0))
+    store(gains, 0, broadcast(0))
     total = 0.0
     for row in range(ROWS if table.rules.clear_rows else 0):
         first = second = EMPTY
@@ -88,8 +96,8 @@ def _row_gains(table: Table, player: int, gains: Array) -> float:
     return total
 
 
-@fast_kernel
-def describe_neighbours(table: Table, seat: int, flips: Lanes, columns: Array, out: Array, at: int) -> int:
+@kernel
+def describe_neighbours(table: Table, seat: int, flips: Vector, columns: Array, out: Array, at: int) -> int:
     """Where this player and the next would put a card, and the high cards that cannot be thrown away for free."""
     draws = drawn_odds(table, flips)
     for place in range(2):
@@ -100,14 +108,14 @@ def describe_neighbours(table: Table, seat: int, flips: Lanes, columns: Array, o
             dot(face_down, offer) / 6,
             dot(pairs, offer) / 8,
             dot(pairs, draws) / 2 - 1,
-            dot(larger(face_down, spread(0)), draws) - 2.0,
+            dot(maximum(face_down, broadcast(0)), draws) - 2.0,
         )
         at = put(out, at, values)
     at = _describe_high_cards(columns, 0, 1, out, at)
     return _describe_high_cards(columns, table.rules.num_players - 1, 0, out, at)
 
 
-@fast_kernel
+@kernel
 def _describe_high_cards(columns: Array, giver: int, taker: int, out: Array, at: int) -> int:
     """The giver's two highest unpaired cards and highest of all, and what each would let the taker clear."""
     first = second = highest = LOWEST

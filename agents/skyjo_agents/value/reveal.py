@@ -15,10 +15,10 @@ from skyjo_agents.value.inference import (
 )
 from skyjo_agents.value.network import Weights
 from skyjo_env.engine.chance import derive, pick_card
-from skyjo_env.engine.jit import assign, kernel, scratch
 from skyjo_env.engine.rewards import margin
 from skyjo_env.engine.rules import clear_matches, next_round, score_round, start_discards, turn_up, win_share
 from skyjo_env.engine.state import HIDDEN, LOWEST, MAX_PLAYERS, OVER, SLOTS, TABLE, UNKNOWN, VALUES, Table
+from skyjo_env.jit import assign, kernel, scratch
 
 _PLACES = np.dtype([("player", "i1", (MAX_PLAYERS * SLOTS,)), ("slot", "i1", (MAX_PLAYERS * SLOTS,))])
 

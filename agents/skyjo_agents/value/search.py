@@ -40,9 +40,9 @@ from skyjo_agents.value.network import Weights
 from skyjo_agents.value.reveal import appraise_reveal
 from skyjo_env import Views
 from skyjo_env.engine import play
+from skyjo_env.engine.bits import count_bits, lowest_bit
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.jit import assign, count_bits, kernel, lowest_bit, scratch
-from skyjo_env.engine.knowledge import imagine
+from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.rules import next_player
 from skyjo_env.engine.state import (
     ACTIONS,
@@ -59,6 +59,7 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
+from skyjo_env.jit import assign, kernel, scratch
 
 CLOSE = 0.01  # in worth, which is mostly the chance of winning: a move further behind the best is not searched
 MOST_MOVES = 3
@@ -132,7 +133,7 @@ def _key(table: Table) -> int:
 @kernel
 def _revealed_worth(weights: Weights, sheet: Sheet, holding: Table, action: int, ways: int, key: int) -> float:
     after, outlook = scratch(TABLE), scratch(OUTLOOK)
-    imagine(holding, action, UNKNOWN, after)
+    afterstate(holding, action, UNKNOWN, after)
     appraise_reveal(weights, sheet, after, ways, key, outlook)
     return _worth_to(weights, outlook, holding.to_move)
 
@@ -145,9 +146,9 @@ def _best_last_turn(weights: Weights, sheet: Sheet, table: Table, plan: Plan, mo
         holding, drawn, ways = scratch(TABLE), 0.0, budget // (2 * VALUES)
         for index in range(VALUES):
             if plan.odds[index]:
-                imagine(table, DRAW, LOWEST + index, holding)
+                afterstate(table, DRAW, LOWEST + index, holding)
                 drawn += plan.odds[index] * _revealed_worth(weights, sheet, holding, plan.action[index], ways, key)
-        imagine(table, TAKE, UNKNOWN, holding)
+        afterstate(table, TAKE, UNKNOWN, holding)
         return TAKE if _revealed_worth(weights, sheet, holding, plan.action[TAKEN], ways, key) > drawn else DRAW
     best, best_worth, ways = lowest_bit(moves), -math.inf, budget // count_bits(moves)
     for action in range(ACTIONS):

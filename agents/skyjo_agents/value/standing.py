@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from skyjo_agents.value.notes import FAR, ROUND_POINTS, Notes, bounded, chance, place_of, put, up_next
-from skyjo_env.engine.jit import fast_kernel
 from skyjo_env.engine.rules import finisher_score, next_player
 from skyjo_env.engine.state import NOBODY, Array, Table
+from skyjo_env.jit import kernel
 
 _TURN_GAIN, _TURN_VARIANCE = 4.0, 12.0  # about what a last turn saves
 
 
-@fast_kernel
+@kernel
 def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> float:
     """Roughly the chance that this player is doubled as the finisher, from each grid's likely sum."""
     if finisher_score(table, 1, 0) == 1:
@@ -25,7 +25,7 @@ def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> fl
     return (1 - safe) * chance(sums[place] - 0.5, np.float64(variances[place]))
 
 
-@fast_kernel
+@kernel
 def describe_finish(table: Table, seat: int, finisher: int, threat: int, notes: Notes, out: Array, at: int) -> int:
     """How the round would end, if it ended now. Adds the last turns and the doubling to the notes."""
     players, mover = table.rules.num_players, place_of(table, seat, up_next(table))
@@ -65,7 +65,7 @@ def describe_finish(table: Table, seat: int, finisher: int, threat: int, notes: 
     return put(out, at, values)
 
 
-@fast_kernel
+@kernel
 def nearness_of_end(table: Table, worst: float, variance: float) -> tuple[float, float]:
     """From the highest total after this round: the chance that the match ends with it, and the points still to go."""
     room, rounds_left = table.rules.target_score - 0.5 - worst, table.rules.max_rounds - 1 - table.round
@@ -73,20 +73,20 @@ def nearness_of_end(table: Table, worst: float, variance: float) -> tuple[float,
     return ends, min(max(room, -20.0), FAR, ROUND_POINTS * (rounds_left + 0.0))
 
 
-@fast_kernel
+@kernel
 def later_variance(room: float) -> float:
     """About what the rounds after this one add to the variance of a lead."""
     return 150 + 12 * max(room, 0.0)
 
 
-@fast_kernel
+@kernel
 def odds_against(lead: float, variance: float) -> float:
     """Roughly the odds that a noisy lead is below zero. Summed over the rivals, they are the odds of not winning."""
     root = math.sqrt(lead * lead + variance + 0.01)
     return (root - lead) / (root + lead)
 
 
-@fast_kernel
+@kernel
 def describe_match(table: Table, notes: Notes, out: Array, at: int) -> int:
     """Where the totals would stand after this round, against each other and against the target."""
     players, rules = table.rules.num_players, table.rules
@@ -127,7 +127,7 @@ def describe_match(table: Table, notes: Notes, out: Array, at: int) -> int:
     return put(out, at, values)
 
 
-@fast_kernel
+@kernel
 def describe_rivals(table: Table, threat: int, notes: Notes, out: Array, at: int) -> int:
     """The chance against all the others at once, and who it is lost to. Follows `describe_match`."""
     players, worst = table.rules.num_players, 0

@@ -11,8 +11,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from skyjo_env.engine.state import Array
-
 _BYTE, _WORD, _FLOAT = ir.IntType(8), ir.IntType(32), ir.FloatType()
 _CACHE_LINE = 64
 _FOUR = ir.VectorType(_FLOAT, 4)
@@ -112,8 +110,8 @@ def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
 
 
 _primitive = intrinsic(prefer_literal=True)
-write_bits: Callable[[Array, int, int, int], None] = _primitive(_write_bits)
-add_at_bits: Callable[[Array, int, int, int, Any], None] = _primitive(_add_at_bits)
-write_scaled: Callable[[Array, int, int, Array, int, Any], None] = _primitive(_write_scaled)
-sum_up_to: Callable[[Array, int, int], int] = _primitive(_sum_up_to)
-prefetch: Callable[[Array, int, int], None] = _primitive(_prefetch)
+write_bits: Callable[[Any, int, int, int], None] = _primitive(_write_bits)
+add_at_bits: Callable[[Any, int, int, int, Any], None] = _primitive(_add_at_bits)
+write_scaled: Callable[[Any, int, int, Any, int, Any], None] = _primitive(_write_scaled)
+sum_up_to: Callable[[Any, int, int], int] = _primitive(_sum_up_to)
+prefetch: Callable[[Any, int, int], None] = _primitive(_prefetch)

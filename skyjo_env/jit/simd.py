@@ -1,4 +1,4 @@
-"""Sixteen float32 numbers at a time, for kernels.
+"""A SIMD vector of sixteen float32 numbers, for kernels.
 
 numba leaves short loops scalar. LLVM maps this vector type to whatever SIMD registers the machine has.
 """
@@ -11,24 +11,24 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16
-Lanes: TypeAlias = Any
+Vector: TypeAlias = Any
 
 _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="Vector")
 
 
-class _LanesModel(models.PrimitiveModel):
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
-register_model(_LanesType)(_LanesModel)
-_lanes = _LanesType()
+register_model(_VectorType)(_VectorModel)
+_vector = _VectorType()
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
@@ -44,7 +44,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -
 
 def _load(_: Any, array: Any, start: Any) -> Any:
     """`load(array, start)`: from a contiguous array, counted as if it were flat. Bounds are never checked."""
-    return _lanes(array, types.intp), lambda context, builder, _, args: builder.load(
+    return _vector(array, types.intp), lambda context, builder, _, args: builder.load(
         _address(context, builder, array, *args), align=4
     )
 
@@ -57,7 +57,7 @@ def _load_bytes(_: Any, array: Any) -> Any:
         pointer = builder.bitcast(data, ir.VectorType(ir.IntType(8), LANES).as_pointer())
         return builder.sitofp(builder.load(pointer, align=1), _VECTOR)
 
-    return (_lanes(array), generate) if array.dtype == types.int8 else None
+    return (_vector(array), generate) if array.dtype == types.int8 else None
 
 
 def _store(_: Any, array: Any, start: Any, values: Any) -> Any:
@@ -66,47 +66,47 @@ def _store(_: Any, array: Any, start: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
 
-    return types.none(array, types.intp, _lanes), generate
+    return types.none(array, types.intp, _vector), generate
 
 
-def _spread(_: Any, number: Any) -> Any:
-    """`spread(number)`: that number in every lane."""
+def _broadcast(_: Any, number: Any) -> Any:
+    """`broadcast(number)`: that number in every lane."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-    return _lanes(types.float32), generate
+    return _vector(types.float32), generate
 
 
 def _add(_: Any, first: Any, second: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fadd(*args)
+    return _vector(_vector, _vector), lambda _, builder, __, args: builder.fadd(*args)
 
 
 def _multiply(_: Any, first: Any, second: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fmul(*args)
+    return _vector(_vector, _vector), lambda _, builder, __, args: builder.fmul(*args)
 
 
 def _multiply_add(_: Any, first: Any, second: Any, added: Any) -> Any:
-    return _lanes(_lanes, _lanes, _lanes), lambda _, builder, __, args: _call(builder, "fmuladd", _VECTOR, *args)
+    return _vector(_vector, _vector, _vector), lambda _, builder, __, args: _call(builder, "fmuladd", _VECTOR, *args)
 
 
-def _larger(_: Any, first: Any, second: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda _, builder, __, args: _call(builder, "maxnum", _VECTOR, *args)
+def _maximum(_: Any, first: Any, second: Any) -> Any:
+    return _vector(_vector, _vector), lambda _, builder, __, args: _call(builder, "maxnum", _VECTOR, *args)
 
 
 def _dot(_: Any, first: Any, second: Any) -> Any:
-    return types.float32(_lanes, _lanes), lambda _, builder, __, args: _call(
+    return types.float32(_vector, _vector), lambda _, builder, __, args: _call(
         builder, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), builder.fmul(*args), fastmath=("reassoc",)
     )
 
 
-load: Callable[[Any, int], Lanes] = intrinsic(_load)
-load_bytes: Callable[[Any], Lanes] = intrinsic(_load_bytes)
-store: Callable[[Any, int, Lanes], None] = intrinsic(_store)
-spread: Callable[[float], Lanes] = intrinsic(_spread)
-add: Callable[[Lanes, Lanes], Lanes] = intrinsic(_add)
-multiply: Callable[[Lanes, Lanes], Lanes] = intrinsic(_multiply)
-multiply_add: Callable[[Lanes, Lanes, Lanes], Lanes] = intrinsic(_multiply_add)
-larger: Callable[[Lanes, Lanes], Lanes] = intrinsic(_larger)
-dot: Callable[[Lanes, Lanes], float] = intrinsic(_dot)
+load: Callable[[Any, int], Vector] = intrinsic(_load)
+load_bytes: Callable[[Any], Vector] = intrinsic(_load_bytes)
+store: Callable[[Any, int, Vector], None] = intrinsic(_store)
+broadcast: Callable[[float], Vector] = intrinsic(_broadcast)
+add: Callable[[Vector, Vector], Vector] = intrinsic(_add)
+multiply: Callable[[Vector, Vector], Vector] = intrinsic(_multiply)
+multiply_add: Callable[[Vector, Vector, Vector], Vector] = intrinsic(_multiply_add)
+maximum: Callable[[Vector, Vector], Vector] = intrinsic(_maximum)
+dot: Callable[[Vector, Vector], float] = intrinsic(_dot)

@@ -1,0 +1,76 @@
+"""A user's own code: importing it by name, and showing where it failed."""
+
+import importlib
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from skyjo_agents.imports import MissingExtra, import_object
+
+_HERE = Path(__file__).parent
+_LIBRARIES = [*map(sysconfig.get_path, ["stdlib", "scripts"]), *site.getsitepackages(), site.getusersitepackages()]
+_OURS = [str(_HERE), str(_HERE.parents[1] / "skyjo_env")]  # where they lie in a clone
+
+
+def is_users(file: str | None) -> bool:
+    """Whether this source file is neither ours nor an installed library's."""
+    if not file or file.startswith("<frozen"):
+        return False
+    return not any(Path(file).is_relative_to(folder) for folder in (*_LIBRARIES, *_OURS))
+
+
+def import_users(address: str, kind: str) -> Any:
+    """Import "my_module:name", from the current directory before anywhere else, as `python -m` would."""
+    here, package = str(Path.cwd()), address.partition(":")[0].partition(".")[0]
+    importlib.invalidate_caches()
+    own = PathFinder.find_spec(package, [here])
+    if own and own.origin:
+        loaded = getattr(sys.modules.get(package), "__file__", own.origin)
+        if not (loaded and Path(loaded).resolve() == Path(own.origin).resolve()):
+            raise ValueError(
+                f"cannot load the {kind} {address!r} from {own.origin}: {package!r} already names {loaded}"
+            )
+    # An installed command does not search the current directory. It stays on the path for later imports.
+    if here not in sys.path:
+        sys.path.append(here)
+    sys.path.insert(0, here)
+    try:
+        with blamed_on(address, kind):
+            return import_object(address)
+    finally:
+        sys.path.remove(here)
+
+
+def source_of(address: str) -> str:
+    """The file that the module was imported from."""
+    module = address.partition(":")[0]
+    return str(getattr(sys.modules.get(module), "__file__", None) or module)
+
+
+@contextmanager
+def blamed_on(address: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except MissingExtra:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = users_frames(error)
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else source_of(address)
+        raise ValueError(f"cannot load the {kind} {address!r}: {type(error).__name__}: {error} ({place})") from error
+
+
+def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The user's own lines that our code called on the way to this error, or to its cause; the innermost last."""
+    while error.__cause__ and not _called_frames(error):
+        error = error.__cause__
+    return _called_frames(error)
+
+
+def _called_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]

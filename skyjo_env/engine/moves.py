@@ -1,0 +1,47 @@
+"""A move as the whole table saw it, packed into 16 bits.
+
+A draw holds no card: that shows with the drawer's next move. So a log of these is safe to give to any player.
+"""
+
+import numpy as np
+
+from skyjo_env.engine import play
+from skyjo_env.engine.rules import legal_actions, turns_card_up
+from skyjo_env.engine.state import ACTIONS, HIGHEST, LOWEST, TAKE, UNKNOWN, Array, GameState, Table
+from skyjo_env.jit import inlined, kernel
+
+MOVE = np.dtype(np.uint16)
+FORFEIT = ACTIONS  # logged in place of an illegal action
+NO_CARD = HIGHEST + 1
+# From the lowest bit: five for the action, three for the player, four for the card turned up, four for the held one.
+ACTION_MASK, PLAYER_SHIFT, PLAYER_MASK, CARD_SHIFT, HELD_SHIFT, CARD_MASK = 31, 5, 7, 8, 12, 15
+
+
+@inlined
+def packed_move(table: Table, action: int, card: int) -> int:
+    """A legal action that is about to be made. `card` counts only if the action turns it up."""
+    shown = card if turns_card_up(table, action) else NO_CARD
+    held = min(table.discard if action == TAKE else table.held, NO_CARD)
+    return int(action | table.to_move << PLAYER_SHIFT | shown - LOWEST << CARD_SHIFT | held - LOWEST << HELD_SHIFT)
+
+
+@inlined
+def step_and_log(game: GameState, action: int, moves: Array, row: int, index: int) -> bool:
+    """Make a move in a running match, and say whether it ended a round. An illegal action forfeits the match."""
+    if not legal_actions(game.table) >> action & 1:
+        moves[row, index] = packed_move(game.table, FORFEIT, UNKNOWN)
+        play.forfeit(game)
+        return True
+    moves[row, index] = packed_move(game.table, action, play.card_under(game, action))
+    return play.step(game, action)
+
+
+@kernel
+def have_not_moved(tables: Array, moves: Array, starts: Array, lengths: Array, first: Array) -> None:
+    """Whether each table's player to move has no move in `moves[starts[row]:][:lengths[row]]`."""
+    for row in range(len(tables)):
+        first[row] = True
+        for index in range(starts[row], starts[row] + lengths[row]):
+            if moves[index] >> PLAYER_SHIFT & PLAYER_MASK == tables[row].to_move:
+                first[row] = False
+                break

@@ -1,0 +1,49 @@
+"""The random generators that agents draw from: the global ones of `random`, numpy and torch, and their own."""
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+
+def torch_types(*names: str) -> tuple[type, ...]:
+    """These classes of torch's. None if nobody has imported it, since then no object can be of them."""
+    torch = sys.modules.get("torch")
+    return tuple(getattr(torch.nn if name == "Parameter" else torch, name) for name in names) if torch else ()
+
+
+def is_generator(part: object) -> bool:
+    kinds = random.Random, np.random.Generator, np.random.RandomState, *torch_types("Generator")
+    return issubclass(type(part), kinds)
+
+
+def global_states() -> tuple[Any, ...]:
+    """Equal before and after some code, unless it drew from a global generator."""
+    torch, (_, words, *position) = sys.modules.get("torch"), np.random.get_state()
+    return random.getstate(), words.tobytes(), position, torch.get_rng_state().numpy().tobytes() if torch else None  # type: ignore[attr-defined]
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
+
+
+@contextmanager
+def borrowed_globals(seed: int) -> Iterator[None]:
+    """Seed the global generators, and put them back as they were afterwards."""
+    torch, before = sys.modules.get("torch"), (random.getstate(), np.random.get_state())
+    devices = range(torch.cuda.device_count() if torch and torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices) if torch else nullcontext():
+        seed_globals(seed)
+        try:
+            yield
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])

@@ -1,0 +1,238 @@
+"""The one loop that plays many matches between agents: under the vector environments, the arena and training."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skyjo_env import checks
+from skyjo_env.agent import Agent, ask, ask_batch, check_agent, is_batched
+from skyjo_env.batch import PASS, first_illegal, prefetch_game
+from skyjo_env.bots import Bot, bot_move, is_plain_bot
+from skyjo_env.checks import IllegalAction
+from skyjo_env.copies import Copies, Loan
+from skyjo_env.engine import calls, play
+from skyjo_env.engine.chance import derive
+from skyjo_env.engine.moves import step_and_log
+from skyjo_env.engine.rewards import pay
+from skyjo_env.engine.state import NOBODY, OVER, Array
+from skyjo_env.game import Game
+from skyjo_env.jit import assign, kernel
+from skyjo_env.match_log import MatchLog
+from skyjo_env.move_log import MoveLog
+from skyjo_env.rules import Rules, checked_rules, copy_records, new_games
+from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
+from skyjo_env.view import View
+from skyjo_env.views import Views
+
+NOT_A_BOT = -1
+FINISHED, _LOG_FULL = -1, -2  # in `waiting`, in place of an agent
+_BOTS_KEY = -2  # a match's key derives its rounds from 0 up, and the bots' random bits from this
+
+
+class Matches(NamedTuple):
+    """The runner's arrays, a row for each game."""
+
+    games: Array  # engine records, secrets included
+    seats: Array  # [size, players]: the index of the agent in each seat
+    waiting: Array  # [size]: the agent to move, or FINISHED
+    rewards: Array  # [size, players] float32: added up until the caller zeroes them
+
+
+class Runner:
+    """`size` games, each seat taken by one of `agents`. An agent of None is the caller, who moves through `step`.
+
+    Bots move inside the compiled call. A batched agent gets one call for all the games that wait on it. Any other
+    has an object for each seat, from its `Copies`. With `record`, matches can be replayed.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        size: int,
+        agents: Sequence[Agent | Copies | str | None],
+        *,
+        reward: Reward = "margin",
+        illegal: Illegal = "raise",
+        record: bool = False,
+    ) -> None:
+        self.rules, self.size = checked_rules(rules), checks.integer("size", size, 1, checks.MAX_GAMES)
+        self.matches = Matches(
+            games=new_games(rules, self.size),
+            seats=np.zeros((self.size, rules.num_players), np.int64),
+            waiting=np.full(self.size, FINISHED),
+            rewards=np.zeros((self.size, rules.num_players), np.float32),
+        )
+        self.matches.games["table"]["phase"], self.matches.games["table"]["to_move"] = OVER, NOBODY
+        self.log = MoveLog(self.size)
+        self.starts = copy_records(self.matches.games) if record else None  # each game as it was dealt
+        self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
+        self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
+        self._loans: dict[int, dict[int, Loan]] = {}  # by row and seat
+        self.set_agents(agents)
+
+    def set_agents(self, agents: Sequence[Agent | Copies | str | None]) -> None:
+        """Say who each index in `seats` stands for, in running matches too."""
+        given = [Bot(agent) if isinstance(agent, str) else agent for agent in agents]
+        loaded = [agent.agent if isinstance(agent, Copies) else agent for agent in given]
+        for agent in loaded:
+            if agent is not None:
+                check_agent(agent, self.rules)
+        if len(loaded) <= self.matches.seats[self.matches.waiting != FINISHED].max(initial=0):
+            raise ValueError(f"{len(loaded)} agents are too few for the seats that are taken")
+        self.agents = loaded
+        self.players = [each if each is None or isinstance(each, Copies) else playable(each) for each in given]
+        self._bots = np.array([agent.number if is_plain_bot(agent) else NOT_A_BOT for agent in loaded])
+        self._asked = [index for index, agent in enumerate(loaded) if agent is not None and not is_plain_bot(agent)]
+
+    def start(self, rows: Array, stream: int, matches: Array, seats: Array, deck: Array | None = None) -> None:
+        """Deal match `matches[i]` of `checks.stream(...)` in game `rows[i]`, seated as `seats[i]`. Nobody moves yet."""
+        rows, seats, numbers = np.arange(self.size)[rows], np.asarray(seats), np.asarray(matches)
+        if seats.size and not (seats.dtype.kind in "biu" and 0 <= seats.min() <= seats.max() < len(self.agents)):
+            raise ValueError(f"a seat must name one of the {len(self.agents)} agents by its index")
+        if rows.ndim != 1 or numbers.shape != rows.shape or (numbers.size and numbers.dtype.kind not in "iu"):
+            raise ValueError("expected a list of games, and a whole match number for each")
+        stream, cards = checks.key("stream", stream), checks.deck(deck)
+        self.matches.seats[rows] = seats
+        _deal(self.matches.games, rows, stream, numbers.astype(np.int64))
+        for row in rows.tolist() if len(cards) or self.decks else ():
+            self.decks.pop(row, None)
+            if len(cards):
+                self.decks[row] = cards
+                calls.deal_again(self.matches.games[row : row + 1], cards, True)
+        self.begin(rows)
+
+    def begin(self, rows: Array) -> None:
+        """Play these games on from whatever `matches.games` and `matches.seats` hold, as matches with no past."""
+        games = self.matches.games
+        self.log.lengths[rows] = 0
+        self.matches.waiting[rows] = self.matches.seats[rows, games["table"]["to_move"][rows]]
+        if self.starts is not None:
+            _copy_games(games, rows, self.starts)
+        self._give_back(rows.tolist() if self._loans else [])
+
+    def step(self, actions: Array) -> None:
+        """Move for whoever is to move in each unfinished game, then `run`. If one move is illegal, none is made."""
+        actions = checks.actions(actions, self.size)
+        actions[self.matches.waiting == FINISHED] = PASS
+        if not self._forfeits and (row := first_illegal(self.matches.games, actions)) != NOBODY:
+            raise IllegalAction(f"game {row}: {self.views(np.array([row]))[0].refusal(actions[row])}. {MASK_ADVICE}")
+        self.run(actions)
+
+    def run(self, actions: Array | None = None, stop: threading.Event | None = None) -> None:
+        """Let the agents move until every game is finished or waits on the caller, or until `stop` is set.
+
+        `actions` are first moves, legal or PASS, which are not checked and are overwritten.
+        """
+        actions = np.full(self.size, PASS) if actions is None else actions
+        while not (stop and stop.is_set()):
+            busy = _advance(*self.matches, self.log.moves, self.log.lengths, self._bots, self._reward, actions)
+            if busy:
+                self.log.make_room()
+            for index in self._asked:
+                if len(rows := (self.matches.waiting == index).nonzero()[0]):
+                    actions[rows], busy = self._ask(index, rows), True
+            if not busy:
+                break
+        self._give_back([row for row in self._loans if self.matches.waiting[row] == FINISHED])
+
+    def _ask(self, index: int, rows: Array) -> Array | list[int]:
+        player = self.players[index]
+        if not isinstance(player, Copies):
+            return ask_batch(player, self.log.views(self.rules, self.matches.games, rows), rows)
+        seats = self.matches.games["table"]["to_move"][rows].tolist()
+        return [
+            ask(self._seated(player, row, seat), self.view(row, seat), row)
+            for row, seat in zip(rows.tolist(), seats, strict=True)
+        ]
+
+    def _seated(self, copies: Copies, row: int, seat: int) -> Agent:
+        loans = self._loans.setdefault(row, {})
+        if seat not in loans:
+            # Hashed, since the match's key itself would tell the cards.
+            key = int(self.matches.games[row]["secret"]["key"]) % 2**64
+            loans[seat] = copies.borrow(self.rules, checks.stream(key, f"seat {seat}") % 2**32)
+        return loans[seat].agent
+
+    def _give_back(self, rows: list[int]) -> None:
+        for row in rows:
+            for loan in self._loans.pop(row, {}).values():
+                loan.give_back()
+
+    def close(self) -> None:
+        """Free the agents' objects for other games."""
+        self._give_back(list(self._loans))
+
+    def views(self, rows: Array) -> Views:
+        """What the player to move knows, in each of these running games."""
+        rows = np.arange(self.size)[rows]
+        if (self.matches.waiting[rows] == FINISHED).any():
+            raise ValueError("nobody is to move in a finished game")
+        return self.log.views(self.rules, self.matches.games, rows)
+
+    def view(self, row: int, seat: int) -> View:
+        return self.log.view(self.rules, self.matches.games, row, seat)
+
+    def match_log(self) -> MatchLog:
+        """Each game's match so far. Not a copy."""
+        if self.starts is None:
+            raise ValueError("only a runner made with record=True keeps its games")
+        return MatchLog(self.starts, self.matches.seats, self.log.moves, self.log.lengths)
+
+    def game(self, row: int) -> Game:
+        """That game with its history."""
+        row = checks.integer("row", row, 0, self.size - 1)
+        return self.match_log().game(row, self.rules, self.decks.get(row))
+
+
+def playable(agent: Agent) -> Agent | Copies:
+    """The agent in a form that can take many seats at once."""
+    return agent if is_batched(agent) else Copies(agent)
+
+
+@kernel
+def _deal(games: Array, rows: Array, stream: int, numbers: Array) -> None:
+    for index in range(len(rows)):
+        play.begin_match(games[rows[index]], derive(stream, numbers[index]))
+
+
+@kernel
+def _copy_games(games: Array, rows: Array, copies: Array) -> None:
+    for row in rows:
+        assign(copies[row], games[row])
+
+
+@kernel
+def _advance(
+    games: Array,
+    seats: Array,
+    waiting: Array,
+    rewards: Array,
+    moves: Array,
+    lengths: Array,
+    bots: Array,
+    reward: int,
+    actions: Array,
+) -> bool:
+    """Use up `actions`, leaving PASS, and let the bots move. Says whether a game stopped for want of room to log."""
+    log_full = False
+    for row in range(len(games)):
+        prefetch_game(games, moves, lengths, row + 2)
+        game, action, length = games[row], actions[row], lengths[row]
+        actions[row], waiting[row], bots_key = PASS, FINISHED, derive(game.secret.key, _BOTS_KEY)
+        while game.table.phase != OVER:
+            if length == moves.shape[1]:
+                log_full, waiting[row] = True, _LOG_FULL
+                break
+            if action == PASS:
+                agent = seats[row, game.table.to_move]
+                if bots[agent] == NOT_A_BOT:
+                    waiting[row] = agent
+                    break
+                action = bot_move(bots[agent], game.table, derive(bots_key, length))
+            if step_and_log(game, action, moves, row, length):
+                pay(game.scored, reward, rewards[row])
+            action, length = PASS, length + 1
+        lengths[row] = length
+    return log_full

@@ -1,0 +1,142 @@
+"""Many views at once: what a batched agent is given."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple, Self, overload
+
+import numpy as np
+
+from skyjo_env.engine import calls
+from skyjo_env.engine.moves import MOVE, have_not_moved
+from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.state import (
+    ACTIONS,
+    COPIES,
+    EMPTY,
+    HIDDEN,
+    HIGHEST,
+    HOLDING_DRAWN,
+    HOLDING_TAKEN,
+    LOWEST,
+    MAX_PLAYERS,
+    NOBODY,
+    OPENING,
+    RULES,
+    TABLE,
+    Array,
+)
+from skyjo_env.rules import Rules, checked_rules, stored_rules
+from skyjo_env.view import View, slot_bits
+
+
+class Histories(NamedTuple):
+    """Row i belongs to the game numbered `games[i]`, whose packed moves are `moves[starts[i]:][:lengths[i]]`."""
+
+    moves: Array
+    starts: Array
+    lengths: Array
+    games: Array
+
+
+class Views:
+    """Many views under the same rules, each of the player to move: what an agent's `act_batch` is given."""
+
+    def __init__(self, rules: Rules, tables: Array) -> None:
+        if not (isinstance(tables, np.ndarray) and tables.dtype == TABLE and tables.ndim == 1):
+            raise ValueError("expected an array of engine tables: to gather views, call Views.of(*views)")
+        self.rules = checked_rules(rules)
+        self.tables = np.array(tables)  # engine tables, for kernels: copies, with nothing secret behind them
+        for part, sound in _soundness(rules, self.tables).items():
+            for row in np.nonzero(~sound)[0]:
+                raise ValueError(f"table {row} is not that of a player to move under these rules: see its {part!r}")
+        nothing = np.zeros(len(tables), np.int64)
+        self._histories = Histories(np.zeros(0, MOVE), nothing, nothing, -1 - np.arange(len(tables)))
+
+    @classmethod
+    def from_engine(cls, rules: Rules, tables: Array, histories: Histories) -> Self:
+        """Unchecked, for tables that the engine has just written."""
+        views = cls.__new__(cls)
+        views.rules, views.tables, views._histories = rules, tables, histories
+        return views
+
+    @classmethod
+    def of(cls, view: View, *others: View) -> Self:
+        """A batch of these. With one, an agent can write `act` through `act_batch`."""
+        views = view, *others
+        for each in views:
+            if not isinstance(each, View):
+                raise ValueError(f"expected a View as each argument, not {type(each).__name__}")
+            if each.player != each.to_move:
+                raise ValueError(f"player {each.player} is not to move, so has no action to choose")
+        if any(other.rules != view.rules for other in others):
+            raise ValueError("the views of a batch must all have the same rules")
+        tables = np.frombuffer(bytearray().join([each._bytes for each in views]), TABLE)
+        moves = np.frombuffer(bytearray().join([each._moves for each in views]), MOVE)
+        lengths = [len(each._moves) // MOVE.itemsize for each in views]
+        rows = np.array([[0, *accumulate(lengths[:-1])], lengths, [each._game for each in views]])
+        return cls.from_engine(view.rules, tables, Histories(moves, rows[0], rows[1], rows[2]))
+
+    @property
+    def key(self) -> Array:
+        """A number for each view's game and seat, the same all through a match. It tells nothing of the deal."""
+        keys: Array = self._histories.games * MAX_PLAYERS + self.tables["to_move"]
+        return keys
+
+    @property
+    def first(self) -> Array:
+        """Whether this is the seat's first decision in its match. Its key may have served an earlier match."""
+        first = np.empty(len(self), bool)
+        have_not_moved(self.tables, *self._histories[:3], first)
+        return first
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    @overload
+    def __getitem__(self, index: int) -> View: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> View | Self:
+        moves, starts, lengths, games = self._histories
+        if isinstance(index, slice):
+            histories = Histories(moves, starts[index].copy(), lengths[index].copy(), games[index])
+            return self.from_engine(self.rules, self.tables[index].copy(), histories)
+        table, start = self.tables[index], starts.item(index)
+        history = moves[start : start + lengths.item(index)].tobytes()
+        return View(self.rules, int(table["to_move"]), table.tobytes(), history, games.item(index))
+
+    def __iter__(self) -> Iterator[View]:
+        return (self[index] for index in range(len(self)))
+
+    def observation(self) -> Array:
+        observations = np.empty((len(self), observation_size(self.rules.num_players)), np.float32)
+        calls.observe_tables(self.tables, observations)
+        return observations
+
+    def action_mask(self) -> Array:
+        masks = np.empty((len(self), ACTIONS), np.int8)
+        calls.mask_tables(self.tables, masks)
+        return masks
+
+
+def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
+    """For each part that kernels index by, where it is safe to. Whether play could get there is `Position`'s to say."""
+    players, last = rules.num_players, rules.num_players - 1
+    ranges: dict[str, tuple[Any, Any]] = {
+        "phase": (OPENING, HOLDING_TAKEN),
+        "to_move": (0, last),
+        "turns": (0, (rules.max_turns + 1) * players),
+        "round": (0, rules.max_rounds - 1),
+        **dict.fromkeys(["starter", "finisher"], (NOBODY, last)),
+        **dict.fromkeys(["grid", "held", "discard", "beneath"], (LOWEST, EMPTY)),
+        **dict.fromkeys(["unseen", "pile", "discards"], (0, COPIES)),
+    }
+    sound = {"rules": tables["rules"] == np.frombuffer(stored_rules(rules), RULES)}
+    sound |= {part: (low <= tables[part]) & (tables[part] <= high) for part, (low, high) in ranges.items()}
+    sound["held"] &= (tables["held"] <= HIGHEST) == (tables["phase"] >= HOLDING_DRAWN)
+    grids = tables["grid"][:, :players]
+    sound["face_down"] = tables["face_down"][:, :players] == slot_bits(grids == HIDDEN)
+    sound["empty"] = tables["empty"][:, :players] == slot_bits(grids == EMPTY)
+    to_draw = (tables["unseen"] + tables["pile"]).sum(axis=1) - (grids == HIDDEN).sum(axis=(1, 2))
+    sound["pile_size"] = (tables["pile_size"] == to_draw) & (to_draw >= 0)
+    return sound
