@@ -7,8 +7,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from skyjo_agents import load
-from skyjo_agents.table.lobby import Lobby
-from skyjo_agents.table.server import listen, serve
+from skyjo_agents.web.lobby import Lobby
+from skyjo_agents.web.server import listen, serve
 from skyjo_env import Game, Rules
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "table.png"

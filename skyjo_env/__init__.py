@@ -3,12 +3,12 @@
 import gymnasium
 import pettingzoo
 
-from skyjo_env.aec import SkyjoEnv
 from skyjo_env.agent import Agent, AgentError
-from skyjo_env.batch import Batch, Step
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE
+from skyjo_env.envs.aec import SkyjoEnv
+from skyjo_env.envs.batch import Batch, Step
 from skyjo_env.game import Game
 from skyjo_env.history import Round
 from skyjo_env.moves import Move
@@ -49,5 +49,5 @@ __all__ = [
     "raw_env",
 ]
 
-pettingzoo.register("aec", "skyjo/skyjo-v0", "skyjo_env.aec:SkyjoEnv")
-gymnasium.register("Skyjo-v0", "skyjo_env.single:SingleEnv", vector_entry_point="skyjo_env.vector:VectorEnv")
+pettingzoo.register("aec", "skyjo/skyjo-v0", "skyjo_env.envs.aec:SkyjoEnv")
+gymnasium.register("Skyjo-v0", "skyjo_env.envs.single:SingleEnv", vector_entry_point="skyjo_env.envs.vector:VectorEnv")

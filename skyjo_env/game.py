@@ -39,10 +39,10 @@ class Game:
         self._begin(rules, key, checks.deck(deck), None)
 
     @classmethod
-    def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None) -> Self:
-        """The match that an engine key names."""
+    def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None, start: View | None = None) -> Self:
+        """The match that an engine key names: from its deal, or from the position in the mover's view `start`."""
         game = cls.__new__(cls)
-        game._begin(rules, checks.key("key", key), checks.deck(deck), None)
+        game._begin(rules, checks.key("key", key), checks.deck(deck), start)
         return game
 
     @classmethod

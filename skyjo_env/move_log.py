@@ -4,14 +4,16 @@ import numpy as np
 
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE
-from skyjo_env.engine.state import TABLE, Array
-from skyjo_env.jit import assign, kernel
+from skyjo_env.engine.state import SECRET, TABLE, Array
+from skyjo_env.jit import assign, inlined, kernel
+from skyjo_env.jit.rows import prefetch
 from skyjo_env.moves import new_game_numbers
 from skyjo_env.rules import Rules
 from skyjo_env.view import View
 from skyjo_env.views import Histories, Views
 
 _FIRST_ROOM = 256
+_BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # of a game, by most steps
 
 
 class MoveLog:
@@ -47,3 +49,10 @@ def _gather(games: Array, log: Array, rows: Array, lengths: Array, tables: Array
         for move in range(lengths[index]):
             target[move] = source[move]
         starts[index], start = start, start + lengths[index]
+
+
+@inlined
+def prefetch_game(games: Array, moves: Array, lengths: Array, row: int) -> None:
+    if row < len(games):
+        prefetch(games, row * games.itemsize, _BYTES_IN_USE)
+        prefetch(moves, (row * moves.shape[1] + lengths[row]) * moves.itemsize, moves.itemsize)

@@ -3,7 +3,6 @@
 The format is spelled out here, apart from the classes that it is read into, so that changing those cannot change it.
 """
 
-import json
 import reprlib
 from typing import Annotated, Literal, TypeVar
 
@@ -13,6 +12,7 @@ from skyjo_env.engine.state import DECK_SIZE, MAX_PLAYERS, SLOTS
 from skyjo_env.history import History, RoundLog
 from skyjo_env.position import Position
 from skyjo_env.rules import Rules
+from skyjo_env.text import decode
 from skyjo_env.view import Phase
 
 VERSION = 1
@@ -110,9 +110,7 @@ def _decode(text: str | bytes) -> str:
         raise ValueError(f"a game record is JSON text, not {type(text).__name__}")
     if len(text) > MAX_BYTES:
         raise ValueError(f"a game record has at most {MAX_BYTES:,} bytes, and this one has {len(text):,}")
-    if isinstance(text, bytes):
-        text = text.decode(json.detect_encoding(text), errors="replace")
-    return text.removeprefix("\ufeff")
+    return decode(text) if isinstance(text, bytes) else text.removeprefix("\ufeff")
 
 
 def _parse(text: str) -> _Record:

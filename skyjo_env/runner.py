@@ -8,19 +8,18 @@ import numpy as np
 
 from skyjo_env import checks
 from skyjo_env.agent import Agent, ask, ask_batch, check_agent, is_batched
-from skyjo_env.batch import PASS, first_illegal, prefetch_game
 from skyjo_env.bots import Bot, bot_move, is_plain_bot
 from skyjo_env.checks import IllegalAction
 from skyjo_env.copies import Copies, Loan
 from skyjo_env.engine import calls, play
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.moves import step_and_log
+from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import NOBODY, OVER, Array
 from skyjo_env.game import Game
 from skyjo_env.jit import assign, kernel
 from skyjo_env.match_log import MatchLog
-from skyjo_env.move_log import MoveLog
+from skyjo_env.move_log import MoveLog, prefetch_game
 from skyjo_env.rules import Rules, checked_rules, copy_records, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import View

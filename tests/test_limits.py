@@ -10,7 +10,7 @@ from skyjo_agents.analysis import reviewing
 from skyjo_agents.arena import lines
 from skyjo_agents.checkpoint import FORMAT
 from skyjo_agents.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
-from skyjo_agents.table.app import MAX_REQUEST_BYTES
+from skyjo_agents.web.app import MAX_REQUEST_BYTES
 from skyjo_env import Rules, record
 
 RECORD = '{"format": "skyjo-game", "version": 1, "rounds": '
@@ -27,8 +27,8 @@ from skyjo_agents.analysis import review
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.arena.folder import find_line
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.table.app import create_app
-from skyjo_agents.table.server import open_lobby
+from skyjo_agents.web.app import create_app
+from skyjo_agents.web.server import open_lobby
 from skyjo_agents.training.settings import parse_settings, read_config
 from skyjo_env import Game, Rules
 

@@ -30,7 +30,7 @@ def skyjo(line):
 
 def environments():
     assert "site-packages" in skyjo_env.__file__ and importlib.util.find_spec("torch") is None
-    for name in "table/static/index.html", "table/static/js/main.js", "arena/report.html.jinja":
+    for name in "web/static/index.html", "web/static/js/main.js", "arena/report.html.jinja":
         assert files("skyjo_agents").joinpath(name).is_file(), name
 
     env = pettingzoo.make("aec", "skyjo/skyjo-v0", render_mode="rgb_array")

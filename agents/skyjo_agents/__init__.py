@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from skyjo_agents.arena import compare, evaluate, replay, tournament
     from skyjo_agents.exploiting import exploit
     from skyjo_agents.loading import load
-    from skyjo_agents.table import play
     from skyjo_agents.training.loop import train
     from skyjo_agents.training.settings import Settings
+    from skyjo_agents.web import play
 
 __all__ = [
     "Settings",
@@ -38,7 +38,7 @@ _HOMES = {
     "evaluate": "skyjo_agents.arena:evaluate",
     "exploit": "skyjo_agents.exploiting:exploit",
     "load": "skyjo_agents.loading:load",
-    "play": "skyjo_agents.table:play",
+    "play": "skyjo_agents.web:play",
     "replay": "skyjo_agents.arena:replay",
     "review": "skyjo_agents.analysis:review",
     "sb3": "skyjo_agents.sb3",

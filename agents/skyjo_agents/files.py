@@ -1,7 +1,6 @@
 """Reading and writing files safely: atomic writes, locks, size limits, format versions and checksums."""
 
 import json
-import math
 import os
 import reprlib
 import tomllib
@@ -12,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import filelock
 import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
+
+from skyjo_env.text import decode
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -65,12 +65,10 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise ValueError(f"{path} is larger than the limit of {max_bytes:,} bytes")
-    # Guessing goes wrong on short texts: so few encodings are candidates, and valid UTF-8 always wins.
-    readings = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
-    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
-    if text is None:
+    text = decode(data)
+    if "\0" in text:
         raise ValueError(f"{path} is not a text file")
-    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from skyjo_env.engine import play
 from skyjo_env.engine.rules import legal_actions, turns_card_up
-from skyjo_env.engine.state import ACTIONS, HIGHEST, LOWEST, TAKE, UNKNOWN, Array, GameState, Table
+from skyjo_env.engine.state import ACTIONS, HIGHEST, LOWEST, NOBODY, TAKE, UNKNOWN, Array, GameState, Table
 from skyjo_env.jit import inlined, kernel
 
 MOVE = np.dtype(np.uint16)
+PASS = -1  # in place of an action: leave this game as it is
 FORFEIT = ACTIONS  # logged in place of an illegal action
 NO_CARD = HIGHEST + 1
 # From the lowest bit: five for the action, three for the player, four for the card turned up, four for the held one.
@@ -45,3 +46,12 @@ def have_not_moved(tables: Array, moves: Array, starts: Array, lengths: Array, f
             if moves[index] >> PLAYER_SHIFT & PLAYER_MASK == tables[row].to_move:
                 first[row] = False
                 break
+
+
+@kernel
+def first_illegal(games: Array, actions: Array) -> int:
+    """The first game whose action is neither legal nor PASS, or NOBODY."""
+    for row in range(len(games)):
+        if actions[row] != PASS and not legal_actions(games[row].table) >> actions[row] & 1:
+            return row
+    return NOBODY

@@ -12,8 +12,8 @@ from outside_agents import ClassWide, Connected, Forwarding, NoteTaker, Planner,
 from skyjo_agents import compare, evaluate, load, tournament
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import Bot, Game, Pool, copies
-from skyjo_env.single import SingleEnv
-from skyjo_env.vector import VectorEnv
+from skyjo_env.envs.single import SingleEnv
+from skyjo_env.envs.vector import VectorEnv
 
 REMEMBERING = [Planner, NoteTaker, Recurrent]
 SHORT = {"luck": False, "target_score": 30, "progress": False}

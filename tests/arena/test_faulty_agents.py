@@ -7,7 +7,7 @@ import pytest
 
 from skyjo_agents import evaluate
 from skyjo_agents.cli import main
-from skyjo_agents.table.server import open_lobby
+from skyjo_agents.web.server import open_lobby
 from skyjo_env import Game, Rules
 
 MODULE = """

@@ -7,7 +7,7 @@ import pytest
 from engine_helpers import GREEDY, drawer, moments, played
 
 from skyjo_env import DRAW, FLIP, HIDDEN, TAKE, Batch, Game, Move, Phase, Rules, Views
-from skyjo_env.vector import VectorEnv
+from skyjo_env.envs.vector import VectorEnv
 
 
 @pytest.mark.parametrize("rules", [Rules(3, max_rounds=3, target_score=500), Rules(8, 500, 3, max_turns=2)])

@@ -8,8 +8,8 @@ import pytest
 from gymnasium.error import ResetNeeded
 
 from skyjo_env import AgentError, Bot, Pool
-from skyjo_env.single import SingleEnv
-from skyjo_env.vector import VectorEnv
+from skyjo_env.envs.single import SingleEnv
+from skyjo_env.envs.vector import VectorEnv
 
 
 class Network:

@@ -5,7 +5,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from skyjo_env import DRAW, Batch, IllegalAction, Rules
-from skyjo_env.vector import VectorEnv
+from skyjo_env.envs.vector import VectorEnv
 
 
 def make(size, **options):

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 import skyjo_agents
 from skyjo_agents.cli.options import STANDARD_RULES, AgentNames, RulesFlags
-from skyjo_agents.table.server import DEFAULT_PORT
+from skyjo_agents.web.server import DEFAULT_PORT
 
 
 def play(

@@ -12,9 +12,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from skyjo_env import checks
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import ACTIONS, Array
-from skyjo_env.learner import LearnerGames
+from skyjo_env.envs.learner import LearnerGames
+from skyjo_env.envs.single import SingleEnv
 from skyjo_env.opponents import Opponents
-from skyjo_env.single import SingleEnv
 
 _SHARED = "rules", "opponents", "render_mode", "observation_space", "action_space"
 _METHODS = "action_masks", "set_opponents", "lineup", "view", "render"

@@ -27,9 +27,9 @@ from skyjo_agents.value.module import ValueModule
 from skyjo_agents.value.network import KIND, Weights, fold, read_network
 from skyjo_env import Views
 from skyjo_env.agent import ask, check_agent, reset_agent
-from skyjo_env.batch import PASS
 from skyjo_env.checks import stream
 from skyjo_env.engine.chance import derive
+from skyjo_env.engine.moves import PASS
 from skyjo_env.engine.state import NOBODY
 from skyjo_env.integrity import check_games
 from skyjo_env.rules import new_games

@@ -31,11 +31,11 @@ from skyjo_agents.value.moves import PLAN, choose, plan_turn
 from skyjo_agents.value.network import Weights
 from skyjo_agents.value.notes import up_next
 from skyjo_agents.value.reveal import appraise_scored, before_first_discard
-from skyjo_env.batch import PASS
 from skyjo_env.bots.uniform import random_move
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import below, random_bits
 from skyjo_env.engine.knowledge import afterstate
+from skyjo_env.engine.moves import PASS
 from skyjo_env.engine.rules import turns_card_up
 from skyjo_env.engine.state import (
     COLUMNS,

@@ -8,8 +8,8 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.agent import Agent
 from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.envs.learner import LearnerGames
 from skyjo_env.game import Game
-from skyjo_env.learner import LearnerGames
 from skyjo_env.opponents import Opponents
 from skyjo_env.render import modes
 from skyjo_env.spaces import reset_options

@@ -7,8 +7,8 @@ import numpy as np
 from werkzeug.exceptions import BadGateway, Conflict, Forbidden
 
 from skyjo_agents.analysis.judge import Judge
-from skyjo_agents.table.events import Event
-from skyjo_agents.table.frames import Json, frame, round_end_frame, score_sheet
+from skyjo_agents.web.events import Event
+from skyjo_agents.web.frames import Json, frame, round_end_frame, score_sheet
 from skyjo_env import Agent, AgentError, Game, View, Views
 from skyjo_env.agent import ask, ask_batch, is_batched
 

@@ -9,8 +9,8 @@ from werkzeug.exceptions import NotFound, TooManyRequests
 
 from skyjo_agents.analysis.judge import load_judge
 from skyjo_agents.analysis.reviewing import MAX_BYTES
-from skyjo_agents.table.frames import Json
-from skyjo_agents.table.match import Match, agent_move
+from skyjo_agents.web.frames import Json
+from skyjo_agents.web.match import Match, agent_move
 from skyjo_env import Agent, Game, Rules, checks
 from skyjo_env.agent import check_agent
 

@@ -1,7 +1,7 @@
 import pytest
 
 from skyjo_agents import load
-from skyjo_agents.table.lobby import Lobby
+from skyjo_agents.web.lobby import Lobby
 from skyjo_env import Bot, Game, Rules
 
 

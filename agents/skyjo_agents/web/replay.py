@@ -4,8 +4,8 @@ import dataclasses
 
 from skyjo_agents.analysis import Decision, review
 from skyjo_agents.analysis.judge import Judge
-from skyjo_agents.table.events import Event
-from skyjo_agents.table.frames import Json, frame, round_end_frame, score_sheet
+from skyjo_agents.web.events import Event
+from skyjo_agents.web.frames import Json, frame, round_end_frame, score_sheet
 from skyjo_env import Game
 
 MOVES_LISTED = 5  # for each player

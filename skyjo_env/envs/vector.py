@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space
 from skyjo_env import checks
 from skyjo_env.agent import Agent
 from skyjo_env.engine.state import ACTIONS, Array
-from skyjo_env.learner import LearnerGames, Seen
+from skyjo_env.envs.learner import LearnerGames, Seen
+from skyjo_env.envs.single import SingleEnv
 from skyjo_env.opponents import Opponents
-from skyjo_env.single import SingleEnv
 from skyjo_env.spaces import reset_options
 from skyjo_env.view import View
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Response
 
-from skyjo_agents.table.app import create_app
+from skyjo_agents.web.app import create_app
 from skyjo_env import Bot, Game
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]

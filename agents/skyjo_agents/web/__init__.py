@@ -1,5 +1,5 @@
 """The table in the browser: play, watch and review."""
 
-from skyjo_agents.table.server import play
+from skyjo_agents.web.server import play
 
 __all__ = ["play"]

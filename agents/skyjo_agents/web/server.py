@@ -11,9 +11,9 @@ from waitress import create_server
 
 from skyjo_agents.analysis.reviewing import MAX_BYTES
 from skyjo_agents.loading import CHAMPIONS, AgentLike, listed, load
-from skyjo_agents.table.app import create_app
-from skyjo_agents.table.lobby import Lobby
 from skyjo_agents.validation import rules_from
+from skyjo_agents.web.app import create_app
+from skyjo_agents.web.lobby import Lobby
 from skyjo_env import BOT_NAMES, Agent, Rules, checks
 from skyjo_env.agent import name_of, reset_agent
 

@@ -8,20 +8,15 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.moves import step_and_log
+from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
 from skyjo_env.engine.observation import observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
-from skyjo_env.engine.rules import legal_actions
-from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, SECRET, TABLE, Array
-from skyjo_env.jit import inlined, kernel
-from skyjo_env.jit.rows import prefetch
-from skyjo_env.move_log import MoveLog
+from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, Array
+from skyjo_env.jit import kernel
+from skyjo_env.move_log import MoveLog, prefetch_game
 from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.views import Views
-
-PASS = -1  # in place of an action: leave this game as it is
-_BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # of a game, by most steps
 
 
 @dataclass(frozen=True)
@@ -105,22 +100,6 @@ class Batch:
         if _step(self.games, log.moves, log.lengths, self._stream, self.matches, self._reward, actions, *arrays):
             log.make_room()
         return Step(*arrays)
-
-
-@kernel
-def first_illegal(games: Array, actions: Array) -> int:
-    """The first game whose action is neither legal nor PASS, or NOBODY."""
-    for row in range(len(games)):
-        if actions[row] != PASS and not legal_actions(games[row].table) >> actions[row] & 1:
-            return row
-    return NOBODY
-
-
-@inlined
-def prefetch_game(games: Array, moves: Array, lengths: Array, row: int) -> None:
-    if row < len(games):
-        prefetch(games, row * games.itemsize, _BYTES_IN_USE)
-        prefetch(moves, (row * moves.shape[1] + lengths[row]) * moves.itemsize, moves.itemsize)
 
 
 @kernel

@@ -11,10 +11,10 @@ from pydantic import StrictInt
 from werkzeug.exceptions import HTTPException
 
 from skyjo_agents.analysis.reviewing import MAX_BYTES, read_record
-from skyjo_agents.table.frames import Json
-from skyjo_agents.table.lobby import Lobby
-from skyjo_agents.table.replay import review_page
 from skyjo_agents.validation import validated
+from skyjo_agents.web.frames import Json
+from skyjo_agents.web.lobby import Lobby
+from skyjo_agents.web.replay import review_page
 from skyjo_env import Rules
 
 T = TypeVar("T")

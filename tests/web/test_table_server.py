@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from skyjo_agents.analysis.reviewing import MAX_BYTES
 from skyjo_agents.cli import main
-from skyjo_agents.table.app import create_app
-from skyjo_agents.table.lobby import MAX_MATCHES
-from skyjo_agents.table.server import open_lobby
+from skyjo_agents.web.app import create_app
+from skyjo_agents.web.lobby import MAX_MATCHES
+from skyjo_agents.web.server import open_lobby
 from skyjo_env import DRAW, FLIP, TAKE, Bot, Game, Rules
 
 
@@ -80,7 +80,7 @@ def test_reviews_run_one_at_a_time(make_lobby, monkeypatch):
         running.pop()
         return together
 
-    monkeypatch.setattr("skyjo_agents.table.app.review_page", review_page)
+    monkeypatch.setattr("skyjo_agents.web.app.review_page", review_page)
     app = table.client.application
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: app.test_client().get(f"{table.path}/review").json, range(4))) == {1}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skyjo_agents.table.events import Event, gone
+from skyjo_agents.web.events import Event, gone
 from skyjo_env import EMPTY, HIDDEN, Game, Round, View
 from skyjo_env.view import Grids
 
