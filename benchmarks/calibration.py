@@ -10,12 +10,12 @@ import cyclopts
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from skyjo_agents.value.inference import OUTLOOK, SHEET, WIN, appraise, begin, clear
+from skyjo_agents.value.moves import PLAN, choose
 
 import skyjo_agents
 from skyjo_agents.arena.statistics import SHARES, Ratio
-from skyjo_agents.value.inference import OUTLOOK, SHEET, WIN, appraise, begin, clear
-from skyjo_agents.value.luck import add_deal_luck, end_round_with_luck, move_with_luck
-from skyjo_agents.value.moves import PLAN, choose
+from skyjo_agents.search.control_variates import add_deal_luck, end_round_with_luck, move_with_luck
 from skyjo_env import Game, Rules
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import CHOOSING, OVER, REVEAL

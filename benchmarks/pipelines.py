@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from sb3_contrib.ppo_mask import ppo_mask
 
-from skyjo_agents.training.sb3 import SB3Trainer
+from skyjo_agents.training.process_group import ProcessGroup
+from skyjo_agents.training.sb3.trainer import SB3Trainer
 from skyjo_agents.training.settings import Settings
-from skyjo_agents.training.team import Team
 
 GAMES, PASSES, ITERATIONS = 1024, 5, 10
 
@@ -53,10 +53,10 @@ class Stepper:
 
 def environment_share():
     """Of the time of `--algo sb3`: steps, and fetching the masks, sb3-contrib's own stacking of them included."""
-    settings, team, watch = Settings(out=Path("unused"), algo="sb3", workers=1), Team(), Stopwatch()
-    team.configure(settings)
+    settings, group, watch = Settings(out=Path("unused"), algo="sb3", workers=1), ProcessGroup(), Stopwatch()
+    group.configure(settings)
     torch.set_num_threads(1)
-    trainer = SB3Trainer(settings, team)
+    trainer = SB3Trainer(settings, group)
     trainer.iterate(0.0)
     trainer.env.step = watch.timed(trainer.env.step)
     ppo_mask.get_action_masks = watch.timed(ppo_mask.get_action_masks)

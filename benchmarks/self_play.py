@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 
 import skyjo_agents
+from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.settings import parse_settings
-from skyjo_agents.training.td import TDTrainer
-from skyjo_agents.training.team import Team
+from skyjo_agents.training.td.trainer import TDTrainer
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 WARM_TURNS, SECONDS = 100_000, 3  # an untrained network's rounds are unlike real ones
@@ -29,9 +29,9 @@ NETWORKS = {
 
 
 def turns_a_second(td, learning):
-    settings, team = parse_settings({"out": "unused", "workers": 1, "td": td}), Team()
-    team.configure(settings)
-    trainer = TDTrainer(settings, team)
+    settings, group = parse_settings({"out": "unused", "workers": 1, "td": td}), ProcessGroup()
+    group.configure(settings)
+    trainer = TDTrainer(settings, group)
     if not learning:
         trainer.learn = lambda samples, rate: {}
     trainer.iterate(0.99)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_env.agent import AGENT_FAULTS, Agent, AgentError, ask, is_thread_safe, name_of, reset_agent
+from skyjo_env.agent import AGENT_FAULTS, Agent, AgentError, ask, declares, is_thread_safe, name_of, reset_agent
 from skyjo_env.game import Game
 from skyjo_env.generators import borrowed_globals, is_generator, seed_globals, torch_types
 from skyjo_env.rules import Rules
@@ -50,7 +50,8 @@ def parts_of(agent: object) -> Iterator[Any]:
 
 def copy_agent(agent: Agent) -> Agent:
     parts = list(parts_of(agent))
-    memo = {id(part): part for part in parts if is_shared(part)}
+    reseeded = declares(agent, "reset")  # then each copy seeds a generator of its own
+    memo = {id(part): part for part in parts if is_shared(part) and not (reseeded and is_generator(part))}
     # deepcopy would ask an empty wrapper for `__setstate__`, and its `__getattr__` would then call itself for ever.
     wrappers = [part for part in parts if _forwards(type(part))]
     memo |= {id(wrapper): object.__new__(type(wrapper)) for wrapper in wrappers}

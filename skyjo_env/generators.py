@@ -12,7 +12,9 @@ import numpy as np
 def torch_types(*names: str) -> tuple[type, ...]:
     """These classes of torch's. None if nobody has imported it, since then no object can be of them."""
     torch = sys.modules.get("torch")
-    return tuple(getattr(torch.nn if name == "Parameter" else torch, name) for name in names) if torch else ()
+    return (
+        tuple(getattr(torch.nn if name in ("Module", "Parameter") else torch, name) for name in names) if torch else ()
+    )
 
 
 def is_generator(part: object) -> bool:

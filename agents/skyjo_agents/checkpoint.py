@@ -16,12 +16,20 @@ from skyjo_env import Rules
 
 T = TypeVar("T")
 
-FORMAT = Format("Skyjo checkpoint", version=2, max_bytes=256 * 2**20)
+FORMAT = Format("Skyjo checkpoint", version=3, max_bytes=256 * 2**20)
 MAX_WEIGHT = 1e6  # no working network comes near it, and beyond it sums overflow to NaN while playing
 
 
 class BadWeights(ValueError):
     """Weights that no agent could play with."""
+
+
+def check_weights(owner: str, tensors: Arrays) -> None:
+    for name, tensor in tensors.items():
+        if not np.isfinite(tensor).all():
+            raise BadWeights(f"{owner}: tensor {reprlib.repr(name)} holds NaN or infinity")
+        if float(np.abs(tensor).max(initial=0)) > MAX_WEIGHT:
+            raise BadWeights(f"{owner}: tensor {reprlib.repr(name)} holds weights beyond {MAX_WEIGHT:g}")
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class _Metadata:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """A trained network, and all that is needed to rebuild it. Its weights are always finite."""
+    """A trained network, and all that is needed to rebuild it. Its weights are never NaN."""
 
     kind: str
     """Which agent plays it: a key of `skyjo_agents.loading.KINDS`."""
@@ -49,13 +57,24 @@ class Checkpoint:
     """Time spent training."""
     name: str = "checkpoint"
     """What results and errors call it: the path it was read from. Not stored."""
+    model: Any = None
+    """The class of a user's model, once the user has named it. Not stored."""
 
     def __post_init__(self) -> None:
-        for name, tensor in self.tensors.items():
-            if not np.isfinite(tensor).all():
-                raise BadWeights(f"{self.name}: tensor {reprlib.repr(name)} holds NaN or infinity")
-            if float(np.abs(tensor).max(initial=0)) > MAX_WEIGHT:
-                raise BadWeights(f"{self.name}: tensor {reprlib.repr(name)} holds weights beyond {MAX_WEIGHT:g}")
+        if not self.needs_model:
+            check_weights(self.name, self.tensors)
+        for name, tensor in self.tensors.items():  # a user's buffers may count far, or mask by infinity
+            if np.isnan(tensor).any():
+                raise BadWeights(f"{self.name}: tensor {reprlib.repr(name)} holds NaN")
+
+    @property
+    def needs_model(self) -> bool:
+        return self.kind.startswith("user-")
+
+    def with_model(self, model: Any) -> "Checkpoint":
+        if model is not None and not self.needs_model:
+            raise ValueError(f"{self.name} holds a built-in network, not a model of yours: name it by its path alone")
+        return self if model is None else dataclasses.replace(self, model=model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         metadata = _Metadata(self.kind, self.rules, self.architecture, self.steps, self.seconds)

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
@@ -16,30 +16,39 @@ from skyjo_agents.user_code import blamed_on, import_users, source_of
 from skyjo_agents.validation import did_you_mean
 from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
+from skyjo_env.generators import torch_types
 
 # A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
 KINDS = {
     "value": "skyjo_agents.value.agent:from_checkpoint",
     "ppo": "skyjo_agents.networks.ppo_agent:from_checkpoint",
     "sb3": "skyjo_agents.networks.sb3_policy:from_checkpoint",
+    "user-value": "skyjo_agents.value.agent:from_checkpoint",
+    "user-policy": "skyjo_agents.networks.module_agent:from_checkpoint",
+    "user-sb3": "skyjo_agents.sb3.keywords:from_checkpoint",
 }
 CHAMPIONS = {"champion": False, "champion-search": True}  # whether each searches
 
 AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
 """All that `load` takes."""
 
-_PYTHON_ADDRESS = re.compile(r"[\w.]+:[\w.]+")  # a Windows path has a slash after its colon
+_PYTHON_ADDRESS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?", re.DOTALL)  # a Windows path has a slash after its colon
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<agent>[\w.]+))?")
 
 
-def load(name: AgentLike) -> Agent:
+def load(name: AgentLike, model: Any = None) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is.
 
     A name is a bot's, "champion", "champion-search", a run's folder (its latest checkpoint), a checkpoint, or
     "my_module:my_agent". Built-in names come first: write "./greedy" for a folder of that name.
+
+    A run of the user's own model is "my_module:Net@PATH", or the path with the class as `model`. If what stands before
+    the @ is no model, it is called with the path.
     """
     if isinstance(name, Checkpoint):
-        return from_checkpoint(name)
+        return from_checkpoint(name.with_model(model))
+    if model is not None and isinstance(name, str | os.PathLike):
+        return from_checkpoint(read_checkpoint(name).with_model(model))
     if not isinstance(name, str | os.PathLike):
         return checked_agent(name)
     if isinstance(name, str) and name in BOT_NAMES:
@@ -48,8 +57,8 @@ def load(name: AgentLike) -> Agent:
         champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(search=CHAMPIONS[name])
         return champion
     text = os.fspath(name)
-    if is_path(name):
-        return from_checkpoint(read_checkpoint(text))
+    if checkpoint := checkpoint_named(name):
+        return from_checkpoint(checkpoint)
     _refuse_script(text)
     if names_code(text):
         return _from_python(text)
@@ -78,6 +87,28 @@ def names_code(name: str) -> bool:
     return bool(_PYTHON_ADDRESS.fullmatch(name))
 
 
+def split_address(name: str | os.PathLike[str]) -> tuple[str, str] | None:
+    """The two parts of "my_module:Name@PATH"."""
+    found = None if is_path(name) else _PYTHON_ADDRESS.fullmatch(os.fspath(name))
+    return (found[1], found[2]) if found and found[2] else None
+
+
+def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
+    """What this name has to be read from, with its model if it names one. None for other agents."""
+    if not (parts := split_address(name)):
+        return read_checkpoint(name) if is_path(name) else None
+    found = import_users(parts[0], "agent")
+    if not (inspect.isclass(found) and issubclass(found, torch_types("Module"))):
+        return None
+    try:
+        checkpoint = read_checkpoint(parts[1])
+    except (OSError, ValueError):
+        if hasattr(found, "act"):  # an agent, with a file of its own
+            return None
+        raise
+    return dataclasses.replace(checkpoint.with_model(found), name=os.fspath(name))
+
+
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     """A checkpoint file, or the latest in a run's folder, named as the caller named it."""
     _refuse_script(os.fspath(name))
@@ -91,6 +122,11 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
         raise ValueError(
             f"{checkpoint.name} holds an agent of kind {checkpoint.kind[:40]!r}; this release knows {', '.join(KINDS)}"
         )
+    if checkpoint.needs_model and checkpoint.model is None:
+        address = f"{str(checkpoint.architecture.get('model'))[:400]}@{checkpoint.name}"
+        raise ValueError(
+            f"{checkpoint.name} holds a model of yours, and a file may not choose code: name it as {address}"
+        )
     agent: Agent = import_object(KINDS[checkpoint.kind])(checkpoint)
     return agent
 
@@ -101,10 +137,13 @@ def _refuse_script(name: str) -> None:
         raise ValueError(f"an agent in Python is named by its module, not its file: in that folder, write {address}")
 
 
-def _from_python(address: str) -> Agent:
-    """An agent, or a class or function that makes one without arguments."""
+def _from_python(name: str) -> Agent:
+    """An agent, or a class or function that makes one: without arguments, or from the path after an @."""
+    address, *path = split_address(name) or [name]
     found = import_users(address, "agent")
-    if inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
+    if inspect.isclass(found) and issubclass(found, torch_types("Module")) and not hasattr(found, "act"):
+        raise ValueError(f"{address} is a model, not an agent: name its trained weights too, as {address}@runs/mine")
+    if path or inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
         with blamed_on(address, "agent"):
-            found = found()
-    return checked_agent(found, f"{address} in {source_of(address)}")
+            found = found(*map(os.path.expanduser, path))
+    return checked_agent(found, f"{name} in {source_of(address)}")

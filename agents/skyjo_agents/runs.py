@@ -7,6 +7,7 @@ from pathlib import Path
 SETTINGS = "settings.json"
 METRICS = "metrics.jsonl"
 STATE = "state.safetensors"
+BEST = "best.safetensors"
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
 
@@ -36,6 +37,16 @@ def read_metrics(run: Path) -> list[dict[str, float]]:
         return []
     with (run / METRICS).open("rb") as lines:
         return [report for report in map(_parse_report, lines) if report]
+
+
+def evaluation_figure(opponent: str, figure: str) -> str:
+    return f"eval/{opponent}/{figure}"
+
+
+def evaluated(report: dict[str, float], figure: str) -> dict[str, float]:
+    """That figure of a report's evaluation, by opponent."""
+    found = ((re.fullmatch(evaluation_figure("(.+)", figure), name), value) for name, value in report.items())
+    return {match[1]: value for match, value in found if match}
 
 
 def _parse_report(line: bytes) -> dict[str, float] | None:

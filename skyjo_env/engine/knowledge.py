@@ -2,7 +2,7 @@
 
 from skyjo_env.engine.rules import advance, below_top
 from skyjo_env.engine.state import HOLDING_DRAWN, LOWEST, UNKNOWN, VALUES, Array, Table
-from skyjo_env.jit import assign, kernel
+from skyjo_env.jit import assign, inlined, kernel
 
 
 @kernel
@@ -34,6 +34,14 @@ def afterstate(table: Table, action: int, card: int, after: Table) -> None:
 
 
 @kernel
+def held_odds(table: Table, odds: Array) -> None:
+    """Of the card that another player has drawn."""
+    for index in range(VALUES):
+        odds[index] = table.pile[index] if table.reshuffled else table.unseen[index]
+    _normalise(odds)
+
+
+@inlined
 def drawable(table: Table, index: int) -> int:
     """How many cards of the value `LOWEST + index` are in the pool that the next draw comes from."""
     if table.pile_size == 0:

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from skyjo_agents import load
 from skyjo_agents.checkpoint import FORMAT, Checkpoint
-from skyjo_agents.networks.policies import Architecture, weight_shapes
+from skyjo_agents.models.architectures import PolicyArchitecture
 from skyjo_env import Game, Rules
 
 RULES = Rules(num_players=3, penalty="off")
-SHAPES = weight_shapes(Architecture("symmetric", 8).build(3))
+SHAPES = PolicyArchitecture("symmetric", 8).shapes(3)
 TENSORS = {name: np.random.default_rng(0).normal(size=shape).astype(np.float32) for name, shape in SHAPES.items()}
 GOOD = Checkpoint("ppo", RULES, {"network": "symmetric", "width": 8}, TENSORS, steps=5, seconds=1.5)
 JSON = st.recursive(
@@ -66,7 +66,7 @@ def test_transposed_and_scalar_tensors_keep_their_values(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "version 3, newer"),
+        ({"version": 4}, "version 4, newer"),
         ({"version": "1"}, "format version"),
         ({"format": "other"}, "not a Skyjo checkpoint"),
         ({"kind": "os:system"}, "kind 'os:system'"),

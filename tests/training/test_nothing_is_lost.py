@@ -9,14 +9,16 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from tiny_runs import ITERATION, TINY_FLAGS, after, contents, resume, same_weights, train_tiny
 
 from skyjo_agents import load, runs
+from skyjo_agents.cli import main
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.training.leader import Diverged
-from skyjo_agents.training.ppo import PPOTrainer
+from skyjo_agents.training.ppo.trainer import PPOTrainer
+from skyjo_agents.training.rank_zero import Diverged
 
 LENGTH = 6
 
@@ -86,7 +88,7 @@ def test_divergence_keeps_the_last_good_checkpoint(tmp_path, unbroken, monkeypat
     def poisoned(trainer, *arguments, **named):
         figures = learn(trainer, *arguments, **named) if when == "after" or trainer.updates != 3 else None
         if trainer.updates == 3:
-            trainer.weights["value.bias"].data.fill_(torch.nan)
+            trainer.module.value.bias.data.fill_(torch.nan)
         return figures or learn(trainer, *arguments, **named)
 
     with monkeypatch.context() as patch:
@@ -95,6 +97,58 @@ def test_divergence_keeps_the_last_good_checkpoint(tmp_path, unbroken, monkeypat
             train_tiny(tmp_path, LENGTH)
     assert read_checkpoint(tmp_path).steps == 3 * ITERATION
     assert_ends_like(unbroken, tmp_path)
+
+
+def test_every_checkpoint_that_a_run_ended_on_stays(tmp_path):
+    ends = [
+        train_tiny(tmp_path, 3, keep=2).checkpoint,
+        resume(tmp_path, steps=9 * ITERATION, callback=after(5)).checkpoint,
+    ]
+    ends.append(resume(tmp_path).checkpoint)
+    assert list(runs.checkpoints(tmp_path).values())[1:] == ends
+
+
+def test_a_checkpoint_that_is_open_elsewhere_is_pruned_later(tmp_path, monkeypatch):
+    unlink, held = Path.unlink, runs.checkpoint_path(tmp_path, ITERATION)
+
+    def as_on_windows(path, **named):
+        if path == held:
+            raise PermissionError(errno.EACCES, "in use")
+        unlink(path, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "unlink", as_on_windows)
+        assert train_tiny(tmp_path, 4, keep=2).finished and held.exists()
+    resume(tmp_path, steps=5 * ITERATION)
+    assert not held.exists()
+
+
+def test_one_command_starts_a_run_continues_it_and_then_leaves_it_alone(tmp_path, unbroken, capsys):
+    assert not train_tiny(tmp_path / "run", LENGTH, after(2), resume=True).finished
+    for _ in range(2):
+        assert train_tiny(tmp_path / "run", LENGTH, resume=True).finished
+    assert same_weights(tmp_path / "run", unbroken)
+    for started in True, False:
+        main(["train", "--out", str(tmp_path / "new"), "--resume", "--steps", "1", *TINY_FLAGS])
+        assert ("the run starts now" in capsys.readouterr().err) == started
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no signal that stops a process")
+def test_time_in_which_the_process_stands_still_is_not_counted():
+    code = """
+import os, signal, time
+from skyjo_agents.stopwatch import Stopwatch
+with Stopwatch() as clock:
+    started = time.monotonic()
+    os.kill(os.getpid(), signal.SIGSTOP)
+    print(time.monotonic() - started - clock.seconds())
+"""
+    process = psutil.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
+    while process.status() != psutil.STATUS_STOPPED:
+        time.sleep(0.01)
+    time.sleep(1.5)
+    process.resume()
+    assert float(process.communicate()[0]) > 1
 
 
 def test_refusals_change_nothing(tmp_path):

@@ -1,18 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from tiny_runs import TINY, train_tiny
+from tiny_runs import TINY, build_trainer, train_tiny
 
 import skyjo_agents
 from skyjo_agents import load, runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.networks.policies import NUMPY, Architecture, weight_shapes
-from skyjo_agents.training.ppo import TORCH, PPOTrainer, advantages, sample
-from skyjo_agents.training.settings import parse_settings
-from skyjo_agents.training.team import Team
+from skyjo_agents.models.policy_networks import NETWORKS
+from skyjo_agents.training.ppo.rollout import NO_MOVE, Rollout, advantages, sample, sequences
 from skyjo_env import Batch, Bot, Rules
 from skyjo_env.views import Views
+from users_models import Recurrent
 
 
 def positions(players):
@@ -26,9 +25,12 @@ def positions(players):
     return Views(batch.rules, np.concatenate(tables))
 
 
-def random_weights(network):
-    generator = np.random.default_rng(0)
-    return {name: generator.normal(0, 0.3, shape).astype(np.float32) for name, shape in weight_shapes(network).items()}
+def random_network(name, views):
+    torch.manual_seed(0)
+    network = NETWORKS[name](views.rules, views.observation().shape[1], 32).requires_grad_(False)
+    for parameter in network.parameters():
+        parameter.normal_(0, 0.3)
+    return network
 
 
 def test_advantages_follow_each_seats_own_moves():
@@ -74,21 +76,21 @@ def test_reordering_the_grids_only_reorders_the_logits(players):
     actions = np.hstack([own, own + 12, np.tile([24, 25], (len(own), 1))])
 
     for name, symmetric in ("symmetric", True), ("mlp", False):
-        network = Architecture(name, 32).build(players)
+        network = random_network(name, views)
         (logits, value), (moved_logits, moved_value) = (
-            network.forward(random_weights(network), network.features(each.observation()), NUMPY)
-            for each in (views, moved)
+            network(torch.tensor(each.observation())) for each in (views, moved)
         )
+        logits = logits.numpy()
         assert np.allclose(np.take_along_axis(logits, actions, 1), moved_logits, atol=1e-3) == symmetric
         assert np.allclose(value, moved_value, atol=1e-3) == symmetric
 
 
 @pytest.mark.parametrize("name", ["symmetric", "mlp"])
 def test_the_agent_plays_the_torch_networks_best_legal_move(name):
-    views, network = positions(3), Architecture(name, 32).build(3)
-    weights = random_weights(network)
-    tensors = {key: torch.from_numpy(weight) for key, weight in weights.items()}
-    logits = network.forward(tensors, torch.from_numpy(network.features(views.observation())), TORCH)[0].numpy()
+    views = positions(3)
+    network = random_network(name, views)
+    weights = {key: tensor.numpy().T for key, tensor in network.state_dict().items()}
+    logits = network(torch.tensor(views.observation()))[0].numpy()
     logits[views.action_mask() == 0] = -np.inf
 
     agent = from_checkpoint(Checkpoint("ppo", views.rules, {"network": name, "width": 32}, weights))
@@ -100,20 +102,37 @@ def test_the_agent_plays_the_torch_networks_best_legal_move(name):
 
 
 def test_past_selves_play_their_seats_and_are_not_learnt_from():
-    settings, team = parse_settings({"out": "unused", "algo": "ppo", "ppo": TINY}), Team()
-    team.configure(settings)
-    trainer = PPOTrainer(settings, team)
-    always_takes = {name: weight.detach().clone() for name, weight in trainer.weights.items()}
+    trainer = build_trainer(algo="ppo", ppo=TINY)
+    always_takes = {name: weight.clone() for name, weight in trainer.module.state_dict().items()}
     always_takes["pile_logits.bias"][1] = 100
     trainer.pool.append(always_takes)
-    rollout, _ = trainer.play()
+    rollout, *_ = trainer.play()
     choosing = rollout.mask[:, :, 25] == 1
     assert set(rollout.action[choosing & ~rollout.by_learner]) == {25}
     assert set(rollout.action[choosing & rollout.by_learner]) == {24, 25}
     assert rollout.by_learner[:, 4:].all()
 
-    rollout.features[~rollout.by_learner] = np.nan
-    assert np.isfinite(trainer.learn(rollout, remaining=1)["loss"])
+    rollout.observation[~rollout.by_learner] = np.nan
+    assert np.isfinite(trainer.learn(rollout, None, remaining=1)["loss"])
+
+
+@pytest.mark.parametrize("opponent", [None, "greedy"])
+def test_a_recurrent_model_learns_from_the_very_states_that_it_played_with(opponent):
+    ppo = {"games": 6, "horizon": 64, "minibatches": 2, "pool_share": 0, "opponent": opponent}
+    trainer = build_trainer(algo="ppo", ppo=ppo, model=Recurrent, max_rounds=1, max_turns=5, num_players=3)
+    trainer.module.start.data.normal_()
+    trainer.play()
+    rollout, states, _ = trainer.play()
+    cut = sequences(rollout, rollout.by_learner, length=5)
+    assert sorted(cut[cut != NO_MOVE]) == list(range(6 * 64)) and (cut != NO_MOVE).all(axis=0).any()
+    flat = Rollout(*(array.reshape(-1, *array.shape[2:]) for array in rollout))
+    moves, log_policy, value = trainer.unroll(flat, states, cut)
+    np.testing.assert_allclose(
+        log_policy.detach()[range(len(moves)), flat.action[moves]], flat.log_probability[moves], atol=1e-5
+    )
+    np.testing.assert_allclose(value.detach(), flat.value[moves], atol=1e-5)
+    fresh = (states == trainer.module.start).flatten(1).all(1).numpy()
+    assert np.array_equal(fresh, flat.first) and np.array_equal(flat.first, flat.mask[:, 12:24].all(1)) and fresh.any()
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from tiny_runs import ITERATION, resume
 
 from skyjo_agents import load, runs
+from skyjo_agents.loading import read_checkpoint
 from skyjo_env import Game
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -19,10 +21,13 @@ def test_a_stored_agent_repeats_its_recorded_round(name):
     assert len(set(played.actions)) > 10
 
 
-def test_a_stored_td_run_resumes(tmp_path):
-    run = shutil.copytree(FIXTURES / "td-run", tmp_path / "run")
-    stored, result = max(runs.checkpoints(run)), resume(run)
-    assert result.finished and result.steps > stored > 0
+@pytest.mark.parametrize("run", sorted(FIXTURES.glob("*-run*")), ids=lambda path: path.name)
+def test_a_stored_run_resumes_from_its_weights_and_keeps_its_last_checkpoint(tmp_path, run):
+    run, stored = shutil.copytree(run, tmp_path / "run"), read_checkpoint(run)
+    result = resume(run, model=stored.architecture.get("model"))
+    assert result.finished and result.steps > stored.steps > 0
+    # Resuming writes that checkpoint again, from the state.
+    np.testing.assert_equal(read_checkpoint(runs.checkpoints(run)[stored.steps]).tensors, stored.tensors)
 
 
 def test_a_stored_ppo_run_resumes(tmp_path):

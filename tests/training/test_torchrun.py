@@ -2,27 +2,31 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import torch
-from tiny_runs import ITERATION, TINY_FLAGS, resume
+from tiny_runs import ITERATION, TINY_FLAGS, resume, same_weights
 
-from skyjo_agents import runs
+from skyjo_agents import runs, train
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.folder import STATE_FORMAT
 from skyjo_agents.training.state import unpack
+from skyjo_agents.value.champion import champion_checkpoint
+from users_models import Quirky
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
 PATIENCE = 180
 
 
 @contextlib.contextmanager
-def two_nodes(folder, *flags):
+def two_nodes(folder, *flags, program=("-m", "skyjo_agents", "train")):
     """Each node has a working directory of its own, as if on a host of its own."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -34,8 +38,9 @@ def two_nodes(folder, *flags):
             launch = (
                 f"--nnodes 2 --node-rank {rank} --master-addr 127.0.0.1 --local-addr 127.0.0.1 --master-port {port}"
             )
-            command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), "-m", "skyjo_agents", "train"]
+            command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *program]
             environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+            environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
             nodes.append(psutil.Popen([*command, "--out", "run", *flags], cwd=folder / f"node{rank}", env=environment))
         yield nodes
     finally:
@@ -67,5 +72,49 @@ def test_two_nodes_train_as_one_and_survive_a_kill(tmp_path):
     assert all(0 < report["communication_share"] < 1 for report in reports)
     assert not list((tmp_path / "node1").iterdir())
     first, second = (unpack(state.tobytes()) for state in STATE_FORMAT.read_arrays(run / runs.STATE)[0].values())
-    assert all(torch.equal(first["weights"][name], second["weights"][name]) for name in first["weights"])
-    assert not np.array_equal(first["batch"]["games"], second["batch"]["games"])
+    assert all(torch.equal(first["module"][name], second["module"][name]) for name in first["module"])
+    assert not np.array_equal(first["games"]["games"], second["games"]["games"])
+
+
+UNLIKE_HOSTS = """
+import datetime, os, time
+import torch, skyjo_agents, users_models
+from skyjo_agents.training import loop, process_group
+from skyjo_agents.training.td import soap
+
+td = {"games": 8, "minibatch": 64, "init": "start.safetensors", "opponent": "opponent.safetensors"}
+if os.environ["RANK"] == "1":
+    exact = soap._eigenvectors
+    soap._eigenvectors = lambda statistics: exact(statistics + 1e-6 * torch.eye(len(statistics)).flip(0))
+
+
+def slow(report):
+    if report.steps < 200:
+        time.sleep(5)
+
+
+def impatient(*arguments):
+    process_group.PATIENCE = datetime.timedelta(seconds=3)
+    torch.distributed.barrier()
+    torch.distributed.distributed_c10d._set_pg_timeout(process_group.PATIENCE)
+    return run(*arguments)
+
+
+run, loop._run = loop._run, impatient
+skyjo_agents.train(out="run", steps=600, td=td, model=users_models.Quirky, callback=slow, report_seconds=0)
+"""
+
+
+def test_rank_zeros_files_and_weights_count_for_all_however_long_its_callback_takes(tmp_path):
+    (tmp_path / "script.py").write_text(UNLIKE_HOSTS)
+    for rank in range(2):
+        (tmp_path / f"node{rank}").mkdir()
+        start = train(out=tmp_path / str(rank), model=Quirky, td={"games": 8}, steps=1, seed=rank, progress=False)
+        shutil.copy(start.checkpoint, tmp_path / f"node{rank}" / "start.safetensors")
+    champion_checkpoint(2).save(tmp_path / "node0" / "opponent.safetensors")
+    with two_nodes(tmp_path, program=[tmp_path / "script.py"]) as nodes:
+        assert [node.wait(PATIENCE) for node in nodes] == [0, 0]
+    states, _ = STATE_FORMAT.read_arrays(tmp_path / "node0" / "run" / runs.STATE)
+    first, second = (unpack(state.tobytes())["module"] for state in states.values())
+    assert all(torch.equal(first[name], second[name]) for name in first)
+    assert same_weights(runs.checkpoints(tmp_path / "node0" / "run")[0], tmp_path / "0")

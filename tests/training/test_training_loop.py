@@ -11,7 +11,7 @@ import skyjo_agents
 from skyjo_agents import runs
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.folder import spread
-from skyjo_agents.training.ppo import PPOTrainer
+from skyjo_agents.training.ppo.trainer import PPOTrainer
 from skyjo_agents.training.state import batch_state, pack, restore_batch, unpack
 from skyjo_env import Batch
 

@@ -11,7 +11,7 @@ from skyjo_agents import Settings
 from skyjo_agents.cli import main
 from skyjo_agents.files import read_text
 from skyjo_agents.training.folder import read_settings
-from skyjo_agents.training.ppo_settings import PPOSettings
+from skyjo_agents.training.ppo.settings import PPOSettings
 from skyjo_agents.training.settings import given_settings, parse_settings, read_config
 from skyjo_env import Rules
 
@@ -83,7 +83,7 @@ def test_flags_win_over_the_file_and_leave_the_rest(tmp_path, capsys):
         ("--device tpu", "device"),
         ("--device cuda:63", "CUDA"),
         ("--config absent.toml", "absent.toml: No such file"),
-        ("--resume", "holds no run"),
+        ("--model-args nonsense", "--model-args"),
     ],
 )
 def test_a_bad_flag_gets_one_line_and_leaves_no_run(tmp_path, capsys, flags, message):

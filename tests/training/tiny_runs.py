@@ -3,7 +3,12 @@
 import numpy as np
 
 import skyjo_agents
+from skyjo_agents.imports import import_object
 from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.training.objects import set_objects_aside
+from skyjo_agents.training.process_group import ProcessGroup
+from skyjo_agents.training.resources import Resources
+from skyjo_agents.training.settings import TRAINERS, given_settings, parse_settings
 
 TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
 ITERATION = TINY["games"] * TINY["horizon"]
@@ -14,6 +19,13 @@ def train_tiny(out, iterations=4, callback=None, **named):
     """Reports and saves after every iteration."""
     settings = {"algo": "ppo", "ppo": TINY, "workers": 1, "report_seconds": 0, "save_seconds": 0}
     return skyjo_agents.train(settings | {"steps": iterations * ITERATION}, callback, out=out, progress=False, **named)
+
+
+def build_trainer(**named):
+    given, objects = set_objects_aside(given_settings({"out": "unused"}, named))
+    settings, group = parse_settings(given), ProcessGroup()
+    group.configure(settings)
+    return import_object(TRAINERS[settings.algo])(settings, group, Resources(settings, group, objects))
 
 
 def resume(out, **named):

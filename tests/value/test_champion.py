@@ -1,19 +1,16 @@
-import dataclasses
 from itertools import islice
 
 import numpy as np
 import pytest
-from value_helpers import ALL_RULES, compiled_value, games_along
+from value_helpers import ALL_RULES, games_along, value_of
 
 from skyjo_agents import evaluate, load
-from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.value.architecture import ALL_IN_DOUBT
-from skyjo_agents.value.champion import WEIGHTS, champion_checkpoint
-from skyjo_agents.value.inference import SHEET, begin
-from skyjo_agents.value.moves import PLAN, plan_turn
-from skyjo_agents.value.network import POINT_WORTH
+from skyjo_agents.evaluators.queue import MARGIN, POINT_UTILITY
+from skyjo_agents.models.architectures import NO_FILTER
+from skyjo_agents.search.expectimax import expectimax
+from skyjo_agents.search.rollouts import rollouts
+from skyjo_agents.value.champion import WEIGHTS
 from skyjo_env import DRAW, EMPTY, HIDDEN, TAKE, Game, Phase, Position, Rules, Views
-from skyjo_env.jit import kernel, scratch
 
 CARDS = range(-2, 13)
 GONE = [EMPTY] * 3
@@ -42,45 +39,45 @@ def test_a_batch_moves_as_its_views_do_alone(champion, rules):
     assert champion.act_batch(batch).tolist() == [champion.act(view) for view in views]
 
 
+def choices(agent, views, threshold):
+    return expectimax(agent.evaluator(views.rules), views.tables, np.full(len(views), -1), threshold)
+
+
 @pytest.mark.parametrize("rules", ALL_RULES)
-def test_move_values_are_expectations_over_the_cards(champion, rules):
-    weights, checked = champion.network.weights(rules), 0
+def test_move_values_are_true_expectations_over_the_cards_in_their_own_order(champion, rules):
+    evaluator, checked = champion.evaluator(rules), 0
     for game in islice(games_along(rules, seed=6), 12):
         view = game.view(game.player)
-        moves = champion.move_values(view)
+        moves, expected = champion.move_values(view), []
         assert sorted(move.action for move in moves) == view.legal_actions
-        assert moves[0].action == champion.act(view)
         assert (np.diff([move.win_probability for move in moves]) <= 0).all()
         for move in moves if view.phase is not Phase.CHOOSING else ():
             outcomes = zip(CARDS, view.flip_odds, strict=True) if view.shows_card(move.action) else [(None, 1)]
-            win, margin = sum(
-                odds * np.array(compiled_value(weights, view.after(move.action, card).tables, view.player))
-                for card, odds in outcomes
-                if odds
-            )
-            assert move.margin == pytest.approx(margin, abs=1e-3)
-            if rules.num_players == 2:  # at larger tables the network's figure is scaled
-                assert -1e-5 < win - move.win_probability < 1e-5 + POINT_WORTH * 100
-            checked += 1
+            afterstates = [(odds, view.after(move.action, card).tables) for card, odds in outcomes if odds]
+            expected.append(sum(odds * value_of(evaluator, tables, view.player) for odds, tables in afterstates))
+        if expected:
+            wins, margins = np.transpose(expected)
+            scale = 1 if rules.num_players == 2 else moves[0].win_probability / wins[0]  # so that all seats' sum to one
+            np.testing.assert_allclose([move[1:] for move in moves], np.transpose([scale * wins, margins]), atol=1e-5)
+            checked += len(moves)
     assert checked > 30
 
 
+def test_a_move_that_is_played_for_its_margin_does_not_lower_the_others_figures(champion):
+    views = Views.of(*(game.view(game.player) for game in games_along(Rules(), seed=6, every=1)))
+    values, played = champion.action_values(views), champion.act_batch(views)
+    assert np.array_equal(np.isnan(values), views.action_mask() == 0)
+    row = int((np.nanmax(values, axis=1) - values[np.arange(len(views)), played]).argmax())
+    best, *_ = champion.move_values(views[row])
+    assert best.win_probability == np.nanmax(values[row]) > values[row, played[row]]
+
+
 @pytest.mark.parametrize("rules", ALL_RULES)
-def test_looking_closely_only_when_in_doubt_costs_next_to_nothing(champion, rules):
-    stored, losses = champion_checkpoint(rules.num_players), []
-    thorough = from_checkpoint(dataclasses.replace(stored, architecture=stored.architecture | {"doubt": ALL_IN_DOUBT}))
-    for game in games_along(rules, seed=9, every=3):
-        view = game.view(game.player)
-        chances = {move.action: move.win_probability for move in thorough.move_values(view)}
-        losses.append(max(chances.values()) - chances[champion.act(view)])
-    assert np.mean(losses) < 2e-4 and stored.architecture["doubt"] < ALL_IN_DOUBT
-
-
-@kernel
-def margin_missed_by_a_quick_plan(weights, tables):
-    sheet, quick, full = scratch(SHEET), scratch(PLAN), scratch(PLAN)
-    begin(sheet)
-    return plan_turn(weights, sheet, tables[0], False, full)[1] - plan_turn(weights, sheet, tables[0], True, quick)[1]
+def test_the_move_filter_costs_next_to_nothing(champion, rules):
+    views = Views.of(*(game.view(game.player) for game in games_along(rules, seed=9, every=3)))
+    utilities = choices(champion, views, NO_FILTER)["utilities"]
+    losses = np.nanmax(utilities, axis=1) - utilities[np.arange(len(views)), champion.act_batch(views)]
+    assert losses.mean() < 2e-5 and champion.evaluator(rules).style.threshold < NO_FILTER
 
 
 @pytest.mark.parametrize(
@@ -93,7 +90,8 @@ def margin_missed_by_a_quick_plan(weights, tables):
 )
 def test_a_quick_plan_finds_the_best_move_with_each_card(champion, own, other):
     view = Position([[*own, *GONE, *GONE], [*other, *GONE, *GONE]], [0, 0], discard=9).view(Rules())
-    assert abs(margin_missed_by_a_quick_plan(champion.network.weights(Rules()), view.tables)) < 0.1
+    quick, full = (choices(champion, Views.of(view), each)["values"][0, DRAW, MARGIN] for each in (None, NO_FILTER))
+    assert abs(quick - full) < 0.1
 
 
 @pytest.mark.parametrize("rules", ALL_RULES)
@@ -143,6 +141,19 @@ def test_search_is_exact_on_a_last_turn():
         shares = {action: exact_share(view, action) for action in view.legal_actions}
         assert shares[search.act(view)] > max(shares.values()) - 0.01  # the margin may settle a near-tie
         assert np.ptp(list(shares.values())) > 0.1
+
+
+def test_where_search_overrules_the_network_fresh_rollouts_agree_with_it(champion):
+    views = [game.view(game.player) for seed in range(4) for game in games_along(Rules(), seed, every=1)]
+    late = Views.of(*(view for view in views if view.finisher is None and view.grids[view.player].count(HIDDEN) == 1))
+    own, searched = champion.act_batch(late), load("champion-search").act_batch(late)
+    rows = np.flatnonzero(own != searched).repeat(40)
+    keys, evaluator = np.arange(len(rows)), champion.evaluator(Rules())
+    values = [
+        rollouts(evaluator, late.tables[rows], np.full(len(rows), -1), each[rows], keys, 2) for each in (own, searched)
+    ]
+    gains = (values[1] - values[0]) @ [1, POINT_UTILITY]
+    assert len(rows) >= 3 * 40 and gains.mean() > 2 * gains.std() / len(gains) ** 0.5
 
 
 @pytest.mark.parametrize("players", [2, 4])

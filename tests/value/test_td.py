@@ -4,20 +4,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 from value_helpers import games_along
 
 from skyjo_agents import evaluate, load, runs, train
 from skyjo_agents.files import read_toml
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.training import td_games
 from skyjo_agents.training.settings import read_config
-from skyjo_agents.training.soap import Soap
-from skyjo_agents.training.td_memory import Memory, Samples
-from skyjo_agents.training.td_settings import TDSettings
+from skyjo_agents.training.td import targets
+from skyjo_agents.training.td.replay_buffer import ReplayBuffer
+from skyjo_agents.training.td.self_play import SelfPlay
+from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.training.td.soap import Soap
 from skyjo_agents.validation import validated
-from skyjo_agents.value.architecture import MARGIN_SCALE
-from skyjo_env import Game, Rules
-from skyjo_env.engine.state import REVEAL
+from skyjo_env import Rules
 
 TINY = {"games": 8, "minibatch": 64, "column_width": 4, "head": [16]}
 LARGE = {"inputs": "endings", "gated": True, "memory": 500, "epochs": 2, "reach": 0.2}  # the champion's options
@@ -103,42 +103,58 @@ def test_bad_settings_are_refused_and_leave_no_run_behind(tmp_path, td, message)
     assert train_tiny(tmp_path).finished
 
 
-def test_targets_on_a_worked_example():
-    """Four positions: two in a round, its end, and the next round's start. λ is 0.5."""
-    game, positions = Game(seed=0), np.zeros((1, 5), td_games.POSITION)
-    opening = game.view(0).tables
-    for action in 12, 13, 12, 13:
-        game.step(action)
-    positions["table"][0] = np.concatenate([game.view(0).tables] * 3 + [opening] * 2)
-    table = positions["table"][0]
-    table["to_move"][:] = 1  # so that every sample is seat 0's
-    table["phase"][2], table["round"][3:], positions["learner"] = REVEAL, 1, -1
-    positions["value"]["of"][0, :4, 0] = [(0.5, 0), (0.5, 2), (0.6, 4), (0.6, 0)]
-    positions["backed"]["of"][0, :4, 0] = [(0.4, 1), (0.7, 3), (0.5, 8), (0.8, 6)]
-    network = load("champion").network.weights(Rules())
+def test_lambda_returns_on_a_worked_example():
+    """Five positions: two in a round, its end, the next round's start, and the trajectory's last. λ is 0.5."""
+    links = np.zeros(5, targets.LINK)
+    links["follows"] = targets.MOVES, targets.MOVES, targets.REVEAL, targets.DEAL, targets.NOTHING
+    values = np.array([(0.5, 0), (0.5, 2), (0.6, 4), (0.6, 0), (9, 9)])[:, None]
+    one_step = np.array([(0.4, 1), (0.7, 3), (0.5, 8), (0.8, 6), (0, 0)])[:, None]
 
-    def targets(reach=0.0):
-        trails, samples = np.zeros(1, td_games.TRAIL), np.zeros(5, td_games.SAMPLE)
-        trails["length"] = 5
-        count = td_games.harvest(network, trails, positions, 0.5, reach, samples)
-        return samples["target"][:count][::-1] * (1, MARGIN_SCALE)
+    def returns(monte_carlo_weight=0.0):
+        return targets.lambda_returns(links, values, one_step, 0.5, monte_carlo_weight)[:4, 0]
 
     # The last error, (0.2, 6), crosses the round's end as a chance but not as a margin.
-    np.testing.assert_allclose(targets(), [(0.5, 2.5), (0.7, 5), (0.6, 8), (0.8, 6)], atol=1e-6)
-    # Unfaded, the errors add up to where the trail led: its last value for the chance, the round's for the margin.
-    np.testing.assert_allclose(targets(reach=1.0), [(0.7, 6), (0.8, 7), (0.7, 8), (0.8, 6)], atol=1e-6)
-    positions["explored"][0, 1] = True
-    np.testing.assert_allclose(targets(), [(0.4, 1), (0.6, 8), (0.8, 6)], atol=1e-6)
+    np.testing.assert_allclose(returns(), [(0.5, 2.5), (0.7, 5), (0.6, 8), (0.8, 6)], atol=1e-6)
+    # Unfaded, the errors add up to where the trajectory led: its last value for the chance, the round's for the margin.
+    np.testing.assert_allclose(returns(1.0), [(0.7, 6), (0.8, 7), (0.7, 8), (0.8, 6)], atol=1e-6)
+    links["match"][3:] = 1  # nothing crosses a match's end
+    np.testing.assert_allclose(returns()[2], (0.5, 8), atol=1e-6)
+    links["explored"][1] = True
+    np.testing.assert_allclose(returns()[0], (0.4, 1), atol=1e-6)
 
 
-def test_the_memory_draws_from_the_latest_samples_only():
+@pytest.mark.parametrize(("players", "opponent"), [(2, None), (3, None), (2, "expert")])
+def test_the_champions_own_values_are_close_to_its_targets(players, opponent):
+    """So the luck is out of them: with it left in, a chance is off by 0.03 and a margin by 2 points."""
+    rules = Rules(players)
+    evaluator, games = (
+        load("champion").evaluator(rules),
+        SelfPlay([rules], 0, np.arange(4), opponent and load(opponent)),
+    )
+    games.deal(np.arange(4))
+    queries, found, turns, rounds = targets.experience(evaluator, games.play(evaluator, 450, 0.0), 0.0, 0.0)
+    outputs = evaluator.evaluate(queries)
+    errors = np.sqrt(
+        np.mean(np.square([expit(outputs[:, 0]) - found[:, 0], 20 * (outputs[:, 1] - found[:, 1])]), axis=1)
+    )
+    assert errors[0] < 0.015 and errors[1] < 0.7
+    assert len(rounds) > 15 and 1.5 < len(queries) / turns / (1 if players == 2 else 2) < 2.2
+
+
+def test_workers_change_nothing(tmp_path):
+    td = {"table_sizes": [2, 3], "variants": 0.5}
+    one, three = (weights(train_tiny(tmp_path / str(workers), td, workers=workers).out) for workers in (1, 3))
+    assert np.array_equal(one, three)
+
+
+def test_the_replay_buffer_draws_from_the_latest_samples_only():
     def numbered(numbers):
-        return Samples(*[np.array(numbers)[:, None]] * 4)
+        return dict.fromkeys(["x", "targets"], np.array(numbers, np.float32)[:, None])
 
-    memory, generator = Memory(6, numbered([])), np.random.default_rng(0)
+    buffer, generator = ReplayBuffer(6, numbered([])), np.random.default_rng(0)
     for numbers, kept in (range(1, 5), range(1, 5)), (range(5, 9), range(3, 9)):
-        drawn = np.array(list(memory.minibatches(numbered(numbers), 2, 30, generator)))
-        assert drawn.shape == (60, 4, 2, 1) and set(drawn.ravel()) == set(kept)
+        drawn = np.array([list(batch.values()) for batch in buffer.minibatches(numbered(numbers), 2, 30, generator)])
+        assert drawn.shape == (60, 2, 2, 1) and set(drawn.ravel()) == set(kept)
         assert (drawn == drawn[:, :1]).all()  # a sample's parts stay together
 
 

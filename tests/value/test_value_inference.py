@@ -3,22 +3,28 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from value_helpers import ALL_RULES, architecture, compiled_value, features_of, games_along
+from value_helpers import ALL_RULES, architecture, features_of, games_along, query_of
 
 from skyjo_agents import load
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.evaluators.module import TorchEvaluator
+from skyjo_agents.evaluators.queue import QUERY, Style
+from skyjo_agents.evaluators.simd import SimdEvaluator
+from skyjo_agents.features.encoders import ObservationEncoder
+from skyjo_agents.features.table import SCALAR_SETS
 from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.training.state import module_arrays
-from skyjo_agents.value.architecture import MARGIN_SCALE
-from skyjo_agents.value.columns import NO_COLUMN
-from skyjo_agents.value.features import SCALAR_SETS
-from skyjo_agents.value.module import ValueModule
-from skyjo_agents.value.network import fold
-from skyjo_env import HIDDEN, Game, Position, Rules
+from skyjo_agents.models.user import module_arrays
+from skyjo_agents.models.value_network import ValueNetwork
+from skyjo_agents.search.expectimax import expectimax
+from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_agents.value.network import read_network
+from skyjo_env import DRAW, FLIP, HIDDEN, Game, Phase, Position, Rules, Views, observation_slices
+from skyjo_env.engine import calls
+from skyjo_env.engine.state import UNKNOWN
 
 
 def checkpoint(shape, **changes):
-    return Checkpoint("value", Rules(), dataclasses.asdict(shape) | changes, module_arrays(ValueModule(shape)))
+    return Checkpoint("value", Rules(), dataclasses.asdict(shape) | changes, module_arrays(ValueNetwork(shape)))
 
 
 @pytest.mark.parametrize(
@@ -28,24 +34,54 @@ def checkpoint(shape, **changes):
 @pytest.mark.parametrize("rules", ALL_RULES)
 def test_compiled_inference_equals_the_torch_module(rules, shape):
     torch.manual_seed(1)
-    module = ValueModule(shape)
+    module = ValueNetwork(shape)
     for parameter in module.parameters():
         parameter.data *= 2  # so that the outputs differ well between positions
-    weights, compiled, plain = fold(shape, module_arrays(module)), [], []
-    for game in games_along(rules, seed=2, every=23):
-        view, seat = game.view(game.player), (game.player + 1) % rules.num_players
-        features = features_of(view, seat)
-        features["columns"][4 * rules.num_players :] = NO_COLUMN
-        arrays = (
-            features["columns"].astype(int),
-            features["categories"].astype(int),
-            features["scalars"][: shape.scalars],
-        )
-        logit, margin = module(*(torch.tensor(array)[None] for array in arrays))[0].detach()
-        plain.append((float(logit.sigmoid()), float(margin)))
-        compiled.append(np.divide(compiled_value(weights, view.tables, seat), (1, MARGIN_SCALE)))
+    games = list(games_along(rules, seed=2, every=23))
+    queries = np.concatenate([query_of(game.view(game.player).tables, game.player) for game in games], dtype=QUERY)
+    compiled = SimdEvaluator(shape, module_arrays(module)).evaluate(queries)
+    plain = TorchEvaluator(module, shape.encoder, Style.of(shape)).evaluate(queries)
     np.testing.assert_allclose(compiled, plain, atol=2e-5, rtol=1e-4)
     assert np.std(plain, axis=0).min() > 1e-3
+
+
+@pytest.mark.parametrize("rules", ALL_RULES[::2])
+def test_the_torch_back_end_plays_the_champions_moves(rules):
+    shape, tensors = read_network(champion_checkpoint(rules.num_players))
+    module = ValueNetwork(shape)
+    module.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
+    tables = Views.of(*(game.view(game.player) for game in games_along(rules, seed=2, every=3))).tables
+    simd, plain = (
+        expectimax(evaluator, tables, np.full(len(tables), -1), shape.doubt)
+        for evaluator in (SimdEvaluator(shape, tensors), TorchEvaluator(module, shape.encoder, Style.of(shape)))
+    )
+    rows = np.arange(len(tables))
+    np.testing.assert_allclose(simd["utilities"][rows, plain["best"]], simd["utilities"][rows, simd["best"]], atol=1e-6)
+
+
+def test_an_afterstates_observation_marks_the_card_about_to_show():
+    view, encoder = (
+        Position([[1, 8, *[HIDDEN] * 10]] * 2, [0, 0], 7, 3, Phase.HOLDING_DRAWN).view(Rules()),
+        ObservationEncoder(2),
+    )
+    slices, mean = observation_slices(Rules()), view.flip_odds @ np.arange(-2, 13)
+    for action, seat, mark in (FLIP + 4, 0, 4), (FLIP + 4, 1, 16), (4, 0, 24):
+        tables = view.tables
+        calls.advance_table(tables, action, UNKNOWN)
+        (x,) = encoder.encode(query_of(tables, seat))[0]
+        assert np.flatnonzero(x[196:]).tolist() == [mark]
+        assert 30 * x[slices["expected_sum"]][seat] == pytest.approx(9 + 9 * mean + (3 if action == 4 else mean))
+        assert x[slices["face_down"]][12 * seat :][:12].sum() == 9
+
+
+def test_new_networks_get_the_engines_odds_from_an_empty_pile_and_stored_ones_their_own():
+    game, choose = Game(Rules(8), seed=3), np.random.default_rng(0).choice
+    while game.view(0).pile_size or DRAW not in game.legal_actions():
+        game.step(DRAW if DRAW in game.legal_actions() else choose(game.legal_actions()[:2]))
+    view, mean_draw = game.view(game.player), 27  # that scalar's index
+    new, old = (5 + features_of(view, 0, counts_top_discard=counted)["scalars"][mean_draw] for counted in (False, True))
+    assert (new, old) == pytest.approx((view.draw_odds @ np.arange(-2, 13), np.mean(view.discards)))
+    assert new != pytest.approx(old) and read_network(champion_checkpoint(8))[0].counts_top_discard
 
 
 def test_the_order_of_a_grid_does_not_matter_unless_rows_clear():

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from skyjo_agents.value.architecture import Architecture
-from skyjo_agents.value.features import ALL_SCALARS, FEATURES, describe
-from skyjo_agents.value.inference import MARGIN, SHEET, WIN, answer, ask, begin, erase
+from skyjo_agents.evaluators.queue import EVERY_SEAT, QUERY
+from skyjo_agents.features.encoders import FeatureEncoder
+from skyjo_agents.features.table import ALL_SCALARS
+from skyjo_agents.models.architectures import ValueArchitecture
+from skyjo_agents.search.states import state_values, wanted
 from skyjo_env import Bot, Game, Rules
-from skyjo_env.jit import kernel, scratch
 
 ALL_RULES = [
     Rules(),
@@ -30,29 +31,28 @@ def games_along(rules, seed, every=7):
 
 
 def architecture(inputs="match", head=(48, 16), gated=False):
-    return Architecture((2, 3, 4, 5, 6, 7, 8), inputs, "win", 8, 128, head, gated=gated)
+    return ValueArchitecture((2, 3, 4, 5, 6, 7, 8), inputs, "win", 8, 128, head, gated=gated)
 
 
-@kernel
-def _describe(tables, seat, scalars, out):
-    describe(tables[0], seat, False, scalars, out[0])
+def query_of(tables, seat):
+    queries = np.zeros(1, QUERY)
+    queries["table"], queries["seat"] = tables, seat
+    return queries
 
 
-def features_of(view, seat, scalars=ALL_SCALARS):
-    out = np.zeros(1, FEATURES)
-    out["scalars"] = np.nan  # so that one which is never written shows
-    _describe(view.tables, seat, scalars, out)
-    return out[0]
+def features_of(view, seat, scalars=ALL_SCALARS, counts_top_discard=False):
+    arrays = FeatureEncoder(8, scalars, counts_top_discard).encode(query_of(view.tables, seat))
+    return dict(zip(["columns", "categories", "scalars"], (array[0] for array in arrays), strict=True))
 
 
-@kernel
-def compiled_value(weights, tables, seat):
-    sheet = scratch(SHEET)
-    begin(sheet)
-    erase(sheet, 0)
-    ask(weights, sheet, tables[0], seat, 0, 1.0)
-    answer(weights, sheet)
-    return sheet.cells[0, WIN], sheet.cells[0, MARGIN]
+def values_by_seat(evaluator, tables):
+    return state_values(evaluator, tables, wanted(EVERY_SEAT, np.array([-1])), int(tables["rules"]["num_players"][0]))[
+        0
+    ]
+
+
+def value_of(evaluator, tables, seat):
+    return values_by_seat(evaluator, tables)[seat]
 
 
 class Drawer:

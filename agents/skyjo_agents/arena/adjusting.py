@@ -7,8 +7,8 @@ from typing import TypeAlias
 from skyjo_agents.arena.entrants import Entrant, enter
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike
+from skyjo_agents.search.control_variates import Luck, match_luck
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.luck import Luck, luck
 from skyjo_agents.value.network import Network
 from skyjo_env import Rules
 from skyjo_env.match_log import MatchLog
@@ -33,7 +33,7 @@ class LuckJudge:
         return f"{self.entrant.name} {self._network.digest}"
 
     def measure(self, log: MatchLog, rules: Rules) -> Luck:
-        return luck(self._network, log, rules)
+        return match_luck(self._network.evaluator(rules), log)
 
 
 def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> LuckJudge | None:

@@ -39,8 +39,8 @@ class Entrant:
             return cls(given.name, loading.from_checkpoint(given), given)
         if not isinstance(given, str | os.PathLike):
             return cls(name_of(given), loading.load(given), None)
-        if loading.is_path(given):
-            return cls.of(loading.read_checkpoint(given))  # read once: a run that is still training moves on
+        if checkpoint := loading.checkpoint_named(given):
+            return cls.of(checkpoint)  # read once: a run that is still training moves on
         return cls(os.fspath(given), loading.load(given), os.fspath(given))
 
     @property
@@ -54,7 +54,7 @@ class Entrant:
     @property
     def is_ours(self) -> bool:
         """Whether it runs only our code."""
-        return self.is_built_in or isinstance(self.source, Checkpoint)
+        return self.is_built_in or (isinstance(self.source, Checkpoint) and self.source.model is None)
 
     @property
     def batched(self) -> bool:
@@ -84,13 +84,16 @@ class Entrant:
     @property
     def fits_processes(self) -> bool:
         """Whether a copy in another process is sure to play a chunk as this one would."""
-        return self.is_ours or (self.source is not None and (self.fits_threads or declares(self.agent, "reset")))
+        if self.is_built_in or isinstance(self.source, Checkpoint):
+            return True
+        return self.source is not None and (self.fits_threads or declares(self.agent, "reset"))
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of what decides its moves, as far as that can be seen. Take it before the agent plays."""
         if isinstance(self.source, Checkpoint):
             decisive = b"".join(self.source.tensors[name].tobytes() for name in sorted(self.source.tensors))
+            decisive += fingerprint(self.source.model).encode() if self.source.model else b""
         elif self.is_built_in:
             weights = getattr(getattr(self.agent, "network", None), "digest", "")
             decisive = f"{name_of(self.agent)} {weights} {_PLAY_REVISION}".encode()

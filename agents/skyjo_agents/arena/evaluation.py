@@ -92,7 +92,7 @@ def evaluate(
         raise ValueError("name at least one opponent")
     seating = partial(rotated, rules.num_players)
     judge = choose_judge(luck, [player, *opponents], rules)  # for all, so that one table has one kind of figure
-    books = [_Book(Series([player, opponent], rules, seed, seating, judge)) for opponent in opponents]
+    books = [Book(Series([player, opponent], rules, seed, seating, judge)) for opponent in opponents]
     for book in books:
         book.series.check_seats()
 
@@ -116,7 +116,7 @@ def rotated(players: int, indices: Array) -> tuple[Array, Array]:
     return indices, np.where(indices[:, None] % players == np.arange(players), AGENT, OPPONENT)
 
 
-class _Book:
+class Book:
     """The running sums against one opponent."""
 
     def __init__(self, series: Series) -> None:
@@ -130,7 +130,7 @@ class _Book:
         self.margin.add(counted.margins[own], counted.rounds, scored.luck.margin[own])
         self.counts += counted.counts[AGENT]
 
-    def result(self, with_habits: bool, seconds_per_move: float | None) -> Result:
+    def result(self, with_habits: bool = False, seconds_per_move: float | None = None) -> Result:
         judge, habits = self.series.judge, habits_from(self.counts)
         wins_ci, margin_ci = win_interval(self.wins.estimate, self.wins.count), self.margin.interval(MARGINS)
         wins = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES)

@@ -10,8 +10,9 @@ import numpy as np
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant, warn_of_other_rules
+from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import user_path
-from skyjo_agents.loading import AgentLike, is_path, listed
+from skyjo_agents.loading import AgentLike, listed, read_checkpoint, split_address
 from skyjo_env import Rules
 from skyjo_env.agent import check_agent, name_of
 from skyjo_env.engine.state import Array
@@ -37,8 +38,9 @@ def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
     entrants: list[Entrant] = []
     folders: list[str | None] = []
     for name, given in named:
-        run = os.fspath(given) if isinstance(given, str | os.PathLike) and _is_folder(given) else None
-        for entrant, suffix in _checkpoints(run) if run and not latest else [(Entrant.of(given), "")]:
+        last = Entrant.of(given)
+        run = _run_of(given) if isinstance(given, str | os.PathLike) and isinstance(last.source, Checkpoint) else None
+        for entrant, suffix in _checkpoints(run, last) if run and not latest else [(last, "")]:
             if len(entrants) == MAX_AGENTS:
                 raise ValueError(f"a tournament takes at most {MAX_AGENTS} agents, counting each checkpoint of a run")
             entrants.append(_renamed(entrant, f"{entrant.name if name is None else name}{suffix}", entrants))
@@ -55,19 +57,20 @@ def line_up(agents: Agents, rules: Rules, latest: bool) -> Lineup:
     return Lineup(entrants, folders, list(map(_is_anchor, entrants)).index(True), fingerprints)
 
 
-def _is_folder(given: str | os.PathLike[str]) -> bool:
-    return is_path(given) and user_path(given).is_dir()
+def _run_of(given: str | os.PathLike[str]) -> str | None:
+    *_, path = split_address(given) or [os.fspath(given)]
+    return path if user_path(path).is_dir() else None
 
 
 def _is_anchor(entrant: Entrant) -> bool:
     return entrant.scripted and name_of(entrant.agent) == ANCHOR
 
 
-def _checkpoints(run: str) -> Iterator[tuple[Entrant, str]]:
-    folder = user_path(run)
-    runs.latest_checkpoint(folder)  # refuses a folder that is no run
-    for steps, path in runs.checkpoints(folder).items():
-        yield dataclasses.replace(Entrant.of(path), name=str(Path(run))), f"@{steps}"
+def _checkpoints(run: str, last: Entrant) -> Iterator[tuple[Entrant, str]]:
+    assert isinstance(last.source, Checkpoint)
+    for steps, path in runs.checkpoints(user_path(run)).items():
+        entrant = Entrant.of(read_checkpoint(path).with_model(last.source.model))
+        yield dataclasses.replace(entrant, name=str(Path(last.name))), f"@{steps}"
 
 
 def _renamed(entrant: Entrant, name: str, others: list[Entrant]) -> Entrant:

@@ -12,7 +12,7 @@ import numpy as np
 from skyjo_agents.arena.adjusting import LuckJudge
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.tally import Tally, tally
-from skyjo_agents.value.luck import Luck
+from skyjo_agents.search.control_variates import Luck
 from skyjo_env import AgentError, Rules, View, checks
 from skyjo_env.agent import reset_agent
 from skyjo_env.engine.state import Array
@@ -54,13 +54,14 @@ class Series:
     judge: LuckJudge | None = None
     paired: bool = False
     """Whether each odd match has the cards of the one before it, which no agent may then remember."""
+    purpose: str = PURPOSE
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", checks.integer("seed", self.seed, 0, checks.MAX_SEED))
 
     @property
     def stream(self) -> int:
-        return checks.stream(self.seed, PURPOSE)
+        return checks.stream(self.seed, self.purpose)
 
     def check_seats(self) -> None:
         """Raise ValueError if an agent has to take more seats at a table than it can."""

@@ -1,7 +1,8 @@
 """Options that several commands share, as annotations: `rules: RulesFlags = STANDARD_RULES`."""
 
 import dataclasses
-from typing import Annotated, Any, TypedDict, get_type_hints
+import json
+from typing import Annotated, Any, TypedDict, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from cyclopts import Parameter
@@ -33,8 +34,17 @@ def typed_flags(settings: Any, group: str) -> Any:
         elif dataclasses.is_dataclass(kind):
             flags[field.name] = typed_flags(kind, f"With --algo {field.name}")
         else:
-            default = False if field.default in (None, dataclasses.MISSING) else str(field.default)
-            flags[field.name] = Annotated[
-                kind, Parameter(help=helps.get(field.name), group=group, show_default=default)
-            ]
+            default = False if field.default in (None, (), dataclasses.MISSING) else str(field.default)
+            shown = Parameter(help=helps.get(field.name), group=group, show_default=default)
+            flags[field.name] = Annotated[_as_typed(kind), shown]
     return TypedDict("Flags", flags, total=False)  # type: ignore[operator]
+
+
+def _as_typed(kind: Any) -> Any:
+    """A table is typed as JSON, and a list after one flag."""
+    if get_origin(kind) is dict:
+        return Annotated[Any, Parameter(converter=lambda _, tokens: json.loads(tokens[0].value), accepts_keys=False)]
+    for option in kind, *get_args(kind):
+        if get_origin(option) is tuple:
+            return Annotated[option, Parameter(consume_multiple=True)]
+    return kind

@@ -27,4 +27,7 @@ def train(
         raise ValueError("name the run's folder with --out")
     result = skyjo_agents.train(given)
     if os.environ.get("RANK", "0") == "0":
-        print(f"Trained for {result.steps:,} steps in {result.seconds:,.0f} s. Latest checkpoint: {result.checkpoint}")
+        print(f"Trained for {result.steps:,} steps in {result.seconds:,.0f} s. Latest checkpoint: {result.agent}")
+        if result.best:
+            model = result.agent.removesuffix(str(result.checkpoint))
+            print(f"Best in the evaluations while training: {model}{result.best}")

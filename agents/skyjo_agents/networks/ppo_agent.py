@@ -1,11 +1,13 @@
-"""Plays a checkpoint of `--algo ppo`, without torch."""
+"""Plays a checkpoint of a built-in network of `--algo ppo`, without torch."""
 
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.networks.policies import NUMPY, Architecture, weight_shapes
+from skyjo_agents.features.slots import SlotEncoder
+from skyjo_agents.models.architectures import PolicyArchitecture
 from skyjo_agents.networks.policy_agent import PolicyAgent
-from skyjo_env.engine.state import Array
+from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.state import COLUMNS, SLOTS, Array
 
 
 class PPOAgent(PolicyAgent):
@@ -14,13 +16,30 @@ class PPOAgent(PolicyAgent):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.name, checkpoint.rules.num_players)
-        self._network = checkpoint.read_architecture(Architecture).build(self._players)
-        tensors = checkpoint.checked_tensors(weight_shapes(self._network))
+        architecture, players = checkpoint.read_architecture(PolicyArchitecture), checkpoint.rules.num_players
+        tensors = checkpoint.checked_tensors(architecture.shapes(players))
         self._weights = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
+        self._encoder = SlotEncoder(players, observation_size(players)) if architecture.network == "symmetric" else None
 
     def logits(self, observations: Array) -> Array:
-        logits: Array = self._network.forward(self._weights, self._network.features(observations), NUMPY)[0]
-        return logits
+        if self._encoder is None:
+            return self._linear("action_logits", self._trunk(observations))
+        slots, table = self._encoder.encode(observations)
+        count = len(table)
+        slots = self._linear("slot", slots.reshape(count * SLOTS, -1)).clip(0)
+        table = self._trunk(np.hstack([slots.reshape(count, SLOTS, -1).sum(1) / COLUMNS, table]))
+        slots = (
+            self._linear("slot_in_context", slots).reshape(count, SLOTS, -1) + self._linear("context", table)[:, None]
+        )
+        place_and_flip = self._linear("slot_logits", slots.clip(0).reshape(count * SLOTS, -1)).reshape(count, SLOTS, 2)
+        return np.hstack([place_and_flip.swapaxes(1, 2).reshape(count, -1), self._linear("pile_logits", table)])
+
+    def _trunk(self, inputs: Array) -> Array:
+        return self._linear("second", self._linear("first", inputs).clip(0)).clip(0)
+
+    def _linear(self, layer: str, inputs: Array) -> Array:
+        outputs: Array = inputs @ self._weights[f"{layer}.weight"] + self._weights[f"{layer}.bias"]
+        return outputs
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> PPOAgent:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,8 +15,8 @@ from skyjo_agents.files import PARTIAL_SUFFIX, Format, locked, read_text, write_
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.validation import validated
 
-SETTINGS_FORMAT = Format("Skyjo run", version=2)
-STATE_FORMAT = Format("Skyjo training state", version=2, max_bytes=2**31)
+SETTINGS_FORMAT = Format("Skyjo run", version=3)
+STATE_FORMAT = Format("Skyjo training state", version=3, max_bytes=2**31)
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,17 @@ class Saved:
     seconds: NonNegativeFloat = 0.0
     states: list[bytes] = field(default_factory=list)
     """Each process's packed state; none if the run has yet to save."""
+    results: list[int] | None = None
+    """The steps of the checkpoints that the run has ended on, which are never pruned. Before version 3: unknown."""
+    opponents: dict[str, str] = field(default_factory=dict)
+    """What identifies each."""
+    best: tuple[float, float] | None = None
+    """The merit of the best checkpoint."""
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the states are of a version before 3."""
+        return self.results is None
 
 
 class RunFolder:
@@ -36,6 +47,19 @@ class RunFolder:
         self.settings = settings
         self.saved = saved
         self.path = settings.out
+        self._results = {saved.steps} if saved.results is None and saved.states else set(saved.results or ())
+        self._opponents, self._best = saved.opponents, saved.best
+
+    def states_for(self, ranks: int, opponents: dict[str, str]) -> list[bytes]:
+        """Each rank's saved state, provided that the ranks and the opponents are those that the run has had."""
+        states = self.saved.states or [b""] * ranks
+        if len(states) != ranks:
+            raise ValueError(f"cannot resume {self.path} with {ranks} process(es): it was trained by {len(states)}")
+        for name, identity in opponents.items():
+            if self.saved.opponents.get(name, identity) != identity:
+                raise ValueError(f"cannot resume {self.path}: its opponent {name} has changed since")
+        self._opponents = opponents
+        return states
 
     def begin(self) -> None:
         """Write the settings, and clear away what a killed process did after its last save."""
@@ -50,17 +74,27 @@ class RunFolder:
             kept = [report for report in runs.read_metrics(self.path) if report["steps"] <= self.saved.steps]
             write_atomically(self.path / runs.METRICS, "".join(f"{json.dumps(report)}\n" for report in kept).encode())
 
-    def save(self, checkpoint: Checkpoint, states: list[bytes]) -> None:
+    def save(self, checkpoint: Checkpoint, states: list[bytes], final: bool) -> None:
         # The state goes first: a resumed run makes the checkpoint again from it, but could not do the reverse.
+        self._results |= {checkpoint.steps} if final else set()
         arrays = {str(rank): np.frombuffer(state, np.uint8) for rank, state in enumerate(states)}
+        content = {"steps": checkpoint.steps, "seconds": checkpoint.seconds, "results": sorted(self._results)}
         STATE_FORMAT.write_arrays(
-            self.path / runs.STATE, arrays, {"steps": checkpoint.steps, "seconds": checkpoint.seconds}
+            self.path / runs.STATE, arrays, content | {"opponents": self._opponents, "best": self._best}
         )
         (self.path / runs.CHECKPOINTS).mkdir(exist_ok=True)
         checkpoint.save(runs.checkpoint_path(self.path, checkpoint.steps))
         found = runs.checkpoints(self.path)
-        for steps in found.keys() - set(spread(list(found), self.settings.keep)):
-            found[steps].unlink()
+        for steps in found.keys() - set(spread(list(found), self.settings.keep)) - self._results:
+            with suppress(
+                PermissionError
+            ):  # Windows keeps a file that another process has open: a later save prunes it
+                found[steps].unlink()
+
+    def offer_best(self, checkpoint: Checkpoint, merit: tuple[float, float]) -> None:
+        if self._best is None or merit >= self._best:
+            checkpoint.save(self.path / runs.BEST)
+            self._best = merit
 
 
 def spread(steps: list[int], keep: int) -> list[int]:
@@ -78,13 +112,12 @@ def open_folder(given: Given) -> Iterator[RunFolder]:
     path = wanted.out
     if path.exists() and not path.is_dir():
         raise ValueError(f"{path} is a file, not a folder for a run")
-    if not wanted.resume:
-        wanted = parse_settings(given)
-        path.mkdir(parents=True, exist_ok=True)
-    elif not (path / runs.SETTINGS).is_file():
-        raise ValueError(f"cannot resume {path}: it holds no run")
+    if not (wanted.resume and (path / runs.SETTINGS).exists()):
+        parse_settings(given)  # before the folder is made
+    path.mkdir(parents=True, exist_ok=True)
     with locked(path):
-        yield _resumed(path, given) if wanted.resume else _new(wanted)
+        resumable = wanted.resume and (path / runs.SETTINGS).exists()
+        yield _resumed(path, given) if resumable else _new(parse_settings(given))
 
 
 def read_settings(run: Path) -> Settings:
@@ -98,7 +131,12 @@ def read_settings(run: Path) -> Settings:
 def _new(settings: Settings) -> RunFolder:
     path = settings.out
     if any((path / name).exists() for name in (runs.STATE, runs.CHECKPOINTS, runs.METRICS)):
-        raise ValueError(f"{path} already holds a run: continue it with --resume, or choose another --out")
+        advice = (
+            f"its {runs.SETTINGS} is missing"
+            if settings.resume
+            else "continue it with --resume, or choose another --out"
+        )
+        raise ValueError(f"{path} already holds a run: {advice}")
     if (path / runs.SETTINGS).exists():
         read_settings(path)  # may be replaced if it is from a start that failed, but not if it is someone else's
     return RunFolder(settings, Saved())
@@ -114,6 +152,8 @@ def _resumed(path: Path, given: Given) -> RunFolder:
     arrays, content = STATE_FORMAT.read_arrays(path / runs.STATE)
     states = [arrays[name].tobytes() for name in sorted(arrays, key=lambda name: (len(name), name))]
     saved = validated(Saved, content | {"states": states}, f"{path / runs.STATE} has bad metadata")
+    if saved.best and (settings.eval_against, settings.eval_matches) != (stored.eval_against, stored.eval_matches):
+        raise ValueError(f"cannot resume {path} with other evaluations than those that chose its best checkpoint")
     if max(runs.checkpoints(path), default=0) > saved.steps:
         raise ValueError(f"cannot resume {path}: it has a checkpoint later than its {runs.STATE}")
     if settings.spent(saved.steps, saved.seconds) >= 1 > stored.spent(saved.steps, saved.seconds):

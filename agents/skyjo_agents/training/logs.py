@@ -14,6 +14,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from skyjo_agents import runs
+from skyjo_agents.terminal import printable
 from skyjo_agents.training.folder import RunFolder
 
 HEADLINE = {"round_score": "score {:.1f}", "turns_per_round": "turns {:.1f}", "loss": "loss {:.3g}"}
@@ -25,7 +26,7 @@ class Logs:
         self._metrics = run / runs.METRICS
         self._progress = progress
         self._task = progress.add_task("starting", total=1.0)
-        self._line_due = 0.0
+        self._line_due, self._wins = 0.0, list[str]()
         (run / runs.TENSORBOARD).mkdir(exist_ok=True)
         self._events = run / runs.TENSORBOARD / f"events.out.tfevents.{time.time_ns()}.skyjo"
         self._write_event(Event(file_version="brain.Event:2"))
@@ -33,17 +34,25 @@ class Logs:
         self._write_event(Event(step=steps + 1, session_log=SessionLog(status=SessionLog.START)))
 
     def write(self, steps: int, seconds: float, spent: float, metrics: dict[str, float]) -> None:
-        with self._metrics.open("a", encoding="utf-8") as file:
-            print(json.dumps({"steps": steps, "seconds": round(seconds, 3), **metrics}), file=file)
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
-        self._write_event(Event(step=steps, summary=Summary(value=values)))
-
+        self._record(steps, seconds, metrics)
         figures = [form.format(metrics[name]) for name, form in HEADLINE.items() if name in metrics]
-        line = "  ".join([f"{steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s", *figures])
+        line = "  ".join([f"{steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s", *self._wins, *figures])
         self._progress.update(self._task, completed=min(spent, 1.0), description=line)
         if self._progress.disable and (seconds >= self._line_due or spent >= 1):
             self._progress.console.out(f"{min(spent, 1.0):4.0%}  {seconds:,.0f} s  {line}", highlight=False)
             self._line_due = seconds + PIPED_LINE_SECONDS
+
+    def write_evaluation(self, steps: int, seconds: float, figures: dict[str, float]) -> None:
+        """On a line of its own, at the steps that it was due at, which are the same for every seed."""
+        self._record(steps, seconds, figures)
+        rates = runs.evaluated(figures, "win_rate")
+        self._wins = [f"wins {rate:.0%} against {printable(opponent)}" for opponent, rate in rates.items()]
+
+    def _record(self, steps: int, seconds: float, metrics: dict[str, float]) -> None:
+        with self._metrics.open("a", encoding="utf-8") as file:
+            print(json.dumps({"steps": steps, "seconds": round(seconds, 3), **metrics}), file=file)
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
+        self._write_event(Event(step=steps, summary=Summary(value=values)))
 
     def _write_event(self, event: Event) -> None:
         # SummaryWriter writes on a thread of its own, where a full disk would not stop the run cleanly.

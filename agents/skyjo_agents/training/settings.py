@@ -11,23 +11,28 @@ from pydantic import Field
 
 from skyjo_agents.cores import MAX_WORKERS
 from skyjo_agents.files import read_toml, user_path
-from skyjo_agents.loading import names_code
-from skyjo_agents.training.ppo_settings import PPOSettings
-from skyjo_agents.training.sb3_settings import SB3Settings
-from skyjo_agents.training.td_settings import TDSettings
+from skyjo_agents.loading import names_code, split_address
+from skyjo_agents.models.architectures import Address, Keywords
+from skyjo_agents.training.ppo.settings import PPOSettings
+from skyjo_agents.training.ranges import Names
+from skyjo_agents.training.sb3.settings import SB3Settings
+from skyjo_agents.training.td.settings import TDSettings
 from skyjo_agents.validation import validated
 from skyjo_env import Rules
 
 # Each algorithm has a field of `Settings` under its name.
 TRAINERS = {
-    "td": "skyjo_agents.training.td:TDTrainer",
-    "ppo": "skyjo_agents.training.ppo:PPOTrainer",
-    "sb3": "skyjo_agents.training.sb3:SB3Trainer",
+    "td": "skyjo_agents.training.td.trainer:TDTrainer",
+    "ppo": "skyjo_agents.training.ppo.trainer:PPOTrainer",
+    "sb3": "skyjo_agents.training.sb3.trainer:SB3Trainer",
 }
+BUILT_IN_ONLY = {"td": ("column_width", "width", "head", "gated"), "ppo": ("network", "width"), "sb3": ()}
 DEFAULT_MINUTES = 1.0
 BUDGETS = ("minutes", "steps")
 # These do not change what is being learnt, so a resumed run may set them anew.
 CHANGEABLE = {"out", "resume", "workers", "device", "report_seconds", "save_seconds", "keep", *BUDGETS}
+CHANGEABLE |= {"eval_every", "eval_against", "eval_matches"}
+OBJECT_PREFIX = "<object> "  # in the name of an agent that the caller passed in
 
 Given = dict[str, Any]
 """Only the settings that someone named, nested like `Settings`."""
@@ -41,6 +46,10 @@ class Settings:
     """The run's folder. An existing run is never overwritten."""
     algo: Literal["td", "ppo", "sb3"] = "td"
     """td: a value network, by self-play. ppo: a policy, by self-play. sb3: sb3-contrib's MaskablePPO."""
+    model: Address | None = None
+    """Your own torch module, as my_module:Net; for sb3, a features extractor. Default: the algorithm's built-in one."""
+    model_args: Keywords = field(default_factory=dict)
+    """Further keywords of the model's constructor."""
     minutes: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
@@ -52,7 +61,13 @@ class Settings:
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
     """Where torch learns: cpu, cuda or cuda:N."""
     resume: bool = False
-    """Continue the run in the folder with its own settings. A larger budget extends it."""
+    """Continue the run in the folder with its own settings. A larger budget extends it. A new folder starts it."""
+    eval_every: Annotated[int, Field(ge=0)] = 250_000
+    """Steps between evaluations, which also choose the best checkpoint. With 0 there are none."""
+    eval_against: Names = ()
+    """The opponents of those evaluations. Default: greedy."""
+    eval_matches: Annotated[int, Field(ge=1, le=100_000)] = 200
+    """Matches against each of them."""
     report_seconds: Annotated[float, Field(ge=0)] = 1.0
     """Seconds between lines of metrics."""
     save_seconds: Annotated[float, Field(ge=0, le=15)] = 10.0
@@ -68,6 +83,19 @@ class Settings:
         if self.minutes is not None and self.steps is not None:
             raise ValueError("give minutes or steps, not both")
         object.__setattr__(self, "out", user_path(self.out))
+
+    @property
+    def opponents(self) -> tuple[str, ...]:
+        """Those that it trains against."""
+        return tuple(dict.fromkeys(_listed(getattr(self, self.algo).opponent)))
+
+    @property
+    def eval_opponents(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.eval_against or ["greedy"])) if self.eval_every else ()
+
+    def agent_name(self, path: Path) -> str:
+        """What to type for a checkpoint of this run."""
+        return f"{self.model}@{path}" if self.model else str(path)
 
     def spent(self, steps: int, seconds: float) -> float:
         """The fraction of the budget that is used up; 1 or more ends the run."""
@@ -94,20 +122,44 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
                 given[name] = given[name] | value
             elif value is not None or name not in BUDGETS:
                 given[name] = value
+    return _with_model_named(given)
+
+
+def _with_model_named(given: Given) -> Given:
+    """`model` also comes with a network to continue, and among Stable-Baselines3's keywords."""
+    td, sb3 = (own if isinstance(own := given.get(algo), dict) else {} for algo in ("td", "sb3"))
+    if isinstance(td.get("init"), str) and (address := split_address(td["init"])):
+        given |= {"model": given.get("model") or address[0], "td": td | {"init": address[1]}}
+    if isinstance(sb3.get("policy_kwargs"), Mapping):
+        keywords = dict(sb3["policy_kwargs"])
+        moved = {"features_extractor_class": "model", "features_extractor_kwargs": "model_args"}
+        given |= {ours: keywords.pop(theirs) for theirs, ours in moved.items() if theirs in keywords}
+        given["sb3"] = sb3 | {"policy_kwargs": keywords}
     return given
 
 
 def read_config(path: Path) -> Given:
     """The settings in a TOML file."""
     given = given_settings(read_toml(path))
-    if _opponent_code(given):
-        raise ValueError(f"{path} names Python code as the opponent, and a file may not: give it as --td.opponent")
+    for flag, name in _code(given):
+        raise ValueError(f"{path} names Python code, and a file may not: give it as {flag} {name}")
     return given
 
 
-def _opponent_code(given: Given) -> str | None:
-    opponent = given["td"].get("opponent") if isinstance(given.get("td"), dict) else None
-    return opponent if isinstance(opponent, str) and names_code(opponent) else None
+def _listed(names: Any) -> list[str]:
+    return [name for name in (names if isinstance(names, list | tuple) else [names]) if isinstance(name, str)]
+
+
+def _code(given: Given) -> list[tuple[str, str]]:
+    """Each name that stands for Python code or for an object, with its flag."""
+    named = {"--model": given.get("model"), "--eval-against": given.get("eval_against")}
+    named |= {
+        f"--{algo}.opponent": given[algo].get("opponent") for algo in TRAINERS if isinstance(given.get(algo), dict)
+    }
+    pairs = [(flag, name) for flag, names in named.items() for name in _listed(names)]
+    return [
+        (flag, name) for flag, name in pairs if flag == "--model" or names_code(name) or name.startswith(OBJECT_PREFIX)
+    ]
 
 
 def parse_settings(given: Given) -> Settings:
@@ -115,6 +167,14 @@ def parse_settings(given: Given) -> Settings:
     for algo in TRAINERS.keys() - {settings.algo}:
         if given.get(algo):
             raise ValueError(f"bad settings: those of {algo} would be ignored, since algo is {settings.algo!r}")
+    if settings.model_args and not settings.model:
+        raise ValueError("bad settings: model_args would be ignored, since no model is named")
+    if settings.td.inputs == "observation" and not settings.model:
+        raise ValueError("bad settings: td.inputs = observation is for a model of your own: name it with --model")
+    own, usual = getattr(settings, settings.algo), getattr(Settings(out=settings.out), settings.algo)
+    for name in BUILT_IN_ONLY[settings.algo] if settings.model else ():
+        if getattr(own, name) != getattr(usual, name):
+            raise ValueError(f"bad settings: {settings.algo}.{name} shapes the built-in network: use model_args")
     return settings
 
 
@@ -123,14 +183,14 @@ def resumed_settings(stored: Settings, given: Given) -> Settings:
     merged = validated(Settings, given_settings(stored, given), "bad settings")
     before, after = (dict(_flat(dataclasses.asdict(settings))) for settings in (stored, merged))
     conflicts = [
-        f"{name} is {value!r} there, not {after[name]!r}"
-        for name, value in before.items()
-        if name not in CHANGEABLE and after[name] != value
+        f"{name} is {before.get(name)!r} there, not {after.get(name)!r}"
+        for name in before | after
+        if name not in CHANGEABLE and after.get(name) != before.get(name)
     ]
     if conflicts:
         raise ValueError(f"cannot resume {stored.out} with other settings: {'; '.join(conflicts)}")
-    if (code := _opponent_code(merged.stored())) and not _opponent_code(given):
-        raise ValueError(f"{stored.out} trains against Python code: to allow it, name it again: --td.opponent {code}")
+    if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if (flag, name) not in _code(given)]:
+        raise ValueError(f"{stored.out} uses Python code: to allow it, name it again: {' '.join(unnamed)}")
     return dataclasses.replace(merged, out=stored.out)
 
 
@@ -144,8 +204,8 @@ def _named_by(settings: Settings) -> Given:
 def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
     plain = {}
     for name, value in values.items():
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            value = dataclasses.asdict(value)
+        if isinstance(value, Rules | TDSettings | PPOSettings | SB3Settings):
+            value = vars(value)
         if isinstance(value, Mapping) and not nested:
             value = _plain(value, nested=True)
         plain[str(name).replace("-", "_")] = os.fspath(value) if isinstance(value, os.PathLike) else value

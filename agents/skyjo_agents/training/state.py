@@ -6,6 +6,7 @@ They come back the same, but for JSON's habits: keys become strings, and tuples 
 """
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,14 @@ import torch
 from numpy.typing import NDArray
 
 from skyjo_agents.files import Arrays
-from skyjo_env import Batch, Step
+from skyjo_agents.models.user import as_array
+from skyjo_agents.search.records import take
+from skyjo_env import Batch, Rules, Step
+from skyjo_env.engine.moves import ACTION_MASK, MOVE, PASS, first_illegal
+from skyjo_env.engine.state import GAME, NOBODY
+from skyjo_env.envs.learner import LearnerGames
 from skyjo_env.integrity import check_games
+from skyjo_env.runner import FINISHED, Runner
 
 State = dict[str, Any]
 
@@ -28,7 +35,7 @@ def pack(state: State) -> bytes:
             return value.item()
         name = str(len(arrays))
         if isinstance(value, torch.Tensor):
-            arrays[name] = np.asarray(value.numpy(force=True), order="C")
+            arrays[name] = np.asarray(as_array(value), order="C")
             return {"$tensor": name}
         if isinstance(value, np.ndarray):
             arrays[name] = (
@@ -88,6 +95,60 @@ def restore_batch(batch: Batch, saved: State) -> Step:
     return batch.observe()
 
 
-def module_arrays(module: torch.nn.Module) -> Arrays:
-    """A copy of a module's weights, for a checkpoint."""
-    return {name: tensor.numpy(force=True).copy() for name, tensor in module.state_dict().items()}
+def matches_state(runners: Sequence[Runner], order: NDArray[Any] | None = None) -> State:
+    """The runners' games, one after the other and then in this order: each as it was dealt, and its moves since."""
+    logs = [runner.match_log() for runner in runners]
+    games = np.concatenate([log.starts.view(np.uint8) for log in logs]).view(GAME)
+    moves = [row[:length] for log in logs for row, length in zip(log.moves, log.lengths.tolist(), strict=True)]
+    order = np.arange(len(games)) if order is None else order
+    return {
+        "games": take(games, order),
+        "layout": str(GAME),
+        "moves": np.concatenate([moves[row] for row in order]),
+        "lengths": np.array([len(moves[row]) for row in order]),
+    }
+
+
+def restore_matches(runner: Runner, saved: State, allowed: Iterable[Rules], rows: NDArray[Any], count: int) -> bool:
+    """Play these of the `count` saved games again up to where they stood, so that their agents remember them.
+
+    The runner's seats must be set. Returns False, and does nothing, if a release has changed the engine's records.
+    """
+    if saved["layout"] != str(GAME):
+        return False
+    games, lengths = np.zeros(count, GAME), np.zeros(count, np.int64)
+    restore_array(games, saved["games"])
+    restore_array(lengths, saved["lengths"])
+    check_games(starts := take(games, rows), allowed)
+    check_indices(lengths, 0, len(saved["moves"]))
+    firsts, lengths, moves = (lengths.cumsum() - lengths)[rows], lengths[rows], saved["moves"].astype(MOVE)
+    runner.matches.games[:] = starts
+    runner.begin(np.arange(runner.size))
+    runner.run()
+    while len(behind := np.flatnonzero((runner.log.lengths < lengths) & (runner.matches.waiting != FINISHED))):
+        actions = np.full(runner.size, PASS)
+        actions[behind] = moves[firsts[behind] + runner.log.lengths[behind]] & ACTION_MASK
+        while (row := first_illegal(runner.matches.games, actions)) != NOBODY:
+            actions[row], lengths[row] = PASS, 0  # an opponent drew other moves this time: the match goes on from here
+        runner.run(actions)
+    return True
+
+
+def learner_state(games: LearnerGames) -> State:
+    seats = {"seats": games.runner.matches.seats, "learner_seats": games.seats}
+    return matches_state([games.runner]) | seats | {"matches": games.matches}
+
+
+def restore_learner(games: LearnerGames, saved: State) -> None:
+    """If a release has changed the engine's records since, each game starts its next match."""
+    seats = games.runner.matches.seats
+    for name, array in {"matches": games.matches, "seats": seats, "learner_seats": games.seats}.items():
+        restore_array(array, saved[name])
+    check_indices(seats, 0, len(games.runner.agents) - 1)
+    if not np.array_equal(seats == 0, games.seats[:, None] == np.arange(seats.shape[1])):
+        raise ValueError("the learner's seats are not those that are saved for it")
+    if restore_matches(games.runner, saved, [games.rules], np.arange(games.size), games.size):
+        games.restart(games.finished())
+    else:
+        games.reset()
+    games.look()  # takes the rewards of the moves that were played again

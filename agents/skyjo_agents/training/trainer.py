@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
+
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.models.calling import blamed_on
+from skyjo_agents.training.process_group import ProcessGroup
+from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State
-from skyjo_agents.training.team import Team
 from skyjo_env.engine.state import Array
 
 
@@ -25,12 +29,23 @@ def round_figures(scored: Array, players: int) -> dict[str, float]:
     return {"round_score": scored["scores"][:, :players].mean(), "turns_per_round": scored["turns"].mean() / players}
 
 
+def backward(module: torch.nn.Module, loss: torch.Tensor, group: ProcessGroup) -> None:
+    """Leave the gradients of the loss in the module, averaged over the ranks."""
+    module.zero_grad()
+    with blamed_on(type(module).__name__, module.forward):
+        loss.backward()
+    group.average_gradients(module.parameters())
+
+
 class Trainer(Protocol):
-    def __init__(self, settings: Settings, team: Team) -> None:
+    module: torch.nn.Module
+    """What is being learnt. After each iteration, every rank gets rank 0's."""
+
+    def __init__(self, settings: Settings, group: ProcessGroup, resources: Resources) -> None:
         """Build the networks and the games.
 
-        torch's global generator has just been seeded alike in all processes, so they start from equal weights. Seed
-        all else from `team.seed`. This is called twice: a first trainer does one iteration and is thrown away, so
+        The global generators are seeded now, and before each iteration. Seed
+        all else from `group.seed`. This is called twice: a first trainer does one iteration and is thrown away, so
         that compiling does not count against the budget. `settings.resume` says that `restore` will follow.
         """
 

@@ -5,43 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.value.architecture import ALL_IN_DOUBT
-from skyjo_agents.value.candidates import first_alike
-from skyjo_agents.value.inference import (
-    MARGIN,
-    OUTLOOK,
-    SHEET,
-    WIN,
-    Outlook,
-    Sheet,
-    accumulate,
-    appraise,
-    begin,
-    take_seat,
-)
-from skyjo_agents.value.moves import PLAN, choose, value_actions, worth_of
-from skyjo_agents.value.network import Network, Weights
-from skyjo_agents.value.reveal import appraise_reveal
+from skyjo_agents.evaluators.queue import MARGIN, WIN, Evaluator, learners_of
+from skyjo_agents.models.architectures import NO_FILTER
+from skyjo_agents.search.chances import win_chances
+from skyjo_agents.search.expectimax import expectimax
+from skyjo_agents.value.network import Network
 from skyjo_env import Rules, View, Views
-from skyjo_env.engine.knowledge import afterstate, show_drawn
-from skyjo_env.engine.rules import legal_actions, win_share
-from skyjo_env.engine.state import (
-    ACTIONS,
-    DRAW,
-    HOLDING_DRAWN,
-    HOLDING_TAKEN,
-    LOWEST,
-    OVER,
-    REVEAL,
-    TABLE,
-    UNKNOWN,
-    VALUES,
-    Array,
-    Table,
-)
-from skyjo_env.jit import assign, kernel, scratch
-
-_WORTH = 2  # beside WIN and MARGIN
+from skyjo_env.engine.state import Array
 
 
 class MoveValue(NamedTuple):
@@ -51,7 +21,7 @@ class MoveValue(NamedTuple):
 
 
 class ValueAgent:
-    """Plays the move after which its network gives it the most, in expectation over the cards."""
+    """Plays the move whose afterstates its network values most, in expectation over the cards."""
 
     thread_safe = True
 
@@ -64,111 +34,59 @@ class ValueAgent:
         return cls(Network.untrained(seed), "untrained")
 
     def check_rules(self, rules: Rules) -> None:
-        self.network.weights(rules)
+        self.network.evaluator(rules)
 
-    def _weights(self, rules: Rules) -> Weights:
+    def evaluator(self, rules: Rules) -> Evaluator:
         try:
-            return self.network.weights(rules)
+            return self.network.evaluator(rules)
         except ValueError as error:
             raise ValueError(f"agent {self.name!r} cannot play these rules: {error}") from None
 
-    def _winning_weights(self, rules: Rules) -> Weights:
-        weights = self._weights(rules)
-        if not weights.win_worth:
+    def _evaluator_of_wins(self, rules: Rules) -> Evaluator:
+        evaluator = self.evaluator(rules)
+        if not evaluator.style.win_weight:
             raise ValueError(f"agent {self.name!r} was trained for the margin alone, and knows no chances of winning")
-        return weights
+        return evaluator
 
     def act(self, view: View) -> int:
         return int(self.act_batch(Views.of(view))[0])
 
     def act_batch(self, views: Views) -> Array:
-        actions = np.empty(len(views), np.int64)
-        _choose_all(self._weights(views.rules), views.tables, actions)
-        return actions
+        evaluator, tables = self.evaluator(views.rules), views.tables
+        learners = learners_of(evaluator, tables["to_move"], len(tables))
+        return expectimax(evaluator, tables, learners, evaluator.style.threshold)["best"].astype(np.int64)
+
+    def action_values(self, views: Views) -> Array:
+        """`[n, 26]`: the mover's chance of winning after each action, and NaN where that is illegal."""
+        return self._values(views)[..., WIN]
 
     def move_values(self, view: View) -> list[MoveValue]:
-        """The observer's legal actions, each after a close look: the one that the network plays, then the next best.
+        """The observer's legal actions, the likeliest to win first; of equals, that with the higher margin.
 
-        The margin counts a little too, so a chance may lie above the one before it: it is then given as equal.
+        The agent counts the margin a little too, so it may play one of the next.
         """
         if not view.legal_actions:
             return []
-        weights, values, played = self._winning_weights(view.rules), np.empty((ACTIONS, 3)), np.empty(1, np.int64)
-        _choose_all(weights, view.tables, played)
-        _value_all(weights._replace(doubt=ALL_IN_DOUBT), view.tables, values)
-        ranked = sorted(view.legal_actions, key=lambda action: (action != played[0], -values[action, _WORTH]))
-        chances = np.minimum.accumulate((values[ranked, WIN] / self._unscaled_chances(view).sum()).clip(0, 1))
-        return list(map(MoveValue, ranked, chances.tolist(), values[ranked, MARGIN].tolist()))
+        values = self._values(Views.of(view))[0].tolist()
+        moves = [MoveValue(action, values[action][WIN], values[action][MARGIN]) for action in view.legal_actions]
+        return sorted(moves, key=lambda move: (-move.win_probability, -move.margin))
+
+    def _values(self, views: Views) -> Array:
+        evaluator, tables = self._evaluator_of_wins(views.rules), views.tables
+        learners = learners_of(evaluator, tables["to_move"], len(tables))
+        values: Array = expectimax(evaluator, tables, learners, NO_FILTER)["values"].copy()
+        if views.rules.num_players > 2:
+            values[..., WIN] /= win_chances(evaluator, tables, learners).sum(axis=1, keepdims=True)
+        values[..., WIN] = values[..., WIN].clip(0, 1)
+        return values
 
     def win_chances(self, view: View) -> Array:
         """Each seat's chance of winning the match, by what the observer knows."""
-        chances = self._unscaled_chances(view)
+        evaluator = self._evaluator_of_wins(view.rules)
+        chances: Array = win_chances(evaluator, view.tables, learners_of(evaluator, view.player, 1))[0]
         chances /= chances.sum()
-        return chances
-
-    def _unscaled_chances(self, view: View) -> Array:
-        """The network judges each seat alone, so above two players these sum only roughly to one."""
-        outlook = np.zeros(1, OUTLOOK)
-        _appraise_view(self._winning_weights(view.rules), view.tables, view.player, outlook)
-        chances: Array = outlook["of"][0, : view.rules.num_players, WIN].astype(float).clip(0)
         return chances
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> ValueAgent:
     return ValueAgent(Network([checkpoint]), checkpoint.name)
-
-
-@kernel
-def _choose_all(weights: Weights, tables: Array, actions: Array) -> None:
-    sheet, plan = scratch(SHEET), scratch(PLAN)
-    begin(sheet)
-    for row in range(len(tables)):
-        take_seat(weights, sheet, tables[row].to_move)
-        actions[row] = choose(weights, sheet, tables[row], False, plan)
-
-
-@kernel
-def _value_all(weights: Weights, tables: Array, values: Array) -> None:
-    table, sheet = tables[0], scratch(SHEET)
-    begin(sheet)
-    take_seat(weights, sheet, table.to_move)
-    value_actions(weights, sheet, table, False, scratch(PLAN))
-    for action in range(ACTIONS):
-        if legal_actions(table) >> action & 1:
-            cell = first_alike(table, action) if action < DRAW else action
-            values[action, WIN], values[action, MARGIN] = sheet.cells[cell, WIN], sheet.cells[cell, MARGIN]
-            values[action, _WORTH] = worth_of(weights, sheet, cell)
-
-
-@kernel
-def _appraise_view(weights: Weights, tables: Array, observer: int, outlooks: Array) -> None:
-    """The network knows only tables between turns, so a turn in progress is first played to its end."""
-    table, total, sheet = tables[0], outlooks[0], scratch(SHEET)
-    begin(sheet)
-    take_seat(weights, sheet, observer)
-    if table.phase == OVER:
-        for seat in range(table.rules.num_players):
-            total.of[seat, WIN] = win_share(table, seat)
-    elif table.phase == REVEAL:
-        appraise_reveal(weights, sheet, table, VALUES**3, 0, total)
-    elif table.held == UNKNOWN:
-        holding, pool, cards = scratch(TABLE), table.pile if table.reshuffled else table.unseen, 0
-        for index in range(VALUES):
-            cards += pool[index]
-        for index in range(VALUES):
-            if pool[index]:
-                assign(holding, table)
-                show_drawn(holding, LOWEST + index)
-                _add_after_turn(weights, sheet, holding, pool[index] / cards, total)
-    elif table.phase in (HOLDING_DRAWN, HOLDING_TAKEN):
-        _add_after_turn(weights, sheet, table, 1.0, total)
-    else:
-        appraise(weights, sheet, table, total)
-
-
-@kernel
-def _add_after_turn(weights: Weights, sheet: Sheet, holding: Table, chance: float, total: Outlook) -> None:
-    after, outlook = scratch(TABLE), scratch(OUTLOOK)
-    afterstate(holding, choose(weights, sheet, holding, False, scratch(PLAN)), UNKNOWN, after)
-    appraise(weights, sheet, after, outlook)
-    accumulate(total, outlook, chance)

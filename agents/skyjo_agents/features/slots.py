@@ -1,0 +1,85 @@
+"""The observation as the symmetric policy network reads it: each own slot, and the rest with no order of slots."""
+
+import numpy as np
+
+from skyjo_env import Rules, observation_slices
+from skyjo_env.engine.state import ROWS, SLOTS, VALUES, Array
+from skyjo_env.jit import kernel
+
+_SLOT_FIELDS = "cards", "face_down", "empty", "gains", "matches", "pairs"
+_COLUMN_FIELDS = 0, 1, 5  # of those: their means over the slot's column
+SLOT_INPUTS = len(_SLOT_FIELDS) + len(_COLUMN_FIELDS) + 1  # and whether the next player has a pair of its card
+_SUMMARIES = 3  # of each grid: the highest card, the pairs, and the pairs that the card in play would clear
+_CARDS, _FACE_DOWN, _EMPTY, _HELD, _HELD_VALUE, _DISCARD_VALUE = 0, 1, 2, 6, 7, 8  # in `starts`
+
+
+class SlotEncoder:
+    def __init__(self, players: int, inputs: int) -> None:
+        slices, positions = observation_slices(Rules(num_players=players)), np.arange(inputs)
+        self._starts = np.array([slices[name].start for name in (*_SLOT_FIELDS, "held", "held_value", "discard_value")])
+        self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
+        self._players, self._inputs = players, inputs
+        self.table_inputs = len(self._unordered) + _SUMMARIES * players
+
+    def encode(self, observations: Array) -> tuple[Array, Array]:
+        """`[n, 12, SLOT_INPUTS]` and `[n, table_inputs]`."""
+        if observations.shape[1:] != (self._inputs,):
+            raise ValueError(f"expected rows of {self._inputs} numbers, not shape {observations.shape}")
+        slots = np.empty((len(observations), SLOTS, SLOT_INPUTS), np.float32)
+        table = np.empty((len(observations), self.table_inputs), np.float32)
+        _encode(np.ascontiguousarray(observations, np.float32), self._starts, self._unordered, slots, table)
+        return slots, table
+
+
+@kernel
+def _encode(observations: Array, starts: Array, unordered: Array, slots: Array, table: Array) -> None:
+    for row in range(len(observations)):
+        seen = observations[row]
+        for index in range(len(unordered)):
+            table[row, index] = seen[unordered[index]]
+        _summarise_grids(seen, starts, table[row, len(unordered) :])
+        _describe_slots(seen, starts, slots[row])
+
+
+@kernel
+def _face_up(seen: Array, starts: Array, slot: int) -> bool:
+    """Slots count on through all the grids."""
+    return bool(seen[starts[_FACE_DOWN] + slot] + seen[starts[_EMPTY] + slot] == 0)
+
+
+@kernel
+def _pairs_with_previous(seen: Array, starts: Array, slot: int) -> bool:
+    other = slot - slot % ROWS + (slot + ROWS - 1) % ROWS
+    equal = seen[starts[_CARDS] + slot] == seen[starts[_CARDS] + other]
+    return bool(equal & _face_up(seen, starts, slot) & _face_up(seen, starts, other))
+
+
+@kernel
+def _summarise_grids(seen: Array, starts: Array, out: Array) -> None:
+    players, holding = len(out) // _SUMMARIES, False
+    for index in range(VALUES):
+        holding |= seen[starts[_HELD] + index] != 0
+    in_play = seen[starts[_HELD_VALUE if holding else _DISCARD_VALUE]]
+    for player in range(players):
+        highest, pairs, cleared = seen[starts[_CARDS] + SLOTS * player], 0, 0
+        for slot in range(SLOTS * player, SLOTS * (player + 1)):
+            card, paired = seen[starts[_CARDS] + slot], _pairs_with_previous(seen, starts, slot)
+            highest, pairs, cleared = max(highest, card), pairs + paired, cleared + (paired & (card == in_play))
+        out[player], out[players + player], out[2 * players + player] = highest, pairs / 2, cleared
+
+
+@kernel
+def _describe_slots(seen: Array, starts: Array, out: Array) -> None:
+    for slot in range(SLOTS):
+        top = slot - slot % ROWS
+        for field in range(len(_SLOT_FIELDS)):
+            out[slot, field] = seen[starts[field] + slot]
+        for index, field in enumerate(_COLUMN_FIELDS):
+            first = starts[field] + top
+            out[slot, len(_SLOT_FIELDS) + index] = (seen[first] + seen[first + 1] + seen[first + 2]) / np.float32(ROWS)
+        out[slot, -1] = 0
+    for other in range(SLOTS, 2 * SLOTS):
+        if _pairs_with_previous(seen, starts, other):
+            for slot in range(SLOTS):
+                if seen[starts[_CARDS] + slot] == seen[starts[_CARDS] + other] and _face_up(seen, starts, slot):
+                    out[slot, -1] = 1

@@ -1,0 +1,1 @@
+"""The built-in networks, and what a user's model must provide."""

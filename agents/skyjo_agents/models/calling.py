@@ -1,0 +1,139 @@
+"""Calling a model, so that a wrong shape, a NaN or an exception becomes an error that points at its line."""
+
+import inspect
+import itertools
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from skyjo_agents.checkpoint import BadWeights, check_weights
+from skyjo_agents.user_code import is_users, users_frames
+from skyjo_env.engine.state import ACTIONS
+
+
+class ModelError(ValueError):
+    """A model raised an exception, which is this error's cause, or returned something else than its trainer needs."""
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0)).device
+
+
+def is_recurrent(module: nn.Module) -> bool:
+    return callable(getattr(module, "initial_state", None))
+
+
+def call_value(module: nn.Module, *inputs: Tensor) -> Tensor:
+    """`[batch, 2]`: the logit of winning, and the margin."""
+    (values,) = _checked(module, module, inputs, {"values": (len(inputs[0]), 2)})
+    return values
+
+
+def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> Sequence[Tensor]:
+    """The logits and the value; after a state, the next one too."""
+    shapes = {"logits": (len(x), ACTIONS), "value": (len(x),)}
+    if state is None:
+        return _checked(module, module, [x], shapes)
+    return _checked(module, module, [x, state], shapes | {"state": tuple(state.shape)})
+
+
+def initial_state(module: Any, count: int) -> Tensor:
+    (state,) = _checked(module, module.initial_state, [count], {"state": (count, ...)})
+    return state.to(device_of(module))
+
+
+@contextmanager
+def blamed_on(name: str, code: Any) -> Iterator[None]:
+    """`code` is the function to point at, if the error shows no line of the user's."""
+    try:
+        yield
+    except (ModelError, BadWeights, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        frames = users_frames(error)
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else definition(code)
+        raise ModelError(f"model {name} raised {type(error).__name__} at {place}: {error}") from error
+
+
+def definition(function: Any) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(function)
+
+
+def _checked(module: nn.Module, call: Any, inputs: Sequence[Any], shapes: dict[str, Any]) -> Sequence[Tensor]:
+    name, function = type(module).__name__, module.forward if call is module else call
+    with blamed_on(name, function):
+        result = call(*inputs)
+    outputs = result if isinstance(result, tuple | list) and len(shapes) > 1 else [result]
+    if len(outputs) != len(shapes) or not all(map(_fits, outputs, shapes.values())):
+        expected = ", ".join(f"{part} {_shown(shape)}" for part, shape in shapes.items())
+        place = _return_line(function, lambda: call(*inputs))
+        raise ModelError(f"model {name} returned {_described(result)} at {place}, but must return {expected}")
+    for part, output in zip(shapes, outputs, strict=True):
+        checked = output.detach().clamp(min=0) if part == "logits" else output.detach()  # a model may mask by −inf
+        if not checked.sum().isfinite() and not checked.isfinite().all():
+            check_weights(name, {key: weight.float().numpy(force=True) for key, weight in module.named_parameters()})
+            place = _nan_line(lambda: call(*inputs)) or _return_line(function, lambda: call(*inputs))
+            raise ModelError(f"model {name} returned NaN or infinity in its {part}, which arose at {place}")
+    return outputs
+
+
+def _fits(output: object, shape: tuple[Any, ...]) -> bool:
+    if not (isinstance(output, Tensor) and output.is_floating_point()):
+        return False
+    return bool(output.shape[:1] == shape[:1] if shape[-1] is ... else output.shape == shape)
+
+
+def _shown(shape: Sequence[Any]) -> str:
+    return str(list(shape)).replace("Ellipsis", "...")
+
+
+def _described(result: object) -> str:
+    if isinstance(result, tuple | list):
+        return f"({', '.join(map(_described, result[:5]))})"
+    if isinstance(result, Tensor):
+        return _shown(result.shape) + ("" if result.is_floating_point() else f" of {result.dtype}")
+    return type(result).__name__
+
+
+def _return_line(function: Any, call: Callable[[], object]) -> str:
+    """Call again, to see which of the function's lines returns."""
+    places, code, before = [definition(function)], getattr(inspect.unwrap(function), "__code__", None), sys.getprofile()
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if event == "return" and frame.f_code is code:
+            places.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+
+    sys.setprofile(note)
+    try:
+        with suppress(Exception):
+            call()
+    finally:
+        sys.setprofile(before)
+    return places[-1]
+
+
+def _nan_line(call: Callable[[], object]) -> str | None:
+    """Call again, to find the user's line whose operation first gives a NaN; failing that, an infinity."""
+    found: dict[str, str] = {}
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function: Any, _: Any, arguments: Any = (), keywords: Any = None) -> Any:
+            result = function(*arguments, **(keywords or {}))
+            made = isinstance(result, Tensor) and "empty" not in getattr(function, "__name__", "")
+            if made and not result.isfinite().all():
+                stack = itertools.takewhile(lambda frame: frame.name != "_nan_line", traceback.extract_stack()[::-1])
+                for frame in itertools.islice((frame for frame in stack if is_users(frame.filename)), 1):
+                    found.setdefault("nan" if result.isnan().any() else "inf", f"{frame.filename}:{frame.lineno}")
+            return result
+
+    with suppress(Exception), Watch():
+        call()
+    return found.get("nan") or found.get("inf")

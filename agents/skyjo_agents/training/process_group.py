@@ -1,0 +1,156 @@
+"""The processes that train one run together: a single one, or all that `torchrun` started."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import cast
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from skyjo_agents.cores import available_cores
+from skyjo_agents.training.settings import Settings
+
+PATIENCE = timedelta(minutes=5)  # for a silent peer; one whose connection closes is noticed at once
+_STILL_THERE = -1  # in place of a message's length
+
+
+class ProcessGroup:
+    """This process's place in the group. Alone, every exchange returns at once."""
+
+    workers: int
+    """The cores that this process may play on."""
+    device: torch.device
+    seed: int
+    """A seed of this process's own, so that each plays other games."""
+
+    def __init__(self, rank: int = 0, size: int = 1) -> None:
+        self.rank = rank
+        self.size = size
+        self.is_rank_zero = rank == 0  # it alone reads and writes the run's folder
+        self.communication_seconds = 0.0
+
+    def configure(self, settings: Settings) -> None:
+        neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        self.workers = settings.workers or max(1, available_cores() // neighbours)
+        self.seed = int(np.random.default_rng([self.rank, settings.seed]).integers(2**62))
+        self.device = torch.device(settings.device)
+        if self.device.type == "cuda":
+            index = int(os.environ.get("LOCAL_RANK", 0)) if self.device.index is None else self.device.index
+            if index >= torch.cuda.device_count():
+                found = torch.cuda.device_count()
+                raise ValueError(f"device {settings.device} is not available: torch finds {found} CUDA devices")
+            self.device = torch.device("cuda", index)
+            torch.cuda.set_device(self.device)
+
+    def average_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
+        """Call between `backward` and `step`, equally often in every process."""
+        if self.size == 1:
+            return
+        learning = [parameter for parameter in parameters if parameter.requires_grad]
+        for parameter in learning:  # another rank's samples may have used it
+            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+        self._exchange([cast(torch.Tensor, parameter.grad) for parameter in learning], self._average)
+
+    def synchronize(self, module: torch.nn.Module) -> None:
+        """Give every rank the weights and buffers of rank 0."""
+        if self.size > 1:
+            self._exchange(list(module.state_dict().values()), lambda flat: dist.broadcast(flat, 0))
+
+    def _average(self, flat: torch.Tensor) -> None:
+        dist.all_reduce(flat.div_(self.size))
+
+    def _exchange(self, tensors: list[torch.Tensor], collective: Callable[[torch.Tensor], object]) -> None:
+        """In place, with one message for each type of number."""
+        for kind in dict.fromkeys(tensor.dtype for tensor in tensors):
+            alike = [tensor for tensor in tensors if tensor.dtype == kind]
+            flat = torch.cat([tensor.reshape(-1) for tensor in alike])
+            with self._communicating():
+                collective(flat)
+            for tensor, part in zip(alike, flat.split([tensor.numel() for tensor in alike]), strict=True):
+                tensor.copy_(part.view_as(tensor))
+
+    # torch's own exchanges of objects would unpickle what comes over the network; these pass plain bytes.
+
+    def gather(self, message: bytes) -> list[bytes]:
+        """Rank 0 gets everyone's message, by rank; the others get none."""
+        if self.is_rank_zero:
+            return [message, *(self._receive(rank) for rank in range(1, self.size))]
+        self._send(message, 0)
+        return []
+
+    def scatter(self, messages: Sequence[bytes]) -> bytes:
+        """Everyone gets their own of rank 0's messages."""
+        if not self.is_rank_zero:
+            return self._receive(0)
+        for rank in range(1, self.size):
+            self._send(messages[rank], rank)
+        return messages[0]
+
+    def broadcast(self, message: bytes) -> bytes:
+        """Everyone gets rank 0's message."""
+        return self.scatter([message] * self.size)
+
+    @contextmanager
+    def keeping_alive(self) -> Iterator[None]:
+        """While rank 0 is busy in this block, the others wait for its next message however long that takes."""
+        done = threading.Event()
+
+        def signal_life() -> None:
+            while not done.wait(PATIENCE.total_seconds() / 5):
+                for rank in range(1, self.size):
+                    with suppress(RuntimeError):  # the next real message will say so
+                        dist.send(torch.tensor([_STILL_THERE]), rank)
+
+        if self.size == 1 or not self.is_rank_zero:
+            yield
+            return
+        (thread := threading.Thread(target=signal_life)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _send(self, message: bytes, rank: int) -> None:
+        with self._communicating():
+            dist.send(torch.tensor([len(message)]), rank)
+            if message:
+                dist.send(torch.frombuffer(bytearray(message), dtype=torch.uint8), rank)
+
+    def _receive(self, rank: int) -> bytes:
+        length = torch.tensor([_STILL_THERE])
+        with self._communicating():
+            while length == _STILL_THERE:
+                dist.recv(length, rank)
+            message = torch.empty(int(length), dtype=torch.uint8)
+            if len(message):
+                dist.recv(message, rank)
+        return message.numpy().tobytes()
+
+    @contextmanager
+    def _communicating(self) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        except RuntimeError as error:
+            raise ConnectionError(f"process {self.rank} lost touch with another training process") from error
+        self.communication_seconds += time.perf_counter() - started
+
+
+@contextmanager
+def join_group() -> Iterator[ProcessGroup]:
+    """Meet the other processes, if `torchrun` started any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
+        yield ProcessGroup()
+        return
+    on_gpus = torch.cuda.is_available() and dist.is_nccl_available()
+    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=PATIENCE)
+    try:
+        yield ProcessGroup(dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

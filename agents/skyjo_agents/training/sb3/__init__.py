@@ -1,0 +1,1 @@
+"""`--algo sb3`: sb3-contrib's MaskablePPO."""

@@ -1,0 +1,60 @@
+"""The settings of `--algo sb3`."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from skyjo_agents.models.architectures import Keywords
+from skyjo_agents.training.ranges import (
+    Epochs,
+    OneOrPool,
+    PolicyWidth,
+    PositiveShare,
+    Reward,
+    Share,
+    Weights,
+    check_weights_of_opponents,
+    rollout_moves,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SB3Settings:
+    opponent: OneOrPool = "greedy"
+    """An agent for all the other seats, or several, of which each seat draws one for each match."""
+    opponent_weights: Weights = ()
+    """How often each of them is drawn. Default: equally."""
+    policy_kwargs: Keywords = field(default_factory=dict)
+    """Keywords of MaskablePPO's policy, such as net_arch. Name activation_fn and optimizer_class as torch does."""
+    width: PolicyWidth = 128
+    """Units in each of the two hidden layers, of the policy and of the value network."""
+    reward: Reward = "margin"
+    """margin: each round's lead in points, which learns much faster. win: the match."""
+    games: Annotated[int, Field(ge=2)] = 512
+    """Matches played side by side, in each process."""
+    horizon: Annotated[int, Field(ge=2)] = 32
+    """The learner's moves in each of them between updates: MaskablePPO's n_steps."""
+    epochs: Epochs = 2
+    """Passes over those moves."""
+    minibatches: Annotated[int, Field(ge=1)] = 16
+    """Gradient steps in a pass. It must divide games times horizon."""
+    learning_rate: PositiveShare = 2e-3
+    """Adam's step size at the start; it falls to zero over the budget."""
+    gamma: Share = 0.99
+    """The discount for each of the learner's moves."""
+    gae_lambda: Share = 0.8
+    """How far advantages look ahead."""
+    clip: PositiveShare = 0.2
+    """How far a move's probability may change in one update, as a ratio."""
+    entropy_bonus: Share = 0.01
+    """The weight of the policy's entropy at the start; it falls to zero over the budget."""
+
+    def __post_init__(self) -> None:
+        check_weights_of_opponents("sb3", self.opponent, self.opponent_weights)
+        moves = rollout_moves("sb3", self.games, self.horizon)
+        if moves % self.minibatches or moves < 2 * self.minibatches:
+            raise ValueError(
+                f"{self.minibatches} sb3.minibatches must divide {moves:,} moves (sb3.games times sb3.horizon) "
+                "evenly, into two or more each"
+            )

@@ -1,0 +1,120 @@
+"""sb3-contrib's MaskablePPO, as it comes, against fixed opponents: one rollout and one update an iteration."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import FlattenExtractor
+
+from skyjo_agents.checkpoint import MAX_WEIGHT, Checkpoint
+from skyjo_agents.models.architectures import USER_SB3
+from skyjo_agents.models.calling import blamed_on
+from skyjo_agents.models.user import module_arrays
+from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
+from skyjo_agents.sb3.keywords import ExtractorArchitecture, policy_keywords
+from skyjo_agents.training.process_group import ProcessGroup
+from skyjo_agents.training.resources import Resources
+from skyjo_agents.training.settings import Settings
+from skyjo_agents.training.state import State, learner_state, restore_learner, restore_optimizer
+from skyjo_agents.training.trainer import Iteration, round_figures
+from skyjo_env import AgentError
+
+# Our name for each figure, and MaskablePPO's.
+FIGURES = {
+    "loss": "loss",
+    "policy_loss": "policy_gradient_loss",
+    "value_loss": "value_loss",
+    "approx_kl": "approx_kl",
+    "clip_fraction": "clip_fraction",
+    "learning_rate": "learning_rate",
+}
+
+
+class SB3Trainer:
+    def __init__(self, settings: Settings, group: ProcessGroup, resources: Resources) -> None:
+        self.settings, self.sb3, self.rules = settings, settings.sb3, settings.rules
+        sb3, self.moves = self.sb3, self.sb3.games * self.sb3.horizon
+        opponents = resources.pool(sb3.opponent, sb3.opponent_weights, group.seed)
+        options = {"opponents": opponents, "reward": sb3.reward, "purpose": "train", "record": True, **vars(self.rules)}
+        self.env = SkyjoVecEnv(sb3.games, seed=group.seed, **options)
+        self.keywords = {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"} | sb3.policy_kwargs
+        self.extractor = resources.model or FlattenExtractor
+        keywords = policy_keywords(self.keywords, resources.model, settings.model_args)
+        with blamed_on(self.extractor.__name__, self.extractor.__init__):
+            self.model = self._algorithm(keywords, group.device)
+        self.model.set_logger(Logger(folder=None, output_formats=[]))
+        self.module: torch.nn.Module = self.model.policy
+        self.optimizer = self.model.policy.optimizer
+        self.optimizer.register_step_pre_hook(lambda *_: group.average_gradients(self.module.parameters()))
+        self.checkpoint()  # refuses, before any training, what a checkpoint cannot hold
+        self.model.learn(0)  # deals the first matches
+
+    def _algorithm(self, keywords: dict[str, Any], device: torch.device) -> MaskablePPO:
+        sb3 = self.sb3
+        return MaskablePPO(
+            "MlpPolicy",
+            self.env,
+            n_steps=sb3.horizon,
+            batch_size=self.moves // sb3.minibatches,
+            n_epochs=sb3.epochs,
+            gamma=sb3.gamma,
+            gae_lambda=sb3.gae_lambda,
+            clip_range=sb3.clip,
+            stats_window_size=self.moves,
+            policy_kwargs=keywords,
+            device=device,
+        )
+
+    def iterate(self, spent: float) -> Iteration:
+        self.model.lr_schedule = lambda _: self.sb3.learning_rate * (1 - spent)
+        self.model.ent_coef = self.sb3.entropy_bonus * (1 - spent)
+        try:
+            self.model.learn(self.moves, reset_num_timesteps=False)
+        except Exception as error:  # torch refuses logits that are NaN before any loss could show it
+            if not all(weight.abs().max() <= MAX_WEIGHT for weight in self.module.parameters()):
+                return Iteration(self.moves, {"loss": math.nan})
+            if not self.settings.model or isinstance(error, AgentError):
+                raise
+            with blamed_on(self.extractor.__name__, self.extractor.forward):
+                raise
+        return Iteration(self.moves, self._learning_figures() | self._playing_figures())
+
+    def _learning_figures(self) -> dict[str, float]:
+        logged = self.model.logger.name_to_value
+        figures = {ours: logged[f"train/{theirs}"] for ours, theirs in FIGURES.items()}
+        figures["entropy"] = -logged["train/entropy_loss"]
+        if not math.isnan(logged["train/explained_variance"]):
+            figures["explained_variance"] = logged["train/explained_variance"]
+        return figures
+
+    def _playing_figures(self) -> dict[str, float]:
+        """From the last round that each game has scored, and the matches that ended in this iteration."""
+        rounds = self.env.games.runner.matches.games["scored"]
+        figures = round_figures(rounds[rounds["turns"] > 0], self.rules.num_players)
+        if wins := self.model.ep_success_buffer:
+            figures["win_rate"] = float(np.mean(wins))
+            wins.clear()
+        return figures
+
+    def checkpoint(self) -> Checkpoint:
+        settings = self.settings
+        if not settings.model:
+            return to_checkpoint(self.model, self.rules)
+        architecture = ExtractorArchitecture(
+            model=settings.model, model_args=settings.model_args, policy_kwargs=self.keywords
+        )
+        return Checkpoint(USER_SB3, self.rules, dataclasses.asdict(architecture), module_arrays(self.module))
+
+    def state(self) -> State:
+        games = learner_state(self.env.games)
+        return {"policy": self.module.state_dict(), "optimizer": self.optimizer.state_dict(), "games": games}
+
+    def restore(self, state: State) -> None:
+        self.module.load_state_dict(state["policy"])
+        restore_optimizer(self.optimizer, state["optimizer"])
+        restore_learner(self.env.games, state["games"])
+        self.model._last_obs = self.env.games.look().observation

@@ -1,0 +1,1 @@
+"""`--algo td`: a value model, learnt by TD(λ) from self-play."""

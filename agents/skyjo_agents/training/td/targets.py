@@ -1,0 +1,209 @@
+"""From trajectories to afterstates with the values that they should have had.
+
+A position's one-step target is the value of the next one, less the luck between them: in effect its expectation over
+every card that could have come. With δ the TD error, that target less the position's own value, the λ-return is
+
+    G(t) = target(t) + λ δ(t + 1) + λ² δ(t + 2) + ...
+
+and λ = 1 gives the Monte Carlo return. A network's own noise pulls each λ-return a little towards even, which adds up
+over a match. So the two are mixed: (1 − w) G(λ) + w G(1).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skyjo_agents.evaluators.queue import (
+    EVERY_SEAT,
+    MARGIN,
+    MARGIN_SCALE,
+    QUERY,
+    WIN,
+    Evaluator,
+    is_frozen,
+    write_query,
+)
+from skyjo_agents.features.shared import up_next
+from skyjo_agents.search.control_variates import move_luck, plan_draws, sample_keys
+from skyjo_agents.search.expectimax import PLAN
+from skyjo_agents.search.records import take
+from skyjo_agents.search.reveal import before_first_discard, reveal_values
+from skyjo_agents.search.states import deal_values, state_values, wanted
+from skyjo_agents.training.td.self_play import Trajectories
+from skyjo_env.engine.chance import below, derive
+from skyjo_env.engine.knowledge import afterstate
+from skyjo_env.engine.rules import turns_card_up
+from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array
+from skyjo_env.jit import assign, kernel
+
+MOST_SEATS = 2  # that a position is learnt from
+_REVEAL_SAMPLES = 64
+_SEATS_KEY = -4  # under a match's key
+
+# What follows a position: moves; the last cards turned up; a round's first discard; or nothing in this trajectory.
+MOVES, REVEAL, DEAL, NOTHING = range(4)
+LINK = np.dtype(
+    [
+        ("match", "i4"),
+        ("follows", "i1"),
+        ("explored", "?"),  # a random move followed, so what came next says nothing about it
+    ],
+    align=True,
+)
+
+
+class Experience(NamedTuple):
+    queries: Array  # a position and a seat in each
+    targets: Array  # [n, 2] float32, in the units of a network's outputs, but with a chance for its logit
+    turns: int
+    rounds: Array  # the scored tables
+
+
+def experience(evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float) -> Experience:
+    log, players = played.log, played.log.seats.shape[1]
+    finals, rounds, steps = log.replay(with_steps=True)
+    movers = wanted(EVERY_SEAT, played.learners[steps["match"]])
+    plans, explored, unplanned = np.empty(len(steps), PLAN), np.zeros(len(steps), bool), np.zeros(len(steps), bool)
+    _spread_decisions(steps, movers, played.decisions, plans, explored, unplanned)
+    plan_draws(evaluator, steps, np.flatnonzero(unplanned), movers, plans)
+    luck = move_luck(evaluator, steps, plans, movers, players)
+
+    most = len(log) + 2 * (len(steps) + len(rounds))
+    tables, links, one_step = np.empty(most, TABLE), np.zeros(most, LINK), np.zeros((most, players, 2))
+    count = _list_positions(log.starts, log.lengths, finals, rounds, steps, explored, luck, tables, links, one_step)
+    tables, links, one_step = tables[:count], links[:count], one_step[:count]
+    whose = wanted(EVERY_SEAT, played.learners[links["match"]])
+    values = state_values(evaluator, tables, whose, players)
+    one_step[:-1] += values[1:]
+    rows = np.flatnonzero(links["follows"] == DEAL)
+    one_step[rows] = deal_values(evaluator, take(tables, rows), whose[rows], players)
+    rows = np.flatnonzero(links["follows"] == REVEAL)
+    ended, samples = take(tables, rows), np.full(len(rows), _REVEAL_SAMPLES)
+    keys = sample_keys(log, links["match"][rows], ended)
+    one_step[rows] = reveal_values(evaluator, ended, whose[rows], players, samples, keys)
+
+    returns = lambda_returns(links, values, one_step, trace, monte_carlo_weight)
+    queries, targets = np.empty(MOST_SEATS * count, QUERY), np.empty((MOST_SEATS * count, 2), np.float32)
+    count = _write_samples(log.starts, tables, links, whose, returns, queries, targets)
+    return Experience(queries[:count], targets[:count], int((steps["action"] >= DRAW).sum()), rounds["table"])
+
+
+def lambda_returns(links: Array, values: Array, one_step: Array, trace: float, monte_carlo_weight: float) -> Array:
+    """`[positions, players, 2]`, from each position's own value and its one-step target."""
+    returns = one_step.copy()
+    for fading, weight in (trace, 1 - monte_carlo_weight), (1.0, monte_carlo_weight):
+        if weight:
+            _add_later_errors(links, values, one_step, fading, weight, returns)
+    return returns
+
+
+@kernel
+def _add_later_errors(
+    links: Array, values: Array, one_step: Array, trace: float, weight: float, returns: Array
+) -> None:
+    for seat in range(values.shape[1]):
+        for part in WIN, MARGIN:
+            later = 0.0
+            for index in range(len(links) - 1, -1, -1):
+                link = links[index]
+                if link.follows == NOTHING or link.explored:
+                    later = 0.0
+                    continue
+                # A margin ends with its round, and a chance of winning with its match.
+                if link.follows == REVEAL and (part == MARGIN or not _goes_on(links, index)):
+                    later = 0.0
+                returns[index, seat, part] += weight * trace * later
+                later = one_step[index, seat, part] - values[index, seat, part] + trace * later
+
+
+@kernel
+def _goes_on(links: Array, index: int) -> bool:
+    return bool(index + 1 < len(links) and links[index + 1].match == links[index].match)
+
+
+@kernel
+def _spread_decisions(
+    steps: Array, movers: Array, decisions: Array, plans: Array, explored: Array, unplanned: Array
+) -> None:
+    """The learner planned its own draws as it chose them. An opponent's are still to be planned."""
+    made = 0
+    for index in range(len(steps)):
+        if not is_frozen(movers[index].learner, steps[index].table.to_move):
+            assign(plans[index], decisions[made].plan)
+            explored[index], made = decisions[made].explored, made + 1
+        else:
+            unplanned[index] = steps[index].action == DRAW
+
+
+@kernel
+def _list_positions(
+    starts: Array,
+    lengths: Array,
+    finals: Array,
+    rounds: Array,
+    steps: Array,
+    explored: Array,
+    luck: Array,
+    tables: Array,
+    links: Array,
+    one_step: Array,
+) -> int:
+    """The afterstates along each trajectory, before a card shows and after. Each target loses its luck here."""
+    at, index, scored = -1, 0, 0
+    for match in range(len(starts)):
+        at = _add(links, at, match, MOVES)
+        assign(tables[at], starts[match].table)
+        for left in range(lengths[match] - 1, -1, -1):
+            step, following = steps[index], steps[index + 1].table if left else finals[match].table
+            links[at].explored |= explored[index]
+            if turns_card_up(step.table, step.action):
+                at = _add(links, at, match, MOVES)
+                afterstate(step.table, step.action, UNKNOWN, tables[at])
+            for seat in range(luck.shape[1]):
+                for part in WIN, MARGIN:
+                    one_step[at, seat, part] -= luck[index, seat, part]
+            if scored < len(rounds) and rounds[scored].step == index:
+                at, scored = _add_round_end(step, rounds[scored].table, match, tables, links, at), scored + 1
+            if step.action < DRAW and following.phase != OVER:
+                at = _add(links, at, match, MOVES)
+                assign(tables[at], following)
+            index += 1
+        if links[at].follows == MOVES:
+            links[at].follows = NOTHING
+    return at + 1
+
+
+@kernel
+def _add(links: Array, at: int, match: int, follows: int) -> int:
+    links[at + 1].match, links[at + 1].follows = match, follows
+    return at + 1
+
+
+@kernel
+def _add_round_end(last: Any, scored: Any, match: int, tables: Array, links: Array, at: int) -> int:
+    at = _add(links, at, match, REVEAL)
+    afterstate(last.table, last.action, last.card, tables[at])
+    if scored.phase != OVER:
+        at = _add(links, at, match, DEAL)
+        before_first_discard(scored, tables[at])
+    return at
+
+
+@kernel
+def _write_samples(
+    starts: Array, tables: Array, links: Array, whose: Array, returns: Array, queries: Array, targets: Array
+) -> int:
+    """Always for the seat that has just moved, by whose value moves are chosen; at larger tables for another too."""
+    count = 0
+    for index in range(len(tables)):
+        table, link, players = tables[index], links[index], returns.shape[1]
+        if link.follows == NOTHING or link.explored:
+            continue
+        lot = derive(derive(derive(starts[link.match].secret.key, _SEATS_KEY), table.round), table.turns)
+        for sample in range(1 if players == 2 else MOST_SEATS):
+            seat = (up_next(table) + (below(lot, players - 1) if sample else players - 1)) % players
+            write_query(queries[count], table, seat, whose[index].learner)
+            targets[count, WIN] = returns[index, seat, WIN]  # may lie outside 0 to 1; clipping would understate leads
+            targets[count, MARGIN] = returns[index, seat, MARGIN] / MARGIN_SCALE
+            count += 1
+    return count

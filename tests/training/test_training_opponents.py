@@ -1,0 +1,97 @@
+"""Every trainer can train against any agent, which plays as in a plain loop and stays the same all through a run."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tiny_runs import TINY, resume, same_weights
+
+from outside_agents import ClassWide, NoteTaker, Recurrent
+from skyjo_agents import runs, train
+from skyjo_agents.training.folder import read_settings
+from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_env import Pool
+
+SMALL = {
+    "td": {"games": 4, "minibatch": 64, "column_width": 4, "head": [16]},
+    "ppo": TINY | {"games": 4},
+    "sb3": {"games": 4, "horizon": 32, "minibatches": 2, "width": 8},
+}
+STEPS = 500
+
+
+def train_against(out, algo, opponent, callback=None):
+    settings = {"steps": STEPS, "workers": 2, "report_seconds": 0, algo: SMALL[algo] | {"opponent": opponent}}
+    return train(settings, callback, out=out, algo=algo, progress=False)
+
+
+def halfway(report):
+    return report.steps > STEPS / 2
+
+
+@pytest.mark.parametrize("algo", SMALL)
+@pytest.mark.parametrize("kind", [NoteTaker, Recurrent])
+def test_an_opponent_keeps_its_memory_even_over_a_stop(tmp_path, algo, kind):
+    train_against(tmp_path / "expert", algo, "expert")
+    assert not train_against(tmp_path / "mine", algo, kind(), halfway).finished
+    with pytest.raises(ValueError, match=f"name it again: --{algo}.opponent"):
+        resume(tmp_path / "mine")
+    resume(tmp_path / "mine", **{algo: {"opponent": kind()}})
+    assert same_weights(tmp_path / "mine", tmp_path / "expert")
+
+
+@pytest.mark.parametrize("algo", SMALL)
+def test_one_whose_copies_share_their_memory_is_refused(tmp_path, algo):
+    with pytest.raises(ValueError, match=r"ClassWide.*share their memory"):
+        train_against(tmp_path, algo, ClassWide())
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sb3"])
+def test_a_pool_is_drawn_from_by_its_weights(tmp_path, algo):
+    train_against(tmp_path / "pool", algo, Pool(["random", "guide"], [0, 2]))
+    train_against(tmp_path / "one", algo, "guide")
+    train_against(tmp_path / "both", algo, ["random", "guide"])
+    assert getattr(read_settings(tmp_path / "pool"), algo).opponent_weights == (0, 1)
+    assert same_weights(tmp_path / "pool", tmp_path / "one") and not same_weights(tmp_path / "both", tmp_path / "one")
+
+
+def test_ppo_learns_to_beat_its_opponent(tmp_path):
+    ppo = {"games": 128, "minibatches": 16, "width": 32, "opponent": "random"}
+    train(out=tmp_path, algo="ppo", steps=50_000, ppo=ppo, eval_every=49_000, eval_against="random", progress=False)
+    assert max(report.get("eval/random/win_rate", 0) for report in runs.read_metrics(tmp_path)) > 0.9
+
+
+@pytest.mark.parametrize("algo", ["td", "ppo"])
+def test_a_checkpoint_that_has_changed_is_refused(tmp_path, algo):
+    checkpoint, path = champion_checkpoint(2), tmp_path / "opponent.safetensors"
+    checkpoint.save(path)
+    train_against(tmp_path / "run", algo, path, halfway)
+    dataclasses.replace(checkpoint, tensors={name: each / 2 for name, each in checkpoint.tensors.items()}).save(path)
+    with pytest.raises(ValueError, match=r"opponent\.safetensors has changed"):
+        resume(tmp_path / "run")
+    checkpoint.save(path)
+    assert resume(tmp_path / "run").finished
+
+
+@pytest.mark.parametrize("setting", ['np.load("level.npy")', 'int(np.load("level.npy"))'])
+def test_a_users_agent_that_has_changed_is_refused(tmp_path, monkeypatch, setting):
+    def write(level):
+        np.save("level.npy", level)
+        sys.modules.pop("changing", None)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("changing.py").write_text(
+        f"import numpy as np\nfrom skyjo_env import Bot\nLEVEL = {setting}\n"
+        "class Mine:\n    def act(self, view):\n        return Bot(['greedy', 'expert'][LEVEL]).act(view)\n"
+    )
+    write(0)
+    train_against("run", "td", "changing:Mine", halfway)
+    write(1)
+    with pytest.raises(ValueError, match="changing:Mine has changed"):
+        resume("run", td={"opponent": "changing:Mine"})
+    write(0)
+    assert resume("run", td={"opponent": "changing:Mine"}).finished
+    del sys.modules["changing"]
