@@ -12,7 +12,7 @@ QUICK = {"games": 128, "minibatches": 16}
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("value_mlp", {"steps": 15_000}),
+        ("value_mlp", {"steps": 30_000}),
         ("transformer", {"steps": 80_000, "ppo": QUICK}),
         ("gru", {"steps": 150_000, "ppo": QUICK}),
     ],

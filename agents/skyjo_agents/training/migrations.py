@@ -9,7 +9,7 @@ from skyjo_agents.training.state import State
 
 def migrated(state: State, algo: str) -> State:
     if algo == "td":
-        return state | _no_moves(len(state["generators"])) | {"unlearnt": None}
+        return state | _no_moves(len(state["generators"])) | {"unlearnt": []}
     if algo == "sb3":
         return state | {
             "games": state["games"] | _no_moves(len(state["games"]["matches"])) | {"layout": state["layout"]}

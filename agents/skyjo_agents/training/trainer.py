@@ -22,11 +22,15 @@ class Iteration:
     """Figures to log. Leave out one that has no value yet: NaN or infinity means that training diverged."""
 
 
-def round_figures(scored: Array, players: int) -> dict[str, float]:
+def round_figures(scored: Array) -> dict[str, float]:
     """The figures to log for these scored tables: none, if there are none."""
     if not len(scored):
         return {}
-    return {"round_score": scored["scores"][:, :players].mean(), "turns_per_round": scored["turns"].mean() / players}
+    players = scored["rules"]["num_players"]
+    return {
+        "round_score": (scored["scores"].sum(axis=1) / players).mean(),
+        "turns_per_round": (scored["turns"] / players).mean(),
+    }
 
 
 def backward(module: torch.nn.Module, loss: torch.Tensor, group: ProcessGroup) -> None:

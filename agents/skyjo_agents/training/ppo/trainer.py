@@ -116,7 +116,7 @@ class PPOTrainer:
                 (observation, mask, player, first, action, log_policy[rows, action], value, ~by_past, rewards, ended)
             )
             rounds.append(scored[~self.against_past[round_over]])
-        figures = round_figures(np.concatenate(rounds), self.rules.num_players)
+        figures = round_figures(np.concatenate(rounds))
         return Rollout(*map(np.stack, zip(*moves, strict=True))), torch.cat(states) if states else None, figures
 
     def learn(self, rollout: Rollout, states: Tensor | None, remaining: float) -> dict[str, float]:

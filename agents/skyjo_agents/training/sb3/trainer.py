@@ -94,7 +94,7 @@ class SB3Trainer:
     def _playing_figures(self) -> dict[str, float]:
         """From the last round that each game has scored, and the matches that ended in this iteration."""
         rounds = self.env.games.runner.matches.games["scored"]
-        figures = round_figures(rounds[rounds["turns"] > 0], self.rules.num_players)
+        figures = round_figures(rounds[rounds["turns"] > 0])
         if wins := self.model.ep_success_buffer:
             figures["win_rate"] = float(np.mean(wins))
             wins.clear()

@@ -1,6 +1,7 @@
 """All the games of a `td` process, in shards that threads can play side by side."""
 
 import dataclasses
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State, check_indices, matches_state, restore_array, restore_matches
 from skyjo_agents.training.td.self_play import LEARNER, OPPONENT, SelfPlay
+from skyjo_agents.training.td.trajectories import Trajectories, joined, restore_trajectories, trajectories_state
 from skyjo_env.checks import stream
 from skyjo_env.copies import Copies
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.state import NOBODY
+from skyjo_env.engine.state import GAME, NOBODY
 
 # Row Elimination changes play the most, so it comes up the most.
 VARIANTS: tuple[dict[str, Any], ...] = (
@@ -39,6 +41,7 @@ class Games:
 
         size_of, most = np.resize(sizes, self.count), _SHARDS_A_THREAD * self.threads if self.threads > 1 else 1
         generators = np.array([derive(stream(group.seed, "train"), row) for row in range(self.count)])
+        self.unlearnt: list[Trajectories] = []  # played, for the next iteration to learn from
         self.shards, self._rows = list[SelfPlay](), list[Any]()
         for size in sorted(set(sizes)):
             variants = [dataclasses.replace(rules, num_players=size, **change) for change in ({}, *VARIANTS)]
@@ -50,12 +53,22 @@ class Games:
         if isinstance(copies := self.shards[0].runner.players[OPPONENT], Copies):
             copies.require(self.count * (rules.num_players - 1), rules, side_by_side=self.count > 1)
 
+    def by_size(self, played: list[Trajectories]) -> list[Trajectories]:
+        """From those of each shard to those of each table size."""
+        return [joined(list(parts)) for _, parts in groupby(played, lambda part: part.log.seats.shape[1])]
+
     def state(self) -> State:
         """By game, so that a run can go on with other workers."""
         order = np.argsort(np.concatenate(self._rows))
         slots = np.concatenate([shard.slots for shard in self.shards])[order]
+        unlearnt = list(map(trajectories_state, self.unlearnt))
         matches = matches_state([shard.runner for shard in self.shards], order)
-        return {"generators": slots["generator"], "learners": slots["learner"].astype(np.int32), **matches}
+        return {
+            "generators": slots["generator"],
+            "learners": slots["learner"].astype(np.int32),
+            "unlearnt": unlearnt,
+            **matches,
+        }
 
     def restore(self, state: State) -> None:
         generators, learners = np.zeros(self.count, np.int64), np.zeros(self.count, np.int32)
@@ -69,3 +82,7 @@ class Games:
                 seats[:] = np.where(learners[rows, None] == np.arange(players), LEARNER, OPPONENT)
             if not restore_matches(shard.runner, state, shard.variants, rows, self.count):
                 shard.deal(np.arange(len(rows)))
+        if state["unlearnt"] and state["layout"] == str(GAME):
+            variants = {shard.runner.rules.num_players: shard.variants for shard in self.shards}
+            saved = zip(state["unlearnt"], variants.items(), strict=True)
+            self.unlearnt = [restore_trajectories(each, allowed, players) for each, (players, allowed) in saved]

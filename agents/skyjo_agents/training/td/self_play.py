@@ -1,19 +1,19 @@
 """The games of `--algo td`: the evaluator moves for every seat, or for one against a fixed opponent."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from skyjo_agents.evaluators.queue import Evaluator
-from skyjo_agents.search.expectimax import PLAN, expectimax
+from skyjo_agents.search.expectimax import expectimax
 from skyjo_agents.search.records import tables_at, take
+from skyjo_agents.training.td.trajectories import DECISION, Trajectories, joined_logs, with_luck
 from skyjo_env import Agent, Rules
 from skyjo_env.bots.uniform import random_move
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import below, random_bits
-from skyjo_env.engine.moves import MOVE, PASS
-from skyjo_env.engine.state import GAME, HOLDING_DRAWN, NOBODY, OVER, Array
+from skyjo_env.engine.moves import PASS
+from skyjo_env.engine.state import HOLDING_DRAWN, NOBODY, OVER, Array
 from skyjo_env.jit import assign, kernel
 from skyjo_env.match_log import MatchLog
 from skyjo_env.rules import new_games
@@ -32,15 +32,6 @@ SLOT = np.dtype(
         ("decisions", "i8"),  # of this update
     ]
 )
-DECISION = np.dtype([("plan", PLAN), ("explored", "?")], align=True)
-
-
-class Trajectories(NamedTuple):
-    """Stretches of matches, game by game and in the order played."""
-
-    log: MatchLog
-    learners: Array  # [stretches]
-    decisions: Array  # of DECISION: one for each of the learner's moves
 
 
 class SelfPlay:
@@ -58,7 +49,7 @@ class SelfPlay:
         self.runner.begin(rows)
 
     def play(self, evaluator: Evaluator, horizon: int, exploration: float) -> Trajectories:
-        """Make `horizon` moves in every game, and then end the turn."""
+        """Make `horizon` moves in every game, and then end the turn. The stretches come game by game."""
         runner, slots, games = self.runner, self.slots, self.runner.matches.games
         everyone, rows, actions = np.arange(len(slots)), np.arange(len(slots)), np.full(len(slots), PASS)
         decisions, starts, ended = np.empty((len(slots), horizon + 1), DECISION), take(games, everyone), []
@@ -79,7 +70,8 @@ class SelfPlay:
         made = np.flatnonzero(np.arange(horizon + 1) < slots["decisions"][:, None])
         owners, logs, learners = zip(*ended, self._stretches(everyone, starts), strict=True)
         order = np.argsort(np.concatenate(owners), kind="stable")
-        return Trajectories(_joined(logs, order), np.concatenate(learners)[order], take(decisions.ravel(), made))
+        log, seats = joined_logs(logs, order), np.concatenate(learners)[order]
+        return with_luck(evaluator, log, seats, take(decisions.ravel(), made))
 
     def _stretches(self, rows: Array, starts: Array) -> tuple[Array, MatchLog, Array]:
         log, first = self.runner.log, self.slots["first"][rows]
@@ -87,15 +79,6 @@ class SelfPlay:
         moves = log.moves[rows[:, None], np.minimum(first[:, None] + np.arange(lengths.max()), log.moves.shape[1] - 1)]
         stretches = MatchLog(take(starts, rows), self.runner.matches.seats[rows], moves, lengths)
         return rows, stretches, self.slots["learner"][rows]
-
-
-def _joined(logs: Sequence[MatchLog], order: Array) -> MatchLog:
-    starts = np.concatenate([log.starts.view(np.uint8) for log in logs]).view(GAME)
-    moves, done = np.zeros((len(order), max(log.moves.shape[1] for log in logs)), MOVE), 0
-    for log in logs:
-        moves[done : done + len(log), : log.moves.shape[1]], done = log.moves, done + len(log)
-    seats, lengths = np.concatenate([log.seats for log in logs]), np.concatenate([log.lengths for log in logs])
-    return MatchLog(take(starts, order), seats[order], moves[order], lengths[order])
 
 
 @kernel

@@ -7,6 +7,9 @@ every card that could have come. With δ the TD error, that target less the posi
 
 and λ = 1 gives the Monte Carlo return. A network's own noise pulls each λ-return a little towards even, which adds up
 over a match. So the two are mixed: (1 − w) G(λ) + w G(1).
+
+The values must be those of the network that is about to learn: targets from the one before it pull it back, and it
+learns far less. The luck may be older, since its mean is zero whatever measured it.
 """
 
 from typing import Any, NamedTuple
@@ -20,16 +23,14 @@ from skyjo_agents.evaluators.queue import (
     QUERY,
     WIN,
     Evaluator,
-    is_frozen,
     write_query,
 )
 from skyjo_agents.features.shared import up_next
-from skyjo_agents.search.control_variates import move_luck, plan_draws, sample_keys
-from skyjo_agents.search.expectimax import PLAN
+from skyjo_agents.search.control_variates import sample_keys
 from skyjo_agents.search.records import take
 from skyjo_agents.search.reveal import before_first_discard, reveal_values
 from skyjo_agents.search.states import deal_values, state_values, wanted
-from skyjo_agents.training.td.self_play import Trajectories
+from skyjo_agents.training.td.trajectories import Trajectories
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.rules import turns_card_up
@@ -62,12 +63,7 @@ class Experience(NamedTuple):
 def experience(evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float) -> Experience:
     log, players = played.log, played.log.seats.shape[1]
     finals, rounds, steps = log.replay(with_steps=True)
-    movers = wanted(EVERY_SEAT, played.learners[steps["match"]])
-    plans, explored, unplanned = np.empty(len(steps), PLAN), np.zeros(len(steps), bool), np.zeros(len(steps), bool)
-    _spread_decisions(steps, movers, played.decisions, plans, explored, unplanned)
-    plan_draws(evaluator, steps, np.flatnonzero(unplanned), movers, plans)
-    luck = move_luck(evaluator, steps, plans, movers, players)
-
+    luck, explored = played.luck, played.explored
     most = len(log) + 2 * (len(steps) + len(rounds))
     tables, links, one_step = np.empty(most, TABLE), np.zeros(most, LINK), np.zeros((most, players, 2))
     count = _list_positions(log.starts, log.lengths, finals, rounds, steps, explored, luck, tables, links, one_step)
@@ -119,20 +115,6 @@ def _add_later_errors(
 @kernel
 def _goes_on(links: Array, index: int) -> bool:
     return bool(index + 1 < len(links) and links[index + 1].match == links[index].match)
-
-
-@kernel
-def _spread_decisions(
-    steps: Array, movers: Array, decisions: Array, plans: Array, explored: Array, unplanned: Array
-) -> None:
-    """The learner planned its own draws as it chose them. An opponent's are still to be planned."""
-    made = 0
-    for index in range(len(steps)):
-        if not is_frozen(movers[index].learner, steps[index].table.to_move):
-            assign(plans[index], decisions[made].plan)
-            explored[index], made = decisions[made].explored, made + 1
-        else:
-            unplanned[index] = steps[index].action == DRAW
 
 
 @kernel

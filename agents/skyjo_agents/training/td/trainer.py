@@ -1,10 +1,10 @@
 """An iteration of `--algo td` learns from the last one's games, while it plays the next."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,10 +21,10 @@ from skyjo_agents.training.state import State, restore_optimizer
 from skyjo_agents.training.td.games import Games
 from skyjo_agents.training.td.models import BuiltInModel, UserModel, ValueModel
 from skyjo_agents.training.td.replay_buffer import ReplayBuffer, Samples
-from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.soap import Soap, suits_soap
 from skyjo_agents.training.td.targets import MOST_SEATS, experience
-from skyjo_agents.training.trainer import Iteration, backward
+from skyjo_agents.training.td.trajectories import Trajectories
+from skyjo_agents.training.trainer import Iteration, backward, round_figures
 from skyjo_env.engine.state import NOBODY
 
 WARM_UP = 0.02  # of the budget
@@ -32,13 +32,6 @@ WARM_UP = 0.02  # of the budget
 MARGIN_FIRST = 200_000
 WIN_WEIGHT = 8.0  # makes an error in the chance of winning count about as much as the points that it stands for
 MOVES_A_POSITION = 1.125  # a turn's two moves give a position after it, and mostly one before its card shows
-
-
-class Harvest(NamedTuple):
-    """What some games gave."""
-
-    samples: Samples
-    counts: dict[str, float]
 
 
 class TDTrainer:
@@ -54,7 +47,6 @@ class TDTrainer:
             self.turns = MARGIN_FIRST * (self.model.continue_from(start) == "win")
         self._prepare_learning()
         self.games = Games(settings, group, resources)
-        self.unlearnt: Harvest | None = None
         # Fixed beforehand, since all processes must take the same number of gradient steps.
         self.minibatches = max(1, round(self.games.count * self.td.positions / self.td.minibatch))
 
@@ -71,40 +63,39 @@ class TDTrainer:
 
     def iterate(self, spent: float) -> Iteration:
         rate = self.td.learning_rate * min(0.1 + spent / WARM_UP, 1) * (1 - spent)
-        samples, counts = self.unlearnt or _joined(self._run(self._playing()))
-        metrics, *harvests = self._run([partial(self.learn, samples, rate), *self._playing()])
-        self.unlearnt = _joined(harvests)
-        self.turns += int(counts["turns"])
-        if counts["rounds"]:
-            names = {"round_score": "points", "turns_per_round": "turns_each", "turn_limit_share": "limited"}
-            metrics |= {metric: counts[name] / counts["rounds"] for metric, name in names.items()}
-        return Iteration(max(int(counts["turns"]), 1), metrics | {"learning_rate": rate})
+        own, *playing = self._evaluators(1 + len(self.games.shards))
+        horizon = round(MOVES_A_POSITION * self.td.positions)
+        plays = [
+            partial(shard.play, each, horizon, self.td.exploration)
+            for shard, each in zip(self.games.shards, playing, strict=True)
+        ]
+        unlearnt = self.games.unlearnt or self.games.by_size(self._run(plays))
+        results = self._run([partial(self._learn_from, unlearnt, own, rate), *plays])
+        iteration: Iteration = results[0]
+        self.games.unlearnt = self.games.by_size(results[1:])
+        self.turns += iteration.steps
+        return iteration
 
-    def _playing(self) -> list[Callable[[], Harvest]]:
-        evaluators = self.model.evaluators(len(self.games.shards))
-        style = Style.of(self.model.architecture)
+    def _evaluators(self, count: int) -> list[Evaluator]:
+        evaluators, style = self.model.evaluators(count), Style.of(self.model.architecture)
         for evaluator in evaluators:
             evaluator.style = style._replace(win_weight=style.win_weight * min(self.turns / MARGIN_FIRST, 1) ** 4)
-        return [partial(self._play, *pair) for pair in zip(self.games.shards, evaluators, strict=True)]
+        return evaluators
 
-    def _run(self, jobs: list[Callable[[], Any]]) -> list[Any]:
+    def _run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         if self.games.threads == 1:
             return [job() for job in jobs]
         with ThreadPoolExecutor(self.games.threads) as pool:
             return list(pool.map(lambda job: job(), jobs))
 
-    def _play(self, shard: SelfPlay, evaluator: Evaluator) -> Harvest:
-        played = shard.play(evaluator, round(MOVES_A_POSITION * self.td.positions), self.td.exploration)
-        queries, targets, turns, rounds = experience(evaluator, played, self.td.trace, self.td.reach)
-        players = played.log.seats.shape[1]
-        counts = {
-            "turns": turns,
-            "rounds": len(rounds),
-            "limited": (rounds["finisher"] == NOBODY).sum(),
-            "points": rounds["scores"].sum() / players,
-            "turns_each": rounds["turns"].sum() / players,
-        }
-        return Harvest(self._samples(queries, targets), {name: float(count) for name, count in counts.items()})
+    def _learn_from(self, played: list[Trajectories], evaluator: Evaluator, rate: float) -> Iteration:
+        parts = [experience(evaluator, each, self.td.trace, self.td.reach) for each in played]
+        samples = [self._samples(part.queries, part.targets) for part in parts]
+        metrics = self.learn({name: np.concatenate([each[name] for each in samples]) for name in samples[0]}, rate)
+        rounds = np.concatenate([part.rounds for part in parts])
+        if len(rounds):
+            metrics |= round_figures(rounds) | {"turn_limit_share": (rounds["finisher"] == NOBODY).mean()}
+        return Iteration(max(sum(part.turns for part in parts), 1), metrics | {"learning_rate": rate})
 
     def learn(self, samples: Samples, rate: float) -> dict[str, float]:
         for optimizer in self.optimizers:
@@ -138,7 +129,6 @@ class TDTrainer:
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "generator": self.generator.bit_generator.state,
             "turns": self.turns,
-            "unlearnt": self.unlearnt,
             **self.games.state(),
             **self.buffer.state(),
         }
@@ -149,14 +139,9 @@ class TDTrainer:
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             restore_optimizer(optimizer, saved)
         self.generator.bit_generator.state = state["generator"]
-        self.turns, self.unlearnt = int(state["turns"]), state["unlearnt"] and Harvest(*state["unlearnt"])
+        self.turns = int(state["turns"])
         self.buffer.restore(state)
         self.games.restore(state)
-
-
-def _joined(harvests: list[Harvest]) -> Harvest:
-    samples = {name: np.concatenate([each.samples[name] for each in harvests]) for name in harvests[0].samples}
-    return Harvest(samples, {name: sum(each.counts[name] for each in harvests) for name in harvests[0].counts})
 
 
 def _optimizers(module: torch.nn.Module, name: str) -> list[torch.optim.Optimizer]:
