@@ -9,6 +9,7 @@ from typing import Any, Protocol, cast, runtime_checkable
 import numpy as np
 
 from skyjo_env import checks
+from skyjo_env.engine.moves import FORFEIT
 from skyjo_env.engine.state import Array
 from skyjo_env.rules import Rules
 from skyjo_env.view import View
@@ -102,8 +103,11 @@ def is_thread_safe(agent: Any) -> bool:
     return declares(agent, "thread_safe") and bool(agent.thread_safe)
 
 
-def ask(agent: Agent, view: View, row: int = 0, name: str | None = None) -> int:
-    """The agent's legal action, or an AgentError. `row` names the view's game in that error."""
+def ask(agent: Agent, view: View, row: int = 0, name: str | None = None, forfeit: bool = False) -> int:
+    """The agent's legal action, or an AgentError, in which `row` names the view's game.
+
+    With `forfeit`, an illegal action is no error, and gives FORFEIT.
+    """
     try:
         action = agent.act(view)
     except AGENT_FAULTS as error:
@@ -111,17 +115,22 @@ def ask(agent: Agent, view: View, row: int = 0, name: str | None = None) -> int:
     try:
         return view.checked_action(action)
     except checks.IllegalAction as error:
+        if forfeit:
+            return FORFEIT
         raise AgentError(name or name_of(agent), f"moved illegally ({error})", view, row) from None
 
 
-def ask_batch(agent: Any, views: Views, rows: Array, name: str | None = None) -> Array:
+def ask_batch(agent: Any, views: Views, rows: Array, name: str | None = None, forfeit: bool = False) -> Array:
     """As `ask`, of a batched agent, for many views in one call."""
     masks = views.action_mask()
     try:
-        actions = checks.actions(agent.act_batch(views), len(views))
+        given = agent.act_batch(views)
+        if forfeit and np.shape(given) == (len(views),) and np.asarray(given).dtype.kind in "iu":
+            return np.where(np.isin(given, range(FORFEIT)), given, FORFEIT).astype(np.int64)  # the engine sees the rest
+        actions = checks.actions(given, len(views))
     except AGENT_FAULTS as error:
         for view, row in zip(views, rows.tolist(), strict=True):  # find the position that it fails on
-            ask(agent, view, row, name)
+            ask(agent, view, row, name, forfeit)
         problem = f"failed in act_batch with {located(error)}"
         raise AgentError(name or name_of(agent), problem, views[0], int(rows[0])) from error
     for index in np.flatnonzero(masks[np.arange(len(views)), actions] == 0).tolist():

@@ -44,6 +44,7 @@ class Runner:
 
     Bots move inside the compiled call. A batched agent gets one call for all the games that wait on it. Any other
     has an object for each seat, from its `Copies`. With `record`, matches can be replayed.
+    `illegal` is for the caller's moves, and `agents_illegal` for the agents'.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Runner:
         *,
         reward: Reward = "margin",
         illegal: Illegal = "raise",
+        agents_illegal: Illegal = "raise",
         record: bool = False,
     ) -> None:
         self.rules, self.size = checked_rules(rules), checks.integer("size", size, 1, checks.MAX_GAMES)
@@ -68,6 +70,7 @@ class Runner:
         self.starts = copy_records(self.matches.games) if record else None  # each game as it was dealt
         self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
+        self._agents_forfeit = forfeits(agents_illegal)
         self._loans: dict[int, dict[int, Loan]] = {}  # by row and seat
         self.set_agents(agents)
 
@@ -137,12 +140,12 @@ class Runner:
         self._give_back([row for row in self._loans if self.matches.waiting[row] == FINISHED])
 
     def _ask(self, index: int, rows: Array) -> Array | list[int]:
-        player = self.players[index]
+        player, forfeit = self.players[index], self._agents_forfeit
         if not isinstance(player, Copies):
-            return ask_batch(player, self.log.views(self.rules, self.matches.games, rows), rows)
+            return ask_batch(player, self.log.views(self.rules, self.matches.games, rows), rows, forfeit=forfeit)
         seats = self.matches.games["table"]["to_move"][rows].tolist()
         return [
-            ask(self._seated(player, row, seat), self.view(row, seat), row)
+            ask(self._seated(player, row, seat), self.view(row, seat), row, forfeit=forfeit)
             for row, seat in zip(rows.tolist(), seats, strict=True)
         ]
 

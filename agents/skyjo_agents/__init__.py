@@ -10,9 +10,10 @@ from skyjo_agents.imports import import_object
 if TYPE_CHECKING:
     from skyjo_agents.analysis import advise, review
     from skyjo_agents.arena import compare, evaluate, replay, tournament
+    from skyjo_agents.experiments import report
     from skyjo_agents.exploiting import exploit
     from skyjo_agents.loading import load
-    from skyjo_agents.training.loop import train
+    from skyjo_agents.training.entry import train
     from skyjo_agents.training.settings import Settings
     from skyjo_agents.web import play
 
@@ -25,6 +26,7 @@ __all__ = [
     "load",
     "play",
     "replay",
+    "report",
     "review",
     "tournament",
     "train",
@@ -40,10 +42,11 @@ _HOMES = {
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.web:play",
     "replay": "skyjo_agents.arena:replay",
+    "report": "skyjo_agents.experiments:report",
     "review": "skyjo_agents.analysis:review",
     "sb3": "skyjo_agents.sb3",
     "tournament": "skyjo_agents.arena:tournament",
-    "train": "skyjo_agents.training.loop:train",
+    "train": "skyjo_agents.training.entry:train",
 }
 
 

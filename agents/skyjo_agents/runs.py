@@ -7,6 +7,7 @@ from pathlib import Path
 SETTINGS = "settings.json"
 METRICS = "metrics.jsonl"
 STATE = "state.safetensors"
+EXPERIMENT = "experiment.json"  # in the folder that holds a run for each seed
 BEST = "best.safetensors"
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
@@ -24,8 +25,20 @@ def checkpoints(run: Path) -> dict[int, Path]:
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
+def seed_run(experiment: Path, seed: int) -> Path:
+    return experiment / f"seed-{seed}"
+
+
+def seed_runs(experiment: Path) -> dict[int, Path]:
+    """The folders of those seeds that have begun."""
+    found = ((re.fullmatch("seed-([0-9]+)", path.name), path) for path in experiment.glob("seed-*"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
 def latest_checkpoint(run: Path) -> Path:
     found = checkpoints(run)
+    if not found and (seeds := seed_runs(run)):
+        raise ValueError(f"{run} holds a run for each seed: name one, such as {seeds[min(seeds)]}, or use skyjo report")
     if not found:
         raise ValueError(f"{run} is not a run's folder, or has no checkpoint yet")
     return found[max(found)]

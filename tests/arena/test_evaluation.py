@@ -15,8 +15,8 @@ import pytest
 from skyjo_agents.arena import AgentFailure, evaluate, workers
 from skyjo_agents.arena.adjusting import choose_judge
 from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.evaluation import rotated
 from skyjo_agents.arena.playing import Series, play_chunk, score
+from skyjo_agents.arena.tables import rotated
 from skyjo_agents.cli import main
 from skyjo_agents.cli.measuring import print_table
 from skyjo_agents.value.agent import ValueAgent

@@ -1,50 +1,54 @@
-"""Which network takes the luck out of a result, and when."""
+"""Which network takes the luck out of a result, and when; and which one counts errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from skyjo_agents.arena.entrants import Entrant, enter
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike
-from skyjo_agents.search.control_variates import Luck, match_luck
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.network import Network
 from skyjo_env import Rules
-from skyjo_env.match_log import MatchLog
 
 LuckChoice: TypeAlias = bool | AgentLike | None
 """True for the champion's network, False for none, or a value agent for its own. None: wherever it saves time."""
 
 
 @dataclass(frozen=True)
-class LuckJudge:
-    """A value agent, whose network measures luck."""
+class Judge:
+    """A value agent, whose network measures luck or errors."""
 
     entrant: Entrant
 
+    @classmethod
+    def of(cls, choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "Judge":
+        (entrant,) = enter(["champion" if choice is True else choice], rules)
+        if not isinstance(entrant.agent, ValueAgent):
+            raise ValueError(f"{entrant.name!r} cannot measure {task}: only a value agent can, such as 'champion'")
+        return cls(entrant)
+
     @property
-    def _network(self) -> Network:
+    def agent(self) -> ValueAgent:
         assert isinstance(self.entrant.agent, ValueAgent)
-        return self.entrant.agent.network
+        return self.entrant.agent
 
     @property
     def name(self) -> str:
-        return f"{self.entrant.name} {self._network.digest}"
-
-    def measure(self, log: MatchLog, rules: Rules) -> Luck:
-        return match_luck(self._network.evaluator(rules), log)
+        return f"{self.entrant.name} {self.agent.network.digest}"
 
 
-def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> LuckJudge | None:
-    if choice is None:
-        choice = not all(map(_outruns_luck, table))
+def choose_critic(choice: bool | AgentLike, rules: Rules) -> Judge | None:
     if choice is False:
         return None
-    (entrant,) = enter(["champion" if choice is True else choice], rules)
-    if not isinstance(entrant.agent, ValueAgent):
-        raise ValueError(f"{entrant.name!r} cannot measure luck: only a value agent can, such as 'champion'")
-    return LuckJudge(entrant)
+    critic = Judge.of(choice, rules, "errors")
+    critic.agent.evaluator_of_wins(rules)
+    return critic
+
+
+def choose_judge(choice: LuckChoice, table: Sequence[Entrant], rules: Rules) -> Judge | None:
+    if choice is None:
+        choice = not all(map(_outruns_luck, table))
+    return None if choice is False else Judge.of(choice, rules, "luck")
 
 
 def _outruns_luck(entrant: Entrant) -> bool:

@@ -4,25 +4,27 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, cast, overload
 
 import numpy as np
 
-from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
+from skyjo_agents.arena.adjusting import LuckChoice, choose_critic, choose_judge
 from skyjo_agents.arena.entrants import enter
+from skyjo_agents.arena.errors import ErrorBook, Errors
 from skyjo_agents.arena.habits import Habits, habits_from
 from skyjo_agents.arena.playing import AgentFailure, Scored, Series
 from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Estimate, Interval, Ratio, win_interval
-from skyjo_agents.arena.tally import COUNTS
+from skyjo_agents.arena.tables import AGENT, OPPONENT, Against, Opposition, drawn
+from skyjo_agents.arena.tally import COUNTS, FORFEITS
 from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
 from skyjo_agents.validation import rules_from
-from skyjo_env import BOT_NAMES, Rules, checks
-from skyjo_env.engine.state import Array
+from skyjo_env import BOT_NAMES, Pool, Rules, checks
+from skyjo_env.spaces import Illegal
 
-AGENT, OPPONENT = range(2)
 DEFAULT_MATCHES = 2000
 
 
@@ -48,6 +50,10 @@ class Result:
     luck_network: str | None
     """The name and digest of the network that measured luck."""
     habits: Habits | None
+    errors: Errors | None
+    forfeits: int
+    """Matches that the agent lost by an illegal move, under illegal="forfeit"."""
+    opponent_forfeits: int
 
     @property
     def wins(self) -> Estimate:
@@ -67,76 +73,100 @@ class Evaluation:
     """Those of a checkpoint's training, which may differ."""
 
 
+@overload
+def evaluate(agent: list[Any] | tuple[Any, ...], against: Any = ..., **options: Any) -> tuple[Evaluation, ...]: ...
+@overload
+def evaluate(agent: AgentLike, against: Any = ..., **options: Any) -> Evaluation: ...
 def evaluate(
-    agent: AgentLike,
-    against: AgentLike | Sequence[AgentLike] = BOT_NAMES,
+    agent: AgentLike | Sequence[AgentLike],
+    against: AgentLike | Pool | Sequence[Against] = BOT_NAMES,
     *,
     matches: int = DEFAULT_MATCHES,
     seed: int = 0,
     workers: int | None = None,
     luck: LuckChoice = None,
     habits: bool = False,
+    errors: bool | AgentLike = False,
+    illegal: Illegal = "raise",
     progress: bool = True,
     rules: Rules | None = None,
     **rule_keywords: Any,
-) -> Evaluation:
+) -> Evaluation | tuple[Evaluation, ...]:
     """Play `matches` matches against a table of each opponent, moving one seat on after every match.
 
+    An opponent may be a `Pool`, or a list with one for each other seat. A list of agents gives an evaluation of each.
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
-    `habits` adds how the agent plays. Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
+    `habits` adds how the agent plays, and `errors` what its moves throw away, by the champion or by that value agent.
+    Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
     """
-    rules = rules_from(rules, rule_keywords, evaluate)
+    rules, several = rules_from(rules, rule_keywords, evaluate), isinstance(agent, list | tuple)
     matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
-    player, *opponents = enter([agent, *listed(against)], rules)
-    if not opponents:
-        raise ValueError("name at least one opponent")
-    seating = partial(rotated, rules.num_players)
-    judge = choose_judge(luck, [player, *opponents], rules)  # for all, so that one table has one kind of figure
-    books = [Book(Series([player, opponent], rules, seed, seating, judge)) for opponent in opponents]
-    for book in books:
+    players = enter(listed(agent) if several else [cast(AgentLike, agent)], rules)
+    tables = [Opposition.of(each, rules) for each in listed(cast(Any, against))]
+    if not (players and tables):
+        raise ValueError("name an agent, and at least one opponent")
+    # One judge for all, so that one table has one kind of figure.
+    judge = choose_judge(luck, [*players, *(entrant for table in tables for entrant in table.entrants)], rules)
+    options: dict[str, Any] = {"judge": judge, "critic": choose_critic(errors, rules), "illegal": illegal}
+    lots = checks.stream(checks.integer("seed", seed, 0, checks.MAX_SEED), "seating")
+    books = [
+        [
+            Book(
+                table.name, Series([player, *table.entrants], rules, seed, partial(drawn, table.odds, lots), **options)
+            )
+            for table in tables
+        ]
+        for player in players
+    ]
+    for book in chain(*books):
         book.series.check_seats()
 
-    def so_far(seconds_per_move: float | None = None) -> Evaluation:
-        found = tuple(book.result(habits, seconds_per_move) for book in books if book.wins.count)
-        trained = player.source.rules if isinstance(player.source, Checkpoint) else None
-        return Evaluation(player.name, rules, books[0].series.seed, found, trained)
+    def so_far(timed: bool) -> Any:
+        found = tuple(_evaluation(own, habits, timed) for own in books if own[0].wins.count)
+        return (found if several else found[0]) if found else None
 
-    for book, opponent in zip(books, opponents, strict=True):
+    for book in chain(*books):
         try:
-            with results(book.series, matches, workers, f"against {opponent.name}" if progress else None) as chunks:
+            with results(book.series, matches, workers, f"against {book.opponent}" if progress else None) as chunks:
                 for scored in chunks:
                     book.add(scored)
         except AgentFailure as failure:
-            failure.finished = so_far() if books[0].wins.count else None
+            failure.finished = so_far(timed=False)
             raise
-    return so_far(time_a_move(player, rules) if habits else None)
+    return cast(Evaluation, so_far(timed=habits))
 
 
-def rotated(players: int, indices: Array) -> tuple[Array, Array]:
-    return indices, np.where(indices[:, None] % players == np.arange(players), AGENT, OPPONENT)
+def _evaluation(books: list["Book"], habits: bool, timed: bool) -> Evaluation:
+    series, player = books[0].series, books[0].series.entrants[AGENT]
+    seconds_per_move = time_a_move(player, series.rules) if timed else None
+    found = tuple(book.result(habits, seconds_per_move) for book in books if book.wins.count)
+    trained = player.source.rules if isinstance(player.source, Checkpoint) else None
+    return Evaluation(player.name, series.rules, series.seed, found, trained)
 
 
 class Book:
     """The running sums against one opponent."""
 
-    def __init__(self, series: Series) -> None:
-        self.series = series
-        self.wins, self.margin = Ratio(), Ratio()
-        self.counts = np.zeros(COUNTS, np.int64)
+    def __init__(self, opponent: str, series: Series) -> None:
+        self.opponent, self.series = opponent, series
+        self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorBook()
+        self.counts = np.zeros((len(series.entrants), COUNTS), np.int64)
 
     def add(self, scored: Scored) -> None:
         own, counted = scored.log.seats == AGENT, scored.tally
         self.wins.add(counted.shares[own], luck=scored.luck.win[own])
         self.margin.add(counted.margins[own], counted.rounds, scored.luck.margin[own])
-        self.counts += counted.counts[AGENT]
+        self.counts += counted.counts
+        if scored.losses is not None:
+            self.errors.add(scored.losses)
 
     def result(self, with_habits: bool = False, seconds_per_move: float | None = None) -> Result:
-        judge, habits = self.series.judge, habits_from(self.counts)
+        judge, habits = self.series.judge, habits_from(self.counts[AGENT])
         wins_ci, margin_ci = win_interval(self.wins.estimate, self.wins.count), self.margin.interval(MARGINS)
         wins = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES)
         margin = self.margin.adjusted(margin_ci, MARGINS, extremes=Interval(-BAD_ROUND, BAD_ROUND))
         return Result(
-            opponent=self.series.entrants[OPPONENT].name,
+            opponent=self.opponent,
             matches=self.wins.count,
             win_rate=self.wins.estimate,
             win_rate_ci=wins_ci,
@@ -149,4 +179,7 @@ class Book:
             round_score=habits.round_score,
             luck_network=judge.name if judge else None,
             habits=dataclasses.replace(habits, seconds_per_move=seconds_per_move) if with_habits else None,
+            errors=self.errors.result(self.series.critic.name) if self.series.critic else None,
+            forfeits=int(self.counts[AGENT, FORFEITS]),
+            opponent_forfeits=int(self.counts[OPPONENT:, FORFEITS].sum()),
         )

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_agents.arena.adjusting import LuckJudge
+from skyjo_agents.arena.adjusting import Judge
 from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.arena.errors import losses
 from skyjo_agents.arena.tally import Tally, tally
-from skyjo_agents.search.control_variates import Luck
+from skyjo_agents.search.control_variates import Luck, match_luck
 from skyjo_env import AgentError, Rules, View, checks
 from skyjo_env.agent import reset_agent
 from skyjo_env.engine.state import Array
 from skyjo_env.generators import borrowed_globals
 from skyjo_env.match_log import MatchLog
 from skyjo_env.runner import Runner
+from skyjo_env.spaces import Illegal
 
 PURPOSE = "evaluate"  # training deals from other streams
 
@@ -51,7 +53,10 @@ class Series:
     rules: Rules
     seed: int
     seating: Seating
-    judge: LuckJudge | None = None
+    judge: Judge | None = None
+    critic: Judge | None = None
+    """Counts the first entrant's errors."""
+    illegal: Illegal = "raise"
     paired: bool = False
     """Whether each odd match has the cards of the one before it, which no agent may then remember."""
     purpose: str = PURPOSE
@@ -65,7 +70,7 @@ class Series:
 
     def check_seats(self) -> None:
         """Raise ValueError if an agent has to take more seats at a table than it can."""
-        _, seats = self.seating(np.arange(2 * len(self.entrants)))
+        _, seats = self.seating(np.arange(256))
         for index, entrant in enumerate(self.entrants):
             entrant.require_seats(int((seats == index).sum(axis=1).max()), self.rules)
 
@@ -81,6 +86,7 @@ class Played:
 class Scored(Played):
     tally: Tally
     luck: Luck  # all zero without a judge
+    losses: Array | None  # with a critic
 
 
 def play_chunk(series: Series, chunk: range, abandoned: threading.Event | None = None) -> Played:
@@ -91,7 +97,8 @@ def play_chunk(series: Series, chunk: range, abandoned: threading.Event | None =
     if series.paired:
         players, taken = players + [entrant.twin for entrant in entrants], seats + indices[:, None] % 2 * len(players)
     together = all(entrant.batched for entrant in entrants)
-    runner, rows = Runner(series.rules, len(chunk), players, record=True), np.arange(len(chunk))
+    runner = Runner(series.rules, len(chunk), players, agents_illegal=series.illegal, record=True)
+    rows = np.arange(len(chunk))
     try:
         with closing(runner), nullcontext() if abandoned else seeded(entrants, series.seed, chunk.start):
             for group in [rows] if together else rows[:, None]:
@@ -117,9 +124,10 @@ def _log(runner: Runner, seats: Array) -> MatchLog:
 
 
 def score(series: Series, played: Played) -> Scored:
-    log, nothing = played.log, np.zeros(played.log.seats.shape)
-    luck = series.judge.measure(log, series.rules) if series.judge and len(log) else Luck(nothing, nothing)
-    return Scored(played.first, log, played.failure, tally(log, len(series.entrants)), luck)
+    log, judge, nothing = played.log, series.judge, np.zeros(played.log.seats.shape)
+    luck = match_luck(judge.agent.evaluator(series.rules), log) if judge and len(log) else Luck(nothing, nothing)
+    lost = losses(series.critic.agent, log, series.rules, agent=0) if series.critic else None
+    return Scored(played.first, log, played.failure, tally(log, len(series.entrants)), luck, lost)
 
 
 @contextmanager

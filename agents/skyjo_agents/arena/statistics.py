@@ -89,7 +89,8 @@ class Ratio:
         residual = np.array([0, -self.estimate, 1, 0])
         squares = max(residual @ self._moments @ residual, 0)
         error = math.sqrt(squares * self.count / (self.count - 1)) / self._moments[0, 1]
-        return Interval.around(self.estimate, student(self.count - 1) * error, possible)
+        low, high = Interval.around(self.estimate, student(self.count - 1) * error, possible)
+        return Interval(min(low, self.estimate), max(high, self.estimate))  # a forfeit's margin is beyond any round's
 
     def adjusted(self, raw: Interval, possible: Interval, extremes: Interval) -> Estimate:
         """The estimate less the luck, weighted by how well that predicts; the raw one, unless this is narrower.

@@ -6,6 +6,7 @@ import numpy as np
 
 from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.moves import ACTION_MASK, PLAYER_MASK, PLAYER_SHIFT
+from skyjo_env.engine.play import forfeit_total
 from skyjo_env.engine.rewards import margin
 from skyjo_env.engine.rules import face_up_sum, win_share
 from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, TAKE, WORST_SCORE, Array, Table
@@ -13,7 +14,7 @@ from skyjo_env.jit import kernel
 from skyjo_env.match_log import MatchLog
 
 # The columns of an agent's counts. Rounds that scored `s` are counted in column `SCORES + s - BEST_SCORE`.
-TURNS, TAKES, FINISHES, DOUBLINGS, CLEARED_CARDS, UNFINISHED_ROUNDS, SCORES = range(7)
+TURNS, TAKES, FINISHES, DOUBLINGS, CLEARED_CARDS, UNFINISHED_ROUNDS, FORFEITS, SCORES = range(8)
 COUNTS = SCORES + WORST_SCORE - BEST_SCORE + 1
 
 
@@ -68,8 +69,9 @@ def _count_rounds(seats: Array, rounds: Array, shares: Array, margins: Array, co
 
 @kernel
 def _count_round(scored: Table, player: int, counts: Array) -> None:
-    counts[SCORES + scored.scores[player] - BEST_SCORE] += 1
+    counts[FORFEITS] += scored.totals[player] == forfeit_total(scored)
+    counts[SCORES + min(scored.scores[player], WORST_SCORE) - BEST_SCORE] += 1  # a forfeit's may be more
     counts[FINISHES] += scored.finisher == player
-    counts[DOUBLINGS] += scored.scores[player] != face_up_sum(scored, player)
+    counts[DOUBLINGS] += scored.finisher == player and scored.scores[player] != face_up_sum(scored, player)
     counts[CLEARED_CARDS] += count_bits(scored.empty[player])
     counts[UNFINISHED_ROUNDS] += scored.finisher == NOBODY

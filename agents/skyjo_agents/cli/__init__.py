@@ -18,6 +18,7 @@ from skyjo_agents.user_code import users_frames
 COMMANDS = {
     "train": "Train an agent, into a run's folder.",
     "evaluate": "Measure an agent against others.",
+    "report": "Sum up experiments over their seeds.",
     "compare": "Play until it is clear which of two agents is better.",
     "tournament": "Rate several agents against each other.",
     "replay": "Show a match of a tournament again.",

@@ -35,17 +35,27 @@ _PIPE_WIDTH = 1000  # a file has no edge to fold names at
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Flags:
+class PlainFlags:
     """Those of every such command."""
 
     seed: Annotated[int, Parameter(help="The same seed gives the same result.")] = 0
     workers: Annotated[int | None, Parameter(help="How many cores to use. Default: all.")] = None
     json: Json = False
-    rules: RulesFlags = STANDARD_RULES
 
     def keywords(self) -> dict[str, Any]:
         """For the command's Python function."""
-        return {"seed": self.seed, "workers": self.workers, "rules": self.rules}
+        return {"seed": self.seed, "workers": self.workers}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Flags(PlainFlags):
+    """Those of a command that is told the rules."""
+
+    rules: RulesFlags = STANDARD_RULES
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"rules": self.rules}
 
 
 @Parameter(name="*")
@@ -62,7 +72,7 @@ class LuckFlags(Flags):
         return super().keywords() | {"luck": self.luck_network or self.luck}
 
 
-def measure(run: Callable[..., T], show: Callable[[T], None], flags: Flags) -> None:
+def measure(run: Callable[..., T], show: Callable[[T], None], flags: PlainFlags) -> None:
     """Run with the flags, and print. If an agent fails, print what was finished, and save the match it failed in."""
     output = _print_json if flags.json else show
     try:
@@ -85,7 +95,11 @@ def _save_record(record: str) -> str:
 
 
 def _print_json(result: Any) -> None:
-    print(json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False, default=str))
+    print(json.dumps(_plain(result), indent=2, allow_nan=False, default=str))
+
+
+def _plain(result: Any) -> Any:
+    return list(map(_plain, result)) if isinstance(result, tuple) else dataclasses.asdict(result)
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

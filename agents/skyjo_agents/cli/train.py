@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 import skyjo_agents
 from skyjo_agents.cli.options import typed_flags
+from skyjo_agents.terminal import printable
 from skyjo_agents.training.settings import Settings, given_settings, read_config
 
 if TYPE_CHECKING:
@@ -26,8 +27,9 @@ def train(
     if "out" not in given:
         raise ValueError("name the run's folder with --out")
     result = skyjo_agents.train(given)
-    if os.environ.get("RANK", "0") == "0":
-        print(f"Trained for {result.steps:,} steps in {result.seconds:,.0f} s. Latest checkpoint: {result.agent}")
-        if result.best:
-            model = result.agent.removesuffix(str(result.checkpoint))
-            print(f"Best in the evaluations while training: {model}{result.best}")
+    if os.environ.get("RANK", "0") != "0":
+        return
+    for run in result.runs.values() if hasattr(result, "runs") else [result]:
+        print(printable(f"Trained for {run.steps:,} steps in {run.seconds:,.0f} s. Latest checkpoint: {run.agent}"))
+        if run.best:
+            print(printable(f"Best while training: {run.agent.removesuffix(str(run.checkpoint))}{run.best}"))

@@ -7,8 +7,9 @@ from statistics import fmean
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.evaluation import Book, rotated
+from skyjo_agents.arena.evaluation import Book
 from skyjo_agents.arena.playing import Series, play_chunk, score
+from skyjo_agents.arena.tables import rotated
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.training.settings import Settings
 
@@ -16,7 +17,7 @@ PURPOSE = "validate"
 
 
 class Validation:
-    """Every evaluation of every seed plays the same deals, so that their differences are not the cards'."""
+    """All evaluations of a run play the same deals. Each seed has its own, so that seeds stay independent."""
 
     def __init__(self, settings: Settings, opponents: list[Entrant], workers: int) -> None:
         self._settings, self._opponents, self._workers = settings, opponents, workers
@@ -30,7 +31,12 @@ class Validation:
         agent, figures = Entrant.of(checkpoint), dict[str, float]()
         for opponent in self._opponents:
             rules = self._settings.rules
-            book = Book(Series([agent, opponent], rules, 0, partial(rotated, rules.num_players), purpose=PURPOSE))
+            book = Book(
+                opponent.name,
+                Series(
+                    [agent, opponent], rules, self._settings.seed, partial(rotated, rules.num_players), purpose=PURPOSE
+                ),
+            )
             self._play(book)
             result = book.result()
             named = {"win_rate": result.win_rate, "margin": result.margin, "round_score": result.round_score}

@@ -1,4 +1,4 @@
-"""`train`: the loop around every trainer. All ranks run it in step; rank 0 also keeps the clock and the folder."""
+"""The loop around every trainer. All ranks run it in step; rank 0 also keeps the clock and the folder."""
 
 import dataclasses
 import gc
@@ -23,13 +23,12 @@ from skyjo_agents.models.calling import ModelError
 from skyjo_agents.stopwatch import Stopwatch
 from skyjo_agents.training.evaluation import Validation
 from skyjo_agents.training.folder import RunFolder, open_folder
-from skyjo_agents.training.logs import open_logs
+from skyjo_agents.training.logs import Logs, open_progress
 from skyjo_agents.training.migrations import migrated
-from skyjo_agents.training.objects import set_objects_aside
 from skyjo_agents.training.process_group import ProcessGroup, join_group
 from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged
 from skyjo_agents.training.resources import Resources
-from skyjo_agents.training.settings import TRAINERS, Settings, given_settings, parse_settings
+from skyjo_agents.training.settings import TRAINERS, Given, Settings, parse_settings
 from skyjo_agents.training.state import pack, unpack
 from skyjo_agents.training.trainer import Iteration, Trainer
 from skyjo_env import AgentError, checks
@@ -54,20 +53,7 @@ class Result:
     """The latest checkpoint's name as an agent, which for a user's model includes its class."""
 
 
-def train(
-    settings: Settings | Mapping[str, Any] | None = None,
-    callback: Callback | None = None,
-    *,
-    progress: bool = True,
-    **named: Any,
-) -> Result:
-    """Train an agent, into a run's folder.
-
-    Settings come as a `Settings`, a dict or keywords: `train(out="runs/a", algo="ppo", minutes=3, num_players=4)`.
-    `callback` gets every `Report`, and stops the run by returning True. `progress` shows it on standard error.
-    Ctrl-C and SIGTERM have their usual effect, once the run is saved.
-    """
-    given, objects = set_objects_aside(given_settings(settings or {}, named))
+def train_run(given: Given, objects: Mapping[str, Any], callback: Callback | None, progress: bool) -> Result:
     signals: list[int] = []
     with ExitStack() as stack:
         group = stack.enter_context(join_group())
@@ -81,10 +67,13 @@ def train(
         resources = Resources(agreed, group, objects)
         validation = Validation(agreed, [resources.entrant(name) for name in agreed.eval_opponents], group.workers)
         trainer = _build_trainer(agreed, group, resources, folder)
-        stack.enter_context(_deferred_signals(signals))
+        stack.enter_context(deferred_signals(signals))
         rank_zero = None
         if folder:
-            logs, clock = stack.enter_context(open_logs(folder, progress)), stack.enter_context(Stopwatch())
+            logs, clock = (
+                Logs(folder.path, folder.saved.steps, stack.enter_context(open_progress(progress))),
+                stack.enter_context(Stopwatch()),
+            )
             rank_zero = RankZero(folder, trainer, resources.model, logs, clock, validation, callback)
         last = _run(agreed, group, trainer, rank_zero, signals)
     if signals:
@@ -182,7 +171,7 @@ def _torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def _deferred_signals(received: list[int]) -> Iterator[None]:
+def deferred_signals(received: list[int]) -> Iterator[None]:
     """Only note Ctrl-C and SIGTERM, so that the run stops between iterations, where its state is whole."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}

@@ -38,6 +38,7 @@ class Report:
     """Means since the last report, and any evaluation since. Figures that the callback adds are logged too."""
     checkpoint: Checkpoint
     """The agent at this moment: `skyjo_agents.load` plays it."""
+    seed: int
 
 
 Callback = Callable[[Report], object]
@@ -108,7 +109,7 @@ class RankZero:
         checkpoint = self._checkpoint()
         figures = self._validation.figures(checkpoint)
         for steps in due:
-            self._logs.write_evaluation(steps, self._seconds, figures)
+            self._logs.write(steps, self._seconds, figures)  # at the steps that it was due at, for every seed alike
         self._folder.offer_best(checkpoint, merit(figures))
         return figures
 
@@ -121,11 +122,14 @@ class RankZero:
         told, answer = metrics | evaluation, None
         try:
             if self._callback:
-                answer = self._callback(Report(self._steps, self._seconds, told, self._checkpoint()))
+                answer = self._callback(
+                    Report(self._steps, self._seconds, told, self._checkpoint(), self._settings.seed)
+                )
         finally:
             own = _figures(told | (dict(answer) if isinstance(answer, Mapping) else {}))
             metrics = {name: value for name, value in own.items() if name not in evaluation} | metrics
-            self._logs.write(self._steps, self._seconds, self._settings.spent(self._steps, self._seconds), metrics)
+            self._logs.write(self._steps, self._seconds, metrics)
+        self._logs.line.show(self._steps, self._seconds, self._settings.spent(self._steps, self._seconds), told)
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _checkpoint(self) -> Checkpoint:

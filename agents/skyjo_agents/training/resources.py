@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.evaluation import rotated
 from skyjo_agents.arena.playing import Series, play_chunk
+from skyjo_agents.arena.tables import rotated
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import checkpoint_named, read_checkpoint, split_address

@@ -31,9 +31,10 @@ DEFAULT_MINUTES = 1.0
 BUDGETS = ("minutes", "steps")
 # These do not change what is being learnt, so a resumed run may set them anew.
 CHANGEABLE = {"out", "resume", "workers", "device", "report_seconds", "save_seconds", "keep", *BUDGETS}
-CHANGEABLE |= {"eval_every", "eval_against", "eval_matches"}
+CHANGEABLE |= {"seeds", "eval_every", "eval_against", "eval_matches"}
 OBJECT_PREFIX = "<object> "  # in the name of an agent that the caller passed in
 
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Given = dict[str, Any]
 """Only the settings that someone named, nested like `Settings`."""
 
@@ -54,15 +55,17 @@ class Settings:
     """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
     """The run's whole budget in steps instead, which makes it repeat exactly."""
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Seed = 0
     """Seeds the weights, the deals and the exploration."""
+    seeds: Annotated[tuple[Seed, ...], Field(max_length=1000)] = ()
+    """Several seeds instead: a run for each, side by side, in folders under --out."""
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
     """Cores for each process. Default: td plays on all; ppo and sb3 use one, which suits their small networks."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
     """Where torch learns: cpu, cuda or cuda:N."""
     resume: bool = False
     """Continue the run in the folder with its own settings. A larger budget extends it. A new folder starts it."""
-    eval_every: Annotated[int, Field(ge=0)] = 250_000
+    eval_every: Annotated[int, Field(ge=0)] = 300_000
     """Steps between evaluations, which also choose the best checkpoint. With 0 there are none."""
     eval_against: Names = ()
     """The opponents of those evaluations. Default: greedy."""
@@ -103,7 +106,7 @@ class Settings:
 
     def stored(self) -> Given:
         """What a run's folder keeps: plain values, without the folder's own path or other algorithms' settings."""
-        left_out = {"out", "resume", *TRAINERS} - {self.algo}
+        left_out = {"out", "resume", "seeds", *TRAINERS} - {self.algo}
         return _plain({name: value for name, value in vars(self).items() if name not in left_out})
 
 

@@ -42,7 +42,7 @@ class ValueAgent:
         except ValueError as error:
             raise ValueError(f"agent {self.name!r} cannot play these rules: {error}") from None
 
-    def _evaluator_of_wins(self, rules: Rules) -> Evaluator:
+    def evaluator_of_wins(self, rules: Rules) -> Evaluator:
         evaluator = self.evaluator(rules)
         if not evaluator.style.win_weight:
             raise ValueError(f"agent {self.name!r} was trained for the margin alone, and knows no chances of winning")
@@ -58,7 +58,7 @@ class ValueAgent:
 
     def action_values(self, views: Views) -> Array:
         """`[n, 26]`: the mover's chance of winning after each action, and NaN where that is illegal."""
-        return self._values(views)[..., WIN]
+        return self.values(views.rules, views.tables)[..., WIN]
 
     def move_values(self, view: View) -> list[MoveValue]:
         """The observer's legal actions, the likeliest to win first; of equals, that with the higher margin.
@@ -67,22 +67,23 @@ class ValueAgent:
         """
         if not view.legal_actions:
             return []
-        values = self._values(Views.of(view))[0].tolist()
+        values = self.values(view.rules, view.tables)[0].tolist()
         moves = [MoveValue(action, values[action][WIN], values[action][MARGIN]) for action in view.legal_actions]
         return sorted(moves, key=lambda move: (-move.win_probability, -move.margin))
 
-    def _values(self, views: Views) -> Array:
-        evaluator, tables = self._evaluator_of_wins(views.rules), views.tables
+    def values(self, rules: Rules, tables: Array) -> Array:
+        """`[n, 26, 2]`, for engine tables: each action's chance of winning and margin."""
+        evaluator = self.evaluator_of_wins(rules)
         learners = learners_of(evaluator, tables["to_move"], len(tables))
         values: Array = expectimax(evaluator, tables, learners, NO_FILTER)["values"].copy()
-        if views.rules.num_players > 2:
+        if rules.num_players > 2:
             values[..., WIN] /= win_chances(evaluator, tables, learners).sum(axis=1, keepdims=True)
         values[..., WIN] = values[..., WIN].clip(0, 1)
         return values
 
     def win_chances(self, view: View) -> Array:
         """Each seat's chance of winning the match, by what the observer knows."""
-        evaluator = self._evaluator_of_wins(view.rules)
+        evaluator = self.evaluator_of_wins(view.rules)
         chances: Array = win_chances(evaluator, view.tables, learners_of(evaluator, view.player, 1))[0]
         chances /= chances.sum()
         return chances

@@ -1,0 +1,99 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, train_tiny
+
+from skyjo_agents import evaluate, report, runs
+from skyjo_agents.arena.statistics import SHARES
+from skyjo_agents.cli import main
+from skyjo_agents.experiments.seeds import interval_of, plausible_means
+from users_models import Recurrent
+
+OFTEN = {"eval_every": ITERATION, "eval_matches": 10, "eval_against": ["random"], "max_rounds": 1}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("experiments")
+    train_tiny(folder / "gru", 3, model=Recurrent, ppo={"games": 8, "horizon": 32, "minibatches": 2}, seeds=[1, 2], **OFTEN)
+    train_tiny(folder / "=<b>one", 3, seed=1, **OFTEN)
+    return folder
+
+
+def test_each_seed_is_the_run_that_it_would_be_alone_and_they_resume_as_a_whole(folder, tmp_path):
+    seen = set()
+
+    def stop(told):
+        seen.add(told.seed)
+        told.metrics["mine"] = told.seed
+        return after(1)(told)
+
+    stopped = train_tiny(tmp_path, 3, stop, seeds=[1, 2], **OFTEN)
+    assert seen == {1, 2} and not stopped.finished and runs.read_metrics(stopped.runs[2].out)[0]["mine"] == 2
+    with pytest.raises(ValueError, match="--resume"):
+        train_tiny(tmp_path, 3, seeds=[1, 2], **OFTEN)
+    whole = resume(tmp_path)
+    assert whole.finished and same_weights(whole.runs[1].out, folder / "=<b>one")
+    assert not same_weights(whole.runs[1].out, whole.runs[2].out)
+    with pytest.raises(ValueError, match="seed-1"):
+        evaluate(tmp_path)
+
+
+@pytest.mark.parametrize("named", [{"seeds": [1, 1]}, {"seeds": [1, 2], "seed": 3}])
+def test_seeds_that_clash_are_refused(tmp_path, named):
+    with pytest.raises(ValueError, match="each seed once"):
+        train_tiny(tmp_path / "run", **named)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_report_measures_each_seed_and_says_what_one_seed_cannot(folder):
+    named = {"gru": f"users_models:Recurrent@{folder / 'gru'}", "one": folder / "=<b>one"}
+    summary = report(named, matches=30, progress=False)
+    finals = {final.experiment: final for final in summary.finals}
+    alone = [
+        evaluate(f"users_models:Recurrent@{run}", "random", matches=30, max_rounds=1, progress=False).results[0]
+        for run in runs.seed_runs(folder / "gru").values()
+    ]
+    assert [point.margin for point in finals["gru"].seeds] == [result.raw_margin for result in alone]
+    assert finals["gru"].win_rate == pytest.approx(np.mean([result.win_rate for result in alone]))
+    assert [each.chance for each in summary.advantages] == [None]
+    assert [note[:7] for note in summary.notes if "one seed" in note] == ["one has"]
+    assert sorted(point.steps // ITERATION for point in summary.curves) == [1, 1, 1, 2, 2, 2, 3, 3, 3]
+
+
+def test_a_bare_folder_runs_no_code_and_says_what_to_type(folder):
+    summary = report(folder / "gru", progress=False)
+    assert {point.matches for point in summary.finals[0].seeds} == {10}
+    assert f"users_models:Recurrent@{folder / 'gru'}" in summary.notes[0]
+
+
+def test_the_command_writes_a_page_and_a_table_in_which_names_stay_text(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder / "=<b>one", "=<b>one")
+    main(["train", *TINY_FLAGS, "--out", "two", "--seeds", "4", "5", "--steps", str(ITERATION), "--max-rounds", "1"])
+    main(["report", "=<b>one", "two", "--matches", "20", "--out", "report.html"])
+    assert "2 × 20" in capsys.readouterr().out
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "=&lt;b&gt;one" in page and "<b>" not in page and page.count("<img") == 1
+    rows = list(csv.DictReader((tmp_path / "report.csv").read_text("utf-8").splitlines()))
+    assert {row["experiment"] for row in rows} == {"'=<b>one", "two"}
+    assert [row["seed"] for row in rows if (row["kind"], row["experiment"]) == ("final", "two")] == ["4", "5"]
+    settings = (tmp_path / "two" / runs.EXPERIMENT).read_text()
+    with pytest.raises(SystemExit):
+        main(["report", "two", "--csv", f"two/{runs.EXPERIMENT}"])
+    assert (tmp_path / "two" / runs.EXPERIMENT).read_text() == settings and json.loads(settings)["seeds"] == [4, 5]
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(2, 0.05), (3, 0.05), (3, 0.0), (8, 0.05)])
+def test_the_interval_covers_the_mean_over_all_seeds(seeds, spread):
+    generator, covered, widths = np.random.default_rng(1), [], []
+    for _ in range(300):
+        rates = generator.binomial(1000, generator.normal(0.6, spread, seeds)) / 1000
+        low, high = interval_of(plausible_means(rates, 0.24 / 1000, generator), SHARES)
+        covered.append(low <= 0.6 <= high)
+        widths.append(high - low)
+    assert np.mean(covered) > 0.9
+    assert seeds < 8 or np.mean(widths) < 0.1
