@@ -1,12 +1,16 @@
 """Reading and writing files safely: atomic writes, locks, size limits, format versions and checksums."""
 
+import errno
 import json
 import os
 import reprlib
+import sys
+import time
 import tomllib
+import warnings
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +29,10 @@ MAX_TEXT_BYTES = 64 * 1024
 MAX_TOML_BYTES = 16 * 1024  # low, because the parser is quadratic in the dots of a key
 PARTIAL_SUFFIX = ".partial"
 METADATA_KEY = "skyjo"
-LOCK = ".lock"
+LOCK, LEASE = ".lock", ".lease"
+LEASE_SECONDS = 20.0  # all processes must agree on it
+HELD_OPEN_SECONDS = 60.0
+_NO_FLOCK = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL, 524  # Linux's own ENOTSUPP
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -37,11 +44,32 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 def locked(folder: Path) -> Iterator[None]:
     """Keep other processes out of a folder. The lock ends with this process, however that ends."""
     try:
-        held = filelock.FileLock(folder / LOCK).acquire(timeout=0)
+        held = _acquire(folder)
     except filelock.Timeout:
         raise ValueError(f"{folder} is in use by another process") from None
     with held:
         yield
+
+
+def _acquire(folder: Path) -> AbstractContextManager[object]:
+    try:
+        return filelock.FileLock(folder / LOCK, fallback_to_soft=False).acquire(timeout=0)
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+    # Some clusters' file systems have no flock. A lease runs out unless its holder renews it, on whatever host.
+    lease = filelock.SoftFileLease(folder / LEASE, lease_duration=LEASE_SECONDS, on_compromise=_lease_lost)
+    return lease.acquire(timeout=1.5 * LEASE_SECONDS)
+
+
+def _lease_lost(loss: filelock.LeaseCompromise) -> None:
+    """End as if killed, which every folder survives. An orderly stop would save over the new holder's work."""
+    folder = Path(loss.lock_file).parent
+    if loss.reason == "refresh-failed":
+        warnings.warn(f"cannot renew the lock on {folder}: start no other process on it", stacklevel=1)
+        return
+    print(f"skyjo: error: another process has taken over {folder}", file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -52,11 +80,29 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses for as long as another process has either file open, as virus scanners and backups do."""
+    pause, waited = 0.01, 0.0
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if target.is_dir():
+                raise
+            if waited >= HELD_OPEN_SECONDS:
+                raise OSError(error.errno, f"{error.strerror}: it is read-only, or open in another program") from None
+        if waited < 1 <= waited + pause:
+            warnings.warn(f"waiting for another program to close {target}", stacklevel=3)
+        time.sleep(pause)
+        pause, waited = min(2 * pause, 0.5), waited + pause
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:

@@ -1,6 +1,7 @@
 """Compiling with numba. No other folder knows its insides."""
 
 from skyjo_env.jit.decorators import inlined, kernel
+from skyjo_env.jit.interrupts import compiling_stopped, this_thread_compiles
 from skyjo_env.jit.primitives import assign, scratch
 
-__all__ = ["assign", "inlined", "kernel", "scratch"]
+__all__ = ["assign", "compiling_stopped", "inlined", "kernel", "scratch", "this_thread_compiles"]

@@ -20,7 +20,10 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
+from skyjo_env.jit import private
+
 _IMPORT = re.compile(r"^from (skyjo_\w+)([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -58,7 +61,7 @@ def _fingerprint(source: Path) -> str:
 
 
 class _Files:
-    """One file per compiled signature, named by its whole key."""
+    """One file per compiled signature, named by its whole key. It starts with a hash of the rest."""
 
     def __init__(self, folder: Path, name: str, fingerprint: str) -> None:
         self._folder, self._name, self._fingerprint = folder, name, fingerprint
@@ -68,8 +71,11 @@ class _Files:
         return self._folder / f"{self._name}-{self._fingerprint}-{variant}.nbc"
 
     def load(self, key: object) -> Any:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            return pickle.loads(self._path(key).read_bytes())
+        """None for a file that is missing or damaged, which is then compiled and written again."""
+        with contextlib.suppress(OSError):
+            stored = self._path(key).read_bytes()
+            if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+                return pickle.loads(stored[_DIGEST_BYTES:])
         return None
 
     def save(self, key: object, compiled: object) -> None:
@@ -77,8 +83,8 @@ class _Files:
             for file in self._folder.glob(f"{self._name}-*"):
                 if self._fingerprint not in file.name:
                     file.unlink(missing_ok=True)
-            partial = self._path(key).with_suffix(f".{uuid.uuid4().hex}")
-            partial.write_bytes(dumps(compiled))
+            partial, content = self._path(key).with_suffix(f".{uuid.uuid4().hex}"), dumps(compiled)
+            partial.write_bytes(hashlib.sha256(content).digest() + content)
             partial.replace(self._path(key))
 
 
@@ -89,4 +95,4 @@ class KernelCache(FunctionCache):
         super().__init__(function)
         source = Path(function.__code__.co_filename)
         name = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._cache_file = _Files(Path(self.cache_path), name, _fingerprint(source))
+        private.replace(self, "_cache_file", _Files(Path(self.cache_path), name, _fingerprint(source)))

@@ -1,12 +1,14 @@
 """The one way that this project compiles a function."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
 
+from skyjo_env.jit import private
 from skyjo_env.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,11 +33,27 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for the user's own functions. Kernels cannot run as Python, where int8 sums would wrap."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
-    # numba would compile it anew for each constant and each width of integer that another kernel passes.
-    template = compiled.get_call_template
-    compiled.get_call_template = lambda arguments, keywords: template(tuple(map(_widened, arguments)), keywords)
+    with _jit_enabled():
+        compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
+
+    def call_template(arguments: Any, keywords: Any) -> Any:
+        """numba would compile it anew for each constant and each width of integer that another kernel passes."""
+        return type(compiled).get_call_template(compiled, tuple(map(_widened, arguments)), keywords)
+
+    private.replace(compiled, "get_call_template", call_template)
+    compiled.compile = _jit_enabled()(compiled.compile)
     with contextlib.suppress(RuntimeError, OSError):  # nowhere to write, or no source file: compile in every process
-        compiled._cache = KernelCache(function)
+        private.replace(compiled, "_cache", KernelCache(function))
     return cast(Function, compiled)

@@ -9,6 +9,8 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 
 import skyjo_env
 from skyjo_env.jit import cache, kernel
@@ -34,9 +36,9 @@ def install(tmp_path):
     return root
 
 
-def start(root, **environment):
+def start(root, after="", **environment):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    command = [sys.executable, "-B", "-c", PROBE]
+    command = [sys.executable, "-B", "-c", PROBE + after]
     return subprocess.Popen(command, cwd=root, env=inherited | environment, stdout=subprocess.PIPE, text=True)
 
 
@@ -62,8 +64,11 @@ def test_the_cache_is_shared_safely_and_never_stale(install):
     assert result(start(install)) == "421 compiled"
 
     (file,) = cached_files(install)  # the old one is gone
-    file.write_bytes(file.read_bytes()[:100])
-    assert result(start(install)) == "421 compiled"
+    whole = file.read_bytes()
+    for damaged in whole[:100], whole[:512] + bytes(512) + whole[1024:]:
+        file.write_bytes(damaged)
+        assert result(start(install)) == "421 compiled"
+    assert result(start(install)) == "421 cached"
     assert result(start(install, NUMBA_BOUNDSCHECK="1")) == "421 compiled"
 
 
@@ -74,6 +79,25 @@ def test_it_runs_with_nowhere_to_write(install):
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "USERPROFILE", "LOCALAPPDATA"], str(blocked))
     assert result(start(install, **homes)) == "281 compiled"
     assert not cached_files(install)
+
+
+def test_kernels_compile_although_the_users_own_functions_do_not(install):
+    own = "import numba; assert type(numba.njit(lambda: 0)).__name__ == 'function'"
+    assert result(start(install, after=own, NUMBA_DISABLE_JIT="1")) == "281 compiled"
+
+
+@pytest.mark.parametrize("renamed", ["_cache_file", "_cache"])
+def test_a_numba_that_has_renamed_a_private_part_is_refused(renamed, monkeypatch):
+    owner = FunctionCache if renamed == "_cache_file" else Dispatcher
+    original = owner.__init__
+
+    def without_it(self, *arguments, **keywords):
+        original(self, *arguments, **keywords)
+        delattr(self, renamed)
+
+    monkeypatch.setattr(owner, "__init__", without_it)
+    with pytest.raises(ImportError, match=f"numba {numba.__version__} is not supported.*has no {renamed}:"):
+        kernel(write_twelve.py_func)
 
 
 def test_a_kernels_fingerprint_follows_every_form_of_import():

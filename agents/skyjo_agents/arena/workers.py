@@ -10,7 +10,6 @@ The chunks are fixed by who plays, so the number of workers changes nothing but 
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 from collections import deque
@@ -25,6 +24,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from skyjo_agents.arena.playing import Scored, Series, play_chunk, score
 from skyjo_agents.cores import MAX_WORKERS, available_cores
+from skyjo_agents.interrupts import interruptible
 from skyjo_agents.terminal import printable
 from skyjo_env import checks
 from skyjo_env.generators import borrowed_globals, global_states
@@ -62,7 +62,7 @@ def results(
 
     Leaving the block stops the work. With a label, a terminal shows the progress.
     """
-    with ExitStack() as stack:
+    with interruptible(), ExitStack() as stack:
         show = stack.enter_context(_progress(label, start, matches))
 
         def in_order() -> Iterator[Scored]:
@@ -152,7 +152,6 @@ _this_process: dict[str, Any] = {}
 def _join(series: Series, lifeline: Any) -> None:
     threading.Thread(target=_leave_with_caller, args=[lifeline], daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller ends the workers
-    sys.stdout = sys.stderr  # what an agent prints must not land among the results
     _this_process["series"] = series
 
 

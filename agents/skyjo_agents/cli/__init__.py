@@ -1,7 +1,6 @@
 """The `skyjo` command. Each subcommand is `cli/<name>.py:<name>`, imported only when it is called."""
 
 import io
-import os
 import sys
 import traceback
 import warnings
@@ -12,6 +11,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from skyjo_agents.imports import missing_extra
+from skyjo_agents.interrupts import interruptible
+from skyjo_agents.standard_output import results_apart
 from skyjo_agents.terminal import printable
 from skyjo_agents.user_code import users_frames
 
@@ -45,17 +46,15 @@ def build_app() -> App:
 def main(arguments: Sequence[str] | None = None, *, command: str | None = None) -> None:
     """Run the command line. Bad input ends as one line on standard error; only a bug shows a traceback."""
     tokens = [*([command] if command else []), *(sys.argv[1:] if arguments is None else arguments)]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the minus sign
     try:
-        with warnings.catch_warnings():
+        with interruptible(), results_apart(until_exit=arguments is None), warnings.catch_warnings():
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the minus sign
             warnings.showwarning = _show_warning
             build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
-        sys.stdout.flush()
     except CycloptsError as error:
         _fail(" ".join(str(error).split()), MISUSED)
     except BrokenPipeError:  # the reader has left, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(FAILED)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
@@ -64,9 +63,9 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
     except MemoryError:
         _fail("out of memory")
     except ImportError as error:
-        if (advice := missing_extra(error)) is None:
+        if (advice := missing_extra(error)) is None and error.name != "numba":
             raise
-        _fail(str(advice))
+        _fail(str(advice or error))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 
