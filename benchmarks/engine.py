@@ -13,6 +13,7 @@ import sysconfig
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -72,9 +73,9 @@ def playout_rate():
     return best_rate(lambda: playouts(new_games(RULES, 1), checks.stream(0), 20_000))
 
 
-def batch_rate(size, steps):
+def batch_rate(size, steps, **options):
     """Timed once the games are out of step with each other, which is harder on the processor than their opening."""
-    batch, bot = Batch(RULES, size, seed=0), skyjo_env.Bot("random", seed=0)
+    batch, bot = Batch(RULES, size, seed=0, **options), skyjo_env.Bot("random", seed=0)
     batch.reset()
     for _ in range(150):
         batch.step(bot.act_batch(batch.views()))
@@ -92,6 +93,15 @@ def batch_rate(size, steps):
         return size * steps
 
     return best_rate(replay, rewind)
+
+
+def transitions_row():
+    """In pairs, one straight after the other, so that a change in the machine's load meets both."""
+    pairs = [(batch_rate(1024, 300, transitions=True), batch_rate(1024, 300)) for _ in range(REPEATS)]
+    rate, ratio = median(rate for rate, _ in pairs), median(rate / plain for rate, plain in pairs)
+    return (
+        f"| `Batch` of 1,024 with transitions | {rate:,.0f} steps/s, {ratio:.2f}× the speed without | at least 0.5× |"
+    )
 
 
 def aec_rate():
@@ -139,6 +149,7 @@ def main():
     cold, warm, usage = start_up()
     print("\n| what | measured | target |\n|---|--:|--:|")
     print(f"| `Batch` of 100,000 | {large:,.0f} steps/s, {small / large:.2f}× the time a step | within 2× of 1,024 |")
+    print(transitions_row())
     print(f"| state of a game | {GAME.itemsize} bytes | under 1 KB |")
     print(f"| a first step, before the cache | {cold:.1f} s | under 20 s |")
     print(f"| a first step, once cached | {warm:.2f} s | under 2 s |")

@@ -14,6 +14,7 @@ import torch
 from sb3_contrib.ppo_mask import ppo_mask
 
 from skyjo_agents.training.process_group import ProcessGroup
+from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.sb3.trainer import SB3Trainer
 from skyjo_agents.training.settings import Settings
 
@@ -56,7 +57,7 @@ def environment_share():
     settings, group, watch = Settings(out=Path("unused"), algo="sb3", workers=1), ProcessGroup(), Stopwatch()
     group.configure(settings)
     torch.set_num_threads(1)
-    trainer = SB3Trainer(settings, group)
+    trainer = SB3Trainer(settings, group, Resources(settings, group, {}))
     trainer.iterate(0.0)
     trainer.env.step = watch.timed(trainer.env.step)
     ppo_mask.get_action_masks = watch.timed(ppo_mask.get_action_masks)

@@ -15,7 +15,8 @@ from skyjo_env.moves import Move
 from skyjo_env.opponents import Pool
 from skyjo_env.position import Position
 from skyjo_env.rules import Rules
-from skyjo_env.spaces import observation_slices
+from skyjo_env.spaces import observation_slices, privileged_slices
+from skyjo_env.transitions import Transitions
 from skyjo_env.view import Phase, View
 from skyjo_env.views import Views
 
@@ -42,10 +43,12 @@ __all__ = [
     "Rules",
     "SkyjoEnv",
     "Step",
+    "Transitions",
     "View",
     "Views",
     "env",
     "observation_slices",
+    "privileged_slices",
     "raw_env",
 ]
 

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from skyjo_env.engine.observation import KINDS
 from skyjo_env.engine.state import ACTIONS, COPIES, DECK_SIZE, HIGHEST, LOWEST, VALUES, Array
 
 MAX_SEED = 2**128 - 1
-MAX_MATCH = 2**62
+MAX_MATCH = MAX_STEPS = 2**62
 MAX_GAMES = 10_000_000
 
 
@@ -38,6 +39,11 @@ def choice(name: str, value: Any, allowed: Sequence[str]) -> int:
         hint = "".join(f" (did you mean {close!r}?)" for close in get_close_matches(str(value)[:50], allowed, n=1))
         raise ValueError(f"unknown {name} {reprlib.repr(value)}{hint}: use one of {', '.join(map(repr, allowed))}")
     return allowed.index(value)
+
+
+def observation(kind: Any) -> int:
+    """The engine's number for a kind of observation."""
+    return choice("observation", kind, KINDS)
 
 
 def key(name: str, value: Any) -> int:
@@ -68,7 +74,7 @@ def actions(values: Any, size: int) -> Array:
 
 def deck(cards: Any) -> Array:
     """Cards that one deck can supply, as an int8 array."""
-    if cards is None:
+    if cards is None or (isinstance(cards, np.ndarray) and cards.shape == (0,)):
         return np.empty(0, np.int8)
     if isinstance(cards, str | bytes | dict | set) or not np.iterable(cards):
         raise ValueError(f"a deck must be a list of cards from {LOWEST} to {HIGHEST}, not {reprlib.repr(cards)}")

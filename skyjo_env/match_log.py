@@ -11,6 +11,7 @@ from skyjo_env.engine.state import DRAW, NOBODY, OVER, TABLE, Array
 from skyjo_env.game import Game
 from skyjo_env.jit import assign, kernel
 from skyjo_env.rules import Rules, copy_records, new_games
+from skyjo_env.view import View
 
 _FEWEST_MOVES = 8  # in a whole round: each of two players opens, and has one turn
 STEP = np.dtype(
@@ -72,9 +73,9 @@ class MatchLog:
             raise IllegalMove(row, count)
         return Replay(games, rounds[:count], steps)
 
-    def game(self, row: int, rules: Rules, deck: Array | None = None) -> Game:
-        """That match, which was logged from its deal on, as a `Game`."""
-        game = Game.from_key(rules, self.starts[row]["secret"]["key"], deck)
+    def game(self, row: int, rules: Rules, deck: Array | None = None, position: View | None = None) -> Game:
+        """That match, which was logged from its deal or from `position` on, as a `Game`."""
+        game = Game.from_key(rules, self.starts[row]["secret"]["key"], deck, position)
         for action in (self.moves[row, : self.lengths[row]] & ACTION_MASK).tolist():
             if action == FORFEIT:
                 game.forfeit()

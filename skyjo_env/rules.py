@@ -58,11 +58,13 @@ class Rules:
         return ", ".join([f"{self.num_players} players", *changed])
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any], others: tuple[str, ...] = ()) -> Self:
-        """Rules from a caller's keywords. `others` are the caller's own, which an error lists as allowed too."""
+    def from_keywords(
+        cls, keywords: dict[str, Any], others: tuple[str, ...] = (), whole: "Rules | None" = None
+    ) -> Self:
+        """`whole`, changed by a caller's keywords. `others` are the caller's own, which an error lists as allowed."""
         for keyword in keywords:
             checks.choice("keyword", keyword, [field.name for field in fields(cls)] + list(others))
-        return cls(**keywords)
+        return cls(**({} if whole is None else vars(checked_rules(whole))) | keywords)
 
 
 def checked_rules(rules: object) -> Rules:

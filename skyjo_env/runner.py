@@ -1,7 +1,7 @@
 """The one loop that plays many matches between agents: under the vector environments, the arena and training."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from skyjo_env.match_log import MatchLog
 from skyjo_env.move_log import MoveLog, prefetch_game
 from skyjo_env.rules import Rules, checked_rules, copy_records, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
-from skyjo_env.view import View
+from skyjo_env.view import View, tables_of
 from skyjo_env.views import Views
 
 NOT_A_BOT = -1
@@ -67,6 +67,7 @@ class Runner:
         self.log = MoveLog(self.size)
         self.starts = copy_records(self.matches.games) if record else None  # each game as it was dealt
         self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
+        self.positions: dict[int, View] = {}  # by row, where a recorded match began at one
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._loans: dict[int, dict[int, Loan]] = {}  # by row and seat
         self.set_agents(agents)
@@ -85,22 +86,38 @@ class Runner:
         self._bots = np.array([agent.number if is_plain_bot(agent) else NOT_A_BOT for agent in loaded])
         self._asked = [index for index, agent in enumerate(loaded) if agent is not None and not is_plain_bot(agent)]
 
-    def start(self, rows: Array, stream: int, matches: Array, seats: Array, deck: Array | None = None) -> None:
-        """Deal match `matches[i]` of `checks.stream(...)` in game `rows[i]`, seated as `seats[i]`. Nobody moves yet."""
+    def start(
+        self,
+        rows: Array,
+        stream: int | Array,
+        matches: Array,
+        seats: Array,
+        deck: Array | None = None,
+        positions: Mapping[int, View] | None = None,
+    ) -> None:
+        """Deal match `matches[i]` of `checks.stream(...)` in game `rows[i]`, seated as `seats[i]`. Nobody moves yet.
+
+        `stream` may be an array, with one for each match. Match i begins at the mover's view `positions[i]`, if any.
+        """
         rows, seats, numbers = np.arange(self.size)[rows], np.asarray(seats), np.asarray(matches)
         if seats.size and not (seats.dtype.kind in "biu" and 0 <= seats.min() <= seats.max() < len(self.agents)):
             raise ValueError(f"a seat must name one of the {len(self.agents)} agents by its index")
         if rows.ndim != 1 or numbers.shape != rows.shape or (numbers.size and numbers.dtype.kind not in "iu"):
             raise ValueError("expected a list of games, and a whole match number for each")
-        stream, cards = checks.key("stream", stream), checks.deck(deck)
+        streams, cards = np.empty(len(rows), np.int64), checks.deck(deck)
+        streams[:] = stream if isinstance(stream, np.ndarray) else checks.key("stream", stream)
         self.matches.seats[rows] = seats
-        _deal(self.matches.games, rows, stream, numbers.astype(np.int64))
+        _deal(self.matches.games, rows, streams, numbers.astype(np.int64))
         for row in rows.tolist() if len(cards) or self.decks else ():
             self.decks.pop(row, None)
             if len(cards):
                 self.decks[row] = cards
                 calls.deal_again(self.matches.games[row : row + 1], cards, True)
+        if positions:
+            play.begin_at_positions(self.matches.games, rows[list(positions)], tables_of(positions.values()))
         self.begin(rows)
+        if positions and self.starts is not None:
+            self.positions |= {rows.item(index): view for index, view in positions.items()}
 
     def begin(self, rows: Array) -> None:
         """Play these games on from whatever `matches.games` and `matches.seats` hold, as matches with no past."""
@@ -109,12 +126,16 @@ class Runner:
         self.matches.waiting[rows] = self.matches.seats[rows, games["table"]["to_move"][rows]]
         if self.starts is not None:
             _copy_games(games, rows, self.starts)
+        for row in rows.tolist() if self.positions else ():
+            self.positions.pop(row, None)
         self._give_back(rows.tolist() if self._loans else [])
 
-    def step(self, actions: Array) -> None:
-        """Move for whoever is to move in each unfinished game, then `run`. If one move is illegal, none is made."""
+    def step(self, actions: Array, idle: Array | None = None) -> None:
+        """Move in each game that is neither finished nor `idle`, then `run`. If one move is illegal, none is made."""
         actions = checks.actions(actions, self.size)
         actions[self.matches.waiting == FINISHED] = PASS
+        if idle is not None:
+            actions[idle] = PASS
         if not self._forfeits and (row := first_illegal(self.matches.games, actions)) != NOBODY:
             raise IllegalAction(f"game {row}: {self.views(np.array([row]))[0].refusal(actions[row])}. {MASK_ADVICE}")
         self.run(actions)
@@ -182,7 +203,7 @@ class Runner:
     def game(self, row: int) -> Game:
         """That game with its history."""
         row = checks.integer("row", row, 0, self.size - 1)
-        return self.match_log().game(row, self.rules, self.decks.get(row))
+        return self.match_log().game(row, self.rules, self.decks.get(row), self.positions.get(row))
 
 
 def playable(agent: Agent) -> Agent | Copies:
@@ -191,9 +212,9 @@ def playable(agent: Agent) -> Agent | Copies:
 
 
 @kernel
-def _deal(games: Array, rows: Array, stream: int, numbers: Array) -> None:
+def _deal(games: Array, rows: Array, streams: Array, numbers: Array) -> None:
     for index in range(len(rows)):
-        play.begin_match(games[rows[index]], derive(stream, numbers[index]))
+        play.begin_match(games[rows[index]], derive(streams[index], numbers[index]))
 
 
 @kernel

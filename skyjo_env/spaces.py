@@ -1,15 +1,15 @@
 """The layout of the observation, and the options that all environments share."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from skyjo_env import checks
-from skyjo_env.engine.observation import FIELDS, observation_size
-from skyjo_env.engine.state import ACTIONS, BEST_SCORE, WORST_SCORE
-from skyjo_env.rules import Rules
+from skyjo_env.engine.observation import Observation, observation_fields, observation_size
+from skyjo_env.engine.privileged import NEXT_DRAWS, observe_privileged
+from skyjo_env.engine.state import ACTIONS, BEST_SCORE, SLOTS, WORST_SCORE, Array
+from skyjo_env.rules import Rules, checked_rules
 
 Reward = Literal["margin", "score", "win"]  # in the order of the engine's constants
 Illegal = Literal["raise", "forfeit"]
@@ -17,33 +17,42 @@ Illegal = Literal["raise", "forfeit"]
 MASK_ADVICE = 'Choose among the actions that the action mask allows, or pass illegal="forfeit" for tools that ignore it'
 
 
-def observation_slices(rules: Rules) -> dict[str, slice]:
-    """Where each named part lies in the observation."""
+def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, slice]:
+    """Where each named part lies in that kind of observation."""
+    checks.observation(kind)
     slices, start = {}, 0
-    for field in FIELDS:
-        stop = start + field.size * (rules.num_players if field.per_player else 1)
+    for field in observation_fields(kind):
+        stop = start + field.size * (checked_rules(rules).num_players if field.per_player else 1)
         slices[field.name], start = slice(start, stop), stop
     return slices
 
 
-def observation_space(rules: Rules) -> Box:
-    low, high = np.empty((2, observation_size(rules.num_players)), np.float32)
-    slices = observation_slices(rules)
-    for field in FIELDS:
+def observation_space(rules: Rules, kind: Observation = "full") -> Box:
+    slices = observation_slices(rules, kind)
+    low, high = np.empty((2, observation_size(rules.num_players, kind)), np.float32)
+    for field in observation_fields(kind):
         low[slices[field.name]], high[slices[field.name]] = field.low, field.high
     low[slices["totals"]] = BEST_SCORE * rules.max_rounds / rules.target_score
     high[slices["totals"]] = (rules.target_score + WORST_SCORE) / rules.target_score
     return Box(low, high, dtype=np.float32)
 
 
-def masked_space(rules: Rules) -> Dict:
-    return Dict(observation=observation_space(rules), action_mask=Box(0, 1, (ACTIONS,), np.int8))
+def masked_space(rules: Rules, kind: Observation = "full") -> Dict:
+    return Dict(observation=observation_space(rules, kind), action_mask=Box(0, 1, (ACTIONS,), np.int8))
 
 
-def reset_options(options: object) -> Mapping[str, Any]:
-    if not isinstance(options, Mapping | None):
-        raise ValueError(f'options must be a dict, such as {{"deck": [5, 5, 5]}}, not {type(options).__name__}')
-    return options or {}
+def privileged_slices(rules: Rules) -> dict[str, slice]:
+    """Where each named part lies in a privileged state: those of the full observation, and then the hidden ones."""
+    slices, cards = observation_slices(rules), observation_size(rules.num_players)
+    draws = cards + SLOTS * rules.num_players
+    return slices | {"face_down_cards": slice(cards, draws), "next_draws": slice(draws, draws + NEXT_DRAWS)}
+
+
+def privileged_states(rules: Rules, games: Array, observers: Array) -> Array:
+    """A row for each engine record, from that seat."""
+    states = np.empty((len(games), privileged_slices(rules)["next_draws"].stop), np.float32)
+    observe_privileged(games, observers.astype(np.int64), states)
+    return states
 
 
 def reward_kind(reward: Reward, rules: Rules) -> int:

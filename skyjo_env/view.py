@@ -1,5 +1,6 @@
 """What one player knows: all that an agent is ever given."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, NoReturn
 
@@ -9,7 +10,7 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE
-from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
     DRAW,
@@ -199,10 +200,11 @@ class View:
         calls.odds(self.tables, draws, flips)
         return draws, flips
 
-    def observation(self) -> Array:
+    def observation(self, kind: Observation = "full") -> Array:
         """The environments' vector."""
-        observation = np.empty(observation_size(self.rules.num_players), np.float32)
-        calls.observe_table(self.tables, self.player, observation)
+        number = checks.observation(kind)
+        observation = np.empty(observation_size(self.rules.num_players, kind), np.float32)
+        calls.observe_table(self.tables, self.player, number, observation)
         return observation
 
     def shows_card(self, action: int) -> bool:
@@ -240,3 +242,8 @@ class View:
         else:
             reason = f"player {self.player} {_DUTIES[self.phase]}, with one of {self.legal_actions}"
         return IllegalAction(f"action {action} is illegal: {reason}")
+
+
+def tables_of(views: Iterable[View]) -> Array:
+    """For kernels: a new array of these views' engine tables."""
+    return np.frombuffer(bytearray().join([view._bytes for view in views]), TABLE)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
+from skyjo_env import checks
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE, have_not_moved
-from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
     COPIES,
@@ -26,7 +27,7 @@ from skyjo_env.engine.state import (
     Array,
 )
 from skyjo_env.rules import Rules, checked_rules, stored_rules
-from skyjo_env.view import View, slot_bits
+from skyjo_env.view import View, slot_bits, tables_of
 
 
 class Histories(NamedTuple):
@@ -70,11 +71,10 @@ class Views:
                 raise ValueError(f"player {each.player} is not to move, so has no action to choose")
         if any(other.rules != view.rules for other in others):
             raise ValueError("the views of a batch must all have the same rules")
-        tables = np.frombuffer(bytearray().join([each._bytes for each in views]), TABLE)
         moves = np.frombuffer(bytearray().join([each._moves for each in views]), MOVE)
         lengths = [len(each._moves) // MOVE.itemsize for each in views]
         rows = np.array([[0, *accumulate(lengths[:-1])], lengths, [each._game for each in views]])
-        return cls.from_engine(view.rules, tables, Histories(moves, rows[0], rows[1], rows[2]))
+        return cls.from_engine(view.rules, tables_of(views), Histories(moves, rows[0], rows[1], rows[2]))
 
     @property
     def key(self) -> Array:
@@ -108,9 +108,10 @@ class Views:
     def __iter__(self) -> Iterator[View]:
         return (self[index] for index in range(len(self)))
 
-    def observation(self) -> Array:
-        observations = np.empty((len(self), observation_size(self.rules.num_players)), np.float32)
-        calls.observe_tables(self.tables, observations)
+    def observation(self, kind: Observation = "full") -> Array:
+        number = checks.observation(kind)
+        observations = np.empty((len(self), observation_size(self.rules.num_players, kind)), np.float32)
+        calls.observe_tables(self.tables, number, observations)
         return observations
 
     def action_mask(self) -> Array:

@@ -80,10 +80,10 @@ def legal_in_game(games: Array) -> int:
 
 
 @kernel
-def observe_game(games: Array, player: int, observation: Array, mask: Array) -> None:
+def observe_game(games: Array, player: int, kind: int, observation: Array, mask: Array) -> None:
     seen = scratch(TABLE)
     information_state(games[0].table, player, seen)
-    observe(seen, player, observation)
+    observe(seen, player, observation, kind)
     write_mask(seen, player, mask)
 
 
@@ -117,14 +117,14 @@ def advance_table(tables: Array, action: int, card: int) -> int:
 
 
 @kernel
-def observe_table(tables: Array, player: int, observation: Array) -> None:
-    observe(tables[0], player, observation)
+def observe_table(tables: Array, player: int, kind: int, observation: Array) -> None:
+    observe(tables[0], player, observation, kind)
 
 
 @kernel
-def observe_tables(tables: Array, observations: Array) -> None:
+def observe_tables(tables: Array, kind: int, observations: Array) -> None:
     for row in range(len(tables)):
-        observe(tables[row], tables[row].to_move, observations[row])
+        observe(tables[row], tables[row].to_move, observations[row], kind)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The observation vector: one table of named slices, and the kernel that fills them."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from skyjo_env.engine.state import (
     ACTIONS,
     COPIES,
     DECK_SIZE,
+    DRAW,
     HIGHEST,
     LOWEST,
     NO_PENALTY,
+    OVER,
     PHASES,
     ROWS,
     SLOTS,
@@ -27,6 +30,10 @@ from skyjo_env.jit import inlined, kernel
 from skyjo_env.jit.rows import add_at_bits, prefetch, sum_up_to, write_bits, write_scaled
 
 CARD_SCALE, SUM_SCALE, COUNT_SCALE = 6, 30, 10
+
+Observation = Literal["full", "no_counts"]
+KINDS: tuple[Observation, ...] = get_args(Observation)
+FULL, NO_COUNTS = range(len(KINDS))  # for kernels
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,10 @@ TURNS_LEFT = _field("turns_left", 1, "the share of the round's turns that is lef
 ROUNDS_LEFT = _field("rounds_left", 1, "rounds left, this one included, / `max_rounds`")
 VARIANT = _field("variant", 4, "100 / (100 + `target_score`); doubling is on; a tie is doubled; rows clear")
 
+# What only a player who counts cards knows. These lie side by side, and "no_counts" leaves them out.
+_COUNTS = "face_down_pool", "draw_pool", "pile_size", "reshuffled"
+_COUNTS_SIZE = sum(field.size for field in FIELDS if field.name in _COUNTS)
+_DECK_MEAN = float(np.average(np.arange(LOWEST, HIGHEST + 1), weights=COPIES))
 _END = sum(f.size for f in FIELDS if not f.per_player), sum(f.size for f in FIELDS if f.per_player)
 _MOST_COPIES = int(COPIES.max())
 _TOP_ROW = sum(1 << top for top in range(0, SLOTS, ROWS))
@@ -93,8 +104,12 @@ _SYMBOLS = LOWEST + np.arange(SYMBOLS)
 _SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.float32(1 / CARD_SCALE)
 
 
-def observation_size(players: int) -> int:
-    return _END[0] + _END[1] * players
+def observation_fields(kind: Observation) -> list[Field]:
+    return [field for field in FIELDS if KINDS.index(kind) == FULL or field.name not in _COUNTS]
+
+
+def observation_size(players: int, kind: Observation = "full") -> int:
+    return _END[0] + _END[1] * players - _COUNTS_SIZE * (KINDS.index(kind) == NO_COUNTS)
 
 
 @kernel
@@ -104,9 +119,9 @@ def _at(start: tuple[int, int], players: int, offset: int) -> int:
 
 
 @kernel
-def observe(seen: Table, observer: int, out: Array) -> None:
+def observe(seen: Table, observer: int, out: Array, kind: int = FULL) -> None:
     """Fill `out` from `seen`, which must hold no more than `observer` knows."""
-    players, mean = seen.rules.num_players, np.float32(mean_face_down(seen))
+    players, mean = seen.rules.num_players, np.float32(mean_face_down(seen) if kind == FULL else _DECK_MEAN)
     prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)  # in a batch, the next game's row
     player = observer
     for position in range(players):
@@ -116,7 +131,9 @@ def observe(seen: Table, observer: int, out: Array) -> None:
     _observe_card(seen.discard, _at(DISCARD, players, 0), _at(DISCARD_VALUE, players, 0), out)
     _observe_card(seen.held, _at(HELD, players, 0), _at(HELD_VALUE, players, 0), out)
     _observe_options(seen, observer, players, mean, out)
-    _observe_counts(seen, players, out)
+    if kind == FULL:
+        _observe_counts(seen, players, out)
+    _observe_rules(seen, players, 0 if kind == FULL else -_COUNTS_SIZE, out)
 
 
 @inlined
@@ -171,7 +188,6 @@ def _roll(slots: int) -> int:
 
 @inlined
 def _observe_counts(seen: Table, players: int, out: Array) -> None:
-    rules = seen.rules
     write_scaled(out, _at(UNSEEN, players, 0), VALUES, seen.unseen, _MOST_COPIES, 1 / COUNT_SCALE)
     if seen.pile_size:
         pool = seen.pile if seen.reshuffled else seen.unseen
@@ -181,12 +197,17 @@ def _observe_counts(seen: Table, players: int, out: Array) -> None:
             out[_at(DRAWABLE, players, index)] = np.float32(drawable(seen, index)) * np.float32(1 / COUNT_SCALE)
     out[_at(PILE_SIZE, players, 0)] = seen.pile_size * (1 / DECK_SIZE)
     out[_at(RESHUFFLED, players, 0)] = seen.reshuffled
-    out[_at(TURNS_LEFT, players, 0)] = turns_left(seen) / (rules.max_turns * players)
-    out[_at(ROUNDS_LEFT, players, 0)] = (rules.max_rounds - seen.round) / rules.max_rounds
-    out[_at(VARIANT, players, 0)] = 100 / (100 + rules.target_score)
-    out[_at(VARIANT, players, 1)] = rules.penalty != NO_PENALTY
-    out[_at(VARIANT, players, 2)] = rules.penalty == TIED_OR_BEATEN
-    out[_at(VARIANT, players, 3)] = rules.clear_rows
+
+
+@inlined
+def _observe_rules(seen: Table, players: int, shift: int, out: Array) -> None:
+    rules = seen.rules
+    out[_at(TURNS_LEFT, players, shift)] = turns_left(seen) / (rules.max_turns * players)
+    out[_at(ROUNDS_LEFT, players, shift)] = (rules.max_rounds - seen.round) / rules.max_rounds
+    out[_at(VARIANT, players, shift)] = 100 / (100 + rules.target_score)
+    out[_at(VARIANT, players, shift + 1)] = rules.penalty != NO_PENALTY
+    out[_at(VARIANT, players, shift + 2)] = rules.penalty == TIED_OR_BEATEN
+    out[_at(VARIANT, players, shift + 3)] = rules.clear_rows
 
 
 @kernel
@@ -194,3 +215,11 @@ def write_mask(seen: Table, observer: int, mask: Array) -> None:
     legal = legal_actions(seen) if observer == seen.to_move else 0
     for action in range(ACTIONS):
         mask[action] = legal >> action & 1
+
+
+@inlined
+def write_sampling_mask(table: Table, mask: Array) -> None:
+    """The mover's mask. A finished match allows a draw, since callers sample from every row, or take its maximum."""
+    write_mask(table, table.to_move, mask)
+    if table.phase == OVER:
+        mask[DRAW] = 1

@@ -51,6 +51,16 @@ def begin_matches(games: Array, stream: int, matches: Array) -> None:
 
 
 @kernel
+def begin_at_positions(games: Array, rows: Array, tables: Array) -> None:
+    """Move these matches, just begun, to the movers' `tables`. Each one's key deals what its table does not show."""
+    for index in range(len(rows)):
+        game = games[rows[index]]
+        assign(game.table, tables[index])
+        shuffle(game)
+        deal(game)
+
+
+@kernel
 def shuffle(game: GameState) -> None:
     """Put all unseen cards in the pile, under this round's own generator."""
     secret = game.secret

@@ -11,8 +11,10 @@ from pettingzoo import AECEnv
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
-from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.chance import derive
+from skyjo_env.engine.observation import FULL, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
 from skyjo_env.render import modes
 from skyjo_env.rules import Rules
@@ -23,17 +25,18 @@ from skyjo_env.spaces import (
     forfeits,
     masked_space,
     observation_space,
-    reset_options,
+    privileged_states,
     reward_kind,
 )
 from skyjo_env.view import View
 
+_KEYWORDS = "rules", "reward", "illegal", "observation", "position", "max_cycles", "render_mode"
 _NOT_RESET = "call reset() first"
 _FLOAT, _BYTE = np.dtype(np.float32), np.dtype(np.int8)
 
 
 class SkyjoEnv(AECEnv):
-    """A whole match of Skyjo. Takes the fields of `Rules` as keywords.
+    """A whole match of Skyjo. Takes `rules`, or their fields as keywords.
 
     It makes the checks of PettingZoo's `OrderEnforcingWrapper` itself, since that wrapper would be most of a step.
     """
@@ -46,20 +49,32 @@ class SkyjoEnv(AECEnv):
     }
 
     def __init__(
-        self, *, reward: Reward = "margin", illegal: Illegal = "raise", render_mode: str | None = None, **rules: Any
+        self,
+        *,
+        rules: Rules | None = None,
+        reward: Reward = "margin",
+        illegal: Illegal = "raise",
+        observation: Observation = "full",
+        position: Positions = None,
+        max_cycles: int | None = None,
+        render_mode: str | None = None,
+        **fields: Any,
     ) -> None:
-        self.rules = Rules.from_keywords(rules, ("reward", "illegal", "render_mode"))
+        self.rules = Rules.from_keywords(fields, _KEYWORDS, rules)
+        self._kind = checks.observation(observation)
+        self.max_cycles = None if max_cycles is None else checks.integer("max_cycles", max_cycles, 1, checks.MAX_STEPS)
         self._reward, self._forfeits = reward_kind(reward, self.rules), forfeits(illegal)
         self.render_mode = modes.checked_mode(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.state_space = observation_space(self.rules)
         self.action_spaces: dict[str, Any] = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
-        self.observation_spaces = {agent: masked_space(self.rules) for agent in self._seats}
+        self.observation_spaces = {agent: masked_space(self.rules, observation) for agent in self._seats}
         self._seed: int | None = None
         self._match = 0
-        self._size = observation_size(self.rules.num_players)
+        self._size = observation_size(self.rules.num_players, observation)
         self._dealt = False
+        self.set_position(position)
 
     def observation_space(self, agent: str) -> spaces.Dict:
         return self.observation_spaces[agent]
@@ -67,18 +82,27 @@ class SkyjoEnv(AECEnv):
     def action_space(self, agent: str) -> Any:
         return self.action_spaces[agent]
 
+    def set_position(self, position: Positions) -> None:
+        """Start the next matches from this position or sampler, or with None from a deal."""
+        self._start = Start(self.rules, position)
+
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
+        """Deal the seed's first match, or without a seed the next one.
+
+        Options, for this match only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
+        """
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
-        self.game = Game(self.rules, seed, reset_options(options).get("deck"), match=match)
+        start, stream = self._start.unless(**start_options(options)), checks.stream(seed)
+        self.game = Game.from_key(self.rules, derive(stream, match), start.deck, start.view(stream, match))
         self._seed, self._match = seed, match
         self.agents = self.possible_agents.copy()
-        self.agent_selection = self.agents[0]
+        self.agent_selection = self.agents[self.game.player or 0]
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self.infos = {agent: {"total": 0} for agent in self.agents}
+        self.infos = self._totals()
+        self._steps = 0
         self._paid, self._dealt, self._stepped = False, True, True
         self._skip_agent_selection = None
         if self.render_mode == "human":
@@ -109,23 +133,31 @@ class SkyjoEnv(AECEnv):
         if agent not in self._seats:
             checks.choice("agent", agent, self.possible_agents)
         observation, mask = np.empty(self._size, _FLOAT), np.empty(ACTIONS, _BYTE)
-        calls.observe_game(self.game.state, self._seats[agent], observation, mask)
+        calls.observe_game(self.game.state, self._seats[agent], self._kind, observation, mask)
         return {"observation": observation, "action_mask": mask}
 
     def state(self) -> Array:
         """All that any player knows, laid out as player_0's observation: the drawn card, but no face-down one."""
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        state = np.empty(self._size, np.float32)
-        calls.observe_table(self.game.view(self.game.player or 0).tables, 0, state)
+        state = np.empty(observation_size(self.rules.num_players), np.float32)
+        calls.observe_table(self.game.view(self.game.player or 0).tables, 0, FULL, state)
+        return state
+
+    def privileged_state(self, agent: str | None = None) -> Array:
+        """The table from that agent's seat, or the selected one's, with the hidden cards: for critics only."""
+        if not self._dealt:
+            raise RuntimeError(_NOT_RESET)
+        seat = checks.choice("agent", self.agent_selection if agent is None else agent, self.possible_agents)
+        state: Array = privileged_states(self.rules, self.game.state, np.array([seat]))[0]
         return state
 
     def step(self, action: int | None) -> None:
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         game, actor = self.game, self.agent_selection
-        if game.over:
-            self._step_after_match(action)
+        if game.over or not self.agents or self.terminations[actor] or self.truncations[actor]:
+            self._retire(action)
             return
         if type(action) is not int or not 0 <= action < ACTIONS:
             action = checks.action(action)  # what is no action at all is a fault of the caller, and never forfeits
@@ -143,6 +175,10 @@ class SkyjoEnv(AECEnv):
         elif self._paid:
             self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
         self.agent_selection = self.possible_agents[game.player or 0]
+        if self.max_cycles:
+            self._steps += 1
+            if self._steps == self.max_cycles * self.rules.num_players:  # a cycle is as many steps as there are agents
+                self._end_episode()
         if self.render_mode == "human":
             self.render()
 
@@ -151,14 +187,27 @@ class SkyjoEnv(AECEnv):
         calls.pay_round(self.game.state, self._reward, rewards)
         self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
         self._accumulate_rewards()
-        self.infos = {agent: {"total": total} for agent, total in zip(self.agents, self.game.totals, strict=True)}
-        self.terminations = dict.fromkeys(self.agents, self.game.over)
+        self.infos = self._totals()
+        if self.game.over:
+            self._end_episode()
 
-    def _step_after_match(self, action: int | None) -> None:
+    def _totals(self) -> dict[str, dict[str, int]]:
+        return {agent: {"total": total} for agent, total in zip(self.agents, self.game.totals, strict=True)}
+
+    def _end_episode(self) -> None:
+        if self.game.over:
+            self.terminations = dict.fromkeys(self.agents, True)
+        else:
+            self.truncations = {agent: self.truncations[agent] or not self.terminations[agent] for agent in self.agents}
+
+    def _retire(self, action: int | None) -> None:
+        """A wrapper may end the episode for one agent. The match cannot go on without it, so the others follow."""
         if not self.agents:
             raise IllegalAction("the match is over and every agent has left: call reset()")
         if action is not None:
-            raise IllegalAction(f"the match is over, so the only action is None, not {reprlib.repr(action)}")
+            reason = "the match is over" if self.game.over else f"the episode has ended for {self.agent_selection}"
+            raise IllegalAction(f"{reason}, so the only action is None, not {reprlib.repr(action)}")
+        self._end_episode()
         self._was_dead_step(action)
         self._stepped = True
 

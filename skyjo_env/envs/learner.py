@@ -1,5 +1,6 @@
 """Many matches with one learner in each: all that the single, vector and Stable-Baselines3 environments share."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,22 +8,29 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from skyjo_env import checks
-from skyjo_env.agent import Agent, reset_agent
+from skyjo_env.agent import Agent, is_batched, reset_agent
 from skyjo_env.copies import Copies
 from skyjo_env.engine.chance import below, derive
-from skyjo_env.engine.observation import observation_size, observe, write_mask
+from skyjo_env.engine.observation import Observation, observation_size, observe, write_sampling_mask
 from skyjo_env.engine.rules import win_share
-from skyjo_env.engine.state import ACTIONS, DRAW, OVER, Array
+from skyjo_env.engine.state import ACTIONS, OVER, Array
+from skyjo_env.envs.start import Positions, Start
 from skyjo_env.game import Game
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import Opponents, seat_odds
 from skyjo_env.render import modes
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner, playable
-from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space
+from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space, privileged_states
 from skyjo_env.view import View
 
-KEYWORDS = "opponents", "seat", "reward", "illegal", "mask_in_observation", "render_mode", "purpose"
+Seeds = int | Sequence[int | None] | Array | None
+"""One for all the games, or one for each. None stays with the seed in use."""
+
+KEYWORDS = (
+    *("rules", "opponents", "seat", "reward", "illegal", "observation", "mask_in_observation"),
+    *("position", "max_episode_steps", "render_mode", "purpose"),
+)
 LEARNER = 0  # its index among the runner's agents
 _ANY_SEAT = -1
 _SEATS_KEY = -3  # under a match's key, beside its rounds and its bots
@@ -34,11 +42,12 @@ class Seen(NamedTuple):
 
     observation: Array  # [size, n] float32
     reward: Array  # [size] float32: paid since the last look, on anyone's turn
-    done: Array  # [size] bool
+    done: Array  # [size] bool: the match is over
     action_mask: Array  # [size, 26] int8; a finished game allows a draw, since callers sample from every row
     seat: Array  # [size]
     total: Array  # [size]
     win: Array  # [size] float32: the share of the win; 0 until the match is over
+    truncated: Array  # [size] bool: the learner has made `max_episode_steps` moves
 
     def infos(self) -> dict[str, Array]:
         return {"action_mask": self.action_mask, "seat": self.seat, "total": self.total, "win": self.win}
@@ -50,7 +59,8 @@ class Seen(NamedTuple):
 class LearnerGames:
     """`size` games that stop only for their learner. Game i plays the seed's matches i, i + size, i + 2 size, ...
 
-    A match's key decides its seats as well as its cards, so it is the same match in any number of games.
+    A match's key decides its seats as well as its cards, so it is the same match in any number of games. A game
+    with a seed of its own plays that seed's matches 0, 1, 2, ...
     """
 
     def __init__(
@@ -58,26 +68,39 @@ class LearnerGames:
         size: int,
         /,
         *,
+        rules: Rules | None = None,
         opponents: Opponents = "greedy",
         seat: int | None = None,
         reward: Reward = "margin",
         illegal: Illegal = "raise",
+        observation: Observation = "full",
         mask_in_observation: bool = False,
+        position: Positions = None,
+        max_episode_steps: int | None = None,
         render_mode: str | None = None,
         purpose: str = "play",
         record: bool = False,
-        **rules: Any,
+        **fields: Any,
     ) -> None:
-        self.rules = Rules.from_keywords(rules, KEYWORDS)
+        self.rules = Rules.from_keywords(fields, KEYWORDS, rules)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
         self.runner = Runner(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
         self.render_mode, self._mask_in_observation = modes.checked_mode(render_mode), mask_in_observation
         self.matches = np.arange(self.size) - self.size  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
         self._fixed_seat = _ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
-        self._purpose, self._stream = purpose, checks.stream(None, purpose)
+        self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose))
+        self._strides = np.full(self.size, self.size)  # from each game's match to its next
+        self._kind, self._observation = checks.observation(observation), observation
+        self._observation_size = observation_size(self.rules.num_players, observation)
+        self._steps, self._max_steps = np.zeros(self.size, np.int64), _checked_limit(max_episode_steps)
         self._ready = False
         self.set_opponents(opponents)
+        self.set_position(position)
+
+    def set_position(self, position: Positions) -> None:
+        """Start each game's next matches from this position or sampler, or with None from a deal."""
+        self._usual_start = Start(self.rules, position)
 
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
@@ -94,72 +117,119 @@ class LearnerGames:
         self.opponents, self._drawable = opponents, new
         self._last_tickets = np.round(odds.cumsum(axis=1) * _TICKETS).astype(np.int64)
 
-    def reset(self, seed: int | None = None, deck: Any = None) -> None:
-        """Start every game on its next match, or with a seed, on that seed's first."""
-        cards = checks.deck(deck)
-        if seed is not None:
-            self._stream, self.matches = checks.stream(seed, self._purpose), np.arange(self.size) - self.size
-            for index, agent in enumerate(self._drawable):
-                # Not with the seed itself, which would tell an agent the cards.
-                reset_agent(agent, checks.stream(seed, f"{self._purpose} opponent {index}") % 2**32)
-        self._start(np.arange(self.size), cards)
+    @property
+    def dealt(self) -> bool:
+        """Whether it has ever been reset."""
+        return bool(self.matches[0] >= 0)
 
-    def restart(self, rows: Array, deck: Any = None) -> None:
-        """Start these games on their next match."""
+    def reset(self, seed: Seeds = None, deck: Any = None, position: Positions = None) -> None:
+        """Start every game on its next match, or with a seed, on that seed's first."""
+        start, rows = self._usual_start.unless(position, deck), np.arange(self.size)
+        if (first_seed := self._seed(rows, seed)) is not None:
+            for index, agent in enumerate(self._drawable):
+                if is_batched(agent):  # any other is reset as it takes a seat, and may now be playing elsewhere
+                    # Not with the seed itself, which would tell an agent the cards.
+                    reset_agent(agent, checks.stream(first_seed, f"{self._purpose} opponent {index}") % 2**32)
+        self._start(rows, start)
+
+    def restart(self, rows: Array, deck: Any = None, position: Positions = None, seed: Seeds = None) -> None:
+        """As `reset`, for these games only."""
         self._require_reset()
         if len(rows):
-            self._start(np.arange(self.size)[rows], checks.deck(deck))
+            start, rows = self._usual_start.unless(position, deck), np.arange(self.size)[rows]
+            self._seed(rows, seed)
+            self._start(rows, start)
 
-    def _start(self, rows: Array, deck: Array) -> None:
+    def _seed(self, rows: Array, seed: Any) -> Any:
+        """Put these games before their seed's first match. Returns the first seed that was used, if any."""
+        if seed is None:
+            return None
+        if not is_seed_list(seed):
+            self._streams[rows] = checks.stream(seed, self._purpose)
+            self.matches[rows], self._strides[rows] = rows - self.size, self.size
+            return seed
+        if len(seed) != self.size:
+            raise ValueError(f"a list of seeds has one for each of the {self.size} games, not {len(seed)}")
+        seeded = [row for row in rows.tolist() if seed[row] is not None]
+        self._streams[seeded] = [checks.stream(seed[row], self._purpose) for row in seeded]
+        self.matches[seeded], self._strides[seeded] = -1, 1
+        return seed[seeded[0]] if seeded else None
+
+    def _start(self, rows: Array, start: Start) -> None:
         self._ready = False
-        self.matches[rows] += self.size
-        matches, seats = self.matches[rows], np.empty((len(rows), self.rules.num_players), np.int64)
-        _draw_seats(self._stream, matches, self._fixed_seat, self._last_tickets, seats)
-        self.seats[rows], self.runner.matches.rewards[rows] = seats.argmin(axis=1), 0
-        self.runner.start(rows, self._stream, matches, seats, deck)
+        self.matches[rows] += self._strides[rows]
+        streams, matches = self._streams[rows], self.matches[rows]
+        positions, fixed_seats = start.views(streams, matches), np.full(len(rows), self._fixed_seat)
+        if positions and self._fixed_seat == _ANY_SEAT:
+            fixed_seats[list(positions)] = [view.player for view in positions.values()]
+        seats = np.empty((len(rows), self.rules.num_players), np.int64)
+        _draw_seats(streams, matches, fixed_seats, self._last_tickets, seats)
+        self.seats[rows], self.runner.matches.rewards[rows], self._steps[rows] = seats.argmin(axis=1), 0, 0
+        self.runner.start(rows, streams, matches, seats, start.deck, positions)
         self.runner.run()
+        if self._fixed_seat != _ANY_SEAT:
+            for index, view in positions.items():
+                self._check_learner_moves(rows[index], view)
         self._ready = True
+
+    def _check_learner_moves(self, row: int, position: View) -> None:
+        """A reset can report neither a reward nor an end."""
+        table = self.runner.matches.games[row]["table"]
+        if table["phase"] == OVER or table["round"] != position.round:
+            raise ValueError(
+                f"seat {self._fixed_seat} has no move left in the round of {position}: "
+                "leave out seat, and the learner takes that of the player to move"
+            )
 
     def step(self, actions: Array) -> None:
         """The learner's move in each unfinished game, and the opponents' answers. If one is illegal, none is made."""
         self._require_reset()
         self._ready = False  # an opponent that fails leaves games on its own turn, where the learner must not move
         try:
-            self.runner.step(actions)
+            self.runner.step(actions, self._truncated() if self._max_steps else None)
         except checks.IllegalAction:
             self._ready = True
             raise
         self._ready = True
+        if self._max_steps:
+            self._steps += 1
+
+    def _truncated(self) -> Array:
+        return self._steps >= self._max_steps if self._max_steps else np.zeros(self.size, bool)
 
     def look(self) -> Seen:
         """The games as they stand. Each reward is reported once."""
         self._require_reset()
         size, matches = self.size, self.runner.matches
         seen = Seen(
-            np.empty((size, observation_size(self.rules.num_players)), np.float32),
+            np.empty((size, self._observation_size), np.float32),
             np.empty(size, np.float32),
             np.empty(size, bool),
             np.empty((size, ACTIONS), np.int8),
             self.seats.copy(),
             np.empty(size, np.int64),
             np.empty(size, np.float32),
+            self._truncated(),
         )
-        _look(matches.games, matches.rewards, *seen)
+        _look(matches.games, matches.rewards, self._kind, *seen[:-1])
         return seen
 
     def look_and_restart(self) -> tuple[Seen, Array, Seen]:
         """`look`, but a finished game shows its next match. Also gives those games, and how they ended."""
         seen = self.look()
-        ended = np.flatnonzero(seen.done)
+        ended = np.flatnonzero(seen.done | seen.truncated)
         final = Seen(*(array[ended] for array in seen))
         self.restart(ended)
-        _look_at(self.runner.matches.games, ended, self.seats, seen.observation, seen.action_mask)
-        seen.seat[ended], seen.total[ended], seen.win[ended] = self.seats[ended], 0, 0
+        _look_at(
+            self.runner.matches.games, ended, self.seats, self._kind, seen.observation, seen.action_mask, seen.total
+        )
+        seen.seat[ended], seen.win[ended] = self.seats[ended], 0
         return seen, ended, final
 
     def observation_space(self) -> spaces.Space[Any]:
         """That of one game."""
-        return masked_space(self.rules) if self._mask_in_observation else observation_space(self.rules)
+        space = masked_space if self._mask_in_observation else observation_space
+        return space(self.rules, self._observation)
 
     def observation(self, seen: Seen, games: int | slice = slice(None)) -> Any:
         """The observation of these games, in the form of `observation_space`."""
@@ -168,8 +238,15 @@ class LearnerGames:
         return seen.observation[games]
 
     def finished(self) -> Array:
+        """The games whose episode has ended."""
         self._require_reset()
-        return np.flatnonzero(self.runner.matches.waiting == FINISHED)
+        over = self.runner.matches.waiting == FINISHED
+        return np.flatnonzero(over | self._truncated() if self._max_steps else over)
+
+    def privileged_state(self) -> Array:
+        """A row for each game, from the learner's seat, with the hidden cards."""
+        self._require_reset()
+        return privileged_states(self.rules, self.runner.matches.games, self.seats)
 
     def action_masks(self) -> Array:
         self._require_reset()
@@ -197,6 +274,8 @@ class LearnerGames:
     def state(self) -> dict[str, Array]:
         """The arrays that, with the same seed and opponents, decide all that is to come. Not copies."""
         arrays = {name: getattr(self.runner.matches, name) for name in ("games", "seats", "waiting")}
+        if self._max_steps:
+            arrays["steps"] = self._steps
         return arrays | {"moves": self.runner.log.lengths, "matches": self.matches, "learner_seats": self.seats}
 
     def close(self) -> None:
@@ -208,15 +287,24 @@ class LearnerGames:
 
     def _require_reset(self) -> None:
         if not self._ready:
-            raise ResetNeeded("call reset() first" if self.matches[0] < 0 else "the last move failed: call reset()")
+            raise ResetNeeded("the last move failed: call reset()" if self.dealt else "call reset() first")
+
+
+def is_seed_list(seed: object) -> bool:
+    return isinstance(seed, list | tuple | range) or (isinstance(seed, np.ndarray) and seed.ndim > 0)
+
+
+def _checked_limit(steps: int | None) -> int:
+    """0 for none, which Gymnasium writes as None or -1."""
+    return 0 if steps is None or steps == -1 else checks.integer("max_episode_steps", steps, 1, checks.MAX_STEPS)
 
 
 @kernel
-def _draw_seats(stream: int, matches: Array, fixed_seat: int, last_tickets: Array, seats: Array) -> None:
+def _draw_seats(streams: Array, matches: Array, fixed_seats: Array, last_tickets: Array, seats: Array) -> None:
     players = seats.shape[1]
     for row in range(len(matches)):
-        key = derive(derive(stream, matches[row]), _SEATS_KEY)
-        seat = below(derive(key, 0), players) if fixed_seat == _ANY_SEAT else fixed_seat
+        key = derive(derive(streams[row], matches[row]), _SEATS_KEY)
+        seat = below(derive(key, 0), players) if fixed_seats[row] == _ANY_SEAT else fixed_seats[row]
         seats[row, seat] = LEARNER
         for other in range(1, players):
             ticket, drawn = below(derive(key, other), _TICKETS), 0
@@ -226,33 +314,30 @@ def _draw_seats(stream: int, matches: Array, fixed_seat: int, last_tickets: Arra
 
 
 @kernel
-def _mask(games: Array, row: int, masks: Array) -> None:
-    table = games[row].table
-    write_mask(table, table.to_move, masks[row])
-    if table.phase == OVER:
-        masks[row, DRAW] = 1
-
-
-@kernel
 def _masks(games: Array, masks: Array) -> None:
     for row in range(len(games)):
-        _mask(games, row, masks)
+        write_sampling_mask(games[row].table, masks[row])
 
 
 # Every game waits on its learner or is over, so no table here holds a card that another player drew.
 
 
 @kernel
-def _look_at(games: Array, rows: Array, seats: Array, observations: Array, masks: Array) -> None:
+def _look_at(
+    games: Array, rows: Array, seats: Array, kind: int, observations: Array, masks: Array, totals: Array
+) -> None:
     for row in rows:
-        observe(games[row].table, seats[row], observations[row])
-        _mask(games, row, masks)
+        table = games[row].table
+        observe(table, seats[row], observations[row], kind)
+        write_sampling_mask(table, masks[row])
+        totals[row] = table.totals[seats[row]]
 
 
 @kernel
 def _look(
     games: Array,
     paid: Array,
+    kind: int,
     observations: Array,
     rewards: Array,
     done: Array,
@@ -263,8 +348,8 @@ def _look(
 ) -> None:
     for row in range(len(games)):
         table, seat = games[row].table, seats[row]
-        observe(table, seat, observations[row])
-        _mask(games, row, masks)
+        observe(table, seat, observations[row], kind)
+        write_sampling_mask(table, masks[row])
         rewards[row], done[row], totals[row] = paid[row, seat], table.phase == OVER, table.totals[seat]
         wins[row] = win_share(table, seat) if done[row] else 0
         for player in range(paid.shape[1]):

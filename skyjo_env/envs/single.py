@@ -9,11 +9,20 @@ from skyjo_env import checks
 from skyjo_env.agent import Agent
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.learner import LearnerGames
+from skyjo_env.envs.start import Positions, start_options
 from skyjo_env.game import Game
 from skyjo_env.opponents import Opponents
 from skyjo_env.render import modes
-from skyjo_env.spaces import reset_options
 from skyjo_env.view import View
+
+UNKNOWN_SEED = -1  # Gymnasium's `np_random_seed` once a caller has set `np_random`
+
+
+def seed_of_np_random(env: gymnasium.Env[Any, Any] | gymnasium.vector.VectorEnv, games: LearnerGames) -> int | None:
+    """For a reset without a seed. None goes on to the next matches of the seed in use."""
+    if env.np_random_seed == UNKNOWN_SEED:
+        return int(env.np_random.integers(2**63))
+    return None if games.dealt else env.np_random_seed
 
 
 class SingleEnv(gymnasium.Env[Any, Any]):
@@ -29,9 +38,13 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self._over = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Deal the seed's first match, or without a seed the next one. `options={"deck": [...]}` stacks the deal."""
-        self._games.reset(seed, reset_options(options).get("deck"))
-        super().reset(seed=None if seed is None else int(seed))
+        """Deal the seed's first match, or without a seed the next one.
+
+        Options, for this match only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
+        """
+        seed = None if seed is None else checks.integer("seed", seed, 0, checks.MAX_SEED)
+        self._games.reset(seed_of_np_random(self, self._games) if seed is None else seed, **start_options(options))
+        super().reset(seed=seed)
         self._over = False
         seen = self._games.look()
         if self.render_mode == "human":
@@ -47,15 +60,25 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         except checks.IllegalAction as error:
             raise checks.IllegalAction(str(error).removeprefix("game 0: ")) from None
         seen = self._games.look()
-        self._over = seen.done.item()
+        terminated, truncated = seen.done.item(), seen.truncated.item()
+        self._over = terminated or truncated
         if self.render_mode == "human":
             self.render()
-        return self._games.observation(seen, 0), seen.reward.item(), self._over, False, seen.info(0)
+        return self._games.observation(seen, 0), seen.reward.item(), terminated, truncated, seen.info(0)
 
     def action_masks(self) -> Array:
         """1 for each legal action. This is the name that sb3-contrib asks for."""
         mask: Array = self._games.action_masks()[0]
         return mask
+
+    def privileged_state(self) -> Array:
+        """The table from the learner's seat, with the hidden cards: for critics, never for policies."""
+        state: Array = self._games.privileged_state()[0]
+        return state
+
+    def set_position(self, position: Positions) -> None:
+        """Start the next matches from this position or sampler, or with None from a deal."""
+        self._games.set_position(position)
 
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from the next `reset` on."""

@@ -10,10 +10,10 @@ from gymnasium.vector.utils import batch_space
 from skyjo_env import checks
 from skyjo_env.agent import Agent
 from skyjo_env.engine.state import ACTIONS, Array
-from skyjo_env.envs.learner import LearnerGames, Seen
-from skyjo_env.envs.single import SingleEnv
+from skyjo_env.envs.learner import LearnerGames, Seeds, Seen, is_seed_list
+from skyjo_env.envs.single import UNKNOWN_SEED, SingleEnv, seed_of_np_random
+from skyjo_env.envs.start import Positions, start_options
 from skyjo_env.opponents import Opponents
-from skyjo_env.spaces import reset_options
 from skyjo_env.view import View
 
 
@@ -41,31 +41,43 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Deal the seed's first matches, or without a seed the next ones.
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Deal the seed's first matches, or without a seed the next ones. A list gives each game a seed of its own.
 
-        Options: `"deck"` stacks every game's deal, and `"reset_mask"` restarts only the games that it marks.
+        Options: a `"position"`, a sampler or a `"deck"` for these matches; a `"reset_mask"` of the games to restart.
         """
-        deck, marked = reset_options(options).get("deck"), reset_options(options).get("reset_mask")
-        if marked is None:
-            self._games.reset(seed, deck)
-            super().reset(seed=None if seed is None else int(seed))
-        elif seed is not None:
-            raise ValueError("one seed serves all the games, so it cannot go with a reset_mask")
-        elif np.shape(marked) != (self.num_envs,) or np.asarray(marked).dtype != bool:
-            raise ValueError(f"reset_mask must be an array of {self.num_envs} booleans")
+        start = start_options(options)
+        if (marked := (options or {}).get("reset_mask")) is None:
+            self._games.reset(seed_of_np_random(self, self._games) if seed is None else seed, **start)
+            self._seed_np_random(seed)
         else:
-            self._games.restart(np.flatnonzero(marked), deck)
+            self._restart(marked, seed, start)
         seen = self._games.look()
         if self.render_mode == "human":
             self.render()
         return self._games.observation(seen), self._infos(seen)
 
+    def _seed_np_random(self, seed: Any) -> None:
+        if not is_seed_list(seed):
+            super().reset(seed=None if seed is None else int(seed))
+        elif given := [int(each) for each in seed if each is not None]:
+            # A tuple, as `SyncVectorEnv` has.
+            self._np_random, self._np_random_seed = np.random.default_rng(given), tuple(seed)  # type: ignore[assignment]
+
+    def _restart(self, marked: Any, seed: Seeds, start: dict[str, Any]) -> None:
+        if seed is not None and not is_seed_list(seed):
+            raise ValueError("one seed serves all the games, so it cannot go with a reset_mask: give a list of seeds")
+        if np.shape(marked) != (self.num_envs,) or np.asarray(marked).dtype != bool:
+            raise ValueError(f"reset_mask must be an array of {self.num_envs} booleans")
+        if seed is None and self.np_random_seed == UNKNOWN_SEED:
+            seed = self.np_random.integers(2**63, size=self.num_envs)
+        self._games.restart(np.flatnonzero(marked), seed=seed, **start)
+
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         """One move in every game, and the opponents' answers. If one is illegal, none is made."""
         ended = self._games.finished()
         if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
-            raise checks.IllegalAction(f"game {ended[0]}: the match is over: call reset() with a reset_mask")
+            raise checks.IllegalAction(f"game {ended[0]}: the episode has ended: call reset() with a reset_mask")
         self._games.step(actions)
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             seen, ended, final = self._games.look_and_restart()
@@ -76,7 +88,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             infos = self._infos(seen)
         if self.render_mode == "human":
             self.render()
-        return self._games.observation(seen), seen.reward, seen.done, np.zeros(self.num_envs, bool), infos
+        return self._games.observation(seen), seen.reward, seen.done, seen.truncated, infos
 
     def _infos(self, seen: Seen) -> dict[str, Any]:
         """Gymnasium pairs each entry with one that says which games have it."""
@@ -93,6 +105,14 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     def action_masks(self) -> Array:
         """[num_envs, 26]: 1 for each legal action."""
         return self._games.action_masks()
+
+    def privileged_state(self) -> Array:
+        """A row for each game, from the learner's seat, with the hidden cards: for critics, never for policies."""
+        return self._games.privileged_state()
+
+    def set_position(self, position: Positions) -> None:
+        """Start each game's next matches from this position or sampler, or with None from a deal."""
+        self._games.set_position(position)
 
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
@@ -114,4 +134,5 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return None if self.render_mode in (None, "human") else frames
 
     def close_extras(self, **_: Any) -> None:
-        self._games.close()
+        if hasattr(self, "_games"):  # older Gymnasiums also close one whose arguments were refused
+            self._games.close()

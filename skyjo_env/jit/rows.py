@@ -95,6 +95,18 @@ def _sum_up_to(_: Any, numbers: Any, count: Any, highest: Any) -> Any:
     return types.int64(numbers, count, types.int8), generate
 
 
+def _copy_row(_: Any, target: Any, source: Any) -> Any:
+    """`copy_row(target, source)`: from one contiguous row to another of its type and length."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        to, of = (context.make_array(target)(context, builder, array) for array in arguments)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, builder.sub(of.nitems, of.nitems.type(1)), to.nitems)
+        cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, of.itemsize)
+
+    return (types.none(target, source), generate) if target == source and target.layout == "C" else None
+
+
 def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
     """`prefetch(array, offset, size)`: start to load these bytes for writing. Past the array's end it does nothing."""
 
@@ -114,4 +126,5 @@ write_bits: Callable[[Any, int, int, int], None] = _primitive(_write_bits)
 add_at_bits: Callable[[Any, int, int, int, Any], None] = _primitive(_add_at_bits)
 write_scaled: Callable[[Any, int, int, Any, int, Any], None] = _primitive(_write_scaled)
 sum_up_to: Callable[[Any, int, int], int] = _primitive(_sum_up_to)
+copy_row: Callable[[Any, Any], None] = _primitive(_copy_row)
 prefetch: Callable[[Any, int, int], None] = _primitive(_prefetch)

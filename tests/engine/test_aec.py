@@ -11,6 +11,7 @@ from engine_helpers import greedy
 from pettingzoo import test as their
 from pettingzoo.test.state_test import test_state as check_state
 from pettingzoo.test.state_test import test_state_space as check_state_space
+from pettingzoo.utils import BaseWrapper, turn_based_aec_to_parallel
 
 import skyjo_env
 from skyjo_env import DRAW, FLIP, Game, IllegalAction, Rules
@@ -163,6 +164,7 @@ def test_calls_out_of_order_say_so():
     ("keywords", "message"),
     [
         ({"player_count": 4}, "unknown keyword 'player_count'.*'num_players'.*'render_mode'"),
+        ({"max_cycles": 0}, "max_cycles must be an integer from 1"),
         ({"reward": "points"}, "'margin', 'score', 'win'"),
         ({"reward": "score"}, "needs max_rounds=1"),
         ({"illegal": "ignore"}, "'raise', 'forfeit'"),
@@ -194,3 +196,53 @@ def test_a_rendering_shows_the_table_and_no_hidden_card(mode):
 def test_human_mode_prints_after_every_step(capsys):
     started(steps=2, render_mode="human")
     assert capsys.readouterr().out.count("round 1") == 3
+
+
+@pytest.mark.parametrize("flags", ["truncations", "terminations"])
+@pytest.mark.parametrize("ended", [["player_0", "player_1", "player_2"], ["player_2"]])
+def test_agents_retire_when_a_wrapper_ends_their_episode(flags, ended):
+    env, retired = BaseWrapper(started(num_players=3, steps=7)), []
+    getattr(env, flags).update(dict.fromkeys(ended, True))
+    for agent in env.agent_iter(20):
+        _, _, terminated, truncated, _ = env.last()
+        if terminated or truncated:
+            assert (terminated, truncated) == (
+                (True, False) if flags == "terminations" and agent in ended else (False, True)
+            )
+            with pytest.raises(IllegalAction, match="the only action is None"):
+                env.step(DRAW)
+            retired.append(agent)
+        env.step(None if terminated or truncated else greedy(env.game))
+    assert sorted(retired) == env.possible_agents and not env.agents and not env.game.over
+    env.reset(seed=0)
+    assert finish(env).any()
+
+
+def test_a_wrappers_termination_outlasts_the_end_of_a_round():
+    env = started(max_turns=1, steps=7)
+    waiting = env.possible_agents[1 - env.game.player]
+    env.terminations[waiting] = True
+    env.step(greedy(env.game))
+    assert len(env.game.rounds) == 1 and env.terminations[waiting]
+
+
+@pytest.mark.parametrize(("rounds", "flags"), [(2, (False, True)), (1, (True, False))])
+def test_max_cycles_truncates_a_running_match_and_pays_its_last_step(rounds, flags):
+    env = pettingzoo.make("aec", "skyjo/skyjo-v0", max_cycles=4, num_players=3, max_turns=1, max_rounds=rounds)
+    for seed in range(2):
+        env.reset(seed=seed)
+        ends = []
+        for _ in env.agent_iter():
+            _, reward, *ended, _ = env.last()
+            ends += [(*ended, reward != 0)] if any(ended) else []
+            env.step(None if any(ended) else greedy(env.unwrapped.game))
+        assert len(env.unwrapped.game.actions) == 12 and ends == [(*flags, True)] * 3
+    their.api_test(skyjo_env.env(max_cycles=5, observation="no_counts"), num_cycles=20)
+
+
+def test_the_parallel_form_pays_what_the_aec_form_does():
+    env, returns = turn_based_aec_to_parallel(skyjo_env.env(num_players=3)), np.zeros(3)
+    env.reset(seed=0)
+    while env.agents:
+        returns += list(env.step({env.aec_env.agent_selection: greedy(env.unwrapped.game)})[1].values())
+    assert returns == pytest.approx(finish(started(num_players=3)))

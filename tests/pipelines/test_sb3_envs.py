@@ -23,24 +23,24 @@ def test_sb3s_check_passes_without_warnings():
         check_env(gymnasium.make("skyjo_env:Skyjo-v0", illegal="forfeit"))
 
 
-def test_it_reports_what_sb3s_own_monitored_environment_does():
-    ours = SkyjoVecEnv(1, seed=3, max_rounds=2, opponents="random")
-    theirs = make_vec_env("skyjo_env:Skyjo-v0", seed=3, env_kwargs={"max_rounds": 2, "opponents": "random"})
+@pytest.mark.parametrize("limit", [None, 15])
+def test_it_reports_what_sb3s_own_monitored_environment_does(limit):
+    options = {"max_rounds": 2, "opponents": "random", "max_episode_steps": limit}
+    ours, theirs = SkyjoVecEnv(1, seed=3, **options), make_vec_env("skyjo_env:Skyjo-v0", seed=3, env_kwargs=options)
     np.testing.assert_equal(ours.reset(), theirs.reset())
     episodes = 0
     while episodes < 3:
         masks = get_action_masks(ours)
-        np.testing.assert_equal(masks, get_action_masks(theirs))
+        np.testing.assert_equal([masks, ours.reset_infos], [get_action_masks(theirs), theirs.reset_infos])
         actions = np.where(masks[:, 12:].any(1), 12 + masks[:, 12:].argmax(1), masks.argmax(1))
         (*arrays, [info]), (*expected, [expected_info]) = ours.step(actions), theirs.step(actions)
-        np.testing.assert_equal(arrays, expected)
-        assert info["TimeLimit.truncated"] is False and ("episode" in info) == ("episode" in expected_info)
-        if "episode" in info:
+        if arrays[2][0]:
             episodes += 1
-            assert np.array_equal(info["terminal_observation"], expected_info["terminal_observation"])
-            assert info["episode"]["l"] == expected_info["episode"]["l"]
-            assert info["episode"]["r"] == pytest.approx(expected_info["episode"]["r"], abs=1e-5)
-            assert (info["is_success"], info["opponents"]) == (expected_info["win"], ["random"])
+            episode, expected_episode = info.pop("episode"), expected_info.pop("episode")
+            assert episode["l"] == expected_episode["l"] and info["TimeLimit.truncated"] is bool(limit)
+            assert episode["r"] == pytest.approx(expected_episode["r"], abs=1e-5)
+            assert (info.pop("is_success"), info.pop("opponents")) == (expected_info["win"], ["random"])
+        np.testing.assert_equal([arrays, info], [expected, expected_info])
 
 
 def test_the_models_seed_deals_the_vector_environments_matches_and_stored_moves_do_not_shift():

@@ -9,6 +9,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 
 import skyjo_env
+from outside_agents import NoteTaker
 from skyjo_env import DRAW, Bot, Game, IllegalAction
 
 
@@ -153,3 +154,35 @@ def test_rendering(capsys):
     before, after = film.render()
     assert before.dtype == np.uint8 and before.shape == after.shape and before.shape[2] == 3
     assert (before != after).any()
+
+
+def deals(env, seed=None):
+    return [(env.reset(seed=None if match else seed)[1]["seat"], env.game.cards) for match in range(3)]
+
+
+def test_np_random_decides_an_unseeded_deal():
+    env, found = make(), []
+    for seed in 1, 1, 2:
+        env.np_random = np.random.default_rng(seed)
+        found.append(deals(env))
+    assert found[0] == found[1] != found[2] and len(set(found[0])) == 3
+    assert [cards for _, cards in deals(env, seed=4)] == [Game(seed=4, match=match).cards for match in range(3)]
+
+
+@pytest.mark.parametrize("asked_first", [False, True])
+def test_np_random_seed_replays_an_unseeded_run(asked_first):
+    env = make()
+    seed = env.np_random_seed if asked_first else None
+    assert deals(env) == deals(make(), seed or env.np_random_seed) != deals(make())
+
+
+def test_a_reset_leaves_alone_an_opponent_that_is_playing_elsewhere():
+    class Forgetful(NoteTaker):
+        def reset(self, seed):
+            self.notes = []
+
+    opponent = Forgetful()
+    first, second = (make(opponents=opponent, seat=1) for _ in range(2))
+    first.reset(seed=0)
+    second.reset(seed=1)
+    assert len(opponent.notes) == 2

@@ -150,8 +150,11 @@ def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="did you mean 'SameStep'"):
         make(2, autoreset_mode="same_step")
     env = make(2)
-    with pytest.raises(ValueError, match="seed must be an integer"):
-        env.reset(seed=[1, 2])
+    for seed, message in ([1, 2.5], "seed must be an integer"), ([1], "one for each of the 2 games, not 1"):
+        with pytest.raises(ValueError, match=message):
+            env.reset(seed=seed)
+    with pytest.raises(ValueError, match="max_episode_steps must be an integer from 1"):
+        make(2, max_episode_steps=0)
     env.reset(seed=0)
     with pytest.raises(ValueError, match="2 booleans"):
         env.reset(options={"reset_mask": [0, 1]})
@@ -164,3 +167,51 @@ def test_render_gives_a_frame_for_each_game():
     env.reset(seed=0)
     first, second = env.render()
     assert first.shape == second.shape and (first != second).any()
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(("limit", "end"), [(15, (False, True)), (22, (True, True)), (30, (True, False))])
+def test_a_list_of_seeds_and_a_step_limit_act_as_in_gymnasiums_own_vector_environment(mode, limit, end):
+    options = {"max_episode_steps": limit, "max_rounds": 1}
+    native = DictInfoToList(make(3, autoreset_mode=mode, **options))
+    sync = DictInfoToList(make(3, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **options))
+    if mode is AutoresetMode.DISABLED:
+        native, sync = native.env, sync.env
+    for seeds in [8, 3, 8], [None, 1, None]:
+        ours, theirs, ends = native.reset(seed=seeds), sync.reset(seed=seeds), set()
+        for _ in range(50):
+            np.testing.assert_equal(ours, theirs)
+            actions = lowest_legal(native.unwrapped.action_masks())
+            ours, theirs = native.step(actions), sync.step(actions)
+            ends |= set(zip(ours[2].tolist(), ours[3].tolist(), strict=True))
+            if mode is AutoresetMode.DISABLED and (ended := ours[2] | ours[3]).any():
+                np.testing.assert_equal(
+                    *(e.reset(seed=seeds, options={"reset_mask": ended})[0] for e in (native, sync))
+                )
+        assert ends == {(False, False), end}
+
+
+def test_a_truncated_game_ignores_its_action_unless_autoreset_is_disabled():
+    env, manual = make(1, max_episode_steps=1), make(1, max_episode_steps=1, autoreset_mode="Disabled")
+    for games in env, manual:
+        games.reset(seed=0)
+        assert games.step([12])[3].all()
+    assert not env.step([DRAW])[3].any()
+    with pytest.raises(IllegalAction, match="reset_mask"):
+        manual.step([13])
+
+
+def test_np_random_decides_unseeded_deals_and_np_random_seed_replays_them():
+    def cards(env, **keywords):
+        env.reset(**keywords)
+        return env.privileged_state().tolist()
+
+    env = make(3)
+    for keywords in {}, {"seed": [4, 5, 6]}:
+        assert cards(env, **keywords) == cards(make(3), seed=env.np_random_seed) != cards(make(3))
+    for options in None, {"reset_mask": np.ones(3, bool)}:
+        found = []
+        for seed in 1, 1, 2:
+            env.np_random = np.random.default_rng(seed)
+            found.append(cards(env, options=options))
+        assert found[0] == found[1] != found[2]

@@ -12,12 +12,15 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from skyjo_env import checks
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import ACTIONS, Array
-from skyjo_env.envs.learner import LearnerGames
+from skyjo_env.envs.learner import LearnerGames, Seen
 from skyjo_env.envs.single import SingleEnv
+from skyjo_env.envs.start import Positions, start_options
 from skyjo_env.opponents import Opponents
 
 _SHARED = "rules", "opponents", "render_mode", "observation_space", "action_space"
-_METHODS = "action_masks", "set_opponents", "lineup", "view", "render"
+_ROWS = "action_masks", "privileged_state"  # methods that return a row for each game
+_SETTERS = {"set_opponents": "opponents: for a mix, pass a skyjo_env.Pool", "set_position": "start: pass a sampler"}
+_METHODS = *_ROWS, *_SETTERS, "lineup", "view", "render"
 
 
 class SkyjoVecEnv(VecEnv):
@@ -38,14 +41,16 @@ class SkyjoVecEnv(VecEnv):
 
     def reset(self) -> VecEnvObs:
         """The first game's seed serves them all: each plays other matches of it."""
-        decks = [checks.deck(options.get("deck")) for options in self._options]
-        if not all(np.array_equal(deck, decks[0]) for deck in decks):
-            raise ValueError("all the games take the same deck: give set_options one dict")
-        self.games.reset(self._seeds[0], decks[0])
+        start, *others = map(_plain_start, self._options)
+        if any(other != start for other in others):
+            raise ValueError("all the games take the same deck or position: give set_options one dict")
+        self.games.reset(self._seeds[0], **start)
         self._reset_seeds()
         self._reset_options()
         self._returns[:], self._lengths[:] = 0, 0
-        observation: VecEnvObs = self.games.observation(self.games.look())
+        seen = self.games.look()
+        self.reset_infos = _infos(seen)
+        observation: VecEnvObs = self.games.observation(seen)
         return observation
 
     def step_async(self, actions: Array) -> None:
@@ -57,21 +62,30 @@ class SkyjoVecEnv(VecEnv):
         seen, ended, final = self.games.look_and_restart()
         self._returns += seen.reward
         self._lengths += 1
-        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
-        seconds = round(time.monotonic() - self._started, 6)
+        infos, seconds = _infos(seen, {"TimeLimit.truncated": False}), round(time.monotonic() - self._started, 6)
         for index, game in enumerate(ended.tolist()):
+            self.reset_infos[game] = seen.info(game)
             infos[game] |= final.info(index) | {
+                "TimeLimit.truncated": not final.done.item(index),
                 "terminal_observation": self.games.observation(final, index),
                 "episode": {"r": self._returns.item(game), "l": self._lengths.item(game), "t": seconds},
                 "is_success": final.win.item(index),  # SB3 logs its mean as rollout/success_rate
                 "opponents": [name_of(agent) for agent in lineups[index] if agent is not None],
             }
         self._returns[ended], self._lengths[ended] = 0, 0
-        return self.games.observation(seen), seen.reward, seen.done, infos
+        return self.games.observation(seen), seen.reward, seen.done | seen.truncated, infos
 
     def action_masks(self) -> Array:
         """[num_envs, 26]: 1 for each legal action."""
         return self.games.action_masks()
+
+    def privileged_state(self) -> Array:
+        """A row for each game, from the learner's seat, with the hidden cards: for critics, never for policies."""
+        return self.games.privileged_state()
+
+    def set_position(self, position: Positions) -> None:
+        """Start each game's next matches from this position or sampler, or with None from a deal."""
+        self.games.set_position(position)
 
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
@@ -95,13 +109,13 @@ class SkyjoVecEnv(VecEnv):
         games = list(self._get_indices(indices))
         if method_name not in _METHODS:
             raise AttributeError(f"the games have no method {method_name!r}, only {', '.join(_METHODS)}")
-        if method_name == "action_masks":
-            return list(self.action_masks()[games])
-        if method_name != "set_opponents":
+        if method_name in _ROWS:
+            return list(getattr(self, method_name)()[games])
+        if method_name not in _SETTERS:
             return [getattr(self.games, method_name)(game, *args, **kwargs) for game in games]
         if sorted(games) != list(range(self.num_envs)):
-            raise ValueError("all the games share their opponents: for a mix, pass a skyjo_env.Pool")
-        self.set_opponents(*args, **kwargs)
+            raise ValueError(f"all the games share their {_SETTERS[method_name]}")
+        getattr(self, method_name)(*args, **kwargs)
         return [None] * self.num_envs
 
     def env_is_wrapped(
@@ -115,3 +129,18 @@ class SkyjoVecEnv(VecEnv):
 
     def close(self) -> None:
         self.games.close()
+
+
+def _plain_start(options: dict[str, Any]) -> dict[str, Any]:
+    """In a form that compares."""
+    start = start_options(options)
+    return start if start["deck"] is None else start | {"deck": checks.deck(start["deck"]).tolist()}
+
+
+def _infos(seen: Seen, shared: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+    """`seen.info` of every game, several times faster."""
+    shared = shared or {}
+    games = zip(seen.action_mask, seen.seat.tolist(), seen.total.tolist(), seen.win.tolist(), strict=True)
+    return [
+        {"action_mask": mask, "seat": seat, "total": total, "win": win, **shared} for mask, seat, total, win in games
+    ]
