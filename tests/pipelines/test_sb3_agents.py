@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO
@@ -46,9 +47,11 @@ def views():
     return Views(Rules(), np.concatenate(tables))
 
 
-def predicted(model, views):
-    normaliser = model.get_vec_normalize_env()
-    observations = normaliser.normalize_obs(views.observation()) if normaliser else views.observation()
+def predicted(model, views, kind="full"):
+    normaliser, observations = model.get_vec_normalize_env(), views.observation(kind)
+    if isinstance(model.observation_space, Dict):
+        observations = {"observation": observations, "action_mask": views.action_mask()}
+    observations = normaliser.normalize_obs(observations) if normaliser else observations
     return model.predict(observations, action_masks=views.action_mask(), deterministic=True)[0]
 
 
@@ -96,13 +99,56 @@ def test_a_policy_that_no_checkpoint_can_hold_is_refused_by_name_but_still_plays
     assert np.array_equal(to_agent(model).act_batch(views), predicted(model, views))
 
 
+@pytest.mark.parametrize("activation", [torch.nn.Tanh, torch.nn.Softsign], ids=["checkpoint", "torch"])
+@pytest.mark.parametrize(
+    ("kind", "masked", "normalised"),
+    [
+        ("no_counts", False, None),
+        ("full", False, {"clip_obs": np.inf}),
+        ("full", True, None),
+        ("no_counts", True, {}),
+        ("full", True, {"clip_obs": 0.1, "norm_obs_keys": ["observation"]}),
+        ("full", True, {"clip_obs": 0.1, "norm_obs_keys": ["action_mask"]}),
+    ],
+)
+def test_every_form_of_our_observation_converts(kind, masked, normalised, activation, views, tmp_path):
+    env = SkyjoVecEnv(4, observation=kind, mask_in_observation=masked)
+    env = env if normalised is None else VecNormalize(env, **normalised)
+    model = trained(env, "MultiInputPolicy" if masked else "MlpPolicy", activation_fn=activation)
+    agents = [to_agent(model)]
+    if activation is torch.nn.Tanh:
+        save_checkpoint(model, tmp_path / "model.safetensors")
+        agents.append(skyjo_agents.load(tmp_path / "model.safetensors"))
+    for agent in agents:
+        assert agent.observation == kind and np.array_equal(agent.act_batch(views), predicted(model, views, kind))
+
+
+@pytest.mark.parametrize("options", [{}, {"features_extractor_class": Squares}])
+def test_a_loaded_model_plays_only_with_the_normaliser_that_it_was_trained_under(options, views, tmp_path):
+    model, path = trained(VecNormalize(SkyjoVecEnv(4)), **options), tmp_path / "model.zip"
+    model.save(path)
+    model.env.save(tmp_path / "normaliser")
+    for env, message in (None, "under a"), (SkyjoVecEnv(1), "under a"), (VecNormalize(SkyjoVecEnv(1)), "a new one"):
+        with pytest.raises(ValueError, match=rf"{message}.*VecNormalize\.load"):
+            to_agent(MaskablePPO.load(path, env))
+    normaliser = VecNormalize.load(tmp_path / "normaliser", SkyjoVecEnv(1))
+    assert np.array_equal(to_agent(MaskablePPO.load(path, normaliser)).act_batch(views), predicted(model, views))
+    trained(**options).save(path)
+    with pytest.raises(ValueError, match="trained without the VecNormalize"):
+        to_agent(MaskablePPO.load(path, normaliser))
+
+
+def test_a_model_whose_rewards_alone_were_normalised_needs_no_normaliser(views, tmp_path):
+    model = trained(VecNormalize(SkyjoVecEnv(4), norm_obs=False))
+    model.save(tmp_path / "model.zip")
+    assert np.array_equal(to_agent(MaskablePPO.load(tmp_path / "model.zip")).act_batch(views), predicted(model, views))
+
+
 def test_what_is_no_skyjo_policy_is_refused():
     with pytest.raises(ValueError, match=r"MaskablePPO\.load"):
         to_agent("model.zip")
     with pytest.raises(ValueError, match="not PPO"):
         to_agent(PPO("MlpPolicy", SkyjoVecEnv(1)))
-    with pytest.raises(ValueError, match="plain observation vector"):
-        to_agent(trained(SkyjoVecEnv(4, mask_in_observation=True), "MultiInputPolicy"))
     with pytest.raises(ValueError, match=r"of shape \(\d+,\)"):
         to_agent(trained(VecFrameStack(SkyjoVecEnv(4), 2)))
 
@@ -124,6 +170,8 @@ def test_the_rules_come_from_the_environment_and_other_table_sizes_are_refused(t
         ({"hidden": [64, 65]}, "disagrees with its metadata"),
         ({"hidden": [64]}, "disagrees with its metadata"),
         ({"clip": 5}, "'mean' is missing"),
+        ({"observation": "no_counts"}, "disagrees with its metadata"),
+        ({"observation": "all"}, "bad architecture"),
         ({"activation": "eval"}, "unknown activation"),
         ({"hidden": [1] * 1000}, "bad architecture"),
     ],

@@ -1,9 +1,9 @@
-"""Plays a checkpoint of MaskablePPO's `MlpPolicy`, without torch."""
+"""Plays a checkpoint of MaskablePPO's `MlpPolicy` or `MultiInputPolicy`, without torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -11,10 +11,12 @@ from scipy.special import expit, ndtr
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.networks.policy_agent import PolicyAgent
-from skyjo_env import checks
-from skyjo_env.engine.observation import observation_size
+from skyjo_env import Views, checks
+from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.jit import kernel
+
+Part = Literal["observation", "action_mask"]
 
 # By the name of the torch.nn module, with its default arguments.
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -33,16 +35,30 @@ class Architecture:
     activation: str
     clip: PositiveFloat | None = None
     """If observations were normalised: the limit on each, after the tensors `mean` and `scale`."""
+    observation: Observation = "full"
+    parts: Annotated[tuple[Part, ...], Field(min_length=1, max_length=2)] = ("observation",)
+    """What the first layer takes, side by side."""
+    unclipped: tuple[Part, ...] = ()
+    """The parts that the normaliser left alone."""
 
     def __post_init__(self) -> None:
         checks.choice("activation", self.activation, list(ACTIVATIONS))
 
     def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
-        inputs = observation_size(players)
+        inputs = sum(part_size(part, players, self.observation) for part in self.parts)
         shapes: dict[str, tuple[int, ...]] = {} if self.clip is None else {"mean": (inputs,), "scale": (inputs,)}
         for layer, shape in enumerate(pairwise([inputs, *self.hidden, ACTIONS])):
             shapes |= {f"{layer}.weight": shape, f"{layer}.bias": shape[1:]}
         return shapes
+
+    def limits(self, players: int) -> Array:
+        """On each input, once it is normalised."""
+        limits = [np.inf if self.clip is None or part in self.unclipped else self.clip for part in self.parts]
+        return np.array(limits, np.float32).repeat([part_size(part, players, self.observation) for part in self.parts])
+
+
+def part_size(part: Part, players: int, observation: Observation) -> int:
+    return ACTIONS if part == "action_mask" else observation_size(players, observation)
 
 
 class SB3Agent(PolicyAgent):
@@ -51,9 +67,17 @@ class SB3Agent(PolicyAgent):
     thread_safe = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint.name, checkpoint.rules.num_players)
         self._architecture = checkpoint.read_architecture(Architecture)
+        super().__init__(checkpoint.name, checkpoint.rules.num_players, self._architecture.observation)
         self._tensors = checkpoint.checked_tensors(self._architecture.shapes(self._players))
+        self._limits = self._architecture.limits(self._players)
+
+    def inputs(self, views: Views) -> Array:
+        parts = self._architecture.parts
+        if parts == ("observation",):
+            return super().inputs(views)
+        arrays = {"observation": super().inputs(views), "action_mask": views.action_mask()}
+        return np.hstack([arrays[part] for part in parts], dtype=np.float32)
 
     def logits(self, observations: Array) -> Array:
         architecture, tensors = self._architecture, self._tensors
@@ -61,7 +85,7 @@ class SB3Agent(PolicyAgent):
             raise ValueError(f"expected rows of {len(tensors['0.weight'])} numbers, not shape {observations.shape}")
         values = observations
         if architecture.clip is not None:
-            values = ((values - tensors["mean"]) * tensors["scale"]).clip(-architecture.clip, architecture.clip)
+            values = ((values - tensors["mean"]) * tensors["scale"]).clip(-self._limits, self._limits)
         for layer in range(len(architecture.hidden) + 1):
             inputs = ACTIVATIONS[architecture.activation](values) if layer else values
             values = np.tile(tensors[f"{layer}.bias"], (len(inputs), 1))

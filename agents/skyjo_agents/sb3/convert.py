@@ -2,22 +2,24 @@
 
 import copy
 import dataclasses
+import itertools
 import os
 import threading
+from typing import Any, cast
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete
 from sb3_contrib import MaskablePPO
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.common.vec_env import VecNormalize
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.networks.policy_agent import PolicyAgent
-from skyjo_agents.networks.sb3_policy import ACTIVATIONS, Architecture, SB3Agent
-from skyjo_env import Rules
-from skyjo_env.engine.observation import observation_size
+from skyjo_agents.networks.sb3_policy import ACTIVATIONS, Architecture, Part, SB3Agent, part_size
+from skyjo_agents.sb3.normaliser import Normaliser
+from skyjo_env import Rules, Views
+from skyjo_env.engine.observation import KINDS, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, MAX_PLAYERS, MIN_PLAYERS, Array
 from skyjo_env.rules import checked_rules
 
@@ -29,8 +31,8 @@ class UnsupportedPolicy(ValueError):
 
     def __init__(self, part: str) -> None:
         super().__init__(
-            f"a checkpoint cannot hold {part}: it holds an MlpPolicy with any net_arch and an activation among "
-            f"{', '.join(ACTIVATIONS)}. to_agent(model) plays this one from Python"
+            f"a checkpoint cannot hold {part}: it holds an MlpPolicy or MultiInputPolicy with any net_arch and an "
+            f"activation among {', '.join(ACTIVATIONS)}. to_agent(model) plays this one from Python"
         )
 
 
@@ -50,10 +52,9 @@ def save_checkpoint(model: MaskablePPO, path: str | os.PathLike[str], rules: Rul
 def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
     """`rules` are by default those of the model's environment; with none, the standard ones at its table size."""
     rules, policy = _rules(model, rules), model.policy
-    if type(policy) is not MaskableActorCriticPolicy:
+    if type(policy) not in (MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy):
         raise UnsupportedPolicy(f"the policy class {type(policy).__name__}")
-    if type(policy.pi_features_extractor) is not FlattenExtractor:
-        raise UnsupportedPolicy(f"the features extractor {type(policy.pi_features_extractor).__name__}")
+    parts, observation = _parts(policy.pi_features_extractor), _table(model)[1]
     modules = [*policy.mlp_extractor.policy_net, policy.action_net]
     activation = type(modules[1]).__name__ if len(modules) > 1 else "Tanh"
     layers = [_linear(module) for module in modules[::2]]
@@ -62,14 +63,27 @@ def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
         if type(module) is not type(usual) or repr(module) != repr(usual):
             raise UnsupportedPolicy(f"the activation {module!r}")
 
-    tensors, clip = {}, None
+    tensors = {}
     for index, layer in enumerate(layers):
         tensors[f"{index}.weight"] = layer.weight.numpy(force=True).T.copy()
         tensors[f"{index}.bias"] = layer.bias.numpy(force=True).copy()
-    if normaliser := _normaliser(model):
-        clip, tensors["mean"], tensors["scale"] = normaliser
-    architecture = Architecture(tuple(layer.out_features for layer in layers[:-1]), activation, clip)
+    hidden = tuple(layer.out_features for layer in layers[:-1])
+    architecture = Architecture(hidden, activation, observation=observation, parts=parts)
+    if normaliser := Normaliser.of(model):
+        pairs = [normaliser.mean_and_scale(part, part_size(part, rules.num_players, observation)) for part in parts]
+        tensors["mean"], tensors["scale"] = map(np.concatenate, zip(*pairs, strict=True))
+        unclipped = tuple(part for part in parts if part not in normaliser.moments)
+        architecture = dataclasses.replace(architecture, clip=normaliser.clip, unclipped=unclipped)
     return Checkpoint("sb3", rules, dataclasses.asdict(architecture), tensors, model.num_timesteps, name="the model")
+
+
+def _parts(extractor: Any) -> tuple[Part, ...]:
+    """What a features extractor lays side by side, if that is all it does."""
+    if type(extractor) is FlattenExtractor:
+        return ("observation",)
+    if type(extractor) is CombinedExtractor and {*map(type, extractor.extractors.values())} == {torch.nn.Flatten}:
+        return cast(tuple[Part, ...], tuple(extractor.extractors))
+    raise UnsupportedPolicy(f"the features extractor {type(extractor).__name__}")
 
 
 def _linear(module: torch.nn.Module) -> torch.nn.Linear:
@@ -78,31 +92,31 @@ def _linear(module: torch.nn.Module) -> torch.nn.Linear:
     return module
 
 
-def _normaliser(model: MaskablePPO) -> tuple[float, Array, Array] | None:
-    """The clip, mean and scale of a `VecNormalize` that stood between the games and the policy."""
-    env: VecNormalize | None = model.get_vec_normalize_env()
-    if env is None or not env.norm_obs or isinstance(env.obs_rms, dict):
-        return None
-    scale = 1 / np.sqrt(env.obs_rms.var + env.epsilon)
-    return float(env.clip_obs), env.obs_rms.mean.astype(np.float32), scale.astype(np.float32)
-
-
-def _rules(model: MaskablePPO, given: Rules | None) -> Rules:
+def _table(model: MaskablePPO) -> tuple[int, Observation]:
+    """The table size and the kind of observation that it takes. No two of these have vectors of one length."""
     if not isinstance(model, MaskablePPO):
         hint = ": open a file of your own with MaskablePPO.load" if isinstance(model, str | os.PathLike) else ""
         raise ValueError(f"expected a MaskablePPO model, not {type(model).__name__}{hint}")
-    sizes = {(observation_size(players),): players for players in range(MIN_PLAYERS, MAX_PLAYERS + 1)}
-    shape = model.observation_space.shape
-    if shape not in sizes or model.action_space != Discrete(ACTIONS):
-        raise ValueError(
-            f"the model must take Skyjo's plain observation vector and choose among {ACTIONS} actions, but it takes "
-            f"{type(model.observation_space).__name__} of shape {shape} and chooses in {model.action_space}"
-        )
+    space = model.observation_space
+    shape = {key: part.shape for key, part in space.items()} if isinstance(space, Dict) else space.shape
+    for players, kind in itertools.product(range(MIN_PLAYERS, MAX_PLAYERS + 1), KINDS):
+        vector = (observation_size(players, kind),)
+        fits = shape in (vector, {"observation": vector, "action_mask": (ACTIONS,)})
+        if fits and model.action_space == Discrete(ACTIONS):
+            return players, kind
+    raise ValueError(
+        f"the model must take Skyjo's observation, alone or with its mask, and choose among {ACTIONS} actions, but it "
+        f"takes {type(space).__name__} of shape {shape} and chooses in {model.action_space}"
+    )
+
+
+def _rules(model: MaskablePPO, given: Rules | None) -> Rules:
+    players, _ = _table(model)
     if given is None:
         env = model.get_env()
-        given = env.get_attr("rules", 0)[0] if env is not None and env.has_attr("rules") else Rules(sizes[shape])
-    if checked_rules(given).num_players != sizes[shape]:
-        raise ValueError(f"the model was trained for {sizes[shape]} players, not {given.num_players}")
+        given = env.get_attr("rules", 0)[0] if env is not None and env.has_attr("rules") else Rules(players)
+    if checked_rules(given).num_players != players:
+        raise ValueError(f"the model was trained for {players} players, not {given.num_players}")
     return given
 
 
@@ -110,18 +124,25 @@ class _TorchAgent(PolicyAgent):
     thread_safe = True
 
     def __init__(self, model: MaskablePPO, name: str) -> None:
-        super().__init__(name, _rules(model, None).num_players)
+        super().__init__(name, *_table(model))
         # The optimiser is not needed, and the last distribution holds gradients, which cannot be copied.
         left_out = model.policy.optimizer, getattr(model.policy.action_dist, "distribution", None)
         self._policy = copy.deepcopy(model.policy, {id(part): None for part in left_out})
         self._policy.set_training_mode(False)
-        self._normaliser = _normaliser(model)
+        self._normaliser, self._takes_mask = Normaliser.of(model), isinstance(model.observation_space, Dict)
+
+    def inputs(self, views: Views) -> Array:
+        observations = super().inputs(views)
+        return np.hstack([observations, views.action_mask()]) if self._takes_mask else observations
 
     def logits(self, observations: Array) -> Array:
+        parts = {"observation": observations}
+        if self._takes_mask:
+            parts = {"observation": observations[:, :-ACTIONS], "action_mask": observations[:, -ACTIONS:]}
         if self._normaliser:
-            clip, mean, scale = self._normaliser
-            observations = ((observations - mean) * scale).clip(-clip, clip)
+            parts = {part: self._normaliser.apply(part, values) for part, values in parts.items()}
+        tensors = {part: torch.as_tensor(values, device=self._policy.device) for part, values in parts.items()}
         with _ONE_AT_A_TIME, torch.no_grad():
-            distribution = self._policy.get_distribution(torch.as_tensor(observations, device=self._policy.device))
+            distribution = self._policy.get_distribution(tensors if self._takes_mask else tensors["observation"])
             logits: Array = distribution.distribution.logits.numpy(force=True)  # type: ignore[union-attr]
         return logits
