@@ -10,6 +10,7 @@ from skyjo_agents.imports import import_object
 if TYPE_CHECKING:
     from skyjo_agents.analysis import advise, review
     from skyjo_agents.arena import compare, evaluate, replay, tournament
+    from skyjo_agents.datasets.collecting import collect
     from skyjo_agents.experiments import report
     from skyjo_agents.exploiting import exploit
     from skyjo_agents.loading import load
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Settings",
     "advise",
+    "collect",
     "compare",
     "evaluate",
     "exploit",
@@ -36,6 +38,7 @@ __all__ = [
 _HOMES = {
     "Settings": "skyjo_agents.training.settings:Settings",
     "advise": "skyjo_agents.analysis:advise",
+    "collect": "skyjo_agents.datasets.collecting:collect",
     "compare": "skyjo_agents.arena:compare",
     "evaluate": "skyjo_agents.arena:evaluate",
     "exploit": "skyjo_agents.exploiting:exploit",

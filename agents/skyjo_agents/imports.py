@@ -1,13 +1,16 @@
-"""Late imports, and what to say when one needs the `train` extra."""
+"""Late imports, and what to say when one needs an extra."""
 
 import pkgutil
 from typing import Any
 
-TRAIN_EXTRA = {"sb3_contrib", "stable_baselines3", "tensorboard", "torch"}
+EXTRAS = {
+    **dict.fromkeys(["sb3_contrib", "stable_baselines3", "tensorboard", "torch"], "train"),
+    **dict.fromkeys(["h5py", "minari"], "minari"),
+}
 
 
 class MissingExtra(ModuleNotFoundError):
-    """A package of the `train` extra is not installed."""
+    """A package of an extra is not installed."""
 
 
 def import_object(address: str) -> Any:
@@ -19,9 +22,9 @@ def import_object(address: str) -> Any:
 
 
 def missing_extra(error: BaseException) -> MissingExtra | None:
-    """The advice to give, if `error` comes from a package that the `train` extra would have installed."""
+    """The advice to give, if `error` comes from a package that an extra would have installed."""
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-    if package in TRAIN_EXTRA:
-        advice = f'this needs {package}: run pip install ".[train]" in a clone of the project'
+    if package in EXTRAS:
+        advice = f'this needs {package}: run pip install ".[{EXTRAS[package]}]" in a clone of the project'
         return MissingExtra(advice, name=package)
     return missing_extra(error.__cause__) if error.__cause__ else None

@@ -21,10 +21,10 @@ from skyjo_env.generators import torch_types
 # A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
 KINDS = {
     "value": "skyjo_agents.value.agent:from_checkpoint",
-    "ppo": "skyjo_agents.networks.ppo_agent:from_checkpoint",
-    "sb3": "skyjo_agents.networks.sb3_policy:from_checkpoint",
+    "ppo": "skyjo_agents.policy.ppo_agent:from_checkpoint",
+    "sb3": "skyjo_agents.policy.sb3_agent:from_checkpoint",
     "user-value": "skyjo_agents.value.agent:from_checkpoint",
-    "user-policy": "skyjo_agents.networks.module_agent:from_checkpoint",
+    "user-policy": "skyjo_agents.policy.module_agent:from_checkpoint",
     "user-sb3": "skyjo_agents.sb3.keywords:from_checkpoint",
 }
 CHAMPIONS = {"champion": False, "champion-search": True}  # whether each searches

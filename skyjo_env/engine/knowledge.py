@@ -1,7 +1,18 @@
 """What a player can work out from the table: the odds, and what the others do not see."""
 
 from skyjo_env.engine.rules import advance, below_top
-from skyjo_env.engine.state import HOLDING_DRAWN, LOWEST, UNKNOWN, VALUES, Array, Table
+from skyjo_env.engine.state import (
+    COPIES,
+    DECK_SIZE,
+    HIGHEST,
+    HOLDING_DRAWN,
+    LOWEST,
+    SLOTS,
+    UNKNOWN,
+    VALUES,
+    Array,
+    Table,
+)
 from skyjo_env.jit import assign, inlined, kernel
 
 
@@ -24,6 +35,20 @@ def hide_drawn(table: Table) -> None:
 def show_drawn(table: Table, card: int) -> None:
     (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= 1
     table.held = card
+
+
+@kernel
+def forget_counts(tables: Array) -> None:
+    """Leave each table as it seems to someone with no memory, for whom any card that is not in sight may come."""
+    for row in range(len(tables)):
+        table, players = tables[row], tables[row].rules.num_players
+        table.pile_size, table.reshuffled = DECK_SIZE - SLOTS * players, False
+        for index in range(VALUES):
+            table.unseen[index] = COPIES[index] - (table.discard == LOWEST + index) - (table.held == LOWEST + index)
+        for player in range(players):
+            for slot in range(SLOTS):
+                if table.grid[player, slot] <= HIGHEST:
+                    table.unseen[table.grid[player, slot] - LOWEST] -= 1
 
 
 @kernel

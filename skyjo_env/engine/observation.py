@@ -118,10 +118,16 @@ def _at(start: tuple[int, int], players: int, offset: int) -> int:
     return np.uint64(start[0] + start[1] * players + offset)  # type: ignore[return-value]
 
 
+@inlined
+def observed_mean(seen: Table, kind: int) -> float:
+    """What a face-down card counts as."""
+    return mean_face_down(seen) if kind == FULL else _DECK_MEAN
+
+
 @kernel
 def observe(seen: Table, observer: int, out: Array, kind: int = FULL) -> None:
     """Fill `out` from `seen`, which must hold no more than `observer` knows."""
-    players, mean = seen.rules.num_players, np.float32(mean_face_down(seen) if kind == FULL else _DECK_MEAN)
+    players, mean = seen.rules.num_players, np.float32(observed_mean(seen, kind))
     prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)  # in a batch, the next game's row
     player = observer
     for position in range(players):

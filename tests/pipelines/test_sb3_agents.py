@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import skyjo_agents
 from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.networks.sb3_policy import ACTIVATIONS
+from skyjo_agents.policy.sb3_agent import ACTIVATIONS
 from skyjo_agents.sb3 import SkyjoVecEnv, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
 from skyjo_env import Batch, Bot, Rules, Views
 

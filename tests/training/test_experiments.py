@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, train_tiny
 
-from skyjo_agents import evaluate, report, runs
+from skyjo_agents import evaluate, report, runs, train
 from skyjo_agents.arena.statistics import SHARES
 from skyjo_agents.cli import main
 from skyjo_agents.experiments.seeds import interval_of, plausible_means
@@ -18,7 +18,8 @@ OFTEN = {"eval_every": ITERATION, "eval_matches": 10, "eval_against": ["random"]
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("experiments")
-    train_tiny(folder / "gru", 3, model=Recurrent, ppo={"games": 8, "horizon": 32, "minibatches": 2}, seeds=[1, 2], **OFTEN)
+    small = {"algo": "ppo", "ppo": {"games": 8, "horizon": 32, "minibatches": 2}, "steps": 3 * ITERATION}
+    train(small, out=folder / "gru", model=Recurrent, seeds=[1, 2], progress=False, **OFTEN)
     train_tiny(folder / "=<b>one", 3, seed=1, **OFTEN)
     return folder
 
@@ -32,7 +33,7 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_they_resume_as_a_whole(
         return after(1)(told)
 
     stopped = train_tiny(tmp_path, 3, stop, seeds=[1, 2], **OFTEN)
-    assert seen == {1, 2} and not stopped.finished and runs.read_metrics(stopped.runs[2].out)[0]["mine"] == 2
+    assert seen == {1, 2} and not stopped.finished and runs.read_metrics(stopped.runs[2].out)[-1]["mine"] == 2
     with pytest.raises(ValueError, match="--resume"):
         train_tiny(tmp_path, 3, seeds=[1, 2], **OFTEN)
     whole = resume(tmp_path)

@@ -200,3 +200,27 @@ def test_sb3_takes_policy_keywords_as_its_users_write_them(tmp_path):
     keywords |= {"features_extractor_class": Extractor, "features_extractor_kwargs": {"width": 3}}
     own = train_small(tmp_path / "own", "sb3", None, {"policy_kwargs": keywords})
     assert read_checkpoint(own.out).tensors["mlp_extractor.policy_net.0.weight"].shape == (5, 3) and load(own.agent)
+
+
+@pytest.mark.parametrize(("algo", "model"), [*MODELS, ("ppo", None), ("sb3", None)])
+def test_an_agent_trained_without_counts_never_sees_them(tmp_path, algo, model):
+    def moves(observation):
+        agent = load(train_small(tmp_path / observation, algo, model, observation=observation).agent)
+        game, views = Game(Rules(max_rounds=1), seed=2), []
+        while not game.over:
+            views.append(game.view(game.player))
+            game.step(Bot("random").act(views[-1]))
+        counted, miscounted = Views.of(*views), Views.of(*views)
+        miscounted.tables["unseen"] = np.where(np.arange(15) < 3, counted.tables["unseen"], 0) + 1
+        if algo == "td":
+            return [agent.action_values(each) for each in (counted, miscounted)]
+        return [agent.inputs(each) for each in (counted, miscounted)], agent.act_batch(counted)
+
+    seen, full = (moves(observation) for observation in ("no_counts", "full"))
+    assert np.array_equal(*(seen if algo == "td" else seen[0]), equal_nan=True)
+    assert not np.array_equal(*(full if algo == "td" else full[0]), equal_nan=True)
+
+
+def test_the_built_in_value_network_cannot_do_without_counts(tmp_path):
+    with pytest.raises(ValueError, match="--algo ppo"):
+        train(out=tmp_path, observation="no_counts")

@@ -24,6 +24,7 @@ COMMANDS = {
     "tournament": "Rate several agents against each other.",
     "replay": "Show a match of a tournament again.",
     "exploit": "Train a best response to an agent, and see how much it wins.",
+    "collect": "Write an agent's games as a Minari data set.",
     "play": "Play or watch in the browser.",
     "advise": "Rank the moves of a position.",
     "review": "Find the costliest moves of a recorded match.",

@@ -42,10 +42,12 @@ class Style(NamedTuple):
     win_weight: float  # a move's utility is win_weight × its chance of winning + POINT_UTILITY × its margin
     threshold: float  # of the move filter: a move further behind the best keeps its first estimate
     responds: bool  # a best response, which tells its own seat from its opponent's
+    counts_cards: bool  # if not, it weighs the cards that may come by what is in sight alone
 
     @classmethod
     def of(cls, architecture: ValueArchitecture | UserValueArchitecture) -> "Style":
-        return cls(float(architecture.aim == "win"), float(architecture.doubt), architecture.responds)
+        counts_cards = isinstance(architecture, ValueArchitecture) or architecture.observation == "full"
+        return cls(float(architecture.aim == "win"), float(architecture.doubt), architecture.responds, counts_cards)
 
 
 class Evaluator(Protocol):

@@ -8,8 +8,15 @@ import numpy as np
 from skyjo_agents.features.columns import DESCRIPTIONS, NO_COLUMN
 from skyjo_agents.features.table import CATEGORIES, CATEGORY_VALUES, FEATURES, describe
 from skyjo_env import Rules, observation_slices
-from skyjo_env.engine.knowledge import mean_face_down
-from skyjo_env.engine.observation import CARD_SCALE, SUM_SCALE, observation_size, observe
+from skyjo_env.engine.observation import (
+    CARD_SCALE,
+    KINDS,
+    SUM_SCALE,
+    Observation,
+    observation_size,
+    observe,
+    observed_mean,
+)
 from skyjo_env.engine.rules import next_player
 from skyjo_env.engine.state import COLUMNS, MAX_PLAYERS, SLOTS, UNKNOWN, Array
 from skyjo_env.jit import kernel, scratch
@@ -68,14 +75,16 @@ class ObservationEncoder:
     """
 
     players: int
+    kind: Observation
 
     @property
     def size(self) -> int:
-        return observation_size(self.players) + SLOTS * self.players + 2
+        return observation_size(self.players, self.kind) + SLOTS * self.players + 2
 
     def encode(self, queries: Array) -> tuple[Array, ...]:
         slices, rows = observation_slices(Rules(self.players)), np.empty((len(queries), self.size), np.float32)
-        _observe_all(queries, slices["cards"].start, slices["expected_sum"].start, observation_size(self.players), rows)
+        starts = slices["cards"].start, slices["expected_sum"].start, observation_size(self.players, self.kind)
+        _observe_all(queries, KINDS.index(self.kind), *starts, rows)
         return (rows,)
 
 
@@ -113,15 +122,15 @@ def _flatten(columns: Array, categories: Array, scalars: Array, flat: Array) -> 
 
 
 @kernel
-def _observe_all(queries: Array, cards: int, sums: int, marks: int, rows: Array) -> None:
+def _observe_all(queries: Array, kind: int, cards: int, sums: int, marks: int, rows: Array) -> None:
     for row in range(len(queries)):
         table, player, out = queries[row].table, int(np.int64(queries[row].seat)), rows[row]
-        observe(table, player, out)
+        observe(table, player, out, kind)
         for place in range(table.rules.num_players):
             for slot in range(SLOTS):
                 out[marks + SLOTS * place + slot] = table.grid[player, slot] == UNKNOWN
                 if table.grid[player, slot] == UNKNOWN:
-                    out[cards + SLOTS * place + slot] = mean_face_down(table) / CARD_SCALE
-                    out[sums + place] += mean_face_down(table) / SUM_SCALE
+                    out[cards + SLOTS * place + slot] = observed_mean(table, kind) / CARD_SCALE
+                    out[sums + place] += observed_mean(table, kind) / SUM_SCALE
             player = next_player(table, player)
         out[-2], out[-1] = table.discard == UNKNOWN, queries[row].frozen

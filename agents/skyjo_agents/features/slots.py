@@ -3,6 +3,7 @@
 import numpy as np
 
 from skyjo_env import Rules, observation_slices
+from skyjo_env.engine.observation import KINDS, observation_size
 from skyjo_env.engine.state import ROWS, SLOTS, VALUES, Array
 from skyjo_env.jit import kernel
 
@@ -15,7 +16,8 @@ _CARDS, _FACE_DOWN, _EMPTY, _HELD, _HELD_VALUE, _DISCARD_VALUE = 0, 1, 2, 6, 7, 
 
 class SlotEncoder:
     def __init__(self, players: int, inputs: int) -> None:
-        slices, positions = observation_slices(Rules(num_players=players)), np.arange(inputs)
+        (kind,) = (kind for kind in KINDS if observation_size(players, kind) == inputs)
+        slices, positions = observation_slices(Rules(num_players=players), kind), np.arange(inputs)
         self._starts = np.array([slices[name].start for name in (*_SLOT_FIELDS, "held", "held_value", "discard_value")])
         self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
         self._players, self._inputs = players, inputs

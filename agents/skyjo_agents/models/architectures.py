@@ -13,7 +13,7 @@ from skyjo_agents.features.columns import DESCRIPTIONS
 from skyjo_agents.features.encoders import FeatureEncoder, FlatFeatureEncoder, ObservationEncoder
 from skyjo_agents.features.slots import SLOT_INPUTS, SlotEncoder
 from skyjo_agents.features.table import CATEGORY_VALUES, SCALAR_SETS
-from skyjo_env.engine.observation import observation_size
+from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, MAX_PLAYERS, MIN_PLAYERS
 
 KIND = "value"
@@ -104,6 +104,7 @@ class UserValueArchitecture:
     aim: Aim
     responds: bool
     doubt: Threshold
+    observation: Observation = "full"
 
     def __post_init__(self) -> None:
         if self.inputs == "observation" and len(self.table_sizes) > 1:
@@ -112,7 +113,7 @@ class UserValueArchitecture:
     @property
     def encoder(self) -> ObservationEncoder | FlatFeatureEncoder:
         if self.inputs == "observation":
-            return ObservationEncoder(self.table_sizes[0])
+            return ObservationEncoder(self.table_sizes[0], self.observation)
         return FlatFeatureEncoder(SCALAR_SETS[self.inputs])
 
 
@@ -122,9 +123,10 @@ class PolicyArchitecture:
 
     network: Literal["symmetric", "mlp"]
     width: Annotated[int, Field(ge=8, le=2048)]
+    observation: Observation = "full"
 
     def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
-        width, slot, inputs = self.width, self.width // 4, observation_size(players)
+        width, slot, inputs = self.width, self.width // 4, observation_size(players, self.observation)
         layers = {"first": (inputs, width), "second": (width, width), "value": (width, 1)}
         if self.network == "mlp":
             layers["action_logits"] = width, ACTIONS
@@ -140,3 +142,4 @@ class PolicyArchitecture:
 class UserPolicyArchitecture:
     model: Address
     model_args: Keywords
+    observation: Observation = "full"

@@ -59,9 +59,8 @@ class Symmetric(nn.Module):
 
         slots = (self.slot_in_context(slots).view(len(x), SLOTS, -1) + self.context(table)[:, None]).relu_()
         place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(len(x), SLOTS, 2)
-        return torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1), self.value(table)[
-            :, 0
-        ]
+        logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
+        return logits, self.value(table)[:, 0]
 
 
 NETWORKS = {"mlp": MLP, "symmetric": Symmetric}

@@ -15,8 +15,8 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, Mask
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.networks.policy_agent import PolicyAgent
-from skyjo_agents.networks.sb3_policy import ACTIVATIONS, Architecture, Part, SB3Agent, part_size
+from skyjo_agents.policy.agent import PolicyAgent
+from skyjo_agents.policy.sb3_agent import ACTIVATIONS, Architecture, Part, SB3Agent, part_size
 from skyjo_agents.sb3.normaliser import Normaliser
 from skyjo_env import Rules, Views
 from skyjo_env.engine.observation import KINDS, Observation, observation_size

@@ -13,7 +13,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models.architectures import Keywords, UserPolicyArchitecture
 from skyjo_agents.models.calling import blamed_on
 from skyjo_agents.models.user import with_weights
-from skyjo_agents.networks.policy_agent import PolicyAgent
+from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_env import checks
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.generators import borrowed_globals
@@ -47,12 +47,12 @@ def policy_keywords(stored: Mapping[str, Any], extractor: Any, extractor_args: M
 
 class ExtractorAgent(PolicyAgent):
     def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint.name, checkpoint.rules.num_players)
         stored, self._extractor = checkpoint.read_architecture(ExtractorArchitecture), checkpoint.model
+        super().__init__(checkpoint.name, checkpoint.rules.num_players, stored.observation)
         keywords = policy_keywords(stored.policy_kwargs, self._extractor, stored.model_args)
         with borrowed_globals(0), blamed_on(self._extractor.__name__, self._extractor.__init__):
             policy = MaskableActorCriticPolicy(
-                observation_space(checkpoint.rules), Discrete(ACTIONS), float, **keywords
+                observation_space(checkpoint.rules, stored.observation), Discrete(ACTIONS), float, **keywords
             )
         self._policy: Any = with_weights(policy, checkpoint).eval()
 

@@ -23,7 +23,7 @@ from skyjo_agents.search.move_ordering import (
     survey,
 )
 from skyjo_env.engine.bits import count_bits, lowest_bit
-from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds
+from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds, forget_counts
 from skyjo_env.engine.rules import legal_actions, next_player, turns_card_up
 from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, NOBODY, TABLE, TAKE, UNKNOWN, VALUES, Array, Table
 from skyjo_env.jit import kernel, scratch
@@ -78,6 +78,8 @@ def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: 
     choices, nodes, cells = np.empty(len(tables), CHOICE), _workspace.nodes, _workspace.cells
     passes = (True,) if threshold is None else (True, False) if threshold < NO_FILTER else (False,)
     win_weight, gap = evaluator.style.win_weight, threshold or 0.0
+    if not evaluator.style.counts_cards:
+        forget_counts(tables := tables.copy())
     for start in range(0, len(tables), _BLOCK):
         block, seats = tables[start : start + _BLOCK], learners[start : start + _BLOCK]
         any_choosing = _open_nodes(block, nodes)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skyjo_agents import runs
+from skyjo_agents.interrupts import interruptible
 from skyjo_agents.training.experiment import train_experiment
 from skyjo_agents.training.loop import train_run
 from skyjo_agents.training.objects import set_objects_aside
@@ -28,4 +29,5 @@ def train(
     given, objects = set_objects_aside(given_settings(settings or {}, named))
     wanted = validated(Settings, given, "bad settings")
     several = wanted.seeds or (wanted.out / runs.EXPERIMENT).exists()
-    return (train_experiment if several else train_run)(given, objects, callback, progress)
+    with interruptible():
+        return (train_experiment if several else train_run)(given, objects, callback, progress)

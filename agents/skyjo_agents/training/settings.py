@@ -19,6 +19,7 @@ from skyjo_agents.training.sb3.settings import SB3Settings
 from skyjo_agents.training.td.settings import TDSettings
 from skyjo_agents.validation import validated
 from skyjo_env import Rules
+from skyjo_env.engine.observation import Observation
 
 # Each algorithm has a field of `Settings` under its name.
 TRAINERS = {
@@ -51,6 +52,8 @@ class Settings:
     """Your own torch module, as my_module:Net; for sb3, a features extractor. Default: the algorithm's built-in one."""
     model_args: Keywords = field(default_factory=dict)
     """Further keywords of the model's constructor."""
+    observation: Observation = "full"
+    """What the model sees. no_counts: only what lies on the table now, which makes the game a memory task."""
     minutes: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
@@ -174,6 +177,9 @@ def parse_settings(given: Given) -> Settings:
         raise ValueError("bad settings: model_args would be ignored, since no model is named")
     if settings.td.inputs == "observation" and not settings.model:
         raise ValueError("bad settings: td.inputs = observation is for a model of your own: name it with --model")
+    on_features = settings.algo == "td" and not (settings.model and settings.td.inputs in (None, "observation"))
+    if on_features and settings.observation != "full":
+        raise ValueError("bad settings: td's features count cards, so no_counts needs --algo ppo or sb3, or a --model")
     own, usual = getattr(settings, settings.algo), getattr(Settings(out=settings.out), settings.algo)
     for name in BUILT_IN_ONLY[settings.algo] if settings.model else ():
         if getattr(own, name) != getattr(usual, name):

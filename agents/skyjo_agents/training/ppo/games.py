@@ -6,6 +6,7 @@ import numpy as np
 
 from skyjo_agents.training.state import State, batch_state, learner_state, restore_batch, restore_learner
 from skyjo_env import Batch, Pool, Rules, Step
+from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import Array
 from skyjo_env.envs.learner import LearnerGames
 from skyjo_env.spaces import Reward
@@ -35,8 +36,8 @@ class Games(Protocol):
 
 
 class SelfPlay:
-    def __init__(self, rules: Rules, size: int, seed: int, reward: Reward) -> None:
-        self.batch = Batch(rules, size, seed, reward=reward, purpose="train")
+    def __init__(self, rules: Rules, size: int, seed: int, reward: Reward, observation: Observation) -> None:
+        self.batch = Batch(rules, size, seed, reward=reward, observation=observation, purpose="train")
         self._show(self.batch.reset())
 
     def _show(self, step: Step) -> None:
@@ -54,8 +55,12 @@ class SelfPlay:
 
 
 class AgainstOpponents:
-    def __init__(self, rules: Rules, size: int, seed: int, reward: Reward, opponents: Pool) -> None:
-        self.games = LearnerGames(size, opponents=opponents, reward=reward, purpose="train", record=True, **vars(rules))
+    def __init__(
+        self, rules: Rules, size: int, seed: int, reward: Reward, observation: Observation, opponents: Pool
+    ) -> None:
+        self.games = LearnerGames(
+            size, opponents=opponents, reward=reward, observation=observation, purpose="train", record=True, rules=rules
+        )
         self.games.reset(seed)
         self._show()
 

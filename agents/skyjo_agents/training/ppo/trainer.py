@@ -34,7 +34,7 @@ class PPOTrainer:
     def __init__(self, settings: Settings, group: ProcessGroup, resources: Resources) -> None:
         self.settings, self.ppo, self.rules, self.group = settings, settings.ppo, settings.rules, group
         ppo, players = self.ppo, self.rules.num_players
-        table = self.rules, ppo.games, group.seed, ppo.reward
+        table = self.rules, ppo.games, group.seed, ppo.reward, settings.observation
         opponents = resources.pool(ppo.opponent, ppo.opponent_weights, group.seed)
         self.games: Games = AgainstOpponents(*table, opponents) if opponents else SelfPlay(*table)
         self.against_past = np.arange(ppo.games) < (0 if opponents else ppo.pool_share * ppo.games)
@@ -173,9 +173,11 @@ class PPOTrainer:
     def checkpoint(self) -> Checkpoint:
         tensors, settings = module_arrays(self.module), self.settings
         if settings.model:
-            architecture: Any = UserPolicyArchitecture(model=settings.model, model_args=settings.model_args)
+            architecture: Any = UserPolicyArchitecture(
+                model=settings.model, model_args=settings.model_args, observation=settings.observation
+            )
             return Checkpoint(USER_POLICY, self.rules, dataclasses.asdict(architecture), tensors)
-        architecture = PolicyArchitecture(self.ppo.network, self.ppo.width)
+        architecture = PolicyArchitecture(self.ppo.network, self.ppo.width, settings.observation)
         return Checkpoint(
             "ppo", self.rules, dataclasses.asdict(architecture), {name: each.T for name, each in tensors.items()}
         )

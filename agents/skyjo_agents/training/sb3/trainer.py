@@ -39,8 +39,9 @@ class SB3Trainer:
         self.settings, self.sb3, self.rules = settings, settings.sb3, settings.rules
         sb3, self.moves = self.sb3, self.sb3.games * self.sb3.horizon
         opponents = resources.pool(sb3.opponent, sb3.opponent_weights, group.seed)
-        options = {"opponents": opponents, "reward": sb3.reward, "purpose": "train", "record": True, **vars(self.rules)}
-        self.env = SkyjoVecEnv(sb3.games, seed=group.seed, **options)
+        options: dict[str, Any] = {"reward": sb3.reward, "observation": settings.observation, "rules": self.rules}
+        options["opponents"] = opponents
+        self.env = SkyjoVecEnv(sb3.games, seed=group.seed, purpose="train", record=True, **options)
         self.keywords = {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"} | sb3.policy_kwargs
         self.extractor = resources.model or FlattenExtractor
         keywords = policy_keywords(self.keywords, resources.model, settings.model_args)
@@ -105,7 +106,10 @@ class SB3Trainer:
         if not settings.model:
             return to_checkpoint(self.model, self.rules)
         architecture = ExtractorArchitecture(
-            model=settings.model, model_args=settings.model_args, policy_kwargs=self.keywords
+            model=settings.model,
+            model_args=settings.model_args,
+            observation=settings.observation,
+            policy_kwargs=self.keywords,
         )
         return Checkpoint(USER_SB3, self.rules, dataclasses.asdict(architecture), module_arrays(self.module))
 

@@ -88,6 +88,7 @@ class UserModel:
             "model": settings.model,
             "model_args": settings.model_args,
             "inputs": settings.td.inputs or "observation",
+            "observation": settings.observation,
         }
         self._model, self._rules = model, settings.rules
         self._set_architecture(_common(settings) | named)
@@ -103,6 +104,8 @@ class UserModel:
         if checkpoint.kind != USER_VALUE:
             raise ValueError(f"{checkpoint.name} holds no value model of a user's, so --model cannot continue it")
         start = checkpoint.read_architecture(UserValueArchitecture)
+        if start.observation != self.architecture.observation:
+            raise ValueError(f"{checkpoint.name} was trained with --observation {start.observation}: give that too")
         self._set_architecture(vars(self.architecture) | {"inputs": start.inputs, "model_args": start.model_args})
         with_weights(self.module, checkpoint)
         return start.aim

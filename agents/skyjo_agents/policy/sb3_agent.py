@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit, ndtr
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.networks.policy_agent import PolicyAgent
+from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_env import Views, checks
 from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array

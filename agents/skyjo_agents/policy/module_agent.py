@@ -9,7 +9,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models.architectures import UserPolicyArchitecture
 from skyjo_agents.models.calling import call_policy, initial_state, is_recurrent
 from skyjo_agents.models.user import as_array, trained_model
-from skyjo_agents.networks.policy_agent import PolicyAgent
+from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_env import Views
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import MAX_PLAYERS, Array
@@ -19,9 +19,10 @@ _FEWEST_STATES = 2**15
 
 class ModuleAgent(PolicyAgent):
     def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint.name, checkpoint.rules.num_players)
         architecture = checkpoint.read_architecture(UserPolicyArchitecture)
-        self.module = trained_model(checkpoint, observation_size(self._players), architecture.model_args)
+        super().__init__(checkpoint.name, checkpoint.rules.num_players, architecture.observation)
+        inputs = observation_size(self._players, self.observation)
+        self.module = trained_model(checkpoint, inputs, architecture.model_args)
         # By key. Nobody says when a match is over, so those unused for longest are dropped.
         self._states: OrderedDict[int, torch.Tensor] = OrderedDict()
         self._most_states = _FEWEST_STATES
@@ -41,11 +42,10 @@ class ModuleAgent(PolicyAgent):
                 start if first else self._states.get(key, start)
                 for key, first, start in zip(keys, views.first.tolist(), fresh, strict=True)
             ]
-            logits, _, after = call_policy(self.module, torch.from_numpy(views.observation()), torch.stack(states))
+            logits, _, after = call_policy(self.module, torch.from_numpy(self.inputs(views)), torch.stack(states))
         self._keep(keys, after)
-        actions: Array = np.where(views.action_mask(), as_array(logits).clip(np.finfo(np.float32).min), -np.inf).argmax(
-            1
-        )
+        finite = as_array(logits).clip(np.finfo(np.float32).min)
+        actions: Array = np.where(views.action_mask(), finite, -np.inf).argmax(axis=1)
         return actions
 
     def _keep(self, keys: list[int], states: torch.Tensor) -> None:

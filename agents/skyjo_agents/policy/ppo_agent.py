@@ -5,7 +5,7 @@ import numpy as np
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.features.slots import SlotEncoder
 from skyjo_agents.models.architectures import PolicyArchitecture
-from skyjo_agents.networks.policy_agent import PolicyAgent
+from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import COLUMNS, SLOTS, Array
 
@@ -15,11 +15,12 @@ class PPOAgent(PolicyAgent):
     tie = 1e-9
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint.name, checkpoint.rules.num_players)
         architecture, players = checkpoint.read_architecture(PolicyArchitecture), checkpoint.rules.num_players
+        super().__init__(checkpoint.name, players, architecture.observation)
         tensors = checkpoint.checked_tensors(architecture.shapes(players))
         self._weights = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
-        self._encoder = SlotEncoder(players, observation_size(players)) if architecture.network == "symmetric" else None
+        inputs = observation_size(players, self.observation)
+        self._encoder = SlotEncoder(players, inputs) if architecture.network == "symmetric" else None
 
     def logits(self, observations: Array) -> Array:
         if self._encoder is None:

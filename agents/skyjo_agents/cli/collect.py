@@ -1,0 +1,58 @@
+"""`skyjo collect`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skyjo_agents.cli.measuring import AgentName, Flags, measure
+from skyjo_agents.datasets.collecting import Collection
+from skyjo_agents.datasets.minari_writer import write_minari
+from skyjo_agents.files import user_path
+from skyjo_agents.terminal import printable
+from skyjo_env.engine.observation import Observation
+from skyjo_env.spaces import Reward
+
+
+@dataclass(frozen=True)
+class Written:
+    data: Path
+    episodes: int
+    steps: int
+
+
+def collect(
+    agent: AgentName,
+    *,
+    out: Path,
+    matches: int = 100,
+    against: str | None = None,
+    reward: Reward = "margin",
+    observation: Observation = "full",
+    flags: Flags = Flags(),  # noqa: B008 (frozen)
+) -> None:
+    """Write an agent's games as a Minari data set, with an episode for each seat and match.
+
+    Parameters
+    ----------
+    out
+        A new folder.
+    matches
+        How many to play.
+    against
+        An agent for the other seats, whose moves are left out. Default: the agent takes every seat.
+    reward
+        As in the environments.
+    observation
+        As in the environments.
+    """
+
+    def run(**shared: Any) -> Written:
+        collection = Collection.of(agent, against, matches, reward=reward, observation=observation, **shared)
+        return Written(user_path(out) / "data", *write_minari(collection, user_path(out), progress=True))
+
+    measure(run, show, flags)
+
+
+def show(written: Written) -> None:
+    print(f"Wrote {written.episodes:,} episodes of {written.steps:,} steps in all. To read them:")
+    print(printable(f"minari.MinariDataset({str(written.data)!r})"))

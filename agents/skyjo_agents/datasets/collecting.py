@@ -1,0 +1,146 @@
+"""`collect`: an agent's matches as each seat's own transitions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from skyjo_agents.arena.entrants import enter
+from skyjo_agents.arena.playing import Series
+from skyjo_agents.arena.tables import AGENT, rotated
+from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.evaluators.queue import WIN
+from skyjo_agents.loading import AgentLike
+from skyjo_agents.search.records import tables_at
+from skyjo_agents.validation import rules_from
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_env import Rules, checks
+from skyjo_env.engine.observation import Observation, observation_size, observe, write_mask
+from skyjo_env.engine.rewards import pay
+from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.jit import kernel
+from skyjo_env.match_log import MatchLog
+from skyjo_env.spaces import Reward, reward_kind
+from skyjo_env.transitions import (
+    Decisions,
+    Transitions,
+    complete_decision,
+    complete_matches,
+    empty_rows,
+    no_decisions,
+    open_decision,
+)
+
+Columns: TypeAlias = dict[str, Array]
+_MATCHES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Matches that are yet to be played."""
+
+    series: Series
+    matches: int
+    reward: Reward
+    observation: Observation
+    workers: int
+
+    @classmethod
+    def of(
+        cls,
+        agent: AgentLike,
+        against: AgentLike | None,
+        matches: int,
+        seed: int,
+        reward: Reward,
+        observation: Observation,
+        workers: int | None,
+        rules: Rules,
+    ) -> "Collection":
+        reward_kind(reward, rules), checks.observation(observation)
+        entrants = enter([agent] if against is None else [agent, against], rules)
+        seating = partial(_self_play if against is None else rotated, rules.num_players)
+        series = Series(entrants, rules, seed, seating, purpose="play")  # never the deals that `evaluate` measures on
+        series.check_seats()
+        matches = checks.integer("matches", matches, 1, MAX_MATCHES)
+        return cls(series, matches, reward, observation, checked_workers(workers))
+
+    def parts(self, progress: bool) -> Iterator[Columns]:
+        """A few whole matches at a time, in order."""
+        with results(self.series, self.matches, self.workers, "collecting" if progress else None) as chunks:
+            for chunk in chunks:
+                for start in range(0, len(chunk.log), _MATCHES_AT_ONCE):
+                    yield self._columns(chunk.log[start : start + _MATCHES_AT_ONCE], chunk.first + start)
+
+    def _columns(self, log: MatchLog, first: int) -> Columns:
+        rules, agent, kind = self.series.rules, self.series.entrants[AGENT].agent, checks.observation(self.observation)
+        finals, rounds, steps = log.replay(with_steps=True)
+        size, decisions = observation_size(rules.num_players, self.observation), no_decisions(*log.seats.shape)
+        rows, seen, mask = empty_rows(len(steps), size), np.empty(size, np.float32), np.empty(ACTIONS, np.int8)
+        count = _follow(steps, rounds, reward_kind(self.reward, rules), kind, decisions, rows, seen, mask)
+        rows = complete_matches(decisions, finals, np.arange(len(log)), kind, rows, count)
+        own = _by_episode(log, rows.game, rows.player)
+        columns = {name: array[own] for name, array in rows._asdict().items()}
+        if isinstance(agent, ValueAgent) and agent.evaluator(rules).style.win_weight:
+            tables = tables_at(steps, _by_episode(log, steps["match"], steps["table"]["to_move"]))
+            columns["action_values"] = agent.values(rules, tables)[..., WIN].astype(np.float32)
+        return columns | {"game": first + columns["game"]}
+
+
+def collect(
+    agent: AgentLike,
+    matches: int = 100,
+    *,
+    against: AgentLike | None = None,
+    seed: int = 0,
+    reward: Reward = "margin",
+    observation: Observation = "full",
+    workers: int | None = None,
+    progress: bool = True,
+    rules: Rules | None = None,
+    **rule_keywords: Any,
+) -> Columns:
+    """Every seat's moves in matches between copies of `agent`; with `against`, only those of the agent's one seat.
+
+    The arrays are named as the fields of `Transitions`, and ordered by game, player and time. A value agent adds
+    `action_values`. Game `g` is `Game(rules, seed=seed, match=g)`.
+    """
+    rules = rules_from(rules, rule_keywords, collect)
+    parts = list(Collection.of(agent, against, matches, seed, reward, observation, workers, rules).parts(progress))
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def _self_play(players: int, indices: Array) -> tuple[Array, Array]:
+    return indices, np.full((len(indices), players), AGENT)
+
+
+def _by_episode(log: MatchLog, games: Array, players: Array) -> Array:
+    order = np.lexsort((players, games))
+    own: Array = order[log.seats[games[order], players[order]] == AGENT]
+    return own
+
+
+@kernel
+def _follow(
+    steps: Array,
+    rounds: Array,
+    reward: int,
+    kind: int,
+    decisions: Decisions,
+    rows: Transitions,
+    seen: Array,
+    mask: Array,
+) -> int:
+    count = scored = 0
+    for index in range(len(steps)):
+        table, game = steps[index].table, steps[index].match
+        observe(table, table.to_move, seen, kind)
+        write_mask(table, table.to_move, mask)
+        count = complete_decision(decisions, game, table.to_move, seen, mask, kind, rows, count)
+        open_decision(decisions, game, table, steps[index].action)
+        if scored < len(rounds) and rounds[scored].step == index:
+            pay(rounds[scored].table, reward, decisions.rewards[game])
+            scored += 1
+    return count

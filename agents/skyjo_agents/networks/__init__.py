@@ -1,1 +1,0 @@
-"""Policy networks, and the agents that play them."""

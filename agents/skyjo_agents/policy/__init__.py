@@ -1,0 +1,1 @@
+"""The agents that play by a policy network."""
