@@ -17,6 +17,7 @@ from skyjo_env import Bot, Game
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 MARKUP = "<img src=x onerror=alert(1)>"
 OWN_CARDS = ".own .card:enabled"
+SPACE_LETTERS = "(gap) => document.querySelectorAll('*').forEach((each) => (each.style.letterSpacing = gap))"
 
 # Playwright's own clicks wait for several frames each, which over a whole match is slow.
 PLAY_THE_HINTS = """() => new Promise((done) => {
@@ -173,7 +174,9 @@ def test_eight_agents_fit_a_phone_pause_and_step_and_their_names_stay_text(page,
     assert match.state(None)["step"] == step + 1
     expect(page.locator(".card:enabled")).to_have_count(0)
     expect(page.locator(".seat .name").nth(1)).to_have_text(MARKUP)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for spacing in "normal", "0.3em":  # wider than any font
+        page.evaluate(SPACE_LETTERS, spacing)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_a_page_from_another_origin_can_neither_read_nor_move(page, lobby):
