@@ -2,7 +2,7 @@
 
 import reprlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from skyjo_env.engine import calls
 from skyjo_env.engine.chance import LOTS, derive
 from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array
-from skyjo_env.history import History, Round, RoundLog
+from skyjo_env.history import History, Round, RoundLog, checked_names
 from skyjo_env.moves import new_game_numbers
 from skyjo_env.rules import Rules, new_games
 from skyjo_env.view import Grids, Phase, View, actions_in, grids_of, seat_or_none
@@ -101,6 +101,20 @@ class Game:
     def winners(self) -> tuple[int, ...]:
         """The seats that share the win; none before the match is over."""
         return tuple(seat for seat in range(self.rules.num_players) if self.over and calls.share(self.state, seat))
+
+    @property
+    def forfeiter(self) -> int | None:
+        """The seat that forfeited. The last of `rounds` is then its penalty, and was not played out."""
+        return self.totals.index(max(self.totals)) if self._history.forfeited else None
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The players' names by seat, if someone has set them. The record keeps them."""
+        return self._history.names
+
+    @names.setter
+    def names(self, names: Sequence[str] | None) -> None:
+        self._history.names = None if names is None else checked_names(names, self.rules)
 
     @property
     def rounds(self) -> tuple[Round, ...]:
@@ -198,12 +212,14 @@ class Game:
     def replay(self) -> Iterator[tuple[Self, int]]:
         """Each action so far, with the game as it stood before it. That is one moving game: copy it to keep it."""
         game = self._at_start_of(self._history)
+        game._number = self._number  # the same match, so a batched agent can rebuild its memory of it
         return ((game, action) for action in game._follow(self._history.copy()))
 
     @classmethod
     def _at_start_of(cls, history: History) -> Self:
         game = cls.__new__(cls)
         game._begin(history.rules, history.key, checks.deck(history.deck), history.position)
+        game.names = history.names
         return game
 
     def _follow(self, history: History) -> Iterator[int]:

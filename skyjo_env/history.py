@@ -1,5 +1,6 @@
 """What has happened in a match: enough to play it again without the generator."""
 
+import reprlib
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -36,7 +37,15 @@ class History:
     position: View | None  # where play began, if not at a deal
     rounds: list[RoundLog]
     forfeited: bool = False
+    names: tuple[str, ...] | None = None
 
     def copy(self) -> Self:
         *ended, last = self.rounds  # only the last one still grows
         return replace(self, rounds=[*ended, RoundLog(last.cards, last.lot, last.actions.copy(), last.draws.copy())])
+
+
+def checked_names(names: object, rules: Rules) -> tuple[str, ...]:
+    count = rules.num_players
+    if not (isinstance(names, list | tuple) and len(names) == count and all(isinstance(name, str) for name in names)):
+        raise ValueError(f"names must be a list of {count} strings, one for each player, not {reprlib.repr(names)}")
+    return tuple(name.encode(errors="replace").decode() for name in names)  # a path may hold what JSON cannot

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,31 @@ from skyjo_env.view import PHASES, Phase, View, listed_cards, seat_or_none, slot
 def place_name(slot: int) -> str:
     """A slot as players name it, counting from 1."""
     return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
+
+
+class Place(NamedTuple):
+    """A part of a position. With no slot, "grid" is all of that player's."""
+
+    part: Literal["grid", "total", "discard", "held", "buried", "pile"]
+    player: int | None = None
+    slot: int | None = None
+
+    def __str__(self) -> str:
+        if self.player is None:
+            names = {"discard": "discard", "held": "held card", "buried": "discard pile", "pile": "draw pile"}
+            return f"the {names[self.part]}"
+        player = f"player {self.player + 1}"
+        if self.slot is not None:
+            return f"{player}, {place_name(self.slot)}"
+        return f"{player}'s total" if self.part == "total" else player
+
+
+class ImpossiblePosition(ValueError):
+    """`places` are the parts that cannot all be as they are."""
+
+    def __init__(self, message: str, *places: Place) -> None:
+        super().__init__(message)
+        self.places = places
 
 
 def _counted(cards: list[int]) -> Array:
@@ -103,8 +128,8 @@ class Position:
 
         for player in range(players):
             if slots := calls.matching(tables, player):
-                first = (slots & -slots).bit_length() - 1
-                raise ValueError(f"player {player + 1}, {place_name(first)}: these equal cards would have been cleared")
+                places = [Place("grid", player, slot) for slot in range(SLOTS) if slots >> slot & 1]
+                raise ImpossiblePosition(f"{places[0]}: these equal cards would have been cleared", *places)
         return View(rules, self.to_move or 0, tables.tobytes())
 
     def _check_grids(self, rules: Rules) -> None:
@@ -118,7 +143,8 @@ class Position:
                     checks.integer(f"player {player}, {place_name(slot)}: a card", card, LOWEST, HIGHEST)
                 column = grid[slot - slot % ROWS :][:ROWS]
                 if card == EMPTY and not rules.clear_rows and column.count(EMPTY) != ROWS:
-                    raise ValueError(f"player {player}, {place_name(slot)}: empty, but columns leave whole")
+                    place = Place("grid", player - 1, slot)
+                    raise ImpossiblePosition(f"{place}: empty, but columns leave whole", place)
 
     def _check_scores(self, rules: Rules) -> None:
         if self.scores is not None and self.phase != Phase.OVER:
@@ -129,7 +155,11 @@ class Position:
         if len(self.totals) != rules.num_players or len(scores) != rules.num_players:
             raise ValueError(f"expected a total for each of {rules.num_players} players, and as many scores or none")
         for player, (total, score) in enumerate(zip(self.totals, scores, strict=True), start=1):
-            checks.integer(f"player {player}'s total", total, lowest, highest)
+            place = Place("total", player - 1)
+            try:
+                checks.integer(str(place), total, lowest, highest)
+            except ValueError as error:
+                raise ImpossiblePosition(str(error), place) from None
             checks.integer(f"player {player}'s score", score, BEST_SCORE, highest - lowest)  # a forfeit's is that high
 
     def _check_turn(self, rules: Rules) -> None:
@@ -141,16 +171,20 @@ class Position:
         checks.integer("round", self.round, 0, rules.max_rounds - 1)
         checks.integer("turns", self.turns, 0, self._most_turns(rules))
         if (self.held is not None) != (self.phase in (Phase.HOLDING_DRAWN, Phase.HOLDING_TAKEN)):
-            raise ValueError(f"the held card does not fit the phase '{self.phase}'")
+            raise ImpossiblePosition(f"the held card does not fit the phase '{self.phase}'", Place("held"))
         if self.discard is None and (self.phase != Phase.HOLDING_TAKEN or self.buried):
-            raise ValueError("the top discard is missing")
+            raise ImpossiblePosition("the top discard is missing", Place("discard"))
         played = self.buried or self.pile is not None or any(EMPTY in grid for grid in self.grids)
         if self.phase == Phase.OPENING and played:
-            raise ValueError("nothing is cleared, covered or reshuffled during the opening")
+            message = "nothing is cleared, covered or reshuffled during the opening"
+            raise ImpossiblePosition(message, Place("grid", self.to_move))
         if self.to_move is None:
             return
         for player, grid in enumerate(self.grids):
-            self._check_progress(player, self.to_move, SLOTS - grid.count(HIDDEN), rules.num_players)
+            try:
+                self._check_progress(player, self.to_move, SLOTS - grid.count(HIDDEN), rules.num_players)
+            except ValueError as error:
+                raise ImpossiblePosition(str(error), Place("grid", player)) from None
 
     def _most_turns(self, rules: Rules) -> int:
         limit = rules.max_turns * rules.num_players
@@ -181,19 +215,20 @@ class Position:
     def _unseen(self) -> Array:
         """The deck, less every card whose place is known."""
         known = [
-            (f"player {player}, {place_name(slot)}", card)
-            for player, grid in enumerate(self.grids, start=1)
+            (Place("grid", player, slot), card)
+            for player, grid in enumerate(self.grids)
             for slot, card in enumerate(grid)
             if card <= HIGHEST
         ]
-        known += [(name, card) for name, card in [("the discard", self.discard), ("the held card", self.held)]
-                  if card is not None]  # fmt: skip
-        known += [("the discard pile", card) for card in self.buried]
-        known += [("the draw pile", card) for card in self.pile or []]
+        known += [] if self.discard is None else [(Place("discard"), self.discard)]
+        known += [] if self.held is None else [(Place("held"), self.held)]
+        known += [(Place("buried"), card) for card in self.buried]
+        known += [(Place("pile"), card) for card in self.pile or []]
         counts: Counter[int] = Counter()
         for place, card in known:
             counts[checks.integer(f"{place}: a card", card, LOWEST, HIGHEST)] += 1
             if counts[card] > COPIES[card - LOWEST]:
-                raise ValueError(f"{place}: one {card} too many, as the deck has only {COPIES[card - LOWEST]}")
+                message = f"{place}: one {card} too many, as the deck has only {COPIES[card - LOWEST]}"
+                raise ImpossiblePosition(message, *dict.fromkeys(where for where, other in known if other == card))
         unseen: Array = COPIES - _counted(list(counts.elements()))
         return unseen

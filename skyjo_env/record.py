@@ -3,19 +3,21 @@
 The format is spelled out here, apart from the classes that it is read into, so that changing those cannot change it.
 """
 
+import json
 import reprlib
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from skyjo_env.engine.state import DECK_SIZE, MAX_PLAYERS, SLOTS
-from skyjo_env.history import History, RoundLog
+from skyjo_env.history import History, RoundLog, checked_names
 from skyjo_env.position import Position
 from skyjo_env.rules import Rules
 from skyjo_env.text import decode
 from skyjo_env.view import Phase
 
-VERSION = 1
+FORMAT = "skyjo-game"
+VERSION = 2  # which added the names
 MAX_BYTES = 4_000_000  # the longest match under the default limits takes under half of this
 
 Item = TypeVar("Item")
@@ -69,6 +71,7 @@ class _Record(_Header):
     model_config = ConfigDict(extra="forbid")
 
     rules: Rules
+    names: BySeat[str] | None = None
     start: _Start
     rounds: Annotated[Items[_Round], Field(min_length=1)]
     forfeited: bool = False
@@ -80,14 +83,17 @@ def write(history: History) -> str:
         deck=history.deck,
         position=None if history.position is None else _Position(**vars(Position.of(history.position))),
     )
-    return _Record(
+    record = _Record(
         format="skyjo-game",
-        version=VERSION,
+        version=VERSION if history.names else 1,  # without names, earlier releases can read it
         rules=history.rules,
+        names=list(history.names or ()),
         start=start,
         rounds=[_Round(**vars(log)) for log in history.rounds],
         forfeited=history.forfeited,
-    ).model_dump_json()
+    )
+    content = record.model_dump(mode="json", exclude=None if history.names else {"names"})
+    return json.dumps(content, separators=(",", ":"))  # all ASCII, so that names survive any pipe
 
 
 def read(text: str | bytes) -> History:
@@ -100,9 +106,13 @@ def read(text: str | bytes) -> History:
         position = Position(**dict(start.position)).view(record.rules) if start.position else None
     except ValueError as error:
         raise ValueError(f"damaged game record: its starting position: {error}") from None
+    try:
+        names = None if record.names is None else checked_names(record.names, record.rules)
+    except ValueError as error:
+        raise ValueError(f"damaged game record: {error}") from None
     key = int.from_bytes(bytes.fromhex(start.key), "big", signed=True)
     rounds = [RoundLog(**dict(log)) for log in record.rounds]
-    return History(record.rules, key, start.deck, position, rounds, record.forfeited)
+    return History(record.rules, key, start.deck, position, rounds, record.forfeited, names)
 
 
 def _decode(text: str | bytes) -> str:
@@ -123,6 +133,14 @@ def _parse(text: str) -> _Record:
         return _Record.model_validate_json(text)
     except ValidationError as error:
         first = error.errors(include_url=False, include_context=False, include_input=False)[0]
+        if first["type"] == "json_invalid":
+            raise ValueError(_why_unreadable(text)) from None
         place = ".".join(reprlib.repr(part).strip("'") for part in first["loc"])
         message = first["msg"].removeprefix("Value error, ")
         raise ValueError(": ".join(filter(None, [problem, place, message]))) from None
+
+
+def _why_unreadable(text: str) -> str:
+    if f'"{FORMAT}"' in text:
+        return "damaged game record: it is cut short, or an edit has broken it; download or save it again"
+    return f"not a game record: {'it is not JSON' if text.strip() else 'it is empty'}"

@@ -9,7 +9,7 @@ from engine_helpers import drawer, played, views
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skyjo_env import Game, Rules
+from skyjo_env import Game, Rules, Views
 from skyjo_env.record import MAX_BYTES
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -32,7 +32,9 @@ def test_a_record_gives_the_same_game_and_the_same_future(sample_games):
 def test_a_forfeit_is_recorded(sample_games):
     for game in sample_games:
         if not game.over:
+            mover, nobody = game.player, game.forfeiter
             game.forfeit()
+            assert (nobody, game.forfeiter) == (None, mover)
             assert_same(Game.from_json(game.to_json()), game)
 
 
@@ -66,6 +68,31 @@ def test_records_of_version_1_still_open(name, scores):
     assert game.over and [result.scores for result in game.rounds] == scores
 
 
+def test_a_record_of_version_2_still_opens_with_its_names():
+    """Never write this file again."""
+    game = Game.from_json((FIXTURES / "match_v2.json").read_bytes())
+    assert (game.names, game.totals) == (("Zoë", "<b>李</b>", "greedy"), (21, 50, 68))
+
+
+def test_names_go_with_copies_and_records_and_only_they_need_version_2():
+    game = played(Game(seed=0), steps=30)
+    assert (game.names, json.loads(game.to_json())["version"]) == (None, 1)
+    assert "names" not in game.to_json()
+    game.names = ["Zoë 李", "runs/\udcff"]
+    text = game.copy().to_json()
+    assert text.isascii() and json.loads(text)["version"] == 2
+    assert Game.from_json(text).names == ("Zoë 李", "runs/?")
+    for wrong in "ab", ["a"], ["a", None]:
+        with pytest.raises(ValueError, match="a list of 2 strings"):
+            game.names = wrong
+
+
+def test_a_replay_is_the_same_match_to_a_batched_agent():
+    game = played(Game(seed=5), steps=9)
+    keys = {Views.of(before.view(before.player)).key[0] for before, _ in game.replay()}
+    assert len(keys) == 2 and Views.of(game.view(game.player)).key[0] in keys
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_record_survives_an_editor(encoding):
     game = played(Game(seed=0), steps=30)
@@ -90,7 +117,9 @@ def record():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["version"], 2, "format version 2; this release reads up to 1"),
+        (["version"], 3, "format version 3; this release reads up to 2"),
+        (["names"], ["alone"], "names must be a list of 2 strings"),
+        (["names"], ["a", 2], "names.1"),
         (["format"], "chess", "not a game record"),
         (["rules", "num_players"], 9, "rules: num_players must be an integer from 2 to 8"),
         (["rules", "num_players"], 3, "round 1: 25 cards are dealt, not 37"),

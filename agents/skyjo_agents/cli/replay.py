@@ -26,6 +26,7 @@ def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(nega
     """
     line = find_line(user_path(tournament), match)
     game = game_of(line)
+    game.names = line.players
     if json:
         print(game.to_json())
         return
