@@ -1,6 +1,5 @@
 """The `skyjo` command. Each subcommand is `cli/<name>.py:<name>`, imported only when it is called."""
 
-import io
 import sys
 import traceback
 import warnings
@@ -13,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 from skyjo_agents.imports import missing_extra
 from skyjo_agents.interrupts import interruptible
 from skyjo_agents.standard_output import results_apart
-from skyjo_agents.terminal import printable
+from skyjo_agents.terminal import keep_meaning_in_any_encoding, printable
 from skyjo_agents.user_code import users_frames
 
 COMMANDS = {
@@ -49,8 +48,7 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
     tokens = [*([command] if command else []), *(sys.argv[1:] if arguments is None else arguments)]
     try:
         with interruptible(), results_apart(until_exit=arguments is None), warnings.catch_warnings():
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the minus sign
+            keep_meaning_in_any_encoding()
             warnings.showwarning = _show_warning
             build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
