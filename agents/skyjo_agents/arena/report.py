@@ -12,13 +12,14 @@ import numpy as np
 from skyjo_agents.arena import wording
 from skyjo_agents.arena.folder import MATCHES, SETTINGS
 from skyjo_agents.arena.habits import Habits
-from skyjo_agents.arena.standings import Tournament
+from skyjo_agents.arena.standings import Standing, Tournament
 from skyjo_agents.files import LOCK, user_path, write_atomically
 from skyjo_agents.imports import import_object
 from skyjo_agents.terminal import printable
 
 _PACKAGES = "skyjo-rl", "numpy", "numba", "scipy", "choix"
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"  # safe for the colour-blind
+CROSS_COLUMNS = 8  # abreast, so that the cross table fits A4
 SCORE_EDGES = np.arange(-20, 85, 5)  # of the bars that show round scores; the last one takes all above too
 
 
@@ -40,6 +41,8 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
         wording=wording,
         printable=printable,
         command=command,
+        rivals=_rivals_for_first(result),
+        cross_columns=CROSS_COLUMNS,
         position=lambda rating: f"{2 + 96 * (rating - low) / (high - low):.2f}%",
         habits=wording.habit_rows(each.habits for each in standings),
         bars=[_score_bars(each.habits) for each in standings],
@@ -71,6 +74,19 @@ def _is_report(file: Path) -> bool:
     with file.open("rb") as page:
         start = page.read(1000)
     return not start or (start.lower().startswith(b"<!doctype html>") and b"<title>Skyjo tournament" in start)
+
+
+def _rivals_for_first(result: Tournament) -> list[Standing]:
+    """Those that the leader is not shown to be ahead of.
+
+    Ratings share the anchor's error, so two intervals may overlap where the matches between the two agents are clear.
+    """
+    first, *others = result.standings
+    return [
+        other
+        for other, met in zip(others, result.cross_table[0][1:], strict=True)
+        if first.rating_ci.low <= other.rating_ci.high and not (met and met.win_rate_ci.low > 0.5)
+    ]
 
 
 def _score_bars(habits: Habits) -> list[float]:
