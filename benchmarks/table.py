@@ -4,6 +4,7 @@ import http.client
 import json
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -33,8 +34,8 @@ def time_match(connection, opponent, players):
     return times, call(connection, "GET", f"{path}/review")[1]
 
 
-def main():
-    command = [sys.executable, "-m", "skyjo_agents", "play", "--port", "0"]
+def main(folder):
+    command = [sys.executable, "-m", "skyjo_agents", "play", "--port", "0", "--data", folder]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             connection = http.client.HTTPConnection(server.stdout.readline().split("/")[2])
@@ -49,4 +50,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(scratch)

@@ -1,6 +1,7 @@
 """Remakes docs/images/table.png: a seeded four-player match, in the Chromium on PATH."""
 
 import shutil
+import tempfile
 import threading
 from pathlib import Path
 
@@ -23,9 +24,10 @@ def worth_showing(state):
     return state["legal"] and frame["round"] > 2 and frame["phase"] == "choosing" and frame["grids"][0].count("?") < 6
 
 
-def main():
+def main(folder):
     rules = Rules(num_players=1 + len(OPPONENTS))
-    lobby = Lobby({name: load(name) for name in OPPONENTS}, OPPONENTS, rules, lambda rules: Game(rules, SEED))
+    agents = {name: load(name) for name in OPPONENTS}
+    lobby = Lobby(agents, OPPONENTS, rules, folder, lambda rules: Game(rules, SEED))
     match_id = lobby.start(rules, [None, *OPPONENTS])
     match = lobby.find(match_id)
     while not worth_showing(state := match.state(lobby.judge)):
@@ -44,4 +46,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

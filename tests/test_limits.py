@@ -6,17 +6,19 @@ import sys
 
 import pytest
 
-from skyjo_agents.analysis import reviewing
+from skyjo_agents.analysis import records
 from skyjo_agents.arena import lines
 from skyjo_agents.checkpoint import FORMAT
 from skyjo_agents.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
-from skyjo_agents.web.app import MAX_REQUEST_BYTES
+from skyjo_agents.web import storage
+from skyjo_agents.web.guards import MAX_REQUEST_BYTES
 from skyjo_env import Rules, record
 
 RECORD = '{"format": "skyjo-game", "version": 1, "rounds": '
 LINE = '{"version": 1, "totals": '
 RULES = '{"seats": [null, "greedy"], "rules": '
 NEW_MATCHES = '{"seats": ', RULES, *(f'{RULES}{{"{name}": ' for name in vars(Rules()))
+SKETCHES = ['{"grids": ', '{"rules": {}, "totals": [0, 0], "discard": 1, "grids": ']
 
 # The caps come on top of what the imports have taken.
 READER = """
@@ -32,13 +34,19 @@ from skyjo_agents.web.server import open_lobby
 from skyjo_agents.training.settings import parse_settings, read_config
 from skyjo_env import Game, Rules
 
-client = create_app(open_lobby([], Rules())).test_client()
+client = create_app(open_lobby([], Rules(), Path(sys.argv[2]))).test_client()
 match = client.post("/api/matches", json={"seats": [None, "greedy"]}).json["id"]
 
 def post(route, path):
     reply = client.post(route, input_stream=path.open("rb"), content_type="application/json")
     if reply.status_code in (400, 413):
         raise ValueError(reply.json["error"])
+
+def open_kept(path):
+    (kept := Path(sys.argv[2], f"{'0' * 24}.jsonl")).unlink(missing_ok=True)
+    kept.hardlink_to(path)
+    assert "problem" in client.get("/api/lobby").json["matches"][-1]
+    raise ValueError(client.get(f"/api/matches/{kept.stem}").json["error"])
 
 READERS = {
     "position": read_position,
@@ -49,6 +57,9 @@ READERS = {
     "checkpoint": Checkpoint.load,
     "upload": lambda path: post("/api/records", path),
     "start": lambda path: post("/api/matches", path),
+    "advice": lambda path: post("/api/advice", path),
+    "follow": lambda path: post("/api/advice/move", path),
+    "kept": open_kept,
     "step": lambda path: post(f"/api/matches/{match}/step", path),
 }
 for kind, cap in (resource.RLIMIT_AS, psutil.Process().memory_info().vms + 2**30), (
@@ -104,19 +115,22 @@ def as_checkpoint(metadata):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
-def test_the_worst_inputs_are_refused_within_the_caps(tmp_path):
+def test_the_worst_inputs_are_refused_within_the_caps(tmp_path, tmp_path_factory):
     metadata = json_files(MAX_TEXT_BYTES, FORMAT.dumps({})[:-1] + ', "architecture": ')
     files = {
         "position": toml_files(MAX_TOML_BYTES),
         "settings": toml_files(MAX_TOML_BYTES),
-        "review": json_files(reviewing.MAX_BYTES, RECORD),
+        "review": json_files(records.MAX_BYTES, RECORD),
         "record": json_files(record.MAX_BYTES, RECORD),
         "lines": (
             line + b"\n" for size in (lines.MAX_BYTES, lines.MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)
         ),
         "checkpoint": [*map(as_checkpoint, metadata), (2**62).to_bytes(8, "little")],
-        "upload": json_files(reviewing.MAX_BYTES, RECORD),
+        "upload": json_files(records.MAX_BYTES, RECORD),
         "start": (body for start in NEW_MATCHES for body in requests(start)),
+        "advice": (body for start in SKETCHES for body in requests(start)),
+        "follow": requests('{"action": 24, "position": '),
+        "kept": json_files(MAX_TEXT_BYTES, storage.FORMAT.dumps({})[:-1] + ', "status": '),
         "step": (body for start in ('{"step": 0, "action": ', "") for body in requests(start)),
     }
     for kind, contents in files.items():
@@ -124,5 +138,6 @@ def test_the_worst_inputs_are_refused_within_the_caps(tmp_path):
             (tmp_path / f"{number}.{kind}").write_bytes(content)
         with (tmp_path / f"huge.{kind}").open("wb") as sparse:
             sparse.truncate(2**32)
-    done = subprocess.run([sys.executable, "-c", READER, tmp_path], capture_output=True, text=True, timeout=280)
+    command = [sys.executable, "-c", READER, tmp_path, tmp_path_factory.mktemp("matches")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=280)
     assert (done.returncode, done.stdout.split()) == (0, sorted(path.name for path in tmp_path.iterdir())), done.stderr

@@ -69,7 +69,7 @@ def commands():
 
 
 def play():
-    command = [sys.executable, "-m", "skyjo_agents", "play", "--port", "0"]
+    command = [sys.executable, "-m", "skyjo_agents", "play", "--port", "0", "--data", "matches"]
     print("skyjo", *command[3:], flush=True)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -1,4 +1,6 @@
+import io
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from skyjo_agents import advise, load
 from skyjo_agents.analysis import parse_position
 from skyjo_agents.analysis.words import card_ranges
 from skyjo_agents.cli import main
+from skyjo_agents.value.agent import MoveValue
 from skyjo_env import DRAW, FLIP, TAKE, Game, Rules
 
 POSITION = Path(__file__).with_name("position.toml")
@@ -68,6 +71,37 @@ def test_the_command_prints_a_table_or_json_under_the_rules_given(capsys):
     assert moves[0]["win_probability"] == advise(POSITION, target_score=55).moves[0].win_probability
     assert advise(POSITION, rules=Rules(target_score=55)) == advise(POSITION, target_score=55)
     assert moves[0]["win_probability"] > advise(POSITION).moves[0].win_probability  # the opponent is nearly out
+
+
+class Fixed:
+    """A judge for whom drawing has slightly the better chance, and taking is ten points better."""
+
+    def __init__(self, chance):
+        self.chance, champion = chance, load("champion")
+        self.act, self.win_chances = champion.act, champion.win_chances
+
+    def move_values(self, view):
+        if view.held is not None:
+            return load("champion").move_values(view)
+        return [MoveValue(DRAW, self.chance + 0.002, -10.0), MoveValue(TAKE, self.chance, 0.0)]
+
+
+@pytest.mark.parametrize(("chance", "best"), [(0.001, TAKE), (0.5, DRAW), (0.995, TAKE)])
+def test_only_a_decided_position_is_ranked_by_points(chance, best):
+    advice = advise(POSITION, judge=Fixed(chance))
+    assert (advice.moves[0].action, advice.decided) == (best, best == TAKE)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437", "ascii"])
+def test_no_meaning_is_lost_in_a_pipe_with_a_small_alphabet(monkeypatch, encoding):
+    for name in "stdout", "stderr":
+        monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), encoding, write_through=True))
+    main(["advise", str(POSITION)])
+    with pytest.raises(SystemExit):
+        main(["advise", "李−2.toml"])
+    output, errors = (stream.buffer.getvalue().decode(encoding) for stream in (sys.stdout, sys.stderr))
+    assert "keep it if it is -2 to" in output and "?" not in output
+    assert "\\u674e-2.toml" in errors
 
 
 def test_what_cannot_be_advised_is_refused():

@@ -1,12 +1,14 @@
+import io
 import json
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
-from skyjo_agents import load, review
-from skyjo_agents.analysis import reviewing
+from skyjo_agents import load, review, tournament
+from skyjo_agents.analysis import records
 from skyjo_agents.cli import main
 from skyjo_agents.value.agent import MoveValue
 from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Bot, Game, Rules
@@ -94,6 +96,85 @@ def test_the_command_reads_a_record_as_windows_saves_it(tmp_path, capsys):
     )
 
 
+class Resigned(Adder):
+    """Gives every move the same chance, and lists them in no useful order."""
+
+    def __init__(self, chance):
+        self.chance = chance
+
+    def act(self, view):
+        return max(self.move_values(view), key=lambda move: move.margin).action
+
+    def move_values(self, view):
+        moves = Adder().move_values(view)[::-1]
+        return [MoveValue(move.action, self.chance, 100 * move.win_probability) for move in moves]
+
+
+@pytest.mark.parametrize("chance", [0.0001, 0.9999])
+def test_a_match_that_is_all_but_decided_is_judged_by_points(chance):
+    game = Game(seed=0, deck=[0, 11, *range(10), 0, 1, *range(10), 12])
+    for action in FLIP, FLIP + 1, FLIP, FLIP + 1, TAKE, 0:  # the 12 goes on the 0
+        game.step(action)
+    worst = review(game, judge=Resigned(chance)).costliest()[0]
+    assert (worst.number, worst.cost, worst.decided, worst.best_action) == (5, 0, True, 1)
+    assert worst.points == pytest.approx(11)
+    assert review(game, judge=Resigned(0.4)).costliest() == []
+
+
+def test_the_command_names_the_players_and_counts_no_forfeit_as_points(tmp_path, capsys):
+    game = with_a_blunder(range(10))
+    game.names = ["[bold]Ann\x1b[2J", "Bo"]
+    game.forfeit()
+    (tmp_path / "match.json").write_text(game.to_json())
+    main(["review", str(tmp_path / "match.json")])
+    output = capsys.readouterr().out
+    assert output.startswith("[bold]Ann\\x1b[2J forfeited. Bo won.")
+    assert str(max(game.totals)) not in output
+
+
+def test_a_tournaments_match_keeps_its_names_as_a_line_and_as_a_record(tmp_path, capsys):
+    tournament({"Zoë": "guide"}, matches=2, max_rounds=1, out=tmp_path, timed=False, progress=False)
+    line = (tmp_path / "matches.jsonl").read_bytes().splitlines()[1]
+    main(["replay", str(tmp_path), "1", "--json"])
+    for data in line, line.decode().encode("utf-16"), capsys.readouterr().out.encode():
+        game = records.read_record(data)
+        assert (list(game.names), list(game.totals)) == (json.loads(line)["players"], json.loads(line)["totals"])
+    with pytest.raises(ValueError, match="line of a tournament is cut short"):
+        records.read_record(line[:-20])
+    with pytest.raises(ValueError, match=r"matches\.jsonl is a list of a tournament's matches.*skyjo replay"):
+        review(tmp_path / "matches.jsonl")
+    with pytest.raises(ValueError, match=r"tournament\.json is a tournament's settings.*skyjo replay"):
+        review(tmp_path / "tournament.json")
+
+
+def picture(kind):
+    Image.new("RGB", (9, 9)).save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("command", "data", "message"),
+    [
+        ("review", b"", " is empty, not a game record: choose a file that"),
+        ("review", picture("PNG"), " is a picture, not a game record"),
+        ("review", picture("JPEG") + bytes(records.MAX_BYTES), " is a picture, not a game record"),
+        ("review", bytes(range(256)), " is a binary file"),
+        ("review", b"Dear Ann", " is some other text"),
+        ("review", Game(seed=0).to_json().encode()[:150], ": damaged game record: it is cut short"),
+        ("review", b"discard = 7", " is a position, not a game record: open it with `skyjo advise`"),
+        ("advise", b"\n", " is empty, not a position"),
+        ("advise", picture("PNG"), " is a picture, not a position"),
+        ("advise", Game(seed=0).to_json().encode(), " is a game record, not a position: open it with `skyjo review`"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_wrong_file_is_named_with_what_it_is_and_what_to_do(tmp_path, capsys, command, data, message):
+    (tmp_path / "mine.json").write_bytes(data)
+    with pytest.raises(SystemExit):
+        main([command, str(tmp_path / "mine.json")])
+    assert f"mine.json{message}" in capsys.readouterr().err
+
+
 def test_a_damaged_record_is_refused_with_the_player_and_the_place(tmp_path):
     record = json.loads(with_a_blunder(range(10)).to_json())
     record["rounds"][0]["actions"][3] = FLIP
@@ -103,11 +184,11 @@ def test_a_damaged_record_is_refused_with_the_player_and_the_place(tmp_path):
 
 
 def test_input_past_the_limits_is_refused(tmp_path):
-    (tmp_path / "huge.json").write_bytes(b" " * (reviewing.MAX_BYTES + 1))
+    (tmp_path / "huge.json").write_bytes(b" " * (records.MAX_BYTES + 1))
     with pytest.raises(ValueError, match="at most 1,000,000 bytes"):
         review(tmp_path / "huge.json")
     game = Game(Rules(max_turns=10_000), seed=0)
-    for action in [FLIP, FLIP + 1] * 2 + [TAKE, 0] * (reviewing.MAX_MOVES // 2):
+    for action in [FLIP, FLIP + 1] * 2 + [TAKE, 0] * (records.MAX_MOVES // 2):
         game.step(action)
     with pytest.raises(ValueError, match="at most 20,000 moves"):
         review(game)
@@ -124,7 +205,7 @@ def test_any_edit_of_a_record_gives_a_review_or_a_clear_error():
     @given(st.integers(0, len(record)), st.integers(0, 2), pieces)
     def check(start, length, piece):
         try:
-            edited = reviewing.read_record(record[:start] + piece + record[start + length :])
+            edited = records.read_record(record[:start] + piece + record[start + length :])
         except ValueError as error:
             assert "record" in str(error)
         else:

@@ -1,21 +1,16 @@
-"""The page, in real Chromium."""
+"""Playing and watching, in a real browser."""
 
-import os
 import re
-import shutil
 import threading
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from werkzeug.serving import make_server
+from browsing import PHONE, deal, fits, open_match, place, press, says, serving
+from playwright.sync_api import expect
+from table_client import MARKUP, Table
 from werkzeug.wrappers import Response
 
-from skyjo_agents.web.app import create_app
-from skyjo_env import Bot, Game
+from skyjo_env import EMPTY, Bot, Game
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
-MARKUP = "<img src=x onerror=alert(1)>"
 OWN_CARDS = ".own .card:enabled"
 SPACE_LETTERS = "(gap) => document.querySelectorAll('*').forEach((each) => (each.style.letterSpacing = gap))"
 
@@ -31,67 +26,13 @@ PLAY_THE_HINTS = """() => new Promise((done) => {
 })"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the browser tests need `chromium` on PATH")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *OFFLINE])
-
-
-@contextmanager
-def serving(app):
-    server = make_server("127.0.0.1", 0, app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}/"
-    server.shutdown()
-
-
-@pytest.fixture
-def lobby(make_lobby):
-    lobby = make_lobby([9, 9, 4, *range(9), *range(12), 9], **{MARKUP: Bot("greedy")})  # the first seat starts
-    lobby.warm_up()  # compiling takes longer than the page is given to answer
-    return lobby
-
-
-@pytest.fixture
-def page(browser, lobby):
-    """On the first page, at the instant pace. No script may fail, and nothing may come from elsewhere."""
-    with serving(create_app(lobby)) as address, browser.new_context(base_url=address, has_touch=True) as context:
-        page, errors, requests = context.new_page(), [], []
-        page.add_init_script("localStorage.pace = 'Instant'")
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto("/")
-        yield page
-    assert not errors
-    assert all(url.startswith(address) for url in requests)
-
-
-def deal(page, players=2, **choices):
-    page.get_by_label(str(players), exact=True).check()
-    for name, value in choices.items():
-        page.select_option(f"#{name.replace('_', '-')}", value)
-    page.get_by_role("button", name="Deal").click()
-    page.wait_for_selector(".board")
-
-
-def says(page, text):
-    expect(page.locator(".prompt h1")).to_contain_text(text)
-
-
-def place(page, key):
-    return page.locator(f'[data-key="{key}"]')
-
-
 def test_a_whole_match_then_its_record_and_review(page, tmp_path):
-    page.set_viewport_size({"width": 390, "height": 760})
+    page.set_viewport_size(PHONE)
     deal(page, duration="50")
     expect(page.locator(OWN_CARDS)).to_have_count(12)
     place(page, "slot-0-0").dblclick()
     says(page, "Turn up one more")
-    place(page, "slot-0-1").tap()
+    place(page, "slot-0-1").click()
     says(page, "Your turn")
     expect(page.locator(".card:enabled")).to_have_count(2)
     place(page, "discard").click()
@@ -114,18 +55,28 @@ def test_a_whole_match_then_its_record_and_review(page, tmp_path):
     assert max(game.totals) >= 50
     expect(page.locator(".sheet td.sum")).to_have_text([str(total).replace("-", "−") for total in game.totals])
     expect(page.locator(".seat.won")).to_have_count(len(game.winners))
+    expect(page.locator(".log .break")).to_have_count(len(game.rounds))
+    expect(page.locator(".log .break").last).to_have_text(
+        re.compile(f"Round 1 scored. You:.{game.rounds[0].scores[0]}")
+    )
+    page.get_by_label("Show round 1").click()
+    first_table = [
+        "" if card == EMPTY else str(card).replace("-", "−") for grid in game.rounds[0].grids for card in grid
+    ]
+    expect(page.locator("dialog .card")).to_have_text(first_table)
+    press(page, "Close")
 
     page.get_by_role("link", name="New match").click()
     (tmp_path / "cut.json").write_bytes((tmp_path / "match.json").read_bytes()[:-9])
     page.set_input_files("[type=file]", tmp_path / "cut.json")
-    expect(page.get_by_role("alert")).to_contain_text("not a game record")
+    expect(page.get_by_role("alert")).to_contain_text("cut.json: damaged game record: it is cut short")
     page.set_input_files("[type=file]", tmp_path / "match.json")
-    says(page, "Player 1: turn up column 1, row 1")
+    says(page, "You: turn up column 1, row 1")
     expect(page.locator(".plot polyline")).to_have_count(2)
     page.keyboard.press("ArrowRight")
-    says(page, "Player 1: turn up column 1, row 2")
+    says(page, "You: turn up column 1, row 2")
     page.reload()
-    says(page, "Player 1: turn up column 1, row 2")
+    says(page, "You: turn up column 1, row 2")
     page.keyboard.press("End")
     says(page, re.compile("won the match|shared the win"))
 
@@ -134,7 +85,7 @@ def test_the_keyboard_alone_plays_a_turn(page):
     deal(page, seat_1="greedy")
     for keys, prompt in [
         (["ArrowDown", "Enter"], "Turn up one more"),
-        (["Enter"], "Your turn"),
+        (["ArrowDown", "Enter"], "Your turn"),
         (["d"], "You drew"),
         (["x"], "Discarding"),
     ]:
@@ -143,17 +94,114 @@ def test_the_keyboard_alone_plays_a_turn(page):
         says(page, prompt)
     expect(page.locator(OWN_CARDS)).to_have_count(10)
     page.keyboard.press("ArrowRight")
+    expect(place(page, "slot-0-2")).to_be_focused()
+    page.keyboard.press("ArrowRight")
     expect(place(page, "slot-0-5")).to_be_focused()
     page.keyboard.press("Enter")
     expect(place(page, "slot-0-5")).to_have_text("2")
 
 
+def test_enter_pressed_twice_makes_one_move(page, lobby):
+    table = Table(lobby)
+    table.play_until(lambda state: state["legal"] and state["frame"]["phase"] == "choosing")
+    open_match(page, table)
+    enter_twice(page, "pile", "You drew")
+    assert table.look()["step"] == table.state["step"] + 1
+
+    table.state = table.look()
+    while not (table.state["legal"] and table.state["frame"]["finisher"] == 1):  # until the last turn
+        table.play(table.state["legal"][0] if table.state["legal"] else None)
+    table.play(table.state["legal"][0])
+    page.reload()
+    enter_twice(page, "slot-0-0", "Round 1 is over")
+    assert table.look()["frame"]["scored"]
+
+
+def enter_twice(page, key, prompt):
+    expect(place(page, key)).to_be_enabled()
+    place(page, key).focus()
+    page.keyboard.press("Enter")
+    says(page, prompt)
+    page.keyboard.press("Enter")
+    with page.expect_response(re.compile(r"/matches/\w+$")):  # its next look, which follows any move
+        pass
+
+
+def test_shortcuts_pass_the_pace_menu_and_a_pause_holds_in_every_tab(page, lobby):
+    table = Table(lobby, ["greedy", "greedy"])
+    table.client.post(f"{table.path}/pause", json={"paused": True})
+    open_match(page, table)
+    pace = page.get_by_label("Pace of the agents")
+    pace.focus()
+    pace.select_option("Fast")
+    page.keyboard.press("s")
+    expect(page.locator(".log li")).to_have_count(1)
+    expect(pace).to_have_value("Fast")
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.get_by_role("button", name="Play", exact=True)).to_be_visible()
+    assert table.send(step=1).status_code == 409  # as from a tab that has not heard of the pause
+    assert table.look()["step"] == 1
+
+
+def test_the_list_of_moves_stays_where_it_is_being_read(page, lobby):
+    table = Table(lobby, ["greedy"] * 4)
+    table.play_until(lambda state: len(state["log"]) == 30)
+    table.client.post(f"{table.path}/pause", json={"paused": True})
+    open_match(page, table)
+    page.locator(".log").evaluate("(list) => (list.scrollTop = 200)")
+    line = page.locator(".log li").nth(8).element_handle()
+    before = line.bounding_box()["y"]
+    for doing in "drew|took", "choosing":
+        page.keyboard.press("s")
+        says(page, re.compile(doing))
+    expect(page.locator(".log li")).to_have_count(31)
+    assert line.bounding_box()["y"] == pytest.approx(before, abs=1.5)
+
+
+def test_a_newcomer_finds_the_rules_the_marks_and_the_opponents_strength(page):
+    expect(page.locator(".about")).to_contain_text("3 matches in 4")
+    page.select_option("#seat-1", label="greedy · easy")
+    expect(page.locator(".about")).to_contain_text("never looks at the other players")
+    deal(page)
+    page.get_by_label("How to play").first.click()
+    for words in "added up", "reaches the target", "White dot", "draw pile is empty", "Draw, or take the discard":
+        expect(page.get_by_role("dialog")).to_contain_text(words)
+
+
+class Slow:
+    def __init__(self, asked, released):
+        self.act = lambda view: asked.set() or (released.wait(60) and Bot("greedy").act(view))
+
+
+def test_a_slow_agent_blocks_no_page_and_its_match_can_be_ended(make_lobby, visit):
+    asked, released = threading.Event(), threading.Event()
+    page = visit(make_lobby(slow=Slow(asked, released)))
+    try:
+        deal(page, seat_0="slow")
+        while not asked.is_set():
+            page.wait_for_timeout(10)
+        page.reload()
+        says(page, "slow turns up two cards")
+        other = page.context.new_page()
+        other.goto("/")
+        deal(other, seat_0="")
+        place(other, "slot-0-0").click()
+        says(other, "Turn up one more")
+        page.on("dialog", lambda dialog: dialog.accept())
+        press(page, "End")
+        says(page, "This match was ended early")
+    finally:
+        released.set()
+
+
 def test_a_second_tab_catches_up_and_does_not_move(page):
     deal(page)
     other = page.context.new_page()
+    other.add_init_script("setTimeout = () => {}")  # so that it never looks of its own accord
     other.goto(page.url)
     says(other, "Turn up two cards")
-    place(page, "slot-0-0").click()
+    place(page, "slot-0-0").dispatch_event("click")
     says(page, "Turn up one more")
     place(other, "slot-0-5").dispatch_event("click")
     says(other, "Turn up one more")
@@ -163,11 +211,15 @@ def test_a_second_tab_catches_up_and_does_not_move(page):
 def test_eight_agents_fit_a_phone_pause_and_step_and_their_names_stay_text(page, lobby):
     page.set_viewport_size({"width": 360, "height": 740})
     deal(page, players=8, seat_0="greedy", seat_1=MARKUP)
-    page.get_by_role("button", name="Pause").click()
+    press(page, "Pause")
+    expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
     page.reload()
     expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
     match = lobby.find(page.url.rpartition("/")[2])
-    step = match.state(None)["step"]
+    with match._moving:  # a move may have been on its way
+        step = match.state(None)["step"]
+    expect(page.locator(".log li")).to_have_count(len(match.state(None)["log"]))
+    page.reload()
     with page.expect_response("**/step"):
         page.get_by_role("button", name="Step").click()
     page.wait_for_timeout(200)
@@ -176,7 +228,7 @@ def test_eight_agents_fit_a_phone_pause_and_step_and_their_names_stay_text(page,
     expect(page.locator(".seat .name").nth(1)).to_have_text(MARKUP)
     for spacing in "normal", "0.3em":  # wider than any font
         page.evaluate(SPACE_LETTERS, spacing)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert fits(page)
 
 
 def test_a_page_from_another_origin_can_neither_read_nor_move(page, lobby):

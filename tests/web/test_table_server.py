@@ -1,6 +1,6 @@
 """The server, through Flask's test client."""
 
-import copy
+import dataclasses
 import json
 import socket
 import time
@@ -9,45 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from table_client import Table, upload
 
-from skyjo_agents.analysis.reviewing import MAX_BYTES
+from skyjo_agents.analysis.records import MAX_BYTES
 from skyjo_agents.cli import main
 from skyjo_agents.web.app import create_app
-from skyjo_agents.web.lobby import MAX_MATCHES
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import DRAW, FLIP, TAKE, Bot, Game, Rules
-
-
-class Table:
-    """A match as the page sees it."""
-
-    def __init__(self, lobby, seats=(None, "greedy"), **rules):
-        self.client = create_app(lobby).test_client()
-        self.id = self.client.post("/api/matches", json={"seats": seats, "rules": rules}).json["id"]
-        self.path = f"/api/matches/{self.id}"
-        self.state = self.look()
-
-    def look(self):
-        return self.client.get(f"{self.path}?hints").json
-
-    def send(self, action=None, step=None, **options):
-        step = self.state["step"] if step is None else step
-        return self.client.post(f"{self.path}/step?hints", json={"step": step, "action": action}, **options)
-
-    def play(self, *actions):
-        for action in actions:
-            reply = self.send(action)
-            assert reply.status_code == 200, reply.json
-            self.state = reply.json
-        return self.state
-
-    def play_as_hinted(self):
-        return self.play(self.state["hints"][0][0] if self.state["legal"] else None)
-
-    def finish(self):
-        while not self.state["ended"]:
-            self.play_as_hinted()
-        return self.client.get(f"{self.path}/record").data
 
 
 def test_a_match_can_be_downloaded_and_opened_again(make_lobby):
@@ -55,15 +23,16 @@ def test_a_match_can_be_downloaded_and_opened_again(make_lobby):
     record = table.finish()
     game = Game.from_json(record)
     assert game.rules == Rules(num_players=3, target_score=30, clear_rows=True)
-    assert table.state["names"] == ["You", "greedy 1", "greedy 2"]
+    assert table.state["names"] == list(game.names) == ["You", "greedy 1", "greedy 2"]
     assert table.state["frame"]["totals"] == list(game.totals)
     assert table.state["winners"] == list(game.winners)
     assert [line["scores"] for line in table.state["sheet"]] == [list(scored.scores) for scored in game.rounds]
 
-    opened = table.client.post("/api/records", data=record, content_type="application/json").json["id"]
+    opened = upload(table.client, record).json["id"]
     review = table.client.get(f"/api/matches/{opened}/review").json
     assert [step["move"]["action"] for step in review["steps"] if "move" in step] == game.actions
     assert sum(bool(step["frame"]["scored"]) for step in review["steps"]) == len(game.rounds)
+    assert review["names"] == table.state["names"]
     assert review["steps"][-1]["frame"] == table.state["frame"]
     assert review["players"][0]["mistakes"] == 0  # it followed every hint
     assert review["steps"][review["players"][1]["costliest"][0]]["frame"]["to_move"] == 1
@@ -94,11 +63,34 @@ def test_an_unfinished_record_is_reviewed_but_never_played_on(make_lobby, ending
     if ending == "forfeit":
         game.forfeit()
     client = create_app(make_lobby()).test_client()
-    path = (
-        "/api/matches/" + client.post("/api/records", data=game.to_json(), content_type="application/json").json["id"]
-    )
-    assert len(client.get(f"{path}/review").json["steps"]) == len(game.actions) + 1
+    path = "/api/matches/" + upload(client, game.to_json()).json["id"]
+    review = client.get(f"{path}/review").json
+    assert len(review["steps"]) == len(game.actions) + 1
+    assert review["ending"] == ("forfeit" if ending == "forfeit" else "abandoned")
+    assert (review["sheet"], review["steps"][-1]["frame"]["totals"]) == ([], [0, 0])
     assert client.post(f"{path}/step", json={"step": client.get(path).json["step"], "action": 0}).status_code == 409
+
+
+@pytest.mark.parametrize("next_round_asked_for", [False, True])
+def test_a_match_ended_between_rounds_gains_no_round(make_lobby, next_round_asked_for):
+    table = Table(make_lobby())
+    scored = table.play_until(lambda state: state["frame"]["scored"])["frame"]
+    if next_round_asked_for:
+        assert table.play(None)["frame"]["round"] == 2
+    state, review = table.stop(), table.client.get(f"{table.path}/review").json
+    assert state["frame"] == review["steps"][-1]["frame"] == scored
+    assert (state["ending"], len(state["sheet"])) == ("abandoned", 1)
+
+
+def test_the_chance_under_the_grid_is_that_of_the_starred_move(make_lobby):
+    table = Table(make_lobby(), [None, "greedy", "greedy", "greedy"], max_rounds=1)
+    while not table.state["ended"]:
+        if table.state["legal"]:
+            assert table.state["chances"][0] == table.state["hints"][0][1]
+        assert sum(table.state["chances"]) == pytest.approx(1)
+        table.play_as_hinted()
+    for step in table.client.get(f"{table.path}/review").json["steps"][:-1]:
+        assert step["chances"][step["frame"]["to_move"]] == step["move"]["best_chance"]
 
 
 def test_a_clear_is_told_and_shown(make_lobby):
@@ -129,31 +121,30 @@ def test_dealing_the_secrets_anew_never_changes_a_reply(make_lobby, seats):
     table = Table(lobby, seats, max_rounds=2)
     match = lobby.find(table.id)
     while not table.state["ended"]:
-        game = match._game
+        game = match.now.game
         onlooker = 0 if seats[0] is None else (game.player + 1) % len(seats)
-        twin = copy.copy(match)
-        twin._game = game.resample(onlooker, seed=table.state["step"])
-        twin._game._rounds = game._rounds
+        twin = dataclasses.replace(match.now, game=game.resample(onlooker, seed=table.state["step"]))
+        twin.game._rounds, twin.game.names = game._rounds, game.names
         assert json.loads(json.dumps(twin.state(lobby.judge))) == table.state
         table.play_as_hinted()
 
 
 def test_a_record_is_withheld_until_its_match_cannot_go_on(make_lobby):
     table = Table(make_lobby())
-    for part in "record", "review":
+    for part in "record", "review", "positions/0":
         assert table.client.get(f"{table.path}/{part}").status_code == 403
     table.state = table.client.post(f"{table.path}/stop", json={}).json
     assert table.client.get(f"{table.path}/record").status_code == 200
     assert table.send(FLIP).status_code == 409
 
 
-def test_each_match_has_a_fresh_seed_of_its_own(monkeypatch):
+def test_each_match_has_a_fresh_seed_of_its_own(monkeypatch, tmp_path):
     seeds = []
     monkeypatch.setattr("secrets.randbits", lambda bits: seeds.append(bits) or len(seeds))
-    lobby = open_lobby([], Rules())
+    lobby = open_lobby([], Rules(), tmp_path)
     seeds.clear()
     keys = {json.loads(Table(lobby, max_rounds=1).finish())["start"]["key"] for _ in range(2)}
-    assert (len(keys), seeds) == (2, [128, 128])
+    assert (len(keys), seeds) == (2, [128, 32] * 2)  # the deal's, and apart from it the agent's
 
 
 def test_a_request_sent_many_times_at_once_moves_once(make_lobby):
@@ -217,8 +208,8 @@ def test_the_browser_picks_only_among_the_offered_agents(make_lobby, tmp_path, m
         assert "unknown agent" in client.post("/api/matches", json={"seats": [None, name]}).json["error"]
 
 
-def test_given_agents_are_offered_first():
-    offer = open_lobby(["expert", Bot("greedy")], Rules(num_players=3)).offer()
+def test_given_agents_are_offered_first(tmp_path):
+    offer = open_lobby(["expert", Bot("greedy")], Rules(num_players=3), tmp_path).offer()
     assert offer["suggested"] == offer["agents"][:2] == ["expert", "greedy′"]
     assert {"champion", "greedy", "random"} < set(offer["agents"])
 
@@ -235,21 +226,11 @@ def test_a_failing_agent_is_named_without_its_card_and_loses_nothing(make_lobby,
     assert table.look() == table.state
 
 
-def test_only_ended_matches_make_room_for_new_ones(make_lobby):
-    table = Table(make_lobby())
-    replies = [table.client.post("/api/matches", json={"seats": [None, "greedy"]}) for _ in range(MAX_MATCHES)]
-    assert [reply.status_code for reply in replies] == [200] * (MAX_MATCHES - 1) + [429]
-    ended = f"/api/matches/{replies[3].json['id']}"
-    table.client.post(f"{ended}/stop", json={})
-    assert table.client.post("/api/matches", json={"seats": [None, "greedy"]}).status_code == 200
-    assert table.client.get(ended).status_code == 404
-    assert table.look() == table.state
-
-
 @pytest.mark.parametrize(
     ("path", "body", "message"),
     [
-        ("records", b" " * (MAX_BYTES + 1), "the limit is 1,000,000 bytes"),
+        ("records", b" " * (MAX_BYTES + 1), "at most 1,000,000 bytes"),
+        ("records", b" " * (MAX_BYTES + 2), "the limit is 1,000,001 bytes"),
         ("records", b"[" * 100_000, "not a game record"),
         ("records", b"\x89PNG\xff\xfe", "not a game record"),
         ("matches", b" " * 20_000, "the limit is 16,384 bytes"),
@@ -286,7 +267,7 @@ def test_no_request_crashes_the_server(make_lobby):
     @settings(max_examples=150, derandomize=True, deadline=None, database=None)
     @given(bodies.map(json.dumps) | st.binary(max_size=20))
     def check(body):
-        for path in "/api/matches", "/api/records", f"{table.path}/step":
+        for path in "/api/matches", "/api/records", "/api/advice", f"{table.path}/step", f"{table.path}/pause":
             reply = table.client.post(path, data=body, content_type="application/json")
             assert reply.status_code == 200 or (reply.status_code < 500 and reply.json["error"])
 

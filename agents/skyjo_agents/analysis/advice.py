@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_agents.analysis.judge import Judge, load_judge
+from skyjo_agents.analysis.judge import Judge, is_decided, load_judge, ranked
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.analysis.words import card_ranges, move_words, slot_words
 from skyjo_agents.files import user_path
@@ -30,6 +30,11 @@ class Advice:
     view: View
     moves: tuple[Move, ...]  # every legal action, best first
 
+    @property
+    def decided(self) -> bool:
+        """Whether the match is all but won or lost, so that the moves are ranked by points."""
+        return is_decided([move.win_probability for move in self.moves])
+
 
 def advise(
     position: str | os.PathLike[str] | View,
@@ -51,10 +56,7 @@ def advise(
         raise ValueError(f"player {position.player} is not to move, so has no moves to rank")
     agent = load_judge(judge)
     check_agent(agent, position.rules)
-    moves = (
-        Move(int(move.action), float(move.win_probability), float(move.margin), plan(agent, position, move.action))
-        for move in agent.move_values(position)
-    )
+    moves = (Move(*option, plan(agent, position, option.action)) for option in ranked(agent, position))
     return Advice(position, tuple(moves))
 
 
@@ -62,10 +64,10 @@ def plan(judge: Judge, view: View, action: int) -> str:
     """The action in words, and if it only picks a pile, how the turn should go on."""
     words = move_words(view, action)
     if action == TAKE:
-        return f"{words}, put it in {slot_words(view, judge.move_values(view.after(TAKE))[0].action)}"
+        return f"{words}, put it in {slot_words(view, ranked(judge, view.after(TAKE))[0].action)}"
     if action == DRAW:
         cards = (LOWEST + np.flatnonzero(view.draw_odds)).tolist()
-        kept = [card for card in cards if judge.move_values(view.after(DRAW, card))[0].action < FLIP]
+        kept = [card for card in cards if ranked(judge, view.after(DRAW, card))[0].action < FLIP]
         if kept == cards:
             return f"{words}, and keep whatever comes"
         return f"{words}, and keep it if it is {card_ranges(kept)}" if kept else f"{words}, and discard whatever comes"

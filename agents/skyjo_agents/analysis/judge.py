@@ -1,12 +1,18 @@
 """The agent whose values rank moves."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from skyjo_agents.loading import AgentLike, load
 from skyjo_env import View
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import Array
+
+DECIDED = 0.01  # a chance this close to 0 or 1 no longer tells good moves from bad ones
+POINT_WORTH = 0.001  # the chance that a point of the round's margin then counts as
+PRINTED_DIGITS = 3  # of a chance: tenths of a percent
 
 
 @runtime_checkable
@@ -16,10 +22,16 @@ class Judge(Protocol):
     def act(self, view: View) -> int: ...
 
     def move_values(self, view: View) -> Sequence[Any]:
-        """The `action`, `win_probability` and `margin` of each legal move, best first."""
+        """The `action`, `win_probability` and `margin` of each legal move."""
 
     def win_chances(self, view: View) -> Array:
         """By seat."""
+
+
+class Option(NamedTuple):
+    action: int
+    chance: float  # of winning the match
+    margin: float  # the lead over the others' mean score that this round is expected to give
 
 
 def load_judge(name: AgentLike) -> Judge:
@@ -27,3 +39,34 @@ def load_judge(name: AgentLike) -> Judge:
     if not isinstance(agent, Judge):
         raise ValueError(f"{name_of(agent)!r} cannot value moves: use 'champion' or a checkpoint of --algo td")
     return agent
+
+
+def ranked(judge: Judge, view: View) -> list[Option]:
+    """The mover's legal actions, best first: by the chance of winning, and by points where that says nothing."""
+    options = [
+        Option(int(move.action), float(move.win_probability), float(move.margin)) for move in judge.move_values(view)
+    ]
+    if is_decided([option.chance for option in options]):
+        return sorted(options, key=lambda option: -(option.chance + POINT_WORTH * option.margin))
+    return sorted(options, key=lambda option: (-round(option.chance, PRINTED_DIGITS), -option.margin))
+
+
+def is_decided(chances: Sequence[float]) -> bool:
+    """Whether the match is all but won or lost for a player whose moves have these chances."""
+    return not DECIDED <= max(chances) <= 1 - DECIDED
+
+
+def seat_chances(judge: Judge, view: View, best: Option | None) -> list[float]:
+    """Each seat's chance of winning. The mover's is that of their best move, which the judge has looked into."""
+    chances = np.array(judge.win_chances(view), float)
+    if best is not None:
+        chances = shared_among_others(1 - best.chance, chances, view.player)
+        chances[view.player] = best.chance
+    return list(chances.tolist())
+
+
+def shared_among_others(amount: float, chances: Sequence[float] | Array, seat: int) -> Array:
+    """Split between the other seats in proportion to their chances, which may all round to zero."""
+    others = np.maximum(chances, np.finfo(float).eps)
+    others[seat] = 0
+    return np.asarray(amount * others / others.sum())

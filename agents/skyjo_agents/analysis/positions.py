@@ -9,11 +9,13 @@ from typing import Any
 
 from pydantic import StrictInt
 
-from skyjo_agents.files import MAX_TOML_BYTES, parse_toml, read_text
+from skyjo_agents.analysis.recognising import Kind, kind_of, wrong_file
+from skyjo_agents.files import MAX_TOML_BYTES, parse_toml
 from skyjo_agents.validation import validated
 from skyjo_env import EMPTY, HIDDEN, Phase, Position, Rules, View, checks
 from skyjo_env.engine.state import COLUMNS, HIGHEST, LOWEST, MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, ROWS, SLOTS
 from skyjo_env.position import place_name
+from skyjo_env.text import decode
 
 # What word processors and phones make of the keyboard's minus sign and quotes.
 _AS_TYPED = str.maketrans("−‐‑‒–—“”„‘’", '------"""\'\'', "\u200b\ufeff")
@@ -38,15 +40,37 @@ class _Player:
 
 
 def read_position(path: Path, /, **rules: Any) -> View:
-    text = read_text(path, MAX_TOML_BYTES)
+    with path.open("rb") as file:
+        text = position_text(file.read(MAX_TOML_BYTES + 1), str(path))
     try:
         return parse_position(text, **rules)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
+def position_text(data: bytes, name: str) -> str:
+    if (kind := kind_of(data)) not in (Kind.POSITION, Kind.TEXT):
+        raise wrong_file(name, kind, Kind.POSITION)
+    if len(data) > MAX_TOML_BYTES:
+        raise ValueError(f"{name} is larger than the limit of {MAX_TOML_BYTES:,} bytes")
+    return decode(data)
+
+
 def parse_position(text: str, /, **rules: Any) -> View:
     """The mover's view of a position in TOML. Fields of `Rules`, given as keywords, override those in the text."""
+    position, game_rules = typed_position(text, **rules)
+    try:
+        return position.view(game_rules)
+    except ValueError as error:
+
+        def as_listed(found: re.Match[str]) -> str:
+            return f"player {(int(found[1]) - 1 - (position.to_move or 0)) % game_rules.num_players + 1}"
+
+        raise ValueError(re.sub(r"player (\d)", as_listed, str(error))) from None
+
+
+def typed_position(text: str, /, **rules: Any) -> tuple[Position, Rules]:
+    """What the text says, which may be impossible."""
     text = "\n".join(unicodedata.normalize("NFKC", text).translate(_AS_TYPED).splitlines())
     content = parse_toml(text, "the position")
     _check_order(content)
@@ -60,7 +84,7 @@ def parse_position(text: str, /, **rules: Any) -> View:
     totals = [player.total for player in players]
     if 0 < totals.count(None) < count:
         raise ValueError(f"player {totals.index(None) + 1}: total is missing; give every player's, or nobody's")
-    return _view(file, grids, [total or 0 for total in totals], game_rules)
+    return _position(file, grids, [total or 0 for total in totals], game_rules), game_rules
 
 
 def _check_order(content: dict[str, Any]) -> None:
@@ -92,27 +116,37 @@ def _card(text: str, place: str) -> int:
     )
 
 
-def _view(file: _File, grids: list[list[int]], totals: list[int], rules: Rules) -> View:
+def _position(file: _File, grids: list[list[int]], totals: list[int], rules: Rules) -> Position:
     count = len(grids)
-    opened = [SLOTS - grid.count(HIDDEN) >= OPENING_FLIPS for grid in grids]
-    phase = Phase.HOLDING_DRAWN if file.drawn is not None else Phase.CHOOSING if opened[0] else Phase.OPENING
+    phase = phase_of(grids[0], file.drawn)
     # Seat 0 opens first, so in the opening those who are done, listed last, sit before the mover.
-    mover = sum(opened) if phase is Phase.OPENING else 0
+    mover = sum(map(_has_opened, grids)) if phase is Phase.OPENING else 0
     listed = [(seat - mover) % count for seat in range(count)]
-    position = Position(
-        grids=[grids[index] for index in listed],
+    seated = [grids[index] for index in listed]
+    return Position(
+        grids=seated,
         totals=[totals[index] for index in listed],
         discard=file.discard,
         held=file.drawn,
         phase=phase,
         to_move=mover,
-        # Anyone listed after the finisher has had a last turn, and may have nothing face down either.
-        finisher=next((seat for seat in range(1, count) if HIDDEN not in grids[listed[seat]]), None),
+        finisher=finisher_of(seated, mover),
         buried=sorted(file.seen),
         round=checks.integer("round", file.round, 1, rules.max_rounds) - 1,
     )
-    try:
-        return position.view(rules)
-    except ValueError as error:
-        as_listed = re.sub(r"player (\d)", lambda found: f"player {listed[int(found[1]) - 1] + 1}", str(error))
-        raise ValueError(as_listed) from None
+
+
+def phase_of(movers_grid: list[int], drawn: int | None) -> Phase:
+    if drawn is not None:
+        return Phase.HOLDING_DRAWN
+    return Phase.CHOOSING if _has_opened(movers_grid) else Phase.OPENING
+
+
+def finisher_of(grids: list[list[int]], mover: int) -> int | None:
+    """Anyone who sits between the finisher and the mover has had a last turn, and may have nothing face down either."""
+    following = [(mover + offset) % len(grids) for offset in range(1, len(grids))]
+    return next((seat for seat in following if HIDDEN not in grids[seat]), None)
+
+
+def _has_opened(grid: list[int]) -> bool:
+    return SLOTS - grid.count(HIDDEN) >= OPENING_FLIPS

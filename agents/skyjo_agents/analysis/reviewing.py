@@ -2,21 +2,20 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from skyjo_agents.analysis.advice import plan
-from skyjo_agents.analysis.judge import Judge, load_judge
+from skyjo_agents.analysis.judge import Judge, is_decided, load_judge, ranked, seat_chances, shared_among_others
+from skyjo_agents.analysis.records import checked_length, read_record_file
 from skyjo_agents.analysis.words import move_words
 from skyjo_agents.files import user_path
 from skyjo_agents.loading import AgentLike
 from skyjo_env import TAKE, Game, View
 from skyjo_env.agent import check_agent
 
-MAX_BYTES = 1_000_000
-MAX_MOVES = 20_000
 NEGLIGIBLE_COST = 0.0005  # it would print as 0.0%
+NEGLIGIBLE_POINTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,25 @@ class Decision:
     cost: float  # the chance that it gave up, against the best action
     options: dict[int, float]  # the mover's chance after each legal action
     chances: tuple[float, ...]  # by seat, before the move
+    points: float  # what it gave up of the round's expected margin, against the best action
 
     @property
     def player(self) -> int:
         return self.view.player
+
+    @property
+    def decided(self) -> bool:
+        """Whether the match was all but won or lost for its player."""
+        return is_decided(list(self.options.values()))
+
+    @property
+    def lost_points(self) -> bool:
+        """Whether it counts as a mistake by its points, as it does only in a decided match."""
+        return self.decided and self.points >= NEGLIGIBLE_POINTS
+
+    @property
+    def mistaken(self) -> bool:
+        return self.cost >= NEGLIGIBLE_COST or self.lost_points
 
 
 @dataclass(frozen=True)
@@ -63,15 +77,14 @@ class Review:
     splits: tuple[Split, ...]  # by seat
 
     def costliest(self, count: int = 5, player: int | None = None) -> list[Decision]:
-        """The worst moves, of one seat or of all, worst first."""
-        mistakes = [move for move in self.decisions if move.cost >= NEGLIGIBLE_COST and player in (None, move.player)]
-        return sorted(mistakes, key=lambda move: -move.cost)[:count]
+        """The worst moves, of one seat or of all, worst first. Those that cost only points come last."""
+        mistakes = [move for move in self.decisions if move.mistaken and player in (None, move.player)]
+        return sorted(mistakes, key=lambda move: (-max(move.cost, NEGLIGIBLE_COST), -move.points))[:count]
 
 
 def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike = "champion") -> Review:
     """Judge every move of a match, or of the record in a file, by what its player knew."""
-    game = game.copy() if isinstance(game, Game) else _read_file(user_path(game))
-    _check_length(game)
+    game = checked_length(game.copy()) if isinstance(game, Game) else read_record_file(user_path(game))
     agent = load_judge(judge)
     check_agent(agent, game.rules)
     decisions = tuple(
@@ -82,52 +95,29 @@ def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike = "champion"
     return Review(game, decisions, _splits(decisions, results))
 
 
-def read_record(data: bytes) -> Game:
-    """The match in a record that is small enough to review."""
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"a record to review has at most {MAX_BYTES:,} bytes")
-    game = Game.from_json(data)
-    _check_length(game)
-    return game
-
-
-def _read_file(path: Path) -> Game:
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    try:
-        return read_record(data)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _check_length(game: Game) -> None:
-    if len(game.actions) > MAX_MOVES:
-        raise ValueError(f"a match to review has at most {MAX_MOVES:,} moves, and this one has {len(game.actions):,}")
-
-
 def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
-    options = {int(move.action): float(move.win_probability) for move in judge.move_values(view)}
-    best = next(iter(options))
+    options = ranked(judge, view)
+    played = next(option for option in options if option.action == action)
+    # The judge may give a little chance for many points, and its own choice is no mistake.
+    best = played if options[0].action != action == judge.act(view) else options[0]
     return Decision(
         number=number,
         view=view,
         action=action,
         words=move_words(view, action),
-        best_action=best,
-        best_words=plan(judge, view, best) if best == TAKE != action else move_words(view, best),
-        cost=max(options[best] - options[action], 0.0),
-        options=options,
-        chances=tuple(judge.win_chances(view).tolist()),
+        best_action=best.action,
+        best_words=plan(judge, view, TAKE) if best.action == TAKE != action else move_words(view, best.action),
+        cost=max(best.chance - played.chance, 0.0),
+        options={option.action: option.chance for option in options},
+        chances=tuple(seat_chances(judge, view, best)),
+        points=max(best.margin - played.margin, 0.0),
     )
 
 
 def _splits(decisions: tuple[Decision, ...], results: list[float]) -> tuple[Split, ...]:
     mistakes, gifts = np.zeros((2, len(results)))
     for move in decisions:
-        # What the mover gives up goes to the others in proportion to their chances, which may all round to zero.
-        others = np.maximum(move.chances, np.finfo(float).eps)
-        others[move.player] = 0
         mistakes[move.player] += move.cost
-        gifts += move.cost * others / others.sum()
+        gifts += shared_among_others(move.cost, move.chances, move.player)
     starts = decisions[0].chances if decisions else results
     return tuple(Split(*seat) for seat in zip(starts, results, mistakes.tolist(), gifts.tolist(), strict=True))

@@ -36,9 +36,10 @@ def advise(
     judge
         Who values the moves: the champion, or a run or checkpoint of --algo td.
     """
-    moves = skyjo_agents.advise(position, judge=judge, **(rules or {})).moves
+    advice = skyjo_agents.advise(position, judge=judge, **(rules or {}))
+    moves = advice.moves
     if json:
-        print(dumps({"moves": [dataclasses.asdict(move) for move in moves]}, indent=2))
+        print(dumps({"moves": [dataclasses.asdict(move) for move in moves], "decided": advice.decided}, indent=2))
         return
     table = Table(
         "Move, best first",
@@ -51,3 +52,5 @@ def advise(
         style = "bold" if move is moves[0] else None
         table.add_row(move.words, f"{move.win_probability:.1%}", f"{move.margin:+z.1f}", style=style)
     Console().print(table)
+    if advice.decided:
+        print("\nThe match is all but decided, so the moves are ranked by points.")

@@ -1,5 +1,6 @@
 """`skyjo play`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,10 +14,11 @@ def play(
     *,
     against: AgentNames | None = None,
     port: int = DEFAULT_PORT,
+    data: Path | None = None,
     open_browser: Annotated[bool, Parameter(name="--open", negative=())] = False,
     rules: RulesFlags = STANDARD_RULES,
 ) -> None:
-    """Play or watch in the browser. The page starts out with the opponents and rules given here.
+    """Play, watch or get advice in the browser. The page starts out with the opponents and rules given here.
 
     Parameters
     ----------
@@ -24,7 +26,9 @@ def play(
         Agents to offer before the champion and the bots: runs, checkpoints or my_module:my_agent.
     port
         The port on 127.0.0.1. With 0, any free one.
+    data
+        The folder that keeps the matches. Default: one in your user data folder.
     open_browser
         Open the page in the default browser.
     """
-    skyjo_agents.play(against or (), rules=rules, port=port, open_browser=open_browser)
+    skyjo_agents.play(against or (), rules=rules, port=port, data=data, open_browser=open_browser)

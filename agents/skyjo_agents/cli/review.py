@@ -1,6 +1,5 @@
 """`skyjo review`."""
 
-import dataclasses
 from json import dumps
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,15 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 import skyjo_agents
 from skyjo_agents.analysis import Decision, Review
-from skyjo_agents.analysis.reviewing import MAX_MOVES
+from skyjo_agents.analysis.outcome import played_totals, player_names
+from skyjo_agents.analysis.records import MAX_MOVES
 from skyjo_agents.cli.options import Json
-from skyjo_env import checks
+from skyjo_agents.terminal import printable
+from skyjo_env import Game, checks
 
 
 def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = "champion", json: Json = False) -> None:
@@ -22,7 +24,7 @@ def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = 
     Parameters
     ----------
     game
-        A JSON record, from the table in the browser or from Game.to_json.
+        A JSON record, from the table in the browser or from Game.to_json, or one line of a tournament.
     top
         How many moves to list.
     player
@@ -38,23 +40,30 @@ def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = 
         print(dumps(_as_json(result, costliest), indent=2))
         return
     console = Console(highlight=False)
-    console.print(_headline(result), "", _splits_table(result), "", sep="\n")
+    console.print(Text(printable(_headline(result.game))), "", _splits_table(result), "", sep="\n")
     console.print(_moves_table(costliest) if costliest else "No move gave up any chance of winning.")
+    if any(move.lost_points for move in costliest):
+        console.print("\nWhere points are given, the match was all but decided, so the move is judged by them.")
 
 
-def _headline(result: Review) -> str:
-    winners = " and ".join(str(seat + 1) for seat in result.game.winners)
-    if not winners:
-        return "The record stops before the match ends, so each result is a chance of winning."
-    return f"Player {winners} won." if len(result.game.winners) == 1 else f"Players {winners} shared the win."
+def _headline(game: Game) -> str:
+    if not game.over:
+        return "The match was ended early, so each result is a chance of winning."
+    names = player_names(game)
+    forfeit = "" if game.forfeiter is None else f"{names[game.forfeiter]} forfeited. "
+    winners = " and ".join(names[seat] for seat in game.winners)
+    return f"{forfeit}{winners} {'won' if len(game.winners) == 1 else 'shared the win'}."
 
 
 def _splits_table(result: Review) -> Table:
-    headings = "Player", "Total", "Start", "+ Skill", "+ Luck", "= Result", "Own mistakes"
-    table = Table(*(Column(heading, justify="right") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
-    for seat, (total, split) in enumerate(zip(result.game.totals, result.splits, strict=True)):
+    headings = "Total", "Start", "+ Skill", "+ Luck", "= Result", "Own mistakes"
+    figures = (Column(heading, justify="right", no_wrap=True) for heading in headings)
+    table = Table(Column("Player", overflow="fold"), *figures, box=box.SIMPLE_HEAD, show_edge=False)
+    names = player_names(result.game)
+    for seat, (total, split) in enumerate(zip(played_totals(result.game), result.splits, strict=True)):
+        player = Text(f"{seat + 1} {printable(names[seat]) if result.game.names else ''}")
         parts = f"{split.start:.1%}", f"{split.skill:+z.1%}", f"{split.luck:+z.1%}", f"{split.result:.1%}"
-        table.add_row(str(seat + 1), str(total), *parts, f"{-split.mistakes:z.1%}")
+        table.add_row(player, str(total), *parts, f"{-split.mistakes:z.1%}")
     return table
 
 
@@ -63,18 +72,20 @@ def _moves_table(costliest: list[Decision]) -> Table:
     table = Table(*numbers, "The costliest moves", box=box.SIMPLE_HEAD, show_edge=False)
     for move in costliest:
         place = str(move.player + 1), str(move.view.round + 1)
-        table.add_row(f"{move.cost:.1%}", *place, f"played: {move.words}\n[bold]better: {move.best_words}")
+        cost = f"{move.cost:.1%}" + (f"\n{move.points:.1f} points" if move.lost_points else "")
+        table.add_row(cost, *place, f"played: {move.words}\n[bold]better: {move.best_words}")
     return table
 
 
 def _as_json(result: Review, costliest: list[Decision]) -> dict[str, Any]:
+    seats = zip(player_names(result.game), result.game.totals, result.splits, strict=True)
     players = [
-        {"seat": seat, "total": total, **dataclasses.asdict(split), "skill": split.skill, "luck": split.luck}
-        for seat, (total, split) in enumerate(zip(result.game.totals, result.splits, strict=True))
+        {"seat": seat, "name": name, "total": total, **vars(split), "skill": split.skill, "luck": split.luck}
+        for seat, (name, total, split) in enumerate(seats)
     ]
-    names = "number", "cost", "action", "words", "best_action", "best_words"
+    names = "number", "cost", "points", "decided", "action", "words", "best_action", "best_words"
     moves = [
         {"seat": move.player, "round": move.view.round, **{name: getattr(move, name) for name in names}}
         for move in costliest
     ]
-    return {"over": result.game.over, "players": players, "costliest": moves}
+    return {"over": result.game.over, "forfeiter": result.game.forfeiter, "players": players, "costliest": moves}

@@ -1,146 +1,156 @@
-"""The web app: its routes, and the guards that keep other sites out."""
+"""The web app's routes."""
 
-import json
 import mimetypes
 import threading
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from flask import Flask, Response, abort, jsonify, request
-from pydantic import StrictInt
-from werkzeug.exceptions import HTTPException
+from flask import Flask, Response, jsonify, request
+from pydantic import StrictBool, StrictInt
 
-from skyjo_agents.analysis.reviewing import MAX_BYTES, read_record
-from skyjo_agents.validation import validated
+from skyjo_agents.analysis.outcome import LONGEST_NAME
+from skyjo_agents.analysis.positions import position_text, typed_position
+from skyjo_agents.analysis.recognising import Kind, kind_of
+from skyjo_agents.analysis.records import MAX_BYTES, read_record
+from skyjo_agents.web.advising import advice_page, follow
 from skyjo_agents.web.frames import Json
+from skyjo_agents.web.guards import add_guards, request_body
 from skyjo_agents.web.lobby import Lobby
-from skyjo_agents.web.replay import review_page
+from skyjo_agents.web.match import Match
+from skyjo_agents.web.replay import review_page, view_after
+from skyjo_agents.web.sketch import Card, Sketch
 from skyjo_env import Rules
-
-T = TypeVar("T")
-MAX_REQUEST_BYTES = 16 * 1024
-HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 @dataclass(frozen=True)
 class NewMatch:
     seats: list[str | None]  # an offered agent's name, or null for the person at the page
     rules: dict[str, Any] = field(default_factory=dict)
+    position: Sketch | None = None  # to play on from, under its own rules
 
 
 @dataclass(frozen=True)
 class NextStep:
     step: StrictInt  # the step that the page is showing, so that a request sent twice counts once
     action: StrictInt | None = None  # left out, the agent to move plays, or the next round begins
+    even_if_paused: StrictBool = False
+
+
+@dataclass(frozen=True)
+class Pause:
+    paused: StrictBool
+
+
+@dataclass(frozen=True)
+class RealMove:
+    position: Sketch
+    action: StrictInt
+    cards: list[Card] = field(default_factory=list)
 
 
 def create_app(lobby: Lobby) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which browsers refuse to run
     app = Flask(__name__)
-    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=MAX_BYTES)
-    _add_guards(app)
-    reviewing = threading.Lock()  # the longest review takes seconds and much memory: reloads must not add up
-
-    def state(match_id: str) -> Json:
-        return lobby.find(match_id).state(lobby.judge if "hints" in request.args else None)
+    app.config.update(MAX_CONTENT_LENGTH=MAX_BYTES + 1)  # the page sends this much of a larger file
+    add_guards(app)
 
     @app.get("/")
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/lobby")
-    def offer() -> Json:
-        with lobby.lock:
-            return lobby.offer()
-
-    @app.post("/api/matches")
-    def start() -> Json:
-        wanted = _body(NewMatch)
-        rules = Rules.from_keywords({**vars(lobby.rules), "num_players": len(wanted.seats), **wanted.rules})
-        with lobby.lock:
-            return {"id": lobby.start(rules, wanted.seats)}
-
-    @app.post("/api/records")
-    def upload() -> Json:
-        game = read_record(request.get_data())
-        with lobby.lock:
-            return {"id": lobby.add_record(game)}
-
-    @app.get("/api/matches/<match_id>")
-    def look(match_id: str) -> Json:
-        with lobby.lock:
-            return state(match_id)
-
-    @app.post("/api/matches/<match_id>/step")
-    def step(match_id: str) -> Json:
-        wanted = _body(NextStep)
-        with lobby.lock:
-            lobby.find(match_id).advance(wanted.step, wanted.action)
-            return state(match_id)
-
-    @app.post("/api/matches/<match_id>/stop")
-    def stop(match_id: str) -> Json:
-        with lobby.lock:
-            lobby.find(match_id).stop()
-            return state(match_id)
-
-    @app.get("/api/matches/<match_id>/record")
-    def download(match_id: str) -> Response:
-        with lobby.lock:
-            record = lobby.find(match_id).ended_game().to_json()
-        headers = {"Content-Disposition": f"attachment; filename=skyjo-{match_id[:6]}.json"}
-        return Response(record, mimetype="application/json", headers=headers)
-
-    @app.get("/api/matches/<match_id>/review")
-    def judge(match_id: str) -> Response:
-        with lobby.lock:
-            match = lobby.find(match_id)
-            game = match.ended_game()
-        with reviewing:
-            return jsonify(review_page(game, match.names, lobby.judge))
-
+    _add_lobby_routes(app, lobby)
+    _add_match_routes(app, lobby)
+    _add_analysis_routes(app, lobby)
     return app
 
 
-def _add_guards(app: Flask) -> None:
-    """TRUSTED_HOSTS refuses other host names. These refuse other origins, and give every error as JSON."""
+def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
+    @app.get("/api/lobby")
+    def offer() -> Json:
+        return lobby.offer()
 
-    @app.before_request
-    def only_our_page() -> None:
-        if request.routing_exception:
-            raise request.routing_exception
-        own = f"{request.scheme}://{request.host}"
-        foreign_site = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        if request.headers.get("Origin", own) != own or (foreign_site and request.endpoint != "page"):
-            abort(403, "only the table's own page may use this server")
-        if request.method == "POST" and not request.is_json:  # a form on another site cannot send this type
-            abort(415, "send the request as application/json")
+    @app.post("/api/matches")
+    def start() -> Json:
+        wanted = request_body(NewMatch)
+        if wanted.position:
+            view = wanted.position.view()
+            return {"id": lobby.start(view.rules, wanted.seats, view)}
+        rules = Rules.from_keywords({**vars(lobby.rules), "num_players": len(wanted.seats), **wanted.rules})
+        return {"id": lobby.start(rules, wanted.seats)}
 
-    @app.after_request
-    def add_headers(response: Response) -> Response:
-        response.headers.update(HEADERS)
-        return response
+    @app.post("/api/matches/<match_id>/rematch")
+    def rematch(match_id: str) -> Json:
+        return {"id": lobby.rematch(match_id)}
 
-    @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> tuple[Json, int]:
-        too_large = f"the limit is {request.max_content_length:,} bytes"
-        return {"error": too_large if error.code == 413 else error.description}, error.code or 500
+    @app.post("/api/matches/<match_id>/delete")
+    def delete(match_id: str) -> Json:
+        lobby.delete(match_id)
+        return {}
 
-    @app.errorhandler(ValueError)
-    def bad_input(error: ValueError) -> tuple[Json, int]:
-        return {"error": str(error)}, 400
+    @app.post("/api/records")
+    def upload() -> Json:
+        """A record or a tournament's line joins the matches. A position goes back to the page."""
+        data, name = request.get_data(), request.args.get("name", "the file")[:LONGEST_NAME]
+        if kind_of(data) is not Kind.POSITION:
+            return {"id": lobby.add_record(read_record(data, name))}
+        text = position_text(data, name)
+        try:
+            return {"position": asdict(Sketch.of(*typed_position(text)))}
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
 
 
-def _body(kind: type[T]) -> T:
-    request.max_content_length = MAX_REQUEST_BYTES
-    try:
-        data = json.loads(request.get_data())
-    except (ValueError, RecursionError):
-        raise ValueError("the request is not valid JSON") from None
-    return validated(kind, data, "the request")
+def _add_match_routes(app: Flask, lobby: Lobby) -> None:
+    def state(match: Match) -> Json:
+        return match.state(lobby.judge if "hints" in request.args else None)
+
+    @app.get("/api/matches/<match_id>")
+    def look(match_id: str) -> Json:
+        return state(lobby.find(match_id))
+
+    @app.post("/api/matches/<match_id>/step")
+    def step(match_id: str) -> Json:
+        wanted, match = request_body(NextStep), lobby.find(match_id)
+        match.advance(wanted.step, wanted.action, wanted.even_if_paused)
+        return state(match)
+
+    @app.post("/api/matches/<match_id>/pause")
+    def pause(match_id: str) -> Json:
+        wanted, match = request_body(Pause), lobby.find(match_id)
+        match.pause(wanted.paused)
+        return state(match)
+
+    @app.post("/api/matches/<match_id>/stop")
+    def stop(match_id: str) -> Json:
+        match = lobby.find(match_id)
+        match.stop()
+        return state(match)
+
+    @app.get("/api/matches/<match_id>/record")
+    def download(match_id: str) -> Response:
+        record = lobby.find(match_id).ended().game.to_json()
+        headers = {"Content-Disposition": f"attachment; filename=skyjo-{match_id[:6]}.json"}
+        return Response(record, mimetype="application/json", headers=headers)
+
+
+def _add_analysis_routes(app: Flask, lobby: Lobby) -> None:
+    reviewing = threading.Lock()  # the longest review takes seconds and much memory: reloads must not add up
+
+    @app.get("/api/matches/<match_id>/review")
+    def judge(match_id: str) -> Response:
+        ended = lobby.find(match_id).ended()
+        with reviewing:
+            return jsonify(review_page(ended, lobby.judge))
+
+    @app.get("/api/matches/<match_id>/positions/<int:moves_made>")
+    def position(match_id: str, moves_made: int) -> Json:
+        return {"position": asdict(Sketch.of_view(view_after(lobby.find(match_id).ended().game, moves_made)))}
+
+    @app.post("/api/advice")
+    def advise() -> Json:
+        return advice_page(request_body(Sketch).view(), lobby.judge)
+
+    @app.post("/api/advice/move")
+    def follow_move() -> Json:
+        move = request_body(RealMove)
+        return follow(move.position.view(), move.action, move.cards)

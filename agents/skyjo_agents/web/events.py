@@ -1,10 +1,11 @@
 """What everyone at the table saw of one action."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from skyjo_agents.analysis.words import a_card, number
-from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Game, Phase, View
+from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Phase, View
 from skyjo_env.engine.state import SLOTS
 from skyjo_env.position import place_name
 from skyjo_env.view import Grids
@@ -25,13 +26,12 @@ class Event:
         return self.last_view is not None
 
     @classmethod
-    def of(cls, game: Game, action: int) -> Self:
-        """Of an action that is about to be played. Raises IllegalAction."""
-        seat = game.player or 0
-        view = game.view(seat)
+    def of(cls, view: View, lying: Sequence[Sequence[int]], action: int) -> Self:
+        """Of the observer's next action. `lying` has the face-down cards that it shows. Raises IllegalAction."""
+        seat = view.player
         if view.checked_action(action) in (DRAW, TAKE):
             return cls(seat, "draw" if action == DRAW else "take")
-        slot, cards = action % SLOTS, [list(grid) for grid in game.cards]
+        slot, cards = action % SLOTS, [list(grid) for grid in lying]
         shown = cards[seat][slot]
         after = view.after(action, shown)
         if view.held is None:
@@ -54,6 +54,6 @@ class Event:
         return cls(seat, "place" if action < FLIP else "flip", slot, text, cleared, *ending)
 
 
-def gone(cards: list[int] | tuple[int, ...], later: tuple[int, ...]) -> list[tuple[int, int]]:
+def gone(cards: Sequence[int], later: Sequence[int]) -> list[tuple[int, int]]:
     """The slot and value of each card that has since been cleared."""
     return [(slot, card) for slot, card in enumerate(cards) if card != EMPTY and later[slot] == EMPTY]

@@ -1,13 +1,14 @@
 """The table as the page draws it. A frame is made from views and events, never from a game's secrets."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from skyjo_agents.analysis.outcome import played_rounds
 from skyjo_agents.web.events import Event, gone
 from skyjo_env import EMPTY, HIDDEN, Game, Round, View
-from skyjo_env.view import Grids
 
 Json = dict[str, Any]
-_SYMBOLS = {HIDDEN: "?", EMPTY: None}
+SYMBOLS = {HIDDEN: "?", EMPTY: None}
 
 
 def frame(view: View, last: Event | None) -> Json:
@@ -16,7 +17,7 @@ def frame(view: View, last: Event | None) -> Json:
         "phase": view.phase.value,
         "to_move": view.to_move,
         "finisher": view.finisher,
-        "grids": _grids(view.grids),
+        "grids": shown_grids(view.grids),
         "totals": view.totals,
         "pile": view.pile_size,
         "discard": view.discard,
@@ -32,7 +33,7 @@ def round_end_frame(last: Event, scored: Round) -> Json:
     view = last.last_view
     assert view is not None
     return frame(view, last) | {
-        "grids": _grids(scored.grids),
+        "grids": shown_grids(scored.grids),
         "totals": [total + score for total, score in zip(view.totals, scored.scores, strict=True)],
         "cleared": [
             (seat, *cleared) for seat, grid in enumerate(scored.grids) for cleared in gone(last.last_cards[seat], grid)
@@ -43,12 +44,12 @@ def round_end_frame(last: Event, scored: Round) -> Json:
 
 
 def score_sheet(game: Game) -> list[Json]:
-    return [_line(scored) for scored in game.rounds]
+    return [_line(scored) | {"grids": shown_grids(scored.grids)} for scored in played_rounds(game)]
 
 
 def _line(scored: Round) -> Json:
     return {"scores": scored.scores, "finisher": scored.finisher, "doubled": scored.doubled}
 
 
-def _grids(grids: Grids) -> list[list[int | str | None]]:
-    return [[_SYMBOLS.get(card, card) for card in grid] for grid in grids]
+def shown_grids(grids: Sequence[Sequence[int]]) -> list[list[int | str | None]]:
+    return [[SYMBOLS.get(card, card) for card in grid] for grid in grids]

@@ -1,92 +1,143 @@
-"""The agents on offer, and the matches that the server holds."""
+"""The agents on offer, and the matches in the data folder."""
 
-import contextlib
+import hashlib
 import secrets
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
 
-from werkzeug.exceptions import NotFound, TooManyRequests
+from werkzeug.exceptions import TooManyRequests
 
 from skyjo_agents.analysis.judge import load_judge
-from skyjo_agents.analysis.reviewing import MAX_BYTES
+from skyjo_agents.analysis.outcome import numbered
+from skyjo_agents.analysis.records import MAX_BYTES
 from skyjo_agents.web.frames import Json
-from skyjo_agents.web.match import Match, agent_move
-from skyjo_env import Agent, Game, Rules, checks
-from skyjo_env.agent import check_agent
+from skyjo_agents.web.match import Match
+from skyjo_agents.web.moment import Moment
+from skyjo_agents.web.opponents import BUILT_IN, Opponent
+from skyjo_agents.web.storage import ID_BYTES, Gone, MatchFile, Status, match_files
+from skyjo_agents.web.story import Story
+from skyjo_env import Agent, Game, Rules, View, checks
 
-MAX_MATCHES = 50
+MAX_MATCHES = 2000
+PERSON = "You"
+ABOUT = {
+    "champion": ("harder", "A trained network, which wins about 3 matches in 4 against expert. It gives the hints."),
+    "champion-search": ("hardest", "The champion, looking further ahead: a little stronger, and slower."),
+    "expert": ("hard", "Counts cards and minds the totals. It wins about 19 matches in 20 against guide."),
+    "guide": ("medium", "Plays as rules guides advise a family. It wins about 6 matches in 10 against greedy."),
+    "greedy": ("easy", "Takes whatever lowers its sum at once, and never looks at the other players."),
+    "random": ("easiest", "Makes any legal move."),
+}
 
 
 class Lobby:
-    """Hold `lock` to use it or its matches: users' agents need not be thread-safe.
-
-    `deal` starts a match. The default gives each its own random seed, so no record says anything about another match.
-    """
+    """`deal` starts a match. The default gives each its own random seed, so no record says anything about another."""
 
     def __init__(
-        self, agents: dict[str, Agent], suggested: list[str], rules: Rules, deal: Callable[[Rules], Game] = Game
+        self,
+        agents: dict[str, Agent],
+        suggested: list[str],
+        rules: Rules,
+        folder: Path,
+        deal: Callable[[Rules], Game] = Game,
     ) -> None:
-        self.agents, self.suggested, self.rules, self._deal = agents, suggested, rules, deal
+        self.suggested, self.rules, self._folder, self._deal = suggested, rules, folder, deal
         self.judge = load_judge(agents["champion"])
-        self.lock = threading.Lock()
-        self._matches: dict[str, Match] = {}
+        self._opponents = {name: Opponent(name, agent) for name, agent in agents.items()}
+        self._lock = threading.Lock()  # for `_open`; never held while an agent thinks
+        self._open: dict[str, Match] = {}
 
     def warm_up(self) -> None:
-        """Load the compiled code now, so that no move waits for it."""
-        match = Match(
-            Game(self.rules), [""] * self.rules.num_players, [None] + [self.judge] * (self.rules.num_players - 1)
-        )
-        match.state(self.judge)
-        match.advance(0, match.state(None)["legal"][0])
-        for agent in self.agents.values():
-            with contextlib.suppress(ValueError):  # its own match will say what is wrong
-                check_agent(agent, self.rules)
-                agent_move(agent, Game(self.rules).view(0))
+        """Load the compiled code now, so that no move waits for it. Users' agents are asked nothing."""
+        for name in self._opponents.keys() & BUILT_IN:
+            game = Game(Rules(max_rounds=1, max_turns=3), seed=0)
+            now = Moment(Status(_now(), [None]), game, Story())
+            while now.game.player is not None:
+                now = now.after(self._opponents[name].agent.act(now.game.view(now.game.player)))
+                now.state(self.judge)
 
     def offer(self) -> Json:
+        matches = [entry for file in match_files(self._folder) if (entry := _list_entry(file))]
         return {
-            "agents": list(self.agents),
+            "agents": list(self._opponents),
+            "about": {name: {"strength": strength, "style": style} for name, (strength, style) in ABOUT.items()},
             "suggested": self.suggested,
             "rules": vars(self.rules),
             "max_upload": MAX_BYTES,
-            "matches": [{"id": key, **match.summary()} for key, match in reversed(self._matches.items())],
+            "matches": sorted(matches, key=lambda entry: entry.get("started", ""), reverse=True),
         }
 
-    def start(self, rules: Rules, seats: Sequence[str | None]) -> str:
-        """Seat the named agents. None in the first seat is the person at the page."""
+    def start(self, rules: Rules, seats: Sequence[str | None], position: View | None = None) -> str:
+        """Seat the named agents, and the person in place of one None. In a position, unseen cards are dealt anew."""
         if len(seats) != rules.num_players:
             raise ValueError(f"the rules are for {rules.num_players} players, but {len(seats)} are seated")
-        names: list[str] = []
-        agents: list[Agent | None] = []
-        for seat, name in enumerate(seats):
-            if name is None and seat == 0:
-                names.append("You")
-                agents.append(None)
-                continue
-            name = list(self.agents)[checks.choice("agent", name, list(self.agents))]
-            check_agent(self.agents[name], rules, name)
-            names.append(f"{name} {seats[: seat + 1].count(name)}" if seats.count(name) > 1 else name)
-            agents.append(self.agents[name])
-        return self._add(Match(self._deal(rules), names, agents))
+        person = seats.index(None) if None in seats else None
+        offered = list(self._opponents)
+        names = {
+            seat: offered[checks.choice("agent", name, offered)] for seat, name in enumerate(seats) if seat != person
+        }
+        for name, count in Counter(names.values()).items():
+            self._opponents[name].check(rules, count)
+        game = self._deal(rules) if position is None else Game.from_view(position)
+        game.names = numbered([names.get(seat, PERSON) for seat in range(len(seats))])
+        seated = [self._opponents[names[seat]].seated() if seat in names else None for seat in range(len(seats))]
+        return self._add(secrets.token_hex(ID_BYTES), Moment(Status(_now(), seated), game, Story()))
+
+    def rematch(self, match_id: str) -> str:
+        now = self.find(match_id).now
+        return self.start(now.game.rules, [seated.agent if seated else None for seated in now.status.seats])
 
     def add_record(self, game: Game) -> str:
         """An uploaded match can be reviewed but never played on, since the browser knows its cards."""
-        players = game.rules.num_players
-        match = Match(game, [f"Player {seat + 1}" for seat in range(players)], [None] * players)
-        match.stop()
-        return self._add(match)
+        match_id = hashlib.sha256(game.to_json().encode()).digest()[:ID_BYTES].hex()  # opened twice, it is listed once
+        if MatchFile(self._folder, match_id).path.exists():
+            return match_id
+        return self._add(match_id, Moment(Status(_now(), [], stopped=True), game, Story.of(game)))
 
     def find(self, match_id: str) -> Match:
-        if match_id not in self._matches:
-            raise NotFound("the server does not hold this match: it may have been restarted")
-        return self._matches[match_id]
+        with self._lock:
+            if match_id in self._open and self._open[match_id].stale:
+                self._open.pop(match_id).free_agents()
+            if match_id not in self._open:
+                file = MatchFile(self._folder, match_id)
+                status, game = file.read()
+                self._hold(match_id, Match(file, Moment(status, game, Story.of(game)), self._opponents))
+            return self._open[match_id]
 
-    def _add(self, match: Match) -> str:
-        if len(self._matches) >= MAX_MATCHES:
-            oldest_ended = next((key for key, held in self._matches.items() if held.ended), None)
-            if oldest_ended is None:
-                raise TooManyRequests(f"{MAX_MATCHES} matches are running, which is the limit: end one first")
-            del self._matches[oldest_ended]
-        match_id = secrets.token_hex(12)
-        self._matches[match_id] = match
+    def delete(self, match_id: str) -> None:
+        with self._lock:
+            if match_id in self._open:
+                self._open.pop(match_id).delete()
+            MatchFile(self._folder, match_id).path.unlink(missing_ok=True)
+
+    def _add(self, match_id: str, now: Moment) -> str:
+        with self._lock:
+            if len(match_files(self._folder)) >= MAX_MATCHES:
+                raise TooManyRequests(f"{MAX_MATCHES:,} matches are kept, which is the limit: delete some first")
+            match = Match(MatchFile(self._folder, match_id), now, self._opponents)
+            match.keep(now)
+            self._hold(match_id, match)
         return match_id
+
+    def _hold(self, match_id: str, match: Match) -> None:
+        """Ended matches make room, as they can be read again."""
+        self._open = {key: other for key, other in self._open.items() if not other.now.ended} | {match_id: match}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()
+
+
+def _list_entry(file: MatchFile) -> Json | None:
+    try:
+        heading = file.heading()
+    except Gone:
+        return None
+    except (ValueError, OSError) as error:
+        return {"id": file.id, "problem": str(error)}
+    status = heading.status
+    return {"id": file.id, "started": status.started, "imported": not status.seats, **asdict(heading.summary)}

@@ -1,111 +1,122 @@
-"""One match at the table: who may move, and what the browser may know."""
+"""One match at the table: who may move, and what is kept of it."""
 
 import logging
-from collections import deque
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
 
-import numpy as np
 from werkzeug.exceptions import BadGateway, Conflict, Forbidden
 
 from skyjo_agents.analysis.judge import Judge
-from skyjo_agents.web.events import Event
-from skyjo_agents.web.frames import Json, frame, round_end_frame, score_sheet
-from skyjo_env import Agent, AgentError, Game, View, Views
-from skyjo_env.agent import ask, ask_batch, is_batched
-
-LOG_LINES = 40
-
-
-def agent_move(agent: Agent, view: View) -> int:
-    return int(ask_batch(agent, Views.of(view), np.zeros(1, int))[0]) if is_batched(agent) else ask(agent, view)
+from skyjo_agents.web.frames import Json
+from skyjo_agents.web.moment import Moment
+from skyjo_agents.web.opponents import AgentChanged, Opponent, Visit, waiting_for
+from skyjo_agents.web.storage import Gone, Heading, MatchFile
+from skyjo_env import AgentError
 
 
 class Match:
-    """Moves one action a step, so that the page sets the pace. A seat with no agent is the person's."""
+    """Moves one action a step, so that the page sets the pace. A change counts only once it is on disk.
 
-    def __init__(self, game: Game, names: list[str], agents: list[Agent | None]) -> None:
-        self.names = names
-        self._game, self._agents = game, agents
-        self._person = 0 if agents[0] is None else None
-        self._step = 0
-        self._stopped = False
-        self._last: Event | None = None  # while this is a round's last move, the page shows that round's end
-        self._log: deque[Json] = deque(maxlen=LOG_LINES)
-        self._touched: list[int | None] = [None] * len(names)  # the slot that each seat last played
+    `now` is replaced and never changed, so that looking at a match waits for nothing.
+    """
+
+    def __init__(self, file: MatchFile, now: Moment, opponents: Mapping[str, Opponent]) -> None:
+        self.now, self._file, self._opponents = now, file, opponents
+        self._moving, self._saving = threading.Lock(), threading.RLock()
+        self._visits: dict[str, Visit] = {}
+        self._halted: str | None = None  # why its agents cannot go on
+        for seat, seated in enumerate(now.status.seats):
+            if seated is None:
+                continue
+            self._visits.setdefault(seated.agent, Visit({})).seats[seat] = seated
+            if seated.agent not in opponents:
+                self._halted = f"{seated.agent} is not on offer here: start the server with it after --against"
+            elif opponents[seated.agent].code != seated.code:
+                self._halted = str(AgentChanged(seated.agent))
 
     @property
-    def ended(self) -> bool:
-        return self._stopped or self._game.over
-
-    def stop(self) -> None:
-        self._stopped = True
-        self._step += 1
-
-    def ended_game(self) -> Game:
-        if not self.ended:
-            raise Forbidden("a record shows the face-down cards, so finish or end the match first")
-        return self._game
-
-    def advance(self, step: int, action: int | None) -> None:
-        """Make the person's move, or with no action let an agent move or the next round begin."""
-        if step != self._step or self.ended:
-            raise Conflict("the match has ended" if self.ended else "the match has moved on")
-        if (action is not None) != self._waits_for_person():
-            raise ValueError("it is your move" if action is None else "it is not your move")
-        if self._last and self._last.ends_round:
-            self._last, self._touched = None, [None] * len(self.names)
-            self._log.append({"seat": None, "text": f"Round {len(self._game.rounds) + 1}"})
-        else:
-            self._move(self._agents_choice() if action is None else action)
-        self._step += 1
-
-    def _waits_for_person(self) -> bool:
-        between_rounds = self._last is not None and self._last.ends_round
-        return not (self.ended or between_rounds) and self._game.player == self._person
-
-    def _agents_choice(self) -> int:
-        seat = self._game.player or 0
-        agent = self._agents[seat]
-        assert agent is not None
-        try:
-            return agent_move(agent, self._game.view(seat))
-        except AgentError:
-            # The error describes the agent's view, drawn card and all, so only the terminal gets it.
-            logging.getLogger(__name__).exception("%s failed to move", self.names[seat])
-            raise BadGateway(f"{self.names[seat]} failed to move: the terminal has the details") from None
-
-    def _move(self, action: int) -> None:
-        event = self._last = Event.of(self._game, action)
-        self._game.step(action)
-        if event.slot is not None:
-            self._touched[event.seat] = event.slot
-            self._log.append({"seat": event.seat, "text": event.text})
-
-    def _view(self) -> View:
-        """The person's view. A spectator gets that of a seat which is not moving, and so knows only what is public."""
-        return self._game.view(1 if self._person is None and self._game.player == 0 else 0)
-
-    def summary(self) -> Json:
-        return {"names": self.names, "totals": self._game.totals, "round": self._view().round + 1, "ended": self.ended}
+    def stale(self) -> bool:
+        with self._saving:
+            return self._file.changed
 
     def state(self, judge: Judge | None) -> Json:
-        """All that the page shows. With a judge, the chances of winning too."""
-        game, view, last = self._game, self._view(), self._last
-        legal = view.legal_actions if self._waits_for_person() else ()
-        state: Json = {
-            "step": self._step,
-            "names": self.names,
-            "person": self._person,
-            "rules": vars(game.rules),
-            "frame": round_end_frame(last, game.rounds[-1]) if last and last.ends_round else frame(view, last),
-            "touched": self._touched,
-            "log": list(self._log),
-            "sheet": score_sheet(game),
-            "winners": game.winners,
-            "ended": self.ended,
-            "legal": legal,
-        }
-        if judge:
-            state["chances"] = judge.win_chances(view).tolist()
-        if judge and legal:
-            state["hints"] = [[int(move.action), float(move.win_probability)] for move in judge.move_values(view)]
-        return state
+        now = self.now
+        return now.state(judge, None if now.ended else self._halted)
+
+    def ended(self) -> Moment:
+        now = self.now
+        if not now.ended:
+            raise Forbidden("a record shows the face-down cards, so finish or end the match first")
+        return now
+
+    def stop(self) -> None:
+        with self._saving:
+            if not self.now.ended:
+                self.keep(self.now.changed(stopped=True, step=self.now.status.step + 1))
+
+    def pause(self, paused: bool) -> None:
+        with self._saving:
+            self.keep(self.now.changed(paused=paused))
+
+    def advance(self, step: int, action: int | None, even_if_paused: bool = False) -> None:
+        """Make the person's move, or with no action let an agent move or the next round begin."""
+        with waiting_for(self._moving):
+            before = self.now
+            if step != before.status.step or before.ended or self._halted:
+                raise Conflict(self._halted or ("the match has ended" if before.ended else "the match has moved on"))
+            if before.status.paused and not even_if_paused:
+                raise Conflict("the match is paused")
+            if (action is not None) != before.waits_for_person:
+                raise ValueError("it is your move" if action is None else "it is not your move")
+            if before.shows_scores:
+                self._go_on(before.changed(scores_showing=False, step=step + 1))
+            elif action is not None:
+                self._go_on(before.after(action))
+            else:
+                self._let_agent_move(before)
+
+    def _let_agent_move(self, before: Moment) -> None:
+        seat = before.game.player or 0
+        seated = before.status.seats[seat]
+        assert seated is not None
+        visit = self._visits[seated.agent]
+        try:
+            self._go_on(before.after(self._opponents[seated.agent].move(visit, before.game)))
+        except AgentChanged as error:
+            self._halted = str(error)
+        except AgentError:
+            visit.in_step = False
+            # The error describes the agent's view, drawn card and all, so only the terminal gets it.
+            logging.getLogger(__name__).exception("%s failed to move", before.names[seat])
+            raise BadGateway(f"{before.names[seat]} failed to move: the terminal has the details") from None
+        except OSError:
+            visit.in_step = False  # it remembers a move that was not made
+            raise
+
+    def _go_on(self, after: Moment) -> None:
+        """The match may have been paused, ended or deleted while an agent thought."""
+        with self._saving:
+            if self.now.ended:
+                self.free_agents()
+            else:
+                self.keep(replace(after, status=replace(after.status, paused=self.now.status.paused)))
+
+    def keep(self, now: Moment) -> None:
+        with self._saving:
+            if self.stale:
+                self.free_agents()
+                raise Conflict("the match has moved on") if self._file.path.exists() else Gone
+            self._file.write(Heading(now.status, now.summary()), now.game)
+            self.now = now
+            if now.ended:
+                self.free_agents()
+
+    def delete(self) -> None:
+        with self._saving:
+            self._file.path.unlink(missing_ok=True)
+            self.free_agents()
+
+    def free_agents(self) -> None:
+        for visit in self._visits.values():
+            visit.in_step = False

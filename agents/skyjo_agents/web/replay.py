@@ -5,14 +5,17 @@ import dataclasses
 from skyjo_agents.analysis import Decision, review
 from skyjo_agents.analysis.judge import Judge
 from skyjo_agents.web.events import Event
-from skyjo_agents.web.frames import Json, frame, round_end_frame, score_sheet
-from skyjo_env import Game
+from skyjo_agents.web.frames import Json, frame, round_end_frame
+from skyjo_agents.web.moment import Moment
+from skyjo_env import Game, View, checks
 
 MOVES_LISTED = 5  # for each player
 DIGITS = 4
+_OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "decided", "lost_points", "mistaken"
 
 
-def review_page(game: Game, names: list[str], judge: Judge) -> Json:
+def review_page(ended: Moment, judge: Judge) -> Json:
+    game = ended.game
     result = review(game, judge=judge)
     rounds = iter(game.rounds)
     chances = [move.chances for move in result.decisions] + [tuple(split.result for split in result.splits)]
@@ -21,18 +24,14 @@ def review_page(game: Game, names: list[str], judge: Judge) -> Json:
     last = None
     for move, (before, action) in zip(result.decisions, game.replay(), strict=True):
         step_of_move.append(len(steps))
-        steps.append(_step(frame(move.view, last), chances[move.number], move))
-        last = Event.of(before, action)
+        steps.append(_step(frame(move.view, last), move.number, chances, move))
+        last = Event.of(move.view, before.cards, action)
         if last.ends_round:
-            steps.append(_step(round_end_frame(last, next(rounds)), chances[move.number + 1]))
+            steps.append(_step(round_end_frame(last, next(rounds)), move.number + 1, chances))
             last = None
-    if not game.over or next(rounds, None):  # the record stops early, or at a forfeit
-        steps.append(_step(frame(game.view(game.player or 0), last), chances[-1]))
-    return {
-        "names": names,
-        "rules": vars(game.rules),
-        "sheet": score_sheet(game),
-        "winners": game.winners,
+    if not ended.shows_scores:  # it stops within a round
+        steps.append(_step(ended.frame(), len(result.decisions), chances))
+    return ended.outline() | {
         "steps": steps,
         "players": [
             {
@@ -46,9 +45,25 @@ def review_page(game: Game, names: list[str], judge: Judge) -> Json:
     }
 
 
-def _step(shown: Json, chances: tuple[float, ...], move: Decision | None = None) -> Json:
-    step: Json = {"frame": shown, "chances": [round(chance, DIGITS) for chance in chances]}
+def _step(shown: Json, moves_made: int, chances: list[tuple[float, ...]], move: Decision | None = None) -> Json:
+    step = {"frame": shown, "moves_made": moves_made, "chances": [round(each, DIGITS) for each in chances[moves_made]]}
     if move:
-        step["move"] = {name: getattr(move, name) for name in ("number", "action", "words", "best_words", "cost")}
-        step["hints"] = [[action, round(chance, DIGITS)] for action, chance in move.options.items()]
+        step["move"] = {name: getattr(move, name) for name in _OF_A_MOVE} | {
+            "chance": round(move.options[move.action], DIGITS),
+            "best_chance": round(move.options[move.best_action], DIGITS),
+        }
     return step
+
+
+def view_after(game: Game, moves_made: int) -> View:
+    """The mover's view after so many moves. Where nobody is left to move, the last in which somebody was."""
+    checks.integer("the number of moves", moves_made, 0, len(game.actions))
+    view = game.view(game.player or 0)
+    if moves_made < len(game.actions) or game.over:
+        for number, (before, _) in enumerate(game.replay()):
+            view = before.view(before.player or 0)
+            if number == moves_made:
+                break
+    if view.to_move is None:
+        raise ValueError("nobody has a move in this record")
+    return view

@@ -1,25 +1,28 @@
 """Starts the table on this machine."""
 
 import os
-import secrets
 import socket
+import tempfile
 import webbrowser
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import platformdirs
 from waitress import create_server
 
-from skyjo_agents.analysis.reviewing import MAX_BYTES
-from skyjo_agents.loading import CHAMPIONS, AgentLike, listed, load
+from skyjo_agents.analysis.records import MAX_BYTES
+from skyjo_agents.files import user_path
+from skyjo_agents.loading import AgentLike, listed, load
 from skyjo_agents.validation import rules_from
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby
-from skyjo_env import BOT_NAMES, Agent, Rules, checks
-from skyjo_env.agent import name_of, reset_agent
+from skyjo_agents.web.opponents import BUILT_IN
+from skyjo_env import Agent, Rules, checks
+from skyjo_env.agent import name_of
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8765
-BUILT_IN = (*CHAMPIONS, *reversed(BOT_NAMES))
 
 
 def play(
@@ -27,23 +30,39 @@ def play(
     *,
     rules: Rules | None = None,
     port: int = DEFAULT_PORT,
+    data: str | os.PathLike[str] | None = None,
     open_browser: bool = False,
     **rule_keywords: Any,
 ) -> None:
-    """Serve the table on 127.0.0.1 until Ctrl-C. The page offers `against`, the champion and the bots."""
+    """Serve the table on 127.0.0.1 until Ctrl-C. The page offers `against`, the champion and the bots.
+
+    Matches are kept in the folder `data`, by default in the user's data folder.
+    """
     rules = rules_from(rules, rule_keywords, play)
     with listen(port) as listener:
-        lobby = open_lobby(listed(against), rules)
+        folder = data_folder(data)
+        lobby = open_lobby(listed(against), rules, folder)
         lobby.warm_up()
         server = serve(lobby, listener)
         address = f"http://{HOST}:{listener.getsockname()[1]}/"
-        print(f"The table is at {address} (Ctrl-C stops it)", flush=True)
+        print(f"The table is at {address} (Ctrl-C stops it)\nMatches are kept in {folder}", flush=True)
         if open_browser:
             webbrowser.open(address)
         server.run()
 
 
-def open_lobby(against: list[AgentLike], rules: Rules) -> Lobby:
+def data_folder(given: str | os.PathLike[str] | None) -> Path:
+    """Made ready, so that a bad one is refused now and not at the first deal."""
+    folder = platformdirs.user_data_path("skyjo", appauthor=False) / "matches" if given is None else user_path(given)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"cannot keep matches in {folder} ({error.strerror}): choose a folder with --data") from None
+    return folder
+
+
+def open_lobby(against: list[AgentLike], rules: Rules, folder: Path) -> Lobby:
     agents: dict[str, Agent] = {}
     suggested = []
     for given in against:
@@ -54,10 +73,9 @@ def open_lobby(against: list[AgentLike], rules: Rules) -> Lobby:
             while name in agents or name in BUILT_IN:
                 name += "′"
         agents[name] = load(given)
-        reset_agent(agents[name], secrets.randbits(32), name)
         suggested.append(name)
     agents |= {name: load(name) for name in BUILT_IN if name not in agents}
-    return Lobby(agents, suggested or ["champion"], rules)
+    return Lobby(agents, suggested or ["champion"], rules, folder)
 
 
 def listen(port: int) -> socket.socket:
@@ -71,4 +89,4 @@ def listen(port: int) -> socket.socket:
 def serve(lobby: Lobby, listener: socket.socket) -> Any:
     """A waitress server, not yet running."""
     # The app explains its own limit on uploads; this one only keeps huge ones off the disk.
-    return create_server(create_app(lobby), sockets=[listener], threads=8, max_request_body_size=4 * MAX_BYTES)
+    return create_server(create_app(lobby), sockets=[listener], threads=16, max_request_body_size=4 * MAX_BYTES)

@@ -1,15 +1,22 @@
-// Calls to the server. A refusal is thrown with the server's own words and its status.
+// Calls to the server. A refusal is thrown with the server's own words, its status, and any places that it names.
+
+import { h, showError } from "./dom.js";
+
+export const [NO_ANSWER, GONE, CONFLICT] = [0, 404, 409];
 
 async function call(path, options) {
-  let response;
+  let response, content;
   try {
     response = await fetch(`/api/${path}`, options);
+    content = await (response.ok ? response.json() : response.text());
   } catch (error) {
-    throw options.signal.aborted ? error : new Error("the server does not answer: is skyjo play still running?");
+    if (options.signal.aborted) throw error;
+    throw Object.assign(new Error("the server does not answer: is skyjo play still running?"), { status: NO_ANSWER });
   }
-  const reply = await response.json();
-  if (!response.ok) throw Object.assign(new Error(reply.error), { status: response.status });
-  return reply;
+  if (response.ok) return content;
+  const ours = response.headers.get("Content-Type") === "application/json";
+  const { error, places } = ours ? JSON.parse(content) : { error: response.statusText };
+  throw Object.assign(new Error(error), { status: response.status, places });
 }
 
 export function get(path, signal) {
@@ -19,4 +26,23 @@ export function get(path, signal) {
 export function post(path, content, signal) {
   const body = content instanceof Blob ? content : JSON.stringify(content);
   return call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body, signal });
+}
+
+// The page tries the address first, since a browser says nothing of a link that fails.
+export function downloadLink(id, signal) {
+  const path = `matches/${id}/record`;
+  async function onclick(event) {
+    event.preventDefault();
+    try {
+      await get(path, signal);
+      h("a", { href: `/api/${path}`, download: true }).click();
+    } catch (error) {
+      showError(error, "The download failed: ");
+    }
+  }
+  return h("a", { class: "button", href: `/api/${path}`, onclick }, "Download");
+}
+
+export function startMatch(path, content, signal) {
+  return post(path, content, signal).then(({ id }) => (location.hash = `match/${id}`), showError);
 }

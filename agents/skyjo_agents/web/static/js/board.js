@@ -1,69 +1,91 @@
-// Draws a frame: the seats, the piles and the prompt. Playing, watching and reviewing all use it.
+// Draws a frame: the seats, the piles and the prompt. Playing, watching, reviewing and advice all use it.
 
 import { FACE_DOWN, card } from "./cards.js";
 import { h } from "./dom.js";
-import { number, percent } from "./words.js";
+import { number, percent, scoreWords } from "./words.js";
 
 // The game's actions: 0 to 11 put the held card in that slot, and FLIP + slot turns it up.
-export const FLIP = 12;
+const FLIP = 12;
 export const DRAW = 24;
 export const TAKE = 25;
-const ROWS = 3;
+export const [ROWS, COLUMNS] = [3, 4];
+// What is kept when a name is shortened, since names often differ only there: a short last part, or a seat's number.
+const NAME_END = /(?<=[-/:])[^-/:]{1,8}$|.{0,2}$/su;
 
+// A screen with room for one large seat only.
+export const compact = matchMedia("(width <= 640px), (height <= 520px)");
+
+export const isFlip = (action) => action >= FLIP && action < DRAW;
 export const slotKey = (seat, slot) => `slot-${seat}-${slot}`;
+export const slotName = (slot) => `column ${Math.floor(slot / ROWS) + 1}, row ${(slot % ROWS) + 1}`;
 
 // The place on the table that stands for an action of the mover's.
 export function keyOf(action, frame) {
   return action === DRAW ? "pile" : action === TAKE ? "discard" : slotKey(frame.to_move, action % FLIP);
 }
 
-// `places` maps a place's key to what it offers: { onclick, hint, marks }.
-export function board({ frame, names, person = null, places = {}, touched = [], chances, winners = [], prompt }) {
+// The seat in `focus` is drawn large. `places` maps a place's key to what it offers: { onclick, hints, marks } for a
+// card, { marks } for a whole seat, and { oninput, marks } for a total.
+export function board({ frame, names, focus, places = {}, touched = [], chances, winners = [], prompt, kind }) {
   const seats = names.map((name, seat) => {
     const details = { name, touched: touched[seat], chance: chances?.[seat], won: winners.includes(seat) };
     return seatPanel(frame, seat, places, details);
   });
-  const layout = names.length === 2 ? "duel" : person === null ? "round-table" : "facing";
-  const others = names.length - (layout === "round-table" ? 0 : 1);
+  const layout = names.length === 2 ? "duel" : focus === null ? "round-table" : "facing";
+  const own = layout !== "round-table" && h("div", { class: "own" }, seats.splice(focus ?? 0, 1));
   return h(
     "div",
-    { class: ["board", layout, person === null && "watched"], "data-others": others },
+    { class: ["board", layout, focus === null && "watched", kind], "data-others": seats.length },
     prompt,
-    layout !== "round-table" && h("div", { class: "own" }, seats.shift()),
+    own,
     piles(frame, places),
     h("div", { class: "others" }, seats),
   );
 }
 
-export function promptBox({ title, detail, tone, actions }) {
+// A round of the score sheet, with the totals after it.
+export function scoredTable(round, totals, names) {
+  const frame = { grids: round.grids, totals, scored: round, finisher: round.finisher, cleared: [] };
+  return h(
+    "div",
+    { class: "scored" },
+    names.map((name, seat) => seatPanel(frame, seat, {}, { name })),
+  );
+}
+
+export function promptBox({ title, detail, recent, tone, actions }) {
   return h(
     "div",
     { class: ["prompt", tone] },
     h("div", {}, h("h1", {}, title), h("p", {}, detail)),
     actions && h("div", { class: "actions" }, actions),
+    recent !== undefined && h("p", { class: "recent" }, recent),
   );
 }
 
 export function seatName(name, seat) {
-  return h("span", { class: ["name", `colour-${seat}`], title: name }, name);
+  const cut = name.search(NAME_END);
+  const parts = [name.slice(0, cut), name.slice(cut)].map((part) => h("span", {}, part));
+  return h("span", { class: ["name", `colour-${seat}`], title: name }, parts);
 }
 
 function seatPanel(frame, seat, places, { name, touched, chance, won }) {
   const cards = frame.grids[seat].map((value, slot) => {
     const key = slotKey(seat, slot);
-    const label = `${name}, column ${Math.floor(slot / ROWS) + 1}, row ${(slot % ROWS) + 1}`;
+    const label = `${name}, ${slotName(slot)}`;
     const cleared = frame.cleared.find(([owner, place]) => owner === seat && place === slot)?.[2];
     return card({ key, label, value, cleared, marks: slot === touched && value !== null && "touched", ...places[key] });
   });
-  const total = frame.totals[seat];
+  const marks = [frame.to_move === seat && "moving", won && "won", places[`seat-${seat}`]?.marks];
   return h(
     "section",
-    { class: ["seat", frame.to_move === seat && "moving", won && "won"], "aria-label": name },
-    h("h2", {}, seatName(name, seat), h("span", { class: "total" }, h("small", {}, "total "), number(total))),
-    h("div", { class: "grid" }, cards),
+    { class: ["seat", marks], "aria-label": name },
     h(
-      "footer",
+      "div",
       {},
+      h("h2", {}, seatName(name, seat)),
+      h("span", { class: "total" }, h("small", {}, "total "), total(frame, seat, name, places[`total-${seat}`])),
+      h("div", { class: "grid" }, cards),
       standing(frame, seat),
       chance !== undefined && h("span", { class: "chance" }, percent(chance, 0), h("small", {}, " to win")),
     ),
@@ -71,19 +93,27 @@ function seatPanel(frame, seat, places, { name, touched, chance, won }) {
   );
 }
 
+function total({ totals }, seat, name, { oninput, marks } = {}) {
+  if (!oninput) return number(totals[seat]);
+  return h("input", {
+    type: "number",
+    value: String(totals[seat]),
+    class: [marks],
+    "aria-label": `${name}, total`,
+    "data-key": `total-${seat}`,
+    onfocus: (event) => event.target.select(),
+    oninput: (event) => oninput(Math.trunc(event.target.valueAsNumber) || 0),
+  });
+}
+
 function standing({ grids, scored }, seat) {
-  if (!scored) {
-    const showing = grids[seat].filter(Number.isInteger).reduce((sum, value) => sum + value, 0);
-    return h("span", {}, h("b", {}, number(showing)), h("small", {}, " showing"));
+  if (scored) {
+    const words = [h("small", {}, "scores "), scored.scores[seat] >= 0 && h("small", { class: "short" }, "+")];
+    return h("span", { class: "standing score" }, words, h("b", {}, scoreWords(scored, seat)));
   }
-  const score = scored.scores[seat];
-  const doubled = scored.doubled && scored.finisher === seat;
-  return h(
-    "span",
-    { class: "score" },
-    doubled ? `${score / 2} × 2 = ` : h("small", {}, "scores "),
-    h("b", {}, number(score)),
-  );
+  const showing = grids[seat].filter(Number.isInteger).reduce((sum, value) => sum + value, 0);
+  const words = [h("small", {}, " showing"), h("small", { class: "short" }, " up")];
+  return h("span", { class: "standing" }, h("b", {}, number(showing)), words);
 }
 
 function ribbon({ finisher, scored, to_move, cleared }, seat, won) {
@@ -101,7 +131,7 @@ function piles(frame, places) {
   return h(
     "div",
     { class: "piles" },
-    pile("pile", "Draw", frame.pile ? FACE_DOWN : null, h("small", {}, ` ${frame.pile}`)),
+    pile("pile", "Draw", frame.pile === 0 ? null : FACE_DOWN, h("small", {}, ` ${frame.pile ?? ""}`)),
     pile("discard", "Discard", frame.discard),
     pile("hand", "In hand", hand),
   );

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { number, percent } from "./words.js";
 
 export const FACE_DOWN = "?";
+export const VALUES = Array.from({ length: 15 }, (_, index) => index - 2);
 const BANDS = [
   [-1, "negative"],
   [0, "zero"],
@@ -20,15 +21,19 @@ export function face(value, extraClass) {
 }
 
 // `key` names the place, for focus and motion. Without `onclick` the card cannot be played.
-export function card({ key, label, value, cleared, onclick, hint, marks }) {
+export function card({ key, label, value, cleared, onclick, hints = [], marks }) {
   const spoken = value === null ? "empty" : value === FACE_DOWN ? "face down" : number(value);
-  const chance = hint ? `, ${percent(hint.chance)} to win${hint.best ? ", the best move" : ""}` : "";
+  const chance = hints.map((hint) => `, ${percent(hint.chance)} to win${hint.best ? ", the best move" : ""}`).join("");
   const attributes = { type: "button", "data-key": key, "aria-label": `${label}: ${spoken}${chance}` };
   return h(
     "button",
     { ...attributes, class: ["card", marks], disabled: !onclick, onclick },
     face(value),
     cleared !== undefined && face(cleared, "cleared"),
-    hint && h("span", { class: ["hint", hint.best && "best"] }, percent(hint.chance)),
+    hints.map(badge),
   );
+}
+
+function badge({ chance, best, label, above }) {
+  return h("span", { class: ["hint", best && "best", above && "above"] }, label && `${label} `, percent(chance));
 }

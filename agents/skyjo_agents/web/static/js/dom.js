@@ -36,6 +36,32 @@ export function panel(title, ...children) {
   return h("section", { class: "panel" }, h("h2", {}, title), children);
 }
 
-export function showError(error) {
-  if (error.name !== "AbortError") fill("#error", error.message);
+export function showError(error, lead = "") {
+  if (error.name !== "AbortError") fill("#error", lead, error.message);
+}
+
+// In place of a page that cannot be shown.
+export function showFailure(error, retry) {
+  const gone = error.status === 404;
+  for (const part of ["#tools", "#subtitle", "#error"]) fill(part);
+  const ways = [
+    !gone && retry && button("Try again", retry),
+    h("a", { class: "button primary", href: "#" }, "New match"),
+  ];
+  const title = h("h1", {}, gone ? "This match is gone" : "This cannot be shown");
+  const reason = h("p", { role: "alert" }, error.message);
+  fill("main", h("div", { class: "notice" }, title, reason, h("div", { class: "actions" }, ways)));
+}
+
+export function showDialog(title, ...children) {
+  const dialog = document.querySelector("dialog");
+  const heading = h(
+    "div",
+    { class: "heading" },
+    h("h2", { id: "dialog-title" }, title),
+    button("Close", () => dialog.close()),
+  );
+  fill(dialog, h("div", {}, heading, children));
+  dialog.onclick = (event) => event.target === dialog && dialog.close(); // on the backdrop
+  dialog.showModal();
 }

@@ -1,19 +1,21 @@
 // The keyboard: shortcuts, and arrows that move between the cards that can be played.
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const playable = () => [...document.querySelectorAll(".board button:enabled")];
+const playable = () => [...document.querySelectorAll("main .board button:enabled")];
+const placed = (key) => document.querySelector(`main [data-key="${key}"]`);
 
-let usingKeys = false;
-addEventListener("keydown", () => (usingKeys = true), { capture: true });
-addEventListener("pointerdown", () => (usingKeys = false), { capture: true });
+let tabbedTo = null; // a menu keeps its own arrows only for someone who came to it by keyboard
+let lastKey = null; // of the place that had the focus before a move
+addEventListener("keyup", (event) => event.key === "Tab" && (tabbedTo = event.target), { capture: true });
+addEventListener("pointerdown", () => (tabbedTo = lastKey = null), { capture: true });
 
 // `shortcuts` maps a key's name, with letters in lower case, to a function.
 export function listenForKeys(shortcuts, signal) {
   function pressed(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input")) return;
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if (event.ctrlKey || event.metaKey || event.altKey || belongsElsewhere(key, event.target)) return;
     if (event.repeat && !(key in ARROWS)) {
-      if (key === "Enter") event.preventDefault(); // a key held down must not play move after move
+      if (key === "Enter" || key in shortcuts) event.preventDefault(); // a key held down must not play move after move
     } else if (key in shortcuts) {
       event.preventDefault();
       shortcuts[key]();
@@ -25,8 +27,16 @@ export function listenForKeys(shortcuts, signal) {
   document.addEventListener("keydown", pressed, { signal });
 }
 
+function belongsElsewhere(key, target) {
+  if (document.querySelector("dialog[open]") || target.matches("input[type=number]")) return true;
+  return key.length > 1 && target === tabbedTo && target.matches("select, .log");
+}
+
 function nearest(right, down) {
-  if (!playable().includes(document.activeElement)) return playable()[0];
+  if (!playable().includes(document.activeElement)) {
+    const choices = [`[data-key="${lastKey}"]`, ".seat .card", ".card", "*"];
+    return choices.flatMap((selector) => playable().filter((element) => element.matches(selector)))[0];
+  }
   const from = document.activeElement.getBoundingClientRect();
   const ahead = playable().flatMap((element) => {
     const { x, y } = element.getBoundingClientRect();
@@ -37,12 +47,15 @@ function nearest(right, down) {
   return ahead.sort((a, b) => a.distance - b.distance)[0]?.element;
 }
 
-// Redraws the board. For someone at the keyboard, a focus lost with it goes to the same place, or to the first move.
-export function keepingFocus(redraw) {
-  const key = document.activeElement.dataset.key;
+// Redraws, and gives the focus back to its place only if nothing was played. After a move it waits for an arrow, so
+// that Enter pressed twice makes no second move.
+export function keepingFocus(redraw, sameTurn) {
+  const focused = document.activeElement;
+  const { key } = focused.dataset;
   redraw();
-  if (!usingKeys || document.activeElement !== document.body) return;
-  const selectors = [`[data-key="${key}"]`, ".seat .card", "*"];
-  const [target] = selectors.flatMap((selector) => playable().filter((element) => element.matches(selector)));
-  target?.focus({ preventScroll: true });
+  if (focused.isConnected || !key) return;
+  lastKey = key;
+  if (!sameTurn) return;
+  placed(key)?.focus({ preventScroll: true });
+  if (tabbedTo === focused) tabbedTo = placed(key);
 }

@@ -1,11 +1,13 @@
 // Picks the page from the address. Matches live on the server, so a reload comes back to the same place.
 
-import { fill, h, showError } from "./dom.js";
+import { advicePage } from "./advice.js";
+import { fill, showFailure } from "./dom.js";
+import { showHelp } from "./help.js";
 import { matchPage } from "./match.js";
 import { reviewPage } from "./review.js";
 import { setupPage } from "./setup.js";
 
-const PAGES = { match: matchPage, review: reviewPage };
+const PAGES = { match: matchPage, review: reviewPage, advice: advicePage };
 let leaving = new AbortController();
 
 async function route() {
@@ -13,14 +15,16 @@ async function route() {
   const { signal } = (leaving = new AbortController());
   const [name, ...rest] = location.hash.slice(1).split("/");
   for (const part of ["main", "#tools", "#subtitle", "#error"]) fill(part);
+  document.querySelector("dialog").close();
   try {
     await (Object.hasOwn(PAGES, name) ? PAGES[name] : setupPage)(signal, ...rest);
   } catch (error) {
-    if (signal.aborted) return;
-    showError(error);
-    fill("main", h("p", { class: "notice" }, h("a", { class: "button primary", href: "#" }, "Back to the start")));
+    if (!signal.aborted) showFailure(error, route);
   }
 }
 
+document.querySelector("#help").addEventListener("click", showHelp);
+addEventListener("keydown", (event) => event.key === "?" && showHelp());
+addEventListener("pointerdown", () => fill("#error"));
 addEventListener("hashchange", route);
 route();

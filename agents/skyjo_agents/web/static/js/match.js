@@ -1,33 +1,36 @@
 // A match being played or watched. The server moves one action for each request, and this page sets the pace.
 
-import { get, post } from "./api.js";
-import { DRAW, TAKE, board, promptBox, seatName } from "./board.js";
-import { button, fill, h, panel, showError } from "./dom.js";
+import { CONFLICT, GONE, NO_ANSWER, downloadLink, get, post, startMatch } from "./api.js";
+import { DRAW, TAKE, board, promptBox } from "./board.js";
+import { button, fill, h, showError, showFailure } from "./dom.js";
 import { keepingFocus, listenForKeys } from "./keys.js";
+import { moveLog } from "./log.js";
 import { animate } from "./motion.js";
 import { scoreSheet } from "./sheet.js";
-import { offeredPlaces, sentence, wording } from "./turn.js";
+import { offeredPlaces, wording } from "./turn.js";
 import { variantOf } from "./words.js";
 
 const PACES = { Slow: 1300, Normal: 700, Fast: 250, Instant: 0 }; // milliseconds before each action of an agent's
 const SCORES_SHOWN_FOR = 5; // paces, when nobody is there to ask for the next round
-const CONFLICT = 409;
+const LOOK_EVERY = 1000; // milliseconds: another tab may have moved, or the server may have stopped or come back
 
 export async function matchPage(signal, id) {
   const page = new MatchPage(signal, id);
-  page.open(await get(page.address(""), signal));
+  page.open(await get(page.address(""), page.signal));
 }
 
 class MatchPage {
   hints = sessionStorage.hints === "true";
   pace = Object.hasOwn(PACES, localStorage.pace) ? localStorage.pace : "Normal";
   discarding = false;
-  waiting = 0; // requests in flight
-  stuck = false; // the last request failed, so the next is the person's to ask for
+  stepping = false;
+  offline = false;
+  failure = null; // why the last step failed, so that the next is the person's to ask for
+  requests = { sent: 0, shown: 0 };
 
-  constructor(signal, id) {
-    Object.assign(this, { signal, id, path: `matches/${id}` });
-    this.paused = sessionStorage.paused === id;
+  constructor(leaving, id) {
+    this.closing = new AbortController();
+    Object.assign(this, { signal: AbortSignal.any([leaving, this.closing.signal]), id, path: `matches/${id}` });
   }
 
   address(verb) {
@@ -35,18 +38,16 @@ class MatchPage {
   }
 
   open(state) {
-    this.state = state;
-    this.watching = state.person === null;
-    this.stage = h("div", { class: "stage" });
-    this.side = h("aside", {});
-    fill("main", h("div", { class: "with-side" }, this.stage, this.side));
+    Object.assign(this, { state, watching: state.person === null, log: moveLog() });
+    [this.stage, this.sheet] = [h("div", { class: "stage" }), h("div", {})];
+    fill("main", h("div", { class: "with-side" }, this.stage, h("aside", {}, this.sheet, this.log.element)));
     this.addTools();
     const shortcuts = { d: () => this.play(DRAW), t: () => this.play(TAKE), x: this.toggleDiscarding };
     const watchers = { p: this.togglePause, s: this.stepOnce };
     listenForKeys({ h: this.toggleHints, n: this.nextRound, ...(this.watching ? watchers : shortcuts) }, this.signal);
     this.signal.addEventListener("abort", () => clearTimeout(this.timer));
-    document.addEventListener("visibilitychange", this.refresh, { signal: this.signal }); // another tab may have moved
     this.draw();
+    this.schedule();
   }
 
   // The tools are built once, so that a redraw cannot swallow a click on one.
@@ -63,24 +64,28 @@ class MatchPage {
     fill("#tools", Object.values(this.tools));
   }
 
-  play = (action) => this.state.legal.includes(action) && this.step(action);
-  refresh = () => this.request(get(this.address(""), this.signal));
-  nextRound = () => this.state.frame.scored && this.step();
-
-  step(action) {
-    if (this.waiting || this.state.ended) return;
-    this.request(post(this.address("/step"), { step: this.state.step, action }, this.signal));
+  get legal() {
+    return this.offline ? [] : this.state.legal;
   }
 
-  stepOnce = () => {
-    if (!this.paused) this.togglePause();
-    this.step();
-  };
+  send = (verb, content) => this.request(post(this.address(verb), content, this.signal));
+  refresh = () => this.request(get(this.address(""), this.signal));
+  play = (action) => this.legal.includes(action) && this.step({ action });
+  nextRound = () => this.state.frame.scored && this.step({ even_if_paused: true });
+  togglePause = () => this.send("/pause", { paused: !this.state.paused });
+  end = () => confirm("End this match? You can then review it, but not play on.") && this.send("/stop", {});
 
-  togglePause = () => {
-    this.paused = !this.paused;
-    sessionStorage.paused = this.paused ? this.id : "";
-    this.draw();
+  async step(details) {
+    if (this.stepping || this.state.ended) return;
+    [this.stepping, this.failure] = [true, null];
+    await this.send("/step", { step: this.state.step, ...details });
+    this.stepping = false;
+    this.schedule();
+  }
+
+  stepOnce = async () => {
+    if (!this.state.paused) await this.togglePause();
+    this.step({ even_if_paused: true });
   };
 
   toggleHints = () => {
@@ -89,85 +94,84 @@ class MatchPage {
   };
 
   toggleDiscarding = () => {
-    this.discarding = !this.discarding && this.state.legal.length > 0 && this.state.frame.phase === "holding_drawn";
+    this.discarding = !this.discarding && this.legal.length > 0 && this.state.frame.phase === "holding_drawn";
     this.draw();
-  };
-
-  end = () => {
-    if (!confirm("End this match? You can then review it, but not play on.")) return;
-    this.request(post(this.address("/stop"), {}, this.signal));
   };
 
   async request(reply) {
-    const before = this.state;
-    this.waiting++;
+    const number = ++this.requests.sent;
     try {
       const state = await reply.catch((error) => {
         if (error.status !== CONFLICT) throw error;
-        return get(this.address(""), this.signal); // another tab has moved
+        return get(this.address(""), this.signal); // another tab has moved or paused
       });
-      if (state.step >= this.state.step) this.state = state;
-      this.stuck = false;
-      fill("#error");
+      const newer = state.step - this.state.step || number - this.requests.shown;
+      if (newer > 0) [this.state, this.requests.shown] = [state, number];
+      this.offline = false;
     } catch (error) {
-      this.stuck = true;
-      showError(error);
+      if (this.signal.aborted) return;
+      this.offline = error.status === NO_ANSWER;
+      if (error.status === GONE) {
+        this.closing.abort();
+        showFailure(error);
+      } else if (!this.offline) {
+        this.failure = error.message;
+        showError(error);
+      }
     }
-    this.waiting--;
     if (this.signal.aborted) return;
-    if (this.state.step !== before.step) this.discarding = false;
     this.draw();
-    const stopped = this.state.ended && !this.state.winners.length;
-    if (this.state.step === before.step + 1 && !stopped)
-      animate(this.state.frame, Math.min(380, 120 + PACES[this.pace]));
-  }
-
-  draw() {
-    const { state, tools } = this;
-    const words = wording(state, this.discarding);
-    const prompt = promptBox({ ...words, actions: this.actions() });
-    const places = offeredPlaces(state, this.discarding, this);
-    keepingFocus(() => fill(this.stage, board({ ...state, places, prompt })));
-    fill(this.side, scoreSheet(state, state.frame.totals), moveLog(state));
-    fill("#subtitle", h("b", {}, `Round ${state.frame.round}`), h("span", {}, ` · ${variantOf(state.rules)}`));
-    fill("#spoken", `${words.title}. ${words.detail ?? ""}`);
-    tools.hints.setAttribute("aria-pressed", this.hints);
-    if (this.watching) tools.pause.textContent = this.paused ? "Play" : "Pause";
-    if (state.ended) fill("#tools", h("a", { class: "button", href: "#" }, "New match"));
     this.schedule();
   }
 
+  draw() {
+    const { state, tools, offline, failure, shown } = this;
+    if (state.step !== shown?.step) this.discarding = false;
+    const all = JSON.stringify([state, offline, failure, this.discarding, this.hints]);
+    if (all === shown?.all) return;
+    this.shown = { all, step: state.step, rounds: state.sheet.length, ended: state.ended };
+
+    const words = wording(state, this);
+    const prompt = promptBox({ ...words, actions: this.actions() });
+    const places = offeredPlaces({ ...state, legal: this.legal }, this.discarding, this);
+    const drawn = board({ ...state, focus: state.person, places, prompt });
+    keepingFocus(() => fill(this.stage, drawn), state.step === shown?.step);
+    if (state.sheet.length !== shown?.rounds) fill(this.sheet, scoreSheet(state, state.frame.totals));
+    this.log.show(state.log, state.names, state.sheet);
+    fill("#subtitle", h("b", {}, `Round ${state.frame.round}`), h("span", {}, ` · ${variantOf(state.rules)}`));
+    fill("#spoken", [words.recent, `${words.title}.`, words.detail].join(" "));
+    tools.hints.setAttribute("aria-pressed", this.hints);
+    for (const tool of Object.values(tools).filter(Boolean)) tool.disabled = offline;
+    if (this.watching) tools.pause.textContent = state.paused ? "Play" : "Pause";
+    if (state.ended && !shown?.ended)
+      fill("#tools", downloadLink(this.id, this.signal), h("a", { class: "button", href: "#" }, "New match"));
+    if (state.step === shown?.step + 1 && state.ending !== "abandoned")
+      animate(state.frame, Math.min(380, 120 + PACES[this.pace]));
+  }
+
   actions() {
-    const { ended, frame, legal } = this.state;
+    const { ended, frame, halted, imported } = this.state;
     if (ended) {
+      const rematch = () => startMatch(`${this.path}/rematch`, {}, this.signal);
       return [
         h("a", { class: "button primary", href: `#review/${this.id}` }, "Review"),
-        h("a", { class: "button", href: `/api/${this.path}/record`, download: true }, "Download"),
+        !imported && button("Rematch", rematch),
       ];
     }
+    if (this.offline) return null;
+    if (halted) return h("a", { class: "button", href: "#" }, "New match");
     if (frame.scored) return button("Next round", this.nextRound, { class: "primary", title: "Key: N" });
-    if (this.stuck && !legal.length) return button("Try again", () => this.step());
-    const mayDiscard = legal.length > 0 && frame.phase === "holding_drawn";
+    if (this.failure && !this.legal.length) return button("Try again", () => this.step({ even_if_paused: true }));
+    const mayDiscard = this.legal.length > 0 && frame.phase === "holding_drawn";
     return mayDiscard && button(this.discarding ? "Keep it" : "Discard it", this.toggleDiscarding, { title: "Key: X" });
   }
 
   schedule() {
+    const { ended, frame, legal, paused, halted } = this.state;
     clearTimeout(this.timer);
-    const { ended, frame, legal } = this.state;
-    if (ended || legal.length || this.paused || this.stuck || (frame.scored && !this.watching)) return;
+    if (ended || this.stepping || this.signal.aborted) return;
+    const waits = legal.length || paused || halted || this.offline || this.failure || (frame.scored && !this.watching);
     const paces = frame.scored ? SCORES_SHOWN_FOR : frame.cleared.length ? 2 : frame.phase === "opening" ? 0.5 : 1;
-    this.timer = setTimeout(() => this.step(), paces * PACES[this.pace]);
+    this.timer = waits ? setTimeout(this.refresh, LOOK_EVERY) : setTimeout(() => this.step(), paces * PACES[this.pace]);
   }
-}
-
-function moveLog({ log, names }) {
-  const lines = log.map((line) =>
-    line.seat === null
-      ? h("li", { class: "break" }, sentence(line, names))
-      : h("li", {}, seatName(names[line.seat], line.seat), ` ${line.text}.`),
-  );
-  return panel(
-    "Moves",
-    log.length ? h("ol", { class: "log" }, lines.reverse()) : h("p", { class: "note" }, "None yet."),
-  );
 }

@@ -3,7 +3,7 @@
 import { slotKey } from "./board.js";
 
 const calm = matchMedia("(prefers-reduced-motion: reduce)");
-const faceAt = (key) => document.querySelector(`[data-key="${key}"] .face`);
+const faceAt = (key) => document.querySelector(`main [data-key="${key}"] .face`);
 
 export function animate(frame, duration = 380) {
   if (!frame.event || calm.matches) return;

@@ -1,58 +1,66 @@
 // A match that has ended, to step through with the champion's verdict on each move.
 
-import { get } from "./api.js";
-import { DRAW, FLIP, board, keyOf, promptBox, seatName } from "./board.js";
-import { button, fill, h, panel } from "./dom.js";
+import { downloadLink, get, startMatch } from "./api.js";
+import { board, compact, promptBox } from "./board.js";
+import { button, fill, h, showError } from "./dom.js";
+import { choice } from "./form.js";
 import { chanceGraph } from "./graph.js";
 import { listenForKeys } from "./keys.js";
 import { animate } from "./motion.js";
+import { openPosition } from "./notebook.js";
 import { scoreSheet } from "./sheet.js";
-import { matchResult, percent, roundResult, signedPercent, variantOf } from "./words.js";
-
-const NEGLIGIBLE_COST = 0.0005;
+import { costliest, judgedPlaces, luckAndSkill, verdict } from "./verdicts.js";
+import { variantOf } from "./words.js";
 
 export async function reviewPage(signal, id, firstStep) {
   fill("main", h("p", { class: "notice" }, "Judging every move…"));
   const match = await get(`matches/${id}/review`, signal);
-  const last = match.steps.length - 1;
-  const [timeline, stage, side] = [h("div", {}), h("div", { class: "stage" }), h("aside", {})];
-  let step = 0;
+  const { steps, names } = match;
+  const last = steps.length - 1;
+  const [plot, legend, stage, side] = [h("div", {}), h("span", {}), h("div", { class: "stage" }), h("aside", {})];
+  const whose = choice("whose", [...names.entries()]);
+  let step = Number.parseInt(firstStep) || 0;
   let graph;
 
   function go(wanted) {
     const before = step;
     step = Math.max(0, Math.min(wanted, last));
-    const { frame, chances } = match.steps[step];
-    const words = wording(match, step);
+    const { frame, chances, move } = steps[step];
+    const words = verdict(match, step);
+    const focus = compact.matches && move ? frame.to_move : null;
     const winners = step === last ? match.winners : [];
-    fill(
-      stage,
-      board({
-        frame,
-        names: match.names,
-        chances,
-        winners,
-        places: judgedPlaces(match.steps[step]),
-        prompt: promptBox(words),
-      }),
-    );
+    const places = judgedPlaces(steps[step]);
+    fill(stage, board({ frame, names, focus, chances, winners, places, prompt: promptBox(words) }));
     fill("#subtitle", h("b", {}, `Review, round ${frame.round}`), h("span", {}, ` · ${variantOf(match.rules)}`));
-    fill("#spoken", words.title);
+    fill("#spoken", `${words.title}. ${words.detail ?? ""}`);
     graph.show(step);
     if (step === before + 1) animate(frame, 250);
     history.replaceState(null, "", `#review/${id}/${step}`);
   }
 
+  // From a list that may lie below the board.
+  function jump(wanted) {
+    go(wanted);
+    scrollTo({ top: 0 });
+  }
+
   function choose(seat) {
     graph = chanceGraph(match, seat, go);
-    fill(timeline, graph.element);
+    whose.value = seat;
+    fill(plot, graph.plot);
+    fill(legend, graph.legend);
     fill(
       side,
       luckAndSkill(match, seat, choose),
-      costliest(match, seat, go),
-      scoreSheet(match, match.steps[last].frame.totals),
+      costliest(match, seat, jump),
+      scoreSheet(match, steps[last].frame.totals),
     );
     go(step);
+  }
+
+  function explore() {
+    const opened = ({ position }) => openPosition(position, names);
+    get(`matches/${id}/positions/${steps[step].moves_made}`, signal).then(opened, showError);
   }
 
   const moves = {
@@ -62,9 +70,13 @@ export async function reviewPage(signal, id, firstStep) {
     End: () => go(last),
   };
   listenForKeys(moves, signal);
+  compact.addEventListener("change", () => go(step), { signal });
+  whose.setAttribute("aria-label", "Whose chances and mistakes");
+  whose.onchange = () => choose(Number(whose.value));
   fill(
     "#tools",
-    h("a", { class: "button", href: `/api/matches/${id}/record`, download: true }, "Download"),
+    !match.imported && button("Rematch", () => startMatch(`matches/${id}/rematch`, {}, signal)),
+    downloadLink(id, signal),
     h("a", { class: "button", href: "#" }, "New match"),
   );
   const stepper = h(
@@ -72,91 +84,15 @@ export async function reviewPage(signal, id, firstStep) {
     { class: "stepper" },
     button("‹ Back", moves.ArrowLeft),
     button("Next ›", moves.ArrowRight, { class: "primary" }),
+    button("Open in Advice", explore, { title: "To change this position, or play on from it" }),
   );
-  fill(
-    "main",
-    h(
-      "div",
-      { class: "with-side review" },
-      h("div", {}, h("div", { class: "panel timeline" }, timeline, stepper), stage),
-      side,
-    ),
+  const timeline = h(
+    "div",
+    { class: "panel controls timeline" },
+    h("div", { class: "whose" }, whose, legend),
+    plot,
+    stepper,
   );
-  step = Number.parseInt(firstStep) || 0;
-  choose(0);
-}
-
-function wording({ steps, names, winners }, step) {
-  const { frame, move } = steps[step];
-  if (!move) {
-    const detail = frame.scored && roundResult(frame.scored, names);
-    if (step === steps.length - 1)
-      return { title: winners.length ? matchResult(winners, names) : "The record stops here", detail, tone: "result" };
-    return { title: `Round ${frame.round} is over`, detail, tone: "result" };
-  }
-  const title = `${names[frame.to_move]}: ${move.words}`;
-  if (move.cost < NEGLIGIBLE_COST) return { title, detail: "The champion has nothing better.", tone: "judged" };
-  return {
-    title,
-    detail: `This gave up ${percent(move.cost)}. Better: ${move.best_words}.`,
-    tone: ["judged", "urgent"],
-  };
-}
-
-// A face-down card may be both replaced and turned up, so only the played move and the best one are marked.
-function judgedPlaces({ frame, move, hints }) {
-  if (!move) return {};
-  const [best, bestChance] = hints[0];
-  const [, chance] = hints.find(([action]) => action === move.action);
-  const discards = frame.phase === "holding_drawn" && move.action >= FLIP && move.action < DRAW;
-  const sound = move.cost < NEGLIGIBLE_COST;
-  return {
-    ...(discards && { hand: { marks: "leaving" } }),
-    ...(!sound && { [keyOf(best, frame)]: { marks: "better", hint: { chance: bestChance, best: true } } }),
-    [keyOf(move.action, frame)]: { marks: "played", hint: { chance, best: sound } },
-  };
-}
-
-function luckAndSkill({ names, players }, chosen, choose) {
-  const signed = (value) => h("td", { class: value < -0.005 ? "loss" : value > 0.005 && "gain" }, signedPercent(value));
-  const rows = players.map(({ skill, luck, result }, seat) =>
-    h(
-      "tr",
-      { class: seat === chosen && "chosen", onclick: () => choose(seat) },
-      h(
-        "th",
-        { scope: "row" },
-        h("button", { type: "button", "aria-pressed": String(seat === chosen) }, seatName(names[seat], seat)),
-      ),
-      signed(skill),
-      signed(luck),
-      h("td", {}, percent(result, 0)),
-    ),
-  );
-  const head = h(
-    "tr",
-    {},
-    ["Player", "Skill", "Luck", "Result"].map((title) => h("th", { scope: "col" }, title)),
-  );
-  const { start, mistakes, gifts } = players[chosen];
-  const note = `${names[chosen]} started at ${percent(start, 0)}, gave up ${percent(mistakes, 0)} by mistakes and gained ${percent(gifts, 0)} from others' mistakes. The rest was the cards.`;
-  return panel(
-    "Luck and skill",
-    h("table", { class: "splits" }, h("thead", {}, head), h("tbody", {}, rows)),
-    h("p", { class: "note" }, note),
-  );
-}
-
-function costliest({ steps, names, players }, seat, go) {
-  const lines = players[seat].costliest.map((step) => {
-    const { frame, move } = steps[step];
-    const words = h("span", {}, `Round ${frame.round}: ${move.words}`, h("small", {}, `Better: ${move.best_words}`));
-    const onclick = () => {
-      go(step);
-      document.querySelector(".board").scrollIntoView({ block: "nearest" });
-    };
-    return h("li", {}, h("button", { type: "button", onclick }, h("b", {}, `−${percent(move.cost)}`), words));
-  });
-  const none = h("p", { class: "note" }, "No move gave up any chance of winning.");
-  return panel(`Costliest moves: ${names[seat]}`, lines.length ? h("ol", { class: "costliest" }, lines) : none);
+  fill("main", h("div", { class: "with-side review" }, h("div", { class: "bench" }, timeline, stage), side));
+  choose(match.person ?? 0);
 }

@@ -1,167 +1,115 @@
-// The first page: set up a match, go back to one, or open a record.
+// The first page: set up a match, go back to one, or open a file.
 
-import { get, post } from "./api.js";
+import { get, startMatch } from "./api.js";
 import { face } from "./cards.js";
-import { button, fill, h, panel, showError } from "./dom.js";
-import { PENALTIES, number } from "./words.js";
+import { button, fill, h, panel } from "./dom.js";
+import { filePicker } from "./files.js";
+import { SIZES, choice, field, rulesFields } from "./form.js";
+import { ESSENTIALS, showHelp } from "./help.js";
+import { keptMatches } from "./kept.js";
+import { recall, remember } from "./memory.js";
 
-const SIZES = [2, 3, 4, 5, 6, 7, 8];
-const TARGETS = { 50: "Speed", 100: "Standard", 150: "Marathon", 200: "Marathon" };
-const ONE_ROUND = "one round";
-const USUAL_MAX_ROUNDS = 200;
+const YOUR_OWN = "One of the agents that you gave the server.";
 
 export async function setupPage(signal) {
   const lobby = await get("lobby", signal);
+  const fan = [-2, 0, 3, 7, 12].map((value) => h("span", { class: "card" }, face(value)));
+  const analysis = panel(
+    "Advice and review",
+    h("p", {}, "Tap in a game at your own table to see the best move, or open a record or a position."),
+    h(
+      "div",
+      { class: "actions" },
+      h("a", { class: "button", href: "#advice" }, "Enter a game"),
+      filePicker("Open a file…", lobby, signal),
+    ),
+  );
+  const howToPlay = panel(
+    "How to play",
+    h(
+      "ul",
+      { class: "how" },
+      ESSENTIALS.map((line) => h("li", {}, line)),
+    ),
+    button("More, and the keys", showHelp),
+  );
+  fill("#tools", h("a", { class: "button", href: "#advice" }, "Advice"));
   fill(
     "main",
     h(
       "div",
       { class: "setup" },
-      h(
-        "div",
-        { class: "fan", "aria-hidden": "true" },
-        [-2, 0, 3, 7, 12].map((value) => h("span", { class: "card" }, face(value))),
-      ),
+      h("div", { class: "fan", "aria-hidden": "true" }, fan),
       h("h1", {}, "Twelve cards. Lowest total wins."),
-      matchForm(lobby, signal),
-      h("div", { class: "stack" }, heldMatches(lobby), recordPicker(lobby, signal), howToPlay()),
+      h("div", { class: "stack" }, matchForm(lobby, signal), keptMatches(lobby.matches, signal)),
+      h("div", { class: "stack" }, analysis, howToPlay),
     ),
   );
 }
 
-function matchForm({ agents, suggested, rules }, signal) {
-  const seats = Array.from({ length: SIZES.at(-1) }, (_, seat) => {
-    const offered = agents.map((name) => [name, name]);
-    const options = seat ? offered : [["", "You"], ...agents.map((name) => [name, `Watch ${name}`])];
-    return field(
-      `Player ${seat + 1}`,
-      choice(`seat-${seat}`, options, seat ? suggested[(seat - 1) % suggested.length] : ""),
-    );
-  });
-  const sizes = SIZES.map((size) =>
-    h("label", {}, h("input", { type: "radio", name: "size", value: size, checked: size === rules.num_players }), size),
+// The last deal's choices, unless the server has since been started with other opponents or rules.
+function firstChoices({ agents, suggested, rules }) {
+  const given = JSON.stringify([suggested, rules]);
+  const last = recall("form");
+  if (last?.given === given && last.seats.every((name) => !name || agents.includes(name))) return last;
+  const seats = Array.from({ length: SIZES.at(-1) }, (_, seat) =>
+    seat ? suggested[(seat - 1) % suggested.length] : "",
   );
-  const lengths = Object.entries({ [rules.target_score]: "Custom", ...TARGETS }).map(([target, name]) => [
-    target,
-    `${name}, to ${target}`,
-  ]);
-  const length = rules.max_rounds === 1 ? ONE_ROUND : String(rules.target_score);
+  return { given, seats, rules };
+}
+
+function matchForm(lobby, signal) {
+  const first = firstChoices(lobby);
+  const withStrength = (name) => [name, lobby.about[name]?.strength].filter(Boolean).join(" · ");
+  const menus = first.seats.map((chosen, seat) => {
+    const offered = lobby.agents.map((name) => [name, seat ? withStrength(name) : `Watch ${name}`]);
+    return choice(`seat-${seat}`, seat ? offered : [["", "You"], ...offered], chosen);
+  });
+  const seats = menus.map((menu, seat) => field(`Player ${seat + 1}`, menu));
+  const radio = (size) =>
+    h("input", { type: "radio", name: "size", value: size, checked: size === first.rules.num_players });
+  const rules = rulesFields(first.rules);
+  const about = h("dl", { class: "about" });
   const start = h("button", { class: "button primary" }, "Deal");
   const form = h(
     "form",
     { class: "panel", onchange: showSeats, onsubmit },
     h("h2", {}, "New match"),
-    h("fieldset", { class: "sizes" }, h("legend", {}, "Players"), h("div", {}, sizes)),
+    h(
+      "fieldset",
+      { class: "sizes" },
+      h("legend", {}, "Players"),
+      h(
+        "div",
+        {},
+        SIZES.map((size) => h("label", {}, radio(size), size)),
+      ),
+    ),
     h("div", { class: "fields" }, seats),
-    h(
-      "div",
-      { class: "fields" },
-      field("Length", choice("duration", [...lengths, [ONE_ROUND, "One round"]], length)),
-      field("The finisher's score", choice("penalty", Object.entries(PENALTIES), rules.penalty)),
-    ),
-    h(
-      "label",
-      { class: "tick" },
-      h("input", { type: "checkbox", name: "rows", checked: rules.clear_rows }),
-      "Equal cards in a row clear too",
-    ),
+    about,
+    rules.elements,
     start,
   );
+  const seated = () => menus.slice(0, form.elements.size.value).map((menu) => menu.value || null);
 
   function showSeats() {
-    seats.forEach((element, seat) => (element.hidden = seat >= form.elements.size.value));
+    seats.forEach((element, seat) => (element.hidden = seat >= seated().length));
+    const chosen = [...new Set(seated().filter(Boolean))];
+    fill(
+      about,
+      chosen.map((name) => h("div", {}, h("dt", {}, name), " ", h("dd", {}, lobby.about[name]?.style ?? YOUR_OWN))),
+    );
   }
 
   async function onsubmit(event) {
     event.preventDefault();
+    const wanted = { ...rules.read(), num_players: seated().length };
+    remember("form", { given: first.given, seats: menus.map((menu) => menu.value), rules: wanted });
     start.disabled = true;
-    try {
-      location.hash = `match/${(await post("matches", wantedMatch(new FormData(form), rules), signal)).id}`;
-    } catch (error) {
-      showError(error);
-      start.disabled = false;
-    }
+    await startMatch("matches", { seats: seated(), rules: wanted }, signal);
+    start.disabled = false;
   }
 
   showSeats();
   return form;
-}
-
-function wantedMatch(form, usual) {
-  const seats = Array.from({ length: form.get("size") }, (_, seat) => form.get(`seat-${seat}`) || null);
-  const length =
-    form.get("duration") === ONE_ROUND
-      ? { max_rounds: 1 }
-      : {
-          target_score: Number(form.get("duration")),
-          max_rounds: usual.max_rounds > 1 ? usual.max_rounds : USUAL_MAX_ROUNDS,
-        };
-  return { seats, rules: { ...length, penalty: form.get("penalty"), clear_rows: form.has("rows") } };
-}
-
-function field(label, control) {
-  return h("div", { class: "field" }, h("label", { for: control.id }, label), control);
-}
-
-function choice(name, options, chosen) {
-  return h(
-    "select",
-    { name, id: name },
-    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
-  );
-}
-
-function heldMatches({ matches }) {
-  const lines = matches.map(({ id, names, totals, round, ended }) =>
-    h(
-      "li",
-      {},
-      h(
-        "div",
-        {},
-        h("b", {}, names.join(", ")),
-        h("small", {}, `${ended ? "Ended" : `Round ${round}`} · ${totals.map(number).join(" : ")}`),
-      ),
-      h("a", { class: "button", href: `#${ended ? "review" : "match"}/${id}` }, ended ? "Review" : "Continue"),
-    ),
-  );
-  return matches.length > 0 && panel("Your matches", h("ul", { class: "held" }, lines));
-}
-
-function recordPicker({ max_upload }, signal) {
-  async function onchange() {
-    const [file] = input.files;
-    try {
-      if (file.size > max_upload)
-        throw new Error(`a record to review has at most ${max_upload.toLocaleString("en")} bytes`);
-      location.hash = `review/${(await post("records", file, signal)).id}`;
-    } catch (error) {
-      showError(error);
-      input.value = ""; // or choosing the same file again would change nothing
-    }
-  }
-  const input = h("input", { type: "file", accept: ".json,application/json", hidden: true, onchange });
-  const note = h("p", {}, "Step through a downloaded match, and see how much of it was luck.");
-  return panel(
-    "Review a record",
-    note,
-    button("Open a record…", () => input.click()),
-    input,
-  );
-}
-
-function howToPlay() {
-  const lines = [
-    "On your turn, take the discard or draw. Swap that card for one of yours, or discard a drawn card and turn one up.",
-    "Three equal cards in a column leave the table.",
-    "Turning up your last card gives everyone else one more turn. If one of them scores less, your score doubles.",
-  ];
-  return panel(
-    "How to play",
-    h(
-      "ul",
-      { class: "how" },
-      lines.map((line) => h("li", {}, line)),
-    ),
-  );
 }

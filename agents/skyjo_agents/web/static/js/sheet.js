@@ -1,11 +1,20 @@
-// The score sheet: a row for each player, a column for each round.
+// The score sheet: a row for each player, and a column for each round, whose number opens its table.
 
-import { seatName } from "./board.js";
-import { h, panel } from "./dom.js";
-import { number } from "./words.js";
+import { seatName, scoredTable } from "./board.js";
+import { h, panel, showDialog } from "./dom.js";
+import { number, roundResult, scoreWords } from "./words.js";
 
 export function scoreSheet({ sheet, names, rules }, totals) {
-  const rounds = sheet.map((_, index) => h("th", { scope: "col" }, index + 1));
+  function showRound(index) {
+    const later = sheet.slice(index + 1);
+    const then = totals.map((total, seat) => later.reduce((rest, { scores }) => rest - scores[seat], total));
+    const result = h("p", {}, roundResult(sheet[index], names));
+    showDialog(`Round ${index + 1}, as it ended`, result, scoredTable(sheet[index], then, names));
+  }
+  const rounds = sheet.map((_, index) => {
+    const attributes = { type: "button", "aria-label": `Show round ${index + 1}`, onclick: () => showRound(index) };
+    return h("th", { scope: "col" }, h("button", attributes, index + 1));
+  });
   const rows = names.map((name, seat) =>
     h(
       "tr",
@@ -22,15 +31,15 @@ export function scoreSheet({ sheet, names, rules }, totals) {
     rounds,
     h("th", { scope: "col", class: "sum" }, "Total"),
   );
+  const more = sheet.length > 0 && " Finishers are underlined. A round's number shows its table.";
   return panel(
     "Score sheet",
     h("div", { class: "sheet" }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows))),
-    h("p", { class: "note" }, "The lowest total wins.", sheet.length > 0 && " Finishers are underlined."),
+    h("p", { class: "note" }, "The lowest total wins.", more),
   );
 }
 
-function scoreCell({ scores, finisher, doubled }, seat) {
-  const twice = finisher === seat && doubled;
-  const score = number(twice ? scores[seat] / 2 : scores[seat]);
-  return h("td", { class: twice && "doubled" }, finisher === seat ? h("u", {}, score) : score, twice && "×2");
+function scoreCell(round, seat) {
+  const [finished, score] = [round.finisher === seat, scoreWords(round, seat)];
+  return h("td", { class: finished && round.doubled && "doubled" }, finished ? h("u", {}, score) : score);
 }

@@ -1,42 +1,47 @@
 // What the person may do now, and how the page asks for it. `discarding` is true once they have chosen to throw away
 // the drawn card, and have still to pick one to turn up.
 
-import { DRAW, FLIP, keyOf } from "./board.js";
+import { isFlip, keyOf } from "./board.js";
 import { FACE_DOWN } from "./cards.js";
-import { matchResult, number, roundResult } from "./words.js";
-
-const isFlip = (action) => action >= FLIP && action < DRAW;
+import { endingWords, number, roundResult } from "./words.js";
 
 // The places that can be played, each with its hint. `moves` has the functions `play` and `toggleDiscarding`.
 export function offeredPlaces({ frame, legal, hints = [] }, discarding, moves) {
-  const hintFor = (wanted) => {
+  const hintsFor = (wanted) => {
     const rank = hints.findIndex(([action]) => wanted(action));
-    return rank >= 0 && { chance: hints[rank][1], best: rank === 0 };
+    return rank < 0 ? [] : [{ chance: hints[rank][1], best: rank === 0 }];
   };
   const mayDiscard = frame.phase === "holding_drawn" && legal.length > 0;
   const places = {};
   for (const action of legal.filter((action) => !mayDiscard || isFlip(action) === discarding)) {
-    places[keyOf(action, frame)] = { onclick: () => moves.play(action), hint: hintFor((other) => other === action) };
+    places[keyOf(action, frame)] = { onclick: () => moves.play(action), hints: hintsFor((other) => other === action) };
   }
   if (mayDiscard && discarding) {
-    places.hand = { onclick: moves.toggleDiscarding, hint: hintFor((action) => !isFlip(action)), marks: "leaving" };
+    places.hand = { onclick: moves.toggleDiscarding, hints: hintsFor((action) => !isFlip(action)), marks: "leaving" };
   } else if (mayDiscard) {
-    places.discard = { onclick: moves.toggleDiscarding, hint: hintFor(isFlip) };
+    places.discard = { onclick: moves.toggleDiscarding, hints: hintsFor(isFlip) };
   }
   return places;
 }
 
-export function wording(state, discarding) {
-  const { frame, names, winners, log } = state;
+export function wording(state, { discarding, offline, failure }) {
+  const { frame, names, log, halted } = state;
+  const trouble = (title, detail) => ({ title, detail, tone: "urgent" });
   const result = frame.scored && roundResult(frame.scored, names);
-  if (winners.length) return { title: matchResult(winners, names), detail: result, tone: "result" };
-  if (state.ended) return { title: "This match was ended early", detail: "You can still review it.", tone: "result" };
+  if (state.ended) return { detail: result, ...endingWords(state), tone: "result" };
+  if (offline)
+    return trouble("The server does not answer", "Start skyjo play again, and this match goes on from here.");
+  if (halted) return trouble("This match cannot go on", `${halted}.`);
+  if (failure && !state.legal.length) return trouble("The match has halted", failure);
   if (result) return { title: `Round ${frame.round} is over`, detail: result, tone: "result" };
+
+  const latest = log.at(-1);
+  const recent = latest && latest.seat !== null ? `${names[latest.seat]} ${latest.text}.` : "";
 
   const lastTurn = frame.finisher !== null;
   if (state.legal.length) {
     const [title, detail] = request(frame, discarding, lastTurn && names[frame.finisher]);
-    return { title, detail, tone: lastTurn ? "urgent" : "yours" };
+    return { title, detail, recent, tone: lastTurn ? "urgent" : "yours" };
   }
   const doing = {
     opening: "turns up two cards",
@@ -44,11 +49,8 @@ export function wording(state, discarding) {
     holding_drawn: "drew a card",
     holding_taken: `took the ${number(frame.held)}`,
   }[frame.phase];
-  const latest = log.at(-1);
-  return { title: `${names[frame.to_move]} ${doing}`, detail: names[latest?.seat] && sentence(latest, names) };
+  return { title: `${names[frame.to_move]} ${doing}`, recent };
 }
-
-export const sentence = ({ seat, text }, names) => (seat === null ? text : `${names[seat]} ${text}.`);
 
 function request(frame, discarding, finisher) {
   const held = number(frame.held);

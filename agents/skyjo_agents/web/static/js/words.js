@@ -1,7 +1,12 @@
 // Numbers, rules and results as the page says them.
 
+const TENTHS = { signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1 };
+
 export const number = (value) => String(value).replace("-", "−");
 export const percent = (chance, digits = 1) => `${(100 * chance).toFixed(digits)}%`;
+export const signed = (points) => number(points.toLocaleString("en", TENTHS));
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export function signedPercent(chance) {
   const size = percent(Math.abs(chance), 0);
@@ -33,4 +38,14 @@ export function roundResult({ scores, finisher, doubled }, names) {
 export function matchResult(winners, names) {
   const who = new Intl.ListFormat("en").format(winners.map((seat) => names[seat]));
   return `${who} ${winners.length > 1 ? "shared the win" : "won the match"}`;
+}
+
+export function endingWords({ ending, winners, forfeiter, names }) {
+  if (ending === "abandoned") return { title: "This match was ended early", detail: "It has no winner." };
+  const title = matchResult(winners, names);
+  return ending === "forfeit" ? { title: `${title} by forfeit`, detail: `${names[forfeiter]} forfeited.` } : { title };
+}
+
+export function scoreWords({ scores, finisher, doubled }, seat) {
+  return doubled && finisher === seat ? `${scores[seat] / 2}×2` : number(scores[seat]);
 }

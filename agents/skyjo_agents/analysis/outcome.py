@@ -1,0 +1,30 @@
+"""What has been played of a match, and by whom."""
+
+from collections.abc import Sequence
+
+from skyjo_env import Game, Round
+
+LONGEST_NAME = 200  # as shown; a record keeps the whole name
+
+
+def played_rounds(game: Game) -> tuple[Round, ...]:
+    """The scored rounds, without the one that stands for a forfeit's penalty."""
+    return game.rounds if game.forfeiter is None else game.rounds[:-1]
+
+
+def played_totals(game: Game) -> tuple[int, ...]:
+    if game.forfeiter is None:
+        return game.totals
+    return tuple(total - penalty for total, penalty in zip(game.totals, game.rounds[-1].scores, strict=True))
+
+
+def player_names(game: Game) -> list[str]:
+    given = game.names or [""] * game.rules.num_players
+    return numbered([name.strip()[:LONGEST_NAME] or f"Player {seat + 1}" for seat, name in enumerate(given)])
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """With a number after each name that several seats share."""
+    return [
+        f"{name} {names[: seat + 1].count(name)}" if names.count(name) > 1 else name for seat, name in enumerate(names)
+    ]

@@ -1,0 +1,67 @@
+"""Which kind of file someone has handed over, and what to tell them if it is the wrong one."""
+
+import io
+import re
+from enum import Enum
+
+from PIL import Image
+
+from skyjo_env.record import FORMAT as RECORD_FORMAT
+from skyjo_env.text import decode
+
+KEPT_MATCH_FORMAT = "Skyjo table match"
+_PICTURES = "BMP", "GIF", "JPEG", "PNG", "WEBP"
+_FORMAT = re.compile(r'"format"\s*:\s*"([^"]*)"')
+_MATCH_NUMBER = re.compile(r'"match"\s*:\s*\d')
+_POSITION = re.compile(r"\[\[players\]\]|\bdiscard\s*=")
+
+
+class Kind(Enum):
+    """What the file is, and where such a file belongs, if anywhere."""
+
+    RECORD = "a game record", "open it with `skyjo review`"
+    POSITION = "a position", "open it with `skyjo advise`"
+    LINE = "a match of a tournament", "open it with `skyjo review`"
+    LINES = "a list of a tournament's matches", "take one out with `skyjo replay FILE NUMBER --json > match.json`"
+    KEPT = "a match as the table keeps it", "find it under 'Your matches' in `skyjo play`, and download it from there"
+    TOURNAMENT = "a tournament's settings", "take a match out with `skyjo replay FOLDER NUMBER --json > match.json`"
+    EMPTY = "empty", ""
+    PICTURE = "a picture", ""
+    BINARY = "a binary file", ""
+    TEXT = "some other text", ""
+
+
+_FORMATS = {RECORD_FORMAT: Kind.RECORD, KEPT_MATCH_FORMAT: Kind.KEPT, "Skyjo tournament": Kind.TOURNAMENT}
+_WHERE_FROM = {
+    Kind.RECORD: "choose a file that the table's Download button or `skyjo replay --json` has saved",
+    Kind.POSITION: "type the cards into a TOML file, or tap them in under Advice in `skyjo play`",
+}
+
+
+def kind_of(data: bytes) -> Kind:
+    """From a file's first bytes. Whether it is a sound one of its kind is for its reader to say."""
+    if _is_picture(data):
+        return Kind.PICTURE
+    text = decode(data)
+    if "\0" in text or (not text and len(data) > 4):  # the longest byte order mark
+        return Kind.BINARY
+    if not text.strip():
+        return Kind.EMPTY
+    if (found := _FORMAT.search(text)) and found[1] in _FORMATS:
+        return _FORMATS[found[1]]
+    if matches := len(_MATCH_NUMBER.findall(text)):
+        return Kind.LINE if matches == 1 else Kind.LINES
+    return Kind.POSITION if _POSITION.search(text) else Kind.TEXT
+
+
+def wrong_file(name: str, kind: Kind, wanted: Kind) -> ValueError:
+    what, remedy = kind.value
+    return ValueError(f"{name} is {what}, not {wanted.value[0]}: {remedy or _WHERE_FROM[wanted]}")
+
+
+def _is_picture(data: bytes) -> bool:
+    try:
+        Image.open(io.BytesIO(data), formats=_PICTURES)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    return True

@@ -1,0 +1,90 @@
+"""Advice on a game that is played elsewhere, and following that game as its cards are entered."""
+
+from collections import Counter
+from dataclasses import asdict, replace
+
+from skyjo_agents.analysis import advise
+from skyjo_agents.analysis.judge import Judge, Option, seat_chances
+from skyjo_agents.analysis.words import number
+from skyjo_agents.web.events import Event
+from skyjo_agents.web.frames import Json, frame, round_end_frame, shown_grids
+from skyjo_agents.web.sketch import Sketch
+from skyjo_env import DRAW, HIDDEN, Game, Phase, View
+from skyjo_env.engine.state import LOWEST, SLOTS
+from skyjo_env.position import Place
+
+
+def advice_page(view: View, judge: Judge) -> Json:
+    advice = advise(view, judge=judge)
+    best = advice.moves[0]
+    return {
+        "frame": frame(view, None),
+        "moves": [asdict(move) for move in advice.moves],
+        "decided": advice.decided,
+        "chances": seat_chances(judge, view, Option(best.action, best.win_probability, best.margin)),
+    }
+
+
+def follow(view: View, action: int, cards: list[int]) -> Json:
+    """What comes of a move that showed these cards: its own, and at a round's end all that lay face down.
+
+    While one is missing, the reply says which it `needs`.
+    """
+    own = Place("held") if action == DRAW else Place("grid", view.player, action % SLOTS)
+    places = [own] if view.shows_card(action) else []
+    if places and not cards:
+        return {"needs": own, "frame": frame(view, None)}
+    _check_left(view, action, cards)
+    after = view.after(action, cards[0] if places else None)
+    if after.phase is Phase.REVEAL:
+        places += _face_down(after)
+    if len(cards) > len(places):
+        raise ValueError(f"this move shows {len(places)} cards, not {len(cards)}")
+    known = dict(zip(places, cards, strict=False))
+    if len(cards) < len(places):
+        return {"needs": places[len(cards)], "frame": frame(after, None) | {"grids": shown_grids(_with(after, known))}}
+    if after.phase is not Phase.REVEAL:
+        return {"position": asdict(Sketch.of_view(after)), "told": _told(Event.of(view, _with(view, known), action))}
+    return _round_end(view, action, known)
+
+
+def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
+    game = Game.from_key(view.rules, 0, [known[place] for place in _face_down(view)], view)
+    event = Event.of(view, game.cards, action)
+    game.step(action)
+    reply = {"frame": round_end_frame(event, game.rounds[-1]), "winners": game.winners, "told": _told(event)}
+    if game.player is None:
+        return reply
+    dealt = Sketch.of_view(game.view(game.player))  # by the engine: the real deal is for the person to enter
+    return reply | {"position": asdict(replace(dealt, discard=None, to_move=dealt.starter or 0))}
+
+
+def _check_left(view: View, action: int, cards: list[int]) -> None:
+    unseen = view.tables[0]["unseen"]
+    for card, count in Counter(cards).items():
+        if not (view.draw_odds[card - LOWEST] if action == DRAW else unseen[card - LOWEST] >= count):
+            raise ValueError(
+                f"no {number(card)} is left to come. If the discards were reshuffled, or a card was entered wrongly, "
+                "put that right under Edit"
+            )
+
+
+def _face_down(view: View) -> list[Place]:
+    return [
+        Place("grid", seat, slot)
+        for seat, grid in enumerate(view.grids)
+        for slot, card in enumerate(grid)
+        if card == HIDDEN
+    ]
+
+
+def _with(view: View, known: dict[Place, int]) -> list[list[int]]:
+    """The grids, with the known cards in place of face-down ones."""
+    return [
+        [known.get(Place("grid", seat, slot), card) if card == HIDDEN else card for slot, card in enumerate(grid)]
+        for seat, grid in enumerate(view.grids)
+    ]
+
+
+def _told(event: Event) -> Json | None:
+    return {"seat": event.seat, "text": event.text} if event.text else None

@@ -1,0 +1,83 @@
+// What stands around the board on the advice page. `edit(changes)` makes a new entry from the last.
+
+import { startMatch } from "./api.js";
+import { button, h, panel } from "./dom.js";
+import { edited, withPlayers } from "./editing.js";
+import { filePicker } from "./files.js";
+import { SIZES, choice, field, rulesFields } from "./form.js";
+import { capital, percent, signed } from "./words.js";
+
+export function tableBar(entry, edit) {
+  const { position, names } = entry;
+  const sizes = choice(
+    "players",
+    SIZES.map((size) => [size, size]),
+    names.length,
+  );
+  const movers = choice("mover", [...names.entries()], position.to_move);
+  sizes.onchange = () => edit(withPlayers(entry, Number(sizes.value)));
+  movers.onchange = () => edit({ position: edited(position, { to_move: Number(movers.value) }) });
+  return h("div", { class: "bar" }, field("Players", sizes), field("To move", movers));
+}
+
+export function gamePanel(position, edit, lobby, signal) {
+  const rules = rulesFields(position.rules);
+  const onchange = () => {
+    const changed = rules.read();
+    edit({ position: { ...position, rules: changed, round: Math.min(position.round, changed.max_rounds - 1) } });
+  };
+  const forget = button("Forget them", () => edit({ position: edited(position, { buried: [] }) }));
+  const known = `Cards known to lie under the top discard: ${position.buried.length}. After a reshuffle, forget them.`;
+  return panel(
+    "This game",
+    h(
+      "div",
+      { class: "stack" },
+      h("div", { class: "stack", onchange }, rules.elements),
+      position.buried.length > 0 && [h("p", { class: "note" }, known), forget],
+      filePicker("Open a position file…", lobby, signal),
+    ),
+  );
+}
+
+export function rankedMoves({ moves, decided }) {
+  const rows = moves.map(({ words, win_probability, margin }) =>
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row" }, capital(words)),
+      h("td", {}, percent(win_probability)),
+      h("td", {}, signed(margin)),
+    ),
+  );
+  const head = h(
+    "tr",
+    {},
+    ["Move", "Wins", "Lead"].map((title) => h("th", { scope: "col" }, title)),
+  );
+  const note = "Wins is the chance of winning the match, and Lead the points expected over the others this round.";
+  return panel(
+    "Moves, best first",
+    h("table", { class: "ranked" }, h("thead", {}, head), h("tbody", {}, rows)),
+    h("p", { class: "note" }, note, decided && " The match is all but decided, so the moves are ranked by points."),
+  );
+}
+
+export function playOnPanel({ position, names }, { agents, suggested }, signal) {
+  const opponent = choice(
+    "opponent",
+    agents.map((name) => [name, name]),
+    suggested[0],
+  );
+  const seats = () => names.map((_, seat) => (seat === position.to_move ? null : opponent.value));
+  return panel(
+    "Play on from here",
+    h(
+      "div",
+      { class: "bar" },
+      field("Against", opponent),
+      button("Play on", () => startMatch("matches", { seats: seats(), position }, signal)),
+    ),
+    h("p", { class: "note" }, `You take the seat of ${names[position.to_move]}. The unseen cards are dealt anew.`),
+  );
+}

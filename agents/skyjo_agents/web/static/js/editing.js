@@ -1,0 +1,68 @@
+// Changes to a position that is being entered. Whether the result is possible is for the server to say.
+
+import { COLUMNS, ROWS, slotKey } from "./board.js";
+import { FACE_DOWN } from "./cards.js";
+import { usualName } from "./notebook.js";
+
+// A place is [part, seat, slot], as the server names those that are wrong.
+export const FIRST_PLACE = ["grid", 0, 0];
+const SLOTS = ROWS * COLUMNS;
+const READING_ORDER = Array.from(
+  { length: SLOTS },
+  (_, index) => ROWS * (index % COLUMNS) + Math.floor(index / COLUMNS),
+);
+
+export function placeKey([part, seat, slot]) {
+  if (part === "grid") return slot === null ? `seat-${seat}` : slotKey(seat, slot);
+  return { total: `total-${seat}`, held: "hand", buried: "discard" }[part] ?? part;
+}
+
+export function editablePlaces({ grids }) {
+  return [...grids.flatMap((_, seat) => READING_ORDER.map((slot) => ["grid", seat, slot])), ["discard"], ["held"]];
+}
+
+export function blankEntry(rules, players) {
+  const position = { rules, grids: [], totals: [], discard: null, held: null, to_move: 0, buried: [], round: 0 };
+  return { ...withPlayers({ position, names: [] }, players), editing: true, fresh: true };
+}
+
+export function withPlayers({ position, names }, players) {
+  const resized = (list, fresh) => Array.from({ length: players }, (_, seat) => list[seat] ?? fresh(seat));
+  const changes = {
+    grids: resized(position.grids, () => Array(SLOTS).fill(FACE_DOWN)),
+    totals: resized(position.totals, () => 0),
+    to_move: Math.min(position.to_move, players - 1),
+    starter: null,
+  };
+  return { position: edited(position, changes), names: resized(names, usualName), cursor: FIRST_PLACE };
+}
+
+// The draw pile's cards and the count of turns followed from the moves, and do not hold for other cards.
+export function edited(position, changes) {
+  return { ...position, ...changes, pile: null, turns: 0 };
+}
+
+// `value` is a number, FACE_DOWN, or null for no card.
+export function withCard(position, [part, seat, slot], value) {
+  const card = value === FACE_DOWN ? null : value;
+  if (part === "discard") return edited(position, { discard: card });
+  if (part === "held") return edited(position, { held: card, taken: Boolean(position.taken) && card !== null });
+  const together = (other) => !position.rules.clear_rows && Math.floor(other / ROWS) === Math.floor(slot / ROWS);
+  const grid = position.grids[seat].map((old, other) => {
+    if (other === slot || (together(other) && value === null)) return value;
+    return together(other) && old === null ? FACE_DOWN : old;
+  });
+  return edited(position, { grids: position.grids.with(seat, grid) });
+}
+
+// Row by row, past cleared slots, and at last to the discard. A card in hand is the exception, so it must be picked.
+export function nextPlace(position, place) {
+  if (place[0] !== "grid") return place;
+  const places = editablePlaces(position);
+  const later = places.slice(places.map(placeKey).indexOf(placeKey(place)) + 1);
+  return later.find(([part, seat, slot]) => part !== "grid" || position.grids[seat][slot] !== null);
+}
+
+export function frameOf({ grids, totals, discard, held, to_move }) {
+  return { grids, totals, discard, held, to_move, finisher: null, cleared: [], scored: null };
+}

@@ -1,0 +1,19 @@
+// The cards to choose from when a real game is entered.
+
+import { FACE_DOWN, VALUES, face } from "./cards.js";
+import { h } from "./dom.js";
+import { number } from "./words.js";
+
+// Built once, so that it keeps the focus and loses no quick tap. `offer` is "any", "values" or null.
+export function keypad(pick) {
+  const key = (value, label, text) =>
+    h("button", { type: "button", "aria-label": label, onclick: () => pick(value) }, face(value), text);
+  const blanks = [key(FACE_DOWN, "face down", h("b", {}, "?")), key(null, "no card", h("b", {}, "none"))];
+  const values = VALUES.map((value) => key(value, number(value)));
+  const element = h("div", { class: "keypad", role: "group", "aria-label": "Cards" }, values, blanks);
+  function offer(what) {
+    element.hidden = !what;
+    for (const blank of blanks) blank.hidden = what !== "any";
+  }
+  return { element, offer };
+}

@@ -1,0 +1,106 @@
+"""Matches on disk, as docs/play.md describes them: a file for each, with a line about it and then its game record."""
+
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from werkzeug.exceptions import NotFound
+
+from skyjo_agents.analysis.recognising import KEPT_MATCH_FORMAT
+from skyjo_agents.files import MAX_TEXT_BYTES, Format, write_atomically
+from skyjo_agents.validation import validated
+from skyjo_agents.web.opponents import Seated
+from skyjo_env import Game, Rules, record
+
+FORMAT = Format(KEPT_MATCH_FORMAT, version=1)
+ID_BYTES = 12
+_ID = re.compile(f"[0-9a-f]{{{2 * ID_BYTES}}}")
+_SUFFIX = ".jsonl"
+Ending = Literal["finished", "forfeit", "abandoned"]
+
+
+@dataclass(frozen=True)
+class Status:
+    """All about a match that its record does not say."""
+
+    started: str  # in ISO 8601
+    seats: list[Seated | None]  # None is the person. Empty for a record that was opened from a file.
+    step: int = 0
+    stopped: bool = False
+    paused: bool = False
+    scores_showing: bool = False  # a round has ended, and nobody has asked for the next
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the list shows, so that it needs no match replayed."""
+
+    names: list[str]
+    rules: Rules
+    totals: list[int]
+    rounds: int  # that were played out
+    winners: list[int]
+    ending: Ending | None
+
+
+@dataclass(frozen=True)
+class Heading:
+    status: Status
+    summary: Summary
+
+
+class Gone(NotFound):
+    description = "It was deleted, or the server now keeps its matches in another folder."
+
+
+class MatchFile:
+    def __init__(self, folder: Path, match_id: str) -> None:
+        if not _ID.fullmatch(match_id):
+            raise Gone
+        self.id, self.path = match_id, folder / f"{match_id}{_SUFFIX}"
+        self._seen: tuple[int, ...] | None = None
+
+    @property
+    def changed(self) -> bool:
+        """Whether it was written or deleted by someone else, such as a second server on the same folder."""
+        return self._stamp() != self._seen
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        try:
+            found = self.path.stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+    def write(self, heading: Heading, game: Game) -> None:
+        write_atomically(self.path, f"{FORMAT.dumps(asdict(heading))}\n{game.to_json()}\n".encode())
+        self._seen = self._stamp()
+
+    def heading(self) -> Heading:
+        return self._read(record_bytes=0)[0]
+
+    def read(self) -> tuple[Status, Game]:
+        self._seen = self._stamp()
+        heading, text = self._read(record.MAX_BYTES + 1)
+        try:
+            game = Game.from_json(text)
+        except ValueError:  # its own words might tell a face-down card
+            raise ValueError(f"{self.path} is damaged: its game record cannot be read") from None
+        seats = heading.status.seats
+        if not (len(seats) == game.rules.num_players and seats.count(None) <= 1 if seats else heading.status.stopped):
+            raise ValueError(f"{self.path} is damaged: its seats do not fit its game")
+        return heading.status, game
+
+    def _read(self, record_bytes: int) -> tuple[Heading, bytes]:
+        try:
+            with self.path.open("rb") as file:
+                first, rest = file.readline(MAX_TEXT_BYTES + 1), file.read(record_bytes)
+        except FileNotFoundError:
+            raise Gone from None
+        content = FORMAT.loads(first.decode(errors="replace"), self.path)
+        return validated(Heading, content, f"{self.path} is damaged"), rest
+
+
+def match_files(folder: Path) -> list[MatchFile]:
+    return [MatchFile(folder, path.stem) for path in folder.glob(f"*{_SUFFIX}") if _ID.fullmatch(path.stem)]

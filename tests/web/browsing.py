@@ -1,0 +1,53 @@
+"""What the browser tests do again and again."""
+
+import threading
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+from werkzeug.serving import WSGIRequestHandler, make_server
+
+PHONE, LANDSCAPE = {"width": 390, "height": 664}, {"width": 844, "height": 390}
+
+
+class Quiet(WSGIRequestHandler):
+    def log_request(self, *_):
+        pass
+
+
+@contextmanager
+def serving(app):
+    server = make_server("127.0.0.1", 0, app, threaded=True, request_handler=Quiet)
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}/"
+    finally:
+        server.shutdown()
+
+
+def deal(page, players=2, **choices):
+    page.get_by_label(str(players), exact=True).check()
+    for name, value in choices.items():
+        page.select_option(f"#{name.replace('_', '-')}", value)
+    press(page, "Deal")
+    page.wait_for_selector(".board")
+
+
+def open_match(page, table, screen="match"):
+    page.evaluate("(address) => (location.hash = address)", f"{screen}/{table.id}")
+    page.wait_for_selector(".board")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def says(page, text):
+    expect(page.locator(".prompt h1")).to_contain_text(text)
+
+
+def place(page, key):
+    return page.locator(f'main [data-key="{key}"]')
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth === document.documentElement.clientWidth")

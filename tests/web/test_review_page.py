@@ -1,0 +1,84 @@
+"""The review, in a real browser."""
+
+import json
+
+from browsing import open_match, place, says
+from PIL import Image
+from playwright.sync_api import expect
+from table_client import MARKUP, Table
+
+from skyjo_agents import tournament
+from skyjo_agents.analysis.judge import ranked
+from skyjo_env import FLIP, HIDDEN, Game, Phase, Position, Rules
+
+GRIDS = [[0, 1, 11, *[HIDDEN] * 9], [0, 1, *[HIDDEN] * 10]]
+
+
+def open_file(page, path, data=None):
+    if data is not None:
+        path.write_bytes(data)
+    page.set_input_files("[type=file]", path)
+
+
+def after_drawing(card, action, totals):
+    game = Game.from_view(Position(GRIDS, totals, 7, card, Phase.HOLDING_DRAWN).view(Rules()), seed=0)
+    game.step(action)
+    return game.to_json().encode()
+
+
+def test_a_blunder_in_a_lost_match_is_not_starred(page, tmp_path):
+    open_file(page, tmp_path / "lost.json", after_drawing(12, 0, totals=[99, -100]))
+    says(page, "put the 12 in column 1, row 1 (for the 0)")
+    expect(page.locator(".prompt")).to_contain_text("all but decided, so moves are judged by points. This gave up")
+    expect(place(page, "slot-0-0").locator(".hint:not(.best)")).to_have_count(1)
+    expect(page.locator(".hint.best")).to_have_count(1)
+    expect(page.locator(".costliest b")).to_contain_text("points")
+
+
+def test_a_better_move_on_the_same_card_is_shown_too(page, lobby, tmp_path):
+    view = Position([[0, 1, *[HIDDEN] * 10], GRIDS[1]], [0, 0], 7, -2, Phase.HOLDING_DRAWN).view(Rules())
+    game, slot = Game.from_view(view, seed=0), ranked(lobby.judge, view)[0].action
+    game.step(FLIP + slot)
+    open_file(page, tmp_path / "same.json", game.to_json().encode())
+    expect(page.locator(".card.played.better")).to_have_attribute("data-key", f"slot-0-{slot}")
+    expect(page.locator(".hint.best")).to_contain_text("swap")
+    expect(page.locator(".hint:not(.best)")).to_contain_text("turn up")
+
+
+def test_the_graph_is_dragged(page, lobby):
+    table = Table(lobby, max_rounds=1)
+    table.finish()
+    open_match(page, table, "review")
+    slider, box = page.get_by_label("Step of the match"), page.locator(".plot").bounding_box()
+    last = int(slider.get_attribute("max"))
+    page.mouse.move(box["x"] + 5, box["y"] + 20)
+    page.mouse.down()
+    for share, step in (40 / last, 40), (1.05, last), (10 / last, 10):
+        page.mouse.move(box["x"] + share * box["width"], box["y"] + 30, steps=3)
+        expect(slider).to_have_value(str(step))
+    page.mouse.up()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 30)
+    assert page.url.endswith("/10")
+
+
+def test_wrong_files_are_named_and_a_tournaments_line_and_a_forfeit_open(page, tmp_path):
+    Image.new("RGB", (700, 700)).save(tmp_path / "holiday.bmp")  # larger than a record may be
+    open_file(page, tmp_path / "holiday.bmp")
+    expect(page.get_by_role("alert")).to_contain_text("holiday.bmp is a picture, not a game record: choose")
+    open_file(page, tmp_path / "blank.json", b"")
+    expect(page.get_by_role("alert")).to_contain_text("blank.json is empty")
+
+    tournament({MARKUP: "guide"}, matches=2, max_rounds=1, out=tmp_path / "league", timed=False, progress=False)
+    line = (tmp_path / "league" / "matches.jsonl").read_bytes().splitlines()[0]
+    open_file(page, tmp_path / "line.json", line)
+    expect(page.locator(".seat h2")).to_have_text(json.loads(line)["players"])
+
+    game = Game(seed=0)
+    game.step(FLIP)
+    game.forfeit()
+    page.get_by_role("link", name="New match").click()
+    open_file(page, tmp_path / "forfeit.json", game.to_json().encode())
+    says(page, "Player 1: turn up")
+    page.keyboard.press("End")
+    says(page, "Player 2 won the match by forfeit")
+    expect(page.locator(".sheet td")).to_have_text(["0", "0"])

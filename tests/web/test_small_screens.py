@@ -1,0 +1,94 @@
+"""Eight players on a phone, upright and on its side, and the tournament's report there and on paper."""
+
+import dataclasses
+import re
+
+import pytest
+from browsing import LANDSCAPE, PHONE, fits, open_match
+from playwright.sync_api import expect
+from table_client import Table
+
+from skyjo_agents import tournament
+from skyjo_agents.arena import Interval, write_report
+from skyjo_env import DRAW, Bot
+
+SCREENS = pytest.mark.parametrize("screen", [PHONE, LANDSCAPE], ids=["upright", "landscape"])
+LONG_NAME = "runs/a-long-name-for-an-agent"
+A4_WIDTH = 688  # pixels, between the report's margins
+SMALLEST_TEXT = "(all) => Math.min(...all.map((each) => parseFloat(getComputedStyle(each).fontSize)))"
+CUT_OFF = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).length"
+COVERED_NUMBERS = """(cards) => cards.filter((card) => {
+  const [face, badge] = [".face", ".hint"].map((part) => card.querySelector(part).getBoundingClientRect());
+  const reach = 0.4 * parseFloat(getComputedStyle(card.querySelector(".face")).fontSize);
+  return Math.abs(badge.y + badge.height / 2 - face.y - face.height / 2) < reach + badge.height / 2;
+}).length"""
+
+
+@pytest.fixture
+def lobby(make_lobby):
+    return make_lobby(**{LONG_NAME: Bot("greedy")})
+
+
+@pytest.fixture
+def table(lobby):
+    return Table(lobby, [None, *["greedy"] * 4, *[LONG_NAME] * 3], max_rounds=1)
+
+
+@SCREENS
+def test_the_whole_table_and_the_last_move_are_in_view_and_legible(page, table, screen):
+    table.play_until(lambda state: state["step"] > 50 and DRAW in state["legal"])
+    page.set_viewport_size(screen)
+    open_match(page, table)
+    expect(page.locator(".recent")).to_have_text(f"{LONG_NAME} 3 {table.state['log'][-1]['text']}.")
+    for part in page.locator(".recent, .seat, .seat .total, .piles, .seat .name > :last-child").all():
+        expect(part).to_be_in_viewport(ratio=0.95)
+    assert page.locator(".others .face:not(.none)").evaluate_all(SMALLEST_TEXT) >= 13
+    assert page.locator(".seat .total, .seat .name").evaluate_all(CUT_OFF) == 0
+    expect(page.locator(".others .name > :last-child")).to_have_text(
+        ["1", "2", "3", "4", "agent 1", "agent 2", "agent 3"]
+    )
+    assert fits(page)
+
+
+@SCREENS
+def test_a_tap_near_a_red_dot_shows_that_move_on_the_movers_board(page, table, screen):
+    table.finish()
+    page.set_viewport_size(screen)
+    open_match(page, table, "review")
+    page.select_option("#whose", "7")
+    assert page.locator(".plot").bounding_box()["height"] >= 130
+    dots = sorted(page.locator(".mistake").all(), key=lambda dot: dot.bounding_box()["x"])
+    for dot, miss in (dots[0], -9), (dots[-1], 9):
+        box = dot.bounding_box()
+        page.touchscreen.tap(box["x"] + box["width"] / 2 + miss, box["y"] + box["height"] / 2)
+        expect(page.get_by_label("Step of the match")).to_have_value(dot.get_attribute("data-step"))
+        expect(page.locator(".own h2")).to_have_text(f"{LONG_NAME} 3")
+        for part in ".own", ".prompt", ".played", ".better":
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+        assert page.locator(".card:has(.hint)").evaluate_all(COVERED_NUMBERS) == 0
+    assert fits(page)
+
+
+def test_the_report_fits_every_width_and_says_whether_first_place_is_settled(browser, tmp_path):
+    def show(result):
+        write_report(result, tmp_path / "report.html")
+        page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
+        return page.locator("#verdict")
+
+    with browser.new_context() as context:
+        page, options = context.new_page(), {"timed": False, "progress": False, "workers": 1}
+        result = tournament(["expert", "random"], matches=90, **options)
+        expect(show(result)).to_contain_text("expert is really ahead")
+        vague = tuple(dataclasses.replace(each, rating_ci=Interval(-2000, 2000)) for each in result.standings)
+        expect(show(dataclasses.replace(result, standings=vague))).to_contain_text("really ahead")  # by its wins
+        twins = {f"{LONG_NAME}_{'x' * 30}{number}": "guide" for number in range(11)}
+        expect(show(tournament(twins, matches=132, max_rounds=1, **options))).to_contain_text("not settled")
+
+        expect(page.locator("#cross td:not(.none)").first).to_contain_text(re.compile(r"\d+ to \d+%\s*of 2"))
+        for width in 360, 844, 1030, 1280:
+            page.set_viewport_size({"width": width, "height": 800})
+            assert fits(page), width
+        if browser.browser_type.name == "chromium":  # no other can be told to print
+            page.emulate_media(media="print")
+            page.set_viewport_size({"width": A4_WIDTH, "height": 800})
+            assert fits(page)
