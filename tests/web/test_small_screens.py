@@ -57,10 +57,12 @@ def test_a_tap_near_a_red_dot_shows_that_move_on_the_movers_board(page, table, s
     open_match(page, table, "review")
     page.select_option("#whose", "7")
     assert page.locator(".plot").bounding_box()["height"] >= 130
+    has_touch = page.context.browser.browser_type.name == "chromium"  # the driver cannot tap in Firefox
+    tap = page.touchscreen.tap if has_touch else page.mouse.click
     dots = sorted(page.locator(".mistake").all(), key=lambda dot: dot.bounding_box()["x"])
     for dot, miss in (dots[0], -9), (dots[-1], 9):
         box = dot.bounding_box()
-        page.touchscreen.tap(box["x"] + box["width"] / 2 + miss, box["y"] + box["height"] / 2)
+        tap(box["x"] + box["width"] / 2 + miss, box["y"] + box["height"] / 2)
         expect(page.get_by_label("Step of the match")).to_have_value(dot.get_attribute("data-step"))
         expect(page.locator(".own h2")).to_have_text(f"{LONG_NAME} 3")
         for part in ".own", ".prompt", ".played", ".better":
