@@ -98,7 +98,9 @@ def log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog,
 
 def game_of(line: Line) -> Game:
     log, _ = _replayed([line], np.zeros((1, line.rules.num_players), np.int64), agents=1)
-    return log.game(0, line.rules)
+    game = log.game(0, line.rules)
+    game.names = line.players
+    return game
 
 
 def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLog, Tally]:
