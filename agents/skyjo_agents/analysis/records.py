@@ -43,6 +43,4 @@ def _game_in_line(text: str) -> Game:
         from_json(text)
     except ValueError:
         raise ValueError("this line of a tournament is cut short or broken: copy the whole line again") from None
-    line = parse_line(text.encode())
-    game = game_of(line)
-    return game
+    return game_of(parse_line(text.encode()))
