@@ -27,20 +27,22 @@ KINDS = {
     "user-policy": "skyjo_agents.policy.module_agent:from_checkpoint",
     "user-sb3": "skyjo_agents.sb3.keywords:from_checkpoint",
 }
-CHAMPIONS = {"champion": False, "champion-search": True}  # whether each searches
+CHAMPIONS = "champion", "champion-search"
 
 AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
 """All that `load` takes."""
 
 _PYTHON_ADDRESS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?", re.DOTALL)  # a Windows path has a slash after its colon
+_CHAMPION = re.compile(r"champion(-search(-[0-9]{1,9})?)?")
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<agent>[\w.]+))?")
 
 
 def load(name: AgentLike, model: Any = None) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is.
 
-    A name is a bot's, "champion", "champion-search", a run's folder (its latest checkpoint), a checkpoint, or
-    "my_module:my_agent". Built-in names come first: write "./greedy" for a folder of that name.
+    A name is a bot's, "champion", "champion-search" (with a budget, "champion-search-500"), a run's folder (its
+    latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy" for a
+    folder of that name.
 
     A run of the user's own model is "my_module:Net@PATH", or the path with the class as `model`. If what stands before
     the @ is no model, it is called with the path.
@@ -53,8 +55,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         return checked_agent(name)
     if isinstance(name, str) and name in BOT_NAMES:
         return Bot(name)
-    if isinstance(name, str) and name in CHAMPIONS:
-        champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(search=CHAMPIONS[name])
+    if is_champion(name):
+        champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(name)
         return champion
     text = os.fspath(name)
     if checkpoint := checkpoint_named(name):
@@ -68,9 +70,13 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     )
 
 
+def is_champion(name: object) -> bool:
+    return isinstance(name, str) and bool(_CHAMPION.fullmatch(name))
+
+
 def is_path(name: str | os.PathLike[str]) -> bool:
     """Whether `load` would read this from a checkpoint or a run's folder."""
-    if name in ("", *BOT_NAMES, *CHAMPIONS):
+    if name in ("", *BOT_NAMES) or is_champion(name):
         return False
     return os.path.exists(user_path(name))  # noqa: PTH110 (pathlib's raises on a name that is too long)
 

@@ -49,7 +49,7 @@ class Entrant:
 
     @property
     def is_built_in(self) -> bool:
-        return self.scripted or (isinstance(self.source, str) and self.source in loading.CHAMPIONS)
+        return self.scripted or loading.is_champion(self.source)
 
     @property
     def is_ours(self) -> bool:

@@ -136,3 +136,8 @@ def _flush(queries: Array, outputs: Array, cells: Array) -> None:
 def utility(win_weight: float, win: float, margin: float) -> float:
     """The one number by which moves are chosen."""
     return win_weight * win + POINT_UTILITY * margin
+
+
+def utilities(evaluator: Evaluator, values: Array) -> Array:
+    """Of `[..., 2]` values."""
+    return np.asarray(evaluator.style.win_weight * values[..., WIN] + POINT_UTILITY * values[..., MARGIN])

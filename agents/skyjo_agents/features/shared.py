@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.knowledge import drawable
 from skyjo_env.engine.state import COLUMNS, HIGHEST, LOWEST, MAX_PLAYERS, NOBODY, VALUES, Array, Table
 from skyjo_env.jit import kernel, scratch
@@ -40,6 +41,22 @@ def up_next(table: Table) -> int:
 @kernel
 def place_of(table: Table, seat: int, player: int) -> int:
     return player - seat + (table.rules.num_players if player < seat else 0)
+
+
+@kernel
+def is_late(table: Table) -> bool:
+    """Whether someone has two cards or fewer face down. Most of what good players lose is lost then."""
+    late = False
+    for player in range(table.rules.num_players):
+        late |= count_bits(table.face_down[player]) <= 2
+    return late
+
+
+@kernel
+def moves_again(table: Table, player: int) -> bool:
+    if table.to_move == NOBODY or table.finisher == NOBODY:
+        return bool(table.to_move != NOBODY)
+    return place_of(table, table.to_move, player) < place_of(table, table.to_move, table.finisher)
 
 
 @kernel

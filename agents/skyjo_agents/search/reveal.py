@@ -1,5 +1,6 @@
 """The value of a round's end, by the rules rather than by the network's guess."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ from skyjo_env.engine.state import (
 from skyjo_env.jit import assign, kernel, scratch
 
 _PLACES = np.dtype([("player", "i1", (MAX_PLAYERS * SLOTS,)), ("slot", "i1", (MAX_PLAYERS * SLOTS,))])
+# Samples are a Kronecker sequence with a random shift: unbiased, and far more even than independent ones.
+_PRIMES = [number for number in range(2, 600) if all(number % factor for factor in range(2, number))]
+_STRIDES = np.array([math.isqrt(prime << 128) % 2**64 for prime in _PRIMES], np.uint64).view(np.int64)
 _WAY_BITS = 24  # a stage's item is a row, and below it one of the ways that its cards can fall
 
 
@@ -123,8 +127,8 @@ def _turn_all_up(table: Table, places: Any, cards: int, exact: bool, way: int, k
         if exact:
             card, digits = LOWEST + digits % VALUES, digits // VALUES
             chance *= max(shown.unseen[card - LOWEST], 0) / (unseen - turned)
-        else:  # keyed by the slot, so that tables which differ in one move get much the same cards
-            card = pick_card(shown.unseen, derive(key, (way * MAX_PLAYERS + player) * SLOTS + slot))
+        else:
+            card = pick_card(shown.unseen, derive(key, player * SLOTS + slot) + way * _STRIDES[turned])
         turn_up(shown, player, slot, card)
         if table.grid[player, slot] == UNKNOWN:
             clear_matches(shown, player)

@@ -14,7 +14,7 @@ from skyjo_env.engine.state import DRAW, GAME, REVEAL, Array
 from skyjo_env.jit import assign, kernel
 from skyjo_env.match_log import STEP
 
-REVEAL_SAMPLES = 32
+REVEAL_SAMPLES = 48
 
 
 def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array, keys: Array, turns: int) -> Array:
@@ -41,10 +41,8 @@ def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int,
     if len(rows := np.flatnonzero(~ended)):
         values[rows] = state_values(evaluator, tables_at(games, rows), whose[rows], players)
     if len(rows := np.flatnonzero(ended)):
-        most, sample_keys = (
-            np.full(len(rows), REVEAL_SAMPLES),
-            np.array([derive(key, -1) for key in keys[rows].tolist()]),
-        )
+        most = np.full(len(rows), REVEAL_SAMPLES)
+        sample_keys = np.array([derive(key, -1) for key in keys[rows].tolist()])
         values[rows] = reveal_values(evaluator, tables_at(games, rows), whose[rows], players, most, sample_keys)
     return values
 

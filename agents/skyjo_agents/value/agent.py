@@ -54,7 +54,10 @@ class ValueAgent:
     def act_batch(self, views: Views) -> Array:
         evaluator, tables = self.evaluator(views.rules), views.tables
         learners = learners_of(evaluator, tables["to_move"], len(tables))
-        return expectimax(evaluator, tables, learners, evaluator.style.threshold)["best"].astype(np.int64)
+        return self.choices(evaluator, tables, learners, evaluator.style.threshold)["best"].astype(np.int64)
+
+    def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
+        return expectimax(evaluator, tables, learners, threshold)
 
     def action_values(self, views: Views) -> Array:
         """`[n, 26]`: the mover's chance of winning after each action, and NaN where that is illegal."""
@@ -75,7 +78,7 @@ class ValueAgent:
         """`[n, 26, 2]`, for engine tables: each action's chance of winning and margin."""
         evaluator = self.evaluator_of_wins(rules)
         learners = learners_of(evaluator, tables["to_move"], len(tables))
-        values: Array = expectimax(evaluator, tables, learners, NO_FILTER)["values"].copy()
+        values: Array = self.choices(evaluator, tables, learners, NO_FILTER)["values"].copy()
         if rules.num_players > 2:
             values[..., WIN] /= win_chances(evaluator, tables, learners).sum(axis=1, keepdims=True)
         values[..., WIN] = values[..., WIN].clip(0, 1)

@@ -21,6 +21,7 @@ def _network() -> Network:
     return Network([champion_checkpoint(2), champion_checkpoint(3)])
 
 
-def load_champion(search: bool = False) -> ValueAgent:
-    kind, name = (SearchAgent, "champion-search") if search else (ValueAgent, "champion")
-    return kind(_network(), name)
+def load_champion(name: str) -> ValueAgent:
+    """By its name: "champion", "champion-search", or that with a budget."""
+    _, *search = name.split("-")
+    return SearchAgent(_network(), name, *map(int, search[1:])) if search else ValueAgent(_network(), name)

@@ -65,9 +65,7 @@ class BuiltInModel:
         tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, wanted.scalars - start.scalars)))
         if not start.responds:  # self-play never sets this input, so its weights mean nothing
             tensors["first.weight"][:, ROLES * start.column_width + FROZEN_SCALAR] = 0
-        self.restore(
-            vars(wanted) | {name: getattr(start, name) for name in (*SHAPE, "doubt", "counts_top_discard")}, tensors
-        )
+        self.restore(vars(wanted) | {name: getattr(start, name) for name in (*SHAPE, "doubt")}, tensors)
         return start.aim
 
     def restore(self, architecture: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
