@@ -233,3 +233,12 @@ def test_compiled_rollouts_have_the_mean_of_real_games(bot):
     mean = BotRolloutEvaluator(bot, 100_000, seed=0).evaluate(game.state_at(view))
     assert mean.tolist() == pytest.approx([np.mean(margins), -np.mean(margins)], abs=3 * np.std(margins) / 3000**0.5)
     assert abs(mean[0]) > 6 * np.std(margins) / 3000**0.5
+
+
+def test_a_rollout_for_the_margin_ends_with_its_round_and_one_for_the_win_with_the_match():
+    def value(reward, max_rounds):
+        state = state_after(opened(12, -2), reward=reward, max_rounds=max_rounds)
+        return BotRolloutEvaluator("greedy", 5000, seed=0).evaluate(state)[1]
+
+    assert value("margin", 200) == value("margin", 1) > 0
+    assert value("win", 1) > value("win", 200) > 0.01

@@ -12,6 +12,7 @@ from skyjo_env.engine import tree
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import information_state
 from skyjo_env.engine.moves import MOVE
+from skyjo_env.engine.rewards import MARGIN
 from skyjo_env.engine.state import ACTIONS, HOLDING_DRAWN, MAX_PLAYERS, NOBODY, TABLE, Array
 from skyjo_env.engine.tree import CHANCE, NO_ACTION, NO_MOVE, NODE, OUTCOMES, TERMINAL, descend
 from skyjo_env.jit import assign, kernel, scratch
@@ -101,7 +102,10 @@ class Node:
         return View(self.rules, player, tables.tobytes(), self.moves)
 
     def mean_returns(self, bot: int, rollouts: int, key: int) -> Array:
-        """Over matches played out from here, with this scripted bot in every seat."""
+        """Over matches played out from here, with this scripted bot in every seat.
+
+        For the margin only this round is played: later ones between equal bots would add little but noise.
+        """
         sums = np.zeros(MAX_PLAYERS)
         _roll_out(self.nodes, bot, rollouts, key, sums)
         return sums[: self.rules.num_players] / rollouts
@@ -117,7 +121,7 @@ def _roll_out(nodes: Array, bot: int, rollouts: int, key: int, sums: Array) -> N
     node, steps = scratch(NODE), 0
     for _ in range(rollouts):
         assign(node, nodes[0])
-        while node.player != TERMINAL:
+        while node.player != TERMINAL and (node.reward != MARGIN or node.table.round == nodes[0].table.round):
             bits, steps = derive(key, steps), steps + 1
             descend(node, _pick_outcome(node.odds, bits) if node.player == CHANCE else bot_move(bot, node.table, bits))
         for player in range(MAX_PLAYERS):

@@ -11,7 +11,7 @@ _MOST_ROLLOUTS = 10**9
 
 
 class BotRolloutEvaluator:
-    """As `mcts.RandomRolloutEvaluator`, but a scripted bot plays each match out, in one compiled call."""
+    """As `mcts.RandomRolloutEvaluator`, but a scripted bot plays on, in one compiled call."""
 
     def __init__(self, bot: str = "greedy", rollouts: int = 10, seed: int | None = None) -> None:
         self._bot = checks.choice("bot", bot, BOT_NAMES)
