@@ -43,18 +43,19 @@ class Agent:
         return self.module.forward_inference({"obs": seen})["action_dist_inputs"].argmax(1).numpy()
 
 
-def train(steps: int = 100_000) -> Agent:
+def train(steps: int = 500_000, seed: int = 1) -> Agent:
     register_env("skyjo", lambda _: PettingZooEnv(Skyjo()))
-    config = PPOConfig().environment("skyjo", disable_env_checking=True).debugging(seed=1)
+    config = PPOConfig().environment("skyjo", disable_env_checking=True).debugging(seed=seed)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=32).learners(num_learners=0)
     config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
     network = {"fcnet_hiddens": [64, 64], "fcnet_activation": "relu"}
     config.rl_module(rl_module_spec=RLModuleSpec(ActionMaskingTorchRLModule, model_config=network))
-    config.training(lr=2e-3, lambda_=0.8, use_kl_loss=False)
+    config.training(lr=[[0, 2e-3], [steps, 0]], lambda_=0.6, entropy_coeff=0.03, clip_param=0.2, use_kl_loss=False)
     runner = MultiAgentEnvRunner(config=config)
     learners = config.build_learner_group(spaces=runner.get_spaces())
-    for _ in range(steps // 4000):
-        learners.update(episodes=runner.sample(num_timesteps=4000), num_epochs=3, minibatch_size=512)
+    for done in range(4000, steps + 1, 4000):
+        clock = {"num_env_steps_sampled_lifetime": done}  # for the learning rate's schedule
+        learners.update(episodes=runner.sample(num_timesteps=4000), timesteps=clock, num_epochs=4, minibatch_size=512)
         runner.module.set_state(learners.get_weights())
     return Agent(runner.module["shared"])
 

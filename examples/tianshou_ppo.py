@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
-from tianshou.algorithm.optim import AdamOptimizerFactory
+from tianshou.algorithm.optim import AdamOptimizerFactory, LRSchedulerFactoryLinear
 from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 from tianshou.trainer import OnPolicyTrainerParams
@@ -34,23 +34,24 @@ class Actor(MLP):
         return self({"observation": views.observation(), "action_mask": views.action_mask()})[0].argmax(1).numpy()
 
 
-def train(steps: int = 250_000) -> Actor:
-    torch.manual_seed(1)
-    np.random.seed(1)  # Tianshou shuffles its minibatches with numpy's global generator
+def train(steps: int = 400_000, seed: int = 1) -> Actor:
+    torch.manual_seed(seed)
+    np.random.seed(seed)  # Tianshou shuffles its minibatches with numpy's global generator
     envs = DummyVectorEnv([lambda: gymnasium.make("skyjo_env:Skyjo-v0", mask_in_observation=True)] * 128)
-    envs.seed(1)
+    envs.seed(seed)
     inputs = envs.observation_space[0]["observation"].shape[0]
     actor = Actor(input_dim=inputs, output_dim=26, hidden_sizes=[64, 64])
     critic = Critic(input_dim=inputs, output_dim=1, hidden_sizes=[64, 64])
     policy = DiscreteActorPolicy(actor=actor, action_space=envs.action_space[0])
-    ppo = PPO(policy=policy, critic=critic, optim=AdamOptimizerFactory(lr=2e-3), gae_lambda=0.8, max_batchsize=4096)
+    adam = AdamOptimizerFactory(lr=2e-3).with_lr_scheduler_factory(LRSchedulerFactoryLinear(1, steps, 4096))
+    ppo = PPO(policy=policy, critic=critic, optim=adam, gae_lambda=0.6, ent_coef=0.03, max_batchsize=4096)
     settings = OnPolicyTrainerParams(
         training_collector=Collector(ppo, envs, VectorReplayBuffer(4096, len(envs))),
         max_epochs=1,
         epoch_num_steps=steps,
         collection_step_num_env_steps=4096,
         batch_size=512,
-        update_step_num_repetitions=2,
+        update_step_num_repetitions=4,  # a step costs Tianshou more to collect than to learn from
     )
     ppo.run_training(settings)
     return actor
