@@ -21,7 +21,9 @@ def make_bot(rollout_bot: str, game: SkyjoGame, player: int, seed: int) -> mcts.
 
 def main() -> None:
     print(f"Seed {SEED}, two players, {SIMULATIONS} simulations a move, 95% intervals.\n")
-    print("| rollouts by | against | matches | wins | margin a round | CPU-seconds a match |\n|---|---|---|---|---|---|")
+    print(
+        "| rollouts by | against | matches | wins | margin a round | CPU-seconds a match |\n|---|---|---|---|---|---|"
+    )
     for rollout_bot, matches in MATCHES.items():
         agent = OpenSpielAgent(partial(make_bot, rollout_bot), name="mcts", reward="margin")
         for opponent in "greedy", "expert":

@@ -191,16 +191,10 @@ def test_openspiel_writes_a_playthrough():
     assert "IsTerminal() = True" in text and "PublicObservationString()" in text
 
 
-def last_turn():
-
-    grids = [[8, 8, 5, 0, 1, HIDDEN, *[EMPTY] * 6], [0, 1, 2, 0, 1, -1, *[EMPTY] * 6]]
-    return Position(grids, [93, 99], discard=1, finisher=1).view(Rules())
-
-
 def test_a_state_can_begin_at_a_view():
-    game = load_game()
-    state = game.state_at(last_turn())
-    assert state.view(0) == last_turn() and state.history() == [] and state.clone().view(0).phase is Phase.CHOOSING
+    game, view = load_game(), Position([[5, 5] + [HIDDEN] * 10] * 2, [34, 51], discard=5).view(Rules())
+    state = game.state_at(view)
+    assert state.view(0) == view and state.history() == [] and state.clone().view(0).phase is Phase.CHOOSING
     assert state.information_state_string(0) != game.new_initial_state().information_state_string(0)
     for view in Game(Rules(num_players=3)).view(0), Game().view(1), None:
         with pytest.raises(ValueError, match="the view of the player to move, under this game's rules"):

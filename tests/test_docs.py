@@ -11,15 +11,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def pages(pattern):
-    return pytest.mark.parametrize("page", [p for p in PAGES if re.search(pattern, text(p))], ids=lambda p: p.name)
+def pages(pattern, but=None):
+    found = [page for page in PAGES if page.name != but and re.search(pattern, text(page))]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
 def text(page):
     return page.read_text(encoding="utf-8")
 
 
-@pages(CODE)
+@pages(CODE, but="openspiel.md")  # integrations/ runs that one
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "page"}

@@ -13,7 +13,7 @@ from skyjo_env.engine.tree import STARTS
 from skyjo_env.envs.game_tree import Node
 from skyjo_env.envs.openspiel.game import Reward, SkyjoGame, SkyjoState, load_game
 from skyjo_env.moves import Move
-from skyjo_env.view import Phase, View
+from skyjo_env.view import View
 
 MakeBot = Callable[[SkyjoGame, int, int], Any]
 
@@ -43,10 +43,8 @@ class OpenSpielAgent:
             raise ValueError(f"player {view.player} is not to move, so has no action to choose")
         history = view.history
         if not (self._match and self._match.catch_up(view, history)):
-            game = load_game(view.rules, self.reward)
-            self._match = _Match(
-                game, self.make_bot(game, view.player, int(self._seeds.integers(2**31))), view, history
-            )
+            game, seed = load_game(view.rules, self.reward), int(self._seeds.integers(2**31))
+            self._match = _Match(game, self.make_bot(game, view.player, seed), view, history)
         return self._match.step(history)
 
 
@@ -85,15 +83,9 @@ class _Match:
         """At the round's start, if this is the seat's first decision and no move is missing. Otherwise at the view."""
         moves = [move for move in history if move.round == view.round]
         face_up = [sum(card != HIDDEN for card in grid) for grid in view.grids]
-        if (
-            view.phase is Phase.OPENING
-            and view.discard is not None
-            and face_up[self.player] == 0
-            and sum(face_up) == len(moves)
-        ):
-            self._restart_at(
-                SkyjoState(self.game, Node.root(view.rules, view.tables, self.game.reward, new_round=True))
-            )
+        if face_up[self.player] == 0 and sum(face_up) == len(moves) and view.discard is not None:
+            root = Node.root(view.rules, view.tables, self.game.reward, new_round=True)
+            self._restart_at(SkyjoState(self.game, root))
             self._apply(view.discard - LOWEST)
             self._follow(moves, view)
         else:

@@ -49,11 +49,8 @@ class SkyjoGame(pyspiel.Game):
         for name in self.parameters:
             checks.choice("parameter", name, list(GAME_TYPE.parameter_specification))
         fields = dict(self.parameters)
-        players, reward = (
-            checks.integer("players", fields.pop("players"), MIN_PLAYERS, MAX_PLAYERS),
-            fields.pop("reward"),
-        )
-        checks.choice("reward", reward, get_args(Reward))
+        players = checks.integer("players", fields.pop("players"), MIN_PLAYERS, MAX_PLAYERS)
+        checks.choice("reward", reward := fields.pop("reward"), get_args(Reward))
         self.rules = rules = Rules(players, **fields)
         self.reward = reward_kind(reward, rules)
         self.first = Node.first(rules, self.reward)
@@ -87,9 +84,8 @@ class SkyjoGame(pyspiel.Game):
     def state_at(self, view: View) -> "SkyjoState":
         """The state in the mover's view, with an empty history."""
         if not isinstance(view, View) or view.rules != self.rules or view.player != view.to_move:
-            raise ValueError(
-                f"expected the view of the player to move, under this game's rules ({self.rules.describe()})"
-            )
+            rules = self.rules.describe()
+            raise ValueError(f"expected the view of the player to move, under this game's rules ({rules})")
         return SkyjoState(self, Node.root(self.rules, view.tables, self.reward, new_round=False))
 
     def make_py_observer(self, iig_obs_type: Any = None, params: dict[str, Any] | None = None) -> Observer:
@@ -138,9 +134,9 @@ class SkyjoState(pyspiel.State):
         if drawn < 0:
             raise ValueError("this state began with the card in hand, so it has no draw to make anew")
         for index, action in enumerate(self.history()):
-            state.apply_action(
-                pyspiel.sample_action(state.chance_outcomes(), sampler())[0] if index == drawn else action
-            )
+            if index == drawn:
+                action, _ = pyspiel.sample_action(state.chance_outcomes(), sampler())
+            state.apply_action(action)
         return state
 
     def _action_to_string(self, player: int, action: int) -> str:

@@ -19,12 +19,8 @@ class Observer:
     """OpenSpiel's observer of one kind. Only the default kind has a tensor: the environments' observation."""
 
     def __init__(self, first: Node, kind: Any) -> None:
-        self._first, self._recalls, self._public, self._private = (
-            first,
-            kind.perfect_recall,
-            kind.public_info,
-            kind.private_info,
-        )
+        self._first = first
+        self._recalls, self._public, self._private = kind.perfect_recall, kind.public_info, kind.private_info
         self.tensor, self.dict = None, {}
         if self._public and not self._recalls and self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
             self.tensor = np.zeros_like(first.view(0).observation())
