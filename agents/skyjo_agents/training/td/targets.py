@@ -38,7 +38,7 @@ from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array
 from skyjo_env.jit import assign, kernel
 
 MOST_SEATS = 2  # that a position is learnt from
-_REVEAL_SAMPLES = 64
+_REVEAL_SAMPLES = 128
 _FINE = 1 << 20
 _SEATS_KEY = -4  # under a match's key
 
