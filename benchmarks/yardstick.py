@@ -108,9 +108,8 @@ def main(
             lost = losses(skyjo_agents.load(name), size, half)
             *parts, whole = lost.values()
             means = " | ".join(f"{part.mean():.2f}" for part in parts)
-            print(
-                f"| `{name}` | {size} | {means} | {cell(whole)} | {cell(whole - first, '+') if first is not None else ''} |"
-            )
+            gap = "" if first is None else cell(whole - first, "+")
+            print(f"| `{name}` | {size} | {means} | {cell(whole)} | {gap} |", flush=True)
             first = whole if first is None else first
 
 

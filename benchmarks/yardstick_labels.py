@@ -1,9 +1,9 @@
 """Makes the yardstick: matches of varied agents, a weighted sample of their decisions, and each move's value.
 
-    python benchmarks/yardstick_labels.py 2 4 8    # about half an hour each on one core
+    python benchmarks/yardstick_labels.py 2 4 8    # about a quarter of an hour each on one core
 
-The values are model-labelled, by the 0.2.0 champion's networks. Close moves are worked out to the round's end where that
-is affordable, and otherwise by long rollouts with control variates; the others keep the network's value.
+The values are model-labelled, by the 0.2.0 champion's networks. Close moves are worked out to the round's end where
+that is affordable, and otherwise by long rollouts with control variates; the others keep the network's value.
 """
 
 import cyclopts
@@ -21,7 +21,7 @@ from skyjo_env.runner import Runner
 DECISIONS = {2: 4500, 4: 3500, 8: 2000}
 A_MATCH = 10  # decisions that are kept, on average
 TABLE_ODDS = {"judge": 0.6, "expert": 0.3, "guide": 0.05, "greedy": 0.05}
-EFFORT = Effort(2.5e10, turns=12, most_moves=4, close_early=0.008, close_late=0.025, fewest_deals=12, dropped_at=3.0)
+EFFORT = Effort(1.5e10, 8, 4, close_early=0.008, close_late=0.025, fewest_deals=12, dropped_at=3.0, first_deal=10**6)
 
 
 def play(judge, rules, count, generator):

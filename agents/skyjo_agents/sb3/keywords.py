@@ -12,6 +12,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models.architectures import Keywords, UserPolicyArchitecture
 from skyjo_agents.models.calling import blamed_on
+from skyjo_agents.models.soap import Soap
 from skyjo_agents.models.user import with_weights
 from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_env import checks
@@ -24,7 +25,8 @@ _CLASSES = {
     "activation_fn": {name: getattr(torch.nn, name) for name in torch.nn.modules.activation.__all__},
     "optimizer_class": {
         name: getattr(torch.optim, name) for name in ("Adam", "AdamW", "NAdam", "RAdam", "RMSprop", "SGD")
-    },
+    }
+    | {"Soap": Soap},
 }
 
 

@@ -34,6 +34,7 @@ class Effort(NamedTuple):
     close_late: float
     fewest_deals: int  # before a move may be dropped...
     dropped_at: float  # ...for being this many standard errors behind the leader
+    first_deal: int = 0  # a search that judges another must not share its deals
 
 
 class Searched(NamedTuple):
@@ -90,7 +91,7 @@ class _Race:
 
     def _roll_out(self, rolled: Array, deals: range) -> None:
         position_keys(self._root, key := np.empty(1, np.int64))
-        keys = np.repeat([derive(key.item(), deal) for deal in deals], len(rolled))
+        keys = np.repeat([derive(key.item(), self._effort.first_deal + deal) for deal in deals], len(rolled))
         copies, first = np.zeros(len(keys), np.int64), np.tile(self._moves[rolled], len(deals))
         roots, learners = take(self._root, copies), self._learner[copies]
         values = rollouts(self._evaluator, roots, learners, first, keys, self._effort.turns)

@@ -87,7 +87,7 @@ class _Processes:
     ) -> None:
         self._settings, self._objects, self._callback, self._signals = settings, objects, callback, signals
         # Every seed gets as many cores, the last too, so that a budget in minutes buys each the same.
-        shared = max(available_cores() // len(settings.seeds), 1) if settings.algo == "td" else None
+        shared = max(available_cores() // len(settings.seeds), 1) if settings.algo != "sb3" else None
         self._workers = settings.workers or shared
         self._results: dict[int, Result] = {}
         self._failure: BaseException | None = None

@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import PARTIAL_SUFFIX, Format, locked, read_text, write_atomically
+from skyjo_agents.training.migrations import migrated_settings
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.validation import validated
 
@@ -122,7 +123,7 @@ def open_folder(given: Given) -> Iterator[RunFolder]:
 
 def read_settings(run: Path) -> Settings:
     path = run / runs.SETTINGS
-    stored = SETTINGS_FORMAT.loads(read_text(path), path).get("settings")
+    stored = migrated_settings(SETTINGS_FORMAT.loads(read_text(path), path).get("settings"))
     return validated(
         Settings, stored | {"out": run} if isinstance(stored, dict) else stored, f"{path} has bad settings"
     )

@@ -162,12 +162,15 @@ def _build_trainer(settings: Settings, group: ProcessGroup, resources: Resources
 
 @contextmanager
 def _torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
+    before, onednn = torch.get_num_threads(), torch.backends.mkldnn.enabled
     torch.set_num_threads(count)
+    # Arm's back end of oneDNN takes every core whatever it is told, and then fights the workers for them.
+    torch.backends.mkldnn.enabled = onednn and not torch.ops.mkldnn._is_mkldnn_acl_supported()  # type: ignore[assignment]
     try:
         yield
     finally:
         torch.set_num_threads(before)
+        torch.backends.mkldnn.enabled = onednn
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Training states of format versions 1 and 2, as version 3 has them."""
+"""Runs of format versions 1 and 2, as version 3 has them."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from skyjo_agents.training.state import State
 
 def migrated(state: State, algo: str) -> State:
     if algo == "td":
-        return state | _no_moves(len(state["generators"])) | {"unlearnt": []}
+        return state | _no_moves(len(state["generators"])) | {"unlearnt": [], "optimizer": _one_optimizer(state)}
     if algo == "sb3":
         return state | {
             "games": state["games"] | _no_moves(len(state["games"]["matches"])) | {"layout": state["layout"]}
@@ -21,6 +21,23 @@ def migrated(state: State, algo: str) -> State:
         "pool": list(map(_transposed, state["pool"])),
         "games": state["batch"],
     }
+
+
+def migrated_settings(stored: Any) -> Any:
+    """`ppo` and `sb3` had no choice of optimiser."""
+    for algo in "ppo", "sb3":
+        if isinstance(stored, dict) and isinstance(stored.get(algo), dict):
+            stored[algo].setdefault("optimizer", "adam")
+    return stored
+
+
+def _one_optimizer(state: State) -> State:
+    """There was Adam, and with SOAP a second one for the matrices."""
+    split, moments = len(state["optimizers"]) > 1, dict[int, State]()
+    for is_soap, saved in enumerate(state["optimizers"]):
+        own = [index for index, each in enumerate(state["module"].values()) if (split and each.ndim == 2) == is_soap]
+        moments |= {own[int(index)]: values for index, values in saved["state"].items()}
+    return {"state": moments}
 
 
 def _no_moves(games: int) -> State:

@@ -8,6 +8,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 PositiveShare = Annotated[float, Field(gt=0, le=1)]
 PolicyWidth = Annotated[int, Field(ge=8, le=2048)]
 Epochs = Annotated[int, Field(ge=1, le=100)]
+Optimizer = Literal["soap", "adam"]
 Reward = Literal["margin", "win"]
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]

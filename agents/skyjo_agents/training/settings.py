@@ -63,7 +63,7 @@ class Settings:
     seeds: Annotated[tuple[Seed, ...], Field(max_length=1000)] = ()
     """Several seeds instead: a run for each, side by side, in folders under --out."""
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
-    """Cores for each process. Default: td plays on all; ppo and sb3 use one, which suits their small networks."""
+    """Cores for each process. Default: all for td and ppo; one for sb3, which gives them to torch."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
     """Where torch learns: cpu, cuda or cuda:N."""
     resume: bool = False

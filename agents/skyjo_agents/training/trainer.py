@@ -1,5 +1,6 @@
 """What an algorithm provides. The loop in `loop.py` does the rest: budget, logs, saving and resuming."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -31,6 +32,11 @@ def round_figures(scored: Array) -> dict[str, float]:
         "round_score": (scored["scores"].sum(axis=1) / players).mean(),
         "turns_per_round": (scored["turns"] / players).mean(),
     }
+
+
+def worker_threads(count: int) -> ThreadPoolExecutor:
+    """Each keeps torch to one core: a new thread would otherwise take them all for a matrix product."""
+    return ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))
 
 
 def backward(module: torch.nn.Module, loss: torch.Tensor, group: ProcessGroup) -> None:

@@ -8,6 +8,7 @@ from pydantic import Field
 from skyjo_agents.training.ranges import (
     Epochs,
     OneOrPool,
+    Optimizer,
     PolicyWidth,
     PositiveShare,
     Reward,
@@ -42,8 +43,10 @@ class PPOSettings:
     """Gradient steps in a pass."""
     sequence: Annotated[int, Field(ge=2, le=4096)] = 8
     """How many of a seat's moves a recurrent model's gradients flow back through."""
+    optimizer: Optimizer = "soap"
+    """soap learns more from each sample than adam, and takes a little longer for it."""
     learning_rate: PositiveShare = 6e-3
-    """Adam's step size at the start; it falls to zero over the budget."""
+    """The step size at the start; it falls to zero over the budget."""
     gae_lambda: Share = 0.8
     """How far advantages look ahead, for each move of the same seat."""
     clip: PositiveShare = 0.2

@@ -6,6 +6,7 @@ An iteration plays a rollout, estimates advantages along each seat's own moves, 
 
 import dataclasses
 from collections import deque
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,22 @@ from torch import Tensor
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models.architectures import USER_POLICY, PolicyArchitecture, UserPolicyArchitecture
-from skyjo_agents.models.calling import call_policy, initial_state, is_recurrent
+from skyjo_agents.models.calling import blamed_on, call_policy, initial_state, is_recurrent
 from skyjo_agents.models.policy_networks import NETWORKS
+from skyjo_agents.models.soap import Soap
 from skyjo_agents.models.user import build_model, module_arrays
 from skyjo_agents.training.ppo.games import AgainstOpponents, Games, SelfPlay
+from skyjo_agents.training.ppo.replicas import Replicas
 from skyjo_agents.training.ppo.rollout import NO_MOVE, Rollout, advantages, sample, sequences
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State, restore_array, restore_optimizer
-from skyjo_agents.training.trainer import Iteration, backward, round_figures
+from skyjo_agents.training.trainer import Iteration, round_figures
 from skyjo_env.engine.state import Array
 
 ILLEGAL = -1e4  # as a logit, it leaves a probability of exactly 0; minus infinity would make the entropy NaN
+MOVES_A_THREAD = 256  # of a minibatch: with fewer, threads only wait for each other
 FIGURES = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "gradient_norm"
 
 
@@ -46,7 +50,14 @@ class PPOTrainer:
             build_model(model, self.rules, self.games.observation.shape[1], arguments).to(group.device).eval()
             for _ in range(2)
         )
-        self.optimizer = torch.optim.Adam(self.module.parameters(), eps=1e-5, fused=True)
+        torch.set_num_threads(1)  # the workers are threads of ours; small matrices learn slower on several of torch's
+        most_threads = ppo.games * ppo.horizon // (ppo.minibatches * MOVES_A_THREAD) if settings.device == "cpu" else 1
+        self.replicas = Replicas(self.module, max(min(group.workers, most_threads, ppo.games), 1))
+        self.learning = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        parameters = self.module.parameters()
+        self.optimizer = (
+            Soap(parameters) if ppo.optimizer == "soap" else torch.optim.Adam(parameters, eps=1e-5, fused=True)
+        )
         self.pool: deque[dict[str, Tensor]] = deque(maxlen=ppo.pool_size)
         self.generator, self.updates = np.random.default_rng(group.seed), 0
 
@@ -60,9 +71,9 @@ class PPOTrainer:
     def iterate(self, spent: float) -> Iteration:
         if self.updates % self.ppo.pool_every == 0 and self.against_past.any():
             self.pool.append({name: tensor.clone() for name, tensor in self.module.state_dict().items()})
-        self.module.eval()
+        self.replicas.train(False)
         rollout, states, played = self.play()
-        self.module.train()
+        self.replicas.train(True)
         learnt = self.learn(rollout, states, remaining=1 - spent)
         self.updates += 1
         return Iteration(rollout.action.size, played | learnt)
@@ -72,6 +83,14 @@ class PPOTrainer:
         logits, value, *after = call_policy(module, self.tensor(observation), state)
         masked = logits.float().clamp(min=ILLEGAL).masked_fill(self.tensor(mask == 0), 2 * ILLEGAL)
         return [masked.log_softmax(1), value.float(), *after]
+
+    def act(self, observation: Array, mask: Array, state: Tensor | None) -> list[Tensor]:
+        @torch.no_grad()
+        def part(module: torch.nn.Module, rows: Array) -> list[Tensor]:
+            return self.policy(module, observation[rows], mask[rows], state if state is None else state[rows])
+
+        parts = self.replicas.map(part, np.array_split(np.arange(len(mask)), len(self.replicas)))
+        return [torch.cat(each) for each in zip(*parts, strict=True)]
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.group.device)
@@ -93,7 +112,7 @@ class PPOTrainer:
             observation, mask, player = games.observation, games.mask, games.player
             first, self.unmoved[rows, player] = self.unmoved[rows, player], False
             state = None if self.states is None else self.starting(self.module, self.states[rows, player], first)
-            outputs = self.policy(self.module, observation.copy(), mask, state)
+            outputs = self.act(observation, mask, state)
             by_past = self.against_past & (player != learner_seat)
             if by_past.any():
                 past = self.policy(
@@ -132,39 +151,60 @@ class PPOTrainer:
 
         runs, figures = sequences(rollout, usable, 1 if states is None else ppo.sequence), []
         flat = Rollout(*(array.reshape(-1, *array.shape[2:]) for array in rollout))
+        gradients = partial(self.gradients, flat, states, advantage.ravel(), returns.ravel(), remaining)
         for _ in range(ppo.epochs):
             # The number of minibatches is fixed, so that all processes average their gradients equally often.
-            shuffled = np.resize(self.generator.permutation(runs.shape[1]), max(runs.shape[1], 2 * ppo.minibatches))
+            fewest = 2 * ppo.minibatches * len(self.replicas)
+            shuffled = np.resize(self.generator.permutation(runs.shape[1]), max(runs.shape[1], fewest))
             for chosen in np.array_split(shuffled, ppo.minibatches):
-                moves, log_policy, value = self.unroll(flat, states, runs[:, chosen])
-                log_probability = log_policy.gather(1, self.tensor(flat.action[moves])[:, None])[:, 0]
-                log_ratio = log_probability - self.tensor(flat.log_probability[moves])
-                ratio, gain = log_ratio.exp(), self.tensor(advantage.ravel()[moves])
-
-                policy_loss = -torch.min(ratio * gain, ratio.clamp(1 - ppo.clip, 1 + ppo.clip) * gain).mean()
-                value_loss = (value - self.tensor(returns.ravel()[moves])).square().mean()
-                entropy = -(log_policy.exp() * log_policy).sum(1).mean()
-                loss = policy_loss + ppo.value_weight * value_loss - ppo.entropy_bonus * remaining * entropy
-
-                backward(self.module, loss, self.group)
-                norm = torch.nn.utils.clip_grad_norm_(self.module.parameters(), ppo.max_gradient_norm, foreach=True)
+                parts = self.replicas.map(gradients, np.array_split(runs[:, chosen], len(self.replicas), axis=1))
+                for parameter, *each in zip(self.learning, *(found for found, _ in parts), strict=True):
+                    used = [gradient for gradient in each if gradient is not None]
+                    parameter.grad = sum(used[1:], used[0]).contiguous() if used else None
+                self.group.average_gradients(self.learning)
+                norm = torch.nn.utils.clip_grad_norm_(self.learning, ppo.max_gradient_norm, foreach=True)
                 self.optimizer.step()
-
-                with torch.no_grad():
-                    kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > ppo.clip).float().mean()
-                    figures.append(torch.stack([loss, policy_loss, value_loss, entropy, kl, clipped, norm]))
+                figures += [torch.cat([own, norm[None]]) for _, own in parts]
         means = dict(zip(FIGURES, torch.stack(figures).mean(0).tolist(), strict=True))
         return means | {"explained_variance": explained_variance, "learning_rate": learning_rate}
 
-    def unroll(self, flat: Rollout, states: Tensor | None, runs: Array) -> tuple[Array, Tensor, Tensor]:
+    def gradients(
+        self,
+        flat: Rollout,
+        states: Tensor | None,
+        advantage: Array,
+        returns: Array,
+        remaining: float,
+        module: torch.nn.Module,
+        runs: Array,
+    ) -> tuple[tuple[Tensor | None, ...], Tensor]:
+        """One replica's share of a minibatch's gradients, and its figures."""
+        ppo, (moves, log_policy, value) = self.ppo, self.unroll(module, flat, states, runs)
+        log_probability = log_policy.gather(1, self.tensor(flat.action[moves])[:, None])[:, 0]
+        log_ratio = log_probability - self.tensor(flat.log_probability[moves])
+        ratio, gain = log_ratio.exp(), self.tensor(advantage[moves])
+
+        policy_loss = -torch.min(ratio * gain, ratio.clamp(1 - ppo.clip, 1 + ppo.clip) * gain).mean()
+        value_loss = (value - self.tensor(returns[moves])).square().mean()
+        entropy = -(log_policy.exp() * log_policy).sum(1).mean()
+        loss = policy_loss + ppo.value_weight * value_loss - ppo.entropy_bonus * remaining * entropy
+        with blamed_on(type(module).__name__, module.forward):
+            found = torch.autograd.grad(loss / len(self.replicas), self.learning, allow_unused=True)
+        with torch.no_grad():
+            kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > ppo.clip).float().mean()
+            return found, torch.stack([loss, policy_loss, value_loss, entropy, kl, clipped])
+
+    def unroll(
+        self, module: torch.nn.Module, flat: Rollout, states: Tensor | None, runs: Array
+    ) -> tuple[Array, Tensor, Tensor]:
         """The moves of these runs, with the model's log-probabilities and values for them now."""
         if states is None:
-            log_policy, value = self.policy(self.module, flat.observation[runs[0]], flat.mask[runs[0]], None)
+            log_policy, value = self.policy(module, flat.observation[runs[0]], flat.mask[runs[0]], None)
             return runs[0], log_policy, value
-        state, outputs = self.starting(self.module, states[runs[0]], flat.first[runs[0]]), []
+        state, outputs = self.starting(module, states[runs[0]], flat.first[runs[0]]), []
         runs = runs[(runs != NO_MOVE).any(axis=1)]
         for moves in np.where(runs == NO_MOVE, runs[0], runs):
-            log_policy, value, state = self.policy(self.module, flat.observation[moves], flat.mask[moves], state)
+            log_policy, value, state = self.policy(module, flat.observation[moves], flat.mask[moves], state)
             outputs.append((log_policy, value))
         real = np.flatnonzero(runs != NO_MOVE)
         log_policy, value = (torch.cat(each)[real] for each in zip(*outputs, strict=True))

@@ -9,6 +9,7 @@ from skyjo_agents.models.architectures import Keywords
 from skyjo_agents.training.ranges import (
     Epochs,
     OneOrPool,
+    Optimizer,
     PolicyWidth,
     PositiveShare,
     Reward,
@@ -21,8 +22,8 @@ from skyjo_agents.training.ranges import (
 
 @dataclass(frozen=True, kw_only=True)
 class SB3Settings:
-    opponent: OneOrPool = "greedy"
-    """An agent for all the other seats, or several, of which each seat draws one for each match."""
+    opponent: OneOrPool | None = None
+    """An agent for the other seats, or several, of which each draws one a match. Default: past selves and two bots."""
     opponent_weights: Weights = ()
     """How often each of them is drawn. Default: equally."""
     policy_kwargs: Keywords = field(default_factory=dict)
@@ -39,8 +40,10 @@ class SB3Settings:
     """Passes over those moves."""
     minibatches: Annotated[int, Field(ge=1)] = 16
     """Gradient steps in a pass. It must divide games times horizon."""
+    optimizer: Optimizer = "soap"
+    """soap learns more from each sample than adam, and takes a little longer for it."""
     learning_rate: PositiveShare = 2e-3
-    """Adam's step size at the start; it falls to zero over the budget."""
+    """The step size at the start; it falls to zero over the budget."""
     gamma: Share = 0.99
     """The discount for each of the learner's moves."""
     gae_lambda: Share = 0.8

@@ -1,4 +1,4 @@
-"""sb3-contrib's MaskablePPO, as it comes, against fixed opponents: one rollout and one update an iteration."""
+"""sb3-contrib's MaskablePPO, as it comes, against a league or fixed opponents. An iteration is one update."""
 
 import dataclasses
 import math
@@ -18,6 +18,7 @@ from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
 from skyjo_agents.sb3.keywords import ExtractorArchitecture, policy_keywords
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
+from skyjo_agents.training.sb3.league import League
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State, learner_state, restore_learner, restore_optimizer
 from skyjo_agents.training.trainer import Iteration, round_figures
@@ -40,9 +41,11 @@ class SB3Trainer:
         sb3, self.moves = self.sb3, self.sb3.games * self.sb3.horizon
         opponents = resources.pool(sb3.opponent, sb3.opponent_weights, group.seed)
         options: dict[str, Any] = {"reward": sb3.reward, "observation": settings.observation, "rules": self.rules}
-        options["opponents"] = opponents
+        self.league = None if opponents else League(self.rules.num_players, settings.observation)
+        options["opponents"] = self.league.pool() if self.league else opponents
         self.env = SkyjoVecEnv(sb3.games, seed=group.seed, purpose="train", record=True, **options)
-        self.keywords = {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"} | sb3.policy_kwargs
+        self.keywords = {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"}
+        self.keywords |= ({"optimizer_class": "Soap"} if sb3.optimizer == "soap" else {}) | sb3.policy_kwargs
         self.extractor = resources.model or FlattenExtractor
         keywords = policy_keywords(self.keywords, resources.model, settings.model_args)
         with blamed_on(self.extractor.__name__, self.extractor.__init__):
@@ -52,6 +55,8 @@ class SB3Trainer:
         self.optimizer = self.model.policy.optimizer
         self.optimizer.register_step_pre_hook(lambda *_: group.average_gradients(self.module.parameters()))
         self.checkpoint()  # refuses, before any training, what a checkpoint cannot hold
+        if self.league:
+            self.league.follow(self.module)
         self.model.learn(0)  # deals the first matches
 
     def _algorithm(self, keywords: dict[str, Any], device: torch.device) -> MaskablePPO:
@@ -73,6 +78,8 @@ class SB3Trainer:
     def iterate(self, spent: float) -> Iteration:
         self.model.lr_schedule = lambda _: self.sb3.learning_rate * (1 - spent)
         self.model.ent_coef = self.sb3.entropy_bonus * (1 - spent)
+        if self.league:
+            self.league.next_rollout(self.module)
         try:
             self.model.learn(self.moves, reset_num_timesteps=False)
         except Exception as error:  # torch refuses logits that are NaN before any loss could show it
@@ -114,11 +121,13 @@ class SB3Trainer:
         return Checkpoint(USER_SB3, self.rules, dataclasses.asdict(architecture), module_arrays(self.module))
 
     def state(self) -> State:
-        games = learner_state(self.env.games)
-        return {"policy": self.module.state_dict(), "optimizer": self.optimizer.state_dict(), "games": games}
+        games = {"games": learner_state(self.env.games), "league": self.league and self.league.state()}
+        return {"policy": self.module.state_dict(), "optimizer": self.optimizer.state_dict(), **games}
 
     def restore(self, state: State) -> None:
         self.module.load_state_dict(state["policy"])
         restore_optimizer(self.optimizer, state["optimizer"])
+        if self.league:
+            self.league.restore(state["league"])
         restore_learner(self.env.games, state["games"])
         self.model._last_obs = self.env.games.look().observation

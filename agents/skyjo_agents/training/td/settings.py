@@ -1,12 +1,12 @@
 """The settings of `--algo td`."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, PositiveFloat
 
 from skyjo_agents.models.architectures import Aim, ColumnWidth, Head, ModelInputs, TableSize, Width
-from skyjo_agents.training.ranges import PositiveShare, Share
+from skyjo_agents.training.ranges import Optimizer, PositiveShare, Share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class TDSettings:
     """Table sizes to train one network for; repeat one to give it more games. Default: that of the rules."""
     variants: Share = 0.0
     """The share of matches that are played under a random variant instead of the given rules."""
-    optimizer: Literal["soap", "adam"] = "soap"
+    optimizer: Optimizer = "soap"
     """soap learns more from each sample, and takes about half as long again for it."""
     learning_rate: PositiveFloat = 1.5e-2
     """The step size at its peak; it falls to zero over the budget."""

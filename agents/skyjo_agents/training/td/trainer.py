@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from torch.nn import functional
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN, Evaluator, Style
 from skyjo_agents.models.calling import call_value
+from skyjo_agents.models.soap import Soap
 from skyjo_agents.models.user import module_arrays
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
@@ -21,10 +21,9 @@ from skyjo_agents.training.state import State, restore_optimizer
 from skyjo_agents.training.td.games import Games
 from skyjo_agents.training.td.models import BuiltInModel, UserModel, ValueModel
 from skyjo_agents.training.td.replay_buffer import ReplayBuffer, Samples
-from skyjo_agents.training.td.soap import Soap, suits_soap
 from skyjo_agents.training.td.targets import MOST_SEATS, experience
 from skyjo_agents.training.td.trajectories import Trajectories
-from skyjo_agents.training.trainer import Iteration, backward, round_figures
+from skyjo_agents.training.trainer import Iteration, backward, round_figures, worker_threads
 from skyjo_env.engine.state import NOBODY
 
 WARM_UP = 0.02  # of the budget
@@ -52,7 +51,8 @@ class TDTrainer:
 
     def _prepare_learning(self) -> None:
         self.module = self.model.module.to(self.group.device)
-        self.optimizers = _optimizers(self.module, self.td.optimizer)
+        parameters, soap = self.module.parameters(), self.td.optimizer == "soap"
+        self.optimizer = Soap(parameters) if soap else torch.optim.Adam(parameters, betas=(0.9, 0.99), fused=True)
         most_new = self.td.games * self.td.positions * MOST_SEATS
         capacity = self.td.memory and max(self.td.memory // self.group.size, most_new)
         self.buffer = ReplayBuffer(capacity, self._samples(np.zeros(0, QUERY), np.zeros((0, 2), np.float32)))
@@ -85,7 +85,7 @@ class TDTrainer:
     def _run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         if self.games.threads == 1:
             return [job() for job in jobs]
-        with ThreadPoolExecutor(self.games.threads) as pool:
+        with worker_threads(self.games.threads) as pool:
             return list(pool.map(lambda job: job(), jobs))
 
     def _learn_from(self, played: list[Trajectories], evaluator: Evaluator, rate: float) -> Iteration:
@@ -98,8 +98,7 @@ class TDTrainer:
         return Iteration(max(sum(part.turns for part in parts), 1), metrics | {"learning_rate": rate})
 
     def learn(self, samples: Samples, rate: float) -> dict[str, float]:
-        for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.param_groups[0]["lr"] = rate
         errors, count, win_weight = torch.zeros(2, device=self.group.device), 0, WIN_WEIGHT * (self.td.aim == "win")
         for minibatch in self.buffer.minibatches(samples, self.minibatches, self.td.epochs, self.generator):
             *inputs, targets = (torch.from_numpy(array).to(self.group.device) for array in minibatch.values())
@@ -107,8 +106,7 @@ class TDTrainer:
             win_loss = functional.binary_cross_entropy_with_logits(logit, targets[:, WIN], reduction="sum")
             margin_loss = functional.mse_loss(margin, targets[:, MARGIN], reduction="sum")
             backward(self.module, (win_weight * win_loss + margin_loss) / self.td.minibatch, self.group)
-            for optimizer in self.optimizers:
-                optimizer.step()
+            self.optimizer.step()
             with torch.no_grad():
                 errors += torch.stack(
                     [functional.mse_loss(logit.sigmoid(), targets[:, WIN], reduction="sum"), margin_loss]
@@ -126,7 +124,7 @@ class TDTrainer:
         return {
             "architecture": dataclasses.asdict(self.model.architecture),
             "module": self.module.state_dict(),
-            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "optimizer": self.optimizer.state_dict(),
             "generator": self.generator.bit_generator.state,
             "turns": self.turns,
             **self.games.state(),
@@ -136,18 +134,8 @@ class TDTrainer:
     def restore(self, state: State) -> None:
         self.model.restore(state["architecture"], state["module"])
         self._prepare_learning()
-        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            restore_optimizer(optimizer, saved)
+        restore_optimizer(self.optimizer, state["optimizer"])
         self.generator.bit_generator.state = state["generator"]
         self.turns = int(state["turns"])
         self.buffer.restore(state)
         self.games.restore(state)
-
-
-def _optimizers(module: torch.nn.Module, name: str) -> list[torch.optim.Optimizer]:
-    matrices: list[torch.Tensor] = []
-    others: list[torch.Tensor] = []
-    for parameter in module.parameters():
-        (matrices if name == "soap" and suits_soap(parameter) else others).append(parameter)
-    adam = [torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)] if others else []
-    return [*adam, *([Soap(matrices)] if matrices else [])]

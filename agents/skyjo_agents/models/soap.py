@@ -1,7 +1,4 @@
-"""SOAP (Vyas and others, 2024): Adam, run in the eigenbasis of each matrix's gradient statistics.
-
-Targets with the luck taken out are nearly exact, so curvature rather than noise is what holds Adam back.
-"""
+"""SOAP (Vyas and others, 2024): Adam, run in the eigenbasis of each matrix's gradient statistics."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,19 +12,24 @@ LARGEST_SIDE = 1024  # of a matrix: beyond it, the eigenvectors take too long
 LARGEST_GRADIENT = 2.0  # times the usual norm: one wild sample would otherwise push in every direction at once
 
 
-def suits_soap(parameter: Tensor) -> bool:
+def _suits(parameter: Tensor) -> bool:
     return parameter.ndim == 2 and max(parameter.shape) <= LARGEST_SIDE and parameter.dtype == torch.float32
 
 
 class Soap(torch.optim.Optimizer):
-    """For matrices only."""
+    """Parameters that are no matrices of a fitting size get plain Adam."""
 
-    def __init__(self, matrices: Iterable[Tensor]) -> None:
-        super().__init__(matrices, {"lr": 0.0})
+    def __init__(self, parameters: Iterable[Tensor], lr: float = 0.0) -> None:
+        super().__init__(parameters, {"lr": lr, "fused": True})
+        self._matrices = [each for each in self.param_groups[0]["params"] if _suits(each)]
+        others = [each for each in self.param_groups[0]["params"] if not _suits(each)]
+        self._adam = torch.optim.Adam([{"params": others}], betas=(MOMENTUM, DECAY), fused=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for matrix in self.param_groups[0]["params"]:
+        self._adam.state, self._adam.param_groups[0]["lr"] = self.state, self.param_groups[0]["lr"]
+        self._adam.step()
+        for matrix in self._matrices:
             if (gradient := matrix.grad) is None:
                 continue
             state = self.state[matrix]
