@@ -21,7 +21,7 @@ from skyjo_env.runner import Runner
 DECISIONS = {2: 4500, 4: 3500, 8: 2000}
 A_MATCH = 10  # decisions that are kept, on average
 TABLE_ODDS = {"judge": 0.6, "expert": 0.3, "guide": 0.05, "greedy": 0.05}
-EFFORT = Effort(1.5e10, 8, 4, close_early=0.008, close_late=0.025, fewest_deals=12, dropped_at=3.0, first_deal=10**6)
+EFFORT = Effort(1.2e10, 8, 4, close_early=0.008, close_late=0.025, fewest_deals=12, dropped_at=3.0, first_deal=10**6)
 
 
 def play(judge, rules, count, generator):

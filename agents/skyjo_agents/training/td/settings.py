@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from skyjo_agents.models.architectures import Aim, ColumnWidth, Head, ModelInputs, TableSize, Width
-from skyjo_agents.training.ranges import Optimizer, PositiveShare, Share
+from skyjo_agents.training.ranges import Optimizer, Share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,7 @@ class TDSettings:
     aim: Aim = "win"
     """What moves are chosen by: the chance of winning the match, or the round's margin."""
     inputs: ModelInputs | None = None
-    """Features, each set with all before it: round, match (default), endings, finishing. For --model: observation."""
+    """The features: round; match, the default, adds counts and totals, and endings more. For --model: observation."""
     column_width: ColumnWidth = 24
     """How many numbers describe a column."""
     width: Width = 64
@@ -39,10 +39,6 @@ class TDSettings:
     """λ of the λ-return: how much of a later position's TD error reaches the one before."""
     reach: Share = 0.0
     """The Monte Carlo return's weight in a target, beside the λ-return's. It keeps the chances calibrated."""
-    late_starts: Annotated[float, Field(ge=0, le=0.95)] = 0.0
-    """The share of matches that begin late in a round, with totals near the target."""
-    early_share: PositiveShare = 1.0
-    """The share of early positions that are learnt from: those in which everyone has over two cards face down."""
     exploration: Share = 0.01
     """The share of moves that are random."""
     games: Annotated[int, Field(ge=1, le=2048)] = 256

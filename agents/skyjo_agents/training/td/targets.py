@@ -25,7 +25,7 @@ from skyjo_agents.evaluators.queue import (
     Evaluator,
     write_query,
 )
-from skyjo_agents.features.shared import is_late, up_next
+from skyjo_agents.features.shared import up_next
 from skyjo_agents.search.control_variates import sample_keys
 from skyjo_agents.search.records import take
 from skyjo_agents.search.reveal import before_first_discard, reveal_values
@@ -38,8 +38,7 @@ from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array
 from skyjo_env.jit import assign, kernel
 
 MOST_SEATS = 2  # that a position is learnt from
-_REVEAL_SAMPLES = 128
-_FINE = 1 << 20
+_REVEAL_SAMPLES = 64
 _SEATS_KEY = -4  # under a match's key
 
 # What follows a position: moves; the last cards turned up; a round's first discard; or nothing in this trajectory.
@@ -61,9 +60,7 @@ class Experience(NamedTuple):
     rounds: Array  # the scored tables
 
 
-def experience(
-    evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float, early_share: float = 1.0
-) -> Experience:
+def experience(evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float) -> Experience:
     log, players = played.log, played.log.seats.shape[1]
     finals, rounds, steps = log.replay(with_steps=True)
     luck, explored = played.luck, played.explored
@@ -83,7 +80,7 @@ def experience(
 
     returns = lambda_returns(links, values, one_step, trace, monte_carlo_weight)
     queries, targets = np.empty(MOST_SEATS * count, QUERY), np.empty((MOST_SEATS * count, 2), np.float32)
-    count = _write_samples(log.starts, tables, links, whose, returns, early_share, queries, targets)
+    count = _write_samples(log.starts, tables, links, whose, returns, queries, targets)
     return Experience(queries[:count], targets[:count], int((steps["action"] >= DRAW).sum()), rounds["table"])
 
 
@@ -176,14 +173,7 @@ def _add_round_end(last: Any, scored: Any, match: int, tables: Array, links: Arr
 
 @kernel
 def _write_samples(
-    starts: Array,
-    tables: Array,
-    links: Array,
-    whose: Array,
-    returns: Array,
-    early_share: float,
-    queries: Array,
-    targets: Array,
+    starts: Array, tables: Array, links: Array, whose: Array, returns: Array, queries: Array, targets: Array
 ) -> int:
     """Always for the seat that has just moved, by whose value moves are chosen; at larger tables for another too."""
     count = 0
@@ -192,8 +182,6 @@ def _write_samples(
         if link.follows == NOTHING or link.explored:
             continue
         lot = derive(derive(derive(starts[link.match].secret.key, _SEATS_KEY), table.round), table.turns)
-        if not is_late(table) and below(derive(lot, table.phase), _FINE) >= early_share * _FINE:
-            continue
         for sample in range(1 if players == 2 else MOST_SEATS):
             seat = (up_next(table) + (below(lot, players - 1) if sample else players - 1)) % players
             write_query(queries[count], table, seat, whose[index].learner)

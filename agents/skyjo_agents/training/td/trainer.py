@@ -89,7 +89,7 @@ class TDTrainer:
             return list(pool.map(lambda job: job(), jobs))
 
     def _learn_from(self, played: list[Trajectories], evaluator: Evaluator, rate: float) -> Iteration:
-        parts = [experience(evaluator, each, self.td.trace, self.td.reach, self.td.early_share) for each in played]
+        parts = [experience(evaluator, each, self.td.trace, self.td.reach) for each in played]
         samples = [self._samples(part.queries, part.targets) for part in parts]
         metrics = self.learn({name: np.concatenate([each[name] for each in samples]) for name in samples[0]}, rate)
         rounds = np.concatenate([part.rounds for part in parts])
