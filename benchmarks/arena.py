@@ -17,7 +17,7 @@ from skyjo_agents.arena.adjusting import choose_judge
 from skyjo_agents.arena.comparison import mirrored
 from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.playing import Series, play_chunk, score
-from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio
+from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio, win_interval
 from skyjo_agents.arena.tables import AGENT, rotated
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import Rules
@@ -74,14 +74,15 @@ def speed():
 
 
 def sample(agents, matches, rules, seating=rotated, judge=True):
-    """The first agent's raw and adjusted margins and wins a match, the rounds, and the cost of playing and scoring."""
+    """The first agent's margins and wins a match, raw and less all luck; the rounds; the cost to play and to score."""
     entrants = enter(agents, rules)
     series = Series(entrants, rules, 0, partial(seating, rules.num_players), choose_judge(judge, entrants, rules))
     score(series, play_chunk(series, range(2)))  # compiles
     played, playing = timed(play_chunk, series, range(matches), clock=time.process_time)
     scored, scoring = timed(score, series, played, clock=time.process_time)
-    by_seat = scored.tally.margins, scored.margins, scored.tally.shares, scored.shares
-    return [values[scored.matches.seats == AGENT] for values in by_seat], scored.tally.rounds, playing, scoring
+    margins, shares, luck = scored.tally.margins, scored.tally.shares, scored.luck
+    by_seat = margins, margins - luck.margin, shares, shares - luck.win
+    return [values[scored.log.seats == AGENT] for values in by_seat], scored.tally.rounds, playing, scoring
 
 
 def residuals(values, rounds):
@@ -90,10 +91,17 @@ def residuals(values, rounds):
     return [y - y.sum() / x.sum() * x for y, x in zip(values, weights, strict=True)]
 
 
+def weighted(raw, less_all_luck):
+    """The raw residuals, and those less the share of the luck that `evaluate` takes out."""
+    luck = raw - less_all_luck
+    return raw, raw - SHARES.nearest(np.polyfit(luck, raw, 1)[0]) * luck
+
+
 def luck():
     def row(agent, opponent, players, matches, target=""):
         values, rounds, *times = sample([agent, opponent], matches, Rules(players))
-        raw_margin, margin, raw_win, win = map(np.var, residuals(values, rounds))
+        raw_margin, margin, raw_win, win = residuals(values, rounds)
+        raw_margin, margin, raw_win, win = map(np.var, (*weighted(raw_margin, margin), *weighted(raw_win, win)))
         gains = f"{raw_margin / margin:.1f}×", f"{raw_win / win:.1f}×"
         costs = (f"{round(1000 * seconds / matches, 2 if seconds < matches / 100 else None)} ms" for seconds in times)
         saved = f"{raw_margin / margin * times[0] / sum(times):.2g}×"
@@ -152,12 +160,13 @@ def coverage():
     def adjusted(agent, opponent, rules):
         """Resamples real matches, whose mean is then the truth."""
         (_, _, raw, wins), *_ = sample([agent, opponent], 1500, rules)
-        generator, held = np.random.default_rng(0), 0
+        generator, held, luck = np.random.default_rng(0), 0, raw - wins - np.mean(raw - wins)
         for _ in range(4000):
             mean = Ratio()
-            mean.add(generator.choice(wins, 1000))
-            low, high = mean.interval(SHARES)
-            held += low <= SHARES.nearest(wins.mean()) <= high
+            drawn = generator.integers(len(raw), size=1000)
+            mean.add(raw[drawn], luck=luck[drawn])
+            low, high = mean.adjusted(win_interval(mean.estimate, 1000), SHARES, SHARES).interval
+            held += low <= raw.mean() <= high
         return f"adjusted win rate near {raw.mean():.0%}, 1,000 resampled matches", 4000, held / 4000
 
     def cases():
@@ -172,7 +181,7 @@ def coverage():
             held = simulations.rating_coverage(ratings, players, 1000 * len(ratings), 1000)
             yield f"ratings of {ratings}, {players} players", 1000, held
 
-    rows = ((what, f"{trials:,}", "93% to 97%", f"{held:.1%}") for what, trials, held in cases())
+    rows = ((what, f"{trials:,}", "at least 93%", f"{held:.1%}") for what, trials, held in cases())
     table("How often the 95% intervals hold the truth", ["what", "trials", "target", "measured"], rows)
 
 

@@ -10,16 +10,17 @@ import cyclopts
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from skyjo_agents.value.inference import OUTLOOK, SHEET, WIN, appraise, begin, clear
-from skyjo_agents.value.moves import PLAN, choose
 
 import skyjo_agents
 from skyjo_agents.arena.statistics import SHARES, Ratio
-from skyjo_agents.search.control_variates import add_deal_luck, end_round_with_luck, move_with_luck
-from skyjo_env import Game, Rules
-from skyjo_env.engine.rules import win_share
-from skyjo_env.engine.state import CHOOSING, OVER, REVEAL
-from skyjo_env.jit import assign, kernel, scratch
+from skyjo_agents.arena.tally import tally
+from skyjo_agents.evaluators.queue import WIN, learners_of
+from skyjo_agents.search.chances import win_chances
+from skyjo_agents.search.control_variates import step_luck
+from skyjo_agents.search.records import tables_at
+from skyjo_env import Rules, checks
+from skyjo_env.engine.state import CHOOSING
+from skyjo_env.runner import Runner
 
 SEED = 5303
 MATCHES = {2: 400, 4: 400, 8: 900}
@@ -27,37 +28,22 @@ EDGES = np.linspace(0, 1, 11)
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "calibration.png"
 
 
-@kernel
-def play_match(weights, games, stated, luck_so_far, shares):
-    """Returns the number of turns. The entry of `luck_so_far` after the last of them is the whole match's."""
-    game, sheet, plan, luck, turns = games[0], scratch(SHEET), scratch(PLAN), scratch(OUTLOOK), 0
-    begin(sheet)
-    clear(luck)
-    while game.table.phase != OVER:
-        if game.table.phase == CHOOSING and turns < len(stated) - 1:
-            appraise(weights, sheet, game.table, stated[turns])
-            assign(luck_so_far[turns], luck)
-            turns += 1
-        add_deal_luck(weights, sheet, game.table, luck)
-        move_with_luck(weights, sheet, game, choose(weights, sheet, game.table, False, plan), plan, luck)
-        if game.table.phase == REVEAL:
-            end_round_with_luck(weights, sheet, game, 225, luck)
-    assign(luck_so_far[turns], luck)
-    for seat in range(len(shares)):
-        shares[seat] = win_share(game.table, seat)
-    return turns
-
-
 def measure(players, matches):
     """[what, match, bin]: the count, and the sums of the chances, the shares and the shares less luck."""
     rules, sums = Rules(num_players=players), np.zeros((4, matches, len(EDGES) - 1))
-    weights = skyjo_agents.load("champion").network.weights(rules)
-    (stated, luck), shares = np.zeros((2, 20_000), OUTLOOK), np.zeros(players)
+    champion, rows = skyjo_agents.load("champion"), np.arange(matches)
+    runner, evaluator = Runner(rules, matches, [champion], record=True), champion.evaluator(rules)
+    runner.start(rows, checks.stream(SEED, "evaluate"), rows, np.zeros((matches, players), int))
+    runner.run()
+    played = runner.match_log()
     for match in range(matches):
-        turns = play_match(weights, Game(rules, SEED, match=match, purpose="evaluate").state, stated, luck, shares)
-        chances, lucks = stated["of"][:turns, :players, WIN], luck["of"][: turns + 1, :players, WIN]
-        chances = chances / chances.sum(axis=1, keepdims=True)  # as `win_chances` scales them
-        for what, values in enumerate([1, chances, shares, shares - (lucks[-1] - lucks[:-1])]):
+        log = played[match : match + 1]
+        (_, rounds, steps), (shares,) = log.replay(with_steps=True), tally(log, 1).shares
+        turns = np.flatnonzero(steps["table"]["phase"] == CHOOSING)
+        chances = win_chances(evaluator, tables_at(steps, turns), learners_of(evaluator, 0, len(turns)))
+        chances = chances / chances.sum(axis=1, keepdims=True)
+        luck_to_come = step_luck(evaluator, log, rounds, steps)[::-1, :, WIN].cumsum(axis=0)[::-1][turns]
+        for what, values in enumerate([1, chances, shares, shares - luck_to_come]):
             sums[what, match] = np.histogram(chances, EDGES, weights=np.broadcast_to(values, chances.shape) * 1.0)[0]
     return sums
 

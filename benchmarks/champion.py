@@ -1,9 +1,9 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: about 35 minutes on one core
+    python benchmarks/champion.py                  # all parts: about an hour and a half on one core
     python benchmarks/champion.py greedy expert    # some
 
-`baselines/` holds two runs of recipes/baseline.toml, which are fixed yardsticks: never train them anew.
+`champion-0.2.0/` holds that release's networks, which are the fixed yardstick: never train them anew.
 """
 
 import time
@@ -13,10 +13,11 @@ import cyclopts
 import numpy as np
 
 import skyjo_agents
+from skyjo_agents.arena.wording import percent_range, points_range
 from skyjo_env import Game, Rules
 
 SEED = 5202
-BASELINES = Path(__file__).parent / "baselines"
+YARDSTICK = Path(__file__).parent / "champion-0.2.0"
 VARIANTS = {
     "Speed": {"target_score": 50},
     "Marathon to 150": {"target_score": 150},
@@ -26,58 +27,41 @@ VARIANTS = {
     "one round": {"max_rounds": 1},
     "Row Elimination": {"clear_rows": True},
 }
-HEADER = "| against | players | matches | target | won | won, luck removed | margin a round |\n" + "|---" * 7 + "|"
+HEADER = "| against | players | matches | target | won (95%) | margin a round |\n" + "|---" * 6 + "|"
 app = cyclopts.App(help=__doc__)
 
 
-def share(value, interval):
-    return f"{value:.1%} ({100 * interval.low:.1f}–{100 * interval.high:.1f})"
-
-
-def row(label, opponent, players, matches, target, workers, agent="champion", **rules):
-    (result,) = skyjo_agents.evaluate(
-        agent,
-        opponent,
-        matches=matches,
-        seed=SEED,
-        luck=True,
-        progress=False,
-        workers=workers,
-        num_players=players,
-        **rules,
-    ).results
-    print(
-        f"| {label} | {players} | {matches:,} | {target} | {share(result.win_rate, result.win_rate_ci)} "
-        f"| {share(result.adjusted_win_rate, result.adjusted_win_rate_ci)} "
-        f"| {result.margin:+.2f} ± {result.margin_ci.high - result.margin:.2f} |",
-        flush=True,
-    )
-
-
-def baseline(workers):
-    print(HEADER)
-    row("the baseline", BASELINES / "baseline-2.safetensors", 2, 2000, "56%", workers)
-    row("the baseline", BASELINES / "baseline-4.safetensors", 4, 1600, "30%", workers)
+def row(label, opponent, players, matches, target, workers, agent="champion", luck=True, **rules):
+    options = {"matches": matches, "seed": SEED, "luck": luck, "progress": False, "workers": workers}
+    (result,) = skyjo_agents.evaluate(agent, opponent, num_players=players, **options, **rules).results
+    cells = percent_range(*result.wins), points_range(result.margin, result.margin_ci)
+    print(f"| {label} | {players} | {matches:,} | {target} | {' | '.join(cells)} |", flush=True)
 
 
 def greedy(workers):
     print(HEADER)
-    row("`greedy`", "greedy", 2, 3000, "97%", workers)
-    row("`greedy`", "greedy", 4, 1600, "80%", workers)
+    for players, target in (2, "97%"), (4, "80%"):
+        row("`greedy`", "greedy", players, 2000, target, workers, luck=False)
 
 
 def expert(workers):
     print(HEADER)
-    for players in range(2, 9):
-        row("`expert`", "expert", players, players * (170 // players), f"over {1 / players:.1%}", workers)
+    for players in 2, 4, 8:
+        row("`expert`", "expert", players, 2000, f"over {1 / players:.1%}", workers, luck=players == 2)
+
+
+def variants(workers):
+    print(HEADER)
     for name, rules in VARIANTS.items():
         for players in 2, 4:
-            row(f"`expert`, {name}", "expert", players, 120, f"over {1 / players:.0%}", workers, **rules)
+            row(f"`expert`, {name}", "expert", players, 1000, f"over {1 / players:.0%}", workers, luck=False, **rules)
 
 
 def search(workers):
     print(HEADER)
-    row("`champion`, as `champion-search`", "champion", 2, 400, "over 50%; aim 53%", workers, "champion-search")
+    for part, players, matches, target in ("duel", 2, 1000, "53%"), ("table", 4, 1000, "27.5%"):
+        opponent = YARDSTICK / f"{part}.safetensors"
+        row("the 0.2.0 champion, as `champion-search`", opponent, players, matches, target, workers, "champion-search")
 
 
 def turn_limit(workers):
@@ -97,7 +81,7 @@ def turn_limit(workers):
 
 def speed(_):
     print("| agent | players | moves | mean ms of `act` | 99th percentile | slowest | target |\n" + "|---" * 7 + "|")
-    for name, moves, target in ("champion", 3000, 0.3), ("champion-search", 400, 50):
+    for name, moves, target in ("champion", 3000, 0.3), ("champion-search", 1000, 50):
         agent = skyjo_agents.load(name)
         for players in 2, 4, 8:
             times, game = [], None
@@ -114,7 +98,7 @@ def speed(_):
             )
 
 
-PARTS = {part.__name__: part for part in (baseline, greedy, expert, search, turn_limit, speed)}
+PARTS = {part.__name__: part for part in (greedy, expert, variants, search, turn_limit, speed)}
 
 
 @app.default

@@ -22,7 +22,7 @@ from skyjo_agents.loading import read_checkpoint
 TRAINERS = {
     "td": ("td: value network, self-play", "#0072b2", "o"),
     "ppo": ("ppo: symmetric policy, self-play", "#d55e00", "s"),
-    "sb3": ("sb3: MaskablePPO, trained against greedy", "#009e73", "^"),
+    "sb3": ("sb3: MaskablePPO, in a league", "#009e73", "^"),
 }
 SEEDS = 7201, 7202, 7203
 EVALUATION_SEED = 7204

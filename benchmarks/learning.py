@@ -1,7 +1,7 @@
-"""The learning targets: each trains with the command line's defaults on all cores, then plays `greedy`.
+"""Each trainer with the command line's defaults, on all cores and over seeds, and then against `greedy` and `expert`.
 
-    python benchmarks/learning.py               # all of them: about 30 minutes
-    python benchmarks/learning.py td-2 ppo      # some
+    python benchmarks/learning.py               # all of them: about an hour
+    python benchmarks/learning.py td ppo        # some
 
 Training and evaluation draw their matches from separate series, and no seed here was used to tune anything.
 """
@@ -12,74 +12,80 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import cyclopts
 import psutil
 
 import skyjo_agents
+from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.loading import read_checkpoint
 
-MATCHES = 2000
-TRAINING_SEED, EVALUATION_SEED = 7101, 7102
+EXAMPLES = Path(__file__).parents[1] / "examples"
+MATCHES, OPPONENTS = 2000, ("greedy", "expert")
+FIRST_SEED, EVALUATION_SEED = 7101, 7100
 MEMORY_TARGET = 1.5  # GB
 
 
 @dataclass(frozen=True)
 class Case:
-    flags: str
+    algo: str
     minutes: float
-    players: int
-    target: float | None
+    target: str
+    model: str | None = None
+    players: int = 2
+    seeds: int = 3
+
+    @property
+    def flags(self):
+        return f"--algo {self.algo}" + (f" --model {self.model}" if self.model else "")
 
 
 CASES = {
-    "td-2": Case("--algo td", 1, 2, 0.93),
-    "td-4": Case("--algo td", 1, 4, 0.68),
-    "sb3": Case("--algo sb3", 3, 2, 0.70),
-    "ppo": Case("--algo ppo", 3, 2, 0.70),
-    "ppo-mlp": Case("--algo ppo --ppo.network mlp", 3, 2, None),
-    "ppo-long": Case("--algo ppo", 20, 2, 0.85),
+    "td-short": Case("td", 0.1, ""),
+    "td": Case("td", 1, "93% against `greedy`"),
+    "td-4": Case("td", 1, "68% against `greedy`", players=4, seeds=1),
+    "ppo": Case("ppo", 3, "60% against `expert`"),
+    "sb3": Case("sb3", 3, "35% against `expert`"),
+    "value": Case("td", 3, "85% against `greedy`", "value_mlp:ValueMLP", seeds=1),
+    "transformer": Case("ppo", 5, "70% against `greedy`", "transformer:CardTransformer", seeds=1),
+    "gru": Case("ppo", 5, "60% against `greedy`", "gru:GRUPolicy", seeds=1),
 }
 
 
-def train(case, minutes, out):
-    """Returns the process's memory in GB, twice a second."""
-    flags = f"{case.flags} --num-players {case.players} --minutes {minutes} --seed {TRAINING_SEED}".split()
+def train(case, minutes, seed, out):
+    """Returns the process's peak memory in GB."""
+    flags = f"{case.flags} --num-players {case.players} --minutes {minutes} --seed {seed}".split()
     command = [sys.executable, "-m", "skyjo_agents", "train", "--out", out, *flags]
-    process, memory = psutil.Popen(command, stdout=subprocess.DEVNULL), []
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=EXAMPLES), 0
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
-            memory.append(process.memory_info().rss / 1e9)
+            peak = max(peak, process.memory_info().rss / 1e9)
         time.sleep(0.5)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return memory
+    return peak
+
+
+def row(case, minutes, seed):
+    with tempfile.TemporaryDirectory() as out, contextlib.chdir(EXAMPLES):
+        peak, agent = train(case, minutes, seed, out), f"{case.model}@{out}" if case.model else out
+        options = {"matches": MATCHES, "seed": EVALUATION_SEED, "luck": False, "num_players": case.players}
+        wins = [percent_range(*each.wins) for each in skyjo_agents.evaluate(agent, OPPONENTS, **options).results]
+        steps = f"{read_checkpoint(out).steps / 1e6:.1f} M"
+    return f"`{case.flags}`", case.players, f"{minutes:g}", seed, steps, *wins, case.target, f"{peak:.2f}"
 
 
 def main(*names: str, scale: float = 1.0):
     """Measure the named cases, or all. `scale` multiplies their minutes."""
     if unknown := set(names) - set(CASES):
         sys.exit(f"unknown case {', '.join(sorted(unknown))}: choose from {', '.join(CASES)}")
-    print(
-        f"| flags | players | minutes | steps | target | won of {MATCHES:,} against `greedy` (95%) | margin a round "
-        f"| GB, halfway and peak (target: under {MEMORY_TARGET}) |\n{'|---' * 8}|"
-    )
-    for name in names or CASES:
-        case = CASES[name]
-        with tempfile.TemporaryDirectory() as out:
-            memory = train(case, case.minutes * scale, out)
-            steps = read_checkpoint(out).steps
-            (result,) = skyjo_agents.evaluate(
-                out, "greedy", matches=MATCHES, seed=EVALUATION_SEED, luck=False, num_players=case.players
-            ).results
-        low, high = result.win_rate_ci
-        target = f"{case.target:.0%}" if case.target else "none"
-        print(
-            f"| `{case.flags}` | {case.players} | {case.minutes * scale:g} | {steps / 1e6:.1f} M | {target} "
-            f"| {result.win_rate:.1%} ({low:.1%} to {high:.1%}) | {result.margin:+.1f} "
-            f"| {memory[len(memory) // 2]:.2f}, {max(memory):.2f} |",
-            flush=True,
-        )
+    wins = " | ".join(f"won of {MATCHES:,} against `{name}` (95%)" for name in OPPONENTS)
+    print(f"| flags | players | minutes | seed | steps | {wins} | target | peak GB (target: under {MEMORY_TARGET}) |")
+    print("|---" * 9 + "|")
+    for case in (CASES[name] for name in names or CASES):
+        for seed in range(FIRST_SEED, FIRST_SEED + case.seeds):
+            print(f"| {' | '.join(map(str, row(case, case.minutes * scale, seed)))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from skyjo_env.bots import EXPERT, GREEDY, GUIDE, RANDOM, bot_move
 from skyjo_env.engine import play
 from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.chance import below, derive
-from skyjo_env.engine.knowledge import look
+from skyjo_env.engine.knowledge import information_state
 from skyjo_env.engine.observation import observe
 from skyjo_env.engine.rules import legal_actions, matching_slots
 from skyjo_env.engine.state import (
@@ -100,7 +100,7 @@ def check_turn(table):
 @kernel
 def check_observation(table, observer, observation, low, high):
     seen = scratch(TABLE)
-    look(table, observer, seen)
+    information_state(table, observer, seen)
     observe(seen, observer, observation)
     inside = True
     for index in range(len(observation)):

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 
 _OUTPUT, _ERRORS = 1, 2
 
@@ -29,6 +29,11 @@ def results_apart(until_exit: bool) -> Iterator[None]:
             results.reconfigure(line_buffering=bool(sys.stdout.line_buffering or sys.stdout.write_through))
             stack.enter_context(redirect_stdout(results))
         yield
+
+
+def prints_aside() -> AbstractContextManager[object]:
+    """For the time that agents run: what they print must not land among the results."""
+    return redirect_stdout(sys.stderr)
 
 
 def _is_output(stream: io.TextIOWrapper) -> bool:

@@ -111,3 +111,24 @@ def test_what_cannot_be_advised_is_refused():
         advise(Game(seed=0).view(1))
     with pytest.raises(ValueError, match="brings its own rules"):
         advise(Game(seed=0).view(0), target_score=50)
+
+
+@pytest.mark.parametrize(("judge", "says"), [("champion", "one turn ahead"), ("champion-search-20", "a budget of 20")])
+def test_advice_and_reviews_say_whether_their_judge_searches(judge, says, tmp_path, capsys):
+    (tmp_path / "match.json").write_text(Game().to_json())
+    for command in ["advise", str(POSITION)], ["review", str(tmp_path / "match.json")]:
+        main([*command, "--judge", judge])
+        assert f"Judged by {judge}, " in (printed := capsys.readouterr().out) and says in printed
+
+
+def chatty():
+    print("loading the judge")
+    return load("champion")
+
+
+def test_what_a_judge_prints_stays_out_of_the_json(tmp_path, capsys):
+    (tmp_path / "match.json").write_text(Game().to_json())
+    for command in ["advise", str(POSITION)], ["review", str(tmp_path / "match.json")]:
+        main([*command, "--judge", f"{__name__}:chatty", "--json"])
+        printed = capsys.readouterr()
+        assert json.loads(printed.out)["credit"] and "loading the judge" in printed.err

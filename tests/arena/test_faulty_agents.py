@@ -9,6 +9,7 @@ from skyjo_agents import evaluate
 from skyjo_agents.cli import main
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import Game, Rules
+from table_client import Table
 
 MODULE = """
 def fail(*_):
@@ -73,8 +74,9 @@ def test_an_iterable_agent_is_one_agent():
     assert evaluate("greedy", Layers(), matches=1, max_rounds=1, luck=False).results[0].opponent == "Layers"
 
 
-def test_the_table_resets_an_agent_before_it_moves():
-    assert open_lobby([Layers()], Rules()).agents["Layers"].act(Game().view(0)) == 23
+def test_the_table_resets_an_agent_before_it_moves(tmp_path):
+    record = Table(open_lobby([Layers()], Rules(), tmp_path), ["Layers"] * 2, max_rounds=1, max_turns=2).finish()
+    assert Game.from_json(record).actions[0] == 23
 
 
 def test_an_opponent_whose_reset_fails_is_named():

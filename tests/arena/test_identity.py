@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from outside_agents import NoteTaker
-from skyjo_agents import evaluate, load, tournament
+from skyjo_agents import evaluate, load, replay, tournament
 from skyjo_agents.arena.entrants import OtherRules
 from skyjo_agents.cli import main
 from skyjo_agents.identity import fingerprint
@@ -162,3 +163,15 @@ def test_a_report_replaces_nothing_but_a_report(target, played, capsys):
         main([*command, target])
     assert "give the report another name" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_a_tournament_of_0_2_0_is_extended_unless_an_agent_plays_otherwise_now():
+    def extended(name):
+        shutil.copytree(Path(__file__).parent / "fixtures" / f"{name}-0.2.0", name)
+        return tournament([name, "expert"], matches=8, **QUIET | {"out": name})
+
+    assert extended("champion").matches == 8
+    with pytest.raises(ValueError, match="champion-search"):
+        extended("champion-search")
+    lines = Path("champion-search/matches.jsonl").read_text().splitlines()
+    assert len(lines) == 6 and all(list(replay(line).totals) == json.loads(line)["totals"] for line in lines)

@@ -18,6 +18,7 @@ from skyjo_agents.training.rank_zero import Diverged
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import Bot, Game, Rules, Views
 from skyjo_env.envs.vector import VectorEnv
+from table_client import Table
 from users_models import Extractor, Faulty, Policy, Quirky, Recurrent
 
 SMALL = {
@@ -91,7 +92,9 @@ def test_it_plays_everywhere_as_in_a_plain_loop(trained, tmp_path):
     names = tournament(folder, matches=4, timed=False, progress=False, workers=1).agents
     assert names == (f"{folder}@0", f"{folder}@{trained[2].steps}", "greedy")
     assert VectorEnv(3, opponents=load(name), seat=1).reset(seed=0)[1]["action_mask"].sum() == 36
-    assert name in open_lobby([name], rules).agents
+    record = Table(open_lobby([name], rules, tmp_path), [name] * 2, max_rounds=1, max_turns=9).finish()
+    watched = Game.from_json(record)
+    assert plain_loop(next(watched.replay())[0], [load(name), load(name)]).actions == watched.actions
     assert exploit(name, steps=1, td=SMALL["td"], matches=1, **SHORT).result.opponent == name
 
 

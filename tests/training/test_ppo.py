@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from tiny_runs import TINY, build_trainer, train_tiny
+from tiny_runs import TINY, build_trainer, resume, same_weights, train_tiny
 
 import skyjo_agents
 from skyjo_agents import load, runs
@@ -11,7 +11,7 @@ from skyjo_agents.models.policy_networks import NETWORKS
 from skyjo_agents.training.ppo.rollout import NO_MOVE, Rollout, advantages, sample, sequences
 from skyjo_env import Batch, Bot, Rules
 from skyjo_env.views import Views
-from users_models import Recurrent
+from users_models import Policy, Recurrent
 
 
 def positions(players):
@@ -126,7 +126,7 @@ def test_a_recurrent_model_learns_from_the_very_states_that_it_played_with(oppon
     cut = sequences(rollout, rollout.by_learner, length=5)
     assert sorted(cut[cut != NO_MOVE]) == list(range(6 * 64)) and (cut != NO_MOVE).all(axis=0).any()
     flat = Rollout(*(array.reshape(-1, *array.shape[2:]) for array in rollout))
-    moves, log_policy, value = trainer.unroll(flat, states, cut)
+    moves, log_policy, value = trainer.unroll(trainer.module, flat, states, cut)
     np.testing.assert_allclose(
         log_policy.detach()[range(len(moves)), flat.action[moves]], flat.log_probability[moves], atol=1e-5
     )
@@ -156,3 +156,27 @@ def test_a_short_run_learns(tmp_path):
     skyjo_agents.train(out=tmp_path, algo="ppo", steps=150_000, ppo=ppo, workers=1, report_seconds=0, progress=False)
     scores = [line["round_score"] for line in runs.read_metrics(tmp_path) if "round_score" in line]
     assert scores[0] > 60 and np.mean(scores[-3:]) < 35
+
+
+WIDE = {"games": 32, "horizon": 32, "minibatches": 1, "pool_share": 0}  # enough for two threads
+
+
+@pytest.mark.parametrize("model", [None, Recurrent])
+def test_two_threads_find_the_gradients_of_one(model):
+    def gradients(workers):
+        torch.manual_seed(0)
+        trainer = build_trainer(algo="ppo", ppo=WIDE | {"sequence": 2}, model=model, workers=workers)
+        assert len(trainer.replicas) == workers
+        trainer.iterate(0)
+        return torch.cat([each.grad.flatten() for each in trainer.learning])
+
+    one, two = gradients(1), gradients(2)
+    assert (one - two).norm() < 1e-3 * one.norm()
+
+
+@pytest.mark.parametrize("model", [Policy, Recurrent])
+def test_on_two_threads_a_resumed_run_ends_as_an_unbroken_one(tmp_path, model):
+    settings = {"algo": "ppo", "ppo": WIDE, "workers": 2, "steps": 4096, "report_seconds": 0, "model": model}
+    skyjo_agents.train(settings, out=tmp_path / "whole", progress=False)
+    skyjo_agents.train(settings, lambda report: report.steps >= 2048, out=tmp_path / "broken", progress=False)
+    assert same_weights(resume(tmp_path / "broken", model=model).out, tmp_path / "whole")

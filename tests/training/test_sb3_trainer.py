@@ -7,8 +7,10 @@ import skyjo_agents
 from skyjo_agents import runs
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.process_group import ProcessGroup
+from skyjo_agents.training.sb3.league import UPDATES_A_SELF
 from skyjo_agents.training.state import pack, unpack
-from skyjo_env import Batch
+from skyjo_env import Batch, Game, Views
+from skyjo_env.agent import name_of
 
 TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "opponent": "random"}
 
@@ -22,7 +24,7 @@ def trainer(**sb3):
 
 
 def test_a_short_run_learns_and_logs(tmp_path):
-    quick = {"games": 128, "horizon": 32, "minibatches": 8, "width": 32, "learning_rate": 0.005}
+    quick = {"games": 128, "horizon": 32, "minibatches": 8, "width": 32, "learning_rate": 0.005, "opponent": "greedy"}
     train(tmp_path, 70_000, quick, report_seconds=0)
     first, *_, last = runs.read_metrics(tmp_path)
     assert last["round_score"] < first["round_score"] - 8
@@ -32,14 +34,15 @@ def test_a_short_run_learns_and_logs(tmp_path):
     assert result.win_rate > 0.9
 
 
-def test_a_stopped_and_resumed_run_ends_as_an_unbroken_one_and_leaves_the_global_generator_alone(tmp_path):
-    before = np.random.get_state()[1].copy()
-    train(tmp_path / "whole")
+@pytest.mark.parametrize("opponent", ["random", None])
+def test_a_stopped_and_resumed_run_ends_as_an_unbroken_one_and_leaves_the_global_generator_alone(tmp_path, opponent):
+    before, sb3 = np.random.get_state()[1].copy(), TINY | {"opponent": opponent}
+    train(tmp_path / "whole", sb3=sb3)
     assert np.array_equal(np.random.get_state()[1], before)
     np.random.seed(1)
-    stopped = train(tmp_path / "broken", report_seconds=0, callback=lambda report: report.steps >= 768)
+    stopped = train(tmp_path / "broken", sb3=sb3, report_seconds=0, callback=lambda report: report.steps >= 768)
     assert not stopped.finished
-    train(tmp_path / "broken", resume=True)
+    train(tmp_path / "broken", sb3=sb3, resume=True)
     np.testing.assert_equal(read_checkpoint(tmp_path / "broken").tensors, read_checkpoint(tmp_path / "whole").tensors)
 
 
@@ -82,3 +85,16 @@ def test_weights_that_diverge_are_reported_as_a_loss_of_nan():
 def test_bad_settings_are_named(sb3, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         train(tmp_path / "run", sb3=sb3)
+
+
+def test_by_default_it_meets_bots_and_its_past_selves_which_play_as_their_checkpoints_did():
+    made, views = trainer(opponent=None, games=64), Views.of(*(Game(seed=seed).view(0) for seed in range(3)))
+    names = [name_of(agent) for agent in made.env.games.runner.agents[1:]]
+    assert names == ["greedy", "guide", "a past self"] and set(made.env.games.runner.matches.seats.flat) == {0, 1, 2, 3}
+    logits, met = [], []
+    for _ in range(UPDATES_A_SELF + 2):
+        logits.append(skyjo_agents.load(made.checkpoint()).logits(views.observation()))
+        made.iterate(0)
+        found = made.league.logits(views.observation())
+        met += [update for update, each in enumerate(logits) if np.allclose(each, found, atol=1e-6)]
+    assert met[:UPDATES_A_SELF] == [0] * UPDATES_A_SELF and set(met[UPDATES_A_SELF:]) == {0, UPDATES_A_SELF}

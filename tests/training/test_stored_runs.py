@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from tiny_runs import ITERATION, resume
 
-from skyjo_agents import load, runs
+from skyjo_agents import load, report, runs
 from skyjo_agents.loading import read_checkpoint
 from skyjo_env import Game
 
@@ -35,3 +35,10 @@ def test_a_stored_ppo_run_resumes(tmp_path):
     result = resume(run)
     assert (result.steps, result.finished) == (4 * ITERATION, True)
     assert [report["steps"] // ITERATION for report in runs.read_metrics(run)] == [1, 2, 3, 4]
+
+
+def test_a_stored_experiment_resumes_and_is_reported(tmp_path):
+    experiment = resume(shutil.copytree(FIXTURES / "experiment-v1", tmp_path / "experiment"))
+    assert experiment.finished and experiment.runs[1].steps == 4 * ITERATION
+    summary = report(experiment.out, matches=4, progress=False)
+    assert [point.steps // ITERATION for point in summary.curves] == [1, 2, 3, 4]

@@ -62,7 +62,7 @@ def test_the_torch_back_end_plays_the_champions_moves(rules):
 def test_an_afterstates_observation_marks_the_card_about_to_show():
     view, encoder = (
         Position([[1, 8, *[HIDDEN] * 10]] * 2, [0, 0], 7, 3, Phase.HOLDING_DRAWN).view(Rules()),
-        ObservationEncoder(2),
+        ObservationEncoder(2, "full"),
     )
     slices, mean = observation_slices(Rules()), view.flip_odds @ np.arange(-2, 13)
     for action, seat, mark in (FLIP + 4, 0, 4), (FLIP + 4, 1, 16), (4, 0, 24):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_agents.analysis.judge import Judge, is_decided, load_judge, ranked
+from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.analysis.words import card_ranges, move_words, slot_words
 from skyjo_agents.files import user_path
@@ -29,6 +29,7 @@ class Move:
 class Advice:
     view: View
     moves: tuple[Move, ...]  # every legal action, best first
+    credit: str  # who judged them, and how
 
     @property
     def decided(self) -> bool:
@@ -57,7 +58,7 @@ def advise(
     agent = load_judge(judge)
     check_agent(agent, position.rules)
     moves = (Move(*option, plan(agent, position, option.action)) for option in ranked(agent, position))
-    return Advice(position, tuple(moves))
+    return Advice(position, tuple(moves), credit(agent))
 
 
 def plan(judge: Judge, view: View, action: int) -> str:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from skyjo_agents.loading import AgentLike, load
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.search import SearchAgent
 from skyjo_env import View
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import Array
@@ -39,6 +41,13 @@ def load_judge(name: AgentLike) -> Judge:
     if not isinstance(agent, Judge):
         raise ValueError(f"{name_of(agent)!r} cannot value moves: use 'champion' or a checkpoint of --algo td")
     return agent
+
+
+def credit(judge: Judge) -> str:
+    """A sentence on where the figures come from."""
+    budget = judge.budget if isinstance(judge, SearchAgent) else None
+    how = f"searches close moves further, with a budget of {budget:,}" if budget else "looks one turn ahead"
+    return f"Judged by {name_of(judge)}" + (f", which {how}." if isinstance(judge, ValueAgent) else ".")
 
 
 def ranked(judge: Judge, view: View) -> list[Option]:

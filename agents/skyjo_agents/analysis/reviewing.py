@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyjo_agents.analysis.advice import plan
-from skyjo_agents.analysis.judge import Judge, is_decided, load_judge, ranked, seat_chances, shared_among_others
+from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked, seat_chances, shared_among_others
 from skyjo_agents.analysis.records import checked_length, read_record_file
 from skyjo_agents.analysis.words import move_words
 from skyjo_agents.files import user_path
@@ -75,6 +75,7 @@ class Review:
     game: Game
     decisions: tuple[Decision, ...]
     splits: tuple[Split, ...]  # by seat
+    credit: str  # who judged them, and how
 
     def costliest(self, count: int = 5, player: int | None = None) -> list[Decision]:
         """The worst moves, of one seat or of all, worst first. Those that cost only points come last."""
@@ -92,7 +93,7 @@ def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike = "champion"
         for number, (before, action) in enumerate(game.replay())
     )
     results = agent.win_chances(game.view(game.player or 0)).tolist()
-    return Review(game, decisions, _splits(decisions, results))
+    return Review(game, decisions, _splits(decisions, results), credit(agent))
 
 
 def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:

@@ -21,7 +21,7 @@ from skyjo_env.copies import Copies, parts_of
 from skyjo_env.generators import is_generator
 
 # The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
-_PLAY_REVISION = "0.1.0"
+_PLAY_REVISION, _SEARCH_REVISION = "0.1.0", "0.3.0"
 
 Source: TypeAlias = str | Checkpoint
 
@@ -96,7 +96,8 @@ class Entrant:
             decisive += fingerprint(self.source.model).encode() if self.source.model else b""
         elif self.is_built_in:
             weights = getattr(getattr(self.agent, "network", None), "digest", "")
-            decisive = f"{name_of(self.agent)} {weights} {_PLAY_REVISION}".encode()
+            revision = _SEARCH_REVISION if hasattr(self.agent, "budget") else _PLAY_REVISION
+            decisive = f"{name_of(self.agent)} {weights} {revision}".encode()
         else:
             return fingerprint(self.agent)
         return hashlib.sha256(decisive).hexdigest()[:12]

@@ -12,6 +12,8 @@ from rich.table import Column, Table
 
 import skyjo_agents
 from skyjo_agents.cli.options import Json, typed_flags
+from skyjo_agents.standard_output import prints_aside
+from skyjo_agents.terminal import printable
 from skyjo_env import Rules
 
 if TYPE_CHECKING:
@@ -34,12 +36,14 @@ def advise(
     position
         A TOML file that lists the players in turn order, the one to move first.
     judge
-        Who values the moves: the champion, or a run or checkpoint of --algo td.
+        Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
     """
-    advice = skyjo_agents.advise(position, judge=judge, **(rules or {}))
+    with prints_aside():
+        advice = skyjo_agents.advise(position, judge=judge, **(rules or {}))
     moves = advice.moves
     if json:
-        print(dumps({"moves": [dataclasses.asdict(move) for move in moves], "decided": advice.decided}, indent=2))
+        listed = [dataclasses.asdict(move) for move in moves]
+        print(dumps({"moves": listed, "decided": advice.decided, "credit": advice.credit}, indent=2))
         return
     table = Table(
         "Move, best first",
@@ -52,5 +56,6 @@ def advise(
         style = "bold" if move is moves[0] else None
         table.add_row(move.words, f"{move.win_probability:.1%}", f"{move.margin:+z.1f}", style=style)
     Console().print(table)
+    print(f"\n{printable(advice.credit)}")
     if advice.decided:
-        print("\nThe match is all but decided, so the moves are ranked by points.")
+        print("The match is all but decided, so the moves are ranked by points.")

@@ -5,7 +5,6 @@ import json
 import sys
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -20,6 +19,7 @@ from skyjo_agents.arena import AgentFailure, Habits
 from skyjo_agents.arena.wording import habit_rows
 from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags
 from skyjo_agents.files import write_atomically
+from skyjo_agents.standard_output import prints_aside
 from skyjo_agents.terminal import printable
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ def measure(run: Callable[..., T], show: Callable[[T], None], flags: PlainFlags)
     """Run with the flags, and print. If an agent fails, print what was finished, and save the match it failed in."""
     output = _print_json if flags.json else show
     try:
-        with redirect_stdout(sys.stderr):  # what an agent prints must not land among the results
+        with prints_aside():
             result = run(**flags.keywords())
     except AgentFailure as failure:
         if failure.finished:

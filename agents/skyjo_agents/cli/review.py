@@ -14,6 +14,7 @@ from skyjo_agents.analysis import Decision, Review
 from skyjo_agents.analysis.outcome import played_totals, player_names
 from skyjo_agents.analysis.records import MAX_MOVES
 from skyjo_agents.cli.options import Json
+from skyjo_agents.standard_output import prints_aside
 from skyjo_agents.terminal import printable
 from skyjo_env import Game, checks
 
@@ -30,10 +31,11 @@ def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = 
     player
         List only this player's moves. Players count from 1, and at the table you are player 1.
     judge
-        Who values the moves: the champion, or a run or checkpoint of --algo td.
+        Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
     """
     checks.integer("--top", top, 1, MAX_MOVES)
-    result = skyjo_agents.review(game, judge=judge)
+    with prints_aside():
+        result = skyjo_agents.review(game, judge=judge)
     seat = None if player is None else checks.integer("--player", player, 1, len(result.splits)) - 1
     costliest = result.costliest(top, seat)
     if json:
@@ -42,8 +44,9 @@ def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = 
     console = Console(highlight=False)
     console.print(Text(printable(_headline(result.game))), "", _splits_table(result), "", sep="\n")
     console.print(_moves_table(costliest) if costliest else "No move gave up any chance of winning.")
+    print(f"\n{printable(result.credit)}")
     if any(move.lost_points for move in costliest):
-        console.print("\nWhere points are given, the match was all but decided, so the move is judged by them.")
+        console.print("Where points are given, the match was all but decided, so the move is judged by them.")
 
 
 def _headline(game: Game) -> str:
@@ -88,4 +91,5 @@ def _as_json(result: Review, costliest: list[Decision]) -> dict[str, Any]:
         {"seat": move.player, "round": move.view.round, **{name: getattr(move, name) for name in names}}
         for move in costliest
     ]
-    return {"over": result.game.over, "forfeiter": result.game.forfeiter, "players": players, "costliest": moves}
+    ending = {"over": result.game.over, "forfeiter": result.game.forfeiter}
+    return ending | {"players": players, "costliest": moves, "credit": result.credit}

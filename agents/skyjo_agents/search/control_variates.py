@@ -42,6 +42,13 @@ def match_luck(evaluator: Evaluator, log: MatchLog) -> Luck:
 
 def _match_luck(evaluator: Evaluator, log: MatchLog) -> Array:
     _, rounds, steps = log.replay(with_steps=True)
+    by_match = np.zeros((*log.seats.shape, 2))
+    np.add.at(by_match, steps["match"], step_luck(evaluator, log, rounds, steps))
+    return by_match
+
+
+def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) -> Array:
+    """`[steps, players, 2]`, for the log's replay."""
     players, whose = log.seats.shape[1], wanted(EVERY_SEAT, np.full(len(steps), NOBODY))
     plans = np.empty(len(steps), PLAN)
     plan_draws(evaluator, steps, np.flatnonzero(steps["action"] == DRAW), whose, plans)
@@ -57,10 +64,7 @@ def _match_luck(evaluator: Evaluator, log: MatchLog) -> Array:
     keys, most = sample_keys(log, rounds["match"][ends], unrevealed), np.full(len(ends), _REVEAL_SAMPLES)
     luck[last] += scored_values(evaluator, tables_at(rounds, ends), whose, players)
     luck[last] -= reveal_values(evaluator, unrevealed, whose, players, most, keys)
-
-    by_match = np.zeros((len(log), players, 2))
-    np.add.at(by_match, steps["match"], luck)
-    return by_match
+    return luck
 
 
 def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:

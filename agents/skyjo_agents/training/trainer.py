@@ -34,9 +34,9 @@ def round_figures(scored: Array) -> dict[str, float]:
     }
 
 
-def worker_threads(count: int) -> ThreadPoolExecutor:
-    """Each keeps torch to one core: a new thread would otherwise take them all for a matrix product."""
-    return ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))
+def worker_threads(count: int, cores_each: int = 1) -> ThreadPoolExecutor:
+    """Each keeps torch to its cores: a new thread would otherwise take them all for a matrix product."""
+    return ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores_each,))
 
 
 def backward(module: torch.nn.Module, loss: torch.Tensor, group: ProcessGroup) -> None:

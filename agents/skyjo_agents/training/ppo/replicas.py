@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import torch
 from torch import nn
 
 from skyjo_agents.training.trainer import worker_threads
@@ -20,10 +21,11 @@ class Replicas:
     if the model draws, as with dropout, so do all. The results are the same either way.
     """
 
-    def __init__(self, module: nn.Module, count: int) -> None:
+    def __init__(self, module: nn.Module, count: int, cores_each: int) -> None:
+        torch.set_num_threads(cores_each)
         shared = {id(parameter): parameter for parameter in module.parameters()}
         self._modules = [module, *(copy.deepcopy(module, dict(shared)) for _ in range(count - 1))]
-        self._threads, self._draws = worker_threads(max(count - 1, 1)), dict[bool, bool]()
+        self._threads, self._draws = worker_threads(max(count - 1, 1), cores_each), dict[bool, bool]()
 
     def __len__(self) -> int:
         return len(self._modules)

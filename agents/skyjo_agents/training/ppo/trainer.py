@@ -50,9 +50,9 @@ class PPOTrainer:
             build_model(model, self.rules, self.games.observation.shape[1], arguments).to(group.device).eval()
             for _ in range(2)
         )
-        torch.set_num_threads(1)  # the workers are threads of ours; small matrices learn slower on several of torch's
         most_threads = ppo.games * ppo.horizon // (ppo.minibatches * MOVES_A_THREAD) if settings.device == "cpu" else 1
-        self.replicas = Replicas(self.module, max(min(group.workers, most_threads, ppo.games), 1))
+        threads = max(min(group.workers, most_threads, ppo.games), 1)
+        self.replicas = Replicas(self.module, threads, cores_each=max((settings.workers or 1) // threads, 1))
         self.learning = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
         parameters = self.module.parameters()
         self.optimizer = (
@@ -157,7 +157,8 @@ class PPOTrainer:
             fewest = 2 * ppo.minibatches * len(self.replicas)
             shuffled = np.resize(self.generator.permutation(runs.shape[1]), max(runs.shape[1], fewest))
             for chosen in np.array_split(shuffled, ppo.minibatches):
-                parts = self.replicas.map(gradients, np.array_split(runs[:, chosen], len(self.replicas), axis=1))
+                shares = np.array_split(runs[:, chosen], len(self.replicas), axis=1)
+                parts = self.replicas.map(partial(gradients, int((runs[:, chosen] != NO_MOVE).sum())), shares)
                 for parameter, *each in zip(self.learning, *(found for found, _ in parts), strict=True):
                     used = [gradient for gradient in each if gradient is not None]
                     parameter.grad = sum(used[1:], used[0]).contiguous() if used else None
@@ -175,6 +176,7 @@ class PPOTrainer:
         advantage: Array,
         returns: Array,
         remaining: float,
+        minibatch_moves: int,
         module: torch.nn.Module,
         runs: Array,
     ) -> tuple[tuple[Tensor | None, ...], Tensor]:
@@ -189,7 +191,7 @@ class PPOTrainer:
         entropy = -(log_policy.exp() * log_policy).sum(1).mean()
         loss = policy_loss + ppo.value_weight * value_loss - ppo.entropy_bonus * remaining * entropy
         with blamed_on(type(module).__name__, module.forward):
-            found = torch.autograd.grad(loss / len(self.replicas), self.learning, allow_unused=True)
+            found = torch.autograd.grad(loss * len(moves) / minibatch_moves, self.learning, allow_unused=True)
         with torch.no_grad():
             kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > ppo.clip).float().mean()
             return found, torch.stack([loss, policy_loss, value_loss, entropy, kl, clipped])
