@@ -82,7 +82,10 @@ def declares(agent: Any, member: str) -> bool:
     if not hasattr(agent, member):
         return False
     own, act = _depth(agent, member), _depth(agent, "act")
-    wrapped = getattr(getattr(agent, member), "__self__", getattr(agent.act, "__self__", agent))
+    actor = getattr(agent.act, "__self__", agent)
+    wrapped = getattr(getattr(agent, member), "__self__", actor)
+    if own == act == math.inf and (actor is agent or wrapped is not actor):  # `__getattr__` gives an `act` of its own
+        return False
     if own == act and wrapped is not agent and hasattr(wrapped, "act") and hasattr(wrapped, member):
         return declares(wrapped, member)
     return own <= act

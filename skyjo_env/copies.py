@@ -4,12 +4,13 @@ import copy
 import gc
 import io
 import logging
+import random
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -48,16 +49,44 @@ def parts_of(agent: object) -> Iterator[Any]:
                 parts.append(inner)
 
 
-def copy_agent(agent: Agent) -> Agent:
+def copy_agent(agent: Agent, own_generators: bool = False) -> Agent:
     parts = list(parts_of(agent))
-    reseeded = declares(agent, "reset")  # then each copy seeds a generator of its own
-    memo = {id(part): part for part in parts if is_shared(part) and not (reseeded and is_generator(part))}
+    own_generators |= declares(agent, "reset")  # then each copy seeds a generator of its own
+    memo = {id(part): part for part in parts if is_shared(part) and not (own_generators and _has_state(part))}
+    cells = _rebuild_closures(parts, memo)
     # deepcopy would ask an empty wrapper for `__setstate__`, and its `__getattr__` would then call itself for ever.
     wrappers = [part for part in parts if _forwards(type(part))]
     memo |= {id(wrapper): object.__new__(type(wrapper)) for wrapper in wrappers}
     for wrapper in wrappers:
         vars(memo[id(wrapper)]).update(copy.deepcopy(vars(wrapper), memo))
-    return copy.deepcopy(agent, memo)
+    copied = copy.deepcopy(agent, memo)
+    for cell in cells:
+        cell.cell_contents = copy.deepcopy(cell.cell_contents, memo)
+    return copied
+
+
+def _has_state(part: object) -> bool:
+    return is_generator(part) and not issubclass(type(part), random.SystemRandom)
+
+
+def _rebuild_closures(parts: list[Any], memo: dict[int, Any]) -> list[CellType]:
+    """deepcopy shares functions, so a copy's `lambda: self.notes` would reach the original's notes.
+
+    This puts a twin of each such function in `memo`, and returns the new cells, which still hold the original's parts.
+    """
+    own, cells = set(map(id, parts)), dict[int, CellType]()
+    held = gc.get_referents(*(part for part in parts if not is_shared(part)))
+    for function in (each for each in held if type(each) is FunctionType and each.__closure__):
+        closure = function.__closure__ or ()
+        for cell in closure:
+            if own.intersection(map(id, gc.get_referents(cell))):
+                cells.setdefault(id(cell), CellType(cell.cell_contents))
+        if any(id(cell) in cells for cell in closure):
+            closure = tuple(cells.get(id(cell), cell) for cell in closure)
+            twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
+            twin.__kwdefaults__, twin.__dict__ = function.__kwdefaults__, dict(vars(function))
+            memo[id(function)] = twin
+    return list(cells.values())
 
 
 def _forwards(kind: Any) -> bool:
@@ -94,7 +123,7 @@ class Copies:
         self.agent, self.name, self._make = agent, name or name_of(agent), make
         self._spare: list[Agent] = []
         self._remembers = not is_thread_safe(agent)
-        self._template, self._obstacle, self._separate = None, "", False
+        self._template, self._obstacle, self._separate, self._seats_apart = None, "", False, False
         if self._remembers:
             try:
                 self._template = copy_agent(agent)
@@ -114,6 +143,16 @@ class Copies:
             raise self._refusal(f"{seats:,} copies of it would take {size * seats / 2**30:.0f} GiB")
         if side_by_side:
             self._check_separate(rules)
+
+    def check_seats_apart(self, rules: Rules) -> None:
+        """Raise ValueError if a copy moves otherwise once copies of it hold the other seats of its table."""
+        if not self._remembers or self._seats_apart:
+            return
+        with borrowed_globals(0):
+            together = self._trial(rules, matches=1)
+            if together == self._trial(rules, matches=1) != self._trial(rules, matches=1, others=together):
+                raise self._shared_memory()
+        self._seats_apart = True
 
     def borrow(self, rules: Rules, seed: int) -> Loan:
         """An object for one seat of one match, reset with `seed`."""
@@ -135,9 +174,9 @@ class Copies:
             elif _loans.get(id(self.agent)) is loan:
                 del _loans[id(self.agent)]
 
-    def _copy(self) -> Agent:
+    def _copy(self, own_generators: bool = False) -> Agent:
         if self._template is not None:
-            return copy_agent(self._template)
+            return copy_agent(self._template, own_generators)
         if self._make is None or (made := self._make()) is self.agent:
             raise self._refusal(f"it cannot be copied ({self._obstacle})", "make copy.deepcopy work on it")
         return made
@@ -149,20 +188,30 @@ class Copies:
         with borrowed_globals(0):
             alone = self._trial(rules, matches=1)
             if alone == self._trial(rules, matches=1) != self._trial(rules, matches=2):
-                raise self._refusal("its copies share their memory", "keep that in the instance, as self.notes")
+                raise self._shared_memory()
         self._separate = True
 
-    def _trial(self, rules: Rules, matches: int) -> list[int]:
-        """The first match's moves, when so many are played by turns, with a new copy in each seat."""
+    def _shared_memory(self) -> ValueError:
+        return self._refusal("its copies share their memory", "keep that in the instance, as self.notes")
+
+    def _trial(self, rules: Rules, matches: int, others: Sequence[int] = ()) -> list[int]:
+        """The first match's moves, when so many are played by turns, with a new copy in each seat.
+
+        Given the moves of `others`, only the first seat is asked, for as long as it keeps to them.
+        """
         games = [Game(rules, 0, match=match, purpose="trial") for match in range(matches)]
-        seated = [[self._copy() for _ in range(rules.num_players)] for _ in games]
+        seated = [[self._copy(own_generators=True) for _ in range(rules.num_players)] for _ in games]
         for agent in (agent for agents in seated for agent in agents):
             reset_agent(agent, 0, self.name)
         try:
             for move in range(_TRIAL_MOVES):
                 for game, agents in zip(games, seated, strict=True):
                     seed_globals(move)
-                    if game.player is not None:
+                    if others and (move == len(others) or game.actions != others[:move]):
+                        return game.actions
+                    if others and game.player:
+                        game.step(others[move])
+                    elif game.player is not None:
                         game.step(ask(agents[game.player], game.view(game.player)))
         except AgentError:
             pass  # if it fails alone too, its real matches will say why

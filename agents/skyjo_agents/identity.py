@@ -21,9 +21,9 @@ _PLAIN = str, bytes, int, float, complex, type(None), np.generic, PurePath
 
 
 def fingerprint(agent: object, plain_values: bool = True) -> str:
-    """Covers its source files, its weights, and the files that it names, in it or in the globals that its code uses.
+    """Covers its weights and its code, with the functions and arrays that this uses, but not the rest of its files.
 
-    `plain_values` adds its other attributes: its settings, but also whatever it has remembered.
+    `plain_values` adds its other attributes and globals, and the files that they name: its settings, but also its memory.
     """
     digest = hashlib.sha256()
     for piece in _pieces(agent, plain_values):
@@ -50,9 +50,12 @@ def _content(part: Any) -> bytes:
             return bytes(part.detach().cpu().double().numpy().tobytes())
     if type(part) is np.ndarray and not part.dtype.hasobject:
         return part.tobytes()
+    if type(part) is CodeType:
+        constants = [each for each in part.co_consts if issubclass(type(each), _PLAIN)]
+        return part.co_code + repr([constants, part.co_names]).encode(errors="replace")
     if issubclass(type(part), type | FunctionType | ModuleType):
-        return str(getattr(part, "__qualname__", "")).encode() + _source(_file_of(part))
-    return part.co_code if type(part) is CodeType else b""
+        return str(getattr(part, "__qualname__", "")).encode()
+    return b""
 
 
 def _inside(part: Any) -> list[Any]:
@@ -62,10 +65,12 @@ def _inside(part: Any) -> list[Any]:
         return [*bases, *(value for base in bases for value in _public(vars(base)))]
     if type(part) is FunctionType:
         return _used_by(part) if is_users(_file_of(part)) else []
-    if type(part) is CodeType:  # for one typed at a prompt, whose source is gone
+    if type(part) is CodeType:
         return list(part.co_consts)
     if type(part) in (MethodType, staticmethod, classmethod):
         return [part.__func__, getattr(part, "__self__", None)]
+    if type(part) is property:
+        return [part.fget, part.fset]
     if type(part) is functools.partial:
         return [part.func, part.args, part.keywords]
     if type(part) is ModuleType:
@@ -103,12 +108,6 @@ def _file_of(code: Any) -> str | None:
         return code.__code__.co_filename
     module = code if type(code) is ModuleType else sys.modules.get(code.__module__)
     return getattr(module, "__file__", "<prompt>" if module is sys.modules["__main__"] else None)
-
-
-def _source(file: str | None) -> bytes:
-    with suppress(OSError):
-        return Path(file or "").read_bytes() if is_users(file) else b""
-    return b""
 
 
 def _named_file(value: object) -> bytes:

@@ -104,7 +104,7 @@ def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
     if not (parts := split_address(name)):
         return read_checkpoint(name) if is_path(name) else None
     found = import_users(parts[0], "agent")
-    if not (inspect.isclass(found) and issubclass(found, torch_types("Module"))):
+    if not (_is_module_class(found) or _is_model_factory(found)):
         return None
     try:
         checkpoint = read_checkpoint(parts[1])
@@ -113,6 +113,14 @@ def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
             return None
         raise
     return dataclasses.replace(checkpoint.with_model(found), name=os.fspath(name))
+
+
+def _is_module_class(found: Any) -> bool:
+    return inspect.isclass(found) and issubclass(found, torch_types("Module"))
+
+
+def _is_model_factory(found: Any) -> bool:
+    return inspect.isfunction(found) and {"rules", "inputs"} <= inspect.signature(found).parameters.keys()
 
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
@@ -147,7 +155,7 @@ def _from_python(name: str) -> Agent:
     """An agent, or a class or function that makes one: without arguments, or from the path after an @."""
     address, *path = split_address(name) or [name]
     found = import_users(address, "agent")
-    if inspect.isclass(found) and issubclass(found, torch_types("Module")) and not hasattr(found, "act"):
+    if _is_module_class(found) and not hasattr(found, "act"):
         raise ValueError(f"{address} is a model, not an agent: name its trained weights too, as {address}@runs/mine")
     if path or inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
         with blamed_on(address, "agent"):

@@ -31,6 +31,10 @@ def import_users(address: str, kind: str) -> Any:
     importlib.invalidate_caches()
     own = PathFinder.find_spec(package, [here])
     if own and own.origin:
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        if script and package not in sys.modules and Path(script).resolve() == Path(own.origin).resolve():
+            with blamed_on(address, kind):  # importing the running script would run it again
+                return import_object(f"__main__:{address.partition(':')[2]}")
         loaded = getattr(sys.modules.get(package), "__file__", own.origin)
         if not (loaded and Path(loaded).resolve() == Path(own.origin).resolve()):
             raise ValueError(

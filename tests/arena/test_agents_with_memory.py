@@ -164,6 +164,11 @@ class Transparent:
         return getattr(self.inner, name)
 
 
+class Intercepting(Transparent):
+    def __getattr__(self, name):
+        return worst if name == "act" else getattr(self.inner, name)
+
+
 def patched_bot():
     bot = Bot("expert")
     bot.act = worst
@@ -177,6 +182,7 @@ def patched_bot():
         lambda: BadNetwork(load("champion").network, "bad"),
         lambda: Forwarding(load("champion"), worst),
         lambda: Transparent(BadBot("expert")),
+        lambda: Intercepting(Bot("expert")),
         patched_bot,
     ],
 )
@@ -224,3 +230,53 @@ def test_a_seeded_evaluation_repeats_however_the_agent_draws(draw, safe):
         found.add(figures(sampling(), "greedy", matches=24, workers=workers, max_rounds=1))
         assert torch.equal(before, torch.get_rng_state())
     assert len(found) == 1
+
+
+class ThroughALambda(NoteTaker):
+    def __init__(self):
+        super().__init__()
+        self.generator, self.policy = random.Random(), lambda view: NoteTaker.act(self, view)
+
+    def act(self, view):
+        self.generator.random()
+        return self.policy(view)
+
+
+def test_a_copys_closures_lead_to_the_copy():
+    assert figures("greedy", ThroughALambda(), num_players=4) == figures("greedy", "expert", num_players=4)
+    assert np.array_equal(trace(VectorEnv(3, opponents=ThroughALambda())), trace(VectorEnv(3, opponents="expert")))
+
+
+def test_a_generator_of_its_own_does_not_hide_a_shared_memory():
+    class Exploring(ClassWide):
+        def __init__(self):
+            self.generator = np.random.default_rng(0)
+
+        def act(self, view):
+            if view.phase == "opening":
+                action = int(self.generator.choice(view.legal_actions))
+                self.seat = view.player
+                self.notes = [*(move.action for move in view.history if move.player == view.player), action]
+                return action
+            return super().act(view)
+
+    agent = Exploring()
+    with pytest.raises(ValueError, match="share their memory"):
+        VectorEnv(2, opponents=agent)
+    assert agent.generator.random() == np.random.default_rng(0).random()
+
+
+def test_copies_that_share_a_memory_get_no_seats_at_one_table():
+    class Shared(NoteTaker):
+        def __init__(self):
+            pass
+
+        notes = property(lambda self: Shared.kept, lambda self, notes: setattr(Shared, "kept", notes))
+
+    with pytest.raises(ValueError, match=r"'Shared'.*share their memory"):
+        evaluate("greedy", Shared(), num_players=3, matches=1, **SHORT)
+
+
+def test_an_agent_made_from_a_bot_does_not_pass_for_it():
+    names = [evaluate(each, "random", matches=1, **SHORT).agent for each in (BadBot("expert"), Bot("expert"))]
+    assert names == ["BadBot(expert)", "expert"]

@@ -175,3 +175,17 @@ def test_a_tournament_of_0_2_0_is_extended_unless_an_agent_plays_otherwise_now()
         extended("champion-search")
     lines = Path("champion-search/matches.jsonl").read_text().splitlines()
     assert len(lines) == 6 and all(list(replay(line).totals) == json.loads(line)["totals"] for line in lines)
+
+
+def test_an_agent_that_remembers_from_match_to_match_is_extended_as_if_unbroken():
+    class Tiring:
+        moves = 0
+
+        def act(self, view):
+            self.moves += 1
+            return Bot("expert").act(view) if self.moves % 7 else view.legal_actions[0]
+
+    for matches in 10, 41, 50:
+        tournament(Tiring(), matches=matches, **QUIET)
+    tournament(Tiring(), matches=50, **QUIET | {"out": "unbroken"})
+    assert Path("league/matches.jsonl").read_text() == Path("unbroken/matches.jsonl").read_text()

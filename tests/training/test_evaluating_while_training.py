@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from tiny_runs import ITERATION, after, resume, same_weights, train_tiny
 
@@ -61,7 +62,7 @@ def test_the_progress_line_shows_the_win_rate(tmp_path, capsys):
 def test_a_callbacks_figures_are_logged_and_only_true_stops_the_run(tmp_path):
     def callback(report):
         report.metrics["added"] = 1.5
-        return {"returned": report.steps, "text": "left out", "steps": -1}
+        return {"returned": report.steps, "text": np.str_("left out"), "steps": -1}
 
     assert train_tiny(tmp_path / "dict", 2, callback).finished
     logged = [
@@ -70,3 +71,9 @@ def test_a_callbacks_figures_are_logged_and_only_true_stops_the_run(tmp_path):
     ]
     assert logged == [(steps, 1.5, steps, False) for steps in (ITERATION, 2 * ITERATION)]
     assert train_tiny(tmp_path / "number", 2, lambda report: report.steps).finished
+
+
+def test_one_evaluation_is_logged_once_and_the_default_opponent_may_be_named(tmp_path):
+    train_tiny(tmp_path, 2, after(1), eval_every=100, eval_matches=2)
+    resume(tmp_path, eval_against="greedy")
+    assert list(evaluations(tmp_path)) == [200, 500]

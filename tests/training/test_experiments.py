@@ -1,6 +1,9 @@
+import base64
 import csv
 import json
+import re
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -9,7 +12,9 @@ from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, train_
 from skyjo_agents import evaluate, report, runs, train
 from skyjo_agents.arena.statistics import SHARES
 from skyjo_agents.cli import main
+from skyjo_agents.experiments.outputs import write_html
 from skyjo_agents.experiments.seeds import interval_of, plausible_means
+from skyjo_env import Pool
 from users_models import Recurrent
 
 OFTEN = {"eval_every": ITERATION, "eval_matches": 10, "eval_against": ["random"], "max_rounds": 1}
@@ -98,3 +103,46 @@ def test_the_interval_covers_the_mean_over_all_seeds(seeds, spread):
         widths.append(high - low)
     assert np.mean(covered) > 0.9
     assert seeds < 8 or np.mean(widths) < 0.1
+
+
+def test_a_failing_callback_stops_the_seeds_and_a_refused_resume_changes_nothing(tmp_path):
+    with pytest.raises(KeyError, match="absent"):
+        train_tiny(tmp_path, 3, lambda told: told.metrics["absent"], seeds=[1], **OFTEN)
+    assert max(runs.checkpoints(tmp_path / "seed-1")) == ITERATION
+    before = (tmp_path / runs.EXPERIMENT).read_text()
+    with pytest.raises(ValueError, match="other evaluations"):
+        resume(tmp_path, eval_matches=50)
+    assert (tmp_path / runs.EXPERIMENT).read_text() == before
+
+
+def test_a_report_keeps_opponents_of_one_name_apart(folder):
+    pools = [Pool(["random", "expert"], weights) for weights in ([99, 1], [1, 99])]
+    finals = report(folder / "=<b>one", against=["greedy", "greedy", *pools], matches=4, progress=False).finals
+    assert [(final.opponent, len(final.seeds)) for final in finals] == [
+        (name, 1) for name in ("greedy", "greedy#2", "pool(random 99%, expert 1%)", "pool(random 1%, expert 99%)")
+    ]
+
+
+class Broken:
+    def act(self, view):
+        raise RuntimeError("no move")
+
+
+def test_a_report_names_an_opponent_that_fails(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        main(["report", str(folder / "=<b>one"), "--against", "greedy", f"{__name__}:Broken", "--matches", "2"])
+    assert "no move" in capsys.readouterr().err
+
+
+def test_a_report_says_what_it_lacks(folder, tmp_path):
+    shutil.copytree(folder / "gru", tmp_path / "gru", ignore=shutil.ignore_patterns("seed-2"))
+    assert any("not finished training: seed 2" in note for note in report(tmp_path / "gru").notes)
+    with pytest.raises(ValueError, match="name it as"):
+        report(tmp_path / "gru", matches=7)
+    own = train_tiny(tmp_path / "own", 1, lambda _: {"eval/held out/win_rate": 0.5}, **OFTEN).out
+    summary = report({"a\x01b": own}, matches=2, progress=False)
+    assert [final.opponent for final in summary.finals] == ["random"]
+    write_html(summary, tmp_path / "report.html")
+    for picture in re.findall(r"base64,([^\"]+)", (tmp_path / "report.html").read_text("utf-8")):
+        assert ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg")

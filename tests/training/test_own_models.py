@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from tiny_runs import TINY, resume, same_weights
+from tiny_runs import SMALL, resume, same_weights, train_small
 
 import users_models
 from outside_agents import plain_loop
@@ -21,23 +21,8 @@ from skyjo_env.envs.vector import VectorEnv
 from table_client import Table
 from users_models import Extractor, Faulty, Policy, Quirky, Recurrent
 
-SMALL = {
-    "ppo": {name: value for name, value in TINY.items() if name != "width"},
-    "td": {"games": 8, "minibatch": 64},
-    "sb3": {"games": 8, "horizon": 32, "minibatches": 2, "width": 8},
-}
 MODELS = [("td", Quirky), ("ppo", Policy), ("ppo", Recurrent), ("sb3", Extractor)]
 SHORT = {"luck": False, "progress": False, "workers": 1}
-
-
-def train_small(out, algo, model, own=None, **named):
-    settings = {
-        "steps": 300 if algo == "td" else 1024,
-        "workers": 1,
-        "report_seconds": 0,
-        algo: SMALL[algo] | (own or {}),
-    }
-    return train(settings | named, out=out, algo=algo, model=model, progress=False)
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda pair: pair[1].__name__)

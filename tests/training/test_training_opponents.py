@@ -1,6 +1,7 @@
 """Every trainer can train against any agent, which plays as in a plain loop and stays the same all through a run."""
 
 import dataclasses
+import random
 import sys
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from tiny_runs import TINY, resume, same_weights
 
-from outside_agents import ClassWide, NoteTaker, Recurrent
+from outside_agents import ClassWide, NoteTaker, Recurrent, worst
 from skyjo_agents import runs, train
 from skyjo_agents.training.folder import read_settings
 from skyjo_agents.value.champion import champion_checkpoint
@@ -95,3 +96,48 @@ def test_a_users_agent_that_has_changed_is_refused(tmp_path, monkeypatch, settin
     write(0)
     assert resume("run", td={"opponent": "changing:Mine"}).finished
     del sys.modules["changing"]
+
+
+def test_an_opponent_that_draws_its_own_moves_is_known_by_its_settings(tmp_path):
+    class Exploring:
+        def __init__(self, share):
+            self.share, self.generator = share, random.SystemRandom()
+
+        def act(self, view):
+            return self.generator.choice(view.legal_actions) if self.generator.random() < self.share else worst(view)
+
+    train_against(tmp_path, "ppo", Exploring(0.5), halfway)
+    with pytest.raises(ValueError, match="Exploring has changed"):
+        resume(tmp_path, ppo={"opponent": Exploring(1.0)})
+    assert resume(tmp_path, ppo={"opponent": Exploring(0.5)}).finished
+
+
+def test_an_edit_elsewhere_in_an_opponents_file_is_no_change(tmp_path, monkeypatch):
+    def write(rest, seldom=99):
+        sys.modules.pop("job", None)
+        Path("job.py").write_text(
+            f"{rest}\nclass Mine:\n  def act(self, view):\n    return view.legal_actions[view.round // {seldom}]\n"
+        )
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    write("STEPS = 200")
+    train_against("run", "ppo", "job:Mine", halfway)
+    write("STEPS = 200", seldom=98)
+    with pytest.raises(ValueError, match="has changed"):
+        resume("run", ppo={"opponent": "job:Mine"})
+    write("\nSTEPS = 400")
+    assert resume("run", ppo={"opponent": "job:Mine"}).finished
+    del sys.modules["job"]
+
+
+def test_evaluations_do_not_disturb_the_opponent_that_it_trains_against(tmp_path):
+    class Forgetting(Recurrent):
+        def reset(self, seed):
+            self.states = {}
+
+    agent, settings = Forgetting(), {"algo": "ppo", "steps": STEPS, "workers": 2}
+    evaluations = {"eval_every": 128, "eval_matches": 2, "eval_against": agent}
+    train(settings, out=tmp_path / "mine", ppo=SMALL["ppo"] | {"opponent": agent}, progress=False, **evaluations)
+    assert same_weights(train_against(tmp_path / "expert", "ppo", "expert").out, tmp_path / "mine")

@@ -13,6 +13,21 @@ from skyjo_agents.training.settings import TRAINERS, given_settings, parse_setti
 TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
 ITERATION = TINY["games"] * TINY["horizon"]
 TINY_FLAGS = ["--algo", "ppo", "--workers", "1", *(f"--ppo.{k.replace('_', '-')}={v}" for k, v in TINY.items())]
+SMALL = {
+    "ppo": {name: value for name, value in TINY.items() if name != "width"},
+    "td": {"games": 8, "minibatch": 64},
+    "sb3": {"games": 8, "horizon": 32, "minibatches": 2, "width": 8},
+}
+
+
+def train_small(out, algo, model, own=None, callback=None, **named):
+    settings = {
+        "steps": 300 if algo == "td" else 1024,
+        "workers": 1,
+        "report_seconds": 0,
+        algo: SMALL[algo] | (own or {}),
+    }
+    return skyjo_agents.train(settings | named, callback, out=out, algo=algo, model=model, progress=False)
 
 
 def train_tiny(out, iterations=4, callback=None, **named):

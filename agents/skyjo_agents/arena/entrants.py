@@ -14,7 +14,9 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.terminal import printable
-from skyjo_env import Agent, Rules
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.search import SearchAgent
+from skyjo_env import BOT_NAMES, Agent, Rules
 from skyjo_env.agent import check_agent, declares, is_batched, is_thread_safe, name_of
 from skyjo_env.bots import is_plain_bot
 from skyjo_env.copies import Copies, parts_of
@@ -22,6 +24,8 @@ from skyjo_env.generators import is_generator
 
 # The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
 _PLAY_REVISION, _SEARCH_REVISION = "0.1.0", "0.3.0"
+
+_CHAMPIONS = ValueAgent, SearchAgent
 
 Source: TypeAlias = str | Checkpoint
 
@@ -38,7 +42,7 @@ class Entrant:
         if isinstance(given, Checkpoint):
             return cls(given.name, loading.from_checkpoint(given), given)
         if not isinstance(given, str | os.PathLike):
-            return cls(name_of(given), loading.load(given), None)
+            return cls(_honest_name(given), loading.load(given), None)
         if checkpoint := loading.checkpoint_named(given):
             return cls.of(checkpoint)  # read once: a run that is still training moves on
         return cls(os.fspath(given), loading.load(given), os.fspath(given))
@@ -70,9 +74,15 @@ class Entrant:
     def twin(self) -> Agent | Copies:
         return self.player.twin() if isinstance(self.player, Copies) else self.player
 
+    def spare(self) -> Self:
+        """With a copy of an agent that has only `act`, if there can be one."""
+        return dataclasses.replace(self, agent=self.player.twin().agent) if isinstance(self.player, Copies) else self
+
     def require_seats(self, seats: int, rules: Rules) -> None:
         if isinstance(self.player, Copies):
             self.player.require(seats, rules, side_by_side=False)
+            if seats > 1:
+                self.player.check_seats_apart(rules)
 
     @cached_property
     def fits_threads(self) -> bool:
@@ -96,7 +106,7 @@ class Entrant:
             decisive += fingerprint(self.source.model).encode() if self.source.model else b""
         elif self.is_built_in:
             weights = getattr(getattr(self.agent, "network", None), "digest", "")
-            revision = _SEARCH_REVISION if hasattr(self.agent, "budget") else _PLAY_REVISION
+            revision = _SEARCH_REVISION if isinstance(self.agent, SearchAgent) else _PLAY_REVISION
             decisive = f"{name_of(self.agent)} {weights} {revision}".encode()
         else:
             return fingerprint(self.agent)
@@ -105,6 +115,13 @@ class Entrant:
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the agent anew, so that no agent has to be picklable."""
         return _load_again, (self.name, name_of(self.agent) if self.scripted else self.source)
+
+
+def _honest_name(agent: Agent) -> str:
+    """A subclass or wrapper inherits a built-in agent's name, and must not pass for it."""
+    name, kind = name_of(agent), type(agent)
+    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else loading.is_champion(name) and kind not in _CHAMPIONS
+    return f"{kind.__name__}({name})" if borrowed else name
 
 
 def _load_again(name: str, source: Source) -> Entrant:

@@ -83,5 +83,9 @@ class ErrorBook:
     def _loss(self, kind: int) -> Loss:
         move, match = self._per_move[kind], self._per_match[kind]
         return Loss(
-            int(self._decisions[kind]), move.estimate, move.interval(SHARES), match.estimate, match.interval(_ANY)
+            int(self._decisions[kind]),
+            move.estimate,
+            move.interval(SHARES),
+            match.estimate,
+            match.interval(Interval(0.0, self._decisions[kind] / match.count)),
         )

@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from skyjo_agents.arena.tally import Tally
 from skyjo_agents.arena.verifying import first_difference
 from skyjo_agents.arena.workers import MAX_MATCHES
 from skyjo_agents.files import Format, locked, read_text, write_atomically
+from skyjo_agents.identity import fingerprint
+from skyjo_env.agent import declares
 from skyjo_env.engine.state import Array
 from skyjo_env.match_log import MatchLog
 
@@ -41,6 +44,8 @@ class TournamentFolder:
     def __init__(self, folder: Path, series: Series) -> None:
         self._path, self._series = folder / MATCHES, series
         self._end = 0  # of the last whole line
+        self.must_play_again = False
+        """Whether an agent may carry something from match to match, and so has to go through the kept ones first."""
 
     def kept(self, most: int) -> Iterator[tuple[MatchLog, Tally]]:
         """The first matches, each checked by replaying it."""
@@ -136,7 +141,14 @@ def _changed_agents(
         return []
     count = sum(len(log) for log, _ in folder.kept(MAX_MATCHES))
     most = count if changed else _CHECKED_EACH * len(series.entrants)
-    if (found := first_difference(series, folder.kept_actions(), count, most)) is None:
+    # Copies are tried, so that the agents themselves meet each match once.
+    tried = [entrant.spare() for entrant in series.entrants]
+    before = [None if entrant.batched else fingerprint(entrant.agent) for entrant in tried]
+    if (found := first_difference(replace(series, entrants=tried), folder.kept_actions(), count, most)) is None:
+        folder.must_play_again = any(
+            spare.agent is not entrant.agent and not declares(spare.agent, "reset") and fingerprint(spare.agent) != old
+            for entrant, spare, old in zip(series.entrants, tried, before, strict=True)
+        )
         return []
     return [
         f"{found.agent} has changed, or draws its moves without reset(seed): it plays match {found.match} otherwise"

@@ -36,7 +36,10 @@ class Opposition:
         for seat, pool in enumerate(pools):
             for member, weight in zip(pool.members, pool.weights, strict=True):
                 odds[seat, list(members).index(_identity(member))] += weight
-            listed = ", ".join(entrants[_identity(member)].name for member in pool.members)
+            shares = [f" {weight:.0%}" if len(set(pool.weights)) > 1 else "" for weight in pool.weights]
+            listed = ", ".join(
+                entrants[_identity(each)].name + share for each, share in zip(pool.members, shares, strict=True)
+            )
             names.append(f"pool({listed})" if isinstance(by_seat[seat], Pool) else listed)
         return cls(" + ".join(names) if mixed else names[0], list(entrants.values()), odds)
 

@@ -68,7 +68,8 @@ def tournament(
 def _play(
     series: Series, matches: int, workers: int, progress: bool, book: Book, folder: TournamentFolder | None
 ) -> None:
-    with results(series, matches, workers, "tournament" if progress else None, start=book.matches) as chunks:
+    start = 0 if folder and folder.must_play_again else book.matches
+    with results(series, matches, workers, "tournament" if progress else None, start) as chunks:
         for scored in chunks:
             # A chunk that was only partly kept is played whole again, since an agent's randomness runs through it.
             skipped = book.matches - scored.first

@@ -67,6 +67,8 @@ def show(evaluation: arena.Evaluation) -> None:
     rows = [_row(result, not each, forfeited) for result in results]
     print_table(list(rows[0]), [list(row.values()) for row in rows])
     print("\nIntervals are at 95%. Margin and score are in points a round.")
+    if forfeited:
+        print("They include the large total that a forfeit scores, so go by the wins.")
     if network := results[0].luck_network:
         print(f"Wins and margin have the luck taken out, by {printable(network)}.")
     if habits := {result.opponent: result.habits for result in results if result.habits}:

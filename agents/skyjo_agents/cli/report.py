@@ -50,7 +50,7 @@ def report(
 
 
 def show(summary: summaries.Summary) -> None:
-    print(f"{summary.rules.describe()}, seed {summary.seed}")
+    print(summary.rules.describe() + ("" if summary.seed is None else f", seed {summary.seed}"))
     print_table(*outputs.final_rows(summary))
     print("\nIntervals are at 95%, and include the spread between seeds. The range is the seeds'.")
     if summary.advantages:

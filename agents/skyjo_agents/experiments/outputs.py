@@ -14,6 +14,7 @@ from skyjo_agents.arena.pages import COLOURS, chart, data_url, output_path, writ
 from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.experiments.summary import Point, Summary
 from skyjo_agents.files import write_atomically
+from skyjo_agents.terminal import printable
 
 TITLE = "Skyjo experiments"
 _COLUMNS = ["kind", *(field.name for field in dataclasses.fields(Point)), "win_rate_low", "win_rate_high"]
@@ -85,7 +86,7 @@ def _curves(summary: Summary, opponent: str, styles: dict[str, tuple[str, str]])
                 lines += axes.plot(
                     steps, rates.mean(axis=1), dash, color=colour, marker="o" if len(steps) < 4 else None
                 )
-                names.append(name)
+                names.append(printable(name))
         axes.set(ylabel="matches won, %", ylim=(-2, 102), xlim=(0, None))
         for text in axes.legend(lines, names, frameon=False).get_texts():
             text.set_parse_math(False)

@@ -9,7 +9,7 @@ from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.files import user_path
 from skyjo_agents.loading import read_checkpoint, split_address
-from skyjo_agents.training.folder import read_settings
+from skyjo_agents.training.folder import read_experiment, read_settings
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.user_code import import_users
 
@@ -19,6 +19,7 @@ class Run:
     settings: Settings
     checkpoint: Checkpoint  # the latest
     reports: list[dict[str, float]]
+    planned_seeds: tuple[int, ...]  # of its experiment, begun or not
 
     @property
     def finished(self) -> bool:
@@ -49,8 +50,10 @@ def read_runs(name: str | os.PathLike[str]) -> list[Run]:
     folders = [run for run in runs.seed_runs(folder).values() if runs.checkpoints(run)] or [folder]
     if not (folders[0] / runs.SETTINGS).is_file():
         raise ValueError(f"{os.fspath(name)} holds no run: name the --out of a training")
-    return [_read(run, model) for run in folders]
+    planned = read_experiment(folder).seeds if (folder / runs.EXPERIMENT).exists() else ()
+    return [_read(run, model, planned) for run in folders]
 
 
-def _read(folder: Path, model: Any) -> Run:
-    return Run(read_settings(folder), read_checkpoint(folder).with_model(model), runs.read_metrics(folder))
+def _read(folder: Path, model: Any, planned: tuple[int, ...]) -> Run:
+    settings, checkpoint = read_settings(folder), read_checkpoint(folder).with_model(model)
+    return Run(settings, checkpoint, runs.read_metrics(folder), planned or (settings.seed,))

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -9,14 +10,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.arena import evaluate
+from skyjo_agents.arena import AgentFailure, evaluate
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
 from skyjo_agents.arena.statistics import SHARES, Interval, win_interval
 from skyjo_agents.experiments.reading import Run, read_runs
 from skyjo_agents.experiments.seeds import interval_of, plausible_means
-from skyjo_agents.loading import AgentLike, listed, names_code
-from skyjo_agents.training.settings import OBJECT_PREFIX
-from skyjo_env import Rules
+from skyjo_agents.loading import AgentLike, is_champion, is_path, listed
+from skyjo_env import BOT_NAMES, Rules
 
 Folder: TypeAlias = str | os.PathLike[str]
 MAX_EXPERIMENTS = 20
@@ -63,7 +63,8 @@ class Summary:
     curves: tuple[Point, ...]
     """The evaluations while training."""
     rules: Rules
-    seed: int
+    seed: int | None
+    """Of the final results' matches. None if those are the last evaluations while training."""
     notes: tuple[str, ...]
     """Where the final results come from, and what they cannot say."""
 
@@ -102,39 +103,49 @@ def report(
         for opponent in run.opponents
         for steps, figures in run.evaluations(opponent).items()
     ]
+    asked = against is not None or (matches, seed) != (DEFAULT_MATCHES, 0)
     if unnamed := [(name, each[0]) for name, each in found.items() if not each[0].playable]:
-        measured = _last_evaluations(found, curves, f"{unnamed[0][1].settings.model}@{named[unnamed[0][0]]}", against)
+        measured = _last_evaluations(found, curves, f"{unnamed[0][1].settings.model}@{named[unnamed[0][0]]}", asked)
     else:
-        opponents = _usual_opponents(curves) if against is None else listed(against)
+        opponents = _usual_opponents(found) if against is None else listed(against)
         measured = _final_checkpoints(found, opponents, matches=matches, seed=seed, workers=workers, progress=progress)
     finals, advantages = _compared(measured.points)
-    return Summary(finals, advantages, tuple(curves), next(iter(rules)), seed, (*measured.notes, *_cautions(found)))
+    notes = (*measured.notes, *_cautions(found))
+    return Summary(finals, advantages, tuple(curves), next(iter(rules)), None if unnamed else seed, notes)
 
 
 def _figures(logged: dict[str, float]) -> tuple[int, float, float]:
     return int(logged.get("matches", 1)), logged["win_rate"], logged.get("margin", 0.0)
 
 
-def _usual_opponents(curves: list[Point]) -> list[AgentLike]:
-    """A log may not choose code to run."""
-    names = dict.fromkeys(point.opponent for point in curves)
-    return [name for name in names if not (names_code(name) or name.startswith(OBJECT_PREFIX))] or ["greedy"]
+def _usual_opponents(found: dict[str, list[Run]]) -> list[AgentLike]:
+    """Those of the evaluations while training that are still there. A file may not choose code to run."""
+    all_runs = itertools.chain(*found.values())
+    names = dict.fromkeys(name for run in all_runs for name in run.opponents if name in run.settings.eval_opponents)
+    return [name for name in names if name in BOT_NAMES or is_champion(name) or is_path(name)] or ["greedy"]
 
 
 def _final_checkpoints(found: dict[str, list[Run]], opponents: list[AgentLike], **options: object) -> _Measured:
     points = []
     for name, each in found.items():
         for run in each:
-            results = evaluate(run.checkpoint, opponents, luck=False, rules=run.settings.rules, **options).results
-            seed, steps = run.settings.seed, run.checkpoint.steps
-            points += [Point(name, one.opponent, seed, steps, one.matches, one.win_rate, one.margin) for one in results]
+            try:
+                results = evaluate(run.checkpoint, opponents, luck=False, rules=run.settings.rules, **options).results
+            except AgentFailure as failure:
+                failure.finished = None  # one seed's matches are no report
+                raise
+            seed, steps, met = run.settings.seed, run.checkpoint.steps, Counter[str]()
+            for one in results:
+                met[one.opponent] += 1
+                opponent = one.opponent + (f"#{met[one.opponent]}" if met[one.opponent] > 1 else "")
+                points.append(Point(name, opponent, seed, steps, one.matches, one.win_rate, one.margin))
     return _Measured(points, ["Final results are each seed's latest checkpoint's, on deals that training never used."])
 
 
-def _last_evaluations(found: dict[str, list[Run]], curves: list[Point], address: str, against: object) -> _Measured:
+def _last_evaluations(found: dict[str, list[Run]], curves: list[Point], address: str, asked: bool) -> _Measured:
     advice = f"a file may not choose code, so to measure the latest checkpoints, name it as {address}"
     last = {(point.experiment, point.opponent, point.seed): point for point in curves}
-    if against is not None or {key[0] for key in last} != found.keys():
+    if asked or {key[0] for key in last} != found.keys():
         raise ValueError(f"an experiment has a model of yours, and {advice}")
     return _Measured(list(last.values()), [f"Final results are the last evaluations while training: {advice}"])
 
@@ -153,7 +164,7 @@ def _compared(points: list[Point]) -> tuple[tuple[Final, ...], tuple[Advantage, 
                 low, high = interval_of(means[name], SHARES)
                 interval = Interval(min(low, interval.low), max(high, interval.high))
             ranked.append(Final(name, opponent, seeds, fmean(rates), interval, fmean(point.margin for point in seeds)))
-        ranked.sort(key=lambda final: -final.win_rate)
+        ranked.sort(key=lambda final: (-final.win_rate, -final.margin))
         for better, worse in itertools.combinations([final.experiment for final in ranked], 2):
             known = better in means and worse in means
             advantages.append(
@@ -169,9 +180,10 @@ def _cautions(found: dict[str, list[Run]]) -> list[str]:
         if len(each) == 1:
             notes.append(
                 f"{name} has one seed. Its interval covers only that agent's matches: how much training varies from "
-                "seed to seed cannot be known, nor whether it beats another setting. Train it with --seeds."
+                "seed to seed cannot be known, nor whether it beats another setting. It needs several --seeds."
             )
-        if unfinished := [str(run.settings.seed) for run in each if not run.finished]:
+        finished = {run.settings.seed for run in each if run.finished}
+        if unfinished := [str(seed) for seed in each[0].planned_seeds if seed not in finished]:
             notes.append(f"{name} has not finished training: seed {', '.join(unfinished)}.")
         if not any(run.opponents for run in each):
             notes.append(f"{name} has no learning curve: it ended before its first evaluation. Lower --eval-every.")

@@ -44,6 +44,11 @@ def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> Se
     return _checked(module, module, [x, state], shapes | {"state": tuple(state.shape)})
 
 
+def call_extractor(module: Any, x: Tensor) -> Tensor:
+    (features,) = _checked(module, module, [x], {"features": (len(x), module.features_dim)})
+    return features
+
+
 def initial_state(module: Any, count: int) -> Tensor:
     (state,) = _checked(module, module.initial_state, [count], {"state": (count, ...)})
     return state.to(device_of(module))

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -16,14 +17,13 @@ from loky.backend.context import get_context
 
 from skyjo_agents import runs
 from skyjo_agents.cores import available_cores
-from skyjo_agents.files import Format, locked, read_text, write_atomically
+from skyjo_agents.files import locked, write_atomically
+from skyjo_agents.training.folder import EXPERIMENT_FORMAT, read_experiment
 from skyjo_agents.training.logs import ProgressLine, open_progress
 from skyjo_agents.training.loop import Result, deferred_signals, train_run
-from skyjo_agents.training.rank_zero import Callback, Report
+from skyjo_agents.training.rank_zero import Callback, Report, loggable, stops
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.validation import validated
-
-FORMAT = Format("Skyjo experiment", version=1)
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,32 @@ def train_experiment(given: Given, objects: dict[str, Any], callback: Callback |
     out, signals = _check(given).out, list[int]()
     out.mkdir(parents=True, exist_ok=True)
     with locked(out), deferred_signals(signals):
-        settings = _settings(given, out)
-        results = _Processes(settings, objects, callback, signals).run(progress)
+        path, settings = out / runs.EXPERIMENT, _settings(given, out)
+        before, processes = (
+            path.read_bytes() if path.exists() else None,
+            _Processes(settings, objects, callback, signals),
+        )
+        text = EXPERIMENT_FORMAT.dumps(settings.stored() | {"seeds": settings.seeds}, indent=2)
+        write_atomically(path, f"{text}\n".encode())
+        try:
+            results = processes.run(progress)
+        except Exception:
+            if not processes.trained:  # settings that the seeds refuse must not stay
+                _restore(path, before)
+            raise
     if signals:
         if progress:
             print("Stopped and saved. To go on, add --resume to the command.", file=sys.stderr)
         signal.raise_signal(signals[0])
     finished = len(results) == len(settings.seeds) and all(result.finished for result in results.values())
     return Experiment(out, dict(sorted(results.items())), finished)
+
+
+def _restore(path: Path, before: bytes | None) -> None:
+    if before is None:
+        path.unlink()
+    else:
+        write_atomically(path, before)
 
 
 def _check(given: Given) -> Settings:
@@ -72,10 +90,9 @@ def _settings(given: Given, out: Path) -> Settings:
     elif not given.get("resume"):
         raise ValueError(f"{out} already holds an experiment: continue it with --resume, or choose another --out")
     else:
-        stored = validated(Settings, FORMAT.loads(read_text(path), path) | {"out": out}, f"{path} has bad settings")
+        stored = read_experiment(out)
         seeds = tuple(dict.fromkeys([*stored.seeds, *given.get("seeds", ())]))
         settings = dataclasses.replace(resumed_settings(stored, given), seeds=seeds)
-    write_atomically(path, f"{FORMAT.dumps(settings.stored() | {'seeds': settings.seeds}, indent=2)}\n".encode())
     return settings
 
 
@@ -91,6 +108,7 @@ class _Processes:
         self._workers = settings.workers or shared
         self._results: dict[int, Result] = {}
         self._failure: BaseException | None = None
+        self.trained = False
 
     def run(self, show: bool) -> dict[int, Result]:
         waiting, running = list(self._settings.seeds), dict[Any, tuple[int, Any, ProgressLine]]()
@@ -110,8 +128,8 @@ class _Processes:
                             running.pop(ready)
                             process.join()
             finally:
-                for _, process, _ in running.values():
-                    process.kill()
+                for connection, (_, process, _) in running.items():
+                    connection.close()  # its next report then fails, which ends it
                     process.join()
         if self._failure:
             raise self._failure
@@ -142,14 +160,23 @@ class _Processes:
             line.show(
                 message.steps, message.seconds, self._settings.spent(message.steps, message.seconds), message.metrics
             )
-            answer = self._callback and self._callback(message)
-            connection.send_bytes(cloudpickle.dumps((message.metrics, self._stopping or answer)))
+            self.trained = True
+            connection.send_bytes(cloudpickle.dumps(self._call_back(message)))
             return True
         if isinstance(message, Result):
             self._results[seed] = message
         else:
             self._failure = self._failure or message
         return False
+
+    def _call_back(self, report: Report) -> tuple[dict[str, float], bool]:
+        """The figures to log, and whether to stop."""
+        try:
+            answer = self._callback(report) if self._callback else None
+        except Exception as error:  # raised once every seed has saved
+            answer, self._failure = None, self._failure or error
+        own = dict(answer) if isinstance(answer, Mapping) else {}
+        return loggable(report.metrics | own), self._stopping or stops(answer)
 
 
 def _train_seed(arguments: bytes, connection: Connection) -> None:

@@ -17,6 +17,7 @@ from skyjo_agents.training.settings import Given, Settings, parse_settings, resu
 from skyjo_agents.validation import validated
 
 SETTINGS_FORMAT = Format("Skyjo run", version=3)
+EXPERIMENT_FORMAT = Format("Skyjo experiment", version=1)
 STATE_FORMAT = Format("Skyjo training state", version=3, max_bytes=2**31)
 
 
@@ -129,6 +130,12 @@ def read_settings(run: Path) -> Settings:
     )
 
 
+def read_experiment(out: Path) -> Settings:
+    path = out / runs.EXPERIMENT
+    stored = EXPERIMENT_FORMAT.loads(read_text(path), path)
+    return validated(Settings, stored | {"out": out}, f"{path} has bad settings")
+
+
 def _new(settings: Settings) -> RunFolder:
     path = settings.out
     if any((path / name).exists() for name in (runs.STATE, runs.CHECKPOINTS, runs.METRICS)):
@@ -153,8 +160,12 @@ def _resumed(path: Path, given: Given) -> RunFolder:
     arrays, content = STATE_FORMAT.read_arrays(path / runs.STATE)
     states = [arrays[name].tobytes() for name in sorted(arrays, key=lambda name: (len(name), name))]
     saved = validated(Saved, content | {"states": states}, f"{path / runs.STATE} has bad metadata")
-    if saved.best and (settings.eval_against, settings.eval_matches) != (stored.eval_against, stored.eval_matches):
-        raise ValueError(f"cannot resume {path} with other evaluations than those that chose its best checkpoint")
+    before, after = (
+        f"{each.eval_matches} matches against {', '.join(each.eval_against or ['greedy'])}"
+        for each in (stored, settings)
+    )
+    if saved.best and before != after:
+        raise ValueError(f"cannot resume {path} with other evaluations than chose its best checkpoint: {before}")
     if max(runs.checkpoints(path), default=0) > saved.steps:
         raise ValueError(f"cannot resume {path}: it has a checkpoint later than its {runs.STATE}")
     if settings.spent(saved.steps, saved.seconds) >= 1 > stored.spent(saved.steps, saved.seconds):

@@ -1,14 +1,13 @@
 """The loop around every trainer. All ranks run it in step; rank 0 also keeps the clock and the folder."""
 
 import dataclasses
-import gc
 import json
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +26,7 @@ from skyjo_agents.training.logs import Logs, open_progress
 from skyjo_agents.training.migrations import migrated
 from skyjo_agents.training.process_group import ProcessGroup, join_group
 from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged
+from skyjo_agents.training.rehearsal import rehearse, unfit_for_training
 from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.settings import TRAINERS, Given, Settings, parse_settings
 from skyjo_agents.training.state import pack, unpack
@@ -65,7 +65,7 @@ def train_run(given: Given, objects: Mapping[str, Any], callback: Callback | Non
         stack.enter_context(_torch_threads(agreed.workers or 1))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         resources = Resources(agreed, group, objects)
-        validation = Validation(agreed, [resources.entrant(name) for name in agreed.eval_opponents], group.workers)
+        validation = Validation(agreed, list(map(resources.examiner, agreed.eval_opponents)), group.workers)
         trainer = _build_trainer(agreed, group, resources, folder)
         stack.enter_context(deferred_signals(signals))
         rank_zero = None
@@ -107,7 +107,7 @@ def _run(
 def _iterate(settings: Settings, trainer: Trainer, group: ProcessGroup, order: Order) -> Iteration:
     started, communicated = time.perf_counter(), group.communication_seconds
     # Seeded anew each time, so that a resumed run draws the same dropout masks.
-    with borrowed_globals(checks.stream(group.seed, f"step {order.steps}") % 2**63):
+    with borrowed_globals(checks.stream(group.seed, f"step {order.steps}") % 2**63), unfit_for_training(settings):
         try:
             iteration = trainer.iterate(settings.spent(order.steps, order.seconds))
         except BadWeights as error:
@@ -142,9 +142,7 @@ def _build_trainer(settings: Settings, group: ProcessGroup, resources: Resources
         group.synchronize(trainer.module)
         return trainer
 
-    with borrowed_globals(settings.seed), suppress(BadWeights):
-        build().iterate(0.0)  # compiles all that training needs, before the clock starts
-    gc.collect()  # frees the opponents' seats in its games
+    rehearse(build, settings)
     with borrowed_globals(settings.seed):
         trainer = build()
         if saved:

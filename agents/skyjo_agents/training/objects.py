@@ -1,5 +1,6 @@
 """Settings are plain values, which a run stores. Here a caller's classes and agents are given names to stand in."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ def set_objects_aside(given: Given) -> tuple[Given, dict[str, Any]]:
     given, objects = {name: dict(value) if isinstance(value, dict) else value for name, value in given.items()}, {}
     if isinstance(sb3 := given.get("sb3"), dict) and isinstance(sb3.get("policy_kwargs"), dict):
         sb3["policy_kwargs"] = {name: _torch_name(value) for name, value in sb3["policy_kwargs"].items()}
+    if isinstance(given.get("model"), functools.partial):
+        raise ValueError("a partial has no name to load it by: give its class as model, and its keywords as model_args")
     if callable(model := given.get("model")):
         given["model"] = address_of(model)
         objects[given["model"]] = model

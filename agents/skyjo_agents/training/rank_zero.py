@@ -108,8 +108,7 @@ class RankZero:
             return {}
         checkpoint = self._checkpoint()
         figures = self._validation.figures(checkpoint)
-        for steps in due:
-            self._logs.write(steps, self._seconds, figures)  # at the steps that it was due at, for every seed alike
+        self._logs.write(due[-1], self._seconds, figures)  # at the steps that it was due at, for every seed alike
         self._folder.offer_best(checkpoint, merit(figures))
         return figures
 
@@ -126,11 +125,11 @@ class RankZero:
                     Report(self._steps, self._seconds, told, self._checkpoint(), self._settings.seed)
                 )
         finally:
-            own = _figures(told | (dict(answer) if isinstance(answer, Mapping) else {}))
+            own = loggable(told | (dict(answer) if isinstance(answer, Mapping) else {}))
             metrics = {name: value for name, value in own.items() if name not in evaluation} | metrics
             self._logs.write(self._steps, self._seconds, metrics)
         self._logs.line.show(self._steps, self._seconds, self._settings.spent(self._steps, self._seconds), told)
-        return isinstance(answer, bool | np.bool_) and bool(answer)
+        return stops(answer)
 
     def _checkpoint(self) -> Checkpoint:
         try:
@@ -140,11 +139,17 @@ class RankZero:
         return dataclasses.replace(checkpoint, steps=self._steps, seconds=self._seconds, model=self._model)
 
 
-def _figures(values: Mapping[Any, Any]) -> dict[str, float]:
+def stops(answer: object) -> bool:
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
+def loggable(values: Mapping[Any, Any]) -> dict[str, float]:
     """Those of a callback's values that a log can hold."""
     numbers = {
         str(name): float(value)
         for name, value in values.items()
-        if isinstance(value, SupportsFloat) and math.prod(getattr(value, "shape", ())) == 1
+        if isinstance(value, SupportsFloat)
+        and not isinstance(value, str)
+        and math.prod(getattr(value, "shape", ())) == 1
     }
     return {name: value for name, value in numbers.items() if math.isfinite(value) and name not in ("steps", "seconds")}

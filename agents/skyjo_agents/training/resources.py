@@ -16,11 +16,11 @@ from skyjo_agents.loading import checkpoint_named, read_checkpoint, split_addres
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import pack, unpack
-from skyjo_agents.user_code import import_users
+from skyjo_agents.user_code import blamed_on, import_users
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Agent, Pool, Rules, checks
 from skyjo_env.agent import check_agent, reset_agent
-from skyjo_env.copies import Copies
+from skyjo_env.copies import Copies, copy_agent
 
 _TRIAL_MATCHES = 2
 
@@ -55,6 +55,15 @@ class Resources:
             check_agent(self._entrants[name].agent, self._settings.rules, name)
         return self._entrants[name]
 
+    def examiner(self, name: str) -> Entrant:
+        """An opponent for the evaluations, which reset it. So it is never the object that training plays against."""
+        entrant = self.entrant(name)
+        trains = any(self.entrant(other).agent is entrant.agent for other in self._settings.opponents)
+        if not trains or not entrant.batched or entrant.is_ours:
+            return entrant
+        with blamed_on(name, "second copy of the opponent"):
+            return dataclasses.replace(entrant, agent=copy_agent(entrant.agent))
+
     def fits_threads(self, name: str) -> bool:
         """Only our own code is known to draw from no global generator, and so to repeat beside the learner."""
         return self.entrant(name).is_ours and self.entrant(name).fits_threads
@@ -81,13 +90,13 @@ class Resources:
         return own
 
     def _identity(self, name: str) -> str:
-        """Of a user's agent: its code and weights, and, if they repeat, its moves in a few matches."""
+        """Of a user's agent: its code and weights, and its moves in a few matches; if they vary, its attributes."""
         entrant = self.entrant(name)
         if entrant.is_ours:
             return entrant.fingerprint
-        weights = fingerprint(entrant.agent, plain_values=False)
+        weights, attributes = fingerprint(entrant.agent, plain_values=False), fingerprint(entrant.agent)
         moves, again = (_trial(self.opponent(name, 0), name, self._settings.rules) for _ in range(2))
-        return f"{weights} {moves}" if moves == again else weights
+        return f"{weights} {moves if moves == again else attributes}"
 
     def _from_rank_zero(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
         if self._group.size == 1:

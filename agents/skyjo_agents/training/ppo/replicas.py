@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import torch
@@ -24,7 +25,9 @@ class Replicas:
     def __init__(self, module: nn.Module, count: int, cores_each: int) -> None:
         torch.set_num_threads(cores_each)
         shared = {id(parameter): parameter for parameter in module.parameters()}
-        self._modules = [module, *(copy.deepcopy(module, dict(shared)) for _ in range(count - 1))]
+        self._modules = [module]
+        with suppress(RuntimeError, TypeError):  # a model that cannot be copied, as under weight_norm, gets one thread
+            self._modules += [copy.deepcopy(module, dict(shared)) for _ in range(count - 1)]
         self._threads, self._draws = worker_threads(max(count - 1, 1), cores_each), dict[bool, bool]()
 
     def __len__(self) -> int:

@@ -47,7 +47,7 @@ class PPOTrainer:
             (resources.model, settings.model_args) if settings.model else (NETWORKS[ppo.network], {"width": ppo.width})
         )
         self.module, self.past_self = (
-            build_model(model, self.rules, self.games.observation.shape[1], arguments).to(group.device).eval()
+            build_model(model, self.rules, self.games.observation.shape[1], arguments).to(group.device)
             for _ in range(2)
         )
         most_threads = ppo.games * ppo.horizon // (ppo.minibatches * MOVES_A_THREAD) if settings.device == "cpu" else 1

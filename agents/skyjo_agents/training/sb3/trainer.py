@@ -12,8 +12,8 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from skyjo_agents.checkpoint import MAX_WEIGHT, Checkpoint
 from skyjo_agents.models.architectures import USER_SB3
-from skyjo_agents.models.calling import blamed_on
-from skyjo_agents.models.user import module_arrays
+from skyjo_agents.models.calling import blamed_on, call_extractor
+from skyjo_agents.models.user import make_contiguous, module_arrays
 from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
 from skyjo_agents.sb3.keywords import ExtractorArchitecture, policy_keywords
 from skyjo_agents.training.process_group import ProcessGroup
@@ -22,7 +22,7 @@ from skyjo_agents.training.sb3.league import League
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import State, learner_state, restore_learner, restore_optimizer
 from skyjo_agents.training.trainer import Iteration, round_figures
-from skyjo_env import AgentError
+from skyjo_env import AgentError, Batch
 
 # Our name for each figure, and MaskablePPO's.
 FIGURES = {
@@ -54,10 +54,20 @@ class SB3Trainer:
         self.module: torch.nn.Module = self.model.policy
         self.optimizer = self.model.policy.optimizer
         self.optimizer.register_step_pre_hook(lambda *_: group.average_gradients(self.module.parameters()))
+        make_contiguous(self.module)
+        if settings.model:
+            self._try_extractor()
         self.checkpoint()  # refuses, before any training, what a checkpoint cannot hold
         if self.league:
             self.league.follow(self.module)
         self.model.learn(0)  # deals the first matches
+
+    @torch.no_grad()
+    def _try_extractor(self) -> None:
+        """Or the first past self to move would be blamed for its faults."""
+        seen = Batch(self.rules, 2, seed=0, observation=self.settings.observation).reset().observation
+        self.model.policy.set_training_mode(False)
+        call_extractor(self.model.policy.features_extractor, torch.from_numpy(seen).to(self.model.device))
 
     def _algorithm(self, keywords: dict[str, Any], device: torch.device) -> MaskablePPO:
         sb3 = self.sb3

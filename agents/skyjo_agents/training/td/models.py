@@ -88,12 +88,13 @@ class UserModel:
             "inputs": settings.td.inputs or "observation",
             "observation": settings.observation,
         }
-        self._model, self._rules = model, settings.rules
+        self._model, self._rules, self._asked = model, settings.rules, settings
         self._set_architecture(_common(settings) | named)
 
     def _set_architecture(self, architecture: Mapping[str, Any]) -> None:
         self.architecture = validated(UserValueArchitecture, architecture, "bad settings")
         self.module, self._replicas = self._build(), list[torch.nn.Module]()
+        self.module.train()
 
     def _build(self) -> torch.nn.Module:
         return build_model(self._model, self._rules, self.architecture.encoder.size, self.architecture.model_args)
@@ -104,6 +105,9 @@ class UserModel:
         start = checkpoint.read_architecture(UserValueArchitecture)
         if start.observation != self.architecture.observation:
             raise ValueError(f"{checkpoint.name} was trained with --observation {start.observation}: give that too")
+        if self._asked.td.inputs not in (None, start.inputs) or self._asked.model_args not in ({}, start.model_args):
+            own = f"td.inputs {start.inputs} and model_args {start.model_args}"
+            raise ValueError(f"{checkpoint.name} has {own}, and a run that continues it keeps them: leave yours out")
         self._set_architecture(vars(self.architecture) | {"inputs": start.inputs, "model_args": start.model_args})
         with_weights(self.module, checkpoint)
         return start.aim
@@ -115,7 +119,7 @@ class UserModel:
     def evaluators(self, count: int) -> list[Evaluator]:
         while len(self._replicas) < count:
             with torch.random.fork_rng(devices=[]):  # how many there are must not change what dropout draws
-                self._replicas.append(self._build().to(device_of(self.module)).eval())
+                self._replicas.append(self._build().to(device_of(self.module)))
         for replica in self._replicas:
             replica.load_state_dict(self.module.state_dict())
         return [TorchEvaluator(each, self.architecture.encoder, Style.of(self.architecture)) for each in self._replicas]
