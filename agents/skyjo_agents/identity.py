@@ -23,7 +23,7 @@ _PLAIN = str, bytes, int, float, complex, type(None), np.generic, PurePath
 def fingerprint(agent: object, plain_values: bool = True) -> str:
     """Covers its weights and its code, with the functions and arrays that this uses, but not the rest of its files.
 
-    `plain_values` adds its other attributes and globals, and the files that they name: its settings, but also its memory.
+    `plain_values` adds its other attributes and globals, and the files that they name: settings, but memory too.
     """
     digest = hashlib.sha256()
     for piece in _pieces(agent, plain_values):
