@@ -3,6 +3,7 @@ import csv
 import json
 import re
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -146,3 +147,12 @@ def test_a_report_says_what_it_lacks(folder, tmp_path):
     write_html(summary, tmp_path / "report.html")
     for picture in re.findall(r"base64,([^\"]+)", (tmp_path / "report.html").read_text("utf-8")):
         assert ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg")
+
+
+def test_seeds_train_a_model_from_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    shutil.copy(sys.modules[Recurrent.__module__].__file__, "local_models.py")
+    ppo = {"games": 8, "horizon": 32, "minibatches": 2}
+    assert train(out="run", algo="ppo", model="local_models:Recurrent", seeds=[1], steps=1, ppo=ppo).finished
+    del sys.modules["local_models"]

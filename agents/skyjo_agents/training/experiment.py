@@ -23,6 +23,7 @@ from skyjo_agents.training.logs import ProgressLine, open_progress
 from skyjo_agents.training.loop import Result, deferred_signals, train_run
 from skyjo_agents.training.rank_zero import Callback, Report, loggable, stops
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
+from skyjo_agents.user_code import import_users
 from skyjo_agents.validation import validated
 
 
@@ -106,6 +107,8 @@ class _Processes:
         # Every seed gets as many cores, the last too, so that a budget in minutes buys each the same.
         shared = max(available_cores() // len(settings.seeds), 1) if settings.algo != "sb3" else None
         self._workers = settings.workers or shared
+        if settings.model and settings.model not in objects:
+            import_users(settings.model, "model")  # the seeds' reports refer to it
         self._results: dict[int, Result] = {}
         self._failure: BaseException | None = None
         self.trained = False
