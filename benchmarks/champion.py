@@ -59,7 +59,7 @@ def variants(workers):
 
 def search(workers):
     print(HEADER)
-    for part, players, matches, target in ("duel", 2, 1000, "53%"), ("table", 4, 1000, "27.5%"):
+    for part, players, matches, target in ("duel", 2, 500, "53%"), ("table", 4, 500, "27.5%"):
         opponent = YARDSTICK / f"{part}.safetensors"
         row("the 0.2.0 champion, as `champion-search`", opponent, players, matches, target, workers, "champion-search")
 

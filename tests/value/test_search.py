@@ -67,10 +67,10 @@ def test_a_search_keeps_to_its_budget_and_uses_a_larger_one(late):
         agent, counts = load(f"champion-search-{budget}"), []
         for row in range(len(late)):
             counting = Counting(agent.evaluator(Rules()))
-            search(counting, late[row : row + 1].tables, SELF_PLAY, agent.effort(2))
+            search(counting, late[row : row + 1].tables, SELF_PLAY, agent.effort())
             counts.append(counting.count)
         most[budget] = max(counts)
-        assert most[budget] * counting.cost < 1.25 * agent.effort(2).work
+        assert most[budget] * counting.cost < 1.25 * agent.effort().work
     assert most[40] > 2 * most[10]
 
 

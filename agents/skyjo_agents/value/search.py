@@ -24,8 +24,8 @@ class SearchAgent(ValueAgent):
         self.budget = checks.integer("a search's budget", budget, 1, MAX_BUDGET)
 
     def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
-        return search(evaluator, tables, learners, self.effort(int(tables[0]["rules"]["num_players"]))).choices
+        return search(evaluator, tables, learners, self.effort()).choices
 
-    def effort(self, players: int) -> Effort:
-        turns = max(round(2 * math.sqrt(self.budget / DEFAULT_BUDGET)), 1)
-        return Effort(self.budget * _WORK_A_UNIT, turns, 3, 0.003, 0.01, 6, 2.0)
+    def effort(self) -> Effort:
+        work, turns = self.budget * _WORK_A_UNIT, round(3 * math.cbrt(self.budget / DEFAULT_BUDGET))
+        return Effort(work, turns, most_moves=4, close_early=0.006, close_late=0.025, fewest_deals=6, dropped_at=2.0)
