@@ -30,7 +30,12 @@ def skyjo(line):
 
 def environments():
     assert "site-packages" in skyjo_env.__file__ and importlib.util.find_spec("torch") is None
-    for name in "web/static/index.html", "web/static/js/main.js", "arena/report.html.jinja":
+    for name in (
+        "web/static/index.html",
+        "web/static/js/main.js",
+        "arena/report.html.jinja",
+        "experiments/report.html.jinja",
+    ):
         assert files("skyjo_agents").joinpath(name).is_file(), name
 
     env = pettingzoo.make("aec", "skyjo/skyjo-v0", render_mode="rgb_array")
@@ -97,6 +102,7 @@ def trainers():
         assert "random" in skyjo(f"evaluate {algo} --against random --matches 10 --no-luck")
     skyjo("tournament ppo --matches 30 --max-rounds 1 --report report.html")
     assert "<img" in Path("report.html").read_text(encoding="utf-8")
+    assert "one seed" in skyjo("report ppo sb3 --matches 10 --out experiments.html")
     assert "best response" in skyjo("exploit greedy --steps 2000 --matches 10 --no-luck")
 
 

@@ -8,13 +8,13 @@ from browsing import PHONE, fits, open_match, place, press, says
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
-from table_client import Table
 
 from skyjo_agents import advise
 from skyjo_agents.analysis import parse_position
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.sketch import Sketch
 from skyjo_env import DRAW, HIDDEN, Bot, Game, Rules
+from table_client import Table
 
 TEXT = (Path(__file__).parents[1] / "analysis" / "position.toml").read_text()
 SKETCH = asdict(Sketch.of_view(parse_position(TEXT)))
@@ -195,3 +195,10 @@ def test_a_step_of_a_review_is_opened_changed_and_played_on(page, lobby):
     played_on = lobby.find(page.url.rpartition("/")[2]).now
     assert (played_on.person, played_on.view().grids, played_on.game.rules) == (1, view.grids, game.rules)
     assert played_on.game.cards != game.cards
+
+
+def test_a_game_that_the_browser_kept_in_version_1_opens(page):
+    kept = (Path(__file__).parent / "fixtures" / "advice_v1.json").read_text()
+    page.evaluate("(kept) => { localStorage.advice = kept; location.hash = 'advice' }", kept)
+    expect(page.locator("main")).to_contain_text(advise(parse_position(TEXT)).moves[0].words, ignore_case=True)
+    expect(page.locator(".board")).to_contain_text("Garden")
