@@ -143,16 +143,18 @@ def test_search_is_exact_on_a_last_turn():
 
 
 def test_where_search_overrules_the_network_fresh_rollouts_agree_with_it(champion):
-    views = [game.view(game.player) for seed in range(4) for game in games_along(Rules(), seed, every=1)]
+    views = [game.view(game.player) for seed in range(12) for game in games_along(Rules(), seed, every=1)]
     late = Views.of(*(view for view in views if view.finisher is None and view.grids[view.player].count(HIDDEN) == 1))
-    own, searched = champion.act_batch(late), load("champion-search").act_batch(late)
-    rows = np.flatnonzero(own != searched).repeat(40)
+    searcher = load("champion-search")
+    own, searched, turns = champion.act_batch(late), searcher.act_batch(late), searcher.effort().turns
+    rows = np.flatnonzero(own != searched).repeat(100)
     keys, evaluator = np.arange(len(rows)), champion.evaluator(Rules())
     values = [
-        rollouts(evaluator, late.tables[rows], np.full(len(rows), -1), each[rows], keys, 2) for each in (own, searched)
+        rollouts(evaluator, late.tables[rows], np.full(len(rows), -1), each[rows], keys, turns)
+        for each in (own, searched)
     ]
     gains = (values[1] - values[0]) @ [1, POINT_UTILITY]
-    assert len(rows) >= 3 * 40 and gains.mean() > 2 * gains.std() / len(gains) ** 0.5
+    assert len(rows) >= 3 * 100 and gains.mean() > 2 * gains.std() / len(gains) ** 0.5
 
 
 @pytest.mark.parametrize("players", [2, 4])

@@ -6,6 +6,7 @@ from collections import Counter
 import feature_reference as reference
 import numpy as np
 import pytest
+from reference_table import Table
 from value_helpers import features_of, query_of
 
 from skyjo_agents.features.columns import DESCRIPTIONS
@@ -97,7 +98,7 @@ def differences(expected, found):
 def test_the_features_are_those_of_the_reference(cases):
     ties = 0
     for view, seat, counts_top_discard in cases:
-        table = reference.Table(view, seat, counts_top_discard)
+        table = Table(view, seat, counts_top_discard)
         found = features_of(view, seat, counts_top_discard=counts_top_discard)
         assert found["columns"].tolist() == reference.column_kinds(table), (view, seat)
         assert not differences(reference.categories(table), found["categories"]), (view, seat)
@@ -111,7 +112,7 @@ def test_the_cases_meet_every_circumstance_and_move_every_scalar(cases):
     met = {name for view, *_ in cases for name, holds in circumstances(view).items() if holds}
     assert met == {*circumstances(cases[0][0]), *(f"phase {phase}" for phase in Phase)}
     scalars = np.array([features_of(view, seat)["scalars"] for view, seat, _ in cases])
-    names = all_scalars(reference.Table(cases[0][0], 0))
+    names = all_scalars(Table(cases[0][0], 0))
     assert [name for name, spread in zip(names, np.ptp(scalars, axis=0), strict=True) if spread < 0.1] == ["frozen"]
 
 
@@ -119,7 +120,7 @@ def test_each_set_of_scalars_continues_the_one_before(cases):
     view, seat, _ = cases[0]
     queries, expected = query_of(view.tables, seat), {}
     queries["frozen"] = True
-    for name, added in reference.scalar_sets(reference.Table(view, seat), frozen=True).items():
+    for name, added in reference.scalar_sets(Table(view, seat), frozen=True).items():
         expected |= added
         assert not differences(expected, FeatureEncoder(8, SCALAR_SETS[name]).encode(queries)[2][0])
     assert len(expected) == ALL_SCALARS == 125
