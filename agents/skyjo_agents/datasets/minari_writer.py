@@ -9,7 +9,7 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
-import h5py  # noqa: F401 (Minari would miss it only once the folder is made)
+import h5py
 import minari
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -29,6 +29,8 @@ def write_minari(collection: Collection, out: Path, progress: bool) -> tuple[int
     series = collection.series
     with _appearing_whole(out) as data:
         storage = MinariStorage.new(data, masked_space(series.rules, collection.observation), Discrete(ACTIONS))
+        # Minari counts the episodes before adding each, which takes ever longer unless the file indexes them.
+        h5py.File(data / "main_data.hdf5", "w", track_order=True).close()
         name = re.sub(r"[^-\w]", "-", out.resolve().name)
         about = {"version": LAYOUT_VERSION, "release": version("skyjo-rl"), "rules": dataclasses.asdict(series.rules)}
         about |= {"agents": [{"name": each.name, "hash": each.fingerprint} for each in series.entrants]}
