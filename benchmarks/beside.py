@@ -60,13 +60,16 @@ def probe():
         with tempfile.TemporaryDirectory() as out:
             run = skyjo_agents.train(out=out, steps=steps, workers=1, td=td, progress=False)
         rates[f"`td` turns, the {name} network, by the run's clock"] = run.steps / run.seconds
-    print(json.dumps({"rates": rates, "moves": moves}))
+    print(json.dumps({"rates": rates, "moves": moves, "source": skyjo_agents.__file__}))
 
 
 def run_probe(checkout):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "agents")])}
     command = [sys.executable, __file__, "probe"]
-    return json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+    found = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+    if not Path(found["source"]).is_relative_to(checkout / "agents"):
+        sys.exit(f"{checkout} is no checkout: {found['source']} was imported")
+    return found
 
 
 @app.default
