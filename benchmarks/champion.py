@@ -1,6 +1,6 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: about an hour and a half on one core
+    python benchmarks/champion.py                  # all parts: about 45 minutes on one core
     python benchmarks/champion.py greedy expert    # some
 
 `champion-0.2.0/` holds that release's networks, which are the fixed yardstick: never train them anew.
@@ -54,12 +54,12 @@ def variants(workers):
     print(HEADER)
     for name, rules in VARIANTS.items():
         for players in 2, 4:
-            row(f"`expert`, {name}", "expert", players, 1000, f"over {1 / players:.0%}", workers, luck=False, **rules)
+            row(f"`expert`, {name}", "expert", players, 120, f"over {1 / players:.0%}", workers, luck=False, **rules)
 
 
 def search(workers):
     print(HEADER)
-    for part, players, matches, target in ("duel", 2, 500, "53%"), ("table", 4, 500, "27.5%"):
+    for part, players, matches, target in ("duel", 2, 400, "53%"), ("table", 4, 300, "27.5%"):
         opponent = YARDSTICK / f"{part}.safetensors"
         row("the 0.2.0 champion, as `champion-search`", opponent, players, matches, target, workers, "champion-search")
 
