@@ -15,6 +15,7 @@ from sb3_contrib.ppo_mask import ppo_mask
 
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
+from skyjo_agents.training.sb3.settings import SB3Settings
 from skyjo_agents.training.sb3.trainer import SB3Trainer
 from skyjo_agents.training.settings import Settings
 
@@ -54,7 +55,8 @@ class Stepper:
 
 def environment_share():
     """Of the time of `--algo sb3`: steps, and fetching the masks, sb3-contrib's own stacking of them included."""
-    settings, group, watch = Settings(out=Path("unused"), algo="sb3", workers=1), ProcessGroup(), Stopwatch()
+    settings = Settings(out=Path("unused"), algo="sb3", workers=1, sb3=SB3Settings(opponent="greedy"))
+    group, watch = ProcessGroup(), Stopwatch()
     group.configure(settings)
     torch.set_num_threads(1)
     trainer = SB3Trainer(settings, group, Resources(settings, group, {}))

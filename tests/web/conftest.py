@@ -5,12 +5,12 @@ from contextlib import ExitStack
 import pytest
 from browsing import serving
 from playwright.sync_api import expect, sync_playwright
-from table_client import FIRST_SEAT_STARTS, MARKUP
 
 from skyjo_agents import load
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby
 from skyjo_env import Bot, Game, Rules
+from table_client import FIRST_SEAT_STARTS, MARKUP
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 from browsing import deal, open_match, place, press, says
 from playwright.sync_api import expect
-from table_client import Table, upload
 
 from outside_agents import NoteTaker
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.server import data_folder
 from skyjo_env import FLIP, Game
+from table_client import Table, upload
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

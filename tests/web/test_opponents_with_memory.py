@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from table_client import Table
 
 from outside_agents import ClassWide, Connected, NoteTaker, Planner, Recurrent, plain_loop
 from skyjo_env import Bot, Game, Rules
+from table_client import Table
 
 REMEMBERING = [Planner, NoteTaker, Recurrent, ClassWide]
 

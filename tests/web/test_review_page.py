@@ -5,11 +5,11 @@ import json
 from browsing import open_match, place, says
 from PIL import Image
 from playwright.sync_api import expect
-from table_client import MARKUP, Table
 
 from skyjo_agents import tournament
 from skyjo_agents.analysis.judge import ranked
 from skyjo_env import FLIP, HIDDEN, Game, Phase, Position, Rules
+from table_client import MARKUP, Table
 
 GRIDS = [[0, 1, 11, *[HIDDEN] * 9], [0, 1, *[HIDDEN] * 10]]
 

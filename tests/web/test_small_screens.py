@@ -6,11 +6,11 @@ import re
 import pytest
 from browsing import LANDSCAPE, PHONE, fits, open_match
 from playwright.sync_api import expect
-from table_client import Table
 
 from skyjo_agents import tournament
 from skyjo_agents.arena import Interval, write_report
 from skyjo_env import DRAW, Bot
+from table_client import Table
 
 SCREENS = pytest.mark.parametrize("screen", [PHONE, LANDSCAPE], ids=["upright", "landscape"])
 LONG_NAME = "runs/a-long-name-for-an-agent"

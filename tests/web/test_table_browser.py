@@ -6,10 +6,10 @@ import threading
 import pytest
 from browsing import PHONE, deal, fits, open_match, place, press, says, serving
 from playwright.sync_api import expect
-from table_client import MARKUP, Table
 from werkzeug.wrappers import Response
 
 from skyjo_env import EMPTY, Bot, Game
+from table_client import MARKUP, Table
 
 OWN_CARDS = ".own .card:enabled"
 SPACE_LETTERS = "(gap) => document.querySelectorAll('*').forEach((each) => (each.style.letterSpacing = gap))"

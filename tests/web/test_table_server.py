@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from table_client import Table, upload
 
 from skyjo_agents.analysis.records import MAX_BYTES
 from skyjo_agents.cli import main
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import DRAW, FLIP, TAKE, Bot, Game, Rules
+from table_client import Table, upload
 
 
 def test_a_match_can_be_downloaded_and_opened_again(make_lobby):
