@@ -6,8 +6,8 @@ from typing import Any
 
 from skyjo_agents.cli.measuring import AgentName, Flags, measure
 from skyjo_agents.datasets.collecting import Collection
-from skyjo_agents.datasets.minari_writer import write_minari
 from skyjo_agents.files import user_path
+from skyjo_agents.imports import import_object
 from skyjo_agents.terminal import printable
 from skyjo_env.engine.observation import Observation
 from skyjo_env.spaces import Reward
@@ -47,6 +47,7 @@ def collect(
     """
 
     def run(**shared: Any) -> Written:
+        write_minari = import_object("skyjo_agents.datasets.minari_writer:write_minari")  # --help needs no extra
         collection = Collection.of(agent, against, matches, reward=reward, observation=observation, **shared)
         return Written(user_path(out) / "data", *write_minari(collection, user_path(out), progress=True))
 
