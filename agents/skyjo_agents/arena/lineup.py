@@ -74,9 +74,12 @@ def _checkpoints(run: str, last: Entrant) -> Iterator[tuple[Entrant, str]]:
 
 
 def _renamed(entrant: Entrant, name: str, others: list[Entrant]) -> Entrant:
-    taken = {other.name for other in others}
-    candidates = [name, *(f"{name}#{number}" for number in range(2, len(others) + 2))]
-    return dataclasses.replace(entrant, name=next(name for name in candidates if name not in taken))
+    return dataclasses.replace(entrant, name=unused_name(name, {other.name for other in others}))
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    candidates = [name, *(f"{name}#{number}" for number in range(2, len(taken) + 2))]
+    return next(each for each in candidates if each not in taken)
 
 
 def mixed_tables(agents: int, players: int, stream: int, indices: Array) -> tuple[Array, Array]:

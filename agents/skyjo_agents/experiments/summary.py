@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,6 +11,7 @@ import numpy as np
 
 from skyjo_agents.arena import AgentFailure, evaluate
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
+from skyjo_agents.arena.lineup import unused_name
 from skyjo_agents.arena.statistics import SHARES, Interval, win_interval
 from skyjo_agents.experiments.reading import Run, read_runs
 from skyjo_agents.experiments.seeds import interval_of, plausible_means
@@ -134,10 +134,9 @@ def _final_checkpoints(found: dict[str, list[Run]], opponents: list[AgentLike], 
             except AgentFailure as failure:
                 failure.finished = None  # one seed's matches are no report
                 raise
-            seed, steps, met = run.settings.seed, run.checkpoint.steps, Counter[str]()
+            seed, steps, met = run.settings.seed, run.checkpoint.steps, set[str]()
             for one in results:
-                met[one.opponent] += 1
-                opponent = one.opponent + (f"#{met[one.opponent]}" if met[one.opponent] > 1 else "")
+                met.add(opponent := unused_name(one.opponent, met))
                 points.append(Point(name, opponent, seed, steps, one.matches, one.win_rate, one.margin))
     return _Measured(points, ["Final results are each seed's latest checkpoint's, on deals that training never used."])
 

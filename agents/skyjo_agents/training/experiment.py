@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -42,10 +41,8 @@ def train_experiment(given: Given, objects: dict[str, Any], callback: Callback |
     out.mkdir(parents=True, exist_ok=True)
     with locked(out), deferred_signals(signals):
         path, settings = out / runs.EXPERIMENT, _settings(given, out)
-        before, processes = (
-            path.read_bytes() if path.exists() else None,
-            _Processes(settings, objects, callback, signals),
-        )
+        before = path.read_bytes() if path.exists() else None
+        processes = _Processes(settings, objects, callback, signals)
         text = EXPERIMENT_FORMAT.dumps(settings.stored() | {"seeds": settings.seeds}, indent=2)
         write_atomically(path, f"{text}\n".encode())
         try:
@@ -178,8 +175,7 @@ class _Processes:
             answer = self._callback(report) if self._callback else None
         except Exception as error:  # raised once every seed has saved
             answer, self._failure = None, self._failure or error
-        own = dict(answer) if isinstance(answer, Mapping) else {}
-        return loggable(report.metrics | own), self._stopping or stops(answer)
+        return loggable(report.metrics, answer), self._stopping or stops(answer)
 
 
 def _train_seed(arguments: bytes, connection: Connection) -> None:

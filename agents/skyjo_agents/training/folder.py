@@ -160,11 +160,9 @@ def _resumed(path: Path, given: Given) -> RunFolder:
     arrays, content = STATE_FORMAT.read_arrays(path / runs.STATE)
     states = [arrays[name].tobytes() for name in sorted(arrays, key=lambda name: (len(name), name))]
     saved = validated(Saved, content | {"states": states}, f"{path / runs.STATE} has bad metadata")
-    before, after = (
-        f"{each.eval_matches} matches against {', '.join(each.eval_against or ['greedy'])}"
-        for each in (stored, settings)
-    )
-    if saved.best and before != after:
+    if saved.best and settings.eval_terms != stored.eval_terms:
+        matches, opponents = stored.eval_terms
+        before = f"{matches} matches against {', '.join(opponents)}"
         raise ValueError(f"cannot resume {path} with other evaluations than chose its best checkpoint: {before}")
     if max(runs.checkpoints(path), default=0) > saved.steps:
         raise ValueError(f"cannot resume {path}: it has a checkpoint later than its {runs.STATE}")

@@ -125,7 +125,7 @@ class RankZero:
                     Report(self._steps, self._seconds, told, self._checkpoint(), self._settings.seed)
                 )
         finally:
-            own = loggable(told | (dict(answer) if isinstance(answer, Mapping) else {}))
+            own = loggable(told, answer)
             metrics = {name: value for name, value in own.items() if name not in evaluation} | metrics
             self._logs.write(self._steps, self._seconds, metrics)
         self._logs.line.show(self._steps, self._seconds, self._settings.spent(self._steps, self._seconds), told)
@@ -143,8 +143,9 @@ def stops(answer: object) -> bool:
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
-def loggable(values: Mapping[Any, Any]) -> dict[str, float]:
-    """Those of a callback's values that a log can hold."""
+def loggable(metrics: dict[str, Any], answer: object) -> dict[str, float]:
+    """What a log can hold of the metrics that a callback was given, and of a dict that it returned."""
+    values = metrics | (dict(answer) if isinstance(answer, Mapping) else {})
     numbers = {
         str(name): float(value)
         for name, value in values.items()

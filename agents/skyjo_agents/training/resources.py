@@ -20,7 +20,7 @@ from skyjo_agents.user_code import blamed_on, import_users
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Agent, Pool, Rules, checks
 from skyjo_env.agent import check_agent, reset_agent
-from skyjo_env.copies import Copies, copy_agent
+from skyjo_env.copies import copy_agent
 
 _TRIAL_MATCHES = 2
 
@@ -71,7 +71,7 @@ class Resources:
     def opponent(self, name: str, seed: int) -> Agent:
         """A copy, if it may remember things, so that each trainer meets it as it was given."""
         entrant = self.entrant(name)
-        agent = entrant.player.twin().agent if isinstance(entrant.player, Copies) else entrant.agent
+        agent = entrant.spare().agent
         if entrant.batched:
             reset_agent(agent, checks.stream(seed, f"opponent {name}") % 2**32, name)
         return agent

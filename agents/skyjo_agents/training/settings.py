@@ -96,8 +96,14 @@ class Settings:
         return tuple(dict.fromkeys(_listed(getattr(self, self.algo).opponent)))
 
     @property
+    def eval_terms(self) -> tuple[int, tuple[str, ...]]:
+        """The matches and the opponents by which a best checkpoint is chosen."""
+        return self.eval_matches, self.eval_against or ("greedy",)
+
+    @property
     def eval_opponents(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.eval_against or ["greedy"])) if self.eval_every else ()
+        _, opponents = self.eval_terms
+        return tuple(dict.fromkeys(opponents)) if self.eval_every else ()
 
     def agent_name(self, path: Path) -> str:
         """What to type for a checkpoint of this run."""

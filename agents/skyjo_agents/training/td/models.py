@@ -88,7 +88,7 @@ class UserModel:
             "inputs": settings.td.inputs or "observation",
             "observation": settings.observation,
         }
-        self._model, self._rules, self._asked = model, settings.rules, settings
+        self._model, self._asked = model, settings
         self._set_architecture(_common(settings) | named)
 
     def _set_architecture(self, architecture: Mapping[str, Any]) -> None:
@@ -97,7 +97,7 @@ class UserModel:
         self.module.train()
 
     def _build(self) -> torch.nn.Module:
-        return build_model(self._model, self._rules, self.architecture.encoder.size, self.architecture.model_args)
+        return build_model(self._model, self._asked.rules, self.architecture.encoder.size, self.architecture.model_args)
 
     def continue_from(self, checkpoint: Checkpoint) -> str:
         if checkpoint.kind != USER_VALUE:
