@@ -145,8 +145,8 @@ def test_a_report_says_what_it_lacks(folder, tmp_path):
     summary = report({"a\x01b": own}, matches=2, progress=False)
     assert [final.opponent for final in summary.finals] == ["random"]
     write_html(summary, tmp_path / "report.html")
-    for picture in re.findall(r"base64,([^\"]+)", (tmp_path / "report.html").read_text("utf-8")):
-        assert ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg")
+    pictures = re.findall(r"base64,([^\"]+)", (tmp_path / "report.html").read_text("utf-8"))
+    assert [ElementTree.fromstring(base64.b64decode(each)).tag[-3:] for each in pictures] == ["svg", "svg"]
 
 
 def test_seeds_train_a_model_from_the_current_folder(tmp_path, monkeypatch):
