@@ -70,6 +70,9 @@ class _Files:
         variant = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:12]
         return self._folder / f"{self._name}-{self._fingerprint}-{variant}.nbc"
 
+    def exist(self) -> bool:
+        return any(self._folder.glob(f"{self._name}-{self._fingerprint}-*.nbc"))
+
     def load(self, key: object) -> Any:
         """None for a file that is missing or damaged, which is then compiled and written again."""
         with contextlib.suppress(OSError):
@@ -95,4 +98,8 @@ class KernelCache(FunctionCache):
         super().__init__(function)
         source = Path(function.__code__.co_filename)
         name = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
-        private.replace(self, "_cache_file", _Files(Path(self.cache_path), name, _fingerprint(source)))
+        self._files = _Files(Path(self.cache_path), name, _fingerprint(source))
+        private.replace(self, "_cache_file", self._files)
+
+    def is_empty(self) -> bool:
+        return not self._files.exist()

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from skyjo_env.jit import private
+from skyjo_env.jit.ahead import wait_for_compilers
 from skyjo_env.jit.cache import KernelCache
+from skyjo_env.jit.callees import Callee
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,11 +29,6 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)
-    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
-
-
 @contextlib.contextmanager
 def _jit_enabled() -> Iterator[None]:
     """NUMBA_DISABLE_JIT is for the user's own functions. Kernels cannot run as Python, where int8 sums would wrap."""
@@ -47,13 +43,14 @@ def _jit_enabled() -> Iterator[None]:
 def _compile(function: Function, **options: Any) -> Function:
     with _jit_enabled():
         compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
+    Callee(compiled)
+    compile_now = _jit_enabled()(compiled.compile)
 
-    def call_template(arguments: Any, keywords: Any) -> Any:
-        """numba would compile it anew for each constant and each width of integer that another kernel passes."""
-        return type(compiled).get_call_template(compiled, tuple(map(_widened, arguments)), keywords)
+    def compile_in_turn(signature: Any) -> Any:
+        wait_for_compilers()  # outside the compiler's lock, where Ctrl-C is heard at once
+        return compile_now(signature)
 
-    private.replace(compiled, "get_call_template", call_template)
-    compiled.compile = _jit_enabled()(compiled.compile)
+    compiled.compile = compile_in_turn
     with contextlib.suppress(RuntimeError, OSError):  # nowhere to write, or no source file: compile in every process
         private.replace(compiled, "_cache", KernelCache(function))
     return cast(Function, compiled)

@@ -36,9 +36,9 @@ def install(tmp_path):
     return root
 
 
-def start(root, after="", **environment):
+def start(root, before="", after="", **environment):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    command = [sys.executable, "-B", "-c", PROBE + after]
+    command = [sys.executable, "-B", "-c", before + PROBE + after]
     return subprocess.Popen(command, cwd=root, env=inherited | environment, stdout=subprocess.PIPE, text=True)
 
 
@@ -70,6 +70,33 @@ def test_the_cache_is_shared_safely_and_never_stale(install):
         assert result(start(install)) == "421 compiled"
     assert result(start(install)) == "421 cached"
     assert result(start(install, NUMBA_BOUNDSCHECK="1")) == "421 compiled"
+
+
+@pytest.mark.parametrize(("job", "compiles_here"), [(PROBE, False), ("raise SystemExit(1)", True)])
+def test_a_kernel_is_compiled_ahead_by_another_process_once(install, job, compiles_here):
+    lines = ["open('jobs.txt', 'a').write('x')", *job.strip().splitlines()]
+    (install / "jobs.py").write_text("def job():" + "".join(f"\n    {line}" for line in lines))
+    ahead = "import jobs, skyjo_env.jit, skyjo_env.engine.play as play\n"
+    ahead += "(block := skyjo_env.jit.compiled_ahead({play.forfeit_total: jobs.job})).__enter__()"
+    assert result(start(install, before=ahead, PYTHONPATH=str(install))).endswith("compiled") == compiles_here
+    assert (
+        result(start(install, before=ahead, after="import time; time.sleep(0.3)", PYTHONPATH=str(install)))
+        == "281 cached"
+    )
+    assert (install / "jobs.txt").read_text() == "x"
+
+
+def test_a_kernel_that_only_kernels_call_gets_no_machine_code_of_its_own():
+    @kernel
+    def helper(number, step=1):
+        return number + step
+
+    @numba.njit
+    def users(numbers):
+        return helper(numbers[0]) + helper(numbers[1], step=3)
+
+    assert users(np.array([127, 127], np.int8)) == 258 and not helper.signatures
+    assert helper(1, 2) == 3
 
 
 def test_it_runs_with_nowhere_to_write(install):

@@ -1,21 +1,24 @@
 """`train`: one run, or one for each of several seeds."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skyjo_agents import runs
+from skyjo_agents.imports import import_object
 from skyjo_agents.interrupts import interruptible
-from skyjo_agents.training.experiment import train_experiment
-from skyjo_agents.training.loop import train_run
 from skyjo_agents.training.objects import set_objects_aside
-from skyjo_agents.training.rank_zero import Callback
+from skyjo_agents.training.precompiling import jobs_for
 from skyjo_agents.training.settings import Settings, given_settings
 from skyjo_agents.validation import validated
+from skyjo_env.jit import compiled_ahead
+
+if TYPE_CHECKING:
+    from skyjo_agents.training.rank_zero import Callback
 
 
 def train(
     settings: Settings | Mapping[str, Any] | None = None,
-    callback: Callback | None = None,
+    callback: "Callback | None" = None,
     *,
     progress: bool = True,
     **named: Any,
@@ -29,5 +32,7 @@ def train(
     given, objects = set_objects_aside(given_settings(settings or {}, named))
     wanted = validated(Settings, given, "bad settings")
     several = wanted.seeds or (wanted.out / runs.EXPERIMENT).exists()
-    with interruptible():
-        return (train_experiment if several else train_run)(given, objects, callback, progress)
+    with interruptible(), compiled_ahead(jobs_for(wanted)):
+        # Imported only now, so that torch loads while the kernels compile.
+        run = import_object("skyjo_agents.training." + ("experiment:train_experiment" if several else "loop:train_run"))
+        return run(given, objects, callback, progress)

@@ -24,6 +24,7 @@ from skyjo_agents.training.rank_zero import Callback, Report, loggable, stops
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.user_code import import_users
 from skyjo_agents.validation import validated
+from skyjo_env.jit import wait_for_compilers
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def train_experiment(given: Given, objects: dict[str, Any], callback: Callback |
         text = EXPERIMENT_FORMAT.dumps(settings.stored() | {"seeds": settings.seeds}, indent=2)
         write_atomically(path, f"{text}\n".encode())
         try:
+            wait_for_compilers()  # or each seed would compile the same
             results = processes.run(progress)
         except Exception:
             if not processes.trained:  # settings that the seeds refuse must not stay
