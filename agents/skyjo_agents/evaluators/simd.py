@@ -5,6 +5,7 @@ others were asked for with it.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from skyjo_env.jit.simd import LANES, add, broadcast, load, maximum, multiply_ad
 GROUP = 4
 _HALF = GROUP * MAX_WIDTH
 _LAYERS = np.dtype([("units", "f4", (2 * _HALF,))])  # [2, GROUP, MAX_WIDTH]: the halves take turns as input and output
+_ACTIVE = np.dtype([("squares", "f4", (MAX_WIDTH,)), ("inputs", "i8", (MAX_WIDTH,))])
 _FEATURES_COST = 10_000  # describing an afterstate takes about as long as this many weights
 
 
@@ -81,8 +83,9 @@ def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: 
 @kernel
 def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> int:
     """From the scalars in the first half and the summed rows in the second. Returns where the outputs start."""
-    source, at, inputs = 0, 0, sizes[0]
+    source, at, inputs, active = 0, 0, sizes[0], scratch(_ACTIVE)
     for layer in range(1, len(sizes)):
+        count = _list_active(layers, source, inputs, active)
         target, gated = _HALF - source, layer == 1 and has_gate
         floor = broadcast(-math.inf if gated or layer == len(sizes) - 1 else 0.0)
         for out in range(target, target + sizes[layer], LANES):
@@ -90,17 +93,33 @@ def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> i
             if layer == 1:
                 a, b = add(a, load(layers, out)), add(b, load(layers, out + MAX_WIDTH))
                 c, d = add(c, load(layers, out + 2 * MAX_WIDTH)), add(d, load(layers, out + 3 * MAX_WIDTH))
-            at += LANES
-            for index in range(source, source + inputs):
-                weight, at = load(stored, at), at + LANES
+            for position in range(count):
+                index = active.inputs[np.uint64(position)]
+                weight = load(stored, at + LANES * (1 + index - source))
                 a = multiply_add(weight, broadcast(layers[np.uint64(index)]), a)
                 b = multiply_add(weight, broadcast(layers[np.uint64(index + MAX_WIDTH)]), b)
                 c = multiply_add(weight, broadcast(layers[np.uint64(index + 2 * MAX_WIDTH)]), c)
                 d = multiply_add(weight, broadcast(layers[np.uint64(index + 3 * MAX_WIDTH)]), d)
             for place, vector in enumerate((a, b, c, d)):
                 store(layers, out + place * MAX_WIDTH, maximum(vector, floor))
+            at += LANES * (1 + inputs)
         source, inputs = target, _gate(layers, target, sizes[layer] // 2) if gated else sizes[layer]
     return source
+
+
+@kernel
+def _list_active(layers: Array, start: int, inputs: int, active: Any) -> int:
+    """The inputs that are not 0 in every place. Siblings agree on most zeros, and skipping those changes no sum."""
+    for at in range(0, inputs, LANES):
+        squares = broadcast(0)
+        for place in range(start + at, start + at + _HALF, MAX_WIDTH):
+            squares = multiply_add(load(layers, place), load(layers, place), squares)
+        store(active.squares, at, squares)
+    count = 0
+    for index in range(inputs):
+        active.inputs[np.uint64(count)] = start + index
+        count += active.squares[np.uint64(index)] != 0
+    return count
 
 
 @kernel
