@@ -16,7 +16,7 @@ from skyjo_env import Rules
 
 T = TypeVar("T")
 
-FORMAT = Format("Skyjo checkpoint", version=3, max_bytes=256 * 2**20)
+FORMAT = Format("Skyjo checkpoint", version=4, max_bytes=256 * 2**20)
 MAX_WEIGHT = 1e6  # no working network comes near it, and beyond it sums overflow to NaN while playing
 
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 import skyjo_agents
 from skyjo_agents.loading import from_checkpoint
 from skyjo_agents.policy.sb3_agent import ACTIVATIONS
-from skyjo_agents.sb3 import SkyjoVecEnv, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
+from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
 from skyjo_env import Batch, Bot, Rules, Views
 
 
@@ -194,3 +194,23 @@ import skyjo_agents.sb3
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout == "True False\n"
     assert 'pip install ".[train]"' in result.stderr
+
+
+@pytest.mark.parametrize("form", ["plain", "no_counts", "normalised"])
+def test_the_symmetric_policy_plays_its_likeliest_moves_as_an_agent_and_from_sb3s_own_files(views, tmp_path, form):
+    kind = "no_counts" if form == "no_counts" else "full"
+    env = SkyjoVecEnv(4, observation=kind)
+    model = trained(VecNormalize(env) if form == "normalised" else env, SymmetricPolicy, width=16)
+    model.save(tmp_path / "model")
+    model.policy.save(tmp_path / "policy")
+    seen = views.observation(kind)
+    seen = torch.from_numpy(model.env.normalize_obs(seen) if form == "normalised" else seen)
+    if form != "normalised":
+        save_checkpoint(model, tmp_path / "agent.safetensors")
+    played = (to_agent(model) if form == "normalised" else skyjo_agents.load(tmp_path / "agent.safetensors")).act_batch(
+        views
+    )
+    assert len(set(played)) > 5
+    for policy in MaskablePPO.load(tmp_path / "model").policy, SymmetricPolicy.load(tmp_path / "policy"):
+        chances = policy.get_distribution(seen, views.action_mask()).distribution.probs.detach().numpy()
+        np.testing.assert_allclose(chances[np.arange(len(views)), played], chances.max(axis=1), atol=1e-6)

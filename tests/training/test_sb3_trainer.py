@@ -77,11 +77,25 @@ def test_every_gradient_step_is_averaged_over_the_team_after_a_resume_too(monkey
 def test_weights_that_diverge_are_reported_as_a_loss_of_nan():
     made = trainer()
     with torch.no_grad():
-        made.module.action_net.bias[0] = torch.nan
+        next(made.module.parameters())[0] = torch.nan
     assert np.isnan(made.iterate(0).metrics["loss"])
 
 
-@pytest.mark.parametrize(("sb3", "message"), [({"opponent": "gredy"}, "'greedy'"), ({"minibatches": 7}, "must divide")])
+@pytest.mark.parametrize(
+    ("sb3", "network"), [({}, "symmetric"), ({"network": "mlp"}, None), ({"policy_kwargs": {"net_arch": [4]}}, None)]
+)
+def test_the_network_is_symmetric_unless_an_mlp_is_asked_for_or_described(sb3, network):
+    assert trainer(**sb3).checkpoint().architecture.get("network") == network
+
+
+@pytest.mark.parametrize(
+    ("sb3", "message"),
+    [
+        ({"opponent": "gredy"}, "'greedy'"),
+        ({"minibatches": 7}, "must divide"),
+        ({"network": "symmetric", "policy_kwargs": {"net_arch": [4]}}, "for sb3.network = mlp"),
+    ],
+)
 def test_bad_settings_are_named(sb3, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         train(tmp_path / "run", sb3=sb3)

@@ -42,3 +42,9 @@ def test_a_stored_experiment_resumes_and_is_reported(tmp_path):
     assert experiment.finished and experiment.runs[1].steps == 4 * ITERATION
     summary = report(experiment.out, matches=4, progress=False)
     assert [point.steps // ITERATION for point in summary.curves] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("experiment-sb3-v1", "sb3"), ("experiment-v2", "ppo")])
+def test_a_stored_sb3_experiment_goes_on_with_its_own_network_in_new_seeds_too(tmp_path, name, kind):
+    experiment = resume(shutil.copytree(FIXTURES / name, tmp_path / "experiment"), seeds=[1, 2])
+    assert experiment.finished and [read_checkpoint(run.out).kind for run in experiment.runs.values()] == [kind] * 2

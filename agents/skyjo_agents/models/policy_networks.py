@@ -1,13 +1,20 @@
-"""The built-in networks of `--algo ppo`. Each is a model as a user would write one.
+"""The built-in policy networks. Each is a model as a user would write one.
 
 `policy/ppo_agent.py` computes the same logits without torch.
 """
 
+import dataclasses
+from typing import ClassVar, Literal
+
 import torch
 from torch import Tensor, nn
 
+from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.features.slots import SLOT_INPUTS, SlotEncoder
+from skyjo_agents.models.architectures import PolicyArchitecture
+from skyjo_agents.models.user import module_arrays
 from skyjo_env import Rules
+from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import ACTIONS, COLUMNS, SLOTS
 
 
@@ -23,8 +30,20 @@ def _logits(inputs: int, outputs: int) -> nn.Linear:
     return _linear(inputs, outputs, gain=0.01)
 
 
-class MLP(nn.Module):
+class BuiltInPolicy(nn.Module):
+    network: ClassVar[Literal["symmetric", "mlp"]]
+    second: nn.Linear
+
+    def checkpoint(self, rules: Rules, observation: Observation) -> Checkpoint:
+        architecture = PolicyArchitecture(self.network, self.second.out_features, observation)
+        tensors = {name: tensor.T for name, tensor in module_arrays(self).items()}
+        return Checkpoint("ppo", rules, dataclasses.asdict(architecture), tensors)
+
+
+class MLP(BuiltInPolicy):
     """Two hidden layers on the observation as it is."""
+
+    network = "mlp"
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
@@ -36,12 +55,14 @@ class MLP(nn.Module):
         return self.action_logits(hidden), self.value(hidden)[:, 0]
 
 
-class Symmetric(nn.Module):
+class Symmetric(BuiltInPolicy):
     """Reordering a grid's columns, or the cards within one, only reorders the slots' logits.
 
     One small layer reads each own slot, with the sum of its column. The slots' mean and the rest of the table feed
     the trunk, which gives the value and the choice of pile, and a context in which each slot scores its two actions.
     """
+
+    network = "symmetric"
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
@@ -63,4 +84,4 @@ class Symmetric(nn.Module):
         return logits, self.value(table)[:, 0]
 
 
-NETWORKS = {"mlp": MLP, "symmetric": Symmetric}
+NETWORKS = {kind.network: kind for kind in (MLP, Symmetric)}

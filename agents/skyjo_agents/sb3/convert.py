@@ -2,25 +2,27 @@
 
 import copy
 import dataclasses
-import itertools
 import os
 import threading
 from typing import Any, cast
 
 import numpy as np
 import torch
-from gymnasium.spaces import Dict, Discrete
+from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.policy.agent import PolicyAgent
+from skyjo_agents.policy.ppo_agent import PPOAgent
 from skyjo_agents.policy.sb3_agent import ACTIVATIONS, Architecture, Part, SB3Agent, part_size
 from skyjo_agents.sb3.normaliser import Normaliser
+from skyjo_agents.sb3.policies import SymmetricPolicy
+from skyjo_agents.sb3.spaces import table_of
 from skyjo_env import Rules, Views
-from skyjo_env.engine.observation import KINDS, Observation, observation_size
-from skyjo_env.engine.state import ACTIONS, MAX_PLAYERS, MIN_PLAYERS, Array
+from skyjo_env.engine.observation import Observation
+from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.rules import checked_rules
 
 _ONE_AT_A_TIME = threading.Lock()  # a policy keeps its last distribution in itself
@@ -31,17 +33,19 @@ class UnsupportedPolicy(ValueError):
 
     def __init__(self, part: str) -> None:
         super().__init__(
-            f"a checkpoint cannot hold {part}: it holds an MlpPolicy or MultiInputPolicy with any net_arch and an "
-            f"activation among {', '.join(ACTIVATIONS)}. to_agent(model) plays this one from Python"
+            f"a checkpoint cannot hold {part}: it holds a SymmetricPolicy, or an MlpPolicy or MultiInputPolicy with "
+            f"any net_arch and an activation among {', '.join(ACTIVATIONS)}. "
+            "to_agent(model) plays this one from Python"
         )
 
 
 def to_agent(model: MaskablePPO, name: str = "MaskablePPO") -> PolicyAgent:
     """An agent that plays the model's likeliest legal action, as `predict(deterministic=True)` does."""
     try:
-        return SB3Agent(dataclasses.replace(to_checkpoint(model), name=name))
+        checkpoint = dataclasses.replace(to_checkpoint(model), name=name)
     except UnsupportedPolicy:
         return _TorchAgent(model, name)
+    return PPOAgent(checkpoint) if checkpoint.kind == "ppo" else SB3Agent(checkpoint)
 
 
 def save_checkpoint(model: MaskablePPO, path: str | os.PathLike[str], rules: Rules | None = None) -> None:
@@ -52,6 +56,11 @@ def save_checkpoint(model: MaskablePPO, path: str | os.PathLike[str], rules: Rul
 def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
     """`rules` are by default those of the model's environment; with none, the standard ones at its table size."""
     rules, policy = _rules(model, rules), model.policy
+    if type(policy) is SymmetricPolicy:
+        if Normaliser.of(model):
+            raise UnsupportedPolicy("a SymmetricPolicy of normalised observations")
+        checkpoint: Checkpoint = policy.mlp_extractor.network.checkpoint(rules, _table(model)[1])
+        return dataclasses.replace(checkpoint, steps=model.num_timesteps, name="the model")
     if type(policy) not in (MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy):
         raise UnsupportedPolicy(f"the policy class {type(policy).__name__}")
     parts, observation = _parts(policy.pi_features_extractor), _table(model)[1]
@@ -93,21 +102,10 @@ def _linear(module: torch.nn.Module) -> torch.nn.Linear:
 
 
 def _table(model: MaskablePPO) -> tuple[int, Observation]:
-    """The table size and the kind of observation that it takes. No two of these have vectors of one length."""
     if not isinstance(model, MaskablePPO):
         hint = ": open a file of your own with MaskablePPO.load" if isinstance(model, str | os.PathLike) else ""
         raise ValueError(f"expected a MaskablePPO model, not {type(model).__name__}{hint}")
-    space = model.observation_space
-    shape = {key: part.shape for key, part in space.items()} if isinstance(space, Dict) else space.shape
-    for players, kind in itertools.product(range(MIN_PLAYERS, MAX_PLAYERS + 1), KINDS):
-        vector = (observation_size(players, kind),)
-        fits = shape in (vector, {"observation": vector, "action_mask": (ACTIONS,)})
-        if fits and model.action_space == Discrete(ACTIONS):
-            return players, kind
-    raise ValueError(
-        f"the model must take Skyjo's observation, alone or with its mask, and choose among {ACTIONS} actions, but it "
-        f"takes {type(space).__name__} of shape {shape} and chooses in {model.action_space}"
-    )
+    return table_of(model.observation_space, model.action_space)
 
 
 def _rules(model: MaskablePPO, given: Rules | None) -> Rules:

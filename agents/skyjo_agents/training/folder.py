@@ -16,8 +16,8 @@ from skyjo_agents.training.migrations import migrated_settings
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
 from skyjo_agents.validation import validated
 
-SETTINGS_FORMAT = Format("Skyjo run", version=3)
-EXPERIMENT_FORMAT = Format("Skyjo experiment", version=1)
+SETTINGS_FORMAT = Format("Skyjo run", version=4)
+EXPERIMENT_FORMAT = Format("Skyjo experiment", version=2)
 STATE_FORMAT = Format("Skyjo training state", version=3, max_bytes=2**31)
 
 
@@ -132,7 +132,7 @@ def read_settings(run: Path) -> Settings:
 
 def read_experiment(out: Path) -> Settings:
     path = out / runs.EXPERIMENT
-    stored = EXPERIMENT_FORMAT.loads(read_text(path), path)
+    stored = migrated_settings(EXPERIMENT_FORMAT.loads(read_text(path), path))
     return validated(Settings, stored | {"out": out}, f"{path} has bad settings")
 
 

@@ -1,4 +1,4 @@
-"""Runs of format versions 1 and 2, as version 3 has them."""
+"""Runs of earlier format versions, as today's have them."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from skyjo_agents.training.state import State
 
 
 def migrated(state: State, algo: str) -> State:
+    """A state of version 1 or 2."""
     if algo == "td":
         return state | _no_moves(len(state["generators"])) | {"unlearnt": [], "optimizer": _one_optimizer(state)}
     if algo == "sb3":
@@ -24,10 +25,10 @@ def migrated(state: State, algo: str) -> State:
 
 
 def migrated_settings(stored: Any) -> Any:
-    """`ppo` and `sb3` had no choice of optimiser."""
-    for algo in "ppo", "sb3":
+    """`ppo` and `sb3` had no choice of optimiser before version 3, and `sb3` none of network before version 4."""
+    for algo, implied in ("ppo", {"optimizer": "adam"}), ("sb3", {"optimizer": "adam", "network": "mlp"}):
         if isinstance(stored, dict) and isinstance(stored.get(algo), dict):
-            stored[algo].setdefault("optimizer", "adam")
+            stored[algo] = implied | stored[algo]
     return stored
 
 

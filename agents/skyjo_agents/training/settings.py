@@ -186,6 +186,8 @@ def parse_settings(given: Given) -> Settings:
     on_features = settings.algo == "td" and not (settings.model and settings.td.inputs in (None, "observation"))
     if on_features and settings.observation != "full":
         raise ValueError("bad settings: td's features count cards, so no_counts needs --algo ppo or sb3, or a --model")
+    if settings.sb3.network == "symmetric" and (settings.model or settings.sb3.policy_kwargs):
+        raise ValueError("bad settings: a model and sb3.policy_kwargs are for sb3.network = mlp, not symmetric")
     own, usual = getattr(settings, settings.algo), getattr(Settings(out=settings.out), settings.algo)
     for name in BUILT_IN_ONLY[settings.algo] if settings.model else ():
         if getattr(own, name) != getattr(usual, name):

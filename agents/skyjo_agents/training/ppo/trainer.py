@@ -7,16 +7,16 @@ An iteration plays a rollout, estimates advantages along each seat's own moves, 
 import dataclasses
 from collections import deque
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models.architectures import USER_POLICY, PolicyArchitecture, UserPolicyArchitecture
+from skyjo_agents.models.architectures import USER_POLICY, UserPolicyArchitecture
 from skyjo_agents.models.calling import blamed_on, call_policy, initial_state, is_recurrent
-from skyjo_agents.models.policy_networks import NETWORKS
+from skyjo_agents.models.policy_networks import NETWORKS, BuiltInPolicy
 from skyjo_agents.models.soap import Soap
 from skyjo_agents.models.user import build_model, module_arrays
 from skyjo_agents.training.ppo.games import AgainstOpponents, Games, SelfPlay
@@ -213,16 +213,13 @@ class PPOTrainer:
         return runs.ravel()[real], log_policy, value
 
     def checkpoint(self) -> Checkpoint:
-        tensors, settings = module_arrays(self.module), self.settings
-        if settings.model:
-            architecture: Any = UserPolicyArchitecture(
-                model=settings.model, model_args=settings.model_args, observation=settings.observation
-            )
-            return Checkpoint(USER_POLICY, self.rules, dataclasses.asdict(architecture), tensors)
-        architecture = PolicyArchitecture(self.ppo.network, self.ppo.width, settings.observation)
-        return Checkpoint(
-            "ppo", self.rules, dataclasses.asdict(architecture), {name: each.T for name, each in tensors.items()}
+        settings = self.settings
+        if not settings.model:
+            return cast(BuiltInPolicy, self.module).checkpoint(self.rules, settings.observation)
+        architecture = UserPolicyArchitecture(
+            model=settings.model, model_args=settings.model_args, observation=settings.observation
         )
+        return Checkpoint(USER_POLICY, self.rules, dataclasses.asdict(architecture), module_arrays(self.module))
 
     def state(self) -> State:
         return {

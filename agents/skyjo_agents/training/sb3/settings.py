@@ -1,7 +1,7 @@
 """The settings of `--algo sb3`."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -26,10 +26,12 @@ class SB3Settings:
     """An agent for the other seats, or several, of which each draws one a match. Default: past selves and two bots."""
     opponent_weights: Weights = ()
     """How often each of them is drawn. Default: equally."""
+    network: Literal["symmetric", "mlp"] | None = None
+    """symmetric, the default: all slots share their weights. mlp, with policy_kwargs or --model: SB3's MlpPolicy."""
     policy_kwargs: Keywords = field(default_factory=dict)
-    """Keywords of MaskablePPO's policy, such as net_arch. Name activation_fn and optimizer_class as torch does."""
-    width: PolicyWidth = 128
-    """Units in each of the two hidden layers, of the policy and of the value network."""
+    """Keywords of the MlpPolicy, such as net_arch. Name activation_fn and optimizer_class as torch does."""
+    width: PolicyWidth = 96
+    """Units in each hidden layer; a slot's layers have a quarter as many."""
     reward: Reward = "margin"
     """margin: each round's lead in points, which learns much faster. win: the match."""
     games: Annotated[int, Field(ge=2)] = 512
@@ -42,7 +44,7 @@ class SB3Settings:
     """Gradient steps in a pass. It must divide games times horizon."""
     optimizer: Optimizer = "soap"
     """soap learns more from each sample than adam, and takes a little longer for it."""
-    learning_rate: PositiveShare = 2e-3
+    learning_rate: PositiveShare = 6e-3
     """The step size at the start; it falls to zero over the budget."""
     gamma: Share = 0.99
     """The discount for each of the learner's moves."""
@@ -50,7 +52,7 @@ class SB3Settings:
     """How far advantages look ahead."""
     clip: PositiveShare = 0.2
     """How far a move's probability may change in one update, as a ratio."""
-    entropy_bonus: Share = 0.01
+    entropy_bonus: Share = 0.03
     """The weight of the policy's entropy at the start; it falls to zero over the budget."""
 
     def __post_init__(self) -> None:

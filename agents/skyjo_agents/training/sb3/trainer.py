@@ -14,7 +14,7 @@ from skyjo_agents.checkpoint import MAX_WEIGHT, Checkpoint
 from skyjo_agents.models.architectures import USER_SB3
 from skyjo_agents.models.calling import blamed_on, call_extractor
 from skyjo_agents.models.user import make_contiguous, module_arrays
-from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
+from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, to_checkpoint
 from skyjo_agents.sb3.keywords import ExtractorArchitecture, policy_keywords
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
@@ -44,12 +44,14 @@ class SB3Trainer:
         self.league = None if opponents else League(self.rules.num_players, settings.observation)
         options["opponents"] = self.league.pool() if self.league else opponents
         self.env = SkyjoVecEnv(sb3.games, seed=group.seed, purpose="train", record=True, **options)
-        self.keywords = {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"}
+        symmetric = sb3.network != "mlp" and not (settings.model or sb3.policy_kwargs)
+        self.keywords: dict[str, Any] = {} if symmetric else {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"}
         self.keywords |= ({"optimizer_class": "Soap"} if sb3.optimizer == "soap" else {}) | sb3.policy_kwargs
         self.extractor = resources.model or FlattenExtractor
         keywords = policy_keywords(self.keywords, resources.model, settings.model_args)
+        policy, shape = (SymmetricPolicy, {"width": sb3.width}) if symmetric else ("MlpPolicy", {})
         with blamed_on(self.extractor.__name__, self.extractor.__init__):
-            self.model = self._algorithm(keywords, group.device)
+            self.model = self._algorithm(policy, keywords | shape, group.device)
         self.model.set_logger(Logger(folder=None, output_formats=[]))
         self.module: torch.nn.Module = self.model.policy
         self.optimizer = self.model.policy.optimizer
@@ -69,10 +71,10 @@ class SB3Trainer:
         self.model.policy.set_training_mode(False)
         call_extractor(self.model.policy.features_extractor, torch.from_numpy(seen).to(self.model.device))
 
-    def _algorithm(self, keywords: dict[str, Any], device: torch.device) -> MaskablePPO:
+    def _algorithm(self, policy: Any, keywords: dict[str, Any], device: torch.device) -> MaskablePPO:
         sb3 = self.sb3
         return MaskablePPO(
-            "MlpPolicy",
+            policy,
             self.env,
             n_steps=sb3.horizon,
             batch_size=self.moves // sb3.minibatches,
