@@ -1,4 +1,4 @@
-"""The compiled features against their plain reference."""
+"""The compiled features against their plain reference. `test_finishing.py` has the last set."""
 
 import random
 from collections import Counter
@@ -11,7 +11,7 @@ from value_helpers import features_of, query_of
 
 from skyjo_agents.features.columns import DESCRIPTIONS
 from skyjo_agents.features.encoders import FeatureEncoder
-from skyjo_agents.features.table import ALL_SCALARS, SCALAR_SETS
+from skyjo_agents.features.table import ENDING_SCALARS, SCALAR_SETS
 from skyjo_env import DRAW, Bot, Game, Phase, Position, Rules, View
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import UNKNOWN
@@ -99,7 +99,7 @@ def test_the_features_are_those_of_the_reference(cases):
     ties = 0
     for view, seat, counts_top_discard in cases:
         table = Table(view, seat, counts_top_discard)
-        found = features_of(view, seat, counts_top_discard=counts_top_discard)
+        found = features_of(view, seat, ENDING_SCALARS, counts_top_discard=counts_top_discard)
         assert found["columns"].tolist() == reference.column_kinds(table), (view, seat)
         assert not differences(reference.categories(table), found["categories"]), (view, seat)
         if wrong := differences(all_scalars(table), found["scalars"]):
@@ -111,7 +111,7 @@ def test_the_features_are_those_of_the_reference(cases):
 def test_the_cases_meet_every_circumstance_and_move_every_scalar(cases):
     met = {name for view, *_ in cases for name, holds in circumstances(view).items() if holds}
     assert met == {*circumstances(cases[0][0]), *(f"phase {phase}" for phase in Phase)}
-    scalars = np.array([features_of(view, seat)["scalars"] for view, seat, _ in cases])
+    scalars = np.array([features_of(view, seat, ENDING_SCALARS)["scalars"] for view, seat, _ in cases])
     names = all_scalars(Table(cases[0][0], 0))
     assert [name for name, spread in zip(names, np.ptp(scalars, axis=0), strict=True) if spread < 0.1] == ["frozen"]
 
@@ -123,7 +123,7 @@ def test_each_set_of_scalars_continues_the_one_before(cases):
     for name, added in reference.scalar_sets(Table(view, seat), frozen=True).items():
         expected |= added
         assert not differences(expected, FeatureEncoder(8, SCALAR_SETS[name]).encode(queries)[2][0])
-    assert len(expected) == ALL_SCALARS == 125
+    assert len(expected) == ENDING_SCALARS == 125
 
 
 def test_each_kind_of_column_is_described_as_in_the_reference():

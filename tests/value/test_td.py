@@ -17,10 +17,12 @@ from skyjo_agents.training.td.replay_buffer import ReplayBuffer
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
 from skyjo_agents.validation import validated
+from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Rules
 
 TINY = {"games": 8, "minibatch": 64, "column_width": 4, "head": [16]}
-LARGE = {"inputs": "endings", "gated": True, "memory": 500, "epochs": 2, "reach": 0.2}  # the champion's options
+# The champion's options.
+LARGE = {"inputs": "finishing", "gated": True, "memory": 500, "epochs": 2, "reach": 0.2, "late_starts": 0.8, "games": 2}
 
 
 def train_tiny(out, td=None, callback=None, **named):
@@ -84,7 +86,9 @@ def test_a_best_response_starts_as_the_network_that_it_continues(tmp_path, start
     views = [game.view(game.player) for game in games_along(Rules(), seed=1)]
     first, original = load(runs.checkpoints(run)[0]), load(start)
     assert [first.act(view) for view in views] == [original.act(view) for view in views]
-    assert read_checkpoint(run).architecture["inputs"] == ("endings" if start == "champion" else "match")
+    assert read_checkpoint(run).architecture["inputs"] == (
+        champion_checkpoint(2).architecture["inputs"] if start == "champion" else "match"
+    )
     if start == "champion":  # here the input that marks the opponent's seat is set
         np.testing.assert_allclose(first.win_chances(views[5]), original.win_chances(views[5]), atol=1e-6)
 

@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ def checkpoint(shape, **changes):
 
 @pytest.mark.parametrize(
     "shape",
-    [architecture(), architecture("round", (16,)), architecture("match", ()), architecture("endings", gated=True)],
+    [architecture(), architecture("round", (16,)), architecture("match", ()), architecture("finishing", gated=True)],
 )
 @pytest.mark.parametrize("rules", ALL_RULES)
 def test_compiled_inference_equals_the_torch_module(rules, shape):
@@ -81,7 +82,8 @@ def test_new_networks_get_the_engines_odds_from_an_empty_pile_and_stored_ones_th
     view, mean_draw = game.view(game.player), 27  # that scalar's index
     new, old = (5 + features_of(view, 0, counts_top_discard=counted)["scalars"][mean_draw] for counted in (False, True))
     assert (new, old) == pytest.approx((view.draw_odds @ np.arange(-2, 13), np.mean(view.discards)))
-    assert new != pytest.approx(old) and read_network(champion_checkpoint(8))[0].counts_top_discard
+    stored = Checkpoint.load(Path(__file__).parents[1] / "training" / "fixtures" / "value-endings.safetensors")
+    assert new != pytest.approx(old) and read_network(stored)[0].counts_top_discard
 
 
 def test_the_order_of_a_grid_does_not_matter_unless_rows_clear():

@@ -47,6 +47,7 @@ UNSEEN_CARDS = _unseen.sum(axis=1).astype(np.int8)
 GAIN = _by_card(_gains.max(axis=1).clip(0))  # the points that placing the card saves
 CLEAR_GAIN = _by_card((_gains * _clears).max(axis=1).clip(0))  # likewise, where it clears the column
 FLIP_GAIN = _by_card((_clears & _unseen[:, :, None]).any(axis=1) * ROWS * _cards)  # if it lies face down there
+WAITING_PAIR = (FLIP_GAIN.sum(axis=1) // ROWS).astype(np.int8)  # [kind]: the card of that FLIP_GAIN, or 0
 SINGLE = _by_card((_copies == 1) * _whole * _cards.clip(0))  # its value, where it would make a pair
 
 _NO_SLOT = -HIGHEST

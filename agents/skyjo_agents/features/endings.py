@@ -15,8 +15,8 @@ from skyjo_agents.features.shared import (
     Stats,
     bounded,
     largest,
+    moves_again,
     on_offer,
-    place_of,
     put,
     summed,
 )
@@ -59,7 +59,7 @@ def describe_endings(
         last.mean[place] = finishing.mean[place] = now
         last.variance[place] = finishing.variance[place] = unseen * CARD_VARIANCE
         last.total[place] = table.totals[player]
-        if _moves_again(table, player):
+        if moves_again(table, player):
             offer = on_offer(table, player, flips)
             _take_turn(largest(GAIN, columns, place), draws, offer, last, place)
             if place == 0 or place == threat:
@@ -90,13 +90,6 @@ def describe_endings(
             for index in range(_ENDING_SCALARS):
                 out[at + index] = 0
         at += _ENDING_SCALARS
-
-
-@kernel
-def _moves_again(table: Table, player: int) -> bool:
-    if table.to_move == NOBODY or table.finisher == NOBODY:
-        return bool(table.to_move != NOBODY)
-    return place_of(table, table.to_move, player) < place_of(table, table.to_move, table.finisher)
 
 
 @kernel

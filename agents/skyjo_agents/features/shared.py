@@ -53,6 +53,13 @@ def is_late(table: Table) -> bool:
 
 
 @kernel
+def moves_again(table: Table, player: int) -> bool:
+    if table.to_move == NOBODY or table.finisher == NOBODY:
+        return bool(table.to_move != NOBODY)
+    return place_of(table, table.to_move, player) < place_of(table, table.to_move, table.finisher)
+
+
+@kernel
 def put(out: Array, start: int, values: tuple[float, ...]) -> int:
     for index in range(len(values)):
         out[start + index] = values[index]

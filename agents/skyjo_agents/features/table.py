@@ -10,6 +10,7 @@ import numpy as np
 
 from skyjo_agents.features.columns import FACE_UP_SUM, TYPICAL_CARD, UNSEEN_CARDS, kind_of
 from skyjo_agents.features.endings import describe_endings
+from skyjo_agents.features.finishing import FINISHING_SCALARS, describe_finishing
 from skyjo_agents.features.prospects import describe_cards, describe_neighbours
 from skyjo_agents.features.shared import CARD_VARIANCE, CARDS, FAR, STATS, drawn_odds, odds, place_of, put, up_next
 from skyjo_agents.features.standing import describe_finish, describe_match, describe_rivals
@@ -24,8 +25,9 @@ _CATEGORY_SIZES = SYMBOLS, SLOTS + 1, SLOTS + 1, SLOTS + 1, MAX_PLAYERS, MAX_PLA
 _CATEGORY_STARTS = tuple(int(start) for start in np.cumsum((0, *_CATEGORY_SIZES[:-1])))
 CATEGORIES, CATEGORY_VALUES = len(_CATEGORY_SIZES), sum(_CATEGORY_SIZES)
 
-ROUND_SCALARS, MATCH_SCALARS, ALL_SCALARS = 7, 55, 125
-SCALAR_SETS = {"round": ROUND_SCALARS, "match": MATCH_SCALARS, "endings": ALL_SCALARS}
+ROUND_SCALARS, MATCH_SCALARS, ENDING_SCALARS = 7, 55, 125
+ALL_SCALARS = ENDING_SCALARS + FINISHING_SCALARS
+SCALAR_SETS = {"round": ROUND_SCALARS, "match": MATCH_SCALARS, "endings": ENDING_SCALARS, "finishing": ALL_SCALARS}
 FROZEN_SCALAR = ROUND_SCALARS - 1  # 1 in the seat of a best response's opponent
 
 FEATURES = np.dtype(
@@ -89,3 +91,5 @@ def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_dis
         at = describe_rivals(table, threat, stats, out.scalars, at)
         at = describe_neighbours(table, seat, draws, flips, out.columns, out.scalars, at)
         describe_endings(table, seat, finisher, threat, draws, flips, stats, out.columns, out.scalars, at)
+    if scalars > ENDING_SCALARS:
+        describe_finishing(table, seat, finisher, threat, flips, stats, out.columns, out.scalars, ENDING_SCALARS)

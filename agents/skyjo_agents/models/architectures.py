@@ -31,8 +31,8 @@ Head = Annotated[
     tuple[Annotated[int, Field(ge=16, le=MAX_WIDTH, multiple_of=16)], ...], Field(max_length=MAX_HEAD_LAYERS)
 ]
 TableSize = Annotated[int, Field(ge=MIN_PLAYERS, le=MAX_PLAYERS)]
-Inputs = Literal["round", "match", "endings"]
-ModelInputs = Literal["observation", "round", "match", "endings"]
+Inputs = Literal["round", "match", "endings", "finishing"]
+ModelInputs = Literal["observation", "round", "match", "endings", "finishing"]
 Aim = Literal["win", "margin"]
 TableSizes = Annotated[tuple[TableSize, ...], Field(min_length=1)]
 Threshold = Annotated[float, Field(ge=0, le=NO_FILTER)]

@@ -20,14 +20,16 @@ class Soap(torch.optim.Optimizer):
     """Parameters that are no matrices of a fitting size get plain Adam."""
 
     def __init__(self, parameters: Iterable[Tensor], lr: float = 0.0) -> None:
-        super().__init__(parameters, {"lr": lr, "fused": True})
+        super().__init__(parameters, {"lr": lr, "betas": (MOMENTUM, DECAY), "fused": True})
         self._matrices = [each for each in self.param_groups[0]["params"] if _suits(each)]
         others = [each for each in self.param_groups[0]["params"] if not _suits(each)]
-        self._adam = torch.optim.Adam([{"params": others}], betas=(MOMENTUM, DECAY), fused=True)
+        self._adam = torch.optim.Adam([{"params": others}], fused=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        self._adam.state, self._adam.param_groups[0]["lr"] = self.state, self.param_groups[0]["lr"]
+        rate, (momentum, decay) = self.param_groups[0]["lr"], self.param_groups[0]["betas"]
+        self._adam.state = self.state
+        self._adam.param_groups[0].update(lr=rate, betas=(momentum, decay))
         self._adam.step()
         for matrix in self._matrices:
             if (gradient := matrix.grad) is None:
@@ -38,20 +40,20 @@ class Soap(torch.optim.Optimizer):
                 state.update(rows=gradient @ gradient.T, columns=gradient.T @ gradient)
             usual = state["rows"].trace().sqrt() + 1e-6
             gradient = gradient * (LARGEST_GRADIENT * usual / gradient.norm()).clamp(max=1)
-            state["rows"].addmm_(gradient, gradient.T, beta=DECAY, alpha=1 - DECAY)
-            state["columns"].addmm_(gradient.T, gradient, beta=DECAY, alpha=1 - DECAY)
+            state["rows"].addmm_(gradient, gradient.T, beta=decay, alpha=1 - decay)
+            state["columns"].addmm_(gradient.T, gradient, beta=decay, alpha=1 - decay)
             if state["step"] % STEPS_PER_BASIS == 0:
                 # Both come sorted by eigenvalue, so the squares gathered so far still fit them.
                 state.update(left=_eigenvectors(state["rows"]), right=_eigenvectors(state["columns"]))
             state["step"] += 1
 
             left, right = state["left"], state["right"]
-            state["mean"].lerp_(gradient, 1 - MOMENTUM)
-            state["square"].lerp_((left.T @ gradient @ right).square_(), 1 - DECAY)
+            state["mean"].lerp_(gradient, 1 - momentum)
+            state["square"].lerp_((left.T @ gradient @ right).square_(), 1 - decay)
             direction = (left.T @ state["mean"] @ right).div_(state["square"].sqrt().add_(1e-8))
-            unbiased = (1 - DECAY ** state["step"]) ** 0.5 / (1 - MOMENTUM ** state["step"])
+            unbiased = (1 - decay ** state["step"]) ** 0.5 / (1 - momentum ** state["step"])
             direction.mul_(unbiased).clamp_(-1, 1)  # where the basis has just turned, a square may be far too small
-            matrix.addmm_(left @ direction, right.T, alpha=-self.param_groups[0]["lr"])
+            matrix.addmm_(left @ direction, right.T, alpha=-rate)
 
 
 def _eigenvectors(statistics: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The built-in value network. `evaluators/simd.py` computes the same function without torch."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,6 +28,7 @@ class ValueNetwork(nn.Module):
         self.gated = architecture.gated
         with torch.no_grad():
             self.categories.weight.mul_(0.05)
+            cast(nn.Linear, self.head[-1]).weight.mul_(0.1)  # or the first targets would be mostly its own noise
 
     def forward(self, columns: Tensor, categories: Tensor, scalars: Tensor) -> Tensor:
         """From `[n, 4 × seats]`, `[n, categories]` and `[n, scalars]` to `[n, 2]`."""

@@ -48,7 +48,7 @@ class Games:
             games = np.flatnonzero(size_of == size)
             for rows in np.array_split(games, min(-(-most * len(games) // self.count), len(games))):
                 self._rows.append(rows)
-                self.shards.append(SelfPlay(variants, td.variants, generators[rows], opponent))
+                self.shards.append(SelfPlay(variants, td.variants, generators[rows], opponent, td.late_starts))
                 self.shards[-1].deal(np.arange(len(rows)))
         if isinstance(copies := self.shards[0].runner.players[OPPONENT], Copies):
             copies.require(self.count * (rules.num_players - 1), rules, side_by_side=self.count > 1)

@@ -1,8 +1,8 @@
 """The model that `--algo td` trains: the built-in network or a user's, each with its evaluator."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from skyjo_agents.models.calling import device_of
 from skyjo_agents.models.user import build_model, module_arrays, with_weights
 from skyjo_agents.models.value_network import ValueNetwork
 from skyjo_agents.training.settings import BUILT_IN_ONLY, Settings
+from skyjo_agents.training.td.recycling import recycle
 from skyjo_agents.validation import validated
 from skyjo_agents.value.network import read_network
 
@@ -40,6 +41,9 @@ class ValueModel(Protocol):
 
     def evaluators(self, count: int) -> list[Evaluator]:
         """With the weights as they are now, for so many threads."""
+
+    def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
+        """Renew the units that this minibatch does not reach."""
 
 
 def _common(settings: Settings) -> dict[str, Any]:
@@ -75,6 +79,9 @@ class BuiltInModel:
 
     def evaluators(self, count: int) -> list[Evaluator]:
         return [SimdEvaluator(self.architecture, module_arrays(self.module))] * count
+
+    def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
+        recycle(cast(ValueNetwork, self.module), inputs, generator)
 
 
 class UserModel:
@@ -123,3 +130,6 @@ class UserModel:
         for replica in self._replicas:
             replica.load_state_dict(self.module.state_dict())
         return [TorchEvaluator(each, self.architecture.encoder, Style.of(self.architecture)) for each in self._replicas]
+
+    def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
+        """A user's weights change by their gradients alone."""

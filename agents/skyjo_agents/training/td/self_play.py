@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skyjo_agents.evaluators.queue import Evaluator
+from skyjo_agents.features.shared import ROUND_POINTS, is_late
 from skyjo_agents.search.expectimax import expectimax
 from skyjo_agents.search.records import tables_at, take
 from skyjo_agents.training.td.trajectories import DECISION, Trajectories, joined_logs, with_luck
@@ -13,7 +14,7 @@ from skyjo_env.bots.uniform import random_move
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import below, random_bits
 from skyjo_env.engine.moves import PASS
-from skyjo_env.engine.state import HOLDING_DRAWN, NOBODY, OVER, Array
+from skyjo_env.engine.state import CHOOSING, HOLDING_DRAWN, NOBODY, OVER, Array, Table
 from skyjo_env.jit import assign, kernel
 from skyjo_env.match_log import MatchLog
 from skyjo_env.rules import new_games
@@ -35,17 +36,32 @@ SLOT = np.dtype(
 
 
 class SelfPlay:
-    """Games at one table size. A match is played under `variants[0]`, or with the chance `variant_share` another."""
+    """Games at one table size. A match is played under `variants[0]`, or with the chance `variant_share` another.
 
-    def __init__(self, variants: list[Rules], variant_share: float, generators: Array, opponent: Agent | None) -> None:
-        self.variants, self._variant_share = variants, variant_share
+    With the chance `late_share` it begins instead where a round of the game's last match turned late, with new cards
+    and with totals near the target. Such positions decide matches, and would otherwise come once in each.
+    """
+
+    def __init__(
+        self,
+        variants: list[Rules],
+        variant_share: float,
+        generators: Array,
+        opponent: Agent | None,
+        late_share: float = 0,
+    ) -> None:
+        self.variants, self._variant_share, self._late_share = variants, variant_share, late_share
         self._rules = np.concatenate([new_games(rules, 1)["table"]["rules"] for rules in variants])
         self.runner = Runner(variants[0], len(generators), [None, opponent], record=True)
         self.slots = np.zeros(len(generators), SLOT)
         self.slots["generator"], self.slots["learner"] = generators, NOBODY if opponent is None else 0
 
     def deal(self, rows: Array) -> None:
-        _deal(self.runner.matches.games, self.runner.matches.seats, self.slots, rows, self._rules, self._variant_share)
+        games, seats = self.runner.matches[:2]
+        _deal(games, seats, self.slots, rows, self._rules, self._variant_share)
+        if self._late_share and self.runner.log.lengths[rows].any():
+            steps = self.runner.match_log()[rows].replay(with_steps=True).steps
+            _start_late(games, self.slots, rows, steps, self._late_share)
         self.runner.begin(rows)
 
     def play(self, evaluator: Evaluator, horizon: int, exploration: float) -> Trajectories:
@@ -97,6 +113,37 @@ def _deal(games: Array, seats: Array, slots: Array, rows: Array, rules: Array, v
             slot.learner = below(random_bits(slot), players)
             for seat in range(players):
                 seats[row, seat] = LEARNER if seat == slot.learner else OPPONENT
+
+
+@kernel
+def _start_late(games: Array, slots: Array, rows: Array, steps: Array, late_share: float) -> None:
+    index = 0
+    for match, row in enumerate(rows):
+        slot, game, chosen, onsets, last_round = slots[row], games[row], NOBODY, 0, NOBODY
+        while index < len(steps) and steps[index].match == match:
+            table = steps[index].table
+            if table.round != last_round and table.phase == CHOOSING and is_late(table):
+                onsets, last_round = onsets + 1, table.round
+                chosen = index if below(random_bits(slot), onsets) == 0 else chosen
+            index += 1
+        if chosen != NOBODY and _happens(slot, late_share):
+            assign(game.table, steps[chosen].table)
+            _near_the_target(slot, game.table)
+            play.shuffle(game)
+            play.deal(game)
+
+
+@kernel
+def _near_the_target(slot: Any, table: Table) -> None:
+    rules = table.rules
+    highest = max(rules.target_score - 1 - below(random_bits(slot), 2 * ROUND_POINTS), 0)
+    table.round, worst = (
+        min(highest // ROUND_POINTS + 1, rules.max_rounds - 1),
+        below(random_bits(slot), rules.num_players),
+    )
+    for player in range(rules.num_players):
+        ahead = below(random_bits(slot), 1 + below(random_bits(slot), 3 * ROUND_POINTS))
+        table.totals[player] = max(highest - ahead * (player != worst), 0) * (table.round > 0)
 
 
 @kernel

@@ -14,7 +14,7 @@ class TDSettings:
     aim: Aim = "win"
     """What moves are chosen by: the chance of winning the match, or the round's margin."""
     inputs: ModelInputs | None = None
-    """The features: round; match, the default, adds counts and totals, and endings more. For --model: observation."""
+    """Features, each set with all before it: round, match (default), endings, finishing. For --model: observation."""
     column_width: ColumnWidth = 24
     """How many numbers describe a column."""
     width: Width = 64
@@ -33,13 +33,15 @@ class TDSettings:
     """The share of matches that are played under a random variant instead of the given rules."""
     optimizer: Optimizer = "soap"
     """soap learns more from each sample, and takes about half as long again for it."""
-    learning_rate: PositiveFloat = 1.5e-2
+    learning_rate: PositiveFloat = 9e-3
     """The step size at its peak; it falls to zero over the budget."""
-    trace: Share = 0.7
+    trace: Share = 0.6
     """λ of the λ-return: how much of a later position's TD error reaches the one before."""
     reach: Share = 0.0
     """The Monte Carlo return's weight in a target, beside the λ-return's. It keeps the chances calibrated."""
-    exploration: Share = 0.01
+    late_starts: Annotated[float, Field(ge=0, le=0.95)] = 0.0
+    """The share of matches that begin late in a round, with totals near the target."""
+    exploration: Share = 0.005
     """The share of moves that are random."""
     games: Annotated[int, Field(ge=1, le=2048)] = 256
     """Games played side by side."""

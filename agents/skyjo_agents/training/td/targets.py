@@ -12,6 +12,7 @@ The values must be those of the network that is about to learn: targets from the
 learns far less. The luck may be older, since its mean is zero whatever measured it.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from skyjo_agents.evaluators.queue import (
     Evaluator,
     write_query,
 )
-from skyjo_agents.features.shared import up_next
+from skyjo_agents.features.shared import ROUND_POINTS, up_next
 from skyjo_agents.search.control_variates import sample_keys
 from skyjo_agents.search.records import take
 from skyjo_agents.search.reveal import before_first_discard, reveal_values
@@ -34,11 +35,12 @@ from skyjo_agents.training.td.trajectories import Trajectories
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.rules import turns_card_up
-from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array
+from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array, Table
 from skyjo_env.jit import assign, kernel
 
 MOST_SEATS = 2  # that a position is learnt from
-_REVEAL_SAMPLES = 64
+_REVEAL_SAMPLES = 128
+_LAST_SPREAD, _VARIANCE_A_POINT = 4.0, 7.0  # of a lead, at the target and for each point short of it
 _SEATS_KEY = -4  # under a match's key
 
 # What follows a position: moves; the last cards turned up; a round's first discard; or nothing in this trajectory.
@@ -60,7 +62,9 @@ class Experience(NamedTuple):
     rounds: Array  # the scored tables
 
 
-def experience(evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float) -> Experience:
+def experience(
+    evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float, prior_weight: float = 0.0
+) -> Experience:
     log, players = played.log, played.log.seats.shape[1]
     finals, rounds, steps = log.replay(with_steps=True)
     luck, explored = played.luck, played.explored
@@ -80,7 +84,7 @@ def experience(evaluator: Evaluator, played: Trajectories, trace: float, monte_c
 
     returns = lambda_returns(links, values, one_step, trace, monte_carlo_weight)
     queries, targets = np.empty(MOST_SEATS * count, QUERY), np.empty((MOST_SEATS * count, 2), np.float32)
-    count = _write_samples(log.starts, tables, links, whose, returns, queries, targets)
+    count = _write_samples(log.starts, tables, links, whose, returns, prior_weight, queries, targets)
     return Experience(queries[:count], targets[:count], int((steps["action"] >= DRAW).sum()), rounds["table"])
 
 
@@ -173,7 +177,14 @@ def _add_round_end(last: Any, scored: Any, match: int, tables: Array, links: Arr
 
 @kernel
 def _write_samples(
-    starts: Array, tables: Array, links: Array, whose: Array, returns: Array, queries: Array, targets: Array
+    starts: Array,
+    tables: Array,
+    links: Array,
+    whose: Array,
+    returns: Array,
+    prior_weight: float,
+    queries: Array,
+    targets: Array,
 ) -> int:
     """Always for the seat that has just moved, by whose value moves are chosen; at larger tables for another too."""
     count = 0
@@ -185,7 +196,22 @@ def _write_samples(
         for sample in range(1 if players == 2 else MOST_SEATS):
             seat = (up_next(table) + (below(lot, players - 1) if sample else players - 1)) % players
             write_query(queries[count], table, seat, whose[index].learner)
-            targets[count, WIN] = returns[index, seat, WIN]  # may lie outside 0 to 1; clipping would understate leads
+            win = returns[index, seat, WIN]  # may lie outside 0 to 1; clipping would understate leads
+            targets[count, WIN] = win + prior_weight * (_prior(table, seat, returns[index, :, MARGIN]) - win)
             targets[count, MARGIN] = returns[index, seat, MARGIN] / MARGIN_SCALE
             count += 1
     return count
+
+
+@kernel
+def _prior(table: Table, seat: int, margins: Array) -> float:
+    """A rough chance of winning, by a softmax over the totals that these margins would lead to."""
+    players, worst = table.rules.num_players, 0
+    for player in range(players):
+        worst = max(worst, table.totals[player])
+    room = min(table.rules.target_score - worst, ROUND_POINTS * (table.rules.max_rounds - table.round))
+    spread, odds = math.sqrt(_LAST_SPREAD**2 + _VARIANCE_A_POINT * room), 0.0
+    for player in range(players):
+        gained = (margins[player] - margins[seat]) * (players - 1) / players
+        odds += math.exp(min((table.totals[seat] - table.totals[player] + gained) / spread, 30.0))
+    return 1 / odds

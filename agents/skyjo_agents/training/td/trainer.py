@@ -12,7 +12,7 @@ from torch.nn import functional
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN, Evaluator, Style
 from skyjo_agents.models.calling import call_value
-from skyjo_agents.models.soap import Soap
+from skyjo_agents.models.soap import MOMENTUM, Soap
 from skyjo_agents.models.user import module_arrays
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
@@ -21,15 +21,13 @@ from skyjo_agents.training.state import State, restore_optimizer
 from skyjo_agents.training.td.games import Games
 from skyjo_agents.training.td.models import BuiltInModel, UserModel, ValueModel
 from skyjo_agents.training.td.replay_buffer import ReplayBuffer, Samples
+from skyjo_agents.training.td.schedule import MATURE_TURNS, Schedule
 from skyjo_agents.training.td.targets import MOST_SEATS, experience
 from skyjo_agents.training.td.trajectories import Trajectories
 from skyjo_agents.training.trainer import Iteration, backward, round_figures, worker_threads
 from skyjo_env.engine.state import NOBODY
 
-WARM_UP = 0.02  # of the budget
-# Margins are learnt first, and chances mislead until then: over this many turns, play moves from one to the other.
-MARGIN_FIRST = 200_000
-WIN_WEIGHT = 8.0  # makes an error in the chance of winning count about as much as the points that it stands for
+RECYCLE_CHANCE = 1 / 8  # in an iteration
 MOVES_A_POSITION = 1.125  # a turn's two moves give a position after it, and mostly one before its card shows
 
 
@@ -43,7 +41,7 @@ class TDTrainer:
         self.model: ValueModel = UserModel(settings, resources.model) if settings.model else BuiltInModel(settings)
         if self.td.init is not None and not settings.resume:  # by then it may have gone, or changed
             start = resources.checkpoint(self.td.init, self.model.architecture.table_sizes[0])
-            self.turns = MARGIN_FIRST * (self.model.continue_from(start) == "win")
+            self.turns = MATURE_TURNS * (self.model.continue_from(start) == "win")
         self._prepare_learning()
         self.games = Games(settings, group, resources)
         # Fixed beforehand, since all processes must take the same number of gradient steps.
@@ -52,7 +50,7 @@ class TDTrainer:
     def _prepare_learning(self) -> None:
         self.module = self.model.module.to(self.group.device)
         parameters, soap = self.module.parameters(), self.td.optimizer == "soap"
-        self.optimizer = Soap(parameters) if soap else torch.optim.Adam(parameters, betas=(0.9, 0.99), fused=True)
+        self.optimizer = Soap(parameters) if soap else torch.optim.Adam(parameters, fused=True)
         most_new = self.td.games * self.td.positions * MOST_SEATS
         capacity = self.td.memory and max(self.td.memory // self.group.size, most_new)
         self.buffer = ReplayBuffer(capacity, self._samples(np.zeros(0, QUERY), np.zeros((0, 2), np.float32)))
@@ -62,24 +60,24 @@ class TDTrainer:
         return dict(zip(self.model.inputs, inputs, strict=True)) | {"targets": targets}
 
     def iterate(self, spent: float) -> Iteration:
-        rate = self.td.learning_rate * min(0.1 + spent / WARM_UP, 1) * (1 - spent)
-        own, *playing = self._evaluators(1 + len(self.games.shards))
+        schedule = Schedule.at(self.td, spent, self.turns)
+        own, *playing = self._evaluators(1 + len(self.games.shards), schedule.maturity)
         horizon = round(MOVES_A_POSITION * self.td.positions)
         plays = [
             partial(shard.play, each, horizon, self.td.exploration)
             for shard, each in zip(self.games.shards, playing, strict=True)
         ]
         unlearnt = self.games.unlearnt or self.games.by_size(self._run(plays))
-        results = self._run([partial(self._learn_from, unlearnt, own, rate), *plays])
+        results = self._run([partial(self._learn_from, unlearnt, own, schedule), *plays])
         iteration: Iteration = results[0]
         self.games.unlearnt = self.games.by_size(results[1:])
         self.turns += iteration.steps
         return iteration
 
-    def _evaluators(self, count: int) -> list[Evaluator]:
+    def _evaluators(self, count: int, maturity: float) -> list[Evaluator]:
         evaluators, style = self.model.evaluators(count), Style.of(self.model.architecture)
         for evaluator in evaluators:
-            evaluator.style = style._replace(win_weight=style.win_weight * min(self.turns / MARGIN_FIRST, 1) ** 4)
+            evaluator.style = style._replace(win_weight=style.win_weight * maturity)
         return evaluators
 
     def _run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
@@ -88,18 +86,18 @@ class TDTrainer:
         with worker_threads(self.games.threads) as pool:
             return list(pool.map(lambda job: job(), jobs))
 
-    def _learn_from(self, played: list[Trajectories], evaluator: Evaluator, rate: float) -> Iteration:
-        parts = [experience(evaluator, each, self.td.trace, self.td.reach) for each in played]
+    def _learn_from(self, played: list[Trajectories], evaluator: Evaluator, schedule: Schedule) -> Iteration:
+        parts = [experience(evaluator, each, schedule.trace, self.td.reach, 1 - schedule.maturity) for each in played]
         samples = [self._samples(part.queries, part.targets) for part in parts]
-        metrics = self.learn({name: np.concatenate([each[name] for each in samples]) for name in samples[0]}, rate)
+        metrics = self.learn({name: np.concatenate([each[name] for each in samples]) for name in samples[0]}, schedule)
         rounds = np.concatenate([part.rounds for part in parts])
         if len(rounds):
             metrics |= round_figures(rounds) | {"turn_limit_share": (rounds["finisher"] == NOBODY).mean()}
-        return Iteration(max(sum(part.turns for part in parts), 1), metrics | {"learning_rate": rate})
+        return Iteration(max(sum(part.turns for part in parts), 1), metrics | {"learning_rate": schedule.learning_rate})
 
-    def learn(self, samples: Samples, rate: float) -> dict[str, float]:
-        self.optimizer.param_groups[0]["lr"] = rate
-        errors, count, win_weight = torch.zeros(2, device=self.group.device), 0, WIN_WEIGHT * (self.td.aim == "win")
+    def learn(self, samples: Samples, schedule: Schedule) -> dict[str, float]:
+        self.optimizer.param_groups[0].update(lr=schedule.learning_rate, betas=(MOMENTUM, schedule.decay))
+        errors, count, win_weight = torch.zeros(2, device=self.group.device), 0, schedule.win_weight
         for minibatch in self.buffer.minibatches(samples, self.minibatches, self.td.epochs, self.generator):
             *inputs, targets = (torch.from_numpy(array).to(self.group.device) for array in minibatch.values())
             logit, margin = call_value(self.module, *inputs).float().unbind(1)
@@ -112,6 +110,8 @@ class TDTrainer:
                     [functional.mse_loss(logit.sigmoid(), targets[:, WIN], reduction="sum"), margin_loss]
                 )
             count += len(targets)
+        if schedule.recycles and self.generator.random() < RECYCLE_CHANCE:
+            self.model.recycle(inputs, self.generator)
         win_error, margin_error = (errors / max(count, 1)).tolist()
         metrics = {"loss": margin_error, "margin_error": MARGIN_SCALE * margin_error**0.5}
         return metrics | ({"win_error": win_error**0.5} if win_weight else {})

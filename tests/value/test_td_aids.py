@@ -1,0 +1,112 @@
+"""What helps `td` along: late starts, a new network's prior, and recycled units."""
+
+import numpy as np
+import pytest
+import torch
+from value_helpers import architecture, games_along, query_of
+
+from skyjo_agents import load, train
+from skyjo_agents.evaluators.queue import QUERY
+from skyjo_agents.models.value_network import ValueNetwork
+from skyjo_agents.training.td import models, targets, trainer
+from skyjo_agents.training.td.recycling import recycle
+from skyjo_agents.training.td.schedule import MATURE_TURNS, Schedule
+from skyjo_agents.training.td.self_play import SelfPlay
+from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_env import Rules
+from skyjo_env.integrity import check_games
+
+
+def played(rules, late_share=0.0, opponent=None, games=4, moves=900):
+    evaluator, self_play = (
+        load("champion").evaluator(rules),
+        SelfPlay([rules], 0, np.arange(games), opponent, late_share),
+    )
+    self_play.deal(np.arange(games))
+    return self_play.play(evaluator, moves, 0.0)
+
+
+@pytest.mark.parametrize("rules", [Rules(), Rules(3, target_score=30, clear_rows=True), Rules(max_rounds=1)])
+def test_late_starts_are_possible_games_with_few_cards_face_down_and_totals_short_of_the_target(rules):
+    starts = played(rules, 0.9).log.starts
+    check_games(starts, [rules])
+    late = starts["table"][starts["table"]["turns"] > 0]
+    assert len(late) > len(starts) / 2 > 4
+    assert (np.bitwise_count(late["face_down"][:, : rules.num_players]).min(axis=1) <= 2).all()
+    highest = late["totals"].max(axis=1)
+    assert highest.max() < rules.target_score and (rules.max_rounds == 1 or highest.max() > rules.target_score - 15)
+    assert not played(rules, moves=400).log.starts["table"]["turns"].any()
+
+
+def test_an_opponent_with_memory_takes_a_late_start_as_a_new_match():
+    class Counter:
+        def reset(self, seed):
+            self.moves = 0
+
+        def act(self, view):
+            assert self.moves == sum(move.player == view.player for move in view.history)
+            self.moves += 1
+            return expert.act(view)
+
+    expert = load("expert")
+    assert played(Rules(), 0.9, Counter(), games=2, moves=700).log.starts["table"]["turns"].any()
+
+
+@pytest.mark.parametrize("players", [2, 4])
+def test_the_prior_is_far_nearer_to_the_champions_chances_than_a_new_networks_targets(players):
+    rules, trajectories = Rules(players), played(Rules(players), moves=500)
+    champion, new = (agent.evaluator(rules) for agent in (load("champion"), ValueAgent.untrained()))
+    truth, prior, own = (
+        targets.experience(evaluator, trajectories, 0.9, 0.0, weight).targets[:, 0]
+        for evaluator, weight in [(champion, 0.0), (champion, 1.0), (new, 0.0)]
+    )
+    assert 0 < np.abs(prior - truth).mean() < min(0.04, np.abs(own - truth).mean() / 3)
+
+
+def test_a_mature_network_learns_by_its_settings_alone():
+    td = TDSettings(trace=0.3, learning_rate=0.01)
+    assert Schedule.at(td, 0.5, MATURE_TURNS) == (0.005, 1, 0.3, 8, 0.99, True)
+    new = Schedule.at(td, 0.9, 0)
+    assert (new.maturity, new.recycles) == (0, False) and new.trace > 0.8
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_recycling_wakes_dormant_units_and_hardly_changes_the_values(gated):
+    torch.manual_seed(0)
+    shape = architecture(gated=gated)
+    network = ValueNetwork(shape)
+    queries = np.concatenate([query_of(game.view(0).tables, 0) for game in games_along(Rules(), 1, 2)], dtype=QUERY)
+    inputs = list(map(torch.from_numpy, shape.encoder.encode(queries)))
+    layers = {
+        network.column_hidden: network.column_out,
+        network.first: network.head[0],
+        network.head[0]: network.head[1],
+    }
+    for layer in layers:
+        layer.bias.data[:5] = -100
+
+    def learns():
+        network.zero_grad()
+        (values := network(*inputs)).sum().backward()
+        return values.detach(), [layer.weight.grad[:, :5].any(dim=0).sum().item() for layer in layers.values()]
+
+    before, asleep = learns()
+    recycle(network, inputs, np.random.default_rng(0))
+    after, awake = learns()
+    assert (asleep, awake) == ([0] * 3, [5] * 3)
+    assert (after - before).abs().mean() < 0.01 * before.std(dim=0).min()
+
+
+def test_a_run_recycles_until_its_last_stretch(tmp_path, monkeypatch):
+    recycled, steps = [], [0]
+    monkeypatch.setattr(models, "recycle", lambda *_: recycled.append(steps[-1]))
+    monkeypatch.setattr(trainer, "RECYCLE_CHANCE", 1)
+    settings = {
+        "steps": 1000,
+        "workers": 1,
+        "report_seconds": 0,
+        "td": {"games": 4, "minibatch": 64, "column_width": 4},
+    }
+    train(settings, lambda report: steps.append(report.steps), out=tmp_path, progress=False)
+    assert len(recycled) > 10 and 600 < max(recycled) < 700
