@@ -16,7 +16,7 @@ from pathlib import Path
 import cyclopts
 
 HERE = Path(__file__).resolve().parents[1]
-TARGET = 0.9
+TARGET, MOVE_TARGET = 0.9, 1 / 1.5  # of the other's rate; a stronger champion may take half as long again
 app = cyclopts.App(help=__doc__)
 
 
@@ -60,25 +60,29 @@ def probe():
         with tempfile.TemporaryDirectory() as out:
             run = skyjo_agents.train(out=out, steps=steps, workers=1, td=td, progress=False)
         rates[f"`td` turns, the {name} network, by the run's clock"] = run.steps / run.seconds
-    print(json.dumps({"rates": rates, "moves": moves, "source": skyjo_agents.__file__}))
+    print(json.dumps({"rates": rates, "moves": moves}))
+
+
+def environment_of(checkout):
+    """In which a process imports that checkout, and not the installed one."""
+    if not (checkout / "agents" / "skyjo_agents").is_dir():
+        sys.exit(f"{checkout} is no checkout: it has no agents/skyjo_agents")
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "agents")])}
 
 
 def run_probe(checkout):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "agents")])}
     command = [sys.executable, __file__, "probe"]
-    found = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-    if not Path(found["source"]).is_relative_to(checkout / "agents"):
-        sys.exit(f"{checkout} is no checkout: {found['source']} was imported")
-    return found
+    return json.loads(subprocess.run(command, env=environment_of(checkout), check=True, stdout=subprocess.PIPE).stdout)
 
 
 @app.default
 def main(other: Path, *, passes: int = 2):
     ours, theirs = zip(*((run_probe(HERE), run_probe(other.resolve())) for _ in range(passes)), strict=True)
-    print(f"| a second | this checkout | the other | ratio (target: {TARGET}×) |\n|---|--:|--:|--:|")
+    print("| a second | this checkout | the other | ratio | target |\n|---|--:|--:|--:|--:|")
     for name in ours[0]["rates"]:
         rate, base = (max(each["rates"][name] for each in side) for side in (ours, theirs))
-        print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× |")
+        target = TARGET if "default" in name else MOVE_TARGET
+        print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× | {target:.2f}× |")
     differing = sum(one != another for one, another in zip(ours[0]["moves"], theirs[0]["moves"], strict=True))
     print(f"\nThe champion's move differs in {differing} of {len(ours[0]['moves']):,} positions.")
 

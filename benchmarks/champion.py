@@ -1,6 +1,6 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: about 45 minutes on one core
+    python benchmarks/champion.py                  # all parts: over an hour on one core
     python benchmarks/champion.py greedy expert    # some
 
 `champion-0.2.0/` holds that release's networks, which are the fixed yardstick: never train them anew.
@@ -57,11 +57,22 @@ def variants(workers):
             row(f"`expert`, {name}", "expert", players, 120, f"over {1 / players:.0%}", workers, luck=False, **rules)
 
 
+def former_champion(players):
+    return YARDSTICK / f"{'duel' if players == 2 else 'table'}.safetensors"
+
+
+def former(workers):
+    print(HEADER)
+    for players, matches in {2: 2000, 3: 600, 4: 3000, 5: 400, 6: 400, 7: 400, 8: 400}.items():
+        target = {2: "51%", 4: "26%"}.get(players, f"{1 / players:.1%}")
+        row("the 0.2.0 champion", former_champion(players), players, matches, target, workers)
+
+
 def search(workers):
     print(HEADER)
-    for part, players, matches, target in ("duel", 2, 400, "53%"), ("table", 4, 300, "27.5%"):
-        opponent = YARDSTICK / f"{part}.safetensors"
-        row("the 0.2.0 champion, as `champion-search`", opponent, players, matches, target, workers, "champion-search")
+    for players, matches, target in (2, 400, "53%"), (4, 300, "27.5%"):
+        label = "the 0.2.0 champion, as `champion-search`"
+        row(label, former_champion(players), players, matches, target, workers, "champion-search")
 
 
 def turn_limit(workers):
@@ -98,7 +109,7 @@ def speed(_):
             )
 
 
-PARTS = {part.__name__: part for part in (greedy, expert, variants, search, turn_limit, speed)}
+PARTS = {part.__name__: part for part in (greedy, expert, variants, former, search, turn_limit, speed)}
 
 
 @app.default

@@ -2,6 +2,7 @@
 
     python benchmarks/learning.py               # all of them: about an hour
     python benchmarks/learning.py td ppo        # some
+    python benchmarks/learning.py td --scale 0.5 --beside ../skyjo-0.2.0    # half the time, against another checkout
 
 Training and evaluation draw their matches from separate series, and no seed here was used to tune anything.
 """
@@ -16,12 +17,13 @@ from pathlib import Path
 
 import cyclopts
 import psutil
+from beside import HERE, environment_of
 
 import skyjo_agents
 from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.loading import read_checkpoint
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = HERE / "examples"
 MATCHES, OPPONENTS = 2000, ("greedy", "expert")
 FIRST_SEED, EVALUATION_SEED = 7101, 7100
 MEMORY_TARGET = 1.5  # GB
@@ -42,8 +44,8 @@ class Case:
 
 
 CASES = {
-    "td-short": Case("td", 0.1, ""),
-    "td": Case("td", 1, "93% against `greedy`"),
+    "td-short": Case("td", 0.1, "in half the time, release 0.2.0's strength"),
+    "td": Case("td", 1, "in half the time, release 0.2.0's strength"),
     "td-4": Case("td", 1, "68% against `greedy`", players=4, seeds=1),
     "ppo": Case("ppo", 3, "60% against `expert`"),
     "sb3": Case("sb3", 3, "35% against `expert`"),
@@ -53,11 +55,11 @@ CASES = {
 }
 
 
-def train(case, minutes, seed, out):
+def train(checkout, case, minutes, seed, out):
     """Returns the process's peak memory in GB."""
     flags = f"{case.flags} --num-players {case.players} --minutes {minutes} --seed {seed}".split()
     command = [sys.executable, "-m", "skyjo_agents", "train", "--out", out, *flags]
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=EXAMPLES), 0
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=EXAMPLES, env=environment_of(checkout)), 0
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             peak = max(peak, process.memory_info().rss / 1e9)
@@ -67,25 +69,28 @@ def train(case, minutes, seed, out):
     return peak
 
 
-def row(case, minutes, seed):
+def row(checkout, case, minutes, seed):
     with tempfile.TemporaryDirectory() as out, contextlib.chdir(EXAMPLES):
-        peak, agent = train(case, minutes, seed, out), f"{case.model}@{out}" if case.model else out
+        peak, agent = train(checkout, case, minutes, seed, out), f"{case.model}@{out}" if case.model else out
         options = {"matches": MATCHES, "seed": EVALUATION_SEED, "luck": False, "num_players": case.players}
         wins = [percent_range(*each.wins) for each in skyjo_agents.evaluate(agent, OPPONENTS, **options).results]
         steps = f"{read_checkpoint(out).steps / 1e6:.1f} M"
-    return f"`{case.flags}`", case.players, f"{minutes:g}", seed, steps, *wins, case.target, f"{peak:.2f}"
+    label = f"`{case.flags}`" + ("" if checkout == HERE else f", in {checkout.name}")
+    return label, case.players, f"{minutes:g}", seed, steps, *wins, case.target, f"{peak:.2f}"
 
 
-def main(*names: str, scale: float = 1.0):
-    """Measure the named cases, or all. `scale` multiplies their minutes."""
+def main(*names: str, scale: float = 1.0, beside: Path | None = None):
+    """Measure the named cases, or all. `scale` multiplies their minutes, but not those of the checkout `beside`."""
     if unknown := set(names) - set(CASES):
         sys.exit(f"unknown case {', '.join(sorted(unknown))}: choose from {', '.join(CASES)}")
     wins = " | ".join(f"won of {MATCHES:,} against `{name}` (95%)" for name in OPPONENTS)
     print(f"| flags | players | minutes | seed | steps | {wins} | target | peak GB (target: under {MEMORY_TARGET}) |")
     print("|---" * 9 + "|")
+    scales = {HERE: scale} | ({beside.resolve(): 1.0} if beside else {})
     for case in (CASES[name] for name in names or CASES):
         for seed in range(FIRST_SEED, FIRST_SEED + case.seeds):
-            print(f"| {' | '.join(map(str, row(case, case.minutes * scale, seed)))} |", flush=True)
+            for checkout, share in scales.items():
+                print(f"| {' | '.join(map(str, row(checkout, case, case.minutes * share, seed)))} |", flush=True)
 
 
 if __name__ == "__main__":
