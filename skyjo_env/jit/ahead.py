@@ -19,7 +19,7 @@ def compiled_ahead(jobs: Mapping[Any, Callable[[], object]]) -> Iterator[None]:
     """
     with ExitStack() as stack:
         for kernel, job in jobs.items():
-            if isinstance(kernel._cache, KernelCache) and kernel._cache.is_empty():
+            if sys.executable and isinstance(kernel._cache, KernelCache) and kernel._cache.is_empty():
                 command = [sys.executable, "-P", "-c", f"from {job.__module__} import {job.__name__} as job; job()"]
                 silent = subprocess.DEVNULL
                 process = stack.enter_context(subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent))

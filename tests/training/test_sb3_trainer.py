@@ -112,3 +112,10 @@ def test_by_default_it_meets_bots_and_its_past_selves_which_play_as_their_checkp
         found = made.league.logits(views.observation())
         met += [update for update, each in enumerate(logits) if np.allclose(each, found, atol=1e-6)]
     assert met[:UPDATES_A_SELF] == [0] * UPDATES_A_SELF and set(met[UPDATES_A_SELF:]) == {0, UPDATES_A_SELF}
+
+
+def test_a_resume_may_name_the_network_that_was_implied_but_no_other(tmp_path):
+    train(tmp_path, 256)
+    with pytest.raises(ValueError, match="'symmetric' there, not 'mlp'"):
+        train(tmp_path, 512, {"network": "mlp"}, resume=True)
+    assert train(tmp_path, 512, {"network": "symmetric"}, resume=True).steps == 512

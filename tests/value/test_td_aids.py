@@ -68,7 +68,7 @@ def test_a_mature_network_learns_by_its_settings_alone():
     td = TDSettings(trace=0.3, learning_rate=0.01)
     assert Schedule.at(td, 0.5, MATURE_TURNS) == (0.005, 1, 0.3, 8, 0.99, True)
     new = Schedule.at(td, 0.9, 0)
-    assert (new.maturity, new.recycles) == (0, False) and new.trace > 0.8
+    assert (new.maturity, new.recycles) == (0, False) and new.trace == pytest.approx(0.767, abs=0.001)
 
 
 @pytest.mark.parametrize("gated", [False, True])
@@ -98,15 +98,14 @@ def test_recycling_wakes_dormant_units_and_hardly_changes_the_values(gated):
     assert (after - before).abs().mean() < 0.01 * before.std(dim=0).min()
 
 
-def test_a_run_recycles_until_its_last_stretch(tmp_path, monkeypatch):
-    recycled, steps = [], [0]
-    monkeypatch.setattr(models, "recycle", lambda *_: recycled.append(steps[-1]))
+@pytest.mark.parametrize(("fewest", "recycles"), [(40, True), (2048, False)])
+def test_a_run_recycles_until_its_last_stretch_if_it_has_the_samples_to_judge_by(
+    tmp_path, monkeypatch, fewest, recycles
+):
+    recycled, steps = {}, [0]
+    monkeypatch.setattr(models, "recycle", lambda _, inputs, __: recycled.update({steps[-1]: len(inputs[0])}))
     monkeypatch.setattr(trainer, "RECYCLE_CHANCE", 1)
-    settings = {
-        "steps": 1000,
-        "workers": 1,
-        "report_seconds": 0,
-        "td": {"games": 4, "minibatch": 64, "column_width": 4},
-    }
+    monkeypatch.setattr(trainer, "RECYCLE_SAMPLES", fewest)
+    settings = {"steps": 1000, "workers": 1, "report_seconds": 0, "td": {"games": 4, "minibatch": 16}}
     train(settings, lambda report: steps.append(report.steps), out=tmp_path, progress=False)
-    assert len(recycled) > 10 and 600 < max(recycled) < 700
+    assert (600 < max(recycled) < 700 and min(recycled.values()) >= fewest) if recycles else not recycled

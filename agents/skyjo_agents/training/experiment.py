@@ -39,6 +39,7 @@ def train_experiment(given: Given, objects: dict[str, Any], callback: Callback |
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise ValueError("torchrun trains one run: give each launch a --seed and an --out of its own, not --seeds")
     out, signals = _check(given).out, list[int]()
+    wait_for_compilers()  # or each seed would compile the same
     out.mkdir(parents=True, exist_ok=True)
     with locked(out), deferred_signals(signals):
         path, settings = out / runs.EXPERIMENT, _settings(given, out)
@@ -47,7 +48,6 @@ def train_experiment(given: Given, objects: dict[str, Any], callback: Callback |
         text = EXPERIMENT_FORMAT.dumps(settings.stored() | {"seeds": settings.seeds}, indent=2)
         write_atomically(path, f"{text}\n".encode())
         try:
-            wait_for_compilers()  # or each seed would compile the same
             results = processes.run(progress)
         except Exception:
             if not processes.trained:  # settings that the seeds refuse must not stay

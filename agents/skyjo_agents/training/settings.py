@@ -96,6 +96,10 @@ class Settings:
         return tuple(dict.fromkeys(_listed(getattr(self, self.algo).opponent)))
 
     @property
+    def sb3_network(self) -> str:
+        return self.sb3.network or ("mlp" if self.model or self.sb3.policy_kwargs else "symmetric")
+
+    @property
     def eval_terms(self) -> tuple[int, tuple[str, ...]]:
         """The matches and the opponents by which a best checkpoint is chosen."""
         return self.eval_matches, self.eval_against or ("greedy",)
@@ -198,7 +202,7 @@ def parse_settings(given: Given) -> Settings:
 def resumed_settings(stored: Settings, given: Given) -> Settings:
     """The settings with which a stored run goes on. Whatever would change what it learns is refused."""
     merged = validated(Settings, given_settings(stored, given), "bad settings")
-    before, after = (dict(_flat(dataclasses.asdict(settings))) for settings in (stored, merged))
+    before, after = (_learnt_by(settings) for settings in (stored, merged))
     conflicts = [
         f"{name} is {before.get(name)!r} there, not {after.get(name)!r}"
         for name in before | after
@@ -209,6 +213,11 @@ def resumed_settings(stored: Settings, given: Given) -> Settings:
     if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if (flag, name) not in _code(given)]:
         raise ValueError(f"{stored.out} uses Python code: to allow it, name it again: {' '.join(unnamed)}")
     return dataclasses.replace(merged, out=stored.out)
+
+
+def _learnt_by(settings: Settings) -> Given:
+    implied = {"sb3.network": settings.sb3_network} if settings.algo == "sb3" else {}
+    return dict(_flat(dataclasses.asdict(settings))) | implied
 
 
 def _named_by(settings: Settings) -> Given:

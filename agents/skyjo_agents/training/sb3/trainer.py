@@ -44,7 +44,7 @@ class SB3Trainer:
         self.league = None if opponents else League(self.rules.num_players, settings.observation)
         options["opponents"] = self.league.pool() if self.league else opponents
         self.env = SkyjoVecEnv(sb3.games, seed=group.seed, purpose="train", record=True, **options)
-        symmetric = sb3.network != "mlp" and not (settings.model or sb3.policy_kwargs)
+        symmetric = settings.sb3_network == "symmetric"
         self.keywords: dict[str, Any] = {} if symmetric else {"net_arch": [sb3.width] * 2, "activation_fn": "ReLU"}
         self.keywords |= ({"optimizer_class": "Soap"} if sb3.optimizer == "soap" else {}) | sb3.policy_kwargs
         self.extractor = resources.model or FlattenExtractor

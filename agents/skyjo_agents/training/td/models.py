@@ -43,7 +43,7 @@ class ValueModel(Protocol):
         """With the weights as they are now, for so many threads."""
 
     def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
-        """Renew the units that this minibatch does not reach."""
+        """Renew the units that none of these samples reaches."""
 
 
 def _common(settings: Settings) -> dict[str, Any]:

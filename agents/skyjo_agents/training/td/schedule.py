@@ -33,7 +33,7 @@ class Schedule(NamedTuple):
         return cls(
             learning_rate=td.learning_rate * min(0.1 + spent / warm_up, 1) * (1 - spent),
             maturity=maturity,
-            trace=between(max(td.trace, 0.87), td.trace),  # returns say more than a new network's values
+            trace=between((td.trace + 2) / 3, td.trace),  # returns say more than a new network's values
             win_weight=WIN_WEIGHT * between(0.2, 1) * (td.aim == "win"),
             decay=between(0.96, DECAY),  # the first gradients are far larger than the next
             recycles=spent < _RECYCLE_UNTIL,

@@ -28,6 +28,7 @@ from skyjo_agents.training.trainer import Iteration, backward, round_figures, wo
 from skyjo_env.engine.state import NOBODY
 
 RECYCLE_CHANCE = 1 / 8  # in an iteration
+RECYCLE_SAMPLES = 2048  # on fewer, a unit that serves rare positions would pass for dormant
 MOVES_A_POSITION = 1.125  # a turn's two moves give a position after it, and mostly one before its card shows
 
 
@@ -41,7 +42,7 @@ class TDTrainer:
         self.model: ValueModel = UserModel(settings, resources.model) if settings.model else BuiltInModel(settings)
         if self.td.init is not None and not settings.resume:  # by then it may have gone, or changed
             start = resources.checkpoint(self.td.init, self.model.architecture.table_sizes[0])
-            self.turns = MATURE_TURNS * (self.model.continue_from(start) == "win")
+            self.turns = MATURE_TURNS * (self.model.continue_from(start) in ("win", self.td.aim))
         self._prepare_learning()
         self.games = Games(settings, group, resources)
         # Fixed beforehand, since all processes must take the same number of gradient steps.
@@ -98,6 +99,7 @@ class TDTrainer:
     def learn(self, samples: Samples, schedule: Schedule) -> dict[str, float]:
         self.optimizer.param_groups[0].update(lr=schedule.learning_rate, betas=(MOMENTUM, schedule.decay))
         errors, count, win_weight = torch.zeros(2, device=self.group.device), 0, schedule.win_weight
+        latest = list[list[torch.Tensor]]()
         for minibatch in self.buffer.minibatches(samples, self.minibatches, self.td.epochs, self.generator):
             *inputs, targets = (torch.from_numpy(array).to(self.group.device) for array in minibatch.values())
             logit, margin = call_value(self.module, *inputs).float().unbind(1)
@@ -110,8 +112,11 @@ class TDTrainer:
                     [functional.mse_loss(logit.sigmoid(), targets[:, WIN], reduction="sum"), margin_loss]
                 )
             count += len(targets)
-        if schedule.recycles and self.generator.random() < RECYCLE_CHANCE:
-            self.model.recycle(inputs, self.generator)
+            latest.append(inputs)
+            while _rows(latest[1:]) >= RECYCLE_SAMPLES:
+                del latest[0]
+        if schedule.recycles and self.generator.random() < RECYCLE_CHANCE and _rows(latest) >= RECYCLE_SAMPLES:
+            self.model.recycle([torch.cat(parts) for parts in zip(*latest, strict=True)], self.generator)
         win_error, margin_error = (errors / max(count, 1)).tolist()
         metrics = {"loss": margin_error, "margin_error": MARGIN_SCALE * margin_error**0.5}
         return metrics | ({"win_error": win_error**0.5} if win_weight else {})
@@ -139,3 +144,7 @@ class TDTrainer:
         self.turns = int(state["turns"])
         self.buffer.restore(state)
         self.games.restore(state)
+
+
+def _rows(minibatches: list[list[torch.Tensor]]) -> int:
+    return sum(len(inputs[0]) for inputs in minibatches)
