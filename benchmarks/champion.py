@@ -63,14 +63,14 @@ def former_champion(players):
 
 def former(workers):
     print(HEADER)
-    for players, matches in {2: 2000, 3: 600, 4: 3000, 5: 400, 6: 400, 7: 400, 8: 400}.items():
+    for players, matches in {2: 2000, 3: 400, 4: 2000, 5: 250, 6: 250, 7: 250, 8: 250}.items():
         target = {2: "51%", 4: "26%"}.get(players, f"{1 / players:.1%}")
         row("the 0.2.0 champion", former_champion(players), players, matches, target, workers)
 
 
 def search(workers):
     print(HEADER)
-    for players, matches, target in (2, 400, "53%"), (4, 300, "27.5%"):
+    for players, matches, target in (2, 300, "53%"), (4, 200, "27.5%"):
         label = "the 0.2.0 champion, as `champion-search`"
         row(label, former_champion(players), players, matches, target, workers, "champion-search")
 

@@ -1,5 +1,6 @@
 """A result belongs to the agent that was given, and no two agents' matches are pooled."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
@@ -16,6 +17,7 @@ from skyjo_agents import evaluate, load, replay, tournament
 from skyjo_agents.arena.entrants import OtherRules
 from skyjo_agents.cli import main
 from skyjo_agents.identity import fingerprint
+from skyjo_agents.value import champion
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Bot, Rules
@@ -165,16 +167,21 @@ def test_a_report_replaces_nothing_but_a_report(target, played, capsys):
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
 
 
-def test_a_tournament_of_0_2_0_is_extended_unless_an_agent_plays_otherwise_now():
-    def extended(name):
-        shutil.copytree(Path(__file__).parent / "fixtures" / f"{name}-0.2.0", name)
-        return tournament([name, "expert"], matches=8, **QUIET | {"out": name})
+@pytest.mark.parametrize("name", ["champion", "champion-search"])
+def test_a_tournament_of_0_2_0_replays_and_is_extended_only_if_its_agents_play_as_they_did(name, monkeypatch):
+    def extended():
+        return tournament([name, "expert"], matches=8, **QUIET)
 
-    assert extended("champion").matches == 8
-    with pytest.raises(ValueError, match="champion-search"):
-        extended("champion-search")
-    lines = Path("champion-search/matches.jsonl").read_text().splitlines()
+    shutil.copytree(Path(__file__).parent / "fixtures" / f"{name}-0.2.0", "league")
+    with pytest.raises(ValueError, match=name):
+        extended()
+    lines = Path("league/matches.jsonl").read_text().splitlines()
     assert len(lines) == 6 and all(list(replay(line).totals) == json.loads(line)["totals"] for line in lines)
+
+    monkeypatch.setattr(champion, "WEIGHTS", Path(__file__).parents[2] / "benchmarks" / "champion-0.2.0")
+    monkeypatch.setattr(champion, "_network", champion._network.__wrapped__)
+    with pytest.raises(ValueError, match=name) if name == "champion-search" else contextlib.nullcontext():
+        assert extended().matches == 8
 
 
 def test_an_agent_that_remembers_from_match_to_match_is_extended_as_if_unbroken():
