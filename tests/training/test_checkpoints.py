@@ -66,7 +66,7 @@ def test_transposed_and_scalar_tensors_keep_their_values(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 4}, "version 4, newer"),
+        ({"version": 5}, "version 5, newer"),
         ({"version": "1"}, "format version"),
         ({"format": "other"}, "not a Skyjo checkpoint"),
         ({"kind": "os:system"}, "kind 'os:system'"),

@@ -9,6 +9,8 @@ from skyjo_agents.evaluators.cache import CachedEvaluator
 from skyjo_agents.evaluators.queue import POINT_UTILITY, QUERY
 from skyjo_agents.search.endings import ending_value, ways_within
 from skyjo_agents.search.lookahead import search
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.search import SearchAgent
 from skyjo_env import EMPTY, FLIP, HIDDEN, Game, Phase, Position, Rules, Views
 
 GONE = [EMPTY] * 3
@@ -75,9 +77,10 @@ def test_a_search_keeps_to_its_budget_and_uses_a_larger_one(late):
 
 
 def test_searched_values_are_those_that_it_moves_by(late):
-    searcher, champion = load("champion-search"), load("champion")
+    plain = ValueAgent.untrained()  # which search is sure to overrule
+    searcher = SearchAgent(plain.network, "searcher", budget=10)
     values, played = searcher.values(late.rules, late.tables) @ [1, POINT_UTILITY], searcher.act_batch(late)
-    assert (played != champion.act_batch(late)).any()
+    assert (played != plain.act_batch(late)).any()
     np.testing.assert_allclose(values[np.arange(len(late)), played], np.nanmax(values, axis=1), atol=1e-7)
 
 
