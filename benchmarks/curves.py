@@ -72,7 +72,7 @@ def draw(curves, matches, picture):
     figure.savefig(picture)
 
 
-def main(*, seconds: float = 40, matches: int = 300, at_once: int = 2, picture: Path = PICTURE):
+def main(*, seconds: float = 20, matches: int = 300, at_once: int = 2, picture: Path = PICTURE):
     """Train each trainer and seed for `seconds`, `at_once` at a time."""
     jobs = list(product(TRAINERS, SEEDS))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(at_once) as pool:

@@ -16,7 +16,7 @@ _WORK_A_UNIT = 14_000_000  # in weights
 class SearchAgent(ValueAgent):
     """A `ValueAgent` that looks ahead at close decisions, both to move and to value moves.
 
-    The `budget` is a count of work. A move seldom takes more milliseconds than that on the benchmarks' machine.
+    The `budget` is a count of work: about the milliseconds of a slow two-player move on the benchmarks' machine.
     """
 
     def __init__(self, network: Network, name: str, budget: int = DEFAULT_BUDGET) -> None:
