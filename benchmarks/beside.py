@@ -16,7 +16,7 @@ from pathlib import Path
 import cyclopts
 
 HERE = Path(__file__).resolve().parents[1]
-TARGET, MOVE_TARGET = 0.9, 1 / 1.5  # of the other's rate; a stronger champion may take half as long again
+TARGET, MOVE_TARGET = 0.9, 1 / 1.5  # of the other's rate; the champion's move may take half as long again
 app = cyclopts.App(help=__doc__)
 
 
@@ -81,7 +81,7 @@ def main(other: Path, *, passes: int = 2):
     print("| a second | this checkout | the other | ratio | target |\n|---|--:|--:|--:|--:|")
     for name in ours[0]["rates"]:
         rate, base = (max(each["rates"][name] for each in side) for side in (ours, theirs))
-        target = TARGET if "default" in name else MOVE_TARGET
+        target = MOVE_TARGET if "champion.act" in name else TARGET
         print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× | {target:.2f}× |")
     differing = sum(one != another for one, another in zip(ours[0]["moves"], theirs[0]["moves"], strict=True))
     print(f"\nThe champion's move differs in {differing} of {len(ours[0]['moves']):,} positions.")
