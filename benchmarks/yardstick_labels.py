@@ -12,9 +12,9 @@ from rich.progress import track
 from yardstick import FOLDER, FORMAT, STREAM, Matches
 
 import skyjo_agents
-from skyjo_agents.evaluators.queue import WIN, learners_of
-from skyjo_agents.features.shared import is_late
-from skyjo_agents.search.lookahead import Effort, search
+from skyjo_agents.value.evaluators.queue import WIN, learners_of
+from skyjo_agents.value.features.shared import is_late
+from skyjo_agents.value.search.lookahead import Effort, search
 from skyjo_env import Rules
 from skyjo_env.runner import Runner
 

@@ -1,228 +1,166 @@
-"""An object for each seat of each match, for agents that have only `act` and so may remember things in themselves."""
+"""An instance for each seat, for agents that have only `act` and so may remember things in themselves."""
 
 import copy
-import gc
 import io
 import logging
+import pickle
 import random
-import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from skyjo_env.agent import AGENT_FAULTS, Agent, AgentError, ask, declares, is_thread_safe, name_of, reset_agent
-from skyjo_env.game import Game
-from skyjo_env.generators import borrowed_globals, is_generator, seed_globals, torch_types
-from skyjo_env.rules import Rules
+from skyjo_env.agent import AGENT_FAULTS, Agent, declares, is_batched, is_thread_safe, name_of, reset_agent
+from skyjo_env.generators import torch_types
 
 MAX_BYTES = 4 * 2**30  # of all the copies of one agent
-_TRIAL_MOVES = 80
-_CODE = type, ModuleType, FunctionType, BuiltinFunctionType
-_CHANNELS = io.IOBase, logging.Logger, type(threading.Lock()), type(threading.RLock())
-_REMEDY = "give it act_batch(views), which keeps any memory by views.key"
+_CODE = type, ModuleType, CodeType
+_CHANNELS = io.IOBase, logging.Logger, type(threading.Lock()), type(threading.RLock()), random.SystemRandom
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
 
 
-def is_channel(part: object) -> bool:
-    return issubclass(type(part), _CHANNELS)
+class _Template(pickle.Pickler):
+    """An agent as it is now, from which copies are made.
 
-
-def is_shared(part: object) -> bool:
-    """Whether all copies of an agent use this one object: weights, generators, files and locks are no memory."""
-    if type(part) is np.ndarray:
-        return not part.flags.writeable
-    return is_generator(part) or is_channel(part) or issubclass(type(part), torch_types("Parameter"))
-
-
-def parts_of(agent: object) -> Iterator[Any]:
-    """The objects that an agent holds, however deeply, but not those inside code or inside a shared one."""
-    parts, seen = [agent], {id(agent)}
-    for part in parts:
-        yield part
-        for inner in () if is_shared(part) else gc.get_referents(part):
-            if id(inner) not in seen and not issubclass(type(inner), _CODE):
-                seen.add(id(inner))
-                parts.append(inner)
-
-
-def copy_agent(agent: Agent, own_generators: bool = False) -> Agent:
-    parts = list(parts_of(agent))
-    own_generators |= declares(agent, "reset")  # then each copy seeds a generator of its own
-    memo = {id(part): part for part in parts if is_shared(part) and not (own_generators and _has_state(part))}
-    cells = _rebuild_closures(parts, memo)
-    # deepcopy would ask an empty wrapper for `__setstate__`, and its `__getattr__` would then call itself for ever.
-    wrappers = [part for part in parts if _forwards(type(part))]
-    memo |= {id(wrapper): object.__new__(type(wrapper)) for wrapper in wrappers}
-    for wrapper in wrappers:
-        vars(memo[id(wrapper)]).update(copy.deepcopy(vars(wrapper), memo))
-    copied = copy.deepcopy(agent, memo)
-    for cell in cells:
-        cell.cell_contents = copy.deepcopy(cell.cell_contents, memo)
-    return copied
-
-
-def _has_state(part: object) -> bool:
-    return is_generator(part) and not issubclass(type(part), random.SystemRandom)
-
-
-def _rebuild_closures(parts: list[Any], memo: dict[int, Any]) -> list[CellType]:
-    """deepcopy shares functions, so a copy's `lambda: self.notes` would reach the original's notes.
-
-    This puts a twin of each such function in `memo`, and returns the new cells, which still hold the original's parts.
+    They share its code, torch parameters, read-only arrays, locks and files; and its generators, unless it has a
+    `reset` to seed them by. All else is their own.
     """
-    own, cells = set(map(id, parts)), dict[int, CellType]()
-    held = gc.get_referents(*(part for part in parts if not is_shared(part)))
-    for function in (each for each in held if type(each) is FunctionType and each.__closure__):
-        closure = function.__closure__ or ()
-        for cell in closure:
-            if own.intersection(map(id, gc.get_referents(cell))):
-                cells.setdefault(id(cell), CellType(cell.cell_contents))
-        if any(id(cell) in cells for cell in closure):
-            closure = tuple(cells.get(id(cell), cell) for cell in closure)
-            twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
-            twin.__kwdefaults__, twin.__dict__ = function.__kwdefaults__, dict(vars(function))
-            memo[id(function)] = twin
-    return list(cells.values())
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        generators = () if declares(agent, "reset") else (*_GENERATORS, *torch_types("Generator"))
+        self._shared_types = *_CODE, *_CHANNELS, *generators, *torch_types("Parameter")
+        self._shared: dict[int, object] = {}
+        self.nbytes = 0
+        self.dump(agent)
+        self._pickled = stream.getvalue()
+        self.nbytes += len(self._pickled)
+
+    def persistent_id(self, part: Any) -> int | None:
+        if (
+            issubclass(type(part), self._shared_types)
+            or (type(part) is FunctionType and not part.__closure__)
+            or (type(part) is np.ndarray and not part.flags.writeable)
+        ):
+            self._shared[id(part)] = part
+        return id(part) if id(part) in self._shared else None
+
+    def reducer_override(self, part: Any) -> Any:
+        kind: Any = type(part)
+        if kind is FunctionType:  # a copy's `lambda: self.notes` must reach the copy's notes
+            self._shared[id(part.__globals__)] = part.__globals__
+            arguments = part.__code__, part.__globals__, part.__name__, part.__defaults__, part.__closure__
+            return FunctionType, arguments, (vars(part), {"__kwdefaults__": part.__kwdefaults__})
+        if kind is CellType:
+            return CellType, (), (None, {"cell_contents": part.cell_contents})
+        if hasattr(kind, "__deepcopy__"):  # arrays and tensors among them
+            frozen = [copy.deepcopy(part)]
+            self.nbytes += part.nbytes if hasattr(kind, "nbytes") else 0
+            self._shared[id(frozen)] = frozen
+            return _deep_copy, (frozen,)
+        if hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__") and kind.__reduce__ is object.__reduce__:
+            return _empty, (kind,), vars(part), None, None, _fill  # or the empty wrapper is asked for `__setstate__`
+        return NotImplemented
+
+    def copy(self) -> Agent:
+        shared = self._shared
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, identity: int) -> object:
+                return shared[identity]
+
+        copied: Agent = Unpickler(io.BytesIO(self._pickled)).load()
+        return copied
 
 
-def _forwards(kind: Any) -> bool:
-    plain = kind.__new__ is object.__new__ and kind.__dictoffset__ != 0
-    return (
-        plain and hasattr(kind, "__getattr__") and not (hasattr(kind, "__setstate__") or hasattr(kind, "__deepcopy__"))
-    )
+def _deep_copy(frozen: list[object]) -> object:
+    return copy.deepcopy(frozen[0])
 
 
-@dataclass(eq=False)
-class Loan:
-    """One seat's object, until `give_back`."""
-
-    agent: Agent
-    lender: "Copies"
-
-    def give_back(self) -> None:
-        self.lender.take_back(self)
+def _empty(kind: type) -> object:
+    return object.__new__(kind)
 
 
-# By the id of the object. Several environments may have been given the same one, and only one of them may play it.
-_loans: weakref.WeakValueDictionary[int, Loan] = weakref.WeakValueDictionary()
-_lending = threading.RLock()
+def _fill(wrapper: object, attributes: dict[str, Any]) -> None:
+    vars(wrapper).update(attributes)
+
+
+def copy_agent(agent: Agent) -> Agent:
+    return _Template(agent).copy()
+
+
+# Who has seated an object, by its id. Several environments may have been given the same one.
+_seated_by: weakref.WeakValueDictionary[int, "Copies"] = weakref.WeakValueDictionary()
+_seating = threading.RLock()
 
 
 class Copies:
-    """Lends the agent itself while it is free, and otherwise copies of it as it was before it played.
+    """Seats the agent itself while it is free, and otherwise further instances, as it was before it played.
 
-    An object that comes back is lent again, so each goes from match to match as it would in a plain loop. `make`
-    builds the agent anew, in case it cannot be copied.
+    They are built by `make` if that gives new ones, and are copies if not. An instance that is released is seated
+    again, so each goes from match to match as it would in a plain loop.
     """
 
     def __init__(self, agent: Agent, name: str | None = None, make: Callable[[], Agent] | None = None) -> None:
         self.agent, self.name, self._make = agent, name or name_of(agent), make
         self._spare: list[Agent] = []
         self._remembers = not is_thread_safe(agent)
-        self._template, self._obstacle, self._separate, self._seats_apart = None, "", False, False
-        if self._remembers:
-            try:
-                self._template = copy_agent(agent)
-            except AGENT_FAULTS as error:
-                self._obstacle = repr(error)[:200]
+        self._template, self._obstacle = None, ""
+        try:
+            self._template = _Template(agent) if self._remembers else None
+        except AGENT_FAULTS as error:
+            self._obstacle = repr(error)[:200]
 
     def twin(self) -> "Copies":
-        """A lender whose objects never meet what this one's have seen; this one, if there can be no copies."""
-        return self if self._template is None else Copies(self._copy(), self.name)
+        """Instances that never meet what these have seen; these, if there can be no others."""
+        other = self._new() if self._remembers else None
+        return self if other is None else Copies(other, self.name, self._make)
 
-    def require(self, seats: int, rules: Rules, side_by_side: bool) -> None:
-        """Raise ValueError unless it can take this many seats at once, in one match or in several."""
-        if seats < 2 or not self._remembers:
-            return
-        size = sum(sys.getsizeof(part) + _tensor_bytes(part) for part in parts_of(self._copy()) if not is_shared(part))
-        if size * seats > MAX_BYTES:
-            raise self._refusal(f"{seats:,} copies of it would take {size * seats / 2**30:.0f} GiB")
-        if side_by_side:
-            self._check_separate(rules)
+    def require(self, seats: int) -> None:
+        """Raise ValueError unless it can take this many seats at once."""
+        if seats > 1 and self._remembers:
+            if self._template and (size := seats * self._template.nbytes) > MAX_BYTES:
+                raise self._refusal(f"{seats:,} copies of it would take {size / 2**30:.0f} GiB")
+            self._spare = self._spare or [self._another()]
 
-    def check_seats_apart(self, rules: Rules) -> None:
-        """Raise ValueError if a copy moves otherwise once copies of it hold the other seats of its table."""
-        if not self._remembers or self._seats_apart:
-            return
-        with borrowed_globals(0):
-            together = self._trial(rules, matches=1)
-            if together == self._trial(rules, matches=1) != self._trial(rules, matches=1, others=together):
-                raise self._shared_memory()
-        self._seats_apart = True
-
-    def borrow(self, rules: Rules, seed: int) -> Loan:
-        """An object for one seat of one match, reset with `seed`."""
-        with _lending:
-            holder = _loans.get(id(self.agent))
-            if holder is None or not self._remembers:
-                loan = _loans[id(self.agent)] = Loan(self.agent, self)
+    def acquire(self, seed: int) -> Agent:
+        """An instance for one seat of one match, reset with `seed`."""
+        with _seating:
+            if self._remembers and id(self.agent) in _seated_by:
+                agent = self._spare.pop() if self._spare else self._another()
             else:
-                if holder.lender is not self:
-                    self._check_separate(rules)
-                loan = Loan(self._spare.pop() if self._spare else self._copy(), self)
-        reset_agent(loan.agent, seed, self.name)
-        return loan
+                agent, _seated_by[id(self.agent)] = self.agent, self
+        reset_agent(agent, seed, self.name)
+        return agent
 
-    def take_back(self, loan: Loan) -> None:
-        with _lending:
-            if loan.agent is not self.agent:
-                self._spare.append(loan.agent)
-            elif _loans.get(id(self.agent)) is loan:
-                del _loans[id(self.agent)]
+    def release(self, agent: Agent) -> None:
+        with _seating:
+            if agent is self.agent:
+                _seated_by.pop(id(agent), None)
+            else:
+                self._spare.append(agent)
 
-    def _copy(self, own_generators: bool = False) -> Agent:
-        if self._template is not None:
-            return copy_agent(self._template, own_generators)
-        if self._make is None or (made := self._make()) is self.agent:
-            raise self._refusal(f"it cannot be copied ({self._obstacle})", "make copy.deepcopy work on it")
-        return made
+    def _new(self) -> Agent | None:
+        if self._make and (made := self._make()) is not self.agent:
+            return made
+        return self._template.copy() if self._template else None
 
-    def _check_separate(self, rules: Rules) -> None:
-        """Memory in a class, a module or a closure is not copied. It shows as moves that another match disturbs."""
-        if self._separate:
-            return
-        with borrowed_globals(0):
-            alone = self._trial(rules, matches=1)
-            if alone == self._trial(rules, matches=1) != self._trial(rules, matches=2):
-                raise self._shared_memory()
-        self._separate = True
+    def _another(self) -> Agent:
+        if (agent := self._new()) is None:
+            raise self._refusal(f"it cannot be copied ({self._obstacle})")
+        return agent
 
-    def _shared_memory(self) -> ValueError:
-        return self._refusal("its copies share their memory", "keep that in the instance, as self.notes")
-
-    def _trial(self, rules: Rules, matches: int, others: Sequence[int] = ()) -> list[int]:
-        """The first match's moves, when so many are played by turns, with a new copy in each seat.
-
-        Given the moves of `others`, only the first seat is asked, for as long as it keeps to them.
-        """
-        games = [Game(rules, 0, match=match, purpose="trial") for match in range(matches)]
-        seated = [[self._copy(own_generators=True) for _ in range(rules.num_players)] for _ in games]
-        for agent in (agent for agents in seated for agent in agents):
-            reset_agent(agent, 0, self.name)
-        try:
-            for move in range(_TRIAL_MOVES):
-                for game, agents in zip(games, seated, strict=True):
-                    seed_globals(move)
-                    if others and (move == len(others) or game.actions != others[:move]):
-                        return game.actions
-                    if others and game.player:
-                        game.step(others[move])
-                    elif game.player is not None:
-                        game.step(ask(agents[game.player], game.view(game.player)))
-        except AgentError:
-            pass  # if it fails alone too, its real matches will say why
-        return games[0].actions
-
-    def _refusal(self, reason: str, remedy: str = "") -> ValueError:
+    def _refusal(self, reason: str) -> ValueError:
         return ValueError(
             f"agent {self.name!r} has to take several seats at once, each with a memory of its own, but {reason}: "
-            f"{remedy and f'{remedy}, or '}{_REMEDY}; or, if it remembers nothing, give it thread_safe = True"
+            "give its class instead; or give it act_batch(views), which keeps any memory by views.key; "
+            "or, if it remembers nothing, give it thread_safe = True"
         )
 
 
-def _tensor_bytes(part: Any) -> int:
-    return int(part.nbytes) if issubclass(type(part), torch_types("Tensor")) else 0
+def playable(agent: Agent, make: Callable[[], Agent] | None = None) -> Agent | Copies:
+    """The agent in a form that can take many seats at once."""
+    return agent if is_batched(agent) else Copies(agent, make=make)

@@ -13,8 +13,8 @@ from skyjo_env.engine import calls
 from skyjo_env.engine.chance import LOTS, derive
 from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array
-from skyjo_env.history import History, Round, RoundLog, checked_names
 from skyjo_env.moves import new_game_numbers
+from skyjo_env.records.history import History, Round, RoundLog, checked_names
 from skyjo_env.rules import Rules, new_games
 from skyjo_env.view import Grids, Phase, View, actions_in, grids_of, seat_or_none
 
@@ -195,15 +195,15 @@ class Game:
 
     def to_json(self) -> str:
         """A record of the match so far. It holds the face-down cards: never show it to a player of a running match."""
-        from skyjo_env import record  # late: pydantic would slow every start-up
+        from skyjo_env.records import json_record  # late: pydantic would slow every start-up
 
-        return record.write(self._history)
+        return json_record.write(self._history)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        from skyjo_env import record
+        from skyjo_env.records import json_record
 
-        history = record.read(text)
+        history = json_record.read(text)
         game = cls._at_start_of(history)
         for _ in game._follow(history):
             pass

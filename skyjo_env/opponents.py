@@ -1,4 +1,4 @@
-"""Who a single learner plays against: the forms that `opponents` may take."""
+"""Who takes the seats beside one's own: the forms that `opponents` may take, and the draw for each match."""
 
 import reprlib
 from collections.abc import Iterable
@@ -6,16 +6,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skyjo_env.agent import Agent, check_agent
+from skyjo_env import checks
+from skyjo_env.agent import Agent, check_agent, reset_agent
 from skyjo_env.bots import Bot
+from skyjo_env.copies import Copies, playable
+from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.state import Array
+from skyjo_env.jit import kernel
 from skyjo_env.rules import Rules
+from skyjo_env.runner import Runner
+
+CALLER = 0  # its index among a runner's agents
+ANY_SEAT = -1
+_SEATS_KEY = -3  # under a match's key, beside its rounds and its bots
+_TICKETS = 2**30  # a seat's opponent is drawn by one of these
 
 
 class Pool:
     """Bots' names and agents, of which each seat draws one for each match: in proportion to `weights`, or evenly."""
 
-    def __init__(self, members: Iterable[Agent | str], weights: Iterable[float] | None = None) -> None:
+    def __init__(self, members: Iterable[Any], weights: Iterable[float] | None = None) -> None:
         if isinstance(members, str | set | dict) or not isinstance(members, Iterable):
             raise ValueError(f"a pool takes a list of bots' names and agents, not {reprlib.repr(members)}")
         self.members = tuple(members)
@@ -36,13 +46,13 @@ class Pool:
         return f"Pool({list(self.members)}, weights={list(self.weights)})"
 
 
-Opponent: TypeAlias = Agent | str | Pool
+Opponent: TypeAlias = Agent | type | str | Pool
 Opponents: TypeAlias = Opponent | list[Any] | tuple[Opponent, ...]
 """One for all the other seats, or one for each of them, in turn order after the learner."""
 
 
-def seat_odds(opponents: Opponents, rules: Rules) -> tuple[list[Agent], Array]:
-    """The distinct agents, and for each of the other seats the chance that it goes to each of them."""
+def seat_odds(opponents: Any, rules: Rules) -> tuple[list[Any], Array]:
+    """The distinct opponents as they were given, and `[other seats, opponents]`: the chance of each in each seat."""
     others = rules.num_players - 1
     by_seat = list(opponents) if isinstance(opponents, list | tuple) else [opponents] * others
     if len(by_seat) != others:
@@ -51,25 +61,68 @@ def seat_odds(opponents: Opponents, rules: Rules) -> tuple[list[Agent], Array]:
             f"not {len(by_seat)}. To draw from them for each match, pass skyjo_env.Pool([...])"
         )
     pools = [seat if isinstance(seat, Pool) else Pool([seat]) for seat in by_seat]
-    agents = {_identity(member): _checked(member, rules) for pool in pools for member in pool.members}
-    columns = {identity: column for column, identity in enumerate(agents)}
-    odds = np.zeros((others, len(agents)))
+    members = {_identity(member): member for pool in pools for member in pool.members}
+    odds = np.zeros((others, len(members)))
     for seat, pool in enumerate(pools):
         for member, weight in zip(pool.members, pool.weights, strict=True):
-            odds[seat, columns[_identity(member)]] += weight
-    return list(agents.values()), odds
+            odds[seat, list(members).index(_identity(member))] += weight
+    return list(members.values()), odds
 
 
-def _identity(member: Agent | str) -> str | int:
+def _identity(member: object) -> str | int:
     """An agent in several seats is still one agent, and gets one call for them all."""
     return member if isinstance(member, str) else id(member)
 
 
-def _checked(member: Agent | str, rules: Rules) -> Agent:
-    if not isinstance(member, str):
-        check_agent(member, rules)
-        return member
-    try:
-        return Bot(member)
-    except ValueError as error:
-        raise ValueError(f"{error}, or an agent object, such as skyjo_agents.load(name) returns") from None
+class Seating:
+    """Puts opponents at a runner's tables, from each game's next match on. The caller keeps one seat."""
+
+    def __init__(self, runner: Runner, opponents: Opponents) -> None:
+        members, odds = seat_odds(opponents, runner.rules)
+        self._players = [_player(member, runner.rules) for member in members]
+        for player, seats_a_game in zip(self._players, (odds > 0).sum(axis=0).tolist(), strict=True):
+            if isinstance(player, Copies):
+                player.require(runner.size * seats_a_game)
+        old, seats = runner.players, runner.matches.seats  # a running match ends against those it began with
+        agents = {id(agent): agent for agent in [None, *self._players, *(old[index] for index in np.unique(seats))]}
+        indices = {identity: index for index, identity in enumerate(agents)}
+        seats[:] = np.array([indices.get(id(agent), CALLER) for agent in old])[seats]
+        runner.set_agents(list(agents.values()))
+        self._last_tickets = np.round(odds.cumsum(axis=1) * _TICKETS).astype(np.int64)
+
+    def reset(self, seed: int, purpose: str) -> None:
+        """Seed the batched opponents. Any other is reset as it takes a seat."""
+        for index, player in enumerate(self._players):
+            if not isinstance(player, Copies):  # not with the seed itself, which would tell an agent the cards
+                reset_agent(player, checks.stream(seed, f"{purpose} opponent {index}") % 2**32)
+
+    def draw(self, streams: Array, matches: Array, callers_seats: Array) -> Array:
+        """`[matches, players]`: the agent in each seat, by the match's key. The caller's may be ANY_SEAT."""
+        seats = np.empty((len(matches), len(self._last_tickets) + 1), np.int64)
+        _draw_seats(streams, matches, callers_seats, self._last_tickets, seats)
+        return seats
+
+
+def _player(member: Any, rules: Rules) -> Agent | Copies:
+    if isinstance(member, str):
+        try:
+            return Bot(member)
+        except ValueError as error:
+            raise ValueError(f"{error}, or an agent object, such as skyjo_agents.load(name) returns") from None
+    make = member if isinstance(member, type) and hasattr(member, "act") else None
+    check_agent(agent := make() if make else member, rules)
+    return playable(agent, make)
+
+
+@kernel
+def _draw_seats(streams: Array, matches: Array, callers_seats: Array, last_tickets: Array, seats: Array) -> None:
+    players = seats.shape[1]
+    for row in range(len(matches)):
+        key = derive(derive(streams[row], matches[row]), _SEATS_KEY)
+        seat = below(derive(key, 0), players) if callers_seats[row] == ANY_SEAT else callers_seats[row]
+        seats[row, seat] = CALLER
+        for other in range(1, players):
+            ticket, drawn = below(derive(key, other), _TICKETS), 0
+            while ticket >= last_tickets[other - 1, drawn]:
+                drawn += 1
+            seats[row, (seat + other) % players] = CALLER + 1 + drawn

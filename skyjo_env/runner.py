@@ -1,25 +1,26 @@
 """The one loop that plays many matches between agents: under the vector environments, the arena and training."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skyjo_env import checks
-from skyjo_env.agent import Agent, ask, ask_batch, check_agent, is_batched
+from skyjo_env.agent import Agent, ask, ask_batch, check_agent
 from skyjo_env.bots import Bot, bot_move, is_plain_bot
 from skyjo_env.checks import IllegalAction
-from skyjo_env.copies import Copies, Loan
+from skyjo_env.copies import Copies, playable
 from skyjo_env.engine import calls, play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
 from skyjo_env.engine.rewards import pay
-from skyjo_env.engine.state import NOBODY, OVER, Array
+from skyjo_env.engine.state import GAME, NOBODY, OVER, Array
 from skyjo_env.game import Game
 from skyjo_env.jit import assign, kernel
-from skyjo_env.match_log import MatchLog
-from skyjo_env.move_log import MoveLog, prefetch_game
+from skyjo_env.records.integrity import as_bytes, check_games, check_indices, restore_array
+from skyjo_env.records.match_log import MatchLog
+from skyjo_env.records.move_log import MoveLog, prefetch_game
 from skyjo_env.rules import Rules, checked_rules, copy_records, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import View, tables_of
@@ -72,7 +73,7 @@ class Runner:
         self.positions: dict[int, View] = {}  # by row, where a recorded match began at one
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._agents_forfeit = forfeits(agents_illegal)
-        self._loans: dict[int, dict[int, Loan]] = {}  # by row and seat
+        self._instances: dict[int, dict[int, tuple[Copies, Agent]]] = {}  # by row and seat
         self.set_agents(agents)
 
     def set_agents(self, agents: Sequence[Agent | Copies | str | None]) -> None:
@@ -131,7 +132,7 @@ class Runner:
             _copy_games(games, rows, self.starts)
         for row in rows.tolist() if self.positions else ():
             self.positions.pop(row, None)
-        self._give_back(rows.tolist() if self._loans else [])
+        self._release(rows.tolist() if self._instances else [])
 
     def step(self, actions: Array, idle: Array | None = None) -> None:
         """Move in each game that is neither finished nor `idle`, then `run`. If one move is illegal, none is made."""
@@ -158,7 +159,7 @@ class Runner:
                     actions[rows], busy = self._ask(index, rows), True
             if not busy:
                 break
-        self._give_back([row for row in self._loans if self.matches.waiting[row] == FINISHED])
+        self._release([row for row in self._instances if self.matches.waiting[row] == FINISHED])
 
     def _ask(self, index: int, rows: Array) -> Array | list[int]:
         player, forfeit = self.players[index], self._agents_forfeit
@@ -171,21 +172,66 @@ class Runner:
         ]
 
     def _seated(self, copies: Copies, row: int, seat: int) -> Agent:
-        loans = self._loans.setdefault(row, {})
-        if seat not in loans:
+        seated = self._instances.setdefault(row, {})
+        if seat not in seated:
             # Hashed, since the match's key itself would tell the cards.
             key = int(self.matches.games[row]["secret"]["key"]) % 2**64
-            loans[seat] = copies.borrow(self.rules, checks.stream(key, f"seat {seat}") % 2**32)
-        return loans[seat].agent
+            seated[seat] = copies, copies.acquire(checks.stream(key, f"seat {seat}") % 2**32)
+        return seated[seat][1]
 
-    def _give_back(self, rows: list[int]) -> None:
+    def _release(self, rows: list[int]) -> None:
         for row in rows:
-            for loan in self._loans.pop(row, {}).values():
-                loan.give_back()
+            for copies, agent in self._instances.pop(row, {}).values():
+                copies.release(agent)
 
     def close(self) -> None:
         """Free the agents' objects for other games."""
-        self._give_back(list(self._loans))
+        self._release(list(self._instances))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The running games, as their `layout` and new arrays with a row for each. It holds the face-down cards."""
+        log, games = self.log, {"games": self.matches.games} | ({} if self.starts is None else {"starts": self.starts})
+        arrays = {"seats": self.matches.seats, "lengths": log.lengths, "numbers": log.numbers}
+        arrays["moves"] = log.moves[:, : log.lengths.max()]
+        copied = {name: array.copy() for name, array in arrays.items()}
+        return {"layout": str(GAME)} | copied | {name: as_bytes(records) for name, records in games.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any], allowed: Iterable[Rules] = ()) -> bool:
+        """Put the games where they stood, under the runner's rules or others that are `allowed`.
+
+        Returns False, and does nothing, if a release has changed the engine's records since.
+        """
+        if state["layout"] != str(GAME):
+            return False
+        log, (games, seats, waiting, rewards), allowed = self.log, self.matches, [self.rules, *allowed]
+        self.close()
+        for name, array in {"games": games, "seats": seats, "lengths": log.lengths, "numbers": log.numbers}.items():
+            restore_array(array, state[name])
+        check_games(games, allowed)
+        check_indices(seats, 0, len(self.agents) - 1)
+        check_indices(log.lengths, 0, longest := np.shape(state["moves"])[-1])
+        while log.moves.shape[1] <= longest:
+            log.make_room()
+        restore_array(log.moves[:, :longest], state["moves"])
+        waiting[:], rewards[:] = seats[np.arange(self.size), games["table"]["to_move"]], 0
+        if self.starts is not None:
+            restore_array(self.starts, state["starts"])
+            check_games(self.starts, allowed)
+            if self._asked:
+                self._show_past()
+        return True
+
+    def _show_past(self) -> None:
+        """Ask the agents about each of their moves so far, so that they remember their matches."""
+        games, seats, lengths = self.matches.games, self.matches.seats, self.log.lengths
+        tables, now, ends = self.match_log().replay(with_steps=True).steps["table"], copy_records(games), lengths.copy()
+        for move in range(ends.max()):
+            rows = np.flatnonzero(ends > move)
+            games["table"][rows], lengths[rows] = tables[(ends.cumsum() - ends)[rows] + move], move
+            movers = seats[rows, games["table"]["to_move"][rows]]
+            for index in set(self._asked).intersection(movers.tolist()):
+                self._ask(index, rows[movers == index])
+        games[:], lengths[:] = now, ends
 
     def views(self, rows: Array) -> Views:
         """What the player to move knows, in each of these running games."""
@@ -207,11 +253,6 @@ class Runner:
         """That game with its history."""
         row = checks.integer("row", row, 0, self.size - 1)
         return self.match_log().game(row, self.rules, self.decks.get(row), self.positions.get(row))
-
-
-def playable(agent: Agent) -> Agent | Copies:
-    """The agent in a form that can take many seats at once."""
-    return agent if is_batched(agent) else Copies(agent)
 
 
 @kernel

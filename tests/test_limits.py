@@ -9,10 +9,11 @@ import pytest
 from skyjo_agents.analysis import records
 from skyjo_agents.arena import lines
 from skyjo_agents.checkpoint import FORMAT
-from skyjo_agents.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
+from skyjo_agents.support.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
 from skyjo_agents.web import storage
 from skyjo_agents.web.guards import MAX_REQUEST_BYTES
-from skyjo_env import Rules, record
+from skyjo_env import Rules
+from skyjo_env.records import json_record
 
 RECORD = '{"format": "skyjo-game", "version": 1, "rounds": '
 LINE = '{"version": 1, "totals": '
@@ -121,7 +122,7 @@ def test_the_worst_inputs_are_refused_within_the_caps(tmp_path, tmp_path_factory
         "position": toml_files(MAX_TOML_BYTES),
         "settings": toml_files(MAX_TOML_BYTES),
         "review": json_files(records.MAX_BYTES, RECORD),
-        "record": json_files(record.MAX_BYTES, RECORD),
+        "record": json_files(json_record.MAX_BYTES, RECORD),
         "lines": (
             line + b"\n" for size in (lines.MAX_BYTES, lines.MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)
         ),

@@ -5,15 +5,15 @@ Names are imported on first use, so that the command line starts at once and tor
 
 from typing import TYPE_CHECKING, Any
 
-from skyjo_agents.imports import import_object
+from skyjo_agents.support.imports import import_object
 
 if TYPE_CHECKING:
     from skyjo_agents.analysis import advise, review
     from skyjo_agents.arena import compare, evaluate, replay, tournament
+    from skyjo_agents.arena.best_response import exploit
     from skyjo_agents.datasets.collecting import collect
-    from skyjo_agents.experiments import report
-    from skyjo_agents.exploiting import exploit
     from skyjo_agents.loading import load
+    from skyjo_agents.reports import report
     from skyjo_agents.training.entry import train
     from skyjo_agents.training.settings import Settings
     from skyjo_agents.web import play
@@ -41,11 +41,11 @@ _HOMES = {
     "collect": "skyjo_agents.datasets.collecting:collect",
     "compare": "skyjo_agents.arena:compare",
     "evaluate": "skyjo_agents.arena:evaluate",
-    "exploit": "skyjo_agents.exploiting:exploit",
+    "exploit": "skyjo_agents.arena.best_response:exploit",
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.web:play",
     "replay": "skyjo_agents.arena:replay",
-    "report": "skyjo_agents.experiments:report",
+    "report": "skyjo_agents.reports:report",
     "review": "skyjo_agents.analysis:review",
     "sb3": "skyjo_agents.sb3",
     "tournament": "skyjo_agents.arena:tournament",

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from skyjo_agents.files import Arrays, Format, user_path
-from skyjo_agents.validation import validated
+from skyjo_agents.support.files import Arrays, Format, user_path
+from skyjo_agents.support.validation import validated
 from skyjo_env import Rules
 
 T = TypeVar("T")

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_agents.user_code import is_users
-from skyjo_env.copies import is_channel
+from skyjo_agents.support.imports import is_users
 from skyjo_env.generators import is_generator, torch_types
 
 _MOST_PARTS = 1_000_000
@@ -38,7 +37,7 @@ def _pieces(agent: object, plain_values: bool) -> Iterator[bytes]:
             return
         if issubclass(type(part), _PLAIN):
             yield from [repr(part).encode(errors="replace"), _named_file(part)] if plain_values else []
-        elif id(part) not in seen and not (is_generator(part) or is_channel(part)):
+        elif id(part) not in seen and not is_generator(part):
             seen.add(id(part))
             yield _content(part)
             parts += _inside(part)

@@ -10,10 +10,9 @@ from typing import Any, TypeAlias
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.files import user_path
-from skyjo_agents.imports import import_object
-from skyjo_agents.user_code import blamed_on, import_users, source_of
-from skyjo_agents.validation import did_you_mean
+from skyjo_agents.support.files import user_path
+from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
+from skyjo_agents.support.validation import did_you_mean
 from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.generators import torch_types

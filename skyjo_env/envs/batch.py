@@ -1,24 +1,22 @@
-"""Many matches at once, for self-play: the caller moves for every seat."""
+"""Many matches at once: the caller moves for every seat, or for one against opponents."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
-from skyjo_env.engine import calls, play
+from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
 from skyjo_env.engine.observation import KINDS, Observation, observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, Array
 from skyjo_env.envs.start import Positions, Start, start_options
-from skyjo_env.jit import kernel
-from skyjo_env.move_log import MoveLog, prefetch_game
-from skyjo_env.rules import Rules, checked_rules, new_games
-from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
-from skyjo_env.transitions import (
+from skyjo_env.envs.transitions import (
     Decisions,
     Transitions,
     complete_decision,
@@ -28,7 +26,13 @@ from skyjo_env.transitions import (
     open_decision,
     prefetch_decisions,
 )
-from skyjo_env.view import tables_of
+from skyjo_env.jit import kernel
+from skyjo_env.opponents import ANY_SEAT, Opponents, Seating
+from skyjo_env.records.integrity import as_bytes, restore_array
+from skyjo_env.records.move_log import prefetch_game
+from skyjo_env.rules import Rules
+from skyjo_env.runner import FINISHED, Runner
+from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
 from skyjo_env.views import Views
 
 
@@ -46,8 +50,18 @@ class Step:
     transitions: Transitions | None = None  # those that this step completed, if the batch records them
 
 
+class Rounds(NamedTuple):
+    """Scored rounds, a row for each."""
+
+    scores: Array  # [n, players], after doubling
+    turns: Array  # [n]: by each player, on average
+
+
 class Batch:
-    """`size` matches that restart as they end. Game i plays the seed's matches i, i + size, i + 2 size, ..."""
+    """`size` matches that restart as they end. Game i plays the seed's matches i, i + size, i + 2 size, ...
+
+    With `opponents`, the caller holds one seat, drawn for each match, and a step goes on to its next move.
+    """
 
     def __init__(
         self,
@@ -55,6 +69,7 @@ class Batch:
         size: int = 1024,
         seed: int | None = None,
         *,
+        opponents: Opponents | None = None,
         reward: Reward = "margin",
         illegal: Illegal = "raise",
         purpose: str = "play",
@@ -62,16 +77,19 @@ class Batch:
         position: Positions = None,
         transitions: bool = False,
     ) -> None:
-        self.rules = checked_rules(rules)
-        self.size = checks.integer("size", size, 1, checks.MAX_GAMES)
-        self.games = new_games(rules, self.size)  # engine records, secrets included
+        if transitions and opponents is not None:
+            raise ValueError("against opponents, each step is a transition of the caller's: leave out transitions")
+        self.runner = Runner(rules, size, [None], reward=reward, illegal=illegal, record=opponents is not None)
+        self.rules, self.size, self.games = rules, self.runner.size, self.runner.matches.games
         self.matches = np.arange(self.size) - self.size  # the match that each game plays; negative before a reset
-        self.log = MoveLog(self.size)
+        self._seating = None if opponents is None else Seating(self.runner, opponents)
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._purpose, self._stream = purpose, checks.stream(seed, purpose)
         self._kind = checks.observation(observation)
         self._observation_size = observation_size(rules.num_players, observation)
         self._decisions = no_decisions(self.size, rules.num_players) if transitions else None
+        self._ready = False
+        self._seed_opponents(seed)
         self.set_position(position)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Step:
@@ -82,13 +100,8 @@ class Batch:
         start, stream, matches = self._start.unless(**start_options(options)), self._stream, self.matches + self.size
         if seed is not None:
             stream, matches = checks.stream(seed, self._purpose), np.arange(self.size)
-        positions = start.views(stream, matches)
-        self._stream, self.matches[:], self.log.lengths[:] = stream, matches, 0
-        play.begin_matches(self.games, stream, matches)
-        for row in range(self.size) if len(start.deck) else ():
-            calls.deal_again(self.games[row : row + 1], start.deck, True)
-        if positions:
-            play.begin_at_positions(self.games, np.array(list(positions)), tables_of(positions.values()))
+        self._seed_opponents(seed)
+        self._deal(np.arange(self.size), stream, matches, start)
         if self._decisions is not None:
             self._decisions.actions[:] = PASS  # their matches are abandoned
         return self.observe()
@@ -104,25 +117,86 @@ class Batch:
         actions = checks.actions(actions, self.size)
         if not self._forfeits and (game := first_illegal(self.games, actions)) != NOBODY:
             raise IllegalAction(f"game {game}: {self.views()[game].refusal(actions[game])}. {MASK_ADVICE}")
-        return self._step(actions)
+        if self._seating:
+            return self._step_with_opponents(actions)
+        step = self._step(actions)
+        if self._start.position is None or not len(ended := np.flatnonzero(step.done)):
+            return step
+        self._deal(ended, self._stream, self.matches[ended], self._start)  # the compiled step cannot call a sampler
+        views = self.views(ended)
+        step.observation[ended], step.action_mask[ended] = views.observation(KINDS[self._kind]), views.action_mask()
+        step.player[ended] = views.tables["to_move"]
+        return step
 
-    def views(self) -> Views:
-        """What each game's player to move knows, for an agent's `act_batch`."""
+    def views(self, rows: Array | slice = slice(None)) -> Views:
+        """What the player to move knows in each game, or in these, for an agent's `act_batch`."""
         self._require_reset()
-        return self.log.views(self.rules, self.games, np.arange(self.size))
+        return self.runner.log.views(self.rules, self.games, np.arange(self.size)[rows])
 
     def privileged_state(self) -> Array:
         """A row for each game, from the seat to move, with the hidden cards: for critics, never for policies."""
         self._require_reset()
         return privileged_states(self.rules, self.games, self.games["table"]["to_move"])
 
+    def last_rounds(self) -> Rounds:
+        """The round that each game has scored last."""
+        scored, players = self.games["scored"], self.rules.num_players
+        return Rounds(scored["scores"][:, :players].copy(), scored["turns"] / players)
+
     def set_position(self, position: Positions) -> None:
         """Start each game's next matches from this position or sampler, or with None from a deal."""
         self._start = Start(self.rules, position)
 
+    def state_dict(self) -> dict[str, Any]:
+        """Arrays and plain values that put a batch of the same arguments where this one stands."""
+        self._require_reset()
+        state = self.runner.state_dict() | {"matches": self.matches.copy(), "stream": self._stream}
+        if self._decisions is not None:
+            tables, actions, rewards = self._decisions
+            state["decisions"] = [as_bytes(tables), actions.copy(), rewards.copy()]
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Then `observe` gives the games. If a release has changed the engine's records, each starts its next match."""
+        self._ready, self._stream = False, checks.key("stream", state.get("stream", self._stream))
+        restore_array(self.matches, state["matches"])
+        if not self.runner.load_state_dict(state):
+            self.reset()
+        elif self._decisions is not None:
+            for array, saved in zip(self._decisions, state["decisions"], strict=True):
+                restore_array(array, saved)
+            Views(self.rules, self._decisions.tables[self._decisions.actions != PASS])  # checks them
+        self._ready = True
+
     def _require_reset(self) -> None:
-        if self.matches[0] < 0:
+        if not self._ready:
             raise RuntimeError("call reset() first")
+
+    def _seed_opponents(self, seed: int | None) -> None:
+        if self._seating and seed is not None:
+            self._seating.reset(seed, self._purpose)
+
+    def _deal(self, rows: Array, stream: int, matches: Array, start: Start) -> None:
+        positions, seats = start.views(stream, matches), np.zeros((len(rows), self.rules.num_players), np.int64)
+        if self._seating:
+            callers = np.array([positions[row].player if row in positions else ANY_SEAT for row in range(len(rows))])
+            seats = self._seating.draw(np.full(len(rows), stream), matches, callers)
+        self._stream, self.matches[rows], self._ready = stream, matches, False
+        self.runner.start(rows, stream, matches, seats, start.deck, positions)
+        if self._seating:
+            self.runner.run()
+        self.runner.matches.rewards[rows], self._ready = 0, True
+
+    def _step_with_opponents(self, actions: Array) -> Step:
+        tables, paid = self.games["table"], self.runner.matches.rewards
+        rounds, self._ready = tables["round"].copy(), False  # an opponent that fails leaves games on its own turn
+        self.runner.run(actions)
+        done, self._ready = self.runner.matches.waiting == FINISHED, True
+        outcome = {"rewards": paid.copy(), "round_over": done | (tables["round"] != rounds), "done": done}
+        outcome["totals"], paid[:] = tables["totals"][:, : self.rules.num_players].copy(), 0
+        if len(ended := np.flatnonzero(done)):
+            self._deal(ended, self._stream, self.matches[ended] + self.size, self._start)
+        return dataclasses.replace(self.observe(), **outcome)
 
     def _step(self, actions: Array) -> Step:
         size, players = self.size, self.rules.num_players
@@ -135,7 +209,7 @@ class Batch:
             np.zeros(size, bool),
             np.empty((size, players), np.int32),
         )
-        games, log, decisions, kind = self.games, self.log, self._decisions, self._kind
+        games, log, decisions, kind = self.games, self.runner.log, self._decisions, self._kind
         # A game completes one transition at most, unless its match ends. The rest is room for the usual few that do.
         rows: Any = None if decisions is None else empty_rows(size + size // 16 + players, self._observation_size)
         state = games, log.moves, log.lengths, self._stream, self.matches
@@ -143,21 +217,9 @@ class Batch:
         if log_full:
             log.make_room()
         step = Step(*arrays)
-        if decisions is not None:
-            step = Step(*arrays, complete_matches(decisions, games, step.done.nonzero()[0], kind, rows, count))
-        if self._start.position is not None:
-            self._restart_at_positions(step)
-        return step
-
-    def _restart_at_positions(self, step: Step) -> None:
-        """The compiled step has dealt the next matches, as it cannot call a sampler."""
-        ended = np.flatnonzero(step.done)
-        if positions := self._start.views(self._stream, self.matches[ended]):
-            rows = ended[list(positions)]
-            play.begin_at_positions(self.games, rows, tables_of(positions.values()))
-            views = self.log.views(self.rules, self.games, rows)
-            step.observation[rows], step.action_mask[rows] = views.observation(KINDS[self._kind]), views.action_mask()
-            step.player[rows] = views.tables["to_move"]
+        if decisions is None:
+            return step
+        return Step(*arrays, complete_matches(decisions, games, step.done.nonzero()[0], kind, rows, count))
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Many matches with one learner in each: all that the single, vector and Stable-Baselines3 environments share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,19 +8,18 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from skyjo_env import checks
-from skyjo_env.agent import Agent, is_batched, reset_agent
-from skyjo_env.copies import Copies
-from skyjo_env.engine.chance import below, derive
+from skyjo_env.agent import Agent
 from skyjo_env.engine.observation import Observation, observation_size, observe, write_sampling_mask
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, OVER, Array
 from skyjo_env.envs.start import Positions, Start
 from skyjo_env.game import Game
 from skyjo_env.jit import kernel
-from skyjo_env.opponents import Opponents, seat_odds
+from skyjo_env.opponents import ANY_SEAT, CALLER, Opponents, Seating
+from skyjo_env.records.integrity import restore_array
 from skyjo_env.render import modes
 from skyjo_env.rules import Rules
-from skyjo_env.runner import FINISHED, Runner, playable
+from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space, privileged_states
 from skyjo_env.view import View
 
@@ -31,10 +30,6 @@ KEYWORDS = (
     *("rules", "opponents", "seat", "reward", "illegal", "observation", "mask_in_observation"),
     *("position", "max_episode_steps", "render_mode", "purpose"),
 )
-LEARNER = 0  # its index among the runner's agents
-_ANY_SEAT = -1
-_SEATS_KEY = -3  # under a match's key, beside its rounds and its bots
-_TICKETS = 2**30  # a seat's opponent is drawn by one of these
 
 
 class Seen(NamedTuple):
@@ -88,7 +83,7 @@ class LearnerGames:
         self.render_mode, self._mask_in_observation = modes.checked_mode(render_mode), mask_in_observation
         self.matches = np.arange(self.size) - self.size  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
-        self._fixed_seat = _ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
+        self._fixed_seat = ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
         self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose))
         self._strides = np.full(self.size, self.size)  # from each game's match to its next
         self._kind, self._observation = checks.observation(observation), observation
@@ -104,18 +99,7 @@ class LearnerGames:
 
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
-        new, odds = seat_odds(opponents, self.rules)
-        players = [playable(agent) for agent in new]
-        for player, seats_a_game in zip(players, (odds > 0).sum(axis=0).tolist(), strict=True):
-            if isinstance(player, Copies):
-                player.require(self.size * seats_a_game, self.rules, side_by_side=self.size > 1)
-        old, seats = self.runner.players, self.runner.matches.seats
-        agents = {id(agent): agent for agent in [None, *players, *(old[index] for index in np.unique(seats))]}
-        indices = {identity: index for index, identity in enumerate(agents)}
-        seats[:] = np.array([indices.get(id(agent), LEARNER) for agent in old])[seats]
-        self.runner.set_agents(list(agents.values()))
-        self.opponents, self._drawable = opponents, new
-        self._last_tickets = np.round(odds.cumsum(axis=1) * _TICKETS).astype(np.int64)
+        self._seating, self.opponents = Seating(self.runner, opponents), opponents
 
     @property
     def dealt(self) -> bool:
@@ -126,10 +110,7 @@ class LearnerGames:
         """Start every game on its next match, or with a seed, on that seed's first."""
         start, rows = self._usual_start.unless(position, deck), np.arange(self.size)
         if (first_seed := self._seed(rows, seed)) is not None:
-            for index, agent in enumerate(self._drawable):
-                if is_batched(agent):  # any other is reset as it takes a seat, and may now be playing elsewhere
-                    # Not with the seed itself, which would tell an agent the cards.
-                    reset_agent(agent, checks.stream(first_seed, f"{self._purpose} opponent {index}") % 2**32)
+            self._seating.reset(first_seed, self._purpose)
         self._start(rows, start)
 
     def restart(self, rows: Array, deck: Any = None, position: Positions = None, seed: Seeds = None) -> None:
@@ -160,14 +141,13 @@ class LearnerGames:
         self.matches[rows] += self._strides[rows]
         streams, matches = self._streams[rows], self.matches[rows]
         positions, fixed_seats = start.views(streams, matches), np.full(len(rows), self._fixed_seat)
-        if positions and self._fixed_seat == _ANY_SEAT:
+        if positions and self._fixed_seat == ANY_SEAT:
             fixed_seats[list(positions)] = [view.player for view in positions.values()]
-        seats = np.empty((len(rows), self.rules.num_players), np.int64)
-        _draw_seats(streams, matches, fixed_seats, self._last_tickets, seats)
+        seats = self._seating.draw(streams, matches, fixed_seats)
         self.seats[rows], self.runner.matches.rewards[rows], self._steps[rows] = seats.argmin(axis=1), 0, 0
         self.runner.start(rows, streams, matches, seats, start.deck, positions)
         self.runner.run()
-        if self._fixed_seat != _ANY_SEAT:
+        if self._fixed_seat != ANY_SEAT:
             for index, view in positions.items():
                 self._check_learner_moves(rows[index], view)
         self._ready = True
@@ -271,12 +251,20 @@ class LearnerGames:
         """Who sits in each seat of that game; None is the learner."""
         return [self.runner.agents[index] for index in self.runner.matches.seats[self._checked_game(game)]]
 
-    def state(self) -> dict[str, Array]:
-        """The arrays that, with the same seed and opponents, decide all that is to come. Not copies."""
-        arrays = {name: getattr(self.runner.matches, name) for name in ("games", "seats", "waiting")}
-        if self._max_steps:
-            arrays["steps"] = self._steps
-        return arrays | {"moves": self.runner.log.lengths, "matches": self.matches, "learner_seats": self.seats}
+    def state_dict(self) -> dict[str, Any]:
+        """All that decides what is to come, given the same seed and opponents."""
+        return self.runner.state_dict() | {"matches": self.matches.copy(), "steps": self._steps.copy()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """If a release has changed the engine's records since, each game starts its next match."""
+        restore_array(self.matches, state["matches"])
+        if not self.runner.load_state_dict(state):
+            return self.reset()
+        restore_array(self._steps, state["steps"])
+        self.seats[:], self._ready = self.runner.matches.seats.argmin(axis=1), True
+        if (self.runner.matches.waiting != CALLER).any():
+            raise ValueError("in a saved game it is not the learner's move")
+        return None
 
     def close(self) -> None:
         self.runner.close()
@@ -297,20 +285,6 @@ def is_seed_list(seed: object) -> bool:
 def _checked_limit(steps: int | None) -> int:
     """0 for none, which Gymnasium writes as None or -1."""
     return 0 if steps is None or steps == -1 else checks.integer("max_episode_steps", steps, 1, checks.MAX_STEPS)
-
-
-@kernel
-def _draw_seats(streams: Array, matches: Array, fixed_seats: Array, last_tickets: Array, seats: Array) -> None:
-    players = seats.shape[1]
-    for row in range(len(matches)):
-        key = derive(derive(streams[row], matches[row]), _SEATS_KEY)
-        seat = below(derive(key, 0), players) if fixed_seats[row] == _ANY_SEAT else fixed_seats[row]
-        seats[row, seat] = LEARNER
-        for other in range(1, players):
-            ticket, drawn = below(derive(key, other), _TICKETS), 0
-            while ticket >= last_tickets[other - 1, drawn]:
-                drawn += 1
-            seats[row, (seat + other) % players] = LEARNER + 1 + drawn
 
 
 @kernel

@@ -1,6 +1,7 @@
 """An agent gets the result of a plain loop, whatever it remembers and whatever it inherits."""
 
 import random
+import threading
 import warnings
 
 import gymnasium
@@ -11,7 +12,7 @@ import torch
 from outside_agents import ClassWide, Connected, Forwarding, NoteTaker, Planner, Recurrent, plain_loop, worst
 from skyjo_agents import compare, evaluate, load, tournament
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_env import Bot, Game, Pool, copies
+from skyjo_env import Bot, Game, Pool, Rules, copies
 from skyjo_env.envs.single import SingleEnv
 from skyjo_env.envs.vector import VectorEnv
 
@@ -112,13 +113,13 @@ def test_a_single_game_plays_the_object_itself():
     assert len(agent.notes) > 10
 
 
-@pytest.mark.parametrize(("kind", "reason"), [(Connected, "cannot be copied"), (ClassWide, "share their memory")])
-def test_one_that_can_have_no_memory_for_each_game_is_refused_by_name(kind, reason):
-    with pytest.raises(ValueError, match=f"'{kind.__name__}'.*{reason}.*act_batch"):
-        VectorEnv(2, opponents=kind())
-    with pytest.raises(ValueError, match=f"'{kind.__name__}'.*{reason}"):
-        agent = kind()
+def test_one_that_cannot_be_copied_is_refused_by_name_and_its_class_is_built_for_each_seat():
+    with pytest.raises(ValueError, match=r"'Connected'.*cannot be copied.*its class.*act_batch"):
+        VectorEnv(2, opponents=Connected())
+    with pytest.raises(ValueError, match=r"'Connected'.*cannot be copied"):
+        agent = Connected()
         trace(gymnasium.vector.SyncVectorEnv([lambda: SingleEnv(opponents=agent, seat=1)] * 2))
+    assert np.array_equal(trace(VectorEnv(3, opponents=Connected)), trace(VectorEnv(3, opponents="expert")))
 
 
 def test_an_object_that_cannot_take_several_seats_is_refused_before_any_match():
@@ -247,34 +248,42 @@ def test_a_copys_closures_lead_to_the_copy():
     assert np.array_equal(trace(VectorEnv(3, opponents=ThroughALambda())), trace(VectorEnv(3, opponents="expert")))
 
 
-def test_a_generator_of_its_own_does_not_hide_a_shared_memory():
-    class Exploring(ClassWide):
-        def __init__(self):
-            self.generator = np.random.default_rng(0)
+def test_what_a_class_holds_is_shared_as_in_a_plain_loop_and_nothing_is_asked_but_the_matches():
+    class Counting:
+        moves = 0
 
         def act(self, view):
-            if view.phase == "opening":
-                action = int(self.generator.choice(view.legal_actions))
-                self.seat = view.player
-                self.notes = [*(move.action for move in view.history if move.player == view.player), action]
-                return action
-            return super().act(view)
+            Counting.moves += 1
+            return Bot("greedy").act(view)
 
-    agent = Exploring()
-    with pytest.raises(ValueError, match="share their memory"):
-        VectorEnv(2, opponents=agent)
-    assert agent.generator.random() == np.random.default_rng(0).random()
+    figures("guide", Counting(), matches=1, num_players=3)
+    evaluated, Counting.moves = Counting.moves, 0
+    rules = Rules(num_players=3, target_score=30)
+    plain_loop(Game(rules, seed=0, purpose="evaluate"), [Bot("guide"), Counting(), Counting()])
+    assert evaluated == Counting.moves
 
 
-def test_copies_that_share_a_memory_get_no_seats_at_one_table():
-    class Shared(NoteTaker):
-        def __init__(self):
-            pass
+def test_a_copy_has_its_own_closures_and_shares_locks_files_and_what_says_so(tmp_path):
+    class Frozen:
+        def __deepcopy__(self, memo):
+            return self
 
-        notes = property(lambda self: Shared.kept, lambda self, notes: setattr(Shared, "kept", notes))
+    def counter():
+        count = 0
 
-    with pytest.raises(ValueError, match=r"'Shared'.*share their memory"):
-        evaluate("greedy", Shared(), num_players=3, matches=1, **SHORT)
+        def following(*, by=1):
+            nonlocal count
+            return (count := count + by)
+
+        return following
+
+    agent = Worst()
+    with (tmp_path / "log").open("w") as agent.log:
+        agent.count, agent.lock, agent.frozen = counter(), threading.Lock(), Frozen()
+        agent.count()
+        other = copies.copy_agent(agent)
+    assert (agent.count(), agent.count(), other.count()) == (2, 3, 2)
+    assert other.lock is agent.lock and other.log is agent.log and other.frozen is agent.frozen
 
 
 def test_an_agent_made_from_a_bot_does_not_pass_for_it():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from skyjo_agents import files
+from skyjo_agents.support import files
 
 LEASE_SECONDS = 0.6
 HOLDER = f"""
@@ -18,7 +18,7 @@ import errno, fcntl, pathlib, socket, sys
 def flock(*_):
     raise OSError(errno.ENOSYS, "no flock")
 fcntl.flock, socket.gethostname = flock, lambda: "another-host"
-from skyjo_agents import files
+from skyjo_agents.support import files
 files.LEASE_SECONDS = {LEASE_SECONDS}
 with files.locked(pathlib.Path(sys.argv[1])):
     print("held", flush=True)

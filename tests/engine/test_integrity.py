@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from skyjo_env import Batch, Bot, Rules
-from skyjo_env.integrity import check_games
+from skyjo_env.records.integrity import check_games
 
 
 def played(rules, steps):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skyjo_env import Game, Rules, Views
-from skyjo_env.record import MAX_BYTES
+from skyjo_env.records.json_record import MAX_BYTES
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -137,7 +137,7 @@ def test_an_opponent_that_moves_illegally_is_named_and_never_forfeits_or_hands_o
         (lambda: "champion", "skyjo_agents.load"),
         (lambda: ["greedy", "random"], r"1 at a table of 2, not 2.*Pool"),
         (lambda: None, "not an agent"),
-        (lambda: Network, "not an agent"),
+        (lambda: dict, "not an agent"),
         (lambda: Pool([]), "at least one"),
         (lambda: Pool("greedy"), "takes a list"),
         (lambda: Pool(["greedy"], [1, 2]), "as many weights"),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from skyjo_agents import load
 from skyjo_agents.checkpoint import FORMAT, Checkpoint
-from skyjo_agents.models.architectures import PolicyArchitecture
+from skyjo_agents.policy.architecture import PolicyArchitecture
 from skyjo_env import Game, Rules
 
 RULES = Rules(num_players=3, penalty="off")

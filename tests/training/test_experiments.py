@@ -13,8 +13,8 @@ from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, train_
 from skyjo_agents import evaluate, report, runs, train
 from skyjo_agents.arena.statistics import SHARES
 from skyjo_agents.cli import main
-from skyjo_agents.experiments.outputs import write_html
-from skyjo_agents.experiments.seeds import interval_of, plausible_means
+from skyjo_agents.reports.outputs import write_html
+from skyjo_agents.reports.seeds import interval_of, plausible_means
 from skyjo_env import Pool
 from users_models import Recurrent
 

@@ -137,7 +137,7 @@ def test_one_command_starts_a_run_continues_it_and_then_leaves_it_alone(tmp_path
 def test_time_in_which_the_process_stands_still_is_not_counted():
     code = """
 import os, signal, time
-from skyjo_agents.stopwatch import Stopwatch
+from skyjo_agents.support.process import Stopwatch
 with Stopwatch() as clock:
     started = time.monotonic()
     os.kill(os.getpid(), signal.SIGSTOP)

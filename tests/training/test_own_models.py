@@ -13,7 +13,7 @@ from outside_agents import plain_loop
 from skyjo_agents import advise, evaluate, exploit, load, runs, tournament, train
 from skyjo_agents.cli import main
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.models.calling import ModelError
+from skyjo_agents.models import ModelError
 from skyjo_agents.training.rank_zero import Diverged
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import Bot, Game, Rules, Views

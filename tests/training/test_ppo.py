@@ -7,7 +7,7 @@ import skyjo_agents
 from skyjo_agents import load, runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.models.policy_networks import NETWORKS
+from skyjo_agents.policy.networks import NETWORKS
 from skyjo_agents.training.ppo.rollout import NO_MOVE, Rollout, advantages, sample, sequences
 from skyjo_env import Batch, Bot, Rules
 from skyjo_env.views import Views

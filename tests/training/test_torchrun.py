@@ -80,7 +80,7 @@ UNLIKE_HOSTS = """
 import datetime, os, time
 import torch, skyjo_agents, users_models
 from skyjo_agents.training import loop, process_group
-from skyjo_agents.models import soap
+from skyjo_agents.support import soap
 
 td = {"games": 8, "minibatch": 64, "init": "start.safetensors", "opponent": "opponent.safetensors"}
 if os.environ["RANK"] == "1":

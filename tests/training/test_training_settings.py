@@ -9,7 +9,7 @@ from tiny_runs import ITERATION, TINY_FLAGS
 
 from skyjo_agents import Settings
 from skyjo_agents.cli import main
-from skyjo_agents.files import read_text
+from skyjo_agents.support.files import read_text
 from skyjo_agents.training.folder import read_settings
 from skyjo_agents.training.ppo.settings import PPOSettings
 from skyjo_agents.training.settings import given_settings, parse_settings, read_config

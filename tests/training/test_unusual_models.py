@@ -12,7 +12,7 @@ from torch import nn
 
 from skyjo_agents import load
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.models.calling import ModelError
+from skyjo_agents.models import ModelError
 from users_models import Extractor, Quirky
 
 

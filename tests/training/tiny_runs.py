@@ -3,8 +3,8 @@
 import numpy as np
 
 import skyjo_agents
-from skyjo_agents.imports import import_object
 from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.support.imports import import_object
 from skyjo_agents.training.objects import set_objects_aside
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources

@@ -7,15 +7,15 @@ import pytest
 from value_helpers import value_of, values_by_seat
 
 from skyjo_agents import load
-from skyjo_agents.evaluators.queue import EVERY_SEAT
-from skyjo_agents.search.control_variates import match_luck, move_luck, plan_draws
-from skyjo_agents.search.expectimax import PLAN
-from skyjo_agents.search.reveal import reveal_values
-from skyjo_agents.search.states import wanted
+from skyjo_agents.value.evaluators.queue import EVERY_SEAT
+from skyjo_agents.value.search.control_variates import match_luck, move_luck, plan_draws
+from skyjo_agents.value.search.expectimax import PLAN
+from skyjo_agents.value.search.reveal import reveal_values
+from skyjo_agents.value.search.states import wanted
 from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, Game, Phase, Position, Rules
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import COPIES, DECK_SIZE, UNKNOWN
-from skyjo_env.match_log import MatchLog
+from skyjo_env.records.match_log import MatchLog
 
 CARDS = range(-2, 13)
 ANYONE = wanted(EVERY_SEAT, np.array([-1]))

@@ -8,15 +8,15 @@ from scipy.special import expit
 from value_helpers import games_along
 
 from skyjo_agents import evaluate, load, runs, train
-from skyjo_agents.files import read_toml
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.models.soap import Soap
+from skyjo_agents.support.files import read_toml
+from skyjo_agents.support.soap import Soap
+from skyjo_agents.support.validation import validated
 from skyjo_agents.training.settings import read_config
 from skyjo_agents.training.td import targets
 from skyjo_agents.training.td.replay_buffer import ReplayBuffer
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
-from skyjo_agents.validation import validated
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Rules
 

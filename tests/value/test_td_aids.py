@@ -6,16 +6,16 @@ import torch
 from value_helpers import architecture, games_along, query_of
 
 from skyjo_agents import load, train
-from skyjo_agents.evaluators.queue import QUERY
-from skyjo_agents.models.value_network import ValueNetwork
 from skyjo_agents.training.td import models, targets, trainer
 from skyjo_agents.training.td.recycling import recycle
 from skyjo_agents.training.td.schedule import MATURE_TURNS, Schedule
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
 from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.evaluators.queue import QUERY
+from skyjo_agents.value.torch_network import ValueNetwork
 from skyjo_env import Rules
-from skyjo_env.integrity import check_games
+from skyjo_env.records.integrity import check_games
 
 
 def played(rules, late_share=0.0, opponent=None, games=4, moves=900):

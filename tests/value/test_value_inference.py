@@ -8,17 +8,17 @@ from value_helpers import ALL_RULES, architecture, features_of, games_along, que
 
 from skyjo_agents import load
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.evaluators.module import TorchEvaluator
-from skyjo_agents.evaluators.queue import QUERY, Style
-from skyjo_agents.evaluators.simd import SimdEvaluator
-from skyjo_agents.features.encoders import ObservationEncoder
-from skyjo_agents.features.table import SCALAR_SETS
 from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.models.user import module_arrays
-from skyjo_agents.models.value_network import ValueNetwork
-from skyjo_agents.search.expectimax import expectimax
+from skyjo_agents.models import module_arrays
 from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_agents.value.evaluators.module import TorchEvaluator
+from skyjo_agents.value.evaluators.queue import QUERY, Style
+from skyjo_agents.value.evaluators.simd import SimdEvaluator
+from skyjo_agents.value.features.encoders import ObservationEncoder
+from skyjo_agents.value.features.table import SCALAR_SETS
 from skyjo_agents.value.network import read_network
+from skyjo_agents.value.search.expectimax import expectimax
+from skyjo_agents.value.torch_network import ValueNetwork
 from skyjo_env import DRAW, FLIP, HIDDEN, Game, Phase, Position, Rules, Views, observation_slices
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import UNKNOWN

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skyjo_agents.evaluators.queue import EVERY_SEAT, QUERY
-from skyjo_agents.features.encoders import FeatureEncoder
-from skyjo_agents.features.table import ALL_SCALARS
-from skyjo_agents.models.architectures import ValueArchitecture
-from skyjo_agents.search.states import state_values, wanted
+from skyjo_agents.value.architecture import ValueArchitecture
+from skyjo_agents.value.evaluators.queue import EVERY_SEAT, QUERY
+from skyjo_agents.value.features.encoders import FeatureEncoder
+from skyjo_agents.value.features.table import ALL_SCALARS
+from skyjo_agents.value.search.states import state_values, wanted
 from skyjo_env import Bot, Game, Rules
 
 ALL_RULES = [

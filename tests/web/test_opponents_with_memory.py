@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from outside_agents import ClassWide, Connected, NoteTaker, Planner, Recurrent, plain_loop
+from outside_agents import Connected, NoteTaker, Planner, Recurrent, plain_loop
 from skyjo_env import Bot, Game, Rules
 from table_client import Table
 
-REMEMBERING = [Planner, NoteTaker, Recurrent, ClassWide]
+REMEMBERING = [Planner, NoteTaker, Recurrent]
 
 
 def as_in_a_plain_loop(record):

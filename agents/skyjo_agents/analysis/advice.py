@@ -9,8 +9,8 @@ import numpy as np
 from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.analysis.words import card_ranges, move_words, slot_words
-from skyjo_agents.files import user_path
 from skyjo_agents.loading import AgentLike
+from skyjo_agents.support.files import user_path
 from skyjo_env import DRAW, FLIP, TAKE, Rules, View
 from skyjo_env.agent import check_agent
 from skyjo_env.engine.state import LOWEST

@@ -7,7 +7,7 @@ import numpy as np
 
 from skyjo_agents.loading import AgentLike, load
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.search import SearchAgent
+from skyjo_agents.value.search_agent import SearchAgent
 from skyjo_env import View
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import Array

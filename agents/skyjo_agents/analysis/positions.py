@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import StrictInt
 
 from skyjo_agents.analysis.recognising import Kind, kind_of, wrong_file
-from skyjo_agents.files import MAX_TOML_BYTES, parse_toml
-from skyjo_agents.validation import validated
+from skyjo_agents.support.files import MAX_TOML_BYTES, parse_toml
+from skyjo_agents.support.validation import validated
 from skyjo_env import EMPTY, HIDDEN, Phase, Position, Rules, View, checks
 from skyjo_env.engine.state import COLUMNS, HIGHEST, LOWEST, MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, ROWS, SLOTS
 from skyjo_env.position import place_name

@@ -6,7 +6,7 @@ from enum import Enum
 
 from PIL import Image
 
-from skyjo_env.record import FORMAT as RECORD_FORMAT
+from skyjo_env.records.json_record import FORMAT as RECORD_FORMAT
 from skyjo_env.text import decode
 
 KEPT_MATCH_FORMAT = "Skyjo table match"

@@ -14,9 +14,9 @@ from skyjo_agents.arena.sequential import ControlVariate, SequentialTest, Verdic
 from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Interval, Ratio
 from skyjo_agents.arena.workers import checked_workers, results
 from skyjo_agents.loading import AgentLike
-from skyjo_agents.stopwatch import Stopwatch
-from skyjo_agents.terminal import printable
-from skyjo_agents.validation import rules_from
+from skyjo_agents.support.process import Stopwatch
+from skyjo_agents.support.terminal import printable
+from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
 

@@ -13,13 +13,13 @@ from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import AgentLike
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.terminal import printable
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.search import SearchAgent
+from skyjo_agents.value.search_agent import SearchAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
 from skyjo_env.agent import check_agent, declares, is_batched, is_thread_safe, name_of
 from skyjo_env.bots import is_plain_bot
-from skyjo_env.copies import Copies, parts_of
+from skyjo_env.copies import Copies
 from skyjo_env.generators import is_generator
 
 # The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
@@ -80,16 +80,14 @@ class Entrant:
 
     def require_seats(self, seats: int, rules: Rules) -> None:
         if isinstance(self.player, Copies):
-            self.player.require(seats, rules, side_by_side=False)
-            if seats > 1:
-                self.player.check_seats_apart(rules)
+            self.player.require(seats)
 
     @cached_property
     def fits_threads(self) -> bool:
         """Threads share one object, which could not be reset for each of their chunks, nor draw in a fixed order."""
         if not is_thread_safe(self.agent) or hasattr(self.agent, "reset"):
             return self.scripted
-        return not any(map(is_generator, parts_of(self.agent)))
+        return not any(map(is_generator, vars(self.agent).values()))
 
     @property
     def fits_processes(self) -> bool:

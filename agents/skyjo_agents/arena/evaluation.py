@@ -21,7 +21,7 @@ from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
-from skyjo_agents.validation import rules_from
+from skyjo_agents.support.validation import rules_from
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
 from skyjo_env.spaces import Illegal
 

@@ -15,11 +15,11 @@ from skyjo_agents.arena.playing import Series
 from skyjo_agents.arena.tally import Tally
 from skyjo_agents.arena.verifying import first_difference
 from skyjo_agents.arena.workers import MAX_MATCHES
-from skyjo_agents.files import Format, locked, read_text, write_atomically
 from skyjo_agents.identity import fingerprint
+from skyjo_agents.support.files import Format, locked, read_text, write_atomically
 from skyjo_env.agent import declares
 from skyjo_env.engine.state import Array
-from skyjo_env.match_log import MatchLog
+from skyjo_env.records.match_log import MatchLog
 
 FORMAT = Format("Skyjo tournament", version=1)
 SETTINGS, MATCHES = "tournament.json", "matches.jsonl"

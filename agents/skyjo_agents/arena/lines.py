@@ -14,7 +14,7 @@ from skyjo_agents.arena.playing import PURPOSE, Series
 from skyjo_agents.arena.tally import Tally, tally
 from skyjo_env import Game, Rules, checks
 from skyjo_env.engine.state import MAX_PLAYERS, Array
-from skyjo_env.match_log import IllegalMove, MatchLog
+from skyjo_env.records.match_log import IllegalMove, MatchLog
 
 VERSION = 1
 MAX_BYTES = 16_000_000

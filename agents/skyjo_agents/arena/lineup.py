@@ -11,8 +11,8 @@ import numpy as np
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant, warn_of_other_rules
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.files import user_path
 from skyjo_agents.loading import AgentLike, listed, read_checkpoint, split_address
+from skyjo_agents.support.files import user_path
 from skyjo_env import Rules
 from skyjo_env.agent import check_agent, name_of
 from skyjo_env.engine.state import Array

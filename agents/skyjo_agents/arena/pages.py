@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from skyjo_agents.files import user_path, write_atomically
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.files import user_path, write_atomically
+from skyjo_agents.support.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,12 +13,12 @@ from skyjo_agents.arena.adjusting import Judge
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.errors import losses
 from skyjo_agents.arena.tally import Tally, tally
-from skyjo_agents.search.control_variates import Luck, match_luck
+from skyjo_agents.value.search.control_variates import Luck, match_luck
 from skyjo_env import AgentError, Rules, View, checks
 from skyjo_env.agent import reset_agent
 from skyjo_env.engine.state import Array
 from skyjo_env.generators import borrowed_globals
-from skyjo_env.match_log import MatchLog
+from skyjo_env.records.match_log import MatchLog
 from skyjo_env.runner import Runner
 from skyjo_env.spaces import Illegal
 

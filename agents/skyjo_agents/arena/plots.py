@@ -7,7 +7,7 @@ import numpy as np
 from skyjo_agents import runs
 from skyjo_agents.arena.pages import chart, data_url
 from skyjo_agents.arena.standings import Standing
-from skyjo_agents.files import user_path
+from skyjo_agents.support.files import user_path
 
 _METRICS = {"round_score": "Mean round score in training", "turns_per_round": "Turns a round in training"}
 _MOST_POINTS = 300

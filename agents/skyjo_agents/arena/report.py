@@ -12,7 +12,7 @@ from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.pages import COLOURS, output_path, write_page
 from skyjo_agents.arena.plots import learning_curves
 from skyjo_agents.arena.standings import Standing, Tournament
-from skyjo_agents.files import LOCK, user_path
+from skyjo_agents.support.files import LOCK, user_path
 
 CROSS_COLUMNS = 8  # abreast, so that the cross table fits A4
 SCORE_EDGES = np.arange(-20, 85, 5)  # of the bars that show round scores; the last one takes all above too

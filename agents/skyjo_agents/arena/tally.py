@@ -11,7 +11,7 @@ from skyjo_env.engine.rewards import margin
 from skyjo_env.engine.rules import face_up_sum, win_share
 from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, TAKE, WORST_SCORE, Array, Table
 from skyjo_env.jit import kernel
-from skyjo_env.match_log import MatchLog
+from skyjo_env.records.match_log import MatchLog
 
 # The columns of an agent's counts. Rounds that scored `s` are counted in column `SCORES + s - BEST_SCORE`.
 TURNS, TAKES, FINISHES, DOUBLINGS, CLEARED_CARDS, UNFINISHED_ROUNDS, FORFEITS, SCORES = range(8)

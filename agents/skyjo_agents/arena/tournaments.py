@@ -14,9 +14,9 @@ from skyjo_agents.arena.standings import Book, Tournament
 from skyjo_agents.arena.tally import tally
 from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
-from skyjo_agents.files import user_path
-from skyjo_agents.terminal import printable
-from skyjo_agents.validation import rules_from
+from skyjo_agents.support.files import user_path
+from skyjo_agents.support.terminal import printable
+from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 
 MATCHES_PER_AGENT = 1000

@@ -23,9 +23,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from skyjo_agents.arena.playing import Scored, Series, play_chunk, score
-from skyjo_agents.cores import MAX_WORKERS, available_cores
-from skyjo_agents.interrupts import interruptible
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.process import MAX_WORKERS, available_cores, interruptible
+from skyjo_agents.support.terminal import printable
 from skyjo_env import checks
 from skyjo_env.generators import borrowed_globals, global_states
 

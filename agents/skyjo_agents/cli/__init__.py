@@ -9,11 +9,9 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from skyjo_agents.imports import missing_extra
-from skyjo_agents.interrupts import interruptible
-from skyjo_agents.standard_output import results_apart
-from skyjo_agents.terminal import keep_meaning_in_any_encoding, printable
-from skyjo_agents.user_code import users_frames
+from skyjo_agents.support.imports import missing_extra, users_frames
+from skyjo_agents.support.process import interruptible
+from skyjo_agents.support.terminal import keep_meaning_in_any_encoding, printable, results_apart
 
 COMMANDS = {
     "train": "Train an agent, into a run's folder.",

@@ -12,8 +12,7 @@ from rich.table import Column, Table
 
 import skyjo_agents
 from skyjo_agents.cli.options import Json, typed_flags
-from skyjo_agents.standard_output import prints_aside
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.terminal import printable, prints_aside
 from skyjo_env import Rules
 
 if TYPE_CHECKING:

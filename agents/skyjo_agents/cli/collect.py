@@ -6,9 +6,9 @@ from typing import Any
 
 from skyjo_agents.cli.measuring import AgentName, Flags, measure
 from skyjo_agents.datasets.collecting import Collection
-from skyjo_agents.files import user_path
-from skyjo_agents.imports import import_object
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.files import user_path
+from skyjo_agents.support.imports import import_object
+from skyjo_agents.support.terminal import printable
 from skyjo_env.engine.observation import Observation
 from skyjo_env.spaces import Reward
 

@@ -11,7 +11,7 @@ from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
 from skyjo_agents.arena.wording import percent_range, points_range
 from skyjo_agents.cli.measuring import AgentName, LuckFlags, ShowHabits, measure, print_habits, print_table
 from skyjo_agents.cli.options import AgentNames
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.terminal import printable
 from skyjo_env import BOT_NAMES, Pool
 from skyjo_env.spaces import Illegal
 

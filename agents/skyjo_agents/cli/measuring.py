@@ -18,9 +18,8 @@ from rich.text import Text
 from skyjo_agents.arena import AgentFailure, Habits
 from skyjo_agents.arena.wording import habit_rows
 from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags
-from skyjo_agents.files import write_atomically
-from skyjo_agents.standard_output import prints_aside
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.files import write_atomically
+from skyjo_agents.support.terminal import printable, prints_aside
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from skyjo_agents.arena.folder import find_line
 from skyjo_agents.arena.lines import game_of
 from skyjo_agents.cli.measuring import print_table
-from skyjo_agents.files import user_path
+from skyjo_agents.support.files import user_path
 from skyjo_env import Round
 
 

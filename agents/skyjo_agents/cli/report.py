@@ -1,13 +1,14 @@
 """`skyjo report`."""
 
 from pathlib import Path
+from typing import Any
 
-from skyjo_agents import experiments as summaries
+from skyjo_agents import reports
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
 from skyjo_agents.cli.measuring import PlainFlags, measure, print_table
 from skyjo_agents.cli.options import AgentNames
-from skyjo_agents.experiments import outputs
-from skyjo_agents.terminal import printable
+from skyjo_agents.reports import outputs
+from skyjo_agents.support.terminal import printable
 
 
 def report(
@@ -34,12 +35,12 @@ def report(
         For each seed, against each opponent.
     """
 
-    def run(**shared: object) -> summaries.Summary:
+    def run(**shared: Any) -> reports.Summary:
         page = out and outputs.page_path(out)
         table = outputs.csv_path(named) if (named := csv or (page and page.with_suffix(".csv"))) else None
         if page and page == table:
             raise ValueError(f"{page} cannot be both the page and the CSV file: name the page as report.html")
-        summary = summaries.report(experiments, against=against, matches=matches, **shared)  # type: ignore[arg-type]
+        summary = reports.report(experiments, against=against, matches=matches, **shared)
         if page:
             outputs.write_html(summary, page)
         if table:
@@ -49,7 +50,7 @@ def report(
     measure(run, show, flags)
 
 
-def show(summary: summaries.Summary) -> None:
+def show(summary: reports.Summary) -> None:
     print(summary.rules.describe() + ("" if summary.seed is None else f", seed {summary.seed}"))
     print_table(*outputs.final_rows(summary))
     print("\nIntervals are at 95%, and include the spread between seeds. The range is the seeds'.")

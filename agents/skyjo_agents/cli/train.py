@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import skyjo_agents
 from skyjo_agents.cli.options import typed_flags
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.terminal import printable
 from skyjo_agents.training.settings import Settings, given_settings, read_config
 
 if TYPE_CHECKING:

@@ -11,19 +11,16 @@ from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.playing import Series
 from skyjo_agents.arena.tables import AGENT, rotated
 from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
-from skyjo_agents.evaluators.queue import WIN
 from skyjo_agents.loading import AgentLike
-from skyjo_agents.search.records import tables_at
-from skyjo_agents.validation import rules_from
+from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.evaluators.queue import WIN
+from skyjo_agents.value.search.records import tables_at
 from skyjo_env import Rules, checks
 from skyjo_env.engine.observation import Observation, observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import ACTIONS, Array
-from skyjo_env.jit import kernel
-from skyjo_env.match_log import MatchLog
-from skyjo_env.spaces import Reward, reward_kind
-from skyjo_env.transitions import (
+from skyjo_env.envs.transitions import (
     Decisions,
     Transitions,
     complete_decision,
@@ -32,6 +29,9 @@ from skyjo_env.transitions import (
     no_decisions,
     open_decision,
 )
+from skyjo_env.jit import kernel
+from skyjo_env.records.match_log import MatchLog
+from skyjo_env.spaces import Reward, reward_kind
 
 Columns: TypeAlias = dict[str, Array]
 _MATCHES_AT_ONCE = 16

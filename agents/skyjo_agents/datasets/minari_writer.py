@@ -17,7 +17,7 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from skyjo_agents.datasets.collecting import Collection, Columns
-from skyjo_agents.files import PARTIAL_SUFFIX, locked
+from skyjo_agents.support.files import PARTIAL_SUFFIX, locked
 from skyjo_env.engine.state import ACTIONS
 from skyjo_env.spaces import masked_space
 

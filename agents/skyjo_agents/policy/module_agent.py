@@ -6,10 +6,9 @@ import numpy as np
 import torch
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models.architectures import UserPolicyArchitecture
-from skyjo_agents.models.calling import call_policy, initial_state, is_recurrent
-from skyjo_agents.models.user import as_array, trained_model
+from skyjo_agents.models import as_array, call_policy, initial_state, is_recurrent, trained_model
 from skyjo_agents.policy.agent import PolicyAgent
+from skyjo_agents.policy.architecture import UserPolicyArchitecture
 from skyjo_env import Views
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import MAX_PLAYERS, Array

@@ -3,9 +3,9 @@
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.features.slots import SlotEncoder
-from skyjo_agents.models.architectures import PolicyArchitecture
 from skyjo_agents.policy.agent import PolicyAgent
+from skyjo_agents.policy.architecture import PolicyArchitecture
+from skyjo_agents.policy.slot_encoder import SlotEncoder
 from skyjo_env.engine.observation import observation_size
 from skyjo_env.engine.state import COLUMNS, SLOTS, Array
 

@@ -1,6 +1,6 @@
 """Stable-Baselines3: a native `VecEnv`, and the way from a MaskablePPO model to an agent or a checkpoint."""
 
-from skyjo_agents.imports import import_object
+from skyjo_agents.support.imports import import_object
 
 import_object("sb3_contrib")  # if the `train` extra is missing, this says what to install
 

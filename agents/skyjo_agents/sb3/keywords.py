@@ -10,11 +10,11 @@ from gymnasium.spaces import Discrete
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models.architectures import Keywords, UserPolicyArchitecture
-from skyjo_agents.models.calling import blamed_on
-from skyjo_agents.models.soap import Soap
-from skyjo_agents.models.user import with_weights
+from skyjo_agents.models import blamed_on, with_weights
 from skyjo_agents.policy.agent import PolicyAgent
+from skyjo_agents.policy.architecture import UserPolicyArchitecture
+from skyjo_agents.support.soap import Soap
+from skyjo_agents.support.validation import Keywords
 from skyjo_env import checks
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.generators import borrowed_globals

@@ -7,7 +7,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn, optim
 
-from skyjo_agents.models.policy_networks import Symmetric
+from skyjo_agents.policy.networks import Symmetric
 from skyjo_agents.sb3.spaces import table_of
 from skyjo_env import Rules
 

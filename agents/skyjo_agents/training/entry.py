@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from skyjo_agents import runs
-from skyjo_agents.imports import import_object
-from skyjo_agents.interrupts import interruptible
+from skyjo_agents.support.imports import import_object
+from skyjo_agents.support.process import interruptible
+from skyjo_agents.support.validation import validated
 from skyjo_agents.training.objects import set_objects_aside
 from skyjo_agents.training.precompiling import jobs_for
 from skyjo_agents.training.settings import Settings, given_settings
-from skyjo_agents.validation import validated
 from skyjo_env.jit import compiled_ahead
 
 if TYPE_CHECKING:

@@ -15,15 +15,15 @@ import cloudpickle
 from loky.backend.context import get_context
 
 from skyjo_agents import runs
-from skyjo_agents.cores import available_cores
-from skyjo_agents.files import locked, write_atomically
+from skyjo_agents.support.files import locked, write_atomically
+from skyjo_agents.support.imports import import_users
+from skyjo_agents.support.process import available_cores
+from skyjo_agents.support.validation import validated
 from skyjo_agents.training.folder import EXPERIMENT_FORMAT, read_experiment
 from skyjo_agents.training.logs import ProgressLine, open_progress
 from skyjo_agents.training.loop import Result, deferred_signals, train_run
 from skyjo_agents.training.rank_zero import Callback, Report, loggable, stops
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
-from skyjo_agents.user_code import import_users
-from skyjo_agents.validation import validated
 from skyjo_env.jit import wait_for_compilers
 
 

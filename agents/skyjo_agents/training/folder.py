@@ -11,10 +11,10 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.files import PARTIAL_SUFFIX, Format, locked, read_text, write_atomically
+from skyjo_agents.support.files import PARTIAL_SUFFIX, Format, locked, read_text, write_atomically
+from skyjo_agents.support.validation import validated
 from skyjo_agents.training.migrations import migrated_settings
 from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
-from skyjo_agents.validation import validated
 
 SETTINGS_FORMAT = Format("Skyjo run", version=4)
 EXPERIMENT_FORMAT = Format("Skyjo experiment", version=2)

@@ -12,7 +12,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from skyjo_agents import runs
-from skyjo_agents.terminal import printable
+from skyjo_agents.support.terminal import printable
 
 HEADLINE = {"round_score": "score {:.1f}", "turns_per_round": "turns {:.1f}", "loss": "loss {:.3g}"}
 PIPED_LINE_SECONDS = 10.0

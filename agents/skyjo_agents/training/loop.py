@@ -17,9 +17,9 @@ from safetensors import SafetensorError
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import BadWeights
-from skyjo_agents.imports import import_object
-from skyjo_agents.models.calling import ModelError
-from skyjo_agents.stopwatch import Stopwatch
+from skyjo_agents.models import ModelError
+from skyjo_agents.support.imports import import_object
+from skyjo_agents.support.process import Stopwatch
 from skyjo_agents.training.evaluation import Validation
 from skyjo_agents.training.folder import RunFolder, open_folder
 from skyjo_agents.training.logs import Logs, open_progress

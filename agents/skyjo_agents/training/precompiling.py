@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_agents.evaluators import simd
-from skyjo_agents.evaluators.queue import EVERY_SEAT, QUERY
-from skyjo_agents.features.encoders import FeatureEncoder
-from skyjo_agents.search.reveal import reveal_values, scored_values
-from skyjo_agents.search.states import deal_values, wanted
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.evaluators import simd
+from skyjo_agents.value.evaluators.queue import EVERY_SEAT, QUERY
+from skyjo_agents.value.features.encoders import FeatureEncoder
+from skyjo_agents.value.search.reveal import reveal_values, scored_values
+from skyjo_agents.value.search.states import deal_values, wanted
 from skyjo_env import HIDDEN, Position, Rules, runner
 from skyjo_env.engine.state import TABLE
 

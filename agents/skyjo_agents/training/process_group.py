@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from skyjo_agents.cores import available_cores
+from skyjo_agents.support.process import available_cores
 from skyjo_agents.training.settings import Settings
 
 PATIENCE = timedelta(minutes=5)  # for a silent peer; one whose connection closes is noticed at once

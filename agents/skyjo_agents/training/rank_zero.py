@@ -12,7 +12,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from skyjo_agents.checkpoint import BadWeights, Checkpoint
-from skyjo_agents.stopwatch import Stopwatch
+from skyjo_agents.support.process import Stopwatch
 from skyjo_agents.training.evaluation import Validation, merit
 from skyjo_agents.training.folder import RunFolder
 from skyjo_agents.training.logs import Logs

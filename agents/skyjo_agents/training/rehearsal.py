@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from skyjo_agents.checkpoint import BadWeights
-from skyjo_agents.models.calling import ModelError, blamed_on
+from skyjo_agents.models import ModelError, blamed_on
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.trainer import Trainer
 from skyjo_env.generators import borrowed_globals

@@ -13,10 +13,10 @@ from skyjo_agents.arena.tables import rotated
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import checkpoint_named, read_checkpoint, split_address
+from skyjo_agents.support.imports import blamed_on, import_users
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import pack, unpack
-from skyjo_agents.user_code import blamed_on, import_users
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Agent, Pool, Rules, checks
 from skyjo_env.agent import check_agent, reset_agent

@@ -9,15 +9,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from skyjo_agents.cores import MAX_WORKERS
-from skyjo_agents.files import read_toml, user_path
 from skyjo_agents.loading import names_code, split_address
-from skyjo_agents.models.architectures import Address, Keywords
+from skyjo_agents.support.files import read_toml, user_path
+from skyjo_agents.support.process import MAX_WORKERS
+from skyjo_agents.support.validation import Address, Keywords, validated
 from skyjo_agents.training.ppo.settings import PPOSettings
 from skyjo_agents.training.ranges import Names
 from skyjo_agents.training.sb3.settings import SB3Settings
 from skyjo_agents.training.td.settings import TDSettings
-from skyjo_agents.validation import validated
 from skyjo_env import Rules
 from skyjo_env.engine.observation import Observation
 

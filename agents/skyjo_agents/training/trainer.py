@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models.calling import blamed_on
+from skyjo_agents.models import blamed_on
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.settings import Settings

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.evaluators.queue import MARGIN, WIN, Evaluator, learners_of
-from skyjo_agents.models.architectures import NO_FILTER
-from skyjo_agents.search.chances import win_chances
-from skyjo_agents.search.expectimax import expectimax
+from skyjo_agents.value.architecture import NO_FILTER
+from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, learners_of
 from skyjo_agents.value.network import Network
+from skyjo_agents.value.search.chances import win_chances
+from skyjo_agents.value.search.expectimax import expectimax
 from skyjo_env import Rules, View, Views
 from skyjo_env.engine.state import Array
 

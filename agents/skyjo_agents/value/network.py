@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.evaluators.queue import Evaluator
-from skyjo_agents.evaluators.simd import SimdEvaluator
-from skyjo_agents.files import Arrays
-from skyjo_agents.imports import import_object
-from skyjo_agents.models.architectures import KIND, ValueArchitecture
+from skyjo_agents.support.files import Arrays
+from skyjo_agents.support.imports import import_object
+from skyjo_agents.value.architecture import KIND, ValueArchitecture
+from skyjo_agents.value.evaluators.queue import Evaluator
+from skyjo_agents.value.evaluators.simd import SimdEvaluator
 from skyjo_env import Rules
 from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS
 
@@ -28,7 +28,7 @@ class Network:
                 sizes, evaluator = architecture.table_sizes, SimdEvaluator(architecture, tensors)
             else:
                 tensors = dict(sorted(checkpoint.tensors.items()))
-                sizes, evaluator = import_object("skyjo_agents.evaluators.module:from_checkpoint")(checkpoint)
+                sizes, evaluator = import_object("skyjo_agents.value.evaluators.module:from_checkpoint")(checkpoint)
             self._by_size = dict.fromkeys(sizes, evaluator) | self._by_size
             for tensor in tensors.values():
                 digest.update(tensor.tobytes())

@@ -6,7 +6,7 @@ from typing import TypeVar
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from skyjo_agents.validation import validated
+from skyjo_agents.support.validation import validated
 from skyjo_agents.web.frames import Json
 from skyjo_env.position import ImpossiblePosition
 

@@ -14,8 +14,7 @@ from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import CHAMPIONS
 from skyjo_env import BOT_NAMES, Agent, Game, Rules, View, Views
 from skyjo_env.agent import ask, ask_batch, check_agent, reset_agent
-from skyjo_env.copies import Copies, Loan
-from skyjo_env.runner import playable
+from skyjo_env.copies import Copies, playable
 
 BUILT_IN = (*CHAMPIONS, *reversed(BOT_NAMES))  # none of them remembers anything
 PATIENCE = 1.0  # seconds that a request waits for another, so that a slow agent ties up only one thread
@@ -36,7 +35,7 @@ class Visit:
     """One agent's seats in one match."""
 
     seats: dict[int, Seated]
-    loans: dict[int, Loan] = field(default_factory=dict)
+    instances: dict[int, Agent] = field(default_factory=dict)
     in_step: bool = False  # whether the agent has seen the match so far. Once unset, its objects are free for others.
 
 
@@ -66,36 +65,23 @@ class Opponent:
             reset_agent(agent, secrets.randbits(32), name)
         self._lock = threading.Lock()
         self._visits: list[Visit] = []  # those that hold its objects, the one that it last moved in last
-        self._separate: bool | None = None
 
     def check(self, rules: Rules, seats: int) -> None:
         check_agent(self.agent, rules, self.name)
         if isinstance(self._player, Copies):
-            self._player.require(seats, rules, side_by_side=False)
+            self._player.require(seats)
 
     def seated(self) -> Seated:
         return Seated(self.name, self.code, self.settings, secrets.randbits(32))
 
     def move(self, visit: Visit, game: Game) -> int:
         with waiting_for(self._lock):
-            if visit.in_step and self._visits[-1] is not visit and not self._keeps_matches_apart(game.rules):
-                visit.in_step = False
             if not visit.in_step:
                 self._sit_down(visit, game.rules)
                 self._show_past(visit, game)
                 visit.in_step = True
             self._visits.sort(key=lambda other: other is visit)
             return self._ask(visit, game.view(game.player or 0))
-
-    def _keeps_matches_apart(self, rules: Rules) -> bool:
-        """A trial of spare copies, put off until two matches take turns, since it asks for hundreds of moves."""
-        if self._separate is None and isinstance(self._player, Copies):
-            try:
-                self._player.require(rules.num_players, rules, side_by_side=True)
-                self._separate = True
-            except ValueError:
-                self._separate = False
-        return self._separate is not False
 
     def _sit_down(self, visit: Visit, rules: Rules) -> None:
         self._release([other for other in self._visits if not other.in_step])
@@ -104,17 +90,17 @@ class Opponent:
             return
         for seat, seated in visit.seats.items():
             try:
-                visit.loans[seat] = self._player.borrow(rules, seated.seed)
+                visit.instances[seat] = self._player.acquire(seated.seed)
             except ValueError:  # it cannot be copied, so another match must give it up
                 self._release(self._visits[:-1])
-                visit.loans[seat] = self._player.borrow(rules, seated.seed)
+                visit.instances[seat] = self._player.acquire(seated.seed)
 
     def _release(self, visits: list[Visit]) -> None:
         for visit in visits:
             visit.in_step = False
             self._visits.remove(visit)
-            while visit.loans:
-                visit.loans.popitem()[1].give_back()
+            while visit.instances and isinstance(self._player, Copies):
+                self._player.release(visit.instances.popitem()[1])
 
     def _show_past(self, visit: Visit, game: Game) -> None:
         """Rebuild its memory. Its answers also tell whether it is still the agent that played."""
@@ -134,5 +120,5 @@ class Opponent:
 
     def _ask(self, visit: Visit, view: View) -> int:
         if isinstance(self._player, Copies):
-            return ask(visit.loans[view.player].agent, view, name=self.name)
+            return ask(visit.instances[view.player], view, name=self.name)
         return int(ask_batch(self._player, Views.of(view), np.zeros(1, int), self.name)[0])

@@ -12,9 +12,9 @@ import platformdirs
 from waitress import create_server
 
 from skyjo_agents.analysis.records import MAX_BYTES
-from skyjo_agents.files import user_path
 from skyjo_agents.loading import AgentLike, listed, load
-from skyjo_agents.validation import rules_from
+from skyjo_agents.support.files import user_path
+from skyjo_agents.support.validation import rules_from
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby
 from skyjo_agents.web.opponents import BUILT_IN

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool, StrictInt
 
 from skyjo_agents.analysis.positions import finisher_of, phase_of
-from skyjo_agents.validation import validated
+from skyjo_agents.support.validation import validated
 from skyjo_agents.web.frames import SYMBOLS, shown_grids
 from skyjo_env import Phase, Position, Rules, View, checks
 from skyjo_env.engine.state import HIGHEST, LOWEST

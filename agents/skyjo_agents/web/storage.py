@@ -8,10 +8,11 @@ from typing import Literal
 from werkzeug.exceptions import NotFound
 
 from skyjo_agents.analysis.recognising import KEPT_MATCH_FORMAT
-from skyjo_agents.files import MAX_TEXT_BYTES, Format, write_atomically
-from skyjo_agents.validation import validated
+from skyjo_agents.support.files import MAX_TEXT_BYTES, Format, write_atomically
+from skyjo_agents.support.validation import validated
 from skyjo_agents.web.opponents import Seated
-from skyjo_env import Game, Rules, record
+from skyjo_env import Game, Rules
+from skyjo_env.records import json_record
 
 FORMAT = Format(KEPT_MATCH_FORMAT, version=1)
 ID_BYTES = 12
@@ -82,7 +83,7 @@ class MatchFile:
 
     def read(self) -> tuple[Status, Game]:
         self._seen = self._stamp()
-        heading, text = self._read(record.MAX_BYTES + 1)
+        heading, text = self._read(json_record.MAX_BYTES + 1)
         try:
             game = Game.from_json(text)
         except ValueError:  # its own words might tell a face-down card

@@ -7,7 +7,7 @@ import pyspiel
 
 from skyjo_env.agent import Agent, ask, check_agent, checked_agent, is_batched, is_thread_safe, name_of, reset_agent
 from skyjo_env.bots import Bot, is_plain_bot
-from skyjo_env.copies import Copies, Loan
+from skyjo_env.copies import Copies
 from skyjo_env.engine.moves import ACTION_MASK, MOVE, PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.envs.game_tree import Node
 from skyjo_env.envs.openspiel.game import SkyjoState
@@ -20,7 +20,6 @@ class _Seat:
     """One seat's way through the match that the bot plays."""
 
     agent: Agent
-    loan: Loan | None
     forgotten: int  # bytes of moves from before the agent took the seat
     moves: bytes = b""  # at its last decision...
     action: int = 0  # ...and what it chose
@@ -75,15 +74,15 @@ class AgentBot(pyspiel.Bot):
             return seat
         self._leave(node.player)
         check_agent(self.agent, node.rules)
-        loan = self._copies.borrow(node.rules, self._next_seed()) if self._copies else None
+        agent = self._copies.acquire(self._next_seed()) if self._copies else self.agent
         # An agent with a memory joins as at a position: its history has no move of that seat's that it did not make.
         forgotten = (int(own[-1]) + 1) * MOVE.itemsize if len(own) and self._remembers else 0
-        seat = self._seats[node.player] = _Seat(loan.agent if loan else self.agent, loan, forgotten)
+        seat = self._seats[node.player] = _Seat(agent, forgotten)
         return seat
 
     def _leave(self, player: int) -> None:
-        if (seat := self._seats.pop(player, None)) and seat.loan:
-            seat.loan.give_back()
+        if (seat := self._seats.pop(player, None)) and self._copies:
+            self._copies.release(seat.agent)
 
     def _next_seed(self) -> int:
         return int(self._seeds.integers(2**32))

@@ -14,11 +14,10 @@ import torch
 from torch import Tensor
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models.architectures import USER_POLICY, UserPolicyArchitecture
-from skyjo_agents.models.calling import blamed_on, call_policy, initial_state, is_recurrent
-from skyjo_agents.models.policy_networks import NETWORKS, BuiltInPolicy
-from skyjo_agents.models.soap import Soap
-from skyjo_agents.models.user import build_model, module_arrays
+from skyjo_agents.models import blamed_on, build_model, call_policy, initial_state, is_recurrent, module_arrays
+from skyjo_agents.policy.architecture import USER_POLICY, UserPolicyArchitecture
+from skyjo_agents.policy.networks import NETWORKS, BuiltInPolicy
+from skyjo_agents.support.soap import Soap
 from skyjo_agents.training.ppo.games import AgainstOpponents, Games, SelfPlay
 from skyjo_agents.training.ppo.replicas import Replicas
 from skyjo_agents.training.ppo.rollout import NO_MOVE, Rollout, advantages, sample, sequences

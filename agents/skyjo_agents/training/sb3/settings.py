@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skyjo_agents.models.architectures import Keywords
+from skyjo_agents.support.validation import Keywords
 from skyjo_agents.training.ranges import (
     Epochs,
     OneOrPool,

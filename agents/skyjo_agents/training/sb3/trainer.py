@@ -11,9 +11,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from skyjo_agents.checkpoint import MAX_WEIGHT, Checkpoint
-from skyjo_agents.models.architectures import USER_SB3
-from skyjo_agents.models.calling import blamed_on, call_extractor
-from skyjo_agents.models.user import make_contiguous, module_arrays
+from skyjo_agents.models import blamed_on, call_extractor, make_contiguous, module_arrays
+from skyjo_agents.policy.architecture import USER_SB3
 from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, to_checkpoint
 from skyjo_agents.sb3.keywords import ExtractorArchitecture, policy_keywords
 from skyjo_agents.training.process_group import ProcessGroup

@@ -51,7 +51,7 @@ class Games:
                 self.shards.append(SelfPlay(variants, td.variants, generators[rows], opponent, td.late_starts))
                 self.shards[-1].deal(np.arange(len(rows)))
         if isinstance(copies := self.shards[0].runner.players[OPPONENT], Copies):
-            copies.require(self.count * (rules.num_players - 1), rules, side_by_side=self.count > 1)
+            copies.require(self.count * (rules.num_players - 1))
 
     def by_size(self, played: list[Trajectories]) -> list[Trajectories]:
         """From those of each shard to those of each table size."""

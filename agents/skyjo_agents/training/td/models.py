@@ -8,18 +8,17 @@ import numpy as np
 import torch
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.evaluators.module import TorchEvaluator
-from skyjo_agents.evaluators.queue import Evaluator, Style
-from skyjo_agents.evaluators.simd import SimdEvaluator
-from skyjo_agents.features.table import FROZEN_SCALAR
-from skyjo_agents.models.architectures import KIND, ROLES, USER_VALUE, UserValueArchitecture, ValueArchitecture
-from skyjo_agents.models.calling import device_of
-from skyjo_agents.models.user import build_model, module_arrays, with_weights
-from skyjo_agents.models.value_network import ValueNetwork
+from skyjo_agents.models import build_model, device_of, module_arrays, with_weights
+from skyjo_agents.support.validation import validated
 from skyjo_agents.training.settings import BUILT_IN_ONLY, Settings
 from skyjo_agents.training.td.recycling import recycle
-from skyjo_agents.validation import validated
+from skyjo_agents.value.architecture import KIND, ROLES, USER_VALUE, UserValueArchitecture, ValueArchitecture
+from skyjo_agents.value.evaluators.module import TorchEvaluator
+from skyjo_agents.value.evaluators.queue import Evaluator, Style
+from skyjo_agents.value.evaluators.simd import SimdEvaluator
+from skyjo_agents.value.features.table import FROZEN_SCALAR
 from skyjo_agents.value.network import read_network
+from skyjo_agents.value.torch_network import ValueNetwork
 
 SHAPE = BUILT_IN_ONLY["td"]
 THRESHOLD = 0.01  # of the move filter: the quick pass is seldom wrong by more

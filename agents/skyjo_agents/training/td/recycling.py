@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skyjo_agents.models.value_network import ValueNetwork
+from skyjo_agents.value.torch_network import ValueNetwork
 
 DORMANT = 0.005  # a unit's mean activation, as a share of its layer's
 

@@ -6,7 +6,7 @@ is taught a rough chance that follows from the margin and the totals.
 
 from typing import NamedTuple
 
-from skyjo_agents.models.soap import DECAY
+from skyjo_agents.support.soap import DECAY
 from skyjo_agents.training.td.settings import TDSettings
 
 MATURE_TURNS = 200_000  # from then on, nothing but the step size changes

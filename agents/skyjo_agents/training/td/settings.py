@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat
 
-from skyjo_agents.models.architectures import Aim, ColumnWidth, Head, ModelInputs, TableSize, Width
 from skyjo_agents.training.ranges import Optimizer, Share
+from skyjo_agents.value.architecture import Aim, ColumnWidth, Head, ModelInputs, TableSize, Width
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skyjo_agents.evaluators.queue import (
+from skyjo_agents.training.td.trajectories import Trajectories
+from skyjo_agents.value.evaluators.queue import (
     EVERY_SEAT,
     MARGIN,
     MARGIN_SCALE,
@@ -26,12 +27,11 @@ from skyjo_agents.evaluators.queue import (
     Evaluator,
     write_query,
 )
-from skyjo_agents.features.shared import ROUND_POINTS, up_next
-from skyjo_agents.search.control_variates import sample_keys
-from skyjo_agents.search.records import take
-from skyjo_agents.search.reveal import before_first_discard, reveal_values
-from skyjo_agents.search.states import deal_values, state_values, wanted
-from skyjo_agents.training.td.trajectories import Trajectories
+from skyjo_agents.value.features.shared import ROUND_POINTS, up_next
+from skyjo_agents.value.search.control_variates import sample_keys
+from skyjo_agents.value.search.records import take
+from skyjo_agents.value.search.reveal import before_first_discard, reveal_values
+from skyjo_agents.value.search.states import deal_values, state_values, wanted
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.rules import turns_card_up

@@ -10,10 +10,8 @@ import torch
 from torch.nn import functional
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN, Evaluator, Style
-from skyjo_agents.models.calling import call_value
-from skyjo_agents.models.soap import MOMENTUM, Soap
-from skyjo_agents.models.user import module_arrays
+from skyjo_agents.models import call_value, module_arrays
+from skyjo_agents.support.soap import MOMENTUM, Soap
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.settings import Settings
@@ -25,6 +23,7 @@ from skyjo_agents.training.td.schedule import MATURE_TURNS, Schedule
 from skyjo_agents.training.td.targets import MOST_SEATS, experience
 from skyjo_agents.training.td.trajectories import Trajectories
 from skyjo_agents.training.trainer import Iteration, backward, round_figures, worker_threads
+from skyjo_agents.value.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN, Evaluator, Style
 from skyjo_env.engine.state import NOBODY
 
 RECYCLE_CHANCE = 1 / 8  # in an iteration

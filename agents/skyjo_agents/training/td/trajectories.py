@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skyjo_agents.evaluators.queue import EVERY_SEAT, Evaluator, is_frozen
-from skyjo_agents.search.control_variates import move_luck, plan_draws
-from skyjo_agents.search.expectimax import PLAN
-from skyjo_agents.search.records import take
-from skyjo_agents.search.states import wanted
 from skyjo_agents.training.state import State, check_indices, restore_array
+from skyjo_agents.value.evaluators.queue import EVERY_SEAT, Evaluator, is_frozen
+from skyjo_agents.value.search.control_variates import move_luck, plan_draws
+from skyjo_agents.value.search.expectimax import PLAN
+from skyjo_agents.value.search.records import take
+from skyjo_agents.value.search.states import wanted
 from skyjo_env import Rules
 from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.state import DRAW, GAME, NOBODY, Array
-from skyjo_env.integrity import check_games
 from skyjo_env.jit import assign, kernel
-from skyjo_env.match_log import MatchLog
+from skyjo_env.records.integrity import check_games
+from skyjo_env.records.match_log import MatchLog
 
 DECISION = np.dtype([("plan", PLAN), ("explored", "?")], align=True)
 

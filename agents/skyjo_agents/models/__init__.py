@@ -1,1 +1,0 @@
-"""The built-in networks, and what a user's model must provide."""

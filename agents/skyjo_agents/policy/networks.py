@@ -1,0 +1,87 @@
+"""The built-in policy networks. Each is a model as a user would write one.
+
+`policy/ppo_agent.py` computes the same logits without torch.
+"""
+
+import dataclasses
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.models import module_arrays
+from skyjo_agents.policy.architecture import PolicyArchitecture
+from skyjo_agents.policy.slot_encoder import SLOT_INPUTS, SlotEncoder
+from skyjo_env import Rules
+from skyjo_env.engine.observation import Observation
+from skyjo_env.engine.state import ACTIONS, COLUMNS, SLOTS
+
+
+def _linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _logits(inputs: int, outputs: int) -> nn.Linear:
+    """Near zero, so that the first policy is uniform."""
+    return _linear(inputs, outputs, gain=0.01)
+
+
+class BuiltInPolicy(nn.Module):
+    network: ClassVar[Literal["symmetric", "mlp"]]
+    second: nn.Linear
+
+    def checkpoint(self, rules: Rules, observation: Observation) -> Checkpoint:
+        architecture = PolicyArchitecture(self.network, self.second.out_features, observation)
+        tensors = {name: tensor.T for name, tensor in module_arrays(self).items()}
+        return Checkpoint("ppo", rules, dataclasses.asdict(architecture), tensors)
+
+
+class MLP(BuiltInPolicy):
+    """Two hidden layers on the observation as it is."""
+
+    network = "mlp"
+
+    def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
+        super().__init__()
+        self.first, self.second = _linear(inputs, width), _linear(width, width)
+        self.action_logits, self.value = _logits(width, ACTIONS), _linear(width, 1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.second(self.first(x).relu_()).relu_()
+        return self.action_logits(hidden), self.value(hidden)[:, 0]
+
+
+class Symmetric(BuiltInPolicy):
+    """Reordering a grid's columns, or the cards within one, only reorders the slots' logits.
+
+    One small layer reads each own slot, with the sum of its column. The slots' mean and the rest of the table feed
+    the trunk, which gives the value and the choice of pile, and a context in which each slot scores its two actions.
+    """
+
+    network = "symmetric"
+
+    def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
+        super().__init__()
+        self.encoder, slot_width = SlotEncoder(rules.num_players, inputs), width // 4
+        self.slot = _linear(SLOT_INPUTS, slot_width)
+        self.first, self.second = _linear(slot_width + self.encoder.table_inputs, width), _linear(width, width)
+        self.context, self.slot_in_context = _linear(width, slot_width), _linear(slot_width, slot_width)
+        self.slot_logits, self.pile_logits, self.value = _logits(slot_width, 2), _logits(width, 2), _linear(width, 1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        slots, table = (torch.from_numpy(array).to(x.device) for array in self.encoder.encode(x.numpy(force=True)))
+        slots = self.slot(slots.flatten(0, 1)).relu_()
+        table = torch.cat([slots.view(len(x), SLOTS, -1).sum(1) / COLUMNS, table], 1)
+        table = self.second(self.first(table).relu_()).relu_()
+
+        slots = (self.slot_in_context(slots).view(len(x), SLOTS, -1) + self.context(table)[:, None]).relu_()
+        place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(len(x), SLOTS, 2)
+        logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
+        return logits, self.value(table)[:, 0]
+
+
+NETWORKS = {kind.network: kind for kind in (MLP, Symmetric)}

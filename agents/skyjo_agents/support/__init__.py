@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of Skyjo: files, validation, imports, the terminal and the process."""

@@ -1,0 +1,106 @@
+"""Importing by name: our own late imports, and a user's code, with where it failed."""
+
+import importlib
+import pkgutil
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+EXTRAS = {
+    **dict.fromkeys(["sb3_contrib", "stable_baselines3", "tensorboard", "torch"], "train"),
+    **dict.fromkeys(["h5py", "minari"], "minari"),
+}
+
+
+class MissingExtra(ModuleNotFoundError):
+    """A package of an extra is not installed."""
+
+
+def import_object(address: str) -> Any:
+    """Import "module:name", or a whole "module"."""
+    try:
+        return pkgutil.resolve_name(address if ":" in address else f"{address}:")
+    except ModuleNotFoundError as error:
+        raise missing_extra(error) or error from None
+
+
+def missing_extra(error: BaseException) -> MissingExtra | None:
+    """The advice to give, if `error` comes from a package that an extra would have installed."""
+    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    if package in EXTRAS:
+        advice = f'this needs {package}: run pip install ".[{EXTRAS[package]}]" in a clone of the project'
+        return MissingExtra(advice, name=package)
+    return missing_extra(error.__cause__) if error.__cause__ else None
+
+
+_HERE = Path(__file__).parents[1]
+_LIBRARIES = [*map(sysconfig.get_path, ["stdlib", "scripts"]), *site.getsitepackages(), site.getusersitepackages()]
+_OURS = [str(_HERE), str(_HERE.parents[1] / "skyjo_env")]  # where they lie in a clone
+
+
+def is_users(file: str | None) -> bool:
+    """Whether this source file is neither ours nor an installed library's."""
+    if not file or file.startswith("<frozen"):
+        return False
+    return not any(Path(file).is_relative_to(folder) for folder in (*_LIBRARIES, *_OURS))
+
+
+def import_users(address: str, kind: str) -> Any:
+    """Import "my_module:name", from the current directory before anywhere else, as `python -m` would."""
+    here, package = str(Path.cwd()), address.partition(":")[0].partition(".")[0]
+    importlib.invalidate_caches()
+    own = PathFinder.find_spec(package, [here])
+    if own and own.origin:
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        if script and package not in sys.modules and Path(script).resolve() == Path(own.origin).resolve():
+            with blamed_on(address, kind):  # importing the running script would run it again
+                return import_object(f"__main__:{address.partition(':')[2]}")
+        loaded = getattr(sys.modules.get(package), "__file__", own.origin)
+        if not (loaded and Path(loaded).resolve() == Path(own.origin).resolve()):
+            raise ValueError(
+                f"cannot load the {kind} {address!r} from {own.origin}: {package!r} already names {loaded}"
+            )
+    # An installed command does not search the current directory. It stays on the path for later imports.
+    if here not in sys.path:
+        sys.path.append(here)
+    sys.path.insert(0, here)
+    try:
+        with blamed_on(address, kind):
+            return import_object(address)
+    finally:
+        sys.path.remove(here)
+
+
+def source_of(address: str) -> str:
+    """The file that the module was imported from."""
+    module = address.partition(":")[0]
+    return str(getattr(sys.modules.get(module), "__file__", None) or module)
+
+
+@contextmanager
+def blamed_on(address: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except MissingExtra:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = users_frames(error)
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else source_of(address)
+        raise ValueError(f"cannot load the {kind} {address!r}: {type(error).__name__}: {error} ({place})") from error
+
+
+def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The user's own lines that our code called on the way to this error, or to its cause; the innermost last."""
+    while error.__cause__ and not _called_frames(error):
+        error = error.__cause__
+    return _called_frames(error)
+
+
+def _called_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]

@@ -1,0 +1,74 @@
+"""This process: its cores, its clock, and Ctrl-C."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+import loky
+
+MAX_WORKERS = 256
+
+
+def available_cores() -> int:
+    """Counts only those that a scheduler, a container or `taskset` has left to it."""
+    return int(loky.cpu_count())
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C stop the compiler too. Wait for worker threads inside this block, or they will compile to the end."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        # Not imported here, since `skyjo --help` must not wait for numba. Until it has loaded, nothing compiles.
+        jit = sys.modules.get("skyjo_env.jit")
+        if jit and hasattr(jit, "compiling_stopped"):
+            stack.enter_context(jit.compiling_stopped())
+            if jit.this_thread_compiles():
+                return  # LLVM's callbacks would swallow an exception, so the compiler raises it at a safe point
+        raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        yield
+
+
+_TICK, _LONGEST_TICK = 0.05, 0.5  # seconds
+
+
+class Stopwatch:
+    """Leaves out the time in which the process stood still, as under Ctrl-Z or with the lid shut.
+
+    A thread looks at the clocks many times a second. Of a long gap, only the processor time that was used counts.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._wall, self._used = time.monotonic(), time.process_time()
+        self._start = time.perf_counter()  # moves on by each pause
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._tick, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+
+    def seconds(self) -> float:
+        with self._lock:
+            wall, used = time.monotonic(), time.process_time()
+            if wall - self._wall > _LONGEST_TICK:
+                self._start += max(wall - self._wall - max(used - self._used, _TICK), 0)
+            self._wall, self._used = wall, used
+            return time.perf_counter() - self._start
+
+    def _tick(self) -> None:
+        while not self._stopped.wait(_TICK):
+            self.seconds()

@@ -1,0 +1,106 @@
+"""Turns plain data from a file or a caller into a typed dataclass, or into a one-line error."""
+
+import dataclasses
+import difflib
+import inspect
+import json
+import re
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from skyjo_env.rules import Rules, checked_rules
+
+T = TypeVar("T")
+MOST_FAULTS_NAMED = 3
+
+
+def validated(kind: type[T], data: object, what: str) -> T:
+    """Build the dataclass `kind` from `data`. An error starts with `what` and names the field."""
+    try:
+        _check_names(kind, data, "")
+        result: T = _adapter(cast(Any, kind)).validate_python((data,))[0]
+    except ValidationError as error:
+        raise ValueError(f"{what}: {'; '.join(map(_describe, error.errors()[:MOST_FAULTS_NAMED]))}") from None
+    except ValueError as error:
+        raise ValueError(f"{what}: {error}") from None
+    return result
+
+
+def rules_from(rules: Rules | None, keywords: dict[str, Any], caller: Callable[..., object]) -> Rules:
+    """Rules given whole, as keywords, or both. The caller's own keywords count for a "did you mean"."""
+    whole = vars(checked_rules(rules)) if rules is not None else {}
+    own = [name for name, each in inspect.signature(caller).parameters.items() if each.default is not each.empty]
+    return Rules.from_keywords(whole | keywords, tuple(own))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(word[:100], choices, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # pydantic takes no configuration for a dataclass itself, but passes a container's on to it.
+    return TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", allow_inf_nan=False))
+
+
+def _check_names(kind: Any, data: object, prefix: str) -> None:
+    if not (dataclasses.is_dataclass(kind) and isinstance(data, Mapping)):
+        return
+    types = _field_types(kind)
+    for name, value in data.items():
+        if name not in types:
+            nested = [f"{outer}.{inner}" for outer in types for inner in _field_types(types[outer])]
+            near = [
+                path for path in nested if difflib.get_close_matches(str(name)[:100], [path.split(".")[1]], 1, 0.85)
+            ]
+            hint = f"did you mean {' or '.join(map(repr, near))}?" if near else did_you_mean(str(name), types)
+            raise ValueError(f"unknown name {reprlib.repr(prefix + str(name))}; {hint}")
+        if isinstance(value, bool) and types[name] in (int, float, int | None, float | None):
+            raise ValueError(f"{prefix}{name} must be a number, not {value}")
+        _check_names(types[name], value, f"{prefix}{name}.")
+
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(kind):
+        return {}
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def _describe(fault: ErrorDetails) -> str:
+    place = ".".join(str(part) for part in fault["loc"][1:])
+    if fault["type"] == "value_error":  # raised by the dataclass itself, in its own words
+        return str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return f"{place} is missing"
+    problem = fault["msg"].removeprefix("Input ")
+    if fault["type"] == "dataclass_type":
+        problem = "should be a table of names and values"
+    return f"{place} {problem[0].lower()}{problem[1:]}, not {reprlib.repr(fault['input'])}".strip()
+
+
+def _as_stored(keywords: dict[str, Any]) -> Any:
+    try:
+        return json.loads(json.dumps(keywords, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(
+            f"a run stores its keywords, so they must be numbers, text, lists or tables: {error}"
+        ) from None
+
+
+def _checked_address(address: str) -> str:
+    if not re.fullmatch(r"[\w.]{1,200}:[\w.]{1,200}", address):
+        raise ValueError(f"a model is named as my_module:Net, not {reprlib.repr(address)}")
+    return address
+
+
+Address = Annotated[str, AfterValidator(_checked_address)]
+Keywords = Annotated[dict[str, Any], AfterValidator(_as_stored)]

@@ -1,0 +1,95 @@
+"""What a checkpoint says of a value network. Importing this needs no torch."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from skyjo_agents.support.validation import Address, Keywords
+from skyjo_agents.value.features.columns import DESCRIPTIONS
+from skyjo_agents.value.features.encoders import FeatureEncoder, FlatFeatureEncoder, ObservationEncoder
+from skyjo_agents.value.features.table import CATEGORY_VALUES, SCALAR_SETS
+from skyjo_env.engine.observation import Observation
+from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS
+
+KIND = "value"
+USER_VALUE = "user-value"
+NO_FILTER = 2.0  # as a move filter's threshold: more than the utilities of two moves ever differ by
+MAX_WIDTH, MAX_HEAD_LAYERS = 512, 4
+BLOCK = 64  # the first layer is summed this many units at a time
+COLUMN_HIDDEN = 64
+ROLES = 3  # a column is one's own, the next player's, or another's
+OUTPUTS = 2  # the logit of the win, and the round's margin in units of MARGIN_SCALE
+
+Width = Annotated[int, Field(ge=BLOCK, le=MAX_WIDTH, multiple_of=BLOCK)]
+ColumnWidth = Annotated[int, Field(ge=1, le=256)]
+Head = Annotated[
+    tuple[Annotated[int, Field(ge=16, le=MAX_WIDTH, multiple_of=16)], ...], Field(max_length=MAX_HEAD_LAYERS)
+]
+TableSize = Annotated[int, Field(ge=MIN_PLAYERS, le=MAX_PLAYERS)]
+Inputs = Literal["round", "match", "endings", "finishing"]
+ModelInputs = Literal["observation", "round", "match", "endings", "finishing"]
+Aim = Literal["win", "margin"]
+TableSizes = Annotated[tuple[TableSize, ...], Field(min_length=1)]
+Threshold = Annotated[float, Field(ge=0, le=NO_FILTER)]
+
+
+@dataclass(frozen=True)
+class ValueArchitecture:
+    table_sizes: TableSizes  # those that it was trained for
+    inputs: Inputs
+    aim: Aim
+    column_width: ColumnWidth
+    width: Width
+    head: Head
+    responds: bool = False  # a best response, which tells its own seat from its opponent's
+    gated: bool = False  # the second half of the first layer multiplies the first half
+    doubt: Threshold = NO_FILTER  # the move filter's threshold
+    counts_top_discard: bool = True  # in the odds of a draw from an empty pile, as networks stored without this did
+
+    @property
+    def scalars(self) -> int:
+        return SCALAR_SETS[self.inputs]
+
+    @property
+    def encoder(self) -> FeatureEncoder:
+        return FeatureEncoder(max(self.table_sizes), self.scalars, self.counts_top_discard)
+
+    @property
+    def layers(self) -> list[tuple[int, int]]:
+        """The inputs and outputs of each layer after the first."""
+        return list(pairwise((self.width // 2 if self.gated else self.width, *self.head, OUTPUTS)))
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        linear = {
+            "column_hidden": (DESCRIPTIONS.shape[1], COLUMN_HIDDEN),
+            "column_out": (COLUMN_HIDDEN, self.column_width),
+            "first": (ROLES * self.column_width + self.scalars, self.width),
+        } | {f"head.{index}": sizes for index, sizes in enumerate(self.layers)}
+        shapes: dict[str, tuple[int, ...]] = {"categories.weight": (CATEGORY_VALUES, self.width)}
+        for name, (inputs, outputs) in linear.items():
+            shapes |= {f"{name}.weight": (outputs, inputs), f"{name}.bias": (outputs,)}
+        return shapes
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserValueArchitecture:
+    model: Address  # only ever shown: a file chooses no code to run
+    model_args: Keywords
+    table_sizes: TableSizes
+    inputs: ModelInputs
+    aim: Aim
+    responds: bool
+    doubt: Threshold
+    observation: Observation = "full"
+
+    def __post_init__(self) -> None:
+        if self.inputs == "observation" and len(self.table_sizes) > 1:
+            raise ValueError("the observation's length depends on the table size: for several, set td.inputs")
+
+    @property
+    def encoder(self) -> ObservationEncoder | FlatFeatureEncoder:
+        if self.inputs == "observation":
+            return ObservationEncoder(self.table_sizes[0], self.observation)
+        return FlatFeatureEncoder(SCALAR_SETS[self.inputs])

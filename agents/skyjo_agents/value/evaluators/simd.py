@@ -1,0 +1,131 @@
+"""The evaluator for the built-in value network, in compiled code and without torch.
+
+It runs four afterstates at a time, so that each weight is loaded once for all four. A value does not depend on which
+others were asked for with it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skyjo_agents.support.files import Arrays
+from skyjo_agents.value.architecture import BLOCK, MAX_WIDTH, OUTPUTS, ROLES, ValueArchitecture
+from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Style
+from skyjo_agents.value.evaluators.weights import CATEGORY_ROWS, fold
+from skyjo_agents.value.features.columns import KINDS
+from skyjo_agents.value.features.table import CATEGORIES, FEATURES, Features, describe
+from skyjo_env.engine.state import COLUMNS, Array
+from skyjo_env.jit import kernel, scratch
+from skyjo_env.jit.simd import LANES, add, broadcast, load, maximum, multiply_add, store
+
+GROUP = 4
+_HALF = GROUP * MAX_WIDTH
+_LAYERS = np.dtype([("units", "f4", (2 * _HALF,))])  # [2, GROUP, MAX_WIDTH]: the halves take turns as input and output
+_ACTIVE = np.dtype([("squares", "f4", (MAX_WIDTH,)), ("inputs", "i8", (MAX_WIDTH,))])
+_FEATURES_COST = 10_000  # describing an afterstate takes about as long as this many weights
+
+
+class SimdEvaluator:
+    def __init__(self, architecture: ValueArchitecture, tensors: Arrays) -> None:
+        weights = fold(architecture, tensors)
+        self.style, self.cost = Style.of(architecture), len(weights.layers) + _FEATURES_COST
+        self._network = *weights, architecture.gated, architecture.counts_top_discard
+
+    def evaluate(self, queries: Array) -> Array:
+        outputs = np.empty((len(queries), OUTPUTS), np.float32)
+        _evaluate(queries, outputs, *self._network)
+        return outputs
+
+
+@kernel
+def _evaluate(
+    queries: Array, outputs: Array, rows: Array, stored: Array, sizes: Array, gated: bool, counts_top_discard: bool
+) -> None:
+    layers, features = scratch(_LAYERS).units, scratch(FEATURES)
+    for at in range(0, 2 * _HALF, LANES):  # a group's unused places are computed too, and must hold no slow NaN
+        store(layers, at, broadcast(0))
+    for first in range(0, len(queries), GROUP):
+        places = min(GROUP, len(queries) - first)
+        for place in range(places):
+            query = queries[first + place]
+            describe(query.table, query.seat, query.frozen, sizes[0], counts_top_discard, features)
+            for index in range(sizes[0]):
+                layers[np.uint64(place * MAX_WIDTH + index)] = features.scalars[index]
+            _sum_rows(rows, features, query.table.rules.num_players, layers, _HALF + place * MAX_WIDTH)
+        start = _run_layers(stored, sizes, gated, layers)
+        for place in range(places):
+            for part in WIN, MARGIN:
+                outputs[first + place, part] = layers[start + place * MAX_WIDTH + part]
+
+
+@kernel
+def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: int) -> None:
+    width, share = rows.shape[1], broadcast(1 / (players - 1))
+    for block in range(0, width, BLOCK):
+        a = b = c = d = broadcast(0)
+        for index in range(COLUMNS * players + CATEGORIES):
+            if index < CATEGORIES:
+                row, factor = CATEGORY_ROWS + features.categories[index], broadcast(1)
+            else:
+                column = index - CATEGORIES
+                role = min(column // COLUMNS, ROLES - 1)
+                row, factor = role * KINDS + features.columns[np.uint32(column)], share if role else broadcast(1)
+            at = row * width + block
+            a = multiply_add(load(rows, at), factor, a)
+            b = multiply_add(load(rows, at + LANES), factor, b)
+            c = multiply_add(load(rows, at + 2 * LANES), factor, c)
+            d = multiply_add(load(rows, at + 3 * LANES), factor, d)
+        for part, vector in enumerate((a, b, c, d)):
+            store(out, start + block + part * LANES, vector)
+
+
+@kernel
+def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> int:
+    """From the scalars in the first half and the summed rows in the second. Returns where the outputs start."""
+    source, at, inputs, active = 0, 0, sizes[0], scratch(_ACTIVE)
+    for layer in range(1, len(sizes)):
+        count = _list_active(layers, source, inputs, active)
+        target, gated = _HALF - source, layer == 1 and has_gate
+        floor = broadcast(-math.inf if gated or layer == len(sizes) - 1 else 0.0)
+        for out in range(target, target + sizes[layer], LANES):
+            a = b = c = d = load(stored, at)
+            if layer == 1:
+                a, b = add(a, load(layers, out)), add(b, load(layers, out + MAX_WIDTH))
+                c, d = add(c, load(layers, out + 2 * MAX_WIDTH)), add(d, load(layers, out + 3 * MAX_WIDTH))
+            for position in range(count):
+                index = active.inputs[np.uint64(position)]
+                weight = load(stored, at + LANES * (1 + index - source))
+                a = multiply_add(weight, broadcast(layers[np.uint64(index)]), a)
+                b = multiply_add(weight, broadcast(layers[np.uint64(index + MAX_WIDTH)]), b)
+                c = multiply_add(weight, broadcast(layers[np.uint64(index + 2 * MAX_WIDTH)]), c)
+                d = multiply_add(weight, broadcast(layers[np.uint64(index + 3 * MAX_WIDTH)]), d)
+            for place, vector in enumerate((a, b, c, d)):
+                store(layers, out + place * MAX_WIDTH, maximum(vector, floor))
+            at += LANES * (1 + inputs)
+        source, inputs = target, _gate(layers, target, sizes[layer] // 2) if gated else sizes[layer]
+    return source
+
+
+@kernel
+def _list_active(layers: Array, start: int, inputs: int, active: Any) -> int:
+    """The inputs that are not 0 in every place. Siblings agree on most zeros, and skipping those changes no sum."""
+    for at in range(0, inputs, LANES):
+        squares = broadcast(0)
+        for place in range(start + at, start + at + _HALF, MAX_WIDTH):
+            squares = multiply_add(load(layers, place), load(layers, place), squares)
+        store(active.squares, at, squares)
+    count = 0
+    for index in range(inputs):
+        active.inputs[np.uint64(count)] = start + index
+        count += active.squares[np.uint64(index)] != 0
+    return count
+
+
+@kernel
+def _gate(layers: Array, start: int, units: int) -> int:
+    for place in range(start, start + _HALF, MAX_WIDTH):
+        for at in range(place, place + units, LANES):
+            unit = maximum(load(layers, at), broadcast(0))
+            store(layers, at, multiply_add(unit, load(layers, at + units), unit))
+    return units

@@ -1,0 +1,154 @@
+"""Scalars for the ways in which the round may end: who finishes, and whether they are doubled.
+
+The value of a table changes most sharply in a round's last turns, and a small network learns that poorly unaided.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from skyjo_agents.value.features.columns import FACE_DOWN_GAIN, FACE_UP_SUM, FLIP_GAIN, GAIN, UNSEEN_CARDS
+from skyjo_agents.value.features.shared import (
+    CARD_VARIANCE,
+    CARDS,
+    Stats,
+    bounded,
+    largest,
+    moves_again,
+    on_offer,
+    put,
+    summed,
+)
+from skyjo_agents.value.features.standing import doubling_risk, later_variance, nearness_of_end, odds_against
+from skyjo_env.engine.rules import finisher_score, next_player
+from skyjo_env.engine.state import COLUMNS, MAX_PLAYERS, NOBODY, Array, Table
+from skyjo_env.jit import assign, kernel, scratch
+from skyjo_env.jit.simd import Vector, broadcast, dot, load, maximum, multiply
+
+# By place: the mean and variance of a score, and the total that it adds to.
+_SCORES = np.dtype([(name, "f8", (MAX_PLAYERS,)) for name in ("mean", "variance", "total")])
+Scores: TypeAlias = Any
+_ENDING_SCALARS = 15
+
+
+@kernel
+def describe_endings(
+    table: Table,
+    seat: int,
+    finisher: int,
+    threat: int,
+    draws: Vector,
+    flips: Vector,
+    stats: Stats,
+    columns: Array,
+    out: Array,
+    at: int,
+) -> None:
+    """Each grid after one more turn, and what follows if this player finishes, or the `threat` does."""
+    last, finishing, ending = scratch(_SCORES), scratch(_SCORES), scratch(_SCORES)
+    players, target = table.rules.num_players, table.rules.target_score
+    mean = dot(flips, load(CARDS, 0))
+    player, others, worst, best = seat, 0.0, table.totals[seat], table.totals[next_player(table, seat)]
+    for place in range(players):
+        points = unseen = 0
+        for column in range(COLUMNS * place, COLUMNS * (place + 1)):
+            kind = np.uint16(columns[np.uint64(column)])
+            points, unseen = points + FACE_UP_SUM[kind], unseen + UNSEEN_CARDS[kind]
+        now = points + unseen * mean - dot(summed(FLIP_GAIN, columns, place), flips)
+        last.mean[place] = finishing.mean[place] = now
+        last.variance[place] = finishing.variance[place] = unseen * CARD_VARIANCE
+        last.total[place] = table.totals[player]
+        if moves_again(table, player):
+            offer = on_offer(table, player, flips)
+            _take_turn(largest(GAIN, columns, place), draws, offer, last, place)
+            if place == 0 or place == threat:
+                _finish(largest(FACE_DOWN_GAIN, columns, place), draws, offer, finishing, place)
+        if place < 2:
+            saved, room = now - last.mean[place], min(target - last.total[place], 100.0)
+            at = put(
+                out, at, (now / 15 - 1.5, saved / 4 - 1, math.sqrt(last.variance[place]) / 4 - 1.5, room / 30 - 1.5)
+            )
+        if place:
+            others, best = others + last.mean[place], min(best, table.totals[player])
+        worst, player = max(worst, table.totals[player]), next_player(table, player)
+    leads = (
+        (others / (players - 1) - last.mean[0]) / 15,
+        (last.mean[1] - last.mean[0]) / 15,
+        bounded(last.total[1] - last.total[0]) / 30,
+        bounded(best - last.total[0]) / 30,
+        min(target - worst, 40) / 15 - 1.5,
+    )
+    at = put(out, at, leads)
+
+    for place in 0, threat:
+        if finisher in (NOBODY, place):
+            assign(ending, last)
+            ending.mean[place], ending.variance[place] = finishing.mean[place], finishing.variance[place]
+            _describe_ending(table, ending, place, 1 / max(stats.face_down[place], 1), out, at)
+        else:
+            for index in range(_ENDING_SCALARS):
+                out[at + index] = 0
+        at += _ENDING_SCALARS
+
+
+@kernel
+def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: int) -> None:
+    drawn, taken = dot(gains, draws), dot(gains, offer)
+    scores.mean[place] -= max(drawn, taken)
+    if drawn > taken:
+        scores.variance[place] += max(dot(multiply(gains, gains), draws) - drawn * drawn, 0)
+
+
+@kernel
+def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: int) -> None:
+    """As `_take_turn`, into a face-down slot. A card that is taken leaves no doubt about that slot."""
+    drawn, taken = dot(maximum(gains, broadcast(0)), draws), dot(gains, offer)
+    scores.mean[place] -= max(drawn, taken)
+    if taken > drawn:
+        scores.variance[place] = max(scores.variance[place] - CARD_VARIANCE, 0)
+
+
+@kernel
+def _describe_ending(table: Table, scores: Scores, finisher: int, near: float, out: Array, at: int) -> None:
+    """`near` fades these out while the finisher has many cards to go."""
+    own, variance = scores.mean[finisher], scores.variance[finisher]
+    risk, lowest = doubling_risk(table, scores.mean, scores.variance, finisher), math.inf
+    for place in range(table.rules.num_players):
+        if place != finisher:
+            lowest = min(lowest, scores.mean[place])
+    penalty = finisher_score(table, 1, 0) - 1
+    values = (
+        (2 * risk - 1) * near,
+        risk * max(own, 0) * near / 10,
+        min(max(lowest - own, -12), 12) / 6 * near,
+        math.sqrt(variance) / 4 - 1,
+        own / 15 - 1,
+    )
+    at, spared = _describe_totals(table, scores, near, out, put(out, at, values))
+    scores.mean[finisher] += penalty * max(own, 0)
+    scores.variance[finisher] *= (1 + penalty) ** 2
+    at, doubled = _describe_totals(table, scores, near, out, at)
+    win = spared + risk * (doubled - spared)
+    put(out, at, ((4 * win - 2) * near, math.log((win + 0.01) / (1.01 - win)) if table.finisher != NOBODY else 0.0))
+
+
+@kernel
+def _describe_totals(table: Table, scores: Scores, near: float, out: Array, at: int) -> tuple[int, float]:
+    """The match after these scores. Also returns a rough chance of winning it."""
+    own, worst, highest, lowest = scores.total[0] + scores.mean[0], 0, -math.inf, math.inf
+    for place in range(table.rules.num_players):
+        total = scores.total[place] + scores.mean[place]
+        worst, highest = (place, total) if total > highest else (worst, highest)
+        lowest = min(lowest, total) if place else lowest
+    ends, room = nearness_of_end(table, highest, scores.variance[worst])
+    now = later = 1.0
+    for place in range(1, table.rules.num_players):
+        lead = bounded(scores.total[place] + scores.mean[place] - own)
+        variance = scores.variance[0] + scores.variance[place]
+        now, later = now + odds_against(lead, variance), later + odds_against(lead, variance + 4 * later_variance(room))
+    win = ends / now + (1 - ends) / later
+    values = 4 * win - 2, ends, min(max(room, -15), 15) / 10, min(max(lowest - own, -15), 15) / 10 * ends
+    for index, value in enumerate(values):
+        out[at + index] = value * near
+    return at + len(values), win

@@ -1,0 +1,150 @@
+"""Scalars for where a seat stands: in the round if it ended now, and in the match after that."""
+
+import math
+
+import numpy as np
+
+from skyjo_agents.value.features.shared import FAR, ROUND_POINTS, Stats, bounded, chance, place_of, put, up_next
+from skyjo_env.engine.rules import finisher_score, next_player
+from skyjo_env.engine.state import NOBODY, Array, Table
+from skyjo_env.jit import kernel
+
+_TURN_GAIN, _TURN_VARIANCE = 4.0, 12.0  # about what a last turn saves
+
+
+@kernel
+def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> float:
+    """Roughly the chance that this player is doubled as the finisher, from each grid's likely sum."""
+    if finisher_score(table, 1, 0) == 1:
+        return 0.0
+    tie = 0.5 if finisher_score(table, 1, 1) > 1 else -0.5
+    safe = 1.0
+    for other in range(table.rules.num_players):
+        if other != place:
+            safe *= chance(sums[other] - sums[place] - tie, variances[other] + variances[place])
+    return (1 - safe) * chance(sums[place] - 0.5, np.float64(variances[place]))
+
+
+@kernel
+def describe_finish(table: Table, seat: int, finisher: int, threat: int, stats: Stats, out: Array, at: int) -> int:
+    """How the round would end, if it ended now. Adds the last turns and the doubling to the stats."""
+    players, mover = table.rules.num_players, place_of(table, seat, up_next(table))
+    if table.to_move != NOBODY:
+        place = mover
+        for _ in range(players):
+            if place == finisher:
+                break
+            stats.sums[place] -= stats.turn_gain[place] if place < 2 else _TURN_GAIN
+            stats.variances[place] += _TURN_VARIANCE
+            place = next_player(table, place)
+    own_risk = doubling_risk(table, stats.sums, stats.variances, 0)
+    threat_risk = doubling_risk(table, stats.sums, stats.variances, threat)
+    own_cost, threat_cost = own_risk * max(stats.sums[0], 0), threat_risk * max(stats.sums[threat], 0)
+    own_due = threat_due = 0.0
+    if finisher == 0:
+        own_due = own_cost
+    elif finisher != NOBODY:
+        threat_due = doubling_risk(table, stats.sums, stats.variances, finisher) * max(stats.sums[finisher], 0)
+    values = (
+        2 * own_risk - 1,
+        2 * threat_risk - 1,
+        own_cost / (10 + 5 * stats.face_down[0]),
+        threat_cost / (10 + 5 * stats.face_down[threat]),
+        own_due / 15,
+        threat_due / (15 * (players - 1)),
+        (stats.sums[threat] - stats.sums[0]) / 15,
+        stats.face_down[0] / 3 - 1.5,
+        stats.face_down[threat] / 3 - 1.5,
+        1.0 * (finisher_score(table, 1, 0) == 1),
+        1.0 * (table.to_move == NOBODY),
+    )
+    if finisher != NOBODY:
+        due = own_due + threat_due
+        stats.variances[finisher] += due * max(stats.sums[finisher] - due, 0)
+        stats.sums[finisher] += due
+    return put(out, at, values)
+
+
+@kernel
+def nearness_of_end(table: Table, worst: float, variance: float) -> tuple[float, float]:
+    """From the highest total after this round: the chance that the match ends with it, and the points still to go."""
+    room, rounds_left = table.rules.target_score - 0.5 - worst, table.rules.max_rounds - 1 - table.round
+    ends = chance(-room, np.float64(variance)) if rounds_left else 1.0
+    return ends, min(max(room, -20.0), FAR, ROUND_POINTS * (rounds_left + 0.0))
+
+
+@kernel
+def later_variance(room: float) -> float:
+    """About what the rounds after this one add to the variance of a lead."""
+    return 150 + 12 * max(room, 0.0)
+
+
+@kernel
+def odds_against(lead: float, variance: float) -> float:
+    """Roughly the odds that a noisy lead is below zero. Summed over the rivals, they are the odds of not winning."""
+    root = math.sqrt(lead * lead + variance + 0.01)
+    return (root - lead) / (root + lead)
+
+
+@kernel
+def describe_match(table: Table, stats: Stats, out: Array, at: int) -> int:
+    """Where the totals would stand after this round, against each other and against the target."""
+    players, rules = table.rules.num_players, table.rules
+    fewest = min(stats.face_down[0], stats.face_down[1])
+    for place in range(2, players):
+        fewest = min(fewest, stats.face_down[place])
+    kept = 1 - fewest / 16  # the earlier in the round, the more of each sum is still to be played away
+    rival, worst, others = 1, 0, 0.0
+    for place in range(players):
+        stats.totals[place] += kept * stats.sums[place]
+        stats.variances[place] += 25 * fewest
+        worst = place if stats.totals[place] > stats.totals[worst] else worst
+        if place:
+            rival = place if stats.totals[place] < stats.totals[rival] else rival
+            others += stats.totals[place]
+    own, rounds_left = stats.totals[0], rules.max_rounds - 1 - table.round
+    ends, room = nearness_of_end(table, stats.totals[worst], stats.variances[worst])
+    lead = bounded(stats.totals[rival] - own)
+    variance = stats.variances[0] + stats.variances[rival]
+    to_come = variance + (1 - ends) * later_variance(room)
+    ahead = 2 * chance(lead, np.float64(variance)) - 1
+    values = (
+        lead / 30,
+        bounded(others / (players - 1) - own) / 30,
+        room / 40 - 1,
+        min(max(room, 0.0), 30.0) / 15 - 1,
+        ends,
+        ahead,
+        ahead * ends,
+        4 * chance(lead, 4 * to_come) - 2,
+        min(max(lead / math.sqrt(to_come + 25), -4.0), 4.0),
+        min(max(lead, -15.0), 15.0) / 10,
+        1.0 * (rounds_left == 0),
+        1.0 * (worst == 0),
+        1 / (players - 1),
+        1 - kept,
+    )
+    return put(out, at, values)
+
+
+@kernel
+def describe_rivals(table: Table, threat: int, stats: Stats, out: Array, at: int) -> int:
+    """The chance against all the others at once, and who it is lost to. Follows `describe_match`."""
+    players, worst = table.rules.num_players, 0
+    for place in range(1, players):
+        worst = place if stats.totals[place] > stats.totals[worst] else worst
+    ends, room = nearness_of_end(table, stats.totals[worst], stats.variances[worst])
+    to_come = 5 + stats.variances[0] + (1 - ends) * later_variance(room)
+    against = by_next = by_threat = by_rival = 0.0
+    for place in range(1, players):
+        odds = odds_against(bounded(stats.totals[place] - stats.totals[0]), 2 * (to_come + stats.variances[place]))
+        against, by_rival = against + odds, max(by_rival, odds)
+        by_next, by_threat = odds if place == 1 else by_next, odds if place == threat else by_threat
+    values = (
+        4 / (1 + against) - 1.5,
+        math.log(against) / 2,
+        2 * (1 - by_next / against),
+        2 * (1 - by_threat / against),
+        2 * (1 - by_rival / against),
+    )
+    return put(out, at, values)

@@ -1,0 +1,135 @@
+"""Luck, as a control variate: at each chance event, the value of what came less its expectation under the true odds.
+
+Each term has a mean of zero whatever the evaluator says, so subtracting it changes no expectation, only the variance
+(Burch and others, "AIVAT", 2018). Evaluation, training and rollouts all rest on this.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skyjo_agents.value.evaluators.queue import EVERY_SEAT, MARGIN, WIN, Evaluator, enqueue_seats, run_stage
+from skyjo_agents.value.search.expectimax import ODDS, PLAN, expectimax
+from skyjo_agents.value.search.records import tables_at
+from skyjo_agents.value.search.reveal import reveal_values, scored_values
+from skyjo_agents.value.search.states import deal_values, state_values, wanted
+from skyjo_env.engine.chance import derive
+from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds
+from skyjo_env.engine.moves import FORFEIT
+from skyjo_env.engine.rules import ALL_SLOTS, turns_card_up
+from skyjo_env.engine.state import DRAW, LOWEST, MAX_PLAYERS, NOBODY, TABLE, UNKNOWN, VALUES, Array
+from skyjo_env.jit import assign, kernel, scratch
+from skyjo_env.records.match_log import MatchLog
+
+_REVEAL_SAMPLES = 225  # every way that two cards can fall
+_SAMPLES_KEY = -3  # samples must be independent of the real cards, whose keys count up from 0
+_MATCHES_AT_ONCE = 16
+
+
+class Luck(NamedTuple):
+    """Each is `[matches, players]`."""
+
+    margin: Array  # in points, summed over the match's rounds
+    win: Array  # in shares of the win
+
+
+def match_luck(evaluator: Evaluator, log: MatchLog) -> Luck:
+    """Each seat's luck at the first discards, draws, flips and final reveals. No deck may have been stacked."""
+    parts = [log[start : start + _MATCHES_AT_ONCE] for start in range(0, len(log), _MATCHES_AT_ONCE)]
+    luck = np.concatenate([_match_luck(evaluator, part) for part in parts])
+    return Luck(luck[..., MARGIN], luck[..., WIN])
+
+
+def _match_luck(evaluator: Evaluator, log: MatchLog) -> Array:
+    _, rounds, steps = log.replay(with_steps=True)
+    by_match = np.zeros((*log.seats.shape, 2))
+    np.add.at(by_match, steps["match"], step_luck(evaluator, log, rounds, steps))
+    return by_match
+
+
+def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) -> Array:
+    """`[steps, players, 2]`, for the log's replay."""
+    players, whose = log.seats.shape[1], wanted(EVERY_SEAT, np.full(len(steps), NOBODY))
+    plans = np.empty(len(steps), PLAN)
+    plan_draws(evaluator, steps, np.flatnonzero(steps["action"] == DRAW), whose, plans)
+    luck = move_luck(evaluator, steps, plans, whose, players)
+
+    deals = np.flatnonzero(steps["table"]["face_down"][:, 0] == ALL_SLOTS)
+    dealt = tables_at(steps, deals), whose, players
+    luck[deals] += state_values(evaluator, *dealt) - deal_values(evaluator, *dealt)
+
+    ends = np.flatnonzero(steps["action"][rounds["step"]] != FORFEIT)
+    last, unrevealed = rounds["step"][ends].astype(np.int64), np.empty(len(ends), TABLE)
+    _afterstates(steps, last, unrevealed)
+    keys, most = sample_keys(log, rounds["match"][ends], unrevealed), np.full(len(ends), _REVEAL_SAMPLES)
+    luck[last] += scored_values(evaluator, tables_at(rounds, ends), whose, players)
+    luck[last] -= reveal_values(evaluator, unrevealed, whose, players, most, keys)
+    return luck
+
+
+def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
+    """For the reveal of each table's round in that match."""
+    pairs = zip(log.starts["secret"]["key"][matches].tolist(), tables["round"].tolist(), strict=True)
+    return np.array([derive(derive(key, _SAMPLES_KEY), number) for key, number in pairs], np.int64)
+
+
+def plan_draws(evaluator: Evaluator, steps: Array, rows: Array, whose: Array, plans: Array) -> None:
+    """Fill these rows of `plans`, whose steps are draws, with what the evaluator would do with each card."""
+    learners = whose["learner"][rows].astype(np.int64)
+    copy_plans(expectimax(evaluator, tables_at(steps, rows), learners, threshold=None), rows, plans)
+
+
+def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, players: int) -> Array:
+    """`[steps, players, 2]`: the luck of the card that each step drew or turned up. A draw needs its plan."""
+    luck = np.zeros((len(steps), players, 2))
+    run_stage(evaluator, _list_outcomes, luck.reshape(-1, 2), steps, plans, whose, luck)
+    return luck
+
+
+@kernel
+def copy_plans(choices: Array, rows: Array, plans: Array) -> None:
+    for index in range(len(rows)):
+        assign(plans[rows[index]], choices[index].plan)
+
+
+@kernel
+def _afterstates(steps: Array, rows: Array, tables: Array) -> None:
+    for index in range(len(rows)):
+        step = steps[rows[index]]
+        afterstate(step.table, step.action, step.card, tables[index])
+
+
+@kernel
+def _list_outcomes(
+    queries: Array, start: int, steps: Array, plans: Array, whose: Array, luck: Array
+) -> tuple[int, int]:
+    """Each card that could have come, weighted by whether it did, less its odds."""
+    count, odds, holding, after = 0, scratch(ODDS), scratch(TABLE), scratch(TABLE)
+    for row in range(start, len(steps)):
+        step, plan, seats, learner = steps[row], plans[row], whose[row].seats, whose[row].learner
+        table, mover, drawn = step.table, step.table.to_move, step.action == DRAW
+        if count + VALUES * MAX_PLAYERS > len(queries):
+            return count, row
+        if drawn:
+            draw_odds(table, odds.of)
+        elif turns_card_up(table, step.action):
+            flip_odds(table, odds.of)
+        else:
+            continue
+        for index in range(VALUES):
+            card, weight = LOWEST + index, (LOWEST + index == step.card) - odds.of[index]
+            if not odds.of[index]:
+                continue
+            if not drawn:
+                afterstate(table, step.action, card, after)
+                count = enqueue_seats(queries, count, after, seats, learner, row, weight)
+                continue
+            for part in WIN, MARGIN:  # the plan has the mover's values, and of two players the other's mirror them
+                luck[row, mover, part] += weight * plan.values[index, part]
+                if table.rules.num_players == 2:
+                    luck[row, 1 - mover, part] = -luck[row, mover, part]
+            if table.rules.num_players > 2:
+                afterstate(table, DRAW, card, holding)
+                afterstate(holding, plan.actions[index], UNKNOWN, after)
+                count = enqueue_seats(queries, count, after, seats & ~(1 << mover), learner, row, weight)
+    return count, NOBODY

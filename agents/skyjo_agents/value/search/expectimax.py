@@ -1,0 +1,306 @@
+"""The move chooser: expectimax to the end of the mover's turn, with the evaluator's values at the afterstates.
+
+A first pass is quick. It leaves a card that is about to show UNKNOWN, and tries few slots with each card that a draw
+may bring. A move filter then keeps the moves within a threshold of the best, and a second pass values those in full.
+"""
+
+import math
+import threading
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from skyjo_agents.value.architecture import NO_FILTER
+from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, enqueue, run_stage, utility
+from skyjo_agents.value.search.move_ordering import (
+    FLIPS,
+    PLACES,
+    SURVEY,
+    distinct_actions,
+    first_alike,
+    probe_card,
+    promising,
+    survey,
+)
+from skyjo_env.engine.bits import count_bits, lowest_bit
+from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds, forget_counts
+from skyjo_env.engine.rules import legal_actions, next_player, turns_card_up
+from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, NOBODY, TABLE, TAKE, UNKNOWN, VALUES, Array, Table
+from skyjo_env.jit import kernel, scratch
+
+IN_HAND = VALUES  # after the cards that a draw may bring: the discard, or the card that is held already
+ODDS = np.dtype([("of", "f8", (VALUES,))])
+
+# How a turn goes on. For each card that a draw may bring, and last for the discard: the best action, and its value.
+PLAN = np.dtype([("values", "f8", (VALUES + 1, 2)), ("actions", "i1", (VALUES + 1,))])
+CHOICE = np.dtype(
+    [
+        ("values", "f8", (ACTIONS, 2)),  # the mover's, after each legal action; NaN for the others
+        ("utilities", "f8", (ACTIONS,)),
+        ("plan", PLAN),  # only where a pile is to be chosen
+        ("distinct", "i4"),  # a bit for each legal action that no lower one is like
+        ("best", "i4"),
+    ]
+)
+Choice: TypeAlias = Any
+
+# A state's working notes. Its cells are `[card, action]`. Sets of actions are bits.
+_NODE = np.dtype(
+    [
+        ("odds", "f8", (VALUES,)),
+        ("valued", "i4", (VALUES + 1,)),  # by card, the actions whose cells are filled or enqueued...
+        ("tried", "i4", (VALUES + 1,)),  # ...and those that this pass chooses among
+        ("open", "i4"),  # the actions that this pass values
+        ("probe", "i4"),  # the index of the card by which the slots are ordered
+    ]
+)
+Node: TypeAlias = Any
+_CELLS = (VALUES + 1) * ACTIONS
+_BLOCK = 256  # states at a time
+_MOST_QUERIES = _CELLS  # for one state in one stage
+
+_CLOSE = 0.3  # points: a quick plan tries the second-best slot too, if it is this close to the best
+_FEW_FACE_DOWN = 2
+_LONG_ROUND = 30  # turns by each player: twice the usual
+_IMPATIENCE_A_TURN, _MOST_IMPATIENCE = 0.002, 0.04  # in the chance of winning
+
+
+class _Workspace(threading.local):
+    def __init__(self) -> None:
+        self.nodes, self.cells = np.zeros(_BLOCK, _NODE), np.zeros((_BLOCK * _CELLS, 2))
+
+
+_workspace = _Workspace()
+
+
+def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: float | None) -> Array:
+    """A CHOICE for the player to move at each table. With no `threshold`, from the quick pass alone."""
+    choices, nodes, cells = np.empty(len(tables), CHOICE), _workspace.nodes, _workspace.cells
+    passes = (True,) if threshold is None else (True, False) if threshold < NO_FILTER else (False,)
+    win_weight, gap = evaluator.style.win_weight, threshold or 0.0
+    if not evaluator.style.counts_cards:
+        forget_counts(tables := tables.copy())
+    for start in range(0, len(tables), _BLOCK):
+        block, seats = tables[start : start + _BLOCK], learners[start : start + _BLOCK]
+        any_choosing = _open_nodes(block, nodes)
+        for quick in passes:
+            run_stage(evaluator, _list_moves, cells, block, seats, nodes, cells, quick)
+            if any_choosing:
+                run_stage(evaluator, _list_draws, cells, block, seats, nodes, cells, quick, win_weight)
+            if not _back_up(block, nodes, cells, win_weight, gap, choices[start : start + _BLOCK]):
+                break
+    return choices
+
+
+@kernel
+def _open_nodes(tables: Array, nodes: Array) -> bool:
+    any_choosing = False
+    for row in range(len(tables)):
+        table, node = tables[row], nodes[row]
+        for index in range(VALUES + 1):
+            node.valued[index] = 0
+        if table.phase == CHOOSING:
+            draw_odds(table, node.odds)
+            any_choosing = True
+        node.open = legal_actions(table) if table.phase == CHOOSING else distinct_actions(table)
+    return any_choosing
+
+
+@kernel
+def _enqueue_actions(
+    queries: Array, count: int, table: Table, learner: int, actions: int, every_card: bool, cells: Array, first: int
+) -> int:
+    """The afterstate of each placement or flip, for the cell `first + action`. A card that it turns up is UNKNOWN,
+    unless `every_card` is to be tried."""
+    after, odds = scratch(TABLE), scratch(ODDS)
+    if every_card:
+        flip_odds(table, odds.of)
+    while actions:
+        action = lowest_bit(actions)
+        actions &= actions - 1
+        cells[first + action, WIN] = cells[first + action, MARGIN] = 0
+        expanded = every_card and turns_card_up(table, action)
+        for index in range(VALUES if expanded else 1):
+            card, chance = (LOWEST + index, odds.of[index]) if expanded else (UNKNOWN, 1.0)
+            if chance:
+                afterstate(table, action, card, after)
+                count = enqueue(queries, count, after, table.to_move, learner, first + action, chance)
+    return count
+
+
+@kernel
+def _first_cell(row: int, index: int) -> int:
+    return row * _CELLS + index * ACTIONS
+
+
+@kernel
+def _list_moves(
+    queries: Array, start: int, tables: Array, learners: Array, nodes: Array, cells: Array, quick: bool
+) -> tuple[int, int]:
+    """Every distinct placement and flip: with the card in hand, or before a draw with one probe card."""
+    count, holding = 0, scratch(TABLE)
+    for row in range(start, len(tables)):
+        table, node = tables[row], nodes[row]
+        if count + _MOST_QUERIES > len(queries):
+            return count, row
+        if node.open and table.phase == CHOOSING:
+            node.probe = index = probe_card(table, node.odds, quick)
+            afterstate(table, DRAW, LOWEST + index, holding)
+            node.tried[index] = distinct_actions(holding)
+            new = node.tried[index] & ~node.valued[index]
+            count = _enqueue_actions(queries, count, holding, learners[row], new, False, cells, _first_cell(row, index))
+            node.valued[index] |= new
+        elif node.open:
+            face_down = table.face_down[table.to_move]
+            new = node.open & (~node.valued[IN_HAND] | face_down | FLIPS)  # the others' first values are exact
+            first = _first_cell(row, IN_HAND)
+            count = _enqueue_actions(queries, count, table, learners[row], new, not quick, cells, first)
+            node.valued[IN_HAND] |= new
+    return count, NOBODY
+
+
+@kernel
+def _best(cells: Array, first: int, actions: int, win_weight: float) -> int:
+    best, highest = lowest_bit(actions), -math.inf
+    while actions:
+        action = lowest_bit(actions)
+        actions &= actions - 1
+        value = utility(win_weight, cells[first + action, WIN], cells[first + action, MARGIN])
+        best, highest = (action, value) if value > highest else (best, highest)
+    return best
+
+
+@kernel
+def _favourite_slots(table: Table, cells: Array, first: int, places: int, win_weight: float) -> int:
+    """The few placements that did best with the probe card. Their order hardly depends on the card."""
+    best, face_down = _best(cells, first, places, win_weight), table.face_down[table.to_move]
+    favourites = 1 << best
+    # Turning a card up brings the end nearer, and near the end the card decides whether that is good.
+    unlike = places & (~face_down if face_down >> best & 1 else face_down)
+    if unlike and count_bits(face_down) <= _FEW_FACE_DOWN:
+        favourites |= 1 << _best(cells, first, unlike, win_weight)
+    if places != 1 << best:
+        second = _best(cells, first, places & ~(1 << best), win_weight)
+        favourites |= (cells[first + best, MARGIN] - cells[first + second, MARGIN] < _CLOSE) << second
+    return favourites
+
+
+@kernel
+def _list_draws(
+    queries: Array,
+    start: int,
+    tables: Array,
+    learners: Array,
+    nodes: Array,
+    cells: Array,
+    quick: bool,
+    win_weight: float,
+) -> tuple[int, int]:
+    """For the other cards that a draw may bring, and for the discard: the placements, and the probe's best flip."""
+    count, holding, own, following = 0, scratch(TABLE), scratch(SURVEY), scratch(SURVEY)
+    for row in range(start, len(tables)):
+        table, node = tables[row], nodes[row]
+        if count + _MOST_QUERIES > len(queries):
+            return count, row
+        if not node.open or table.phase != CHOOSING:
+            continue
+        probed, places = _first_cell(row, node.probe), node.tried[node.probe] & PLACES
+        flip = 1 << _best(cells, probed, node.tried[node.probe] & FLIPS, win_weight)
+        favourites = flip | (_favourite_slots(table, cells, probed, places, win_weight) if quick else places)
+        survey(table, table.to_move, own)
+        survey(table, next_player(table, table.to_move), following)
+        for index in range(VALUES + 1):
+            if index == IN_HAND or (node.odds[index] and index != node.probe):
+                card, tried = table.discard if index == IN_HAND else LOWEST + index, favourites
+                if quick:
+                    tried = (places | flip) & promising(table, own, following, card, favourites) or favourites
+                node.tried[index] = (tried & PLACES or favourites & PLACES) if index == IN_HAND else tried
+                new, first = node.tried[index] & ~node.valued[index], _first_cell(row, index)
+                afterstate(table, TAKE if index == IN_HAND else DRAW, card, holding)
+                count = _enqueue_actions(queries, count, holding, learners[row], new, False, cells, first)
+                node.valued[index] |= new
+    return count, NOBODY
+
+
+@kernel
+def _back_up(tables: Array, nodes: Array, cells: Array, win_weight: float, threshold: float, choices: Array) -> bool:
+    """Write the choices, and apply the move filter. Returns whether any state still has several open moves."""
+    any_open = False
+    for row in range(len(tables)):
+        table, node, choice = tables[row], nodes[row], choices[row]
+        if not node.open:
+            continue
+        for action in range(ACTIONS):
+            choice.values[action, WIN] = choice.values[action, MARGIN] = choice.utilities[action] = math.nan
+        if table.phase == CHOOSING:
+            _value_piles(table, node, cells, row, win_weight, choice)
+        else:
+            _value_slots(table, node, cells, _first_cell(row, IN_HAND), win_weight, choice)
+        choice.best = best_action(choice, choice.distinct)
+        node.open = within(choice, threshold)
+        node.open *= count_bits(node.open) > 1
+        any_open |= node.open != 0
+    return any_open
+
+
+@kernel
+def _value_piles(table: Table, node: Node, cells: Array, row: int, win_weight: float, choice: Choice) -> None:
+    plan, win, margin = choice.plan, 0.0, 0.0
+    for index in range(VALUES + 1):
+        if index == IN_HAND or node.odds[index]:
+            first = _first_cell(row, index)
+            plan.actions[index] = action = _best(cells, first, node.tried[index], win_weight)
+            plan.values[index, WIN], plan.values[index, MARGIN] = (
+                cells[first + action, WIN],
+                cells[first + action, MARGIN],
+            )
+            if index != IN_HAND:
+                win += node.odds[index] * plan.values[index, WIN]
+                margin += node.odds[index] * plan.values[index, MARGIN]
+    choice.distinct = legal_actions(table)
+    _set_value(choice, DRAW, win, margin, win_weight)
+    _set_value(choice, TAKE, plan.values[IN_HAND, WIN], plan.values[IN_HAND, MARGIN], win_weight)
+    choice.utilities[TAKE] -= win_weight * _impatience(table)
+
+
+@kernel
+def _value_slots(table: Table, node: Node, cells: Array, first: int, win_weight: float, choice: Choice) -> None:
+    choice.distinct, legal = node.valued[IN_HAND], legal_actions(table)
+    while legal:
+        action = lowest_bit(legal)
+        legal &= legal - 1
+        cell = first + (action if choice.distinct >> action & 1 else first_alike(table, action))
+        _set_value(choice, action, cells[cell, WIN], cells[cell, MARGIN], win_weight)
+
+
+@kernel
+def _set_value(choice: Choice, action: int, win: float, margin: float, win_weight: float) -> None:
+    choice.values[action, WIN], choice.values[action, MARGIN] = win, margin
+    choice.utilities[action] = utility(win_weight, win, margin)
+
+
+@kernel
+def _impatience(table: Table) -> float:
+    """What taking is marked down by. Two players can each be a hair better off swapping the discard for ever."""
+    overtime = max(table.turns / table.rules.num_players - _LONG_ROUND, 0) if table.finisher == NOBODY else 0.0
+    return float(min(overtime * _IMPATIENCE_A_TURN, _MOST_IMPATIENCE))
+
+
+@kernel
+def best_action(choice: Choice, actions: int) -> int:
+    """The one of these with the highest utility; of equals, the lowest."""
+    best = lowest_bit(actions)
+    while actions:
+        action = lowest_bit(actions)
+        actions &= actions - 1
+        best = action if choice.utilities[action] > choice.utilities[best] else best
+    return best
+
+
+@kernel
+def within(choice: Choice, gap: float) -> int:
+    """The distinct actions that are at most `gap` behind the best."""
+    close = 0
+    for action in range(ACTIONS):
+        close |= (choice.utilities[action] >= choice.utilities[choice.best] - gap) << action
+    return int(close & choice.distinct)

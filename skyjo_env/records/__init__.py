@@ -1,0 +1,1 @@
+"""What has happened in matches: their moves, their replay, and the JSON record of one."""

@@ -1,0 +1,60 @@
+"""Saving engine records, and the checks on those that come back from a file, before any kernel plays on from them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from skyjo_env.engine.chance import LOTS
+from skyjo_env.engine.state import DECK_SIZE, HIDDEN, LOWEST, VALUES, Array
+from skyjo_env.position import Position
+from skyjo_env.rules import Rules, stored_rules
+from skyjo_env.view import View
+
+
+def restore_array(target: Array, saved: Any) -> None:
+    """Fill `target` from its saved self, which must fit exactly. An array of records was saved as bytes."""
+    saved = np.ascontiguousarray(saved)
+    if target.dtype.names and saved.nbytes == target.nbytes:
+        saved = saved.view(target.dtype).reshape(target.shape)
+    if (saved.shape, saved.dtype) != (target.shape, target.dtype):
+        raise ValueError(f"a saved array of shape {saved.shape} does not fit one of {target.shape}")
+    target[...] = saved
+
+
+def as_bytes(records: Array) -> Array:
+    """A copy to save, with a row of bytes for each record."""
+    return np.ascontiguousarray(records).view(np.uint8).reshape(*records.shape, records.itemsize).copy()
+
+
+def check_indices(indices: Array, low: int, high: int) -> None:
+    """For saved numbers by which a kernel will index."""
+    if indices.min() < low or indices.max() > high:
+        raise ValueError(f"saved indices lie outside {low} to {high}")
+
+
+def check_games(games: Array, allowed: Iterable[Rules]) -> None:
+    """Raise ValueError unless each is a running match, under one of these rules, with all its cards in place."""
+    by_bytes = {stored_rules(rules): rules for rules in allowed}
+    for row, game in enumerate(games):
+        try:
+            _check_game(game["table"], game["secret"], by_bytes[game["table"]["rules"].tobytes()])
+        except (LookupError, ValueError):
+            raise ValueError(f"saved game {row} is not a possible one") from None
+
+
+def _check_game(table: Any, secret: Any, rules: Rules) -> None:
+    view = View(rules, int(table["to_move"]), table.tobytes())
+    if view.to_move is None or Position.of(view).view(rules) != view:
+        raise ValueError
+    dealt, size = int(secret["dealt"]), int(secret["size"])
+    if not (0 <= dealt <= size <= DECK_SIZE and size - dealt == table["pile_size"] and 0 <= secret["lot"] < LOTS):
+        raise ValueError
+    face_down, pile = (
+        np.bincount(cards.astype(int) - LOWEST, minlength=VALUES)
+        for cards in (secret["cards"][table["grid"] == HIDDEN], secret["pile"][dealt:size])
+    )
+    if not np.array_equal(face_down + pile, table["unseen"] + table["pile"]):
+        raise ValueError
+    if table["reshuffled"] and not np.array_equal(pile, table["pile"]):
+        raise ValueError

@@ -1,0 +1,146 @@
+"""The JSON form of a match's history, as docs/game.md describes it.
+
+The format is spelled out here, apart from the classes that it is read into, so that changing those cannot change it.
+"""
+
+import json
+import reprlib
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from skyjo_env.engine.state import DECK_SIZE, MAX_PLAYERS, SLOTS
+from skyjo_env.position import Position
+from skyjo_env.records.history import History, RoundLog, checked_names
+from skyjo_env.rules import Rules
+from skyjo_env.text import decode
+from skyjo_env.view import Phase
+
+FORMAT = "skyjo-game"
+VERSION = 2  # which added the names
+MAX_BYTES = 4_000_000  # the longest match under the default limits takes under half of this
+
+Item = TypeVar("Item")
+# Otherwise a long list of wrong items would cost an error each.
+Items = Annotated[list[Item], Field(fail_fast=True)]
+Cards = Annotated[list[int], Field(max_length=DECK_SIZE)]
+BySeat = Annotated[list[Item], Field(max_length=MAX_PLAYERS)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class _Header(_Model):
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal["skyjo-game"]
+    version: Annotated[int, Field(ge=1)]
+
+
+class _Position(_Model):
+    grids: BySeat[Annotated[list[int], Field(max_length=SLOTS)]]
+    totals: BySeat[int]
+    discard: int | None
+    held: int | None
+    phase: Phase
+    to_move: int | None
+    finisher: int | None
+    starter: int | None
+    buried: Cards
+    pile: Cards | None
+    round: int
+    turns: int
+    scores: BySeat[int] | None = None
+
+
+class _Start(_Model):
+    key: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]  # text, since JavaScript rounds 64-bit numbers
+    deck: Cards = []
+    position: _Position | None = None
+
+
+class _Round(_Model):
+    cards: Cards
+    lot: int
+    actions: Items[int]
+    draws: Items[int]
+
+
+class _Record(_Header):
+    model_config = ConfigDict(extra="forbid")
+
+    rules: Rules
+    names: BySeat[str] | None = None
+    start: _Start
+    rounds: Annotated[Items[_Round], Field(min_length=1)]
+    forfeited: bool = False
+
+
+def write(history: History) -> str:
+    start = _Start(
+        key=history.key.to_bytes(8, "big", signed=True).hex(),
+        deck=history.deck,
+        position=None if history.position is None else _Position(**vars(Position.of(history.position))),
+    )
+    record = _Record(
+        format="skyjo-game",
+        version=VERSION if history.names else 1,  # without names, earlier releases can read it
+        rules=history.rules,
+        names=list(history.names or ()),
+        start=start,
+        rounds=[_Round(**vars(log)) for log in history.rounds],
+        forfeited=history.forfeited,
+    )
+    content = record.model_dump(mode="json", exclude=None if history.names else {"names"})
+    return json.dumps(content, separators=(",", ":"))  # all ASCII, so that names survive any pipe
+
+
+def read(text: str | bytes) -> History:
+    """The history that `text` claims. Only playing it shows whether its cards and moves were possible."""
+    record = _parse(_decode(text))
+    start = record.start
+    if start.position and start.deck:
+        raise ValueError("damaged game record: it starts from both a position and a deck")
+    try:
+        position = Position(**dict(start.position)).view(record.rules) if start.position else None
+    except ValueError as error:
+        raise ValueError(f"damaged game record: its starting position: {error}") from None
+    try:
+        names = None if record.names is None else checked_names(record.names, record.rules)
+    except ValueError as error:
+        raise ValueError(f"damaged game record: {error}") from None
+    key = int.from_bytes(bytes.fromhex(start.key), "big", signed=True)
+    rounds = [RoundLog(**dict(log)) for log in record.rounds]
+    return History(record.rules, key, start.deck, position, rounds, record.forfeited, names)
+
+
+def _decode(text: str | bytes) -> str:
+    if not isinstance(text, str | bytes):
+        raise ValueError(f"a game record is JSON text, not {type(text).__name__}")
+    if len(text) > MAX_BYTES:
+        raise ValueError(f"a game record has at most {MAX_BYTES:,} bytes, and this one has {len(text):,}")
+    return decode(text) if isinstance(text, bytes) else text.removeprefix("\ufeff")
+
+
+def _parse(text: str) -> _Record:
+    problem = "not a game record"
+    try:
+        version = _Header.model_validate_json(text).version
+        if version > VERSION:
+            raise ValueError(f"this game record has format version {version}; this release reads up to {VERSION}")
+        problem = "damaged game record"
+        return _Record.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_context=False, include_input=False)[0]
+        if first["type"] == "json_invalid":
+            raise ValueError(_why_unreadable(text)) from None
+        place = ".".join(reprlib.repr(part).strip("'") for part in first["loc"])
+        message = first["msg"].removeprefix("Value error, ")
+        raise ValueError(": ".join(filter(None, [problem, place, message]))) from None
+
+
+def _why_unreadable(text: str) -> str:
+    if f'"{FORMAT}"' in text:
+        return "damaged game record: it is cut short, or an edit has broken it; download or save it again"
+    return f"not a game record: {'it is not JSON' if text.strip() else 'it is empty'}"
