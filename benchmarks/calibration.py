@@ -15,11 +15,10 @@ import skyjo_agents
 from skyjo_agents.arena.statistics import SHARES, Ratio
 from skyjo_agents.arena.tally import tally
 from skyjo_agents.value.evaluators.queue import WIN, learners_of
-from skyjo_agents.value.search.chances import win_chances
 from skyjo_agents.value.search.control_variates import step_luck
-from skyjo_agents.value.search.records import tables_at
+from skyjo_agents.value.search.values import win_chances
 from skyjo_env import Rules, checks
-from skyjo_env.engine.state import CHOOSING
+from skyjo_env.engine.state import CHOOSING, tables_at
 from skyjo_env.runner import Runner
 
 SEED = 5303

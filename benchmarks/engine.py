@@ -20,8 +20,7 @@ import numpy as np
 import skyjo_env
 from skyjo_env import Batch, Rules, checks
 from skyjo_env.engine import play
-from skyjo_env.engine.chance import derive, pick_action, random_bits
-from skyjo_env.engine.rules import legal_actions
+from skyjo_env.engine.chance import derive, random_bits, random_move
 from skyjo_env.engine.state import GAME, OVER, SECRET
 from skyjo_env.jit import kernel, scratch
 from skyjo_env.rules import new_games
@@ -64,7 +63,7 @@ def playouts(games, stream, matches):
     for match in range(matches):
         play.begin_match(game, derive(stream, match))
         while game.table.phase != OVER:
-            play.step(game, pick_action(legal_actions(game.table), random_bits(dice)))
+            play.step(game, random_move(game.table, random_bits(dice)))
             steps += 1
     return steps
 

@@ -15,7 +15,6 @@ from rich.progress import track
 from skyjo_env import Rules, checks
 from skyjo_env.bots import EXPERT, GREEDY, GUIDE, RANDOM, bot_move
 from skyjo_env.engine import play
-from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import information_state
 from skyjo_env.engine.observation import observe
@@ -37,7 +36,7 @@ from skyjo_env.engine.state import (
     VALUES,
     WORST_SCORE,
 )
-from skyjo_env.jit import kernel, scratch
+from skyjo_env.jit import count_bits, kernel, scratch
 from skyjo_env.rules import PENALTIES, new_games
 from skyjo_env.spaces import observation_space
 

@@ -19,9 +19,9 @@ from scipy import stats
 import skyjo_agents
 from skyjo_agents.arena.errors import KINDS
 from skyjo_agents.support.files import Format
-from skyjo_agents.value.search.records import tables_at
 from skyjo_env import Rules, Views, checks
 from skyjo_env.agent import is_batched, is_thread_safe, reset_agent
+from skyjo_env.engine.state import tables_at
 from skyjo_env.records.match_log import MatchLog
 from skyjo_env.views import Histories
 

@@ -6,18 +6,18 @@ import pettingzoo
 from skyjo_env.agent import Agent, AgentError
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.checks import IllegalAction
-from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE
+from skyjo_env.engine.moves import Move
+from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Phase
 from skyjo_env.envs.aec import SkyjoEnv
 from skyjo_env.envs.batch import Batch, Step
 from skyjo_env.envs.transitions import Transitions
 from skyjo_env.game import Game
-from skyjo_env.moves import Move
 from skyjo_env.opponents import Pool
 from skyjo_env.position import Position
-from skyjo_env.records.history import Round
+from skyjo_env.records.record import Round
 from skyjo_env.rules import Rules
 from skyjo_env.spaces import observation_slices, privileged_slices
-from skyjo_env.view import Phase, View
+from skyjo_env.view import View
 from skyjo_env.views import Views
 
 env = raw_env = SkyjoEnv

@@ -1,6 +1,7 @@
-"""Checks on what users pass in. Each error names the value and what is allowed."""
+"""Reading and checking what users pass in. Each error names the value and what is allowed."""
 
 import hashlib
+import math
 import operator
 import reprlib
 import secrets
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 
 from skyjo_env.engine.observation import KINDS
@@ -16,6 +18,7 @@ from skyjo_env.engine.state import ACTIONS, COPIES, DECK_SIZE, HIGHEST, LOWEST, 
 MAX_SEED = 2**128 - 1
 MAX_MATCH = MAX_STEPS = 2**62
 MAX_GAMES = 10_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
 
 
 class IllegalAction(ValueError):
@@ -94,3 +97,10 @@ def stream(seed: Any, purpose: str = "play") -> int:
     """The key of a series of matches; `chance.derive(stream, n)` is that of match n. No seed gives a fresh series."""
     number = secrets.randbits(128) if seed is None else integer("seed", seed, 0, MAX_SEED)
     return int.from_bytes(hashlib.blake2b(f"{purpose}:{number}".encode(), digest_size=8).digest(), "big", signed=True)
+
+
+def decode(data: bytes) -> str:
+    """A file's text, in any encoding that editors save. Short texts mislead a guess, so UTF-8 wins where it fits."""
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    best = min(readings, key=lambda text: ("\0" in str(text), "utf_8" not in text.could_be_from_charset), default="")
+    return str(best).removeprefix("\ufeff")

@@ -11,12 +11,12 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import LOTS, derive
-from skyjo_env.engine.moves import MOVE
-from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array
-from skyjo_env.moves import new_game_numbers
-from skyjo_env.records.history import History, Round, RoundLog, checked_names
+from skyjo_env.engine.moves import FORFEIT, MOVE
+from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array, Phase
+from skyjo_env.records.match_log import MatchLog
+from skyjo_env.records.record import Record, Round, RoundLog, checked_names
 from skyjo_env.rules import Rules, new_games
-from skyjo_env.view import Grids, Phase, View, actions_in, grids_of, seat_or_none
+from skyjo_env.view import Grids, View, actions_in, grids_of, new_game_numbers, seat_or_none
 
 
 class Game:
@@ -56,6 +56,19 @@ class Game:
         game._begin(view.rules, checks.stream(seed, "resample"), checks.deck(None), view)
         return game
 
+    @classmethod
+    def from_log(
+        cls, log: MatchLog, row: int, rules: Rules, deck: Array | None = None, start: View | None = None
+    ) -> Self:
+        """A match of the log, which holds it from its deal or from the position `start` on."""
+        game = cls.from_key(rules, log.starts[row]["secret"]["key"], deck, start)
+        for action in log[row : row + 1].actions[0, : log.lengths[row]].tolist():
+            if action == FORFEIT:
+                game.forfeit()
+            else:
+                game.step(action)
+        return game
+
     def _begin(self, rules: Rules, key: int, deck: Array, position: View | None) -> None:
         self.rules = rules
         self.state = new_games(rules, 1)  # for kernels: an array of one engine record, secrets included
@@ -70,7 +83,7 @@ class Game:
         self._rounds: list[Round] = []
         self._number, self._moves = new_game_numbers(1), array(MOVE.char)
         start = None if position is None else self.view(self.player or 0)
-        self._history = History(rules, key, deck.tolist(), start, [self._log_deal(whole=position is None)])
+        self._record = Record(rules, key, deck.tolist(), start, [self._log_deal(whole=position is None)])
 
     def __repr__(self) -> str:
         return f"<Game of {self.rules.num_players}: rounds={len(self._rounds)}, totals={self.totals}, over={self.over}>"
@@ -105,16 +118,16 @@ class Game:
     @property
     def forfeiter(self) -> int | None:
         """The seat that forfeited. The last of `rounds` is then its penalty, and was not played out."""
-        return self.totals.index(max(self.totals)) if self._history.forfeited else None
+        return self.totals.index(max(self.totals)) if self._record.forfeited else None
 
     @property
     def names(self) -> tuple[str, ...] | None:
         """The players' names by seat, if someone has set them. The record keeps them."""
-        return self._history.names
+        return self._record.names
 
     @names.setter
     def names(self, names: Sequence[str] | None) -> None:
-        self._history.names = None if names is None else checked_names(names, self.rules)
+        self._record.names = None if names is None else checked_names(names, self.rules)
 
     @property
     def rounds(self) -> tuple[Round, ...]:
@@ -123,7 +136,7 @@ class Game:
     @property
     def actions(self) -> list[int]:
         """Every action so far."""
-        return [action for log in self._history.rounds for action in log.actions]
+        return [action for log in self._record.rounds for action in log.actions]
 
     @property
     def cards(self) -> Grids:
@@ -148,7 +161,7 @@ class Game:
         if outcome == calls.REFUSED:
             raise self.view(self.player or 0).refusal(action)
         self._moves.append(move)
-        log = self._history.rounds[-1]
+        log = self._record.rounds[-1]
         log.actions.append(action)
         if action == DRAW:
             log.draws.append(held)
@@ -156,7 +169,7 @@ class Game:
             return False
         self._log_round()
         if not self.over:
-            self._history.rounds.append(self._log_deal(whole=True))
+            self._record.rounds.append(self._log_deal(whole=True))
         return True
 
     def forfeit(self) -> None:
@@ -164,7 +177,7 @@ class Game:
         if self.over:
             raise IllegalAction("nobody can forfeit: the match is over")
         calls.forfeit(self.state)
-        self._to_move, self._history.forfeited = NOBODY, True
+        self._to_move, self._record.forfeited = NOBODY, True
         self._log_round()
 
     def _log_round(self) -> None:
@@ -180,7 +193,7 @@ class Game:
         other.__dict__.update(self.__dict__)
         other.state = np.frombuffer(bytearray(self.state.tobytes()), GAME)
         other._rounds, other._moves = self._rounds.copy(), self._moves[:]
-        other._history = self._history.copy()
+        other._record = self._record.copy()
         return other
 
     __copy__ = copy
@@ -197,37 +210,37 @@ class Game:
         """A record of the match so far. It holds the face-down cards: never show it to a player of a running match."""
         from skyjo_env.records import json_record  # late: pydantic would slow every start-up
 
-        return json_record.write(self._history)
+        return json_record.write(self._record)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         from skyjo_env.records import json_record
 
-        history = json_record.read(text)
-        game = cls._at_start_of(history)
-        for _ in game._follow(history):
+        record = json_record.read(text)
+        game = cls._at_start_of(record)
+        for _ in game._follow(record):
             pass
         return game
 
     def replay(self) -> Iterator[tuple[Self, int]]:
         """Each action so far, with the game as it stood before it. That is one moving game: copy it to keep it."""
-        game = self._at_start_of(self._history)
+        game = self._at_start_of(self._record)
         game._number = self._number  # the same match, so a batched agent can rebuild its memory of it
-        return ((game, action) for action in game._follow(self._history.copy()))
+        return ((game, action) for action in game._follow(self._record.copy()))
 
     @classmethod
-    def _at_start_of(cls, history: History) -> Self:
+    def _at_start_of(cls, record: Record) -> Self:
         game = cls.__new__(cls)
-        game._begin(history.rules, history.key, checks.deck(history.deck), history.position)
-        game.names = history.names
+        game._begin(record.rules, record.key, checks.deck(record.deck), record.position)
+        game.names = record.names
         return game
 
-    def _follow(self, history: History) -> Iterator[int]:
-        """Play `history` with every card forced, pausing before each action. Errors count from 1, as people do."""
+    def _follow(self, record: Record) -> Iterator[int]:
+        """Play `record` with every card forced, pausing before each action. Errors count from 1, as people do."""
         try:
-            for number, log in enumerate(history.rounds, start=1):
+            for number, log in enumerate(record.rounds, start=1):
                 place = f"round {number}"
-                if len(self._history.rounds) != number:
+                if len(self._record.rounds) != number:
                     raise ValueError("the match is over" if self.over else "the round before it has not ended")
                 self._force_deal(log, first=number == 1)
                 draws = iter(log.draws)
@@ -244,23 +257,23 @@ class Game:
                     self.step(action)
                 if next(draws, None) is not None:
                     raise ValueError("more cards are listed than were drawn")
-            place = f"round {len(self._history.rounds)}"
-            if len(self._history.rounds) != len(history.rounds):
+            place = f"round {len(self._record.rounds)}"
+            if len(self._record.rounds) != len(record.rounds):
                 raise ValueError("its deal is missing")
-            if history.forfeited:
+            if record.forfeited:
                 self.forfeit()
         except ValueError as error:
             raise ValueError(f"damaged game record: {place}: {error}") from None
 
     def _force_deal(self, log: RoundLog, first: bool) -> None:
-        history = self._history
-        expected, whole = len(history.rounds[-1].cards), not first or history.position is None
+        record = self._record
+        expected, whole = len(record.rounds[-1].cards), not first or record.position is None
         if len(log.cards) != expected:
             raise ValueError(f"{len(log.cards)} cards are dealt, not {expected}")
-        if not calls.deal_again(self.state, checks.deck(log.cards + (history.deck[expected:] if first else [])), whole):
+        if not calls.deal_again(self.state, checks.deck(log.cards + (record.deck[expected:] if first else [])), whole):
             raise ValueError("the face-down cards are not among the unseen ones")
         self.state["secret"]["lot"] = checks.integer("the lot", log.lot, 0, LOTS - 1)
-        history.rounds[-1] = self._log_deal(whole)
+        record.rounds[-1] = self._log_deal(whole)
 
     def _force_draw(self, card: int | None) -> None:
         if card is None:

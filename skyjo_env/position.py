@@ -22,14 +22,11 @@ from skyjo_env.engine.state import (
     VALUES,
     WORST_SCORE,
     Array,
+    Phase,
 )
+from skyjo_env.render.text import place_name
 from skyjo_env.rules import Rules, checked_rules, new_games
-from skyjo_env.view import PHASES, Phase, View, listed_cards, seat_or_none, slot_bits
-
-
-def place_name(slot: int) -> str:
-    """A slot as players name it, counting from 1."""
-    return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
+from skyjo_env.view import View, listed_cards, seat_or_none, slot_bits
 
 
 class Place(NamedTuple):
@@ -100,7 +97,7 @@ class Position:
 
     def view(self, rules: Rules) -> View:
         """The mover's view. Raises ValueError, naming the player and the place, if play cannot go on from here."""
-        phase = checks.choice("phase", self.phase, [phase.value for phase in PHASES])
+        phase = checks.choice("phase", self.phase, [phase.value for phase in Phase])
         self._check_grids(checked_rules(rules))
         self._check_scores(rules)
         self._check_turn(rules)

@@ -82,11 +82,6 @@ def new_games(rules: Rules, size: int) -> Array:
     return games
 
 
-def copy_records(records: Array) -> Array:
-    """As bytes: numpy would copy them field by field, many times slower."""
-    return np.ascontiguousarray(records).view(np.uint8).copy().view(records.dtype)
-
-
 @lru_cache
 def stored_rules(rules: Rules) -> bytes:
     """The rules as an engine table holds them."""

@@ -15,16 +15,15 @@ from skyjo_env.engine import calls, play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
 from skyjo_env.engine.rewards import pay
-from skyjo_env.engine.state import GAME, NOBODY, OVER, Array
+from skyjo_env.engine.state import GAME, NOBODY, OVER, Array, copy_records
 from skyjo_env.game import Game
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.integrity import as_bytes, check_games, check_indices, restore_array
 from skyjo_env.records.match_log import MatchLog
-from skyjo_env.records.move_log import MoveLog, prefetch_game
-from skyjo_env.rules import Rules, checked_rules, copy_records, new_games
+from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import View, tables_of
-from skyjo_env.views import Views
+from skyjo_env.views import MoveLog, Views, prefetch_game
 
 NOT_A_BOT = -1
 FINISHED, _LOG_FULL = -1, -2  # in `waiting`, in place of an agent
@@ -111,7 +110,7 @@ class Runner:
         streams, cards = np.empty(len(rows), np.int64), checks.deck(deck)
         streams[:] = stream if isinstance(stream, np.ndarray) else checks.key("stream", stream)
         self.matches.seats[rows] = seats
-        _deal(self.matches.games, rows, streams, numbers.astype(np.int64))
+        play.begin_matches(self.matches.games, rows, streams, numbers.astype(np.int64))
         for row in rows.tolist() if len(cards) or self.decks else ():
             self.decks.pop(row, None)
             if len(cards):
@@ -252,13 +251,7 @@ class Runner:
     def game(self, row: int) -> Game:
         """That game with its history."""
         row = checks.integer("row", row, 0, self.size - 1)
-        return self.match_log().game(row, self.rules, self.decks.get(row), self.positions.get(row))
-
-
-@kernel
-def _deal(games: Array, rows: Array, streams: Array, numbers: Array) -> None:
-    for index in range(len(rows)):
-        play.begin_match(games[rows[index]], derive(streams[index], numbers[index]))
+        return Game.from_log(self.match_log(), row, self.rules, self.decks.get(row), self.positions.get(row))
 
 
 @kernel

@@ -6,8 +6,13 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from skyjo_env import checks
-from skyjo_env.engine.observation import Observation, observation_fields, observation_size
-from skyjo_env.engine.privileged import NEXT_DRAWS, observe_privileged
+from skyjo_env.engine.observation import (
+    NEXT_DRAWS,
+    Observation,
+    observation_fields,
+    observation_size,
+    observe_privileged,
+)
 from skyjo_env.engine.state import ACTIONS, BEST_SCORE, SLOTS, WORST_SCORE, Array
 from skyjo_env.rules import Rules, checked_rules
 

@@ -1,7 +1,7 @@
 """What one player knows: all that an agent is ever given."""
 
+import threading
 from collections.abc import Iterable
-from enum import StrEnum
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
-from skyjo_env.engine.moves import MOVE
+from skyjo_env.engine.moves import MOVE, Move, unpack_moves
 from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
@@ -22,23 +22,14 @@ from skyjo_env.engine.state import (
     UNKNOWN,
     VALUES,
     Array,
+    Phase,
 )
-from skyjo_env.moves import Move, unpack_moves
 from skyjo_env.rules import Rules, stored_rules
 
 Grids = tuple[tuple[int, ...], ...]
 
 
-class Phase(StrEnum):
-    OPENING = "opening"
-    CHOOSING = "choosing"
-    HOLDING_DRAWN = "holding_drawn"
-    HOLDING_TAKEN = "holding_taken"
-    OVER = "over"
-    REVEAL = "reveal"  # the round's last move is made; a game passes through this at once, `View.after` stops here
-
-
-PHASES = tuple(Phase)  # in the order of the engine's constants
+_PHASES = tuple(Phase)
 _DUTIES = {
     Phase.OPENING: "must turn up a face-down card",
     Phase.CHOOSING: "must draw or take the discard",
@@ -156,7 +147,7 @@ class View:
 
     @property
     def phase(self) -> Phase:
-        return PHASES[int(self._table["phase"])]
+        return _PHASES[int(self._table["phase"])]
 
     @property
     def totals(self) -> tuple[int, ...]:
@@ -247,3 +238,15 @@ class View:
 def tables_of(views: Iterable[View]) -> Array:
     """For kernels: a new array of these views' engine tables."""
     return np.frombuffer(bytearray().join([view._bytes for view in views]), TABLE)
+
+
+_numbering = threading.Lock()
+_next_number = 1  # 0 stands for a view that belongs to no game
+
+
+def new_game_numbers(count: int) -> int:
+    """The first of `count` numbers that no other game in this process has: one agent may play in many environments."""
+    global _next_number
+    with _numbering:
+        _next_number += count
+        return _next_number - count

@@ -8,7 +8,7 @@ from skyjo_env import checks
 from skyjo_env.bots.expert import expert_move
 from skyjo_env.bots.greedy import greedy_move
 from skyjo_env.bots.guide import guide_move
-from skyjo_env.bots.uniform import random_move
+from skyjo_env.engine.chance import random_move
 from skyjo_env.engine.state import Array, Table
 from skyjo_env.jit import inlined, kernel
 from skyjo_env.view import View

@@ -1,9 +1,8 @@
 """`greedy`: the fixed yardstick, exactly as docs/bots.md states it. It must never change."""
 
-from skyjo_env.engine.bits import lowest_bit
 from skyjo_env.engine.rules import column_matches
 from skyjo_env.engine.state import CHOOSING, DRAW, EMPTY, FLIP, HIDDEN, HOLDING_TAKEN, OPENING, ROWS, SLOTS, TAKE, Table
-from skyjo_env.jit import kernel
+from skyjo_env.jit import kernel, lowest_bit
 
 FACE_DOWN_WORTH = 5
 GAIN_TO_TAKE = 3

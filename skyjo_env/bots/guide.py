@@ -1,7 +1,6 @@
 """`guide`: the advice that rules guides give a family player, as docs/bots.md lists it."""
 
-from skyjo_env.bots.grids import column_mates, estimate, fewest_face_down
-from skyjo_env.engine.bits import count_bits, lowest_bit
+from skyjo_env.engine.knowledge import column_mates, estimate, fewest_face_down
 from skyjo_env.engine.rules import column_matches, face_up_sum
 from skyjo_env.engine.state import (
     CHOOSING,
@@ -17,7 +16,7 @@ from skyjo_env.engine.state import (
     TAKE,
     Table,
 )
-from skyjo_env.jit import kernel
+from skyjo_env.jit import count_bits, kernel, lowest_bit
 
 VERY_LOW = 2  # cards up to this are taken from the discard pile
 LOW = 3  # cards up to this are kept

@@ -5,7 +5,8 @@ The pile is shuffled as it is dealt, a card at a time, so a round pays only for 
 
 import numpy as np
 
-from skyjo_env.engine.state import DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret
+from skyjo_env.engine.rules import legal_actions
+from skyjo_env.engine.state import DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret, Table
 from skyjo_env.jit import inlined, kernel
 
 LOTS = 840  # every number of tied players, 1 to 8, divides it
@@ -56,8 +57,9 @@ def pick_card(counts: Array, bits: int) -> int:
 
 
 @inlined
-def pick_action(legal: int, bits: int) -> int:
-    """One of the legal actions, each a bit in `legal`, from random bits. By table: a search's branches cost more."""
+def random_move(table: Table, bits: int) -> int:
+    """A uniform legal action, from random bits. It is looked up, since a loop's branches cost more."""
+    legal = legal_actions(table)
     if legal >> DRAW:
         return DRAW + below(bits, 2)
     places, flips = legal & (1 << FLIP) - 1, legal >> FLIP

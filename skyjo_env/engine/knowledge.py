@@ -1,19 +1,21 @@
-"""What a player can work out from the table: the odds, and what the others do not see."""
+"""What a player can work out from the table: the odds, what the others do not see, and how the grids stand."""
 
-from skyjo_env.engine.rules import advance, below_top
+from skyjo_env.engine.rules import advance, below_top, face_up_sum
 from skyjo_env.engine.state import (
     COPIES,
     DECK_SIZE,
     HIGHEST,
     HOLDING_DRAWN,
     LOWEST,
+    NOBODY,
+    ROWS,
     SLOTS,
     UNKNOWN,
     VALUES,
     Array,
     Table,
 )
-from skyjo_env.jit import assign, inlined, kernel
+from skyjo_env.jit import assign, count_bits, inlined, kernel
 
 
 @kernel
@@ -105,3 +107,26 @@ def mean_face_down(table: Table) -> float:
         points += table.unseen[index] * (LOWEST + index)
         cards += table.unseen[index]
     return points / max(cards, 1)
+
+
+@kernel
+def column_mates(table: Table, player: int, slot: int) -> tuple[int, int]:
+    """What lies in the other two slots of this slot's column."""
+    top = slot - slot % ROWS
+    return table.grid[player, top + (slot + 1) % ROWS], table.grid[player, top + (slot + 2) % ROWS]
+
+
+@kernel
+def estimate(table: Table, player: int) -> float:
+    """The sum of the player's cards, a face-down one counting as the average."""
+    return face_up_sum(table, player) + count_bits(table.face_down[player]) * mean_face_down(table)
+
+
+@kernel
+def fewest_face_down(table: Table) -> int:
+    """How many cards the mover's fastest opponent has still to turn up. None, once somebody has finished."""
+    fewest = SLOTS if table.finisher == NOBODY else 0
+    for player in range(table.rules.num_players):
+        if player != table.to_move:
+            fewest = min(fewest, count_bits(table.face_down[player]))
+    return fewest

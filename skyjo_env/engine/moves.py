@@ -3,11 +3,13 @@
 A draw holds no card: that shows with the drawer's next move. So a log of these is safe to give to any player.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skyjo_env.engine import play
 from skyjo_env.engine.rules import legal_actions, turns_card_up
-from skyjo_env.engine.state import ACTIONS, HIGHEST, LOWEST, NOBODY, TAKE, UNKNOWN, Array, GameState, Table
+from skyjo_env.engine.state import ACTIONS, DRAW, HIGHEST, LOWEST, NOBODY, TAKE, UNKNOWN, Array, GameState, Table
 from skyjo_env.jit import inlined, kernel
 
 MOVE = np.dtype(np.uint16)
@@ -55,3 +57,38 @@ def first_illegal(games: Array, actions: Array) -> int:
         if actions[row] != PASS and not legal_actions(games[row].table) >> actions[row] & 1:
             return row
     return NOBODY
+
+
+class Move(NamedTuple):
+    """An entry of `View.history`."""
+
+    player: int
+    action: int
+    card: int | None
+    """The card that it drew or turned up. None if there was none, and for another player's draw."""
+    held: int | None
+    """The card that it took, placed or threw away, which everyone saw."""
+    round: int
+
+
+def unpack_moves(packed: bytes, observer: int, held: int | None, round_now: int, just_dealt: bool) -> tuple[Move, ...]:
+    """From the last move back, since a draw shows in the move after it. `held` is the observer's card now."""
+    moves = []
+    round_number, opening_follows = round_now, just_dealt
+    for bits in reversed(np.frombuffer(packed, MOVE).tolist()):
+        player, action = bits >> PLAYER_SHIFT & PLAYER_MASK, bits & ACTION_MASK
+        if action == FORFEIT:
+            opening_follows = False
+            continue
+        card = held if action == DRAW and player == observer else _card(bits >> CARD_SHIFT)
+        held = _card(bits >> HELD_SHIFT)
+        opening = held is None and action != DRAW
+        round_number -= opening_follows and not opening
+        opening_follows = opening
+        moves.append(Move(player, action, card, held, round_number))
+    return tuple(reversed(moves))
+
+
+def _card(bits: int) -> int | None:
+    card = LOWEST + (bits & CARD_MASK)
+    return None if card == NO_CARD else card

@@ -1,11 +1,11 @@
-"""The observation vector: one table of named slices, and the kernel that fills them."""
+"""The observation vector: one table of named slices, and the kernels that fill it and the critics' privileged state."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
-from skyjo_env.engine.bits import count_bits
+from skyjo_env.engine.chance import next_card
 from skyjo_env.engine.knowledge import drawable, mean_face_down
 from skyjo_env.engine.rules import ALL_SLOTS, legal_actions, next_player, turns_left
 from skyjo_env.engine.state import (
@@ -15,10 +15,12 @@ from skyjo_env.engine.state import (
     DRAW,
     HIGHEST,
     LOWEST,
+    MAX_PLAYERS,
     NO_PENALTY,
     OVER,
     PHASES,
     ROWS,
+    SECRET,
     SLOTS,
     SYMBOLS,
     TIED_OR_BEATEN,
@@ -26,10 +28,11 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
-from skyjo_env.jit import inlined, kernel
-from skyjo_env.jit.rows import add_at_bits, prefetch, sum_up_to, write_bits, write_scaled
+from skyjo_env.jit import assign, count_bits, inlined, kernel, scratch
+from skyjo_env.jit.primitives import add_at_bits, prefetch, sum_up_to, write_bits, write_scaled
 
 CARD_SCALE, SUM_SCALE, COUNT_SCALE = 6, 30, 10
+NEXT_DRAWS = MAX_PLAYERS  # in a privileged state: one for everybody, at any table
 
 Observation = Literal["full", "no_counts"]
 KINDS: tuple[Observation, ...] = get_args(Observation)
@@ -62,7 +65,7 @@ _CARD = LOWEST / CARD_SCALE, HIGHEST / CARD_SCALE
 _SUM = SLOTS * LOWEST / SUM_SCALE, SLOTS * HIGHEST / SUM_SCALE
 _GAIN = (HIGHEST - LOWEST) / CARD_SCALE + 1e-6  # a sum of rounded terms
 
-CARDS = _field("cards", SLOTS, f"each face-up card / {CARD_SCALE}; otherwise 0", *_CARD, per_player=True)
+FACE_UP = _field("cards", SLOTS, f"each face-up card / {CARD_SCALE}; otherwise 0", *_CARD, per_player=True)
 FACE_DOWN = _field("face_down", SLOTS, "1 for a face-down card", per_player=True)
 CLEARED = _field("empty", SLOTS, "1 for an empty slot", per_player=True)
 SUMS = _field("expected_sum", 1, f"the grid's sum / {SUM_SCALE}, face-down cards at their mean", *_SUM, per_player=True)
@@ -83,7 +86,7 @@ GAINS = _field(
     -_GAIN,
     _GAIN,
 )
-MATCHES = _field("matches", SLOTS, "the share of the other two cards in that own column which equal the card in play")
+MATCHING = _field("matches", SLOTS, "the share of the other two cards in that own column which equal the card in play")
 PAIRS = _field("pairs", SLOTS, "1 for an own face-up card with an equal one in its column")
 UNSEEN = _field("face_down_pool", VALUES, f"cards of each value that a flip may show / {COUNT_SCALE}", high=1.5)
 DRAWABLE = _field("draw_pool", VALUES, f"cards of each value that a draw may bring / {COUNT_SCALE}", high=1.5)
@@ -145,7 +148,7 @@ def observe(seen: Table, observer: int, out: Array, kind: int = FULL) -> None:
 @inlined
 def _observe_player(seen: Table, player: int, players: int, position: int, mean: np.float32, out: Array) -> None:
     face_down, face_up = count_bits(seen.face_down[player]), sum_up_to(seen.grid[player], SLOTS, HIGHEST)
-    write_scaled(out, _at(CARDS, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
+    write_scaled(out, _at(FACE_UP, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
     write_bits(out, _at(FACE_DOWN, players, SLOTS * position), SLOTS, seen.face_down[player])
     write_bits(out, _at(CLEARED, players, SLOTS * position), SLOTS, seen.empty[player])
     out[_at(SUMS, players, position)] = (np.float32(face_up) + np.float32(face_down) * mean) * np.float32(1 / SUM_SCALE)
@@ -174,7 +177,7 @@ def _observe_options(seen: Table, observer: int, players: int, mean: np.float32,
             like_next |= (grid[top + row] == grid[top + (row + 1) % ROWS]) << top + row
     face_down = seen.face_down[observer]
     write_bits(out, _at(PAIRS, players, 0), SLOTS, (like_next | _roll(_roll(like_next))) & filled & ~face_down)
-    gains, matches = _at(GAINS, players, 0), _at(MATCHES, players, 0)
+    gains, matches = _at(GAINS, players, 0), _at(MATCHING, players, 0)
     write_bits(out, matches, SLOTS, 0)
     if in_play > HIGHEST:
         write_bits(out, gains, SLOTS, 0)
@@ -229,3 +232,22 @@ def write_sampling_mask(table: Table, mask: Array) -> None:
     write_mask(table, table.to_move, mask)
     if table.phase == OVER:
         mask[DRAW] = 1
+
+
+@kernel
+def observe_privileged(games: Array, observers: Array, states: Array) -> None:
+    """Fill a row for each game: the full observation, the face-down cards by player and slot, and the next draws."""
+    pile = scratch(SECRET)  # a copy, since the pile is shuffled as it is dealt
+    for row in range(len(games)):
+        table, secret, out = games[row].table, games[row].secret, states[row]
+        players, draws = table.rules.num_players, len(out) - NEXT_DRAWS
+        observe(table, observers[row], out, FULL)
+        for position in range(players):
+            player, start = (observers[row] + position) % players, draws - SLOTS * (players - position)
+            for slot in range(SLOTS):
+                out[start + slot] = (
+                    secret.cards[player, slot] / CARD_SCALE if table.face_down[player] >> slot & 1 else 0
+                )
+        assign(pile, secret)
+        for index in range(draws, len(out)):
+            out[index] = next_card(pile) / CARD_SCALE if pile.dealt < pile.size else 0

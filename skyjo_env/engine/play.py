@@ -1,6 +1,5 @@
 """A real match: the rules, with the cards that chance dealt."""
 
-from skyjo_env.engine.bits import lowest_bit
 from skyjo_env.engine.chance import LOTS, below, derive, fill_pile, next_card, random_bits
 from skyjo_env.engine.rules import (
     advance,
@@ -28,7 +27,7 @@ from skyjo_env.engine.state import (
     GameState,
     Table,
 )
-from skyjo_env.jit import assign, inlined, kernel
+from skyjo_env.jit import assign, inlined, kernel, lowest_bit
 
 
 @kernel
@@ -45,9 +44,10 @@ def begin_match(game: GameState, key: int) -> None:
 
 
 @kernel
-def begin_matches(games: Array, stream: int, matches: Array) -> None:
-    for row in range(len(games)):
-        begin_match(games[row], derive(stream, matches[row]))
+def begin_matches(games: Array, rows: Array, streams: Array, matches: Array) -> None:
+    """Deal match `matches[i]` of `streams[i]` in game `rows[i]`."""
+    for index in range(len(rows)):
+        begin_match(games[rows[index]], derive(streams[index], matches[index]))
 
 
 @kernel

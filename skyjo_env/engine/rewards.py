@@ -4,7 +4,7 @@ from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import OVER, Array, Table
 from skyjo_env.jit import kernel
 
-MARGIN, SCORE, WIN = range(3)
+MARGIN_REWARD, SCORE_REWARD, WIN_REWARD = range(3)
 POINTS_PER_REWARD = 20.0
 
 
@@ -22,9 +22,9 @@ def pay(scored: Table, kind: int, rewards: Array) -> None:
     """Add each seat's reward for a scored round to `rewards`."""
     players = scored.rules.num_players
     for player in range(players):
-        if kind == MARGIN:
+        if kind == MARGIN_REWARD:
             rewards[player] += margin(scored, player) / POINTS_PER_REWARD
-        elif kind == SCORE:
+        elif kind == SCORE_REWARD:
             rewards[player] -= scored.scores[player] / POINTS_PER_REWARD
         elif scored.phase == OVER:
             rewards[player] += win_share(scored, player) - 1 / players

@@ -6,7 +6,6 @@ possible one in a search, or UNKNOWN to look at a move before its card shows.
 
 import numpy as np
 
-from skyjo_env.engine.bits import count_bits, lowest_bit
 from skyjo_env.engine.state import (
     BEATEN,
     CHOOSING,
@@ -35,7 +34,7 @@ from skyjo_env.engine.state import (
     WORST_SCORE,
     Table,
 )
-from skyjo_env.jit import inlined, kernel
+from skyjo_env.jit import count_bits, inlined, kernel, lowest_bit
 
 ALL_SLOTS = (1 << SLOTS) - 1
 FIRST_COLUMN = (1 << ROWS) - 1

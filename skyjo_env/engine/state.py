@@ -1,8 +1,11 @@
-"""The game's constants, and the records that hold a match."""
+"""The game's constants, the records that hold a match, and copying arrays of those."""
 
+from enum import StrEnum
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from skyjo_env.jit import assign, kernel
 
 MIN_PLAYERS, MAX_PLAYERS = 2, 8
 COLUMNS, ROWS = 4, 3
@@ -29,8 +32,18 @@ DRAW = 2 * SLOTS
 TAKE = DRAW + 1
 ACTIONS = TAKE + 1
 
-OPENING, CHOOSING, HOLDING_DRAWN, HOLDING_TAKEN, OVER, REVEAL = range(6)
-PHASES = REVEAL + 1
+
+class Phase(StrEnum):
+    OPENING = "opening"
+    CHOOSING = "choosing"
+    HOLDING_DRAWN = "holding_drawn"
+    HOLDING_TAKEN = "holding_taken"
+    OVER = "over"
+    REVEAL = "reveal"  # the round's last move is made; a game passes through this at once, `View.after` stops here
+
+
+PHASES = len(Phase)
+OPENING, CHOOSING, HOLDING_DRAWN, HOLDING_TAKEN, OVER, REVEAL = range(PHASES)  # for kernels
 
 BEATEN, TIED_OR_BEATEN, NO_PENALTY = range(3)
 
@@ -93,3 +106,26 @@ Table: TypeAlias = Any
 Secret: TypeAlias = Any
 GameState: TypeAlias = Any
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+def take(records: Array, rows: Array) -> Array:
+    """`records[rows]`, copied as bytes: numpy would copy field by field, many times slower."""
+    whole = np.ascontiguousarray(records).view(f"V{records.itemsize}")
+    return whole[rows].view(records.dtype)
+
+
+def copy_records(records: Array) -> Array:
+    return take(records, np.arange(len(records)))
+
+
+def tables_at(records: Array, rows: Array) -> Array:
+    """The field `table` of these records."""
+    tables = np.empty(len(rows), TABLE)
+    _copy_tables(records, rows, tables)
+    return tables
+
+
+@kernel
+def _copy_tables(records: Array, rows: Array, tables: Array) -> None:
+    for index in range(len(rows)):
+        assign(tables[index], records[rows[index]].table)

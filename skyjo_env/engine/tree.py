@@ -5,7 +5,6 @@ A move that shows a card takes two steps, the player's and then chance's, and th
 
 import numpy as np
 
-from skyjo_env.engine.bits import lowest_bit
 from skyjo_env.engine.chance import LOTS
 from skyjo_env.engine.knowledge import draw_odds, flip_odds
 from skyjo_env.engine.moves import packed_move
@@ -36,7 +35,7 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
-from skyjo_env.jit import assign, kernel, scratch
+from skyjo_env.jit import assign, kernel, lowest_bit, scratch
 
 CHANCE, TERMINAL = -1, -4  # in place of a player, numbered as in OpenSpiel
 STARTS = VALUES  # the outcomes of chance are `card - LOWEST`, and `STARTS + seat` for the lot of a tied opening

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from skyjo_env import checks
+from skyjo_env import checks, render
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import derive
@@ -16,7 +16,6 @@ from skyjo_env.engine.observation import FULL, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
-from skyjo_env.render import modes
 from skyjo_env.rules import Rules
 from skyjo_env.spaces import (
     MASK_ADVICE,
@@ -43,9 +42,9 @@ class SkyjoEnv(AECEnv):
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "skyjo_v0",
-        "render_modes": list(modes.MODES),
+        "render_modes": list(render.MODES),
         "is_parallelizable": False,
-        "render_fps": modes.FRAMES_PER_SECOND,
+        "render_fps": render.FRAMES_PER_SECOND,
     }
 
     def __init__(
@@ -64,7 +63,7 @@ class SkyjoEnv(AECEnv):
         self._kind = checks.observation(observation)
         self.max_cycles = None if max_cycles is None else checks.integer("max_cycles", max_cycles, 1, checks.MAX_STEPS)
         self._reward, self._forfeits = reward_kind(reward, self.rules), forfeits(illegal)
-        self.render_mode = modes.checked_mode(render_mode)
+        self.render_mode = render.checked_mode(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.state_space = observation_space(self.rules)
@@ -92,7 +91,7 @@ class SkyjoEnv(AECEnv):
         Options, for this match only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
         """
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
-        start, stream = self._start.unless(**start_options(options)), checks.stream(seed)
+        start, stream = self._start.overridden(**start_options(options)), checks.stream(seed)
         self.game = Game.from_key(self.rules, derive(stream, match), start.deck, start.view(stream, match))
         self._seed, self._match = seed, match
         self.agents = self.possible_agents.copy()
@@ -213,7 +212,7 @@ class SkyjoEnv(AECEnv):
 
     def render(self) -> str | Array | None:
         """The table as an onlooker sees it: without the drawn card."""
-        return modes.render(self.render_mode, self._onlookers_view)
+        return render.frame(self.render_mode, self._onlookers_view)
 
     def _onlookers_view(self) -> View:
         if not self._dealt:

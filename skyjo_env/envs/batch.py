@@ -29,11 +29,10 @@ from skyjo_env.envs.transitions import (
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import ANY_SEAT, Opponents, Seating
 from skyjo_env.records.integrity import as_bytes, restore_array
-from skyjo_env.records.move_log import prefetch_game
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
-from skyjo_env.views import Views
+from skyjo_env.views import Views, prefetch_game
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,11 @@ class Batch:
 
         Options, for these matches only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
         """
-        start, stream, matches = self._start.unless(**start_options(options)), self._stream, self.matches + self.size
+        start, stream, matches = (
+            self._start.overridden(**start_options(options)),
+            self._stream,
+            self.matches + self.size,
+        )
         if seed is not None:
             stream, matches = checks.stream(seed, self._purpose), np.arange(self.size)
         self._seed_opponents(seed)

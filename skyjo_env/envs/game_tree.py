@@ -8,11 +8,10 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.bots import bot_move
 from skyjo_env.checks import IllegalAction
-from skyjo_env.engine import tree
+from skyjo_env.engine import calls, tree
 from skyjo_env.engine.chance import below, derive
-from skyjo_env.engine.knowledge import information_state
 from skyjo_env.engine.moves import MOVE
-from skyjo_env.engine.rewards import MARGIN
+from skyjo_env.engine.rewards import MARGIN_REWARD
 from skyjo_env.engine.state import ACTIONS, HOLDING_DRAWN, MAX_PLAYERS, NOBODY, TABLE, Array
 from skyjo_env.engine.tree import CHANCE, NO_ACTION, NO_MOVE, NODE, OUTCOMES, TERMINAL, descend
 from skyjo_env.jit import assign, kernel, scratch
@@ -98,7 +97,7 @@ class Node:
     def view(self, player: int) -> View:
         """What the player knows. A move that waits for chance is not yet made in it."""
         player, tables = checks.integer("player", player, 0, self.rules.num_players - 1), np.empty(1, TABLE)
-        _information_state(self.nodes, player, tables)
+        calls.information_state_of(self.nodes, player, tables)
         return View(self.rules, player, tables.tobytes(), self.moves)
 
     def mean_returns(self, bot: int, rollouts: int, key: int) -> Array:
@@ -112,16 +111,11 @@ class Node:
 
 
 @kernel
-def _information_state(nodes: Array, player: int, tables: Array) -> None:
-    information_state(nodes[0].table, player, tables[0])
-
-
-@kernel
 def _roll_out(nodes: Array, bot: int, rollouts: int, key: int, sums: Array) -> None:
     node, steps = scratch(NODE), 0
     for _ in range(rollouts):
         assign(node, nodes[0])
-        while node.player != TERMINAL and (node.reward != MARGIN or node.table.round == nodes[0].table.round):
+        while node.player != TERMINAL and (node.reward != MARGIN_REWARD or node.table.round == nodes[0].table.round):
             bits, steps = derive(key, steps), steps + 1
             descend(node, _pick_outcome(node.odds, bits) if node.player == CHANCE else bot_move(bot, node.table, bits))
         for player in range(MAX_PLAYERS):

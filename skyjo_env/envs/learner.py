@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from skyjo_env import checks
+from skyjo_env import checks, render
 from skyjo_env.agent import Agent
 from skyjo_env.engine.observation import Observation, observation_size, observe, write_sampling_mask
 from skyjo_env.engine.rules import win_share
@@ -17,7 +17,6 @@ from skyjo_env.game import Game
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import ANY_SEAT, CALLER, Opponents, Seating
 from skyjo_env.records.integrity import restore_array
-from skyjo_env.render import modes
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space, privileged_states
@@ -80,7 +79,7 @@ class LearnerGames:
         self.rules = Rules.from_keywords(fields, KEYWORDS, rules)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
         self.runner = Runner(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
-        self.render_mode, self._mask_in_observation = modes.checked_mode(render_mode), mask_in_observation
+        self.render_mode, self._mask_in_observation = render.checked_mode(render_mode), mask_in_observation
         self.matches = np.arange(self.size) - self.size  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
         self._fixed_seat = ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
@@ -108,7 +107,7 @@ class LearnerGames:
 
     def reset(self, seed: Seeds = None, deck: Any = None, position: Positions = None) -> None:
         """Start every game on its next match, or with a seed, on that seed's first."""
-        start, rows = self._usual_start.unless(position, deck), np.arange(self.size)
+        start, rows = self._usual_start.overridden(position, deck), np.arange(self.size)
         if (first_seed := self._seed(rows, seed)) is not None:
             self._seating.reset(first_seed, self._purpose)
         self._start(rows, start)
@@ -117,7 +116,7 @@ class LearnerGames:
         """As `reset`, for these games only."""
         self._require_reset()
         if len(rows):
-            start, rows = self._usual_start.unless(position, deck), np.arange(self.size)[rows]
+            start, rows = self._usual_start.overridden(position, deck), np.arange(self.size)[rows]
             self._seed(rows, seed)
             self._start(rows, start)
 
@@ -245,7 +244,7 @@ class LearnerGames:
 
     def render(self, game: int) -> str | Array | None:
         """That game as its learner sees it."""
-        return modes.render(self.render_mode, lambda: self.view(game))
+        return render.frame(self.render_mode, lambda: self.view(game))
 
     def lineup(self, game: int) -> list[Agent | None]:
         """Who sits in each seat of that game; None is the learner."""

@@ -5,14 +5,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from skyjo_env import checks
+from skyjo_env import checks, render
 from skyjo_env.agent import Agent
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.learner import LearnerGames
 from skyjo_env.envs.start import Positions, start_options
 from skyjo_env.game import Game
 from skyjo_env.opponents import Opponents
-from skyjo_env.render import modes
 from skyjo_env.view import View
 
 UNKNOWN_SEED = -1  # Gymnasium's `np_random_seed` once a caller has set `np_random`
@@ -28,7 +27,7 @@ def seed_of_np_random(env: gymnasium.Env[Any, Any] | gymnasium.vector.VectorEnv,
 class SingleEnv(gymnasium.Env[Any, Any]):
     """A whole match from one seat, drawn anew for each match. Takes the keywords of `LearnerGames` and `Rules`."""
 
-    metadata = {"render_modes": list(modes.MODES), "render_fps": modes.FRAMES_PER_SECOND}  # noqa: RUF012 (Gymnasium's)
+    metadata = {"render_modes": list(render.MODES), "render_fps": render.FRAMES_PER_SECOND}  # noqa: RUF012 (Gymnasium's)
 
     def __init__(self, *, opponents: Opponents = "greedy", render_mode: str | None = None, **options: Any) -> None:
         self._games = LearnerGames(1, opponents=opponents, render_mode=render_mode, record=True, **options)

@@ -27,8 +27,8 @@ class Start:
         if position is not None and len(self.deck):
             raise ValueError("a match starts from a position or from a deck, not from both")
 
-    def unless(self, position: Positions = None, deck: Any = None) -> "Start":
-        """This one, unless either is given."""
+    def overridden(self, position: Positions = None, deck: Any = None) -> "Start":
+        """The start for a reset: the given position or deck, or else this one."""
         return self if position is None and deck is None else Start(self.rules, position, deck)
 
     def view(self, stream: int, match: int) -> View | None:

@@ -12,7 +12,7 @@ from skyjo_env.engine.moves import PASS
 from skyjo_env.engine.observation import observe, write_mask, write_sampling_mask
 from skyjo_env.engine.state import ACTIONS, TABLE, Array, Table
 from skyjo_env.jit import assign, inlined, kernel
-from skyjo_env.jit.rows import copy_row, prefetch
+from skyjo_env.jit.primitives import copy_row, prefetch
 
 
 class Transitions(NamedTuple):

@@ -17,10 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
-
-from skyjo_env.jit import private
 
 _IMPORT = re.compile(r"^from (skyjo_\w+)([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -60,11 +57,13 @@ def _fingerprint(source: Path) -> str:
     return hashlib.sha256(repr((numba.__version__, sys.version, *map(_text, reached))).encode()).hexdigest()[:12]
 
 
-class _Files:
+class CacheFiles:
     """One file per compiled signature, named by its whole key. It starts with a hash of the rest."""
 
-    def __init__(self, folder: Path, name: str, fingerprint: str) -> None:
-        self._folder, self._name, self._fingerprint = folder, name, fingerprint
+    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
+        source = Path(function.__code__.co_filename)
+        self._folder, self._name = folder, f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
+        self._fingerprint = _fingerprint(source)
 
     def _path(self, key: object) -> Path:
         variant = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:12]
@@ -89,17 +88,3 @@ class _Files:
             partial, content = self._path(key).with_suffix(f".{uuid.uuid4().hex}"), dumps(compiled)
             partial.write_bytes(hashlib.sha256(content).digest() + content)
             partial.replace(self._path(key))
-
-
-class KernelCache(FunctionCache):
-    """Raises RuntimeError where no folder is writable."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        source = Path(function.__code__.co_filename)
-        name = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._files = _Files(Path(self.cache_path), name, _fingerprint(source))
-        private.replace(self, "_cache_file", self._files)
-
-    def is_empty(self) -> bool:
-        return not self._files.exist()

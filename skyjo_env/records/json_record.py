@@ -1,4 +1,4 @@
-"""The JSON form of a match's history, as docs/game.md describes it.
+"""A record as JSON, in the format of docs/reference.md.
 
 The format is spelled out here, apart from the classes that it is read into, so that changing those cannot change it.
 """
@@ -9,12 +9,11 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from skyjo_env.engine.state import DECK_SIZE, MAX_PLAYERS, SLOTS
+from skyjo_env.checks import decode
+from skyjo_env.engine.state import DECK_SIZE, MAX_PLAYERS, SLOTS, Phase
 from skyjo_env.position import Position
-from skyjo_env.records.history import History, RoundLog, checked_names
+from skyjo_env.records.record import Record, RoundLog, checked_names
 from skyjo_env.rules import Rules
-from skyjo_env.text import decode
-from skyjo_env.view import Phase
 
 FORMAT = "skyjo-game"
 VERSION = 2  # which added the names
@@ -67,7 +66,7 @@ class _Round(_Model):
     draws: Items[int]
 
 
-class _Record(_Header):
+class _File(_Header):
     model_config = ConfigDict(extra="forbid")
 
     rules: Rules
@@ -77,42 +76,42 @@ class _Record(_Header):
     forfeited: bool = False
 
 
-def write(history: History) -> str:
+def write(record: Record) -> str:
     start = _Start(
-        key=history.key.to_bytes(8, "big", signed=True).hex(),
-        deck=history.deck,
-        position=None if history.position is None else _Position(**vars(Position.of(history.position))),
+        key=record.key.to_bytes(8, "big", signed=True).hex(),
+        deck=record.deck,
+        position=None if record.position is None else _Position(**vars(Position.of(record.position))),
     )
-    record = _Record(
+    file = _File(
         format="skyjo-game",
-        version=VERSION if history.names else 1,  # without names, earlier releases can read it
-        rules=history.rules,
-        names=list(history.names or ()),
+        version=VERSION if record.names else 1,  # without names, earlier releases can read it
+        rules=record.rules,
+        names=list(record.names or ()),
         start=start,
-        rounds=[_Round(**vars(log)) for log in history.rounds],
-        forfeited=history.forfeited,
+        rounds=[_Round(**vars(log)) for log in record.rounds],
+        forfeited=record.forfeited,
     )
-    content = record.model_dump(mode="json", exclude=None if history.names else {"names"})
+    content = file.model_dump(mode="json", exclude=None if record.names else {"names"})
     return json.dumps(content, separators=(",", ":"))  # all ASCII, so that names survive any pipe
 
 
-def read(text: str | bytes) -> History:
-    """The history that `text` claims. Only playing it shows whether its cards and moves were possible."""
-    record = _parse(_decode(text))
-    start = record.start
+def read(text: str | bytes) -> Record:
+    """The record that `text` claims. Only playing it shows whether its cards and moves were possible."""
+    file = _parse(_decode(text))
+    start = file.start
     if start.position and start.deck:
         raise ValueError("damaged game record: it starts from both a position and a deck")
     try:
-        position = Position(**dict(start.position)).view(record.rules) if start.position else None
+        position = Position(**dict(start.position)).view(file.rules) if start.position else None
     except ValueError as error:
         raise ValueError(f"damaged game record: its starting position: {error}") from None
     try:
-        names = None if record.names is None else checked_names(record.names, record.rules)
+        names = None if file.names is None else checked_names(file.names, file.rules)
     except ValueError as error:
         raise ValueError(f"damaged game record: {error}") from None
     key = int.from_bytes(bytes.fromhex(start.key), "big", signed=True)
-    rounds = [RoundLog(**dict(log)) for log in record.rounds]
-    return History(record.rules, key, start.deck, position, rounds, record.forfeited, names)
+    rounds = [RoundLog(**dict(log)) for log in file.rounds]
+    return Record(file.rules, key, start.deck, position, rounds, file.forfeited, names)
 
 
 def _decode(text: str | bytes) -> str:
@@ -123,14 +122,14 @@ def _decode(text: str | bytes) -> str:
     return decode(text) if isinstance(text, bytes) else text.removeprefix("\ufeff")
 
 
-def _parse(text: str) -> _Record:
+def _parse(text: str) -> _File:
     problem = "not a game record"
     try:
         version = _Header.model_validate_json(text).version
         if version > VERSION:
             raise ValueError(f"this game record has format version {version}; this release reads up to {VERSION}")
         problem = "damaged game record"
-        return _Record.model_validate_json(text)
+        return _File.model_validate_json(text)
     except ValidationError as error:
         first = error.errors(include_url=False, include_context=False, include_input=False)[0]
         if first["type"] == "json_invalid":

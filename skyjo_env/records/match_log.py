@@ -1,4 +1,4 @@
-"""The record of many matches, and the one loop that plays them again."""
+"""The log of many matches as arrays, and the compiled loop that plays them again."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -6,12 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skyjo_env.engine import play
-from skyjo_env.engine.moves import ACTION_MASK, FORFEIT, MOVE, step_and_log
-from skyjo_env.engine.state import DRAW, NOBODY, OVER, TABLE, Array
-from skyjo_env.game import Game
+from skyjo_env.engine.moves import ACTION_MASK, MOVE, step_and_log
+from skyjo_env.engine.state import DRAW, NOBODY, OVER, TABLE, Array, copy_records
 from skyjo_env.jit import assign, kernel
-from skyjo_env.rules import Rules, copy_records, new_games
-from skyjo_env.view import View
+from skyjo_env.rules import Rules, new_games
 
 _FEWEST_MOVES = 8  # in a whole round: each of two players opens, and has one turn
 STEP = np.dtype(
@@ -27,7 +25,7 @@ ROUND = np.dtype([("table", TABLE), ("match", "i4"), ("step", "i4")], align=True
 
 
 class Replay(NamedTuple):
-    """Steps and rounds come match by match, in the order played."""
+    """What a log's matches went through. Steps and rounds come match by match, in the order played."""
 
     games: Array  # [matches] engine records, where the log ends
     rounds: Array  # of ROUND
@@ -47,7 +45,7 @@ class MatchLog:
     def dealt(cls, rules: Rules, stream: int, deals: Array, seats: Array, actions: list[Array]) -> Self:
         """These matches of a stream, with the actions that someone claims for them."""
         starts, lengths = new_games(rules, len(deals)), np.array([len(each) for each in actions], np.int64)
-        play.begin_matches(starts, stream, deals)
+        play.begin_matches(starts, np.arange(len(deals)), np.full(len(deals), stream, np.int64), deals)
         moves = np.zeros((len(deals), lengths.max(initial=0)), MOVE)
         moves[np.arange(moves.shape[1]) < lengths[:, None]] = np.concatenate(actions)
         return cls(starts, np.ascontiguousarray(seats), moves, lengths)
@@ -64,7 +62,7 @@ class MatchLog:
         return (self.moves & ACTION_MASK).astype(np.int8)
 
     def replay(self, with_steps: bool = False) -> Replay:
-        """Raises IllegalMove at the first move that could not have been made."""
+        """Play every match again. Raises IllegalMove at the first move that could not have been made."""
         games, moves = copy_records(self.starts), int(self.lengths.sum())
         rounds = np.empty(moves // _FEWEST_MOVES + 2 * len(self), ROUND)
         steps = np.empty(moves if with_steps else 0, STEP)
@@ -72,16 +70,6 @@ class MatchLog:
         if row != NOBODY:
             raise IllegalMove(row, count)
         return Replay(games, rounds[:count], steps)
-
-    def game(self, row: int, rules: Rules, deck: Array | None = None, position: View | None = None) -> Game:
-        """That match, which was logged from its deal or from `position` on, as a `Game`."""
-        game = Game.from_key(rules, self.starts[row]["secret"]["key"], deck, position)
-        for action in (self.moves[row, : self.lengths[row]] & ACTION_MASK).tolist():
-            if action == FORFEIT:
-                game.forfeit()
-            else:
-                game.step(action)
-        return game
 
 
 class IllegalMove(ValueError):

@@ -1,1 +1,36 @@
-"""Pictures of a table. Each is made from a `View`, so it cannot show what its player does not know."""
+"""A table as text or as a picture. Each is made from a `View`, so it cannot show what its player does not know."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from skyjo_env import checks
+from skyjo_env.engine.state import Array
+from skyjo_env.render.text import render_text
+
+if TYPE_CHECKING:
+    from skyjo_env.view import View
+
+MODES = "ansi", "human", "rgb_array"
+FRAMES_PER_SECOND = 2
+
+
+def checked_mode(mode: str | None) -> str | None:
+    return None if mode is None else MODES[checks.choice("render_mode", mode, MODES)]
+
+
+def frame(mode: str | None, view: Callable[[], View]) -> str | Array | None:
+    """What an environment's `render` returns. With no mode, no view is asked for."""
+    if mode is None:
+        warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=3)
+        return None
+    if mode == "rgb_array":
+        from skyjo_env.render.picture import render_picture  # late: Pillow would slow every start-up
+
+        return render_picture(view())
+    if mode == "ansi":
+        return render_text(view())
+    print(render_text(view()))
+    return None

@@ -1,12 +1,17 @@
 """A table as a picture, for `render_mode="rgb_array"`."""
 
+from __future__ import annotations
+
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from skyjo_env.engine.state import COLUMNS, EMPTY, HIDDEN, ROWS, Array
-from skyjo_env.view import Phase, View
+from skyjo_env.engine.state import COLUMNS, EMPTY, HIDDEN, ROWS, Array, Phase
+
+if TYPE_CHECKING:
+    from skyjo_env.view import View
 
 _CLOTH, _PANEL, _LINE = "#10262e", "#183640", "#35606d"
 _TEXT, _MUTED, _GOLD, _PAPER, _INK = "#f4f1e8", "#9db8bf", "#ffd166", "#fffdf7", "#14232a"

@@ -1,10 +1,21 @@
 """A table as plain text."""
 
-from skyjo_env.engine.state import EMPTY, HIDDEN, ROWS
-from skyjo_env.view import Phase, View
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from skyjo_env.engine.state import EMPTY, HIDDEN, ROWS, Phase
+
+if TYPE_CHECKING:
+    from skyjo_env.view import View
 
 _SYMBOLS = {HIDDEN: "?", EMPTY: "x"}
 _ABREAST, _WIDTH = 4, 20
+
+
+def place_name(slot: int) -> str:
+    """A slot as players name it, counting from 1."""
+    return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
 
 
 def render_text(view: View) -> str:

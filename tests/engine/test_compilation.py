@@ -14,7 +14,7 @@ from numba.core.dispatcher import Dispatcher
 
 import skyjo_env
 from skyjo_env.jit import cache, kernel
-from skyjo_env.jit.rows import write_bits
+from skyjo_env.jit.primitives import write_bits
 
 PACKAGE = Path(skyjo_env.__file__).parent
 # `forfeit_total` is compiled in play.py, from a constant in state.py. An empty __init__.py keeps the runs short.

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from skyjo_env.engine.rewards import WIN
+from skyjo_env.engine.rewards import WIN_REWARD
 from skyjo_env.engine.tree import CHANCE, TERMINAL
 from skyjo_env.envs.game_tree import Node
 from tree_paths import VARIANTS, path_of, played
@@ -14,7 +14,7 @@ from tree_paths import VARIANTS, path_of, played
 def test_matches_are_paths_through_the_tree_with_the_odds_of_their_real_cards():
     kinds = set()
     for seed, rules in enumerate(VARIANTS):
-        match, node = played(rules, seed), Node.first(rules, WIN)
+        match, node = played(rules, seed), Node.first(rules, WIN_REWARD)
         for branch in path_of(match):
             if branch.game:
                 assert (node.player, node.branches) == (branch.game.player, branch.game.legal_actions())

@@ -8,8 +8,8 @@ from skyjo_agents import evaluate, load
 from skyjo_agents.value.architecture import NO_FILTER
 from skyjo_agents.value.champion import WEIGHTS
 from skyjo_agents.value.evaluators.queue import MARGIN, POINT_UTILITY
+from skyjo_agents.value.search.control_variates import rollouts
 from skyjo_agents.value.search.expectimax import expectimax
-from skyjo_agents.value.search.rollouts import rollouts
 from skyjo_env import DRAW, EMPTY, HIDDEN, TAKE, Game, Phase, Position, Rules, Views
 
 CARDS = range(-2, 13)

@@ -9,9 +9,8 @@ import pytest
 from reference_table import Table
 from value_helpers import features_of, query_of
 
-from skyjo_agents.value.features.columns import DESCRIPTIONS
-from skyjo_agents.value.features.encoders import FeatureEncoder
-from skyjo_agents.value.features.table import ENDING_SCALARS, SCALAR_SETS
+from skyjo_agents.value.features.encoders import ENDING_SCALARS, SCALAR_SETS, FeatureEncoder
+from skyjo_agents.value.features.shared import DESCRIPTIONS
 from skyjo_env import DRAW, Bot, Game, Phase, Position, Rules, View
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import UNKNOWN

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 from value_helpers import ALL_RULES, features_of, games_along
 
 from skyjo_agents import load
-from skyjo_agents.value.features.table import ENDING_SCALARS
+from skyjo_agents.value.features.encoders import ENDING_SCALARS
 from skyjo_env import EMPTY, HIDDEN, Game, Position, Rules, Views
 
 DOUBLED, ENDS, WINS = 1, 3, 4  # among a finisher's scalars

@@ -10,8 +10,7 @@ from skyjo_agents import load
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT
 from skyjo_agents.value.search.control_variates import match_luck, move_luck, plan_draws
 from skyjo_agents.value.search.expectimax import PLAN
-from skyjo_agents.value.search.reveal import reveal_values
-from skyjo_agents.value.search.states import wanted
+from skyjo_agents.value.search.values import reveal_values, wanted
 from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, Game, Phase, Position, Rules
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import COPIES, DECK_SIZE, UNKNOWN

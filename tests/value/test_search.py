@@ -5,12 +5,9 @@ import pytest
 from value_helpers import games_along
 
 from skyjo_agents import load
-from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.evaluators.cache import CachedEvaluator
-from skyjo_agents.value.evaluators.queue import POINT_UTILITY, QUERY
-from skyjo_agents.value.search.endings import ending_value, ways_within
-from skyjo_agents.value.search.lookahead import search
-from skyjo_agents.value.search_agent import SearchAgent
+from skyjo_agents.value.agent import SearchAgent, ValueAgent
+from skyjo_agents.value.evaluators.queue import POINT_UTILITY, QUERY, CachedEvaluator
+from skyjo_agents.value.search.lookahead import ending_value, search, ways_within
 from skyjo_env import EMPTY, FLIP, HIDDEN, Game, Phase, Position, Rules, Views
 
 GONE = [EMPTY] * 3

@@ -10,13 +10,12 @@ from skyjo_agents import load
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import from_checkpoint
 from skyjo_agents.models import module_arrays
+from skyjo_agents.value.agent import read_network
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_agents.value.evaluators.module import TorchEvaluator
 from skyjo_agents.value.evaluators.queue import QUERY, Style
 from skyjo_agents.value.evaluators.simd import SimdEvaluator
-from skyjo_agents.value.features.encoders import ObservationEncoder
-from skyjo_agents.value.features.table import SCALAR_SETS
-from skyjo_agents.value.network import read_network
+from skyjo_agents.value.features.encoders import SCALAR_SETS, ObservationEncoder
 from skyjo_agents.value.search.expectimax import expectimax
 from skyjo_agents.value.torch_network import ValueNetwork
 from skyjo_env import DRAW, FLIP, HIDDEN, Game, Phase, Position, Rules, Views, observation_slices

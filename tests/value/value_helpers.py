@@ -4,9 +4,8 @@ import numpy as np
 
 from skyjo_agents.value.architecture import ValueArchitecture
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, QUERY
-from skyjo_agents.value.features.encoders import FeatureEncoder
-from skyjo_agents.value.features.table import ALL_SCALARS
-from skyjo_agents.value.search.states import state_values, wanted
+from skyjo_agents.value.features.encoders import ALL_SCALARS, FeatureEncoder
+from skyjo_agents.value.search.values import state_values, wanted
 from skyjo_env import Bot, Game, Rules
 
 ALL_RULES = [

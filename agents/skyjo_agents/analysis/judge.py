@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from skyjo_agents.loading import AgentLike, load
-from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.search_agent import SearchAgent
+from skyjo_agents.value.agent import SearchAgent, ValueAgent
 from skyjo_env import View
 from skyjo_env.agent import name_of
 from skyjo_env.engine.state import Array

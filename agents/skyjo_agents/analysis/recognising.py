@@ -6,8 +6,8 @@ from enum import Enum
 
 from PIL import Image
 
+from skyjo_env.checks import decode
 from skyjo_env.records.json_record import FORMAT as RECORD_FORMAT
-from skyjo_env.text import decode
 
 KEPT_MATCH_FORMAT = "Skyjo table match"
 _PICTURES = "BMP", "GIF", "JPEG", "PNG", "WEBP"

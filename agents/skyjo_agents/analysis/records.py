@@ -6,7 +6,7 @@ from pydantic_core import from_json
 
 from skyjo_agents.analysis.recognising import Kind, kind_of, wrong_file
 from skyjo_env import Game
-from skyjo_env.text import decode
+from skyjo_env.checks import decode
 
 MAX_BYTES = 1_000_000
 MAX_MOVES = 20_000

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from skyjo_env import DRAW, FLIP, HIDDEN, TAKE, Phase, View
-from skyjo_env.position import place_name
+from skyjo_env.render.text import place_name
 
 
 def number(value: int) -> str:

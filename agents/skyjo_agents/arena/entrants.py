@@ -14,8 +14,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.terminal import printable
-from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.search_agent import SearchAgent
+from skyjo_agents.value.agent import SearchAgent, ValueAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
 from skyjo_env.agent import check_agent, declares, is_batched, is_thread_safe, name_of
 from skyjo_env.bots import is_plain_bot

@@ -6,10 +6,9 @@ import numpy as np
 
 from skyjo_agents.arena.statistics import SHARES, Interval, Ratio
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.search.records import tables_at
 from skyjo_env import Rules
 from skyjo_env.engine.moves import FORFEIT
-from skyjo_env.engine.state import WORST_SCORE, Array
+from skyjo_env.engine.state import WORST_SCORE, Array, tables_at
 from skyjo_env.records.match_log import MatchLog
 
 KINDS = "opening", "pile", "drawn card", "taken card"  # of decision, in the order of the phases

@@ -98,7 +98,7 @@ def log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog,
 
 def game_of(line: Line) -> Game:
     log, _ = _replayed([line], np.zeros((1, line.rules.num_players), np.int64), agents=1)
-    game = log.game(0, line.rules)
+    game = Game.from_log(log, 0, line.rules)
     game.names = line.players
     return game
 

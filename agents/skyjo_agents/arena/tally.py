@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.moves import ACTION_MASK, PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.play import forfeit_total
 from skyjo_env.engine.rewards import margin
 from skyjo_env.engine.rules import face_up_sum, win_share
 from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, TAKE, WORST_SCORE, Array, Table
-from skyjo_env.jit import kernel
+from skyjo_env.jit import count_bits, kernel
 from skyjo_env.records.match_log import MatchLog
 
 # The columns of an agent's counts. Rounds that scored `s` are counted in column `SCORES + s - BEST_SCORE`.

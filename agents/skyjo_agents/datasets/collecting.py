@@ -15,11 +15,10 @@ from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import WIN
-from skyjo_agents.value.search.records import tables_at
 from skyjo_env import Rules, checks
 from skyjo_env.engine.observation import Observation, observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
-from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.engine.state import ACTIONS, Array, tables_at
 from skyjo_env.envs.transitions import (
     Decisions,
     Transitions,

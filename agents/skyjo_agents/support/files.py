@@ -21,7 +21,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from skyjo_env.text import decode
+from skyjo_env.checks import decode
 
 Arrays = dict[str, NDArray[Any]]
 

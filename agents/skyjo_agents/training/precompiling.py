@@ -10,8 +10,7 @@ from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators import simd
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, QUERY
 from skyjo_agents.value.features.encoders import FeatureEncoder
-from skyjo_agents.value.search.reveal import reveal_values, scored_values
-from skyjo_agents.value.search.states import deal_values, wanted
+from skyjo_agents.value.search.values import deal_values, reveal_values, scored_values, wanted
 from skyjo_env import HIDDEN, Position, Rules, runner
 from skyjo_env.engine.state import TABLE
 

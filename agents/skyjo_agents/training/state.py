@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 
 from skyjo_agents.models import as_array
 from skyjo_agents.support.files import Arrays
-from skyjo_agents.value.search.records import take
 from skyjo_env import Batch, Rules, Step
 from skyjo_env.engine.moves import ACTION_MASK, MOVE, PASS, first_illegal
-from skyjo_env.engine.state import GAME, NOBODY
+from skyjo_env.engine.state import GAME, NOBODY, take
 from skyjo_env.envs.learner import LearnerGames
 from skyjo_env.records.integrity import check_games
 from skyjo_env.runner import FINISHED, Runner

@@ -1,17 +1,69 @@
-"""The agent that plays by a value network."""
+"""A trained value network, and the agents that play by one: with expectimax, and with a deeper search."""
 
-from typing import NamedTuple, Self
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.value.architecture import NO_FILTER
+from skyjo_agents.support.files import Arrays
+from skyjo_agents.support.imports import import_object
+from skyjo_agents.value.architecture import KIND, NO_FILTER, ValueArchitecture
 from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, learners_of
-from skyjo_agents.value.network import Network
-from skyjo_agents.value.search.chances import win_chances
+from skyjo_agents.value.evaluators.simd import SimdEvaluator
 from skyjo_agents.value.search.expectimax import expectimax
-from skyjo_env import Rules, View, Views
-from skyjo_env.engine.state import Array
+from skyjo_agents.value.search.lookahead import Effort, search
+from skyjo_agents.value.search.values import win_chances
+from skyjo_env import Rules, View, Views, checks
+from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS, Array
+
+DEFAULT_BUDGET, MAX_BUDGET = 50, 100_000
+_WORK_A_UNIT = 14_000_000  # in weights
+
+
+class Network:
+    """An evaluator for each table size: that of the first of the checkpoints that was trained for it."""
+
+    def __init__(self, checkpoints: Sequence[Checkpoint]) -> None:
+        self._by_size: dict[int, Evaluator] = {}
+        digest = hashlib.sha256()
+        for checkpoint in checkpoints:
+            if checkpoint.model is None:
+                architecture, tensors = read_network(checkpoint)
+                sizes, evaluator = architecture.table_sizes, SimdEvaluator(architecture, tensors)
+            else:
+                tensors = dict(sorted(checkpoint.tensors.items()))
+                sizes, evaluator = import_object("skyjo_agents.value.evaluators.module:from_checkpoint")(checkpoint)
+            self._by_size = dict.fromkeys(sizes, evaluator) | self._by_size
+            for tensor in tensors.values():
+                digest.update(tensor.tobytes())
+        self.digest = digest.hexdigest()[:12]
+
+    @classmethod
+    def untrained(cls, seed: int) -> Self:
+        architecture = ValueArchitecture(tuple(range(MIN_PLAYERS, MAX_PLAYERS + 1)), "match", "win", 16, 64, (16,))
+        generator = np.random.default_rng(seed)
+        tensors = {name: generator.normal(0, 0.15, shape) for name, shape in architecture.shapes().items()}
+        return cls([Checkpoint(KIND, Rules(), vars(architecture), tensors)])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """It never changes, so the copies of an agent that holds one can share it."""
+        return self
+
+    def evaluator(self, rules: Rules) -> Evaluator:
+        if rules.num_players not in self._by_size:
+            sizes = ", ".join(map(str, sorted(self._by_size)))
+            raise ValueError(f"it was trained for tables of {sizes} players, not {rules.num_players}")
+        return self._by_size[rules.num_players]
+
+
+def read_network(checkpoint: Checkpoint) -> tuple[ValueArchitecture, Arrays]:
+    if checkpoint.kind != KIND:
+        raise ValueError(f"{checkpoint.name} is not the built-in value network, but of kind {checkpoint.kind[:40]!r}")
+    architecture = checkpoint.read_architecture(ValueArchitecture)
+    return architecture, checkpoint.checked_tensors(architecture.shapes())
 
 
 class MoveValue(NamedTuple):
@@ -94,3 +146,21 @@ class ValueAgent:
 
 def from_checkpoint(checkpoint: Checkpoint) -> ValueAgent:
     return ValueAgent(Network([checkpoint]), checkpoint.name)
+
+
+class SearchAgent(ValueAgent):
+    """A `ValueAgent` that looks ahead at close decisions, both to move and to value moves.
+
+    The `budget` is a count of work: about the milliseconds of a slow two-player move on the benchmarks' machine.
+    """
+
+    def __init__(self, network: Network, name: str, budget: int = DEFAULT_BUDGET) -> None:
+        super().__init__(network, name)
+        self.budget = checks.integer("a search's budget", budget, 1, MAX_BUDGET)
+
+    def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
+        return search(evaluator, tables, learners, self.effort()).choices
+
+    def effort(self) -> Effort:
+        work, turns = self.budget * _WORK_A_UNIT, round(3 * math.cbrt(self.budget / DEFAULT_BUDGET))
+        return Effort(work, turns, most_moves=4, close_early=0.006, close_late=0.025, fewest_deals=6, dropped_at=2.0)

@@ -7,9 +7,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from skyjo_agents.support.validation import Address, Keywords
-from skyjo_agents.value.features.columns import DESCRIPTIONS
-from skyjo_agents.value.features.encoders import FeatureEncoder, FlatFeatureEncoder, ObservationEncoder
-from skyjo_agents.value.features.table import CATEGORY_VALUES, SCALAR_SETS
+from skyjo_agents.value.features.encoders import (
+    CATEGORY_VALUES,
+    SCALAR_SETS,
+    FeatureEncoder,
+    FlatFeatureEncoder,
+    ObservationEncoder,
+)
+from skyjo_agents.value.features.shared import DESCRIPTIONS
 from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS
 

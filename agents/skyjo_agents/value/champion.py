@@ -4,9 +4,7 @@ import functools
 from pathlib import Path
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.network import Network
-from skyjo_agents.value.search_agent import SearchAgent
+from skyjo_agents.value.agent import Network, SearchAgent, ValueAgent
 
 WEIGHTS = Path(__file__).with_name("weights")
 PARTS = "duel", "table"  # for two players, and for three to eight

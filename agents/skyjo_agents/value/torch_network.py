@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skyjo_agents.value.architecture import COLUMN_HIDDEN, ROLES, ValueArchitecture
-from skyjo_agents.value.features.columns import DESCRIPTIONS, NO_COLUMN
-from skyjo_agents.value.features.table import CATEGORY_VALUES
+from skyjo_agents.value.features.encoders import CATEGORY_VALUES
+from skyjo_agents.value.features.shared import DESCRIPTIONS, NO_COLUMN
 from skyjo_env.engine.state import COLUMNS
 
 
 class ValueNetwork(nn.Module):
-    """One network for every seat: from what `features.table.describe` gives to that seat's win logit and margin."""
+    """One network for every seat: from what `features.encoders.describe` gives to that seat's win logit and margin."""
 
     descriptions: Tensor
 

@@ -7,7 +7,7 @@ from typing import Self
 from skyjo_agents.analysis.words import a_card, number
 from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Phase, View
 from skyjo_env.engine.state import SLOTS
-from skyjo_env.position import place_name
+from skyjo_env.render.text import place_name
 from skyjo_env.view import Grids
 
 

@@ -12,12 +12,12 @@ from skyjo_agents.models import build_model, device_of, module_arrays, with_weig
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.settings import BUILT_IN_ONLY, Settings
 from skyjo_agents.training.td.recycling import recycle
+from skyjo_agents.value.agent import read_network
 from skyjo_agents.value.architecture import KIND, ROLES, USER_VALUE, UserValueArchitecture, ValueArchitecture
 from skyjo_agents.value.evaluators.module import TorchEvaluator
 from skyjo_agents.value.evaluators.queue import Evaluator, Style
 from skyjo_agents.value.evaluators.simd import SimdEvaluator
-from skyjo_agents.value.features.table import FROZEN_SCALAR
-from skyjo_agents.value.network import read_network
+from skyjo_agents.value.features.encoders import FROZEN_SCALAR
 from skyjo_agents.value.torch_network import ValueNetwork
 
 SHAPE = BUILT_IN_ONLY["td"]

@@ -8,13 +8,11 @@ from skyjo_agents.training.td.trajectories import DECISION, Trajectories, joined
 from skyjo_agents.value.evaluators.queue import Evaluator
 from skyjo_agents.value.features.shared import ROUND_POINTS, is_late
 from skyjo_agents.value.search.expectimax import expectimax
-from skyjo_agents.value.search.records import tables_at, take
 from skyjo_env import Agent, Rules
-from skyjo_env.bots.uniform import random_move
 from skyjo_env.engine import play
-from skyjo_env.engine.chance import below, random_bits
+from skyjo_env.engine.chance import below, random_bits, random_move
 from skyjo_env.engine.moves import PASS
-from skyjo_env.engine.state import CHOOSING, HOLDING_DRAWN, NOBODY, OVER, Array, Table
+from skyjo_env.engine.state import CHOOSING, HOLDING_DRAWN, NOBODY, OVER, Array, Table, tables_at, take
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.match_log import MatchLog
 from skyjo_env.rules import new_games

@@ -29,13 +29,11 @@ from skyjo_agents.value.evaluators.queue import (
 )
 from skyjo_agents.value.features.shared import ROUND_POINTS, up_next
 from skyjo_agents.value.search.control_variates import sample_keys
-from skyjo_agents.value.search.records import take
-from skyjo_agents.value.search.reveal import before_first_discard, reveal_values
-from skyjo_agents.value.search.states import deal_values, state_values, wanted
+from skyjo_agents.value.search.values import before_first_discard, deal_values, reveal_values, state_values, wanted
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.rules import turns_card_up
-from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array, Table
+from skyjo_env.engine.state import DRAW, OVER, TABLE, UNKNOWN, Array, Table, take
 from skyjo_env.jit import assign, kernel
 
 MOST_SEATS = 2  # that a position is learnt from

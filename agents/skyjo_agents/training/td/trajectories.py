@@ -9,11 +9,10 @@ from skyjo_agents.training.state import State, check_indices, restore_array
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, Evaluator, is_frozen
 from skyjo_agents.value.search.control_variates import move_luck, plan_draws
 from skyjo_agents.value.search.expectimax import PLAN
-from skyjo_agents.value.search.records import take
-from skyjo_agents.value.search.states import wanted
+from skyjo_agents.value.search.values import wanted
 from skyjo_env import Rules
 from skyjo_env.engine.moves import MOVE
-from skyjo_env.engine.state import DRAW, GAME, NOBODY, Array
+from skyjo_env.engine.state import DRAW, GAME, NOBODY, Array, take
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.integrity import check_games
 from skyjo_env.records.match_log import MatchLog

@@ -12,14 +12,14 @@ import numpy as np
 from skyjo_agents.support.files import Arrays
 from skyjo_agents.value.architecture import BLOCK, MAX_WIDTH, OUTPUTS, ROLES, ValueArchitecture
 from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Style
-from skyjo_agents.value.evaluators.weights import CATEGORY_ROWS, fold
-from skyjo_agents.value.features.columns import KINDS
-from skyjo_agents.value.features.table import CATEGORIES, FEATURES, Features, describe
+from skyjo_agents.value.features.encoders import CATEGORIES, FEATURES, Features, describe
+from skyjo_agents.value.features.shared import COLUMN_KINDS, DESCRIPTIONS
 from skyjo_env.engine.state import COLUMNS, Array
 from skyjo_env.jit import kernel, scratch
 from skyjo_env.jit.simd import LANES, add, broadcast, load, maximum, multiply_add, store
 
 GROUP = 4
+CATEGORY_ROWS = ROLES * COLUMN_KINDS  # where the categories' rows start, after each role's column kinds
 _HALF = GROUP * MAX_WIDTH
 _LAYERS = np.dtype([("units", "f4", (2 * _HALF,))])  # [2, GROUP, MAX_WIDTH]: the halves take turns as input and output
 _ACTIVE = np.dtype([("squares", "f4", (MAX_WIDTH,)), ("inputs", "i8", (MAX_WIDTH,))])
@@ -28,9 +28,9 @@ _FEATURES_COST = 10_000  # describing an afterstate takes about as long as this 
 
 class SimdEvaluator:
     def __init__(self, architecture: ValueArchitecture, tensors: Arrays) -> None:
-        weights = fold(architecture, tensors)
-        self.style, self.cost = Style.of(architecture), len(weights.layers) + _FEATURES_COST
-        self._network = *weights, architecture.gated, architecture.counts_top_discard
+        rows, layers, sizes = _fold(architecture, tensors)
+        self.style, self.cost = Style.of(architecture), len(layers) + _FEATURES_COST
+        self._network = rows, layers, sizes, architecture.gated, architecture.counts_top_discard
 
     def evaluate(self, queries: Array) -> Array:
         outputs = np.empty((len(queries), OUTPUTS), np.float32)
@@ -70,7 +70,7 @@ def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: 
             else:
                 column = index - CATEGORIES
                 role = min(column // COLUMNS, ROLES - 1)
-                row, factor = role * KINDS + features.columns[np.uint32(column)], share if role else broadcast(1)
+                row, factor = role * COLUMN_KINDS + features.columns[np.uint32(column)], share if role else broadcast(1)
             at = row * width + block
             a = multiply_add(load(rows, at), factor, a)
             b = multiply_add(load(rows, at + LANES), factor, b)
@@ -129,3 +129,51 @@ def _gate(layers: Array, start: int, units: int) -> int:
             unit = maximum(load(layers, at), broadcast(0))
             store(layers, at, multiply_add(unit, load(layers, at + units), unit))
     return units
+
+
+def _fold(architecture: ValueArchitecture, tensors: Arrays) -> tuple[Array, Array, Array]:
+    """Rearrange the weights for the kernels, with the column network run once for every kind.
+
+    Returns what each column kind and category adds to the first layer, `[row, width]`; for each layer and each LANES of
+    its outputs, the bias and then each input's weights; and the counts of scalars and of each layer's padded outputs.
+    """
+
+    def linear(name: str, inputs: Array) -> Array:
+        outputs: Array = _product(inputs, tensors[f"{name}.weight"].T) + tensors[f"{name}.bias"]
+        return outputs
+
+    kinds = linear("column_out", linear("column_hidden", DESCRIPTIONS).clip(0))
+    *roles, scalars = np.split(tensors["first.weight"].T, architecture.column_width * np.arange(1, ROLES + 1))
+    rows = np.vstack([*(_product(kinds, role) for role in roles), tensors["categories.weight"]])
+    layers = [np.vstack([tensors["first.bias"], scalars])]
+    for index in range(len(architecture.layers)):
+        layer = np.vstack([tensors[f"head.{index}.bias"], tensors[f"head.{index}.weight"].T])
+        layers.append(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES))))
+    blocks = [block.ravel() for layer in layers for block in np.hsplit(layer, layer.shape[1] // LANES)]
+    sizes = np.array([len(scalars), *(layer.shape[1] for layer in layers)])
+    return _aligned(rows), _aligned(np.concatenate(blocks)), sizes
+
+
+def _product(left: Array, right: Array) -> Array:
+    product = np.zeros((len(left), right.shape[1]), np.float32)
+    _multiply(np.ascontiguousarray(left), np.ascontiguousarray(right), product)
+    return product
+
+
+@kernel
+def _multiply(left: Array, right: Array, product: Array) -> None:
+    """A matrix product without numpy, whose threads would go on spinning on the cores that the games need."""
+    for row in range(left.shape[0]):
+        for inner in range(left.shape[1]):
+            factor = left[row, inner]
+            for column in range(right.shape[1]):
+                product[row, column] += factor * right[inner, column]
+
+
+def _aligned(array: Array) -> Array:
+    """A float32 copy that starts on a cache line."""
+    buffer = np.empty(array.size + LANES, np.float32)
+    start = -buffer.ctypes.data // buffer.itemsize % LANES
+    copy = buffer[start : start + array.size].reshape(array.shape)
+    copy[...] = array
+    return copy

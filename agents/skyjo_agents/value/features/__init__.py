@@ -1,1 +1,1 @@
-"""What a value network is told of an afterstate. `encoders.py` gives it as arrays, and `table.py` lists the parts."""
+"""What a value network is told of an afterstate. `encoders.py` lists the parts, and gives them as arrays."""

@@ -8,12 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.value.features.columns import FACE_DOWN_GAIN, FACE_UP_SUM, FLIP_GAIN, GAIN, UNSEEN_CARDS
 from skyjo_agents.value.features.shared import (
     CARD_VARIANCE,
     CARDS,
+    FACE_DOWN_GAIN,
+    FLIP_GAIN,
+    GAIN,
     Stats,
     bounded,
+    grid_cards,
     largest,
     moves_again,
     on_offer,
@@ -22,13 +25,13 @@ from skyjo_agents.value.features.shared import (
 )
 from skyjo_agents.value.features.standing import doubling_risk, later_variance, nearness_of_end, odds_against
 from skyjo_env.engine.rules import finisher_score, next_player
-from skyjo_env.engine.state import COLUMNS, MAX_PLAYERS, NOBODY, Array, Table
+from skyjo_env.engine.state import MAX_PLAYERS, NOBODY, Array, Table
 from skyjo_env.jit import assign, kernel, scratch
 from skyjo_env.jit.simd import Vector, broadcast, dot, load, maximum, multiply
 
 # By place: the mean and variance of a score, and the total that it adds to.
-_SCORES = np.dtype([(name, "f8", (MAX_PLAYERS,)) for name in ("mean", "variance", "total")])
-Scores: TypeAlias = Any
+_ESTIMATES = np.dtype([(name, "f8", (MAX_PLAYERS,)) for name in ("mean", "variance", "total")])
+Estimates: TypeAlias = Any
 _ENDING_SCALARS = 15
 
 
@@ -46,15 +49,12 @@ def describe_endings(
     at: int,
 ) -> None:
     """Each grid after one more turn, and what follows if this player finishes, or the `threat` does."""
-    last, finishing, ending = scratch(_SCORES), scratch(_SCORES), scratch(_SCORES)
+    last, finishing, ending = scratch(_ESTIMATES), scratch(_ESTIMATES), scratch(_ESTIMATES)
     players, target = table.rules.num_players, table.rules.target_score
     mean = dot(flips, load(CARDS, 0))
     player, others, worst, best = seat, 0.0, table.totals[seat], table.totals[next_player(table, seat)]
     for place in range(players):
-        points = unseen = 0
-        for column in range(COLUMNS * place, COLUMNS * (place + 1)):
-            kind = np.uint16(columns[np.uint64(column)])
-            points, unseen = points + FACE_UP_SUM[kind], unseen + UNSEEN_CARDS[kind]
+        points, unseen = grid_cards(columns, place)
         now = points + unseen * mean - dot(summed(FLIP_GAIN, columns, place), flips)
         last.mean[place] = finishing.mean[place] = now
         last.variance[place] = finishing.variance[place] = unseen * CARD_VARIANCE
@@ -93,7 +93,7 @@ def describe_endings(
 
 
 @kernel
-def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: int) -> None:
+def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
     drawn, taken = dot(gains, draws), dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
     if drawn > taken:
@@ -101,7 +101,7 @@ def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Scores, plac
 
 
 @kernel
-def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: int) -> None:
+def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
     """As `_take_turn`, into a face-down slot. A card that is taken leaves no doubt about that slot."""
     drawn, taken = dot(maximum(gains, broadcast(0)), draws), dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
@@ -110,7 +110,7 @@ def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Scores, place: 
 
 
 @kernel
-def _describe_ending(table: Table, scores: Scores, finisher: int, near: float, out: Array, at: int) -> None:
+def _describe_ending(table: Table, scores: Estimates, finisher: int, near: float, out: Array, at: int) -> None:
     """`near` fades these out while the finisher has many cards to go."""
     own, variance = scores.mean[finisher], scores.variance[finisher]
     risk, lowest = doubling_risk(table, scores.mean, scores.variance, finisher), math.inf
@@ -134,7 +134,7 @@ def _describe_ending(table: Table, scores: Scores, finisher: int, near: float, o
 
 
 @kernel
-def _describe_totals(table: Table, scores: Scores, near: float, out: Array, at: int) -> tuple[int, float]:
+def _describe_totals(table: Table, scores: Estimates, near: float, out: Array, at: int) -> tuple[int, float]:
     """The match after these scores. Also returns a rough chance of winning it."""
     own, worst, highest, lowest = scores.total[0] + scores.mean[0], 0, -math.inf, math.inf
     for place in range(table.rules.num_players):

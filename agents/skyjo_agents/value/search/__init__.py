@@ -13,4 +13,4 @@ def __getattr__(name: str) -> Any:
     """`SearchAgent` is imported late, since it is built on this package."""
     if name != "SearchAgent":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_object("skyjo_agents.value.search_agent:SearchAgent")
+    return import_object("skyjo_agents.value.agent:SearchAgent")

@@ -1,7 +1,7 @@
 """Luck, as a control variate: at each chance event, the value of what came less its expectation under the true odds.
 
 Each term has a mean of zero whatever the evaluator says, so subtracting it changes no expectation, only the variance
-(Burch and others, "AIVAT", 2018). Evaluation, training and rollouts all rest on this.
+(Burch and others, "AIVAT", 2018). Evaluation and training rest on this, and so do the truncated rollouts here.
 """
 
 from typing import NamedTuple
@@ -10,24 +10,36 @@ import numpy as np
 
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, MARGIN, WIN, Evaluator, enqueue_seats, run_stage
 from skyjo_agents.value.search.expectimax import ODDS, PLAN, expectimax
-from skyjo_agents.value.search.records import tables_at
-from skyjo_agents.value.search.reveal import reveal_values, scored_values
-from skyjo_agents.value.search.states import deal_values, state_values, wanted
+from skyjo_agents.value.search.values import deal_values, reveal_values, scored_values, state_values, wanted
+from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds
 from skyjo_env.engine.moves import FORFEIT
 from skyjo_env.engine.rules import ALL_SLOTS, turns_card_up
-from skyjo_env.engine.state import DRAW, LOWEST, MAX_PLAYERS, NOBODY, TABLE, UNKNOWN, VALUES, Array
+from skyjo_env.engine.state import (
+    DRAW,
+    GAME,
+    LOWEST,
+    MAX_PLAYERS,
+    NOBODY,
+    REVEAL,
+    TABLE,
+    UNKNOWN,
+    VALUES,
+    Array,
+    tables_at,
+)
 from skyjo_env.jit import assign, kernel, scratch
-from skyjo_env.records.match_log import MatchLog
+from skyjo_env.records.match_log import STEP, MatchLog
 
 _REVEAL_SAMPLES = 225  # every way that two cards can fall
+_ROLLOUT_SAMPLES = 48  # for a rollout that reaches a round's end
 _SAMPLES_KEY = -3  # samples must be independent of the real cards, whose keys count up from 0
 _MATCHES_AT_ONCE = 16
 
 
 class Luck(NamedTuple):
-    """Each is `[matches, players]`."""
+    """What chance gave each seat, as `[matches, players]`."""
 
     margin: Array  # in points, summed over the match's rounds
     win: Array  # in shares of the win
@@ -48,7 +60,7 @@ def _match_luck(evaluator: Evaluator, log: MatchLog) -> Array:
 
 
 def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) -> Array:
-    """`[steps, players, 2]`, for the log's replay."""
+    """`[steps, players, 2]`: the luck of each step of the log's replay, deals and reveals included."""
     players, whose = log.seats.shape[1], wanted(EVERY_SEAT, np.full(len(steps), NOBODY))
     plans = np.empty(len(steps), PLAN)
     plan_draws(evaluator, steps, np.flatnonzero(steps["action"] == DRAW), whose, plans)
@@ -68,7 +80,7 @@ def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) 
 
 
 def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
-    """For the reveal of each table's round in that match."""
+    """The keys by which the reveal of each table's round, in that match, is sampled."""
     pairs = zip(log.starts["secret"]["key"][matches].tolist(), tables["round"].tolist(), strict=True)
     return np.array([derive(derive(key, _SAMPLES_KEY), number) for key, number in pairs], np.int64)
 
@@ -133,3 +145,52 @@ def _list_outcomes(
                 afterstate(holding, plan.actions[index], UNKNOWN, after)
                 count = enqueue_seats(queries, count, after, seats & ~(1 << mover), learner, row, weight)
     return count, NOBODY
+
+
+def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array, keys: Array, turns: int) -> Array:
+    """`[n, 2]`: the mover's value, less luck, after `first` and `turns` more turns in the key's determinization."""
+    count, players = len(tables), int(tables[0]["rules"]["num_players"])
+    games, movers = np.empty(count, GAME), tables["to_move"].astype(np.int64)
+    games["secret"]["key"] = keys
+    play.begin_at_positions(games, np.arange(count), tables)
+    most = count * 2 * (turns + 1)
+    steps, plans, made = np.empty(most, STEP), np.empty(most, PLAN), 0
+    rows, running = np.arange(count), count
+    while running:
+        choices = expectimax(evaluator, tables_at(games, rows[:running]), learners[rows[:running]], threshold=None)
+        if not made:
+            choices["best"] = first
+        made, running = made + running, _move(games, tables, turns, choices, rows, steps[made:], plans[made:])
+    whose, matches = wanted(1 << movers, learners), steps["match"][:made]
+    values = _leaf_values(evaluator, games, whose, players, keys)
+    np.subtract.at(values, matches, move_luck(evaluator, steps[:made], plans, whose[matches], players))
+    return values[np.arange(count), movers]
+
+
+def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int, keys: Array) -> Array:
+    values, ended = np.empty((len(games), players, 2)), games["table"]["phase"] == REVEAL
+    if len(rows := np.flatnonzero(~ended)):
+        values[rows] = state_values(evaluator, tables_at(games, rows), whose[rows], players)
+    if len(rows := np.flatnonzero(ended)):
+        most = np.full(len(rows), _ROLLOUT_SAMPLES)
+        sample_keys = np.array([derive(key, -1) for key in keys[rows].tolist()])
+        values[rows] = reveal_values(evaluator, tables_at(games, rows), whose[rows], players, most, sample_keys)
+    return values
+
+
+@kernel
+def _move(games: Array, roots: Array, turns: int, choices: Array, rows: Array, steps: Array, plans: Array) -> int:
+    """Make each chosen move, and note it as a step. The rows that go on move to the front, and are counted."""
+    running = 0
+    for index in range(len(choices)):
+        row, step, action = rows[index], steps[index], choices[index].best
+        game = games[row]
+        assign(step.table, game.table)
+        assign(plans[index], choices[index].plan)
+        step.action, step.card, step.match = action, play.card_under(game, action), row
+        play.move(game, action)
+        if action == DRAW:
+            step.card = game.table.held
+        if game.table.phase != REVEAL and game.table.turns <= roots[row].turns + turns:
+            rows[running], running = row, running + 1
+    return running

@@ -15,18 +15,17 @@ from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, enqueue,
 from skyjo_agents.value.search.move_ordering import (
     FLIPS,
     PLACES,
-    SURVEY,
+    SLOT_INDEX,
     distinct_actions,
     first_alike,
+    index_slots,
     probe_card,
     promising,
-    survey,
 )
-from skyjo_env.engine.bits import count_bits, lowest_bit
 from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds, forget_counts
 from skyjo_env.engine.rules import legal_actions, next_player, turns_card_up
 from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, NOBODY, TABLE, TAKE, UNKNOWN, VALUES, Array, Table
-from skyjo_env.jit import kernel, scratch
+from skyjo_env.jit import count_bits, kernel, lowest_bit, scratch
 
 IN_HAND = VALUES  # after the cards that a draw may bring: the discard, or the card that is held already
 ODDS = np.dtype([("of", "f8", (VALUES,))])
@@ -44,8 +43,8 @@ CHOICE = np.dtype(
 )
 Choice: TypeAlias = Any
 
-# A state's working notes. Its cells are `[card, action]`. Sets of actions are bits.
-_NODE = np.dtype(
+# What is known so far of a state that is searched. Its cells are `[card, action]`. Sets of actions are bits.
+_ROOT = np.dtype(
     [
         ("odds", "f8", (VALUES,)),
         ("valued", "i4", (VALUES + 1,)),  # by card, the actions whose cells are filled or enqueued...
@@ -54,7 +53,7 @@ _NODE = np.dtype(
         ("probe", "i4"),  # the index of the card by which the slots are ordered
     ]
 )
-Node: TypeAlias = Any
+_Root: TypeAlias = Any
 _CELLS = (VALUES + 1) * ACTIONS
 _BLOCK = 256  # states at a time
 _MOST_QUERIES = _CELLS  # for one state in one stage
@@ -67,7 +66,7 @@ _IMPATIENCE_A_TURN, _MOST_IMPATIENCE = 0.002, 0.04  # in the chance of winning
 
 class _Workspace(threading.local):
     def __init__(self) -> None:
-        self.nodes, self.cells = np.zeros(_BLOCK, _NODE), np.zeros((_BLOCK * _CELLS, 2))
+        self.roots, self.cells = np.zeros(_BLOCK, _ROOT), np.zeros((_BLOCK * _CELLS, 2))
 
 
 _workspace = _Workspace()
@@ -75,34 +74,34 @@ _workspace = _Workspace()
 
 def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: float | None) -> Array:
     """A CHOICE for the player to move at each table. With no `threshold`, from the quick pass alone."""
-    choices, nodes, cells = np.empty(len(tables), CHOICE), _workspace.nodes, _workspace.cells
+    choices, roots, cells = np.empty(len(tables), CHOICE), _workspace.roots, _workspace.cells
     passes = (True,) if threshold is None else (True, False) if threshold < NO_FILTER else (False,)
     win_weight, gap = evaluator.style.win_weight, threshold or 0.0
     if not evaluator.style.counts_cards:
         forget_counts(tables := tables.copy())
     for start in range(0, len(tables), _BLOCK):
         block, seats = tables[start : start + _BLOCK], learners[start : start + _BLOCK]
-        any_choosing = _open_nodes(block, nodes)
+        any_choosing = _open_roots(block, roots)
         for quick in passes:
-            run_stage(evaluator, _list_moves, cells, block, seats, nodes, cells, quick)
+            run_stage(evaluator, _list_moves, cells, block, seats, roots, cells, quick)
             if any_choosing:
-                run_stage(evaluator, _list_draws, cells, block, seats, nodes, cells, quick, win_weight)
-            if not _back_up(block, nodes, cells, win_weight, gap, choices[start : start + _BLOCK]):
+                run_stage(evaluator, _list_draws, cells, block, seats, roots, cells, quick, win_weight)
+            if not _back_up(block, roots, cells, win_weight, gap, choices[start : start + _BLOCK]):
                 break
     return choices
 
 
 @kernel
-def _open_nodes(tables: Array, nodes: Array) -> bool:
+def _open_roots(tables: Array, roots: Array) -> bool:
     any_choosing = False
     for row in range(len(tables)):
-        table, node = tables[row], nodes[row]
+        table, root = tables[row], roots[row]
         for index in range(VALUES + 1):
-            node.valued[index] = 0
+            root.valued[index] = 0
         if table.phase == CHOOSING:
-            draw_odds(table, node.odds)
+            draw_odds(table, root.odds)
             any_choosing = True
-        node.open = legal_actions(table) if table.phase == CHOOSING else distinct_actions(table)
+        root.open = legal_actions(table) if table.phase == CHOOSING else distinct_actions(table)
     return any_choosing
 
 
@@ -135,27 +134,27 @@ def _first_cell(row: int, index: int) -> int:
 
 @kernel
 def _list_moves(
-    queries: Array, start: int, tables: Array, learners: Array, nodes: Array, cells: Array, quick: bool
+    queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, quick: bool
 ) -> tuple[int, int]:
     """Every distinct placement and flip: with the card in hand, or before a draw with one probe card."""
     count, holding = 0, scratch(TABLE)
     for row in range(start, len(tables)):
-        table, node = tables[row], nodes[row]
+        table, root = tables[row], roots[row]
         if count + _MOST_QUERIES > len(queries):
             return count, row
-        if node.open and table.phase == CHOOSING:
-            node.probe = index = probe_card(table, node.odds, quick)
+        if root.open and table.phase == CHOOSING:
+            root.probe = index = probe_card(table, root.odds, quick)
             afterstate(table, DRAW, LOWEST + index, holding)
-            node.tried[index] = distinct_actions(holding)
-            new = node.tried[index] & ~node.valued[index]
+            root.tried[index] = distinct_actions(holding)
+            new = root.tried[index] & ~root.valued[index]
             count = _enqueue_actions(queries, count, holding, learners[row], new, False, cells, _first_cell(row, index))
-            node.valued[index] |= new
-        elif node.open:
+            root.valued[index] |= new
+        elif root.open:
             face_down = table.face_down[table.to_move]
-            new = node.open & (~node.valued[IN_HAND] | face_down | FLIPS)  # the others' first values are exact
+            new = root.open & (~root.valued[IN_HAND] | face_down | FLIPS)  # the others' first values are exact
             first = _first_cell(row, IN_HAND)
             count = _enqueue_actions(queries, count, table, learners[row], new, not quick, cells, first)
-            node.valued[IN_HAND] |= new
+            root.valued[IN_HAND] |= new
     return count, NOBODY
 
 
@@ -191,72 +190,72 @@ def _list_draws(
     start: int,
     tables: Array,
     learners: Array,
-    nodes: Array,
+    roots: Array,
     cells: Array,
     quick: bool,
     win_weight: float,
 ) -> tuple[int, int]:
     """For the other cards that a draw may bring, and for the discard: the placements, and the probe's best flip."""
-    count, holding, own, following = 0, scratch(TABLE), scratch(SURVEY), scratch(SURVEY)
+    count, holding, own, following = 0, scratch(TABLE), scratch(SLOT_INDEX), scratch(SLOT_INDEX)
     for row in range(start, len(tables)):
-        table, node = tables[row], nodes[row]
+        table, root = tables[row], roots[row]
         if count + _MOST_QUERIES > len(queries):
             return count, row
-        if not node.open or table.phase != CHOOSING:
+        if not root.open or table.phase != CHOOSING:
             continue
-        probed, places = _first_cell(row, node.probe), node.tried[node.probe] & PLACES
-        flip = 1 << _best(cells, probed, node.tried[node.probe] & FLIPS, win_weight)
+        probed, places = _first_cell(row, root.probe), root.tried[root.probe] & PLACES
+        flip = 1 << _best(cells, probed, root.tried[root.probe] & FLIPS, win_weight)
         favourites = flip | (_favourite_slots(table, cells, probed, places, win_weight) if quick else places)
-        survey(table, table.to_move, own)
-        survey(table, next_player(table, table.to_move), following)
+        index_slots(table, table.to_move, own)
+        index_slots(table, next_player(table, table.to_move), following)
         for index in range(VALUES + 1):
-            if index == IN_HAND or (node.odds[index] and index != node.probe):
+            if index == IN_HAND or (root.odds[index] and index != root.probe):
                 card, tried = table.discard if index == IN_HAND else LOWEST + index, favourites
                 if quick:
                     tried = (places | flip) & promising(table, own, following, card, favourites) or favourites
-                node.tried[index] = (tried & PLACES or favourites & PLACES) if index == IN_HAND else tried
-                new, first = node.tried[index] & ~node.valued[index], _first_cell(row, index)
+                root.tried[index] = (tried & PLACES or favourites & PLACES) if index == IN_HAND else tried
+                new, first = root.tried[index] & ~root.valued[index], _first_cell(row, index)
                 afterstate(table, TAKE if index == IN_HAND else DRAW, card, holding)
                 count = _enqueue_actions(queries, count, holding, learners[row], new, False, cells, first)
-                node.valued[index] |= new
+                root.valued[index] |= new
     return count, NOBODY
 
 
 @kernel
-def _back_up(tables: Array, nodes: Array, cells: Array, win_weight: float, threshold: float, choices: Array) -> bool:
+def _back_up(tables: Array, roots: Array, cells: Array, win_weight: float, threshold: float, choices: Array) -> bool:
     """Write the choices, and apply the move filter. Returns whether any state still has several open moves."""
     any_open = False
     for row in range(len(tables)):
-        table, node, choice = tables[row], nodes[row], choices[row]
-        if not node.open:
+        table, root, choice = tables[row], roots[row], choices[row]
+        if not root.open:
             continue
         for action in range(ACTIONS):
             choice.values[action, WIN] = choice.values[action, MARGIN] = choice.utilities[action] = math.nan
         if table.phase == CHOOSING:
-            _value_piles(table, node, cells, row, win_weight, choice)
+            _value_piles(table, root, cells, row, win_weight, choice)
         else:
-            _value_slots(table, node, cells, _first_cell(row, IN_HAND), win_weight, choice)
+            _value_slots(table, root, cells, _first_cell(row, IN_HAND), win_weight, choice)
         choice.best = best_action(choice, choice.distinct)
-        node.open = within(choice, threshold)
-        node.open *= count_bits(node.open) > 1
-        any_open |= node.open != 0
+        root.open = within(choice, threshold)
+        root.open *= count_bits(root.open) > 1
+        any_open |= root.open != 0
     return any_open
 
 
 @kernel
-def _value_piles(table: Table, node: Node, cells: Array, row: int, win_weight: float, choice: Choice) -> None:
+def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: float, choice: Choice) -> None:
     plan, win, margin = choice.plan, 0.0, 0.0
     for index in range(VALUES + 1):
-        if index == IN_HAND or node.odds[index]:
+        if index == IN_HAND or root.odds[index]:
             first = _first_cell(row, index)
-            plan.actions[index] = action = _best(cells, first, node.tried[index], win_weight)
+            plan.actions[index] = action = _best(cells, first, root.tried[index], win_weight)
             plan.values[index, WIN], plan.values[index, MARGIN] = (
                 cells[first + action, WIN],
                 cells[first + action, MARGIN],
             )
             if index != IN_HAND:
-                win += node.odds[index] * plan.values[index, WIN]
-                margin += node.odds[index] * plan.values[index, MARGIN]
+                win += root.odds[index] * plan.values[index, WIN]
+                margin += root.odds[index] * plan.values[index, MARGIN]
     choice.distinct = legal_actions(table)
     _set_value(choice, DRAW, win, margin, win_weight)
     _set_value(choice, TAKE, plan.values[IN_HAND, WIN], plan.values[IN_HAND, MARGIN], win_weight)
@@ -264,8 +263,8 @@ def _value_piles(table: Table, node: Node, cells: Array, row: int, win_weight: f
 
 
 @kernel
-def _value_slots(table: Table, node: Node, cells: Array, first: int, win_weight: float, choice: Choice) -> None:
-    choice.distinct, legal = node.valued[IN_HAND], legal_actions(table)
+def _value_slots(table: Table, root: _Root, cells: Array, first: int, win_weight: float, choice: Choice) -> None:
+    choice.distinct, legal = root.valued[IN_HAND], legal_actions(table)
     while legal:
         action = lowest_bit(legal)
         legal &= legal - 1

@@ -4,11 +4,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.value.features.columns import TYPICAL_CARD, kind_of
-from skyjo_env.engine.bits import count_bits, lowest_bit
+from skyjo_agents.value.features.shared import TYPICAL_CARD, column_kind
 from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import COLUMNS, FLIP, HIDDEN, LOWEST, NOBODY, ROWS, SLOTS, SYMBOLS, VALUES, Array, Table
-from skyjo_env.jit import kernel, scratch
+from skyjo_env.jit import count_bits, kernel, lowest_bit, scratch
 from skyjo_env.view import slot_bits
 
 PLACES = (1 << SLOTS) - 1
@@ -22,8 +21,8 @@ _SAME_COLUMN, _SAME_ROW = (
     slot_bits(np.equal.outer(lines, lines) & ~np.eye(SLOTS, dtype=bool)) for lines in np.divmod(np.arange(SLOTS), ROWS)
 )
 # For each symbol, the slots of a grid that hold it, and those in line with one that does.
-SURVEY = np.dtype([(name, "i2", (SYMBOLS,)) for name in ("holding", "in_line")])
-Survey: TypeAlias = Any
+SLOT_INDEX = np.dtype([(name, "i2", (SYMBOLS,)) for name in ("holding", "in_line")])
+SlotIndex: TypeAlias = Any
 
 
 @kernel
@@ -31,9 +30,9 @@ def first_alike(table: Table, action: int) -> int:
     """The lowest action that has the same effect as this placement or flip, up to the order of the grid."""
     player, slot = table.to_move, action % SLOTS
     if not table.rules.clear_rows:
-        kind = kind_of(table, player, slot // ROWS)
+        kind = column_kind(table, player, slot // ROWS)
         for column in range(COLUMNS):
-            if kind_of(table, player, column) == kind:
+            if column_kind(table, player, column) == kind:
                 for other in range(ROWS * column, ROWS * (column + 1)):
                     if table.grid[player, other] == table.grid[player, slot]:
                         return action - slot + other
@@ -52,7 +51,7 @@ def distinct_actions(table: Table) -> int:
 
 
 @kernel
-def survey(table: Table, player: int, found: Survey) -> None:
+def index_slots(table: Table, player: int, found: SlotIndex) -> None:
     for index in range(SYMBOLS):
         found.holding[index] = found.in_line[index] = 0
     for slot in range(SLOTS):
@@ -64,8 +63,8 @@ def survey(table: Table, player: int, found: Survey) -> None:
 @kernel
 def probe_card(table: Table, odds: Array, plain: bool) -> int:
     """The index of a lowish card that can be drawn, to order the slots by. A `plain` one should not build a column."""
-    own, probe = scratch(SURVEY), NOBODY
-    survey(table, table.to_move, own)
+    own, probe = scratch(SLOT_INDEX), NOBODY
+    index_slots(table, table.to_move, own)
     for step in range(VALUES):
         index = (_PROBE_CARD - LOWEST + step) % VALUES
         if odds[index]:
@@ -76,7 +75,7 @@ def probe_card(table: Table, odds: Array, plain: bool) -> int:
 
 
 @kernel
-def promising(table: Table, own: Survey, following: Survey, card: int, favourites: int) -> int:
+def promising(table: Table, own: SlotIndex, following: SlotIndex, card: int, favourites: int) -> int:
     """What a quick plan tries with `card`: the favourites that suit it, and the placements that may build."""
     player, index = table.to_move, card - LOWEST
     may_finish = count_bits(table.face_down[player]) == 1 and table.finisher == NOBODY

@@ -1,4 +1,4 @@
-"""What has happened in a match: enough to play it again without the generator."""
+"""The record of one match: enough to play it again without the generator."""
 
 import reprlib
 from dataclasses import dataclass, field, replace
@@ -30,7 +30,9 @@ class RoundLog:
 
 
 @dataclass
-class History:
+class Record:
+    """A match's start, and all that chance and the players have done since."""
+
     rules: Rules
     key: int  # decides the cards that have not come yet
     deck: list[int]

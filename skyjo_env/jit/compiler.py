@@ -1,0 +1,155 @@
+"""The decorators that compile a function, compiling ahead in other processes, and stopping the compiler."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import compiler, event, types, typing
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+from skyjo_env.jit.cache import CacheFiles
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_processes: list[subprocess.Popen[bytes]] = []  # that compile ahead
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call, and cache it.
+
+    A kernel releases the GIL, counts no references and cannot allocate: its caller passes arrays in, and `scratch`
+    gives it records. Its cache follows every module of the project that its file reaches by imports.
+    """
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel on the hottest paths, whose callers must not pay for the call."""
+    return _compile(function, forceinline=True)
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Ignore NUMBA_DISABLE_JIT for our kernels, which cannot run as Python: int8 sums would wrap."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    with _jit_enabled():
+        compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
+    _Callee(compiled)
+    compile_now = _jit_enabled()(compiled.compile)
+
+    def compile_in_turn(signature: Any) -> Any:
+        wait_for_compilers()  # outside the compiler's lock, where Ctrl-C is heard at once
+        return compile_now(signature)
+
+    compiled.compile, compiled.cache_files = compile_in_turn, None
+    with suppress(RuntimeError, OSError):  # nowhere to write, or no source file: compile in every process
+        cache = FunctionCache(function)
+        compiled.cache_files = CacheFiles(Path(cache.cache_path), function)
+        _replace(cache, "_cache_file", compiled.cache_files)
+        _replace(compiled, "_cache", cache)
+    return cast(Function, compiled)
+
+
+def _replace(owner: object, name: str, value: object) -> None:
+    """Replace a private part of numba, or fail if it has been renamed: its own cache would keep old rules running."""
+    if not hasattr(owner, name):
+        problem = f"numba {numba.__version__} is not supported, since its {type(owner).__name__} has no {name}"
+        raise ImportError(f"{problem}: install skyjo-rl again, which brings a numba that is", name="numba")
+    setattr(owner, name, value)
+
+
+class _Callee:
+    """A kernel as other kernels call it: only lowered, for the outermost to optimise with the rest.
+
+    numba would give every helper two wrappers, a full optimisation and machine code of its own, none of which is ever
+    run, and that takes as long as all the rest of compiling. This takes over the two methods by which it types a call.
+    """
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher, self._lowered = dispatcher, dict[tuple[Any, ...], Any]()
+        _replace(dispatcher, "get_call_template", self._call_template)
+        _replace(dispatcher, "get_overload", lambda arguments: (self, tuple(arguments)))
+
+    def _call_template(self, arguments: Any, keywords: Any) -> tuple[Any, ...]:
+        name = self._dispatcher.__name__
+        parameters, arguments = self._dispatcher.fold_argument_types(tuple(map(_widened, arguments)), keywords)
+        if arguments not in self._lowered:
+            self._lowered[arguments] = self._lower(arguments)
+        template = typing.make_concrete_template(name, key=name, signatures=[self._lowered[arguments].signature])
+        return template, parameters, arguments, {}
+
+    def _lower(self, arguments: tuple[Any, ...]) -> Any:
+        target, function = self._dispatcher.targetdescr, self._dispatcher.py_func
+        flags = target.options.parse_as_flags(compiler.Flags(), self._dispatcher.targetoptions)
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        library = target.target_context.codegen().create_library(function.__qualname__)
+        _replace(library, "_optimize_final_module", lambda: None)
+        _replace(library, "_finalize_final_module", lambda: _replace(library, "_finalized", True))
+        lowered = compiler.compile_extra(
+            target.typing_context, target.target_context, function, arguments, None, flags, {}, library
+        )
+        target.target_context.insert_user_function((self, arguments), lowered.fndesc, [library])
+        return lowered
+
+
+def _widened(kind: Any) -> Any:
+    """int64 for any integer type, so that a kernel is not lowered anew for each constant and width."""
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+
+
+@contextmanager
+def compiled_ahead(jobs: Mapping[Any, Callable[[], object]]) -> Iterator[None]:
+    """For each kernel that is yet to be cached, run its job in a process. The first kernel called here waits for all.
+
+    numba compiles one function at a time, so only other processes can use more cores. A job is a module's function
+    that calls the kernel. If it fails, the kernel is compiled here as usual.
+    """
+    with ExitStack() as stack:
+        for kernel, job in jobs.items():
+            if sys.executable and kernel.cache_files and not kernel.cache_files.exist():
+                command = [sys.executable, "-P", "-c", f"from {job.__module__} import {job.__name__} as job; job()"]
+                silent = subprocess.DEVNULL
+                process = stack.enter_context(subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent))
+                _processes.append(process)
+                stack.callback(_processes.remove, process)
+                stack.callback(process.kill)
+        yield
+
+
+def wait_for_compilers() -> None:
+    for process in list(_processes):
+        process.wait()
+
+
+class _Interrupter(event.Listener):
+    def on_start(self, happening: Any) -> None:
+        if happening.kind == "numba:run_pass":
+            raise KeyboardInterrupt
+
+    def on_end(self, happening: Any) -> None:
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def compiling_stopped() -> Iterator[None]:
+    """Every thread that compiles gets a KeyboardInterrupt: between two passes, or as it leaves the compiler."""
+    listener = _Interrupter()
+    with event.install_listener("numba:run_pass", listener), event.install_listener("numba:compiler_lock", listener):
+        yield
+
+
+def this_thread_compiles() -> bool:
+    return bool(global_compiler_lock.is_locked())
