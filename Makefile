@@ -38,5 +38,6 @@ test-integrations:
 	$(PYTHON) -m venv .venv-integrations
 	.venv-integrations/bin/python -m pip install --quiet $$(grep ^torch== constraints.txt)
 	.venv-integrations/bin/python -m pip install --quiet --requirement integrations/requirements.txt --editable .
+	.venv-integrations/bin/python -m pip install --quiet --no-deps d3rlpy==2.8.1
 	.venv-integrations/bin/pytest -rP --show-capture=stdout integrations \
 		tests/pipelines/test_single_env.py tests/pipelines/test_vector_env.py tests/pipelines/test_opponents.py

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skyjo_agents.cli.measuring import AgentName, Flags, measure
-from skyjo_agents.datasets.collecting import Collection
+from skyjo_agents.datasets.collecting import Collection, Layout
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import import_object
 from skyjo_agents.support.terminal import printable
@@ -28,6 +28,7 @@ def collect(
     against: str | None = None,
     reward: Reward = "margin",
     observation: Observation = "full",
+    layout: Layout = "minari",
     flags: Flags = Flags(),  # noqa: B008 (frozen)
 ) -> None:
     """Write an agent's games as a Minari data set, with an episode for each seat and match.
@@ -35,7 +36,7 @@ def collect(
     Parameters
     ----------
     out
-        A new folder.
+        A new or empty folder.
     matches
         How many to play.
     against
@@ -44,12 +45,14 @@ def collect(
         As in the environments.
     observation
         As in the environments.
+    layout
+        d3rlpy gives plain observations, one for each action, as its get_minari needs.
     """
 
     def run(**shared: Any) -> Written:
         write_minari = import_object("skyjo_agents.datasets.minari_writer:write_minari")  # --help needs no extra
         collection = Collection.of(agent, against, matches, reward=reward, observation=observation, **shared)
-        return Written(user_path(out) / "data", *write_minari(collection, user_path(out), progress=True))
+        return Written(user_path(out) / "data", *write_minari(collection, user_path(out), layout, progress=True))
 
     measure(run, show, flags)
 

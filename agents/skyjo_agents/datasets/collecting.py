@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from skyjo_env.records.match_log import MatchLog
 from skyjo_env.spaces import Reward, reward_kind
 
 Columns: TypeAlias = dict[str, Array]
+Layout = Literal["minari", "d3rlpy"]  # of a written episode
 _MATCHES_AT_ONCE = 16
 
 
@@ -78,7 +79,7 @@ class Collection:
         finals, rounds, steps = log.replay(with_steps=True)
         size, decisions = observation_size(rules.num_players, self.observation), no_decisions(*log.seats.shape)
         rows, seen, mask = empty_rows(len(steps), size), np.empty(size, np.float32), np.empty(ACTIONS, np.int8)
-        count = _follow(steps, rounds, reward_kind(self.reward, rules), kind, decisions, rows, seen, mask)
+        count = _list_transitions(steps, rounds, reward_kind(self.reward, rules), kind, decisions, rows, seen, mask)
         rows = complete_matches(decisions, finals, np.arange(len(log)), kind, rows, count)
         own = _by_episode(log, rows.game, rows.player)
         columns = {name: array[own] for name, array in rows._asdict().items()}
@@ -116,13 +117,14 @@ def _self_play(players: int, indices: Array) -> tuple[Array, Array]:
 
 
 def _by_episode(log: MatchLog, games: Array, players: Array) -> Array:
+    """The indices of the agent's own rows, by game, player and time."""
     order = np.lexsort((players, games))
     own: Array = order[log.seats[games[order], players[order]] == AGENT]
     return own
 
 
 @kernel
-def _follow(
+def _list_transitions(
     steps: Array,
     rounds: Array,
     reward: int,

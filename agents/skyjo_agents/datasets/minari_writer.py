@@ -1,83 +1,177 @@
 """Writes a collection as a Minari data set, with an episode for each seat and match."""
 
-import dataclasses
+import io
+import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import gymnasium
 import h5py
 import minari
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from skyjo_agents.datasets.collecting import Collection, Columns
-from skyjo_agents.support.files import PARTIAL_SUFFIX, locked
-from skyjo_env.engine.state import ACTIONS
-from skyjo_env.spaces import masked_space
+from skyjo_agents.datasets.collecting import Collection, Columns, Layout
+from skyjo_agents.support.files import LOCK, PARTIAL_SUFFIX, locked
+from skyjo_env import Bot
+from skyjo_env.engine.state import OPENING_FLIPS
 
-LAYOUT_VERSION = 1  # of what we put in episodes and metadata; the files' own format is Minari's
+LAYOUT_VERSION = 2  # of what we put in episodes and metadata; the files' own format is Minari's
+DATA, EPISODES = "data", "main_data.hdf5"  # Minari's names
+_ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
+_ON_A_NEW_VOLUME = "lost+found", "System Volume Information", "$RECYCLE.BIN"
+_INDEX_BYTES = 64 * 1024  # more than HDF5 adds to an episode's arrays
 
 
-def write_minari(collection: Collection, out: Path, progress: bool) -> tuple[int, int]:
-    """Returns the numbers of episodes and steps."""
-    series = collection.series
+def write_minari(collection: Collection, out: Path, layout: Layout, progress: bool) -> tuple[int, int]:
+    """Play the matches into the folder `out`, and return the numbers of episodes and steps."""
+    names = {"dataset_id": _dataset_id(out), "algorithm_name": collection.series.entrants[0].name}
+    about = {"minari_version": minari.__version__, "skyjo": _description(collection, layout)}
     with _appearing_whole(out) as data:
-        storage = MinariStorage.new(data, masked_space(series.rules, collection.observation), Discrete(ACTIONS))
-        # Minari counts the episodes before adding each, which takes ever longer unless the file indexes them.
-        h5py.File(data / "main_data.hdf5", "w", track_order=True).close()
-        name = re.sub(r"[^-\w]", "-", out.resolve().name)
-        about = {"version": LAYOUT_VERSION, "release": version("skyjo-rl"), "rules": dataclasses.asdict(series.rules)}
-        about |= {"agents": [{"name": each.name, "hash": each.fingerprint} for each in series.entrants]}
-        about |= {"seed": series.seed, "reward": collection.reward, "observation": collection.observation}
-        storage.update_metadata(
-            {
-                "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
-                "minari_version": minari.__version__,
-                "algorithm_name": series.entrants[0].name,
-                "skyjo": about,
-            }
-        )
+        with _blamed_on(out):
+            storage = MinariStorage.new(data, env_spec=_environment(collection, layout))
+            storage.update_metadata(names | about)
+            (data / EPISODES).write_bytes(_indexed_file())
         for columns in collection.parts(progress):
-            storage.update_episodes(_episodes(columns))
+            episodes = list(_episodes(columns, layout))
+            with _blamed_on(out):
+                _reserve(data / EPISODES, columns, len(episodes))
+                storage.update_episodes(episodes)
         return storage.total_episodes, storage.total_steps
+
+
+def _dataset_id(out: Path) -> str:
+    """Its path under Minari's root, where one bad id hides all the user's data sets. Elsewhere, the folder's name."""
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", os.path.expanduser("~/.minari/datasets")))  # noqa: PTH111
+    for locate in os.path.abspath, os.path.realpath:  # a link may lead out of the root, or into it
+        if (path := Path(locate(out))).is_relative_to(locate(root)):
+            inside = path.relative_to(locate(root))
+            if not _ID.fullmatch(inside.as_posix()) or DATA in inside.parts:
+                raise ValueError(
+                    f"{out} lies under Minari's root, where a path is an id: give names of letters, digits, - and _, "
+                    f"none of them {DATA!r}, and end in a version, as in {root / 'skyjo' / 'greedy-v0'}"
+                )
+            for parent in inside.parents:
+                if (root / parent / DATA).exists():
+                    raise ValueError(f"{out} lies inside the data set {root / parent}: choose another --out")
+            return inside.as_posix()
+    name = re.sub(r"[^-\w]", "-", out.resolve().name)
+    return name if _ID.fullmatch(name) else f"{name}-v0"
+
+
+def _description(collection: Collection, layout: Layout) -> dict[str, Any]:
+    series = collection.series
+    return {
+        "version": LAYOUT_VERSION,
+        "layout": layout,
+        "release": version("skyjo-rl"),
+        "rules": asdict(series.rules),
+        "agents": [{"name": each.name, "hash": each.fingerprint} for each in series.entrants],
+        "seed": series.seed,
+        "reward": collection.reward,
+        "observation": collection.observation,
+    }
+
+
+def _environment(collection: Collection, layout: Layout) -> EnvSpec:
+    """What `recover_environment` makes. It names the other seats' agent only if that is a bot, and so no code."""
+    rules, opponent = collection.series.rules, collection.series.entrants[-1].agent
+    keywords = asdict(rules) | {"reward": collection.reward, "observation": collection.observation}
+    keywords["opponents"] = opponent.name if type(opponent) is Bot else "greedy"
+    keywords["mask_in_observation"] = layout == "minari"
+    longest_match = rules.max_rounds * (OPENING_FLIPS + 2 * (rules.max_turns + 1))
+    limit = longest_match + 1 if layout == "d3rlpy" else None  # it needs one
+    return replace(gymnasium.spec("Skyjo-v0"), kwargs=keywords, max_episode_steps=limit)
 
 
 @contextmanager
 def _appearing_whole(out: Path) -> Iterator[Path]:
-    """A hidden folder to write in, which becomes `out/data` at the end. The next try clears what a kill leaves."""
+    """A hidden folder to write in, which becomes `out/data` at the end. The next try clears what a kill leaves.
+
+    It lies inside `out`, since that may be a mount point, and no folder can be renamed into one.
+    """
     out = out.resolve()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ValueError(f"{out} exists already: choose another --out")
-    hidden = out.with_name(f".{out.name}{PARTIAL_SUFFIX}")
-    hidden.mkdir(parents=True, exist_ok=True)
-    with locked(hidden):
-        try:
-            shutil.rmtree(hidden / "data", ignore_errors=True)
-            yield hidden / "data"
-            out.mkdir(exist_ok=True)
-            (hidden / "data").rename(out / "data")
-        finally:
+    hidden = out / f".{DATA}{PARTIAL_SUFFIX}"
+    _check_empty(out)
+    with ExitStack() as leaving:
+        for folder in reversed([out, *out.parents]):
+            if not folder.exists():
+                folder.mkdir(exist_ok=True)
+                leaving.callback(_remove_if_empty, folder)
+        with locked(out):
+            leaving.callback((out / LOCK).unlink, missing_ok=True)
+            _check_empty(out)  # another process may have just finished
             shutil.rmtree(hidden, ignore_errors=True)
+            try:
+                yield hidden
+            except BaseException:
+                shutil.rmtree(hidden, ignore_errors=True)
+                raise
+            try:
+                hidden.rename(out / DATA)
+            except OSError as error:
+                raise ValueError(f"the data set is whole, but rename {hidden} to {DATA} yourself: {error}") from None
 
 
-def _episodes(columns: Columns) -> Iterator[EpisodeBuffer]:
+def _check_empty(out: Path) -> None:
+    names = [path.name for path in out.iterdir()] if out.is_dir() else []
+    if out.is_file() or any(not name.startswith(".") and name not in _ON_A_NEW_VOLUME for name in names):
+        raise ValueError(f"{out} exists already: choose another --out")
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _blamed_on(out: Path) -> Iterator[None]:
+    """Name `out` in the error of a write, which names no file or a hidden one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(out)) from None
+
+
+def _indexed_file() -> bytes:
+    """An empty HDF5 file that indexes its episodes. Minari counts them before adding each, ever slower without."""
+    h5py.File(image := io.BytesIO(), "w", track_order=True).close()
+    return image.getvalue()
+
+
+def _reserve(file: Path, columns: Columns, episodes: int) -> None:
+    """Take the disk space for these episodes first, since HDF5 can crash where a write fails. It trims the rest."""
+    array_bytes = sum(array.nbytes for array in columns.values())  # twice what is stored: each observation comes twice
+    with file.open("ab") as stream:
+        stream.write(bytes(array_bytes + (episodes + 4) * _INDEX_BYTES))
+
+
+def _episodes(columns: Columns, layout: Layout) -> Iterator[EpisodeBuffer]:
     for start, stop in pairwise([0, *np.flatnonzero(columns["terminated"]) + 1]):
         own = {name: array[start:stop] for name, array in columns.items()}
-        values = own.get("action_values")
+        observations: Any = own["observation"]
+        infos = {name: own[name] for name in ("action_mask", "action_values") if name in own}
+        if layout == "minari":  # with a last row, for the final table. d3rlpy would pair that with the next action.
+            observations = {
+                name: np.vstack([own[name], own[f"next_{name}"][-1:]]) for name in ("observation", "action_mask")
+            }
+            del infos["action_mask"]
+            infos = {name: np.pad(values, ((0, 1), (0, 0)), constant_values=np.nan) for name, values in infos.items()}
         yield EpisodeBuffer(
             options={"game": own["game"][0], "player": own["player"][0]},
-            observations={
-                name: np.vstack([own[name], own[f"next_{name}"][-1:]]) for name in ("observation", "action_mask")
-            },
+            observations=observations,
             actions=own["action"],
             rewards=own["reward"],
             terminations=own["terminated"],
             truncations=np.zeros(stop - start, bool),
-            infos={} if values is None else {"action_values": np.pad(values, ((0, 1), (0, 0)), constant_values=np.nan)},
+            infos=infos,
         )
