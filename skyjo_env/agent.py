@@ -40,7 +40,7 @@ class AgentError(ValueError):
         self.name, self.problem, self.view, self.row = name, problem, view, row
 
     def __str__(self) -> str:
-        return f"agent {self.name!r} {self.problem}, in {self.view}"
+        return f"agent {self.name!r} {self.problem}, in {self.view!r}"
 
 
 def name_of(agent: object) -> str:

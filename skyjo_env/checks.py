@@ -7,13 +7,15 @@ import reprlib
 import secrets
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 import charset_normalizer
 import numpy as np
 
 from skyjo_env.engine.observation import KINDS
 from skyjo_env.engine.state import ACTIONS, COPIES, DECK_SIZE, HIGHEST, LOWEST, VALUES, Array
+
+Word = TypeVar("Word", bound=str)
 
 MAX_SEED = 2**128 - 1
 MAX_MATCH = MAX_STEPS = 2**62
@@ -36,17 +38,30 @@ def integer(name: str, value: Any, low: int, high: int, error: type[ValueError] 
     return number
 
 
-def choice(name: str, value: Any, allowed: Sequence[str]) -> int:
-    """The position of `value` among those allowed."""
+def as_listed(value: Any, allowed: Sequence[str]) -> Any:
+    """The allowed word that `value` is in another letter case, or else `value` itself."""
+    if not isinstance(value, str) or value in allowed:
+        return value
+    return next((word for word in allowed if word.casefold() == value.casefold()), value)
+
+
+def choice(name: str, value: Any, allowed: Sequence[Word]) -> Word:
+    """The allowed word that was typed, in any letter case. Keep this, and not `value`."""
+    return exactly(name, as_listed(value, allowed), allowed)
+
+
+def exactly(name: str, value: Any, allowed: Sequence[Word]) -> Word:
+    """`value`, if it is among those allowed. This is for the names of keys and arguments, whose letter case counts."""
     if not isinstance(value, str) or value not in allowed:
-        hint = "".join(f" (did you mean {close!r}?)" for close in get_close_matches(str(value)[:50], allowed, n=1))
+        nearest = get_close_matches(as_listed(str(value)[:50], allowed), allowed, n=1)
+        hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
         raise ValueError(f"unknown {name} {reprlib.repr(value)}{hint}: use one of {', '.join(map(repr, allowed))}")
-    return allowed.index(value)
+    return allowed[allowed.index(value)]
 
 
 def observation(kind: Any) -> int:
     """The engine's number for a kind of observation."""
-    return choice("observation", kind, KINDS)
+    return KINDS.index(choice("observation", kind, KINDS))
 
 
 def key(name: str, value: Any) -> int:

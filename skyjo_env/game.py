@@ -88,6 +88,13 @@ class Game:
     def __repr__(self) -> str:
         return f"<Game of {self.rules.num_players}: rounds={len(self._rounds)}, totals={self.totals}, over={self.over}>"
 
+    def __str__(self) -> str:
+        return str(self.onlookers_view())
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Show the table in a notebook too."""
+        printer.text(str(self))
+
     @property
     def _table(self) -> Any:
         return self.state[0]["table"]
@@ -152,6 +159,10 @@ class Game:
         tables = np.empty(1, TABLE)
         calls.information_state_of(self.state, player, tables)
         return View(self.rules, player, tables.tobytes(), self._moves.tobytes(), self._number)
+
+    def onlookers_view(self) -> View:
+        """The view of a seat that is not to move, and so holds no drawn card."""
+        return self.view(1 if self.player == 0 else 0)
 
     def step(self, action: int) -> bool:
         """Make a move, and say whether it ended a round; the next round is then dealt already."""

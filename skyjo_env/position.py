@@ -76,6 +76,9 @@ class Position:
     turns: int = 0  # completed in this round, by all players together
     scores: list[int] | None = None  # the last round's, in a match that is over
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "phase", Phase(checks.choice("phase", self.phase, list(map(str, Phase)))))
+
     @classmethod
     def of(cls, view: View) -> Self:
         table = view.tables[0]
@@ -97,7 +100,6 @@ class Position:
 
     def view(self, rules: Rules) -> View:
         """The mover's view. Raises ValueError, naming the player and the place, if play cannot go on from here."""
-        phase = checks.choice("phase", self.phase, [phase.value for phase in Phase])
         self._check_grids(checked_rules(rules))
         self._check_scores(rules)
         self._check_turn(rules)
@@ -108,7 +110,7 @@ class Position:
         table["scores"][:players] = self.scores or 0
         table["face_down"][:players] = slot_bits(grids == HIDDEN)
         table["empty"][:players] = slot_bits(grids == EMPTY)
-        table["phase"], table["round"], table["turns"] = phase, self.round, self.turns
+        table["phase"], table["round"], table["turns"] = list(Phase).index(self.phase), self.round, self.turns
         for name in "to_move", "finisher", "starter":
             table[name] = NOBODY if getattr(self, name) is None else getattr(self, name)
 

@@ -46,7 +46,7 @@ class Rules:
         ranges = {"num_players": (MIN_PLAYERS, MAX_PLAYERS)}
         for name in "num_players", "target_score", "max_rounds", "max_turns":
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), *ranges.get(name, (1, LIMIT))))
-        checks.choice("penalty", self.penalty, PENALTIES)
+        object.__setattr__(self, "penalty", checks.choice("penalty", self.penalty, PENALTIES))
         if not isinstance(self.clear_rows, bool | np.bool_):
             raise ValueError(f"clear_rows must be True or False, not {reprlib.repr(self.clear_rows)}")
         object.__setattr__(self, "clear_rows", bool(self.clear_rows))
@@ -63,7 +63,7 @@ class Rules:
     ) -> Self:
         """`whole`, changed by a caller's keywords. `others` are the caller's own, which an error lists as allowed."""
         for keyword in keywords:
-            checks.choice("keyword", keyword, [field.name for field in fields(cls)] + list(others))
+            checks.exactly("keyword", keyword, [field.name for field in fields(cls)] + list(others))
         return cls(**({} if whole is None else vars(checked_rules(whole))) | keywords)
 
 

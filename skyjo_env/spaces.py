@@ -24,9 +24,8 @@ MASK_ADVICE = 'Choose among the actions that the action mask allows, or pass ill
 
 def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, slice]:
     """Where each named part lies in that kind of observation."""
-    checks.observation(kind)
     slices, start = {}, 0
-    for field in observation_fields(kind):
+    for field in observation_fields(checks.observation(kind)):
         stop = start + field.size * (checked_rules(rules).num_players if field.per_player else 1)
         slices[field.name], start = slice(start, stop), stop
     return slices
@@ -34,8 +33,8 @@ def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, sl
 
 def observation_space(rules: Rules, kind: Observation = "full") -> Box:
     slices = observation_slices(rules, kind)
-    low, high = np.empty((2, observation_size(rules.num_players, kind)), np.float32)
-    for field in observation_fields(kind):
+    low, high = np.empty((2, max(part.stop for part in slices.values())), np.float32)
+    for field in observation_fields(checks.observation(kind)):
         low[slices[field.name]], high[slices[field.name]] = field.low, field.high
     low[slices["totals"]] = BEST_SCORE * rules.max_rounds / rules.target_score
     high[slices["totals"]] = (rules.target_score + WORST_SCORE) / rules.target_score
@@ -61,12 +60,11 @@ def privileged_states(rules: Rules, games: Array, observers: Array) -> Array:
 
 
 def reward_kind(reward: Reward, rules: Rules) -> int:
-    kind = checks.choice("reward", reward, get_args(Reward))
+    reward = checks.choice("reward", reward, get_args(Reward))
     if reward == "score" and rules.max_rounds != 1:
         raise ValueError('reward="score" needs max_rounds=1: over a whole match it pays for losing early')
-    return kind
+    return get_args(Reward).index(reward)
 
 
 def forfeits(illegal: Illegal) -> bool:
-    checks.choice("illegal option", illegal, get_args(Illegal))
-    return illegal == "forfeit"
+    return bool(checks.choice("illegal option", illegal, get_args(Illegal)) == "forfeit")

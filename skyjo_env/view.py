@@ -9,8 +9,8 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
-from skyjo_env.engine.moves import MOVE, Move, unpack_moves
-from skyjo_env.engine.observation import Observation, observation_size
+from skyjo_env.engine.moves import MOVE, History
+from skyjo_env.engine.observation import KINDS, Observation, observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
     DRAW,
@@ -24,6 +24,7 @@ from skyjo_env.engine.state import (
     Array,
     Phase,
 )
+from skyjo_env.render.text import render_line, render_text
 from skyjo_env.rules import Rules, stored_rules
 
 Grids = tuple[tuple[int, ...], ...]
@@ -97,8 +98,14 @@ class View:
         return hash((self.player, self._bytes))
 
     def __repr__(self) -> str:
-        names = "player", "to_move", "grids", "discard", "held", "totals", "finisher"
-        return f"View(phase='{self.phase}', {', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+        return f"<View of player {self.player}, {render_line(self)}>"
+
+    def __str__(self) -> str:
+        return render_text(self).rstrip()
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Show the table in a notebook too."""
+        printer.text(str(self))
 
     @property
     def tables(self) -> Array:
@@ -132,9 +139,9 @@ class View:
         return tuple(cards)
 
     @property
-    def history(self) -> tuple[Move, ...]:
+    def history(self) -> History:
         """The match's moves so far, as this player saw them."""
-        return unpack_moves(self._moves, self.player, self.held, self.round, self.phase is Phase.OPENING)
+        return History(self._moves, self.player, self.held, self.round, self.turns)
 
     @property
     def held(self) -> int | None:
@@ -194,7 +201,7 @@ class View:
     def observation(self, kind: Observation = "full") -> Array:
         """The environments' vector."""
         number = checks.observation(kind)
-        observation = np.empty(observation_size(self.rules.num_players, kind), np.float32)
+        observation = np.empty(observation_size(self.rules.num_players, KINDS[number]), np.float32)
         calls.observe_table(self.tables, self.player, number, observation)
         return observation
 

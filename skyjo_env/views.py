@@ -9,7 +9,7 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE, have_not_moved
-from skyjo_env.engine.observation import Observation, observation_size
+from skyjo_env.engine.observation import KINDS, Observation, observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
     COPIES,
@@ -116,7 +116,7 @@ class Views:
 
     def observation(self, kind: Observation = "full") -> Array:
         number = checks.observation(kind)
-        observations = np.empty((len(self), observation_size(self.rules.num_players, kind)), np.float32)
+        observations = np.empty((len(self), observation_size(self.rules.num_players, KINDS[number])), np.float32)
         calls.observe_tables(self.tables, number, observations)
         return observations
 
@@ -155,7 +155,7 @@ class MoveLog:
     def __init__(self, size: int) -> None:
         self.moves = np.zeros((size, _FIRST_ROOM), MOVE)
         self.lengths = np.zeros(size, np.int64)
-        self.numbers = new_game_numbers(size) + np.arange(size)  # from which the views' keys follow
+        self.numbers = new_game_numbers(size) + np.arange(size, dtype=np.int64)  # from which the views' keys follow
 
     def make_room(self) -> None:
         self.moves = np.pad(self.moves, ((0, 0), (0, self.moves.shape[1])))

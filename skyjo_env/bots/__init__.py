@@ -38,8 +38,8 @@ class Bot:
     """A scripted bot as an agent."""
 
     def __init__(self, name: str, seed: int | None = None) -> None:
-        self.number = checks.choice("bot", name, BOT_NAMES)
-        self.name = name
+        self.name = checks.choice("bot", name, BOT_NAMES)
+        self.number = BOT_NAMES.index(self.name)
         self.reset(seed)
 
     def __repr__(self) -> str:

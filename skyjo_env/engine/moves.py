@@ -1,9 +1,12 @@
-"""A move as the whole table saw it, packed into 16 bits.
+"""A move as the whole table saw it, packed into 16 bits, and a match's moves unpacked for one player.
 
 A draw holds no card: that shows with the drawer's next move. So a log of these is safe to give to any player.
 """
 
-from typing import NamedTuple
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -71,22 +74,63 @@ class Move(NamedTuple):
     round: int
 
 
-def unpack_moves(packed: bytes, observer: int, held: int | None, round_now: int, just_dealt: bool) -> tuple[Move, ...]:
-    """From the last move back, since a draw shows in the move after it. `held` is the observer's card now."""
-    moves = []
-    round_number, opening_follows = round_now, just_dealt
-    for bits in reversed(np.frombuffer(packed, MOVE).tolist()):
-        player, action = bits >> PLAYER_SHIFT & PLAYER_MASK, bits & ACTION_MASK
-        if action == FORFEIT:
-            opening_follows = False
-            continue
-        card = held if action == DRAW and player == observer else _card(bits >> CARD_SHIFT)
-        held = _card(bits >> HELD_SHIFT)
-        opening = held is None and action != DRAW
-        round_number -= opening_follows and not opening
-        opening_follows = opening
-        moves.append(Move(player, action, card, held, round_number))
-    return tuple(reversed(moves))
+class History(Sequence[Move]):
+    """A match's moves as one player saw them. It acts as a tuple, but unpacks only the moves that are read."""
+
+    def __init__(self, packed: bytes, observer: int, held: int | None, round_now: int, turns: int) -> None:
+        """`held`, `round_now` and `turns` are those of the observer's view."""
+        moves = memoryview(packed).cast("H")
+        self._moves = moves[:-1] if moves and moves[-1] & ACTION_MASK == FORFEIT else moves
+        self._observer, self._held, self._round_now, self._turns = observer, held, round_now, turns
+
+    def __len__(self) -> int:
+        return len(self._moves)
+
+    @overload
+    def __getitem__(self, index: int) -> Move: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Move, ...]: ...
+    def __getitem__(self, index: int | slice) -> Move | tuple[Move, ...]:
+        chosen = range(len(self))[index]
+        return tuple(map(self._move, chosen)) if isinstance(chosen, range) else self._move(chosen)
+
+    def __iter__(self) -> Iterator[Move]:
+        return map(self._move, range(len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, History | tuple) and self[:] == other[:]
+
+    def __hash__(self) -> int:
+        return hash(self[:])
+
+    def __add__(self, other: Sequence[Move]) -> tuple[Move, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Sequence[Move]) -> tuple[Move, ...]:
+        return (*other, *self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (self[:],)
+
+    def __repr__(self) -> str:
+        return repr(self[:])
+
+    def _move(self, index: int) -> Move:
+        bits, later = self._moves[index], len(self._moves) - 1 - index
+        player, action, card = bits >> PLAYER_SHIFT & PLAYER_MASK, bits & ACTION_MASK, _card(bits >> CARD_SHIFT)
+        if action == DRAW and player == self._observer:
+            card = _card(self._moves[index + 1] >> HELD_SHIFT) if later else self._held
+        in_this_round = later < 2 * self._turns  # a turn is two moves
+        rounds_ago = 0 if in_this_round else len(self._round_ends) - bisect_left(self._round_ends, index)
+        return Move(player, action, card, _card(bits >> HELD_SHIFT), self._round_now - rounds_ago)
+
+    @cached_property
+    def _round_ends(self) -> list[int]:
+        """The index of each earlier round's last move: one that ends a turn, and after which cards are opened."""
+        moves = np.frombuffer(self._moves, MOVE)
+        in_grid, holding = moves & ACTION_MASK < DRAW, moves >> HELD_SHIFT != NO_CARD - LOWEST
+        opening_follows = np.append((in_grid & ~holding)[1:], self._turns == 0)
+        return list(np.flatnonzero(in_grid & holding & opening_follows).tolist())
 
 
 def _card(bits: int) -> int | None:

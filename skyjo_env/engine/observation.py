@@ -107,8 +107,8 @@ _SYMBOLS = LOWEST + np.arange(SYMBOLS)
 _SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.float32(1 / CARD_SCALE)
 
 
-def observation_fields(kind: Observation) -> list[Field]:
-    return [field for field in FIELDS if KINDS.index(kind) == FULL or field.name not in _COUNTS]
+def observation_fields(kind: int) -> list[Field]:
+    return [field for field in FIELDS if kind == FULL or field.name not in _COUNTS]
 
 
 def observation_size(players: int, kind: Observation = "full") -> int:

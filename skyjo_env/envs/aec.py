@@ -12,7 +12,7 @@ from skyjo_env import checks, render
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.observation import FULL, Observation, observation_size
+from skyjo_env.engine.observation import FULL, KINDS, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
@@ -71,7 +71,7 @@ class SkyjoEnv(AECEnv):
         self.observation_spaces = {agent: masked_space(self.rules, observation) for agent in self._seats}
         self._seed: int | None = None
         self._match = 0
-        self._size = observation_size(self.rules.num_players, observation)
+        self._size = observation_size(self.rules.num_players, KINDS[self._kind])
         self._dealt = False
         self.set_position(position)
 
@@ -130,7 +130,7 @@ class SkyjoEnv(AECEnv):
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         if agent not in self._seats:
-            checks.choice("agent", agent, self.possible_agents)
+            checks.exactly("agent", agent, self.possible_agents)
         observation, mask = np.empty(self._size, _FLOAT), np.empty(ACTIONS, _BYTE)
         calls.observe_game(self.game.state, self._seats[agent], self._kind, observation, mask)
         return {"observation": observation, "action_mask": mask}
@@ -147,8 +147,8 @@ class SkyjoEnv(AECEnv):
         """The table from that agent's seat, or the selected one's, with the hidden cards: for critics only."""
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        seat = checks.choice("agent", self.agent_selection if agent is None else agent, self.possible_agents)
-        state: Array = privileged_states(self.rules, self.game.state, np.array([seat]))[0]
+        agent = checks.exactly("agent", self.agent_selection if agent is None else agent, self.possible_agents)
+        state: Array = privileged_states(self.rules, self.game.state, np.array([self._seats[agent]]))[0]
         return state
 
     def step(self, action: int | None) -> None:
@@ -217,7 +217,7 @@ class SkyjoEnv(AECEnv):
     def _onlookers_view(self) -> View:
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        return self.game.view(1 if self.game.player == 0 else 0)
+        return self.game.onlookers_view()
 
     def close(self) -> None:
         """There is nothing to release."""

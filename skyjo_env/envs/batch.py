@@ -80,12 +80,12 @@ class Batch:
             raise ValueError("against opponents, each step is a transition of the caller's: leave out transitions")
         self.runner = Runner(rules, size, [None], reward=reward, illegal=illegal, record=opponents is not None)
         self.rules, self.size, self.games = rules, self.runner.size, self.runner.matches.games
-        self.matches = np.arange(self.size) - self.size  # the match that each game plays; negative before a reset
+        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # that each game plays; negative before a reset
         self._seating = None if opponents is None else Seating(self.runner, opponents)
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._purpose, self._stream = purpose, checks.stream(seed, purpose)
         self._kind = checks.observation(observation)
-        self._observation_size = observation_size(rules.num_players, observation)
+        self._observation_size = observation_size(rules.num_players, KINDS[self._kind])
         self._decisions = no_decisions(self.size, rules.num_players) if transitions else None
         self._ready = False
         self._seed_opponents(seed)

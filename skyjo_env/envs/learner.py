@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 
 from skyjo_env import checks, render
 from skyjo_env.agent import Agent
-from skyjo_env.engine.observation import Observation, observation_size, observe, write_sampling_mask
+from skyjo_env.engine.observation import KINDS, Observation, observation_size, observe, write_sampling_mask
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, OVER, Array
 from skyjo_env.envs.start import Positions, Start
@@ -80,13 +80,13 @@ class LearnerGames:
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
         self.runner = Runner(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
         self.render_mode, self._mask_in_observation = render.checked_mode(render_mode), mask_in_observation
-        self.matches = np.arange(self.size) - self.size  # the match that each game plays
+        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
         self._fixed_seat = ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
-        self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose))
+        self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose), np.int64)
         self._strides = np.full(self.size, self.size)  # from each game's match to its next
-        self._kind, self._observation = checks.observation(observation), observation
-        self._observation_size = observation_size(self.rules.num_players, observation)
+        self._kind = checks.observation(observation)
+        self._observation_size = observation_size(self.rules.num_players, KINDS[self._kind])
         self._steps, self._max_steps = np.zeros(self.size, np.int64), _checked_limit(max_episode_steps)
         self._ready = False
         self.set_opponents(opponents)
@@ -156,7 +156,7 @@ class LearnerGames:
         table = self.runner.matches.games[row]["table"]
         if table["phase"] == OVER or table["round"] != position.round:
             raise ValueError(
-                f"seat {self._fixed_seat} has no move left in the round of {position}: "
+                f"seat {self._fixed_seat} has no move left in the round of {position!r}: "
                 "leave out seat, and the learner takes that of the player to move"
             )
 
@@ -208,7 +208,7 @@ class LearnerGames:
     def observation_space(self) -> spaces.Space[Any]:
         """That of one game."""
         space = masked_space if self._mask_in_observation else observation_space
-        return space(self.rules, self._observation)
+        return space(self.rules, KINDS[self._kind])
 
     def observation(self, seen: Seen, games: int | slice = slice(None)) -> Any:
         """The observation of these games, in the form of `observation_space`."""

@@ -31,7 +31,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         **options: Any,
     ) -> None:
         if not isinstance(autoreset_mode, AutoresetMode):
-            checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+            autoreset_mode = checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self._games = LearnerGames(num_envs, opponents=opponents, **options)

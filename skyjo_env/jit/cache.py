@@ -4,6 +4,7 @@ numba's own cache watches only the file that defines a function, so a changed ru
 callers. It also numbers its files through a shared index, on which two compiling processes can race.
 """
 
+import ast
 import contextlib
 import functools
 import hashlib
@@ -13,13 +14,14 @@ import re
 import sys
 import uuid
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.serialize import dumps
 
-_IMPORT = re.compile(r"^from (skyjo_\w+)([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_DEFINITION = re.compile(r"^(@|def |class )", re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -29,32 +31,49 @@ def _text(source: Path) -> str:
     return source.read_text(encoding="utf-8")
 
 
-@functools.cache
-def _imported_files(source: Path) -> list[Path]:
-    """The project's modules that `source` imports at its top level."""
-    files = []
-    for package, dotted, names in _IMPORT.findall(_text(source)):
-        spec = importlib.util.find_spec(package)
-        if spec and spec.origin:
-            module = Path(spec.origin).parent.joinpath(*dotted.split("."))
-            files += [_home(module, name) for name in re.findall(r"\w+", names)] if module.is_dir() else []
-            files.append(module.with_suffix(".py"))
-    return [file for file in dict.fromkeys(files) if file.is_file()]
-
-
-def _home(package: Path, name: str) -> Path:
-    """The file that `from package import name` takes the name from."""
-    modules = package / f"{name}.py", package / name / "__init__.py"
-    return next(filter(Path.is_file, modules), package / "__init__.py")
+def _import_statements(text: str) -> list[ast.Import | ast.ImportFrom]:
+    """Every import in a source. What follows the last is not parsed where it can be cut off: that saves start-up."""
+    first_definition = _DEFINITION.search(text, max(text.rfind("import"), 0))
+    try:
+        tree = ast.parse(text[: first_definition.start()] if first_definition else text)
+    except SyntaxError:  # cut inside a string
+        tree = ast.parse(text)
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
 @functools.cache
-def _fingerprint(source: Path) -> str:
-    """A hash of all that a kernel in `source` can be compiled from."""
-    reached = [source]
-    for file in reached:
-        reached += [found for found in _imported_files(file) if found not in reached]
-    return hashlib.sha256(repr((numba.__version__, sys.version, *map(_text, reached))).encode()).hexdigest()[:12]
+def _file_of(module: str) -> Path | None:
+    """The source of one of the project's modules, found without importing it."""
+    top, *parts = module.split(".")
+    if not (top.startswith("skyjo_") and (spec := importlib.util.find_spec(top)) and spec.origin):
+        return None
+    path = Path(spec.origin).parent.joinpath(*parts)
+    return next(filter(Path.is_file, [path / "__init__.py", path.with_suffix(".py")]), None)
+
+
+@functools.cache
+def _imported(module: str, source: Path) -> dict[str, Path]:
+    """The project's modules that this one takes names from, in any form of import, with their sources."""
+    package, names = module if source.stem == "__init__" else module.rpartition(".")[0], []
+    for node in _import_statements(_text(source)):
+        if isinstance(node, ast.ImportFrom):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            inner = [f"{origin}.{alias.name}" for alias in node.names]
+            names += [name if _file_of(name) else origin for name in inner]
+        else:  # `import a.b` gives all of `a` too, and `import a.b as c` does not
+            for alias in node.names:
+                names += [alias.name] if alias.asname else accumulate(alias.name.split("."), "{}.{}".format)
+    return {name: file for name in names if (file := _file_of(name))}
+
+
+@functools.cache
+def _fingerprint(module: str, source: Path) -> str:
+    """A hash of all that a kernel in this module can be compiled from. Compiled code names its modules, too."""
+    reached = [(module, source)]
+    for each in reached:
+        reached += [found for found in _imported(*each).items() if found not in reached]
+    texts = [(name, _text(file)) for name, file in reached]
+    return hashlib.sha256(repr((numba.__version__, sys.version, texts)).encode()).hexdigest()[:12]
 
 
 class CacheFiles:
@@ -63,7 +82,7 @@ class CacheFiles:
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
         self._folder, self._name = folder, f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._fingerprint = _fingerprint(source)
+        self._fingerprint = _fingerprint(function.__module__, source)
 
     def _path(self, key: object) -> Path:
         variant = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:12]
@@ -81,10 +100,13 @@ class CacheFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs only the next start-up
+        partial, content = self._path(key).with_suffix(f".{uuid.uuid4().hex}"), dumps(compiled)
+        with contextlib.suppress(OSError):  # a full disk, or on Windows a reader, costs only the next start-up
             for file in self._folder.glob(f"{self._name}-*"):
                 if self._fingerprint not in file.name:
                     file.unlink(missing_ok=True)
-            partial, content = self._path(key).with_suffix(f".{uuid.uuid4().hex}"), dumps(compiled)
-            partial.write_bytes(hashlib.sha256(content).digest() + content)
-            partial.replace(self._path(key))
+            try:
+                partial.write_bytes(hashlib.sha256(content).digest() + content)
+                partial.replace(self._path(key))
+            finally:
+                partial.unlink(missing_ok=True)

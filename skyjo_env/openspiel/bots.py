@@ -10,7 +10,7 @@ import pyspiel
 
 from skyjo_env import checks
 from skyjo_env.agent import Agent, ask, check_agent, checked_agent, is_batched, is_thread_safe, name_of, reset_agent
-from skyjo_env.bots import BOT_NAMES, Bot, is_plain_bot
+from skyjo_env.bots import Bot, is_plain_bot
 from skyjo_env.copies import Copies
 from skyjo_env.engine.moves import ACTION_MASK, MOVE, PLAYER_MASK, PLAYER_SHIFT, Move
 from skyjo_env.engine.state import DRAW, HIDDEN, LOWEST, Array
@@ -105,7 +105,7 @@ class OpenSpielAgent:
     def __init__(self, make_bot: MakeBot, name: str = "openspiel", reward: ZeroSumReward = "win") -> None:
         if not callable(make_bot):
             raise ValueError(f"expected a function (game, player, seed) that makes a bot, not {reprlib.repr(make_bot)}")
-        checks.choice("reward", reward, get_args(ZeroSumReward))
+        reward = checks.choice("reward", reward, get_args(ZeroSumReward))
         self.make_bot, self.name, self.reward = make_bot, name, reward
         self.reset(None)
 
@@ -119,7 +119,7 @@ class OpenSpielAgent:
     def act(self, view: View) -> int:
         if view.player != view.to_move:
             raise ValueError(f"player {view.player} is not to move, so has no action to choose")
-        history = view.history
+        history = view.history[:]
         if not (self._match and self._match.catch_up(view, history)):
             game, seed = load_game(view.rules, self.reward), int(self._seeds.integers(2**31))
             self._match = _Match(game, self.make_bot(game, view.player, seed), view, history)
@@ -199,7 +199,7 @@ class BotRolloutEvaluator:
     """As `mcts.RandomRolloutEvaluator`, but a scripted bot plays on, in one compiled call."""
 
     def __init__(self, bot: str = "greedy", rollouts: int = 10, seed: int | None = None) -> None:
-        self._bot = checks.choice("bot", bot, BOT_NAMES)
+        self._bot = Bot(bot).number
         self._rollouts = checks.integer("rollouts", rollouts, 1, _MOST_ROLLOUTS)
         self._generator = np.random.default_rng(seed)
 

@@ -60,10 +60,10 @@ class SkyjoGame(pyspiel.Game):
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         self.parameters = GAME_TYPE.parameter_specification | (params or {})
         for name in self.parameters:
-            checks.choice("parameter", name, list(GAME_TYPE.parameter_specification))
+            checks.exactly("parameter", name, list(GAME_TYPE.parameter_specification))
         fields = dict(self.parameters)
         players = checks.integer("players", fields.pop("players"), MIN_PLAYERS, MAX_PLAYERS)
-        checks.choice("reward", reward := fields.pop("reward"), get_args(ZeroSumReward))
+        reward = checks.choice("reward", fields.pop("reward"), get_args(ZeroSumReward))
         self.rules = rules = Rules(players, **fields)
         self.reward = reward_kind(reward, rules)
         self.first = Node.first(rules, self.reward)

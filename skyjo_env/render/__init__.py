@@ -18,7 +18,7 @@ FRAMES_PER_SECOND = 2
 
 
 def checked_mode(mode: str | None) -> str | None:
-    return None if mode is None else MODES[checks.choice("render_mode", mode, MODES)]
+    return None if mode is None else checks.choice("render_mode", mode, MODES)
 
 
 def frame(mode: str | None, view: Callable[[], View]) -> str | Array | None:

@@ -20,8 +20,8 @@ def place_name(slot: int) -> str:
 
 def render_text(view: View) -> str:
     """The grids, four abreast, under a line that says where the turn stands. `?` is face down and `x` is empty."""
-    lines = [f"round {view.round + 1}, discard {'none' if view.discard is None else view.discard}: {_status(view)}"]
-    blocks = [_block(view, player) for player in range(view.rules.num_players)]
+    lines = [_heading(view)]
+    blocks = [[f"player {seat}, total {total}", *_rows(view, seat)] for seat, total in enumerate(view.totals)]
     for first in range(0, len(blocks), _ABREAST):
         lines.append("")
         for parts in zip(*blocks[first : first + _ABREAST], strict=True):
@@ -29,7 +29,13 @@ def render_text(view: View) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _status(view: View) -> str:
+def render_line(view: View) -> str:
+    """The table in one line, for errors. Slashes part each grid's rows."""
+    grids = [" ".join(" / ".join(_rows(view, seat)).split()) for seat in range(view.rules.num_players)]
+    return f"{_heading(view)}; totals {list(view.totals)}; grids [{'] ['.join(grids)}]"
+
+
+def _heading(view: View) -> str:
     held = "a card" if view.held is None else view.held
     status = {
         Phase.OPENING: f"player {view.to_move} turns up a card",
@@ -39,10 +45,9 @@ def _status(view: View) -> str:
         Phase.REVEAL: "the round is over",
         Phase.OVER: "the match is over",
     }[view.phase]
-    return status if view.finisher is None else f"{status} (player {view.finisher} finished)"
+    finished = "" if view.finisher is None else f" (player {view.finisher} finished)"
+    return f"round {view.round + 1}, discard {'none' if view.discard is None else view.discard}: {status}{finished}"
 
 
-def _block(view: View, player: int) -> list[str]:
-    grid = view.grids[player]
-    rows = [" ".join(f"{_SYMBOLS.get(card, card):>2}" for card in grid[row::ROWS]) for row in range(ROWS)]
-    return [f"player {player}, total {view.totals[player]}", *rows]
+def _rows(view: View, seat: int) -> list[str]:
+    return [" ".join(f"{_SYMBOLS.get(card, card):>2}" for card in view.grids[seat][row::ROWS]) for row in range(ROWS)]

@@ -36,9 +36,9 @@ def install(tmp_path):
     return root
 
 
-def start(root, before="", after="", **environment):
+def start(root, before="", after="", probe=PROBE, **environment):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    command = [sys.executable, "-B", "-c", before + PROBE + after]
+    command = [sys.executable, "-B", "-c", before + probe + after]
     return subprocess.Popen(command, cwd=root, env=inherited | environment, stdout=subprocess.PIPE, text=True)
 
 
@@ -127,11 +127,38 @@ def test_a_numba_that_has_renamed_a_private_part_is_refused(renamed, monkeypatch
         kernel(write_twelve.py_func)
 
 
-def test_a_kernels_fingerprint_follows_every_form_of_import():
-    reached = cache._imported_files(PACKAGE / "runner.py")
-    for name in "engine/play.py", "engine/calls.py", "engine/chance.py", "bots/__init__.py":
-        assert PACKAGE / name in reached
-    assert PACKAGE / "engine" / "state.py" in cache._imported_files(PACKAGE / "engine" / "rules.py")
+FORMS_OF_IMPORT = [
+    "import skyjo_env.engine.state as s",
+    "import os, skyjo_env.engine.state",
+    "from skyjo_env.engine import state",
+    "from skyjo_env.engine import (  # (a comment)\n    state as s,\n)",
+    "from skyjo_env.engine.state import *",
+    "from skyjo_env.engine \\\n    import state",
+    "from . import state",
+    "from ..engine.state import SLOTS",
+    "try:\n    from skyjo_env.engine.rules import SLOTS\nexcept ImportError:\n    pass",
+    "def first(): pass\nx = 1; from .state import SLOTS\ntext = '''\ndef last'''",
+]
+
+
+@pytest.mark.parametrize("form", FORMS_OF_IMPORT)
+def test_a_kernels_fingerprint_follows_every_form_of_import(form, tmp_path, monkeypatch):
+    (source := tmp_path / "mine.py").write_text(f"{form}\n\ndef function(): pass\n")
+    text, fingerprint = cache._text, cache._fingerprint.__wrapped__
+    before = fingerprint("skyjo_env.engine.mine", source)
+    assert fingerprint("skyjo_env.engine.mine", source) == before
+    monkeypatch.setattr(cache, "_text", lambda file: text(file) + "#" * (file.name == "state.py"))
+    assert fingerprint("skyjo_env.engine.mine", source) != before
+
+
+def test_a_cache_that_moves_with_its_module_is_not_loaded(install):
+    """Compiled code names the module that it came from, and would import that."""
+    (install / "old").mkdir()
+    (install / "old" / "mine.py").write_text("from skyjo_env.jit import kernel\n@kernel\ndef one(): return 1\n")
+    call = "from {}.mine import one; print(one(), bool(one.stats.cache_hits))"
+    assert result(start(install, probe=call.format("old"))) == "1 False"
+    (install / "old").rename(install / "new")
+    assert result(start(install, probe=call.format("new"))) == "1 False"
 
 
 @kernel

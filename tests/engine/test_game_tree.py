@@ -38,4 +38,4 @@ def test_without_openspiel_one_line_says_what_to_install(monkeypatch):
         ModuleNotFoundError, match=r'^this needs OpenSpiel: run pip install "\.\[openspiel\]".*\Z'
     ) as error:
         importlib.import_module("skyjo_env.openspiel")
-    assert error.value.__suppress_context__ and error.value.__cause__ is None
+    assert error.value.__context__ is None and error.value.__cause__ is None

@@ -97,3 +97,32 @@ def test_the_learners_view_has_its_history_after_a_forfeit_too():
     before = env.view(0).history
     env.step(np.array([0]))
     assert env.view(0).phase is Phase.OVER and env.view(0).history == before and len(before) == 2
+
+
+def test_the_history_acts_as_a_tuple():
+    history = played(Game(Rules(3, 500, 3, max_turns=2), seed=1)).view(1).history
+    moves = tuple(history)
+    assert history == moves and moves == history and hash(history) == hash(moves) and history != moves[1:]
+    assert [history[index] for index in range(-len(moves), len(moves))] == [*moves, *moves]
+    assert all(history[part] == moves[part] for part in (slice(5, 40), slice(-3, None), slice(None, None, -7)))
+    assert (tuple(reversed(history)), history + moves, moves + history) == (moves[::-1], 2 * moves, 2 * moves)
+    assert (repr(history), pickle.loads(pickle.dumps(history)), moves[9] in history) == (repr(moves), moves, True)
+    with pytest.raises(IndexError):
+        history[len(moves)]
+
+
+def test_reading_the_history_at_every_move_unpacks_only_what_is_read(monkeypatch):
+    game, made, make = Game(seed=0), [], Move.__new__
+    monkeypatch.setattr(Move, "__new__", lambda *fields: made.append(None) or make(*fields))
+    for count, _ in enumerate(moments(game, drawer(0))):
+        history = game.view(0).history
+        assert len(history) == count and (not count or history[-1].action == game.actions[-1])
+    assert len(made) == count > 50
+
+
+def test_a_forfeit_at_a_rounds_start_leaves_the_moves_in_their_rounds():
+    game = Game(Rules(max_turns=2), seed=0)
+    while not game.step(game.legal_actions()[0]):
+        pass
+    game.forfeit()
+    assert {move.round for move in game.view(0).history} == {0}

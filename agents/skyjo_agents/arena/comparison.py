@@ -86,7 +86,7 @@ def compare(
     with the same cards. The other arguments are as for `evaluate`.
     """
     rules = rules_from(rules, rule_keywords, compare)
-    checks.choice("metric", metric, get_args(Metric))
+    metric = checks.choice("metric", metric, get_args(Metric))
     matches, workers = checks.integer("matches", matches, 2, MAX_MATCHES) // 2 * 2, checked_workers(workers)
     alpha = _number("alpha", alpha, 1e-9, 0.5)
     tolerance = TOLERANCES[metric] if tolerance is None else tolerance

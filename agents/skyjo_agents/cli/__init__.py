@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
 from skyjo_agents.support.imports import missing_extra, users_frames
 from skyjo_agents.support.process import interruptible
@@ -36,10 +36,20 @@ def build_app() -> App:
         version=lambda: version("skyjo-rl"),
         default_parameter=Parameter(negative_iterable=()),
         result_action="return_value",
+        config=_accept_any_letter_case,
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         app.command(f"skyjo_agents.cli.{name}:{name}", name=name, help=summary, sort_key=position)
     return app
+
+
+def _accept_any_letter_case(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Spell each typed keyword as its flag lists it."""
+    from skyjo_env.checks import as_listed  # late: `skyjo --help` must not wait for numba
+
+    for argument in arguments:
+        choices = argument.get_choices() or ()
+        argument.tokens[:] = [token.evolve(value=as_listed(token.value, choices)) for token in argument.tokens]
 
 
 def main(arguments: Sequence[str] | None = None, *, command: str | None = None) -> None:

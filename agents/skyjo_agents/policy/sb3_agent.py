@@ -42,7 +42,7 @@ class Architecture:
     """The parts that the normaliser left alone."""
 
     def __post_init__(self) -> None:
-        checks.choice("activation", self.activation, list(ACTIVATIONS))
+        checks.exactly("activation", self.activation, list(ACTIVATIONS))
 
     def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
         inputs = sum(part_size(part, players, self.observation) for part in self.parts)

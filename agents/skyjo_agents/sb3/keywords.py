@@ -39,9 +39,9 @@ def policy_keywords(stored: Mapping[str, Any], extractor: Any, extractor_args: M
     """With torch's classes in place of their names."""
     keywords = dict(stored)
     for name, value in stored.items():
-        checks.choice("policy keyword", name, _KEYWORDS)
+        checks.exactly("policy keyword", name, _KEYWORDS)
         if name in _CLASSES:
-            checks.choice(name, value, list(_CLASSES[name]))
+            checks.exactly(name, value, list(_CLASSES[name]))
             keywords[name] = _CLASSES[name][value]
     own = {"features_extractor_class": extractor, "features_extractor_kwargs": dict(extractor_args)}
     return keywords | (own if extractor else {})

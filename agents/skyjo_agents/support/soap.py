@@ -57,5 +57,6 @@ class Soap(torch.optim.Optimizer):
 
 
 def _eigenvectors(statistics: Tensor) -> Tensor:
-    vectors: Tensor = torch.linalg.eigh(statistics.double().nan_to_num()).eigenvectors.float().contiguous()
+    doubles = (statistics.cpu() if statistics.is_mps else statistics).double()  # Apple's GPUs have no float64
+    vectors: Tensor = torch.linalg.eigh(doubles.nan_to_num()).eigenvectors.float().to(statistics.device).contiguous()
     return vectors

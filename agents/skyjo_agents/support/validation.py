@@ -6,13 +6,15 @@ import inspect
 import json
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from skyjo_env import checks
 from skyjo_env.rules import Rules, checked_rules
 
 T = TypeVar("T")
@@ -20,10 +22,9 @@ MOST_FAULTS_NAMED = 3
 
 
 def validated(kind: type[T], data: object, what: str) -> T:
-    """Build the dataclass `kind` from `data`. An error starts with `what` and names the field."""
+    """Build the dataclass `kind` from `data`, with keywords in any letter case. Errors name `what` and the field."""
     try:
-        _check_names(kind, data, "")
-        result: T = _adapter(cast(Any, kind)).validate_python((data,))[0]
+        result: T = _adapter(cast(Any, kind)).validate_python((_normalised(kind, data, ""),))[0]
     except ValidationError as error:
         raise ValueError(f"{what}: {'; '.join(map(_describe, error.errors()[:MOST_FAULTS_NAMED]))}") from None
     except ValueError as error:
@@ -41,7 +42,7 @@ def rules_from(rules: Rules | None, keywords: dict[str, Any], caller: Callable[.
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them."""
     choices = list(known)
-    nearest = difflib.get_close_matches(word[:100], choices, n=1)
+    nearest = difflib.get_close_matches(checks.as_listed(word[:100], choices), choices, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
 
 
@@ -51,21 +52,34 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", allow_inf_nan=False))
 
 
-def _check_names(kind: Any, data: object, prefix: str) -> None:
-    if not (dataclasses.is_dataclass(kind) and isinstance(data, Mapping)):
-        return
-    types = _field_types(kind)
-    for name, value in data.items():
-        if name not in types:
-            nested = [f"{outer}.{inner}" for outer in types for inner in _field_types(types[outer])]
-            near = [
-                path for path in nested if difflib.get_close_matches(str(name)[:100], [path.split(".")[1]], 1, 0.85)
-            ]
-            hint = f"did you mean {' or '.join(map(repr, near))}?" if near else did_you_mean(str(name), types)
-            raise ValueError(f"unknown name {reprlib.repr(prefix + str(name))}; {hint}")
-        if isinstance(value, bool) and types[name] in (int, float, int | None, float | None):
-            raise ValueError(f"{prefix}{name} must be a number, not {value}")
-        _check_names(types[name], value, f"{prefix}{name}.")
+def _normalised(kind: Any, data: Any, path: str) -> Any:
+    """`data` with each keyword spelt as its Literal is, at any depth. Refuses unknown names, and True as a number."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(data, bool) and kind in (int, float, int | None, float | None):
+        raise ValueError(f"{path} must be a number, not {data}")
+    if origin is Literal:
+        return checks.as_listed(data, [word for word in arguments if isinstance(word, str)])
+    if origin in (Union, UnionType):
+        for option in () if isinstance(data, bool) else arguments:
+            data = _normalised(option, data, path)
+    elif origin in (list, tuple, Sequence) and len(set(arguments) - {...}) == 1 and isinstance(data, list | tuple):
+        return [_normalised(arguments[0], item, path) for item in data]
+    elif origin in (dict, Mapping) and arguments and isinstance(data, Mapping):
+        return {key: _normalised(arguments[1], value, f"{path}.{key}") for key, value in data.items()}
+    elif dataclasses.is_dataclass(kind) and isinstance(data, Mapping):
+        types, prefix = _field_types(kind), f"{path}." if path else ""
+        for name in data:
+            if name not in types:
+                raise ValueError(f"unknown name {reprlib.repr(prefix + str(name))}; {_hint(str(name), types)}")
+        return {name: _normalised(types[name], value, prefix + name) for name, value in data.items()}
+    return data
+
+
+def _hint(name: str, types: dict[str, Any]) -> str:
+    """The fields that an unknown name may have meant, those of nested dataclasses first."""
+    nested = [f"{outer}.{inner}" for outer in types for inner in _field_types(types[outer])]
+    near = [path for path in nested if difflib.get_close_matches(name[:100], [path.split(".")[1]], 1, 0.85)]
+    return f"did you mean {' or '.join(map(repr, near))}?" if near else did_you_mean(name, types)
 
 
 def _field_types(kind: Any) -> dict[str, Any]:

@@ -77,9 +77,7 @@ class Lobby:
             raise ValueError(f"the rules are for {rules.num_players} players, but {len(seats)} are seated")
         person = seats.index(None) if None in seats else None
         offered = list(self._opponents)
-        names = {
-            seat: offered[checks.choice("agent", name, offered)] for seat, name in enumerate(seats) if seat != person
-        }
+        names = {seat: checks.choice("agent", name, offered) for seat, name in enumerate(seats) if seat != person}
         for name, count in Counter(names.values()).items():
             self._opponents[name].check(rules, count)
         game = self._deal(rules) if position is None else Game.from_view(position)
