@@ -1,49 +1,49 @@
-"""Behaviour cloning: a policy learns `expert`'s moves from a data set, and never plays while it learns."""
+"""Behaviour cloning as a trainer: a policy learns `expert`'s moves from data sets, and never plays while it learns.
+
+From a shell, in this folder, and then on with PPO:
+
+    skyjo train --algo cloning:Cloning --out runs/clone --minutes 1
+    skyjo train --algo ppo --ppo.init runs/clone --ppo.learning-rate 0.001 --out runs/tuned
+"""
 
 import torch
 from torch import nn
 
 import skyjo_agents
-from skyjo_env import Views
+from skyjo_env import Game
 
-MINIBATCH, WIDTH, LEARNING_RATE = 512, 256, 3e-3
-
-
-class Clone(nn.Module):
-    def __init__(self, inputs):
-        super().__init__()
-        hidden = nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
-        self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, 26))
-
-    def forward(self, observation, mask):
-        return self.layers(torch.as_tensor(observation)).masked_fill(torch.as_tensor(mask) == 0, -torch.inf)
-
-    def act(self, view):
-        return self.act_batch(Views.of(view))[0]
-
-    def act_batch(self, views):
-        return self(views.observation(), views.action_mask()).argmax(1).numpy()
+MATCHES, MINIBATCH = 32, 256
 
 
-def main(teacher="expert", collected=2000, epochs=8, against="greedy", matches=2000):
-    torch.manual_seed(0)
-    data, unseen = skyjo_agents.collect(teacher, collected, seed=1), skyjo_agents.collect(teacher, 50, seed=2)
-    observations, masks, actions = (torch.from_numpy(data[name]) for name in ("observation", "action_mask", "action"))
-    clone = Clone(observations.shape[1])
-    optimizer = torch.optim.Adam(clone.parameters(), fused=True)
-    minibatches = [rows for _ in range(epochs) for rows in torch.randperm(len(actions)).split(MINIBATCH)]
-    for done, rows in enumerate(minibatches):
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - done / len(minibatches))
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(clone(observations[rows], masks[rows]), actions[rows]).backward()
-        optimizer.step()
-    agreed = clone(unseen["observation"], unseen["action_mask"]).argmax(1).numpy() == unseen["action"]
-    print(f"from {len(actions):,} moves, it plays {agreed.mean():.1%} of {teacher}'s in other matches")
-    (result,) = skyjo_agents.evaluate(clone, against, matches=matches, luck=False).results
-    low, high = result.win_rate_ci
-    print(f"against {against}: wins {result.win_rate:.1%} ({low:.1%} to {high:.1%}) of {result.matches}")
-    return result
+class Cloning:
+    def __init__(self, run, teacher="expert", learning_rate=0.01):
+        self.run, self.teacher, self.learning_rate = run, run.load(teacher), learning_rate
+        self.module = skyjo_agents.SymmetricNetwork(run.rules, len(Game(run.rules).view(0).observation()))
+        self.optimizer = skyjo_agents.SOAP(self.module.parameters())
 
+    def iterate(self, spent):
+        seed = torch.randint(2**62, ()).item()
+        data = skyjo_agents.collect(self.teacher, MATCHES, seed=seed, rules=self.run.rules, workers=1, progress=False)
+        observations, masks, actions = (
+            torch.from_numpy(data[name]) for name in ("observation", "action_mask", "action")
+        )
+        self.optimizer.param_groups[0]["lr"], agreed = self.learning_rate * (1 - spent), 0
+        for rows in torch.randperm(len(actions)).split(MINIBATCH):
+            logits = self.module(observations[rows])[0].masked_fill(masks[rows] == 0, -torch.inf)
+            self.optimizer.zero_grad()
+            nn.functional.cross_entropy(logits, actions[rows]).backward()
+            self.optimizer.step()
+            agreed += (logits.argmax(1) == actions[rows]).sum()
+        return {"steps": len(actions), "agreement": agreed / len(actions)}
 
-if __name__ == "__main__":
-    main()
+    def agent(self):
+        return skyjo_agents.TorchAgent(self.module, self.run.rules)
+
+    def checkpoint(self):
+        return self.run.policy_checkpoint(self.module)  # so that it plays without this file, and without torch
+
+    def state_dict(self):
+        return self.optimizer.state_dict()
+
+    def load_state_dict(self, state):
+        self.optimizer.load_state_dict(state)

@@ -1,4 +1,10 @@
-"""Dueling DQN with action masks, by self-play: one network learns from the transitions of every seat."""
+"""A trainer of one's own: dueling DQN with action masks. One network learns by self-play, from every seat's moves.
+
+From a shell, in this folder:
+
+    skyjo train --algo masked_dqn:DQN --out runs/dqn --minutes 5
+    skyjo evaluate masked_dqn:DQN@runs/dqn --against greedy
+"""
 
 import copy
 
@@ -6,11 +12,10 @@ import numpy as np
 import torch
 from torch import nn
 
-import skyjo_agents
-from skyjo_env import Batch, Rules, Transitions, Views
+from skyjo_env import Batch, Transitions, Views
 
-GAMES, REPLAY, MINIBATCH, WIDTH = 256, 100_000, 512, 128
-GAMMA, EPSILON, LEARNING_RATE, POLYAK = 0.97, 0.05, 1e-3, 0.02
+GAMES, MINIBATCH, UPDATES, WIDTH = 256, 512, 32, 128
+GAMMA, EPSILON, POLYAK = 0.97, 0.05, 0.02
 
 
 class QNetwork(nn.Module):
@@ -32,36 +37,54 @@ class QNetwork(nn.Module):
         return self(views.observation(), views.action_mask()).argmax(1).numpy()
 
 
-def main(steps=7_500_000, against="greedy", matches=2000, seed=0):
-    torch.manual_seed(seed)
-    batch, generator = Batch(Rules(), GAMES, seed, purpose="train", transitions=True), np.random.default_rng(seed)
-    step, stored = batch.reset(), 0
-    online = QNetwork(step.observation.shape[1])
-    target, optimizer = copy.deepcopy(online), torch.optim.Adam(online.parameters(), fused=True)
-    replay = [np.zeros((REPLAY, *field.shape[1:]), field.dtype) for field in step.transitions]
-    while stored < steps:
-        best = online(step.observation, step.action_mask).argmax(1).numpy()
-        uniform = (step.action_mask * (1 + generator.random(step.action_mask.shape))).argmax(1)
-        step = batch.step(np.where(generator.random(GAMES) < max(EPSILON, 1 - 10 * stored / steps), uniform, best))
-        rows = np.arange(stored, stored := stored + len(step.transitions.action)) % REPLAY
-        for kept, new in zip(replay, step.transitions, strict=True):
+class DQN:
+    def __init__(self, run, learning_rate=1e-3, memory=50_000):
+        self.run, self.learning_rate, self.memory = run, learning_rate, memory
+        self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", transitions=True)
+        self.step, self.stored = self.batch.reset(), 0
+        self.module = QNetwork(self.step.observation.shape[1])
+        self.target, self.optimizer = copy.deepcopy(self.module), torch.optim.Adam(self.module.parameters(), fused=True)
+        self.replay = [np.zeros((memory, *field.shape[1:]), field.dtype) for field in self.step.transitions]
+
+    def iterate(self, spent):
+        self.optimizer.param_groups[0]["lr"], losses = self.learning_rate * (1 - spent), []
+        for _ in range(UPDATES):
+            self.play(epsilon=max(EPSILON, 1 - 10 * spent))
+            losses.append(self.learn())
+        return {"steps": UPDATES * GAMES, "loss": np.mean(losses)}
+
+    def play(self, epsilon):
+        mask = self.step.action_mask
+        best = self.module(self.step.observation, mask).argmax(1).numpy()
+        uniform = (mask * (1 + np.random.random(mask.shape))).argmax(1)
+        self.step = self.batch.step(np.where(np.random.random(GAMES) < epsilon, uniform, best))
+        rows = np.arange(self.stored, self.stored + len(self.step.transitions.action)) % self.memory
+        for kept, new in zip(self.replay, self.step.transitions, strict=True):
             kept[rows] = new
-        sample = generator.integers(min(stored, REPLAY), size=MINIBATCH)
-        t = Transitions(*(torch.from_numpy(field[sample]) for field in replay))
+        self.stored += len(rows)
+
+    def learn(self):
+        rows = np.random.randint(min(self.stored, self.memory), size=MINIBATCH)
+        t = Transitions(*(torch.from_numpy(field[rows]) for field in self.replay))
         with torch.no_grad():
-            wanted = t.reward + GAMMA * ~t.terminated * target(t.next_observation, t.next_action_mask).amax(1)
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * max(0, 1 - stored / steps)
-        optimizer.zero_grad()
-        nn.functional.mse_loss(online(t.observation, t.action_mask)[range(MINIBATCH), t.action], wanted).backward()
-        optimizer.step()
-        for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
+            wanted = t.reward + GAMMA * ~t.terminated * self.target(t.next_observation, t.next_action_mask).amax(1)
+        loss = nn.functional.mse_loss(self.module(t.observation, t.action_mask)[range(MINIBATCH), t.action], wanted)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.run.average_gradients(self.module.parameters())
+        self.optimizer.step()
+        for slow, fast in zip(self.target.parameters(), self.module.parameters(), strict=True):
             slow.data.lerp_(fast.data, POLYAK)
-    (result,) = skyjo_agents.evaluate(online, against, matches=matches, seed=seed + 1, luck=False).results
-    low, high = result.win_rate_ci
-    print(f"against {against}: wins {result.win_rate:.1%} ({low:.1%} to {high:.1%}) of {result.matches}")
-    return result
+        return loss.item()
 
+    def agent(self):
+        return self.module
 
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    main()
+    def state_dict(self):
+        parts = {name: getattr(self, name).state_dict() for name in ("batch", "target", "optimizer")}
+        return parts | {"replay": self.replay, "stored": self.stored}
+
+    def load_state_dict(self, state):
+        for name in "batch", "target", "optimizer":
+            getattr(self, name).load_state_dict(state[name])
+        self.step, self.replay, self.stored = self.batch.observe(), state["replay"], state["stored"]

@@ -104,6 +104,8 @@ class Seating:
 
 
 def _player(member: Any, rules: Rules) -> Agent | Copies:
+    if isinstance(member, Copies):
+        return member
     if isinstance(member, str):
         try:
             return Bot(member)

@@ -95,12 +95,13 @@ class Views:
     @overload
     def __getitem__(self, index: int) -> View: ...
     @overload
-    def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: int | slice) -> View | Self:
+    def __getitem__(self, index: slice | Array) -> Self: ...
+    def __getitem__(self, index: int | slice | Array) -> View | Self:
         moves, starts, lengths, games = self._histories
-        if isinstance(index, slice):
+        if isinstance(index, slice) or np.ndim(index):
             histories = Histories(moves, starts[index].copy(), lengths[index].copy(), games[index])
-            return self.from_engine(self.rules, self.tables[index].copy(), histories)
+            tables = self.tables.view(f"V{TABLE.itemsize}")[index].copy().view(TABLE)  # not field by field: slow
+            return self.from_engine(self.rules, tables, histories)
         table, start = self.tables[index], starts.item(index)
         history = moves[start : start + lengths.item(index)].tobytes()
         return View(self.rules, int(table["to_move"]), table.tobytes(), history, games.item(index))

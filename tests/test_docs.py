@@ -34,7 +34,8 @@ COMMAND = re.compile(r"^(?:\$ )?skyjo (.*)", re.MULTILINE)
 @pages(COMMAND)
 def test_the_commands_parse(page):
     for line in COMMAND.findall(text(page)):
-        command, *_ = build_app().parse_args(shlex.split(line.split(" > ")[0], comments=True), exit_on_error=False)
+        tokens = shlex.split(line.split(" > ")[0], comments=True)
+        command, *_ = build_app(tokens).parse_args(tokens, exit_on_error=False)
         assert command.__name__ == line.split()[0]
 
 

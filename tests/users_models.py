@@ -64,12 +64,12 @@ class Faulty(nn.Module):
         if fault == "constructor":
             raise ValueError("no such width")  # constructor
 
-    def forward(self, x):
+    def forward(self, x):  # forward
         outputs = self.layer(x)
         if self.fault == "exception":
             outputs = outputs @ x  # exception
         if self.fault == "nan":
-            outputs = (outputs - 100).log()  # nan
+            outputs = (outputs - 100).log()
         if self.fault == "shape":
-            return (outputs[:, :26], outputs[:, 26:]) if self.policy else outputs[:, 0]  # shape
+            return (outputs[:, :26], outputs[:, 26:]) if self.policy else outputs[:, 0]
         return (outputs[:, :26], outputs[:, 26]) if self.policy else outputs

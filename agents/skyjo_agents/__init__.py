@@ -13,13 +13,28 @@ if TYPE_CHECKING:
     from skyjo_agents.arena.best_response import exploit
     from skyjo_agents.datasets.collecting import collect
     from skyjo_agents.loading import load
+    from skyjo_agents.policy.networks import MLPNetwork, SymmetricNetwork
+    from skyjo_agents.policy.torch_agent import TorchAgent
     from skyjo_agents.reports import report
+    from skyjo_agents.support.soap import SOAP
     from skyjo_agents.training.entry import train
+    from skyjo_agents.training.league import League
+    from skyjo_agents.training.ppo import PPO
+    from skyjo_agents.training.run import Run
     from skyjo_agents.training.settings import Settings
+    from skyjo_agents.training.td.trainer import TD
     from skyjo_agents.web import play
 
 __all__ = [
+    "PPO",
+    "SOAP",
+    "TD",
+    "League",
+    "MLPNetwork",
+    "Run",
     "Settings",
+    "SymmetricNetwork",
+    "TorchAgent",
     "advise",
     "collect",
     "compare",
@@ -36,7 +51,15 @@ __all__ = [
 
 # No submodule may bear a function's name: importing it would replace the function.
 _HOMES = {
+    "League": "skyjo_agents.training.league:League",
+    "MLPNetwork": "skyjo_agents.policy.networks:MLPNetwork",
+    "PPO": "skyjo_agents.training.ppo:PPO",
+    "Run": "skyjo_agents.training.run:Run",
+    "SOAP": "skyjo_agents.support.soap:SOAP",
     "Settings": "skyjo_agents.training.settings:Settings",
+    "SymmetricNetwork": "skyjo_agents.policy.networks:SymmetricNetwork",
+    "TD": "skyjo_agents.training.td.trainer:TD",
+    "TorchAgent": "skyjo_agents.policy.torch_agent:TorchAgent",
     "advise": "skyjo_agents.analysis:advise",
     "collect": "skyjo_agents.datasets.collecting:collect",
     "compare": "skyjo_agents.arena:compare",

@@ -16,7 +16,8 @@ from skyjo_env import Rules
 
 T = TypeVar("T")
 
-FORMAT = Format("Skyjo checkpoint", version=4, max_bytes=256 * 2**20)
+FORMAT = Format("Skyjo checkpoint", version=5, max_bytes=256 * 2**20)
+USER_TRAINER = "user-trainer"  # the kind that a user's trainer plays; all that need a user's code start with "user-"
 MAX_WEIGHT = 1e6  # no working network comes near it, and beyond it sums overflow to NaN while playing
 
 
@@ -32,6 +33,19 @@ def check_weights(owner: str, tensors: Arrays) -> None:
             raise BadWeights(f"{owner}: tensor {reprlib.repr(name)} holds weights beyond {MAX_WEIGHT:g}")
 
 
+def is_trainer(code: object) -> bool:
+    return isinstance(code, type) and hasattr(code, "iterate") and hasattr(code, "agent")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What an agent answered in the positions of a match: its network's outputs, or else its moves."""
+
+    record: str
+    outputs: tuple[float, ...]
+    moves: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class _Metadata:
     kind: str
@@ -39,6 +53,7 @@ class _Metadata:
     architecture: dict[str, Any]
     steps: NonNegativeInt
     seconds: NonNegativeFloat
+    probe: Probe | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +73,9 @@ class Checkpoint:
     name: str = "checkpoint"
     """What results and errors call it: the path it was read from. Not stored."""
     model: Any = None
-    """The class of a user's model, once the user has named it. Not stored."""
+    """The user's model or trainer, or the pair of a trainer and its model, once the user has named it. Not stored."""
+    probe: Probe | None = field(default=None, repr=False)
+    """By which that code is known again."""
 
     def __post_init__(self) -> None:
         if not self.needs_model:
@@ -72,12 +89,20 @@ class Checkpoint:
         return self.kind.startswith("user-")
 
     def with_model(self, model: Any) -> "Checkpoint":
+        """The checkpoint with the code that plays it. A trainer is ignored where its checkpoints play without it."""
+        if self.kind != USER_TRAINER:
+            model = model[-1] if isinstance(model, tuple) else None if is_trainer(model) else model
         if model is not None and not self.needs_model:
             raise ValueError(f"{self.name} holds a built-in network, not a model of yours: name it by its path alone")
         return self if model is None else dataclasses.replace(self, model=model)
 
+    def address(self, path: object) -> str:
+        """What to type for this checkpoint if it lies at `path`, with the code that it was trained with."""
+        code = [str(self.architecture[part])[:400] for part in ("trainer", "model") if self.architecture.get(part)]
+        return f"{'+'.join(code)}@{path}" if self.needs_model else str(path)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        metadata = _Metadata(self.kind, self.rules, self.architecture, self.steps, self.seconds)
+        metadata = _Metadata(self.kind, self.rules, self.architecture, self.steps, self.seconds, self.probe)
         FORMAT.write_arrays(user_path(path), self.tensors, dataclasses.asdict(metadata))
 
     @classmethod

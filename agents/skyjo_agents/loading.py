@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from skyjo_agents import runs
-from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.checkpoint import Checkpoint, is_trainer
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
@@ -20,20 +20,26 @@ from skyjo_env.generators import torch_types
 # A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
 KINDS = {
     "value": "skyjo_agents.value.agent:from_checkpoint",
-    "ppo": "skyjo_agents.policy.ppo_agent:from_checkpoint",
-    "sb3": "skyjo_agents.policy.sb3_agent:from_checkpoint",
+    "ppo": "skyjo_agents.policy.numpy_agent:NumpyAgent",
+    "sb3": "skyjo_agents.policy.numpy_agent:NumpyAgent",
     "user-value": "skyjo_agents.value.agent:from_checkpoint",
-    "user-policy": "skyjo_agents.policy.module_agent:from_checkpoint",
-    "user-sb3": "skyjo_agents.sb3.keywords:from_checkpoint",
+    "user-policy": "skyjo_agents.policy.torch_agent:from_checkpoint",
+    "user-sb3": "skyjo_agents.sb3.policies:from_checkpoint",
+    "user-trainer": "skyjo_agents.training.run:from_checkpoint",
 }
 CHAMPIONS = "champion", "champion-search"
 
 AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
 """All that `load` takes."""
 
-_PYTHON_ADDRESS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?", re.DOTALL)  # a Windows path has a slash after its colon
+_CODE = r"(?!\d)[\w.]+:(?!\d)[\w.]+"  # a Windows path has a slash after its colon
+_PYTHON_ADDRESS = re.compile(rf"({_CODE}(?:\+{_CODE})?)(?:@(.+))?", re.DOTALL)
 _CHAMPION = re.compile(r"champion(-search(-[0-9]{1,9})?)?")
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<agent>[\w.]+))?")
+
+
+class ChangedCode(ValueError):
+    """A user's model or trainer does not play a checkpoint as it did when that was saved."""
 
 
 def load(name: AgentLike, model: Any = None) -> Agent:
@@ -43,8 +49,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy" for a
     folder of that name.
 
-    A run of the user's own model is "my_module:Net@PATH", or the path with the class as `model`. If what stands before
-    the @ is no model, it is called with the path.
+    A run of the user's own model or trainer is "my_module:Net@PATH", or the path with the class as `model`; of both,
+    "my_module:Trainer+my_module:Net@PATH". If what stands before the @ is neither, it is called with the path.
     """
     if isinstance(name, Checkpoint):
         return from_checkpoint(name.with_model(model))
@@ -102,8 +108,8 @@ def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
     """What this name has to be read from, with its model if it names one. None for other agents."""
     if not (parts := split_address(name)):
         return read_checkpoint(name) if is_path(name) else None
-    found = import_users(parts[0], "agent")
-    if not (_is_module_class(found) or _is_model_factory(found)):
+    found = import_code(parts[0])
+    if not (isinstance(found, tuple) or is_trainer(found) or _is_module_class(found) or _is_model_factory(found)):
         return None
     try:
         checkpoint = read_checkpoint(parts[1])
@@ -112,6 +118,12 @@ def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
             return None
         raise
     return dataclasses.replace(checkpoint.with_model(found), name=os.fspath(name))
+
+
+def import_code(address: str) -> Any:
+    """What stands before the @ of a name: one object, or a trainer and its model."""
+    found = tuple(import_users(part, "agent") for part in address.split("+"))
+    return found if len(found) > 1 else found[0]
 
 
 def _is_module_class(found: Any) -> bool:
@@ -135,13 +147,25 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
         raise ValueError(
             f"{checkpoint.name} holds an agent of kind {checkpoint.kind[:40]!r}; this release knows {', '.join(KINDS)}"
         )
-    if checkpoint.needs_model and checkpoint.model is None:
-        address = f"{str(checkpoint.architecture.get('model'))[:400]}@{checkpoint.name}"
-        raise ValueError(
-            f"{checkpoint.name} holds a model of yours, and a file may not choose code: name it as {address}"
-        )
-    agent: Agent = import_object(KINDS[checkpoint.kind])(checkpoint)
+    has_both = isinstance(checkpoint.model, tuple)
+    if checkpoint.needs_model and (checkpoint.model is None or has_both != ("+" in checkpoint.address(""))):
+        address = checkpoint.address((split_address(checkpoint.name) or [checkpoint.name])[-1])
+        raise ValueError(f"{checkpoint.name} needs code of yours, and a file may not choose code: name it as {address}")
+    build = import_object(KINDS[checkpoint.kind])
+    if checkpoint.probe:  # on an agent of its own, which may remember the positions
+        check_probe(build(checkpoint), checkpoint)
+    agent: Agent = build(checkpoint)
     return agent
+
+
+def check_probe(agent: Agent, checkpoint: Checkpoint) -> None:
+    """Raise ChangedCode unless the agent answers as the checkpoint's did when it was saved."""
+    if checkpoint.probe and not import_object("skyjo_agents.probes:answers_alike")(agent, checkpoint.probe):
+        trained_with = checkpoint.address("").rstrip("@")
+        raise ChangedCode(
+            f"{checkpoint.name} answers otherwise than when it was saved: the code is not the {trained_with} that "
+            "it was trained with, or has been changed since"
+        )
 
 
 def _refuse_script(name: str) -> None:
@@ -154,8 +178,9 @@ def _from_python(name: str) -> Agent:
     """An agent, or a class or function that makes one: without arguments, or from the path after an @."""
     address, *path = split_address(name) or [name]
     found = import_users(address, "agent")
-    if _is_module_class(found) and not hasattr(found, "act"):
-        raise ValueError(f"{address} is a model, not an agent: name its trained weights too, as {address}@runs/mine")
+    if is_trainer(found) or (_is_module_class(found) and not hasattr(found, "act")):
+        kind = "trainer" if is_trainer(found) else "model"
+        raise ValueError(f"{address} is a {kind}, not an agent: name its trained weights too, as {address}@runs/mine")
     if path or inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
         with blamed_on(address, "agent"):
             found = found(*map(os.path.expanduser, path))

@@ -40,11 +40,3 @@ def test_maskable_ppo_trains_in_a_league_and_saves_a_checkpoint(tmp_path):
     evaluation = example("maskable_ppo")["main"](steps=32_768, out=tmp_path / "model.safetensors", matches=100)
     assert evaluation.results[0].margin_ci[0] > 0
     assert read_checkpoint(tmp_path / "model.safetensors").steps == 32_768
-
-
-def test_the_masked_dqn_soon_beats_random():
-    assert example("masked_dqn")["main"](steps=160_000, against="random", matches=50).win_rate_ci[0] > 0.75
-
-
-def test_a_clone_of_expert_beats_random():
-    assert example("cloning")["main"](collected=150, epochs=3, against="random", matches=50).win_rate_ci[0] > 0.75

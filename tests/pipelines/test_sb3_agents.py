@@ -9,13 +9,13 @@ import torch
 from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from skyjo_agents.policy.sb3_agent import ACTIVATIONS
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import skyjo_agents
 from skyjo_agents.loading import from_checkpoint
-from skyjo_agents.policy.sb3_agent import ACTIVATIONS
 from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
 from skyjo_env import Batch, Bot, Rules, Views
 
@@ -68,7 +68,7 @@ def test_a_saved_checkpoint_plays_as_the_model_does(options, views, tmp_path):
     save_checkpoint(model, tmp_path / "model.safetensors")
     agent = skyjo_agents.load(tmp_path / "model.safetensors")
     expected = model.policy.get_distribution(torch.tensor(views.observation())).distribution.logits
-    assert torch.allclose(torch.tensor(agent.logits(views.observation())).log_softmax(1), expected, atol=1e-5)
+    assert torch.allclose(torch.tensor(agent.logits(views)).float().log_softmax(1), expected, atol=1e-5)
     assert np.array_equal(agent.act_batch(views), predicted(model, views))
     assert [agent.act(views[row]) for row in range(0, 480, 20)] == agent.act_batch(views)[::20].tolist()
 

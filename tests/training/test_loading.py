@@ -36,7 +36,7 @@ def test_built_in_names_come_before_folders(users_folder):
     train_tiny("greedy", 1)
     assert [load(name).name for name in BOT_NAMES] == list(BOT_NAMES)
     assert type(load("greedy")).__name__ == "Bot"
-    assert type(load("./greedy")).__name__ == "PPOAgent"
+    assert type(load("./greedy")).__name__ == "NumpyAgent"
 
 
 def test_a_run_loads_by_the_name_that_it_was_trained_under(tmp_path, monkeypatch):

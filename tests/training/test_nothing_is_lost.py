@@ -17,7 +17,7 @@ from tiny_runs import ITERATION, TINY_FLAGS, after, contents, resume, same_weigh
 from skyjo_agents import load, runs
 from skyjo_agents.cli import main
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.training.ppo.trainer import PPOTrainer
+from skyjo_agents.training.ppo import PPO
 from skyjo_agents.training.rank_zero import Diverged
 
 LENGTH = 6
@@ -83,7 +83,7 @@ def test_what_a_kill_leaves_half_written_is_cleared(tmp_path, unbroken):
 
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_divergence_keeps_the_last_good_checkpoint(tmp_path, unbroken, monkeypatch, when):
-    learn = PPOTrainer.learn
+    learn = PPO.learn
 
     def poisoned(trainer, *arguments, **named):
         figures = learn(trainer, *arguments, **named) if when == "after" or trainer.updates != 3 else None
@@ -92,7 +92,7 @@ def test_divergence_keeps_the_last_good_checkpoint(tmp_path, unbroken, monkeypat
         return figures or learn(trainer, *arguments, **named)
 
     with monkeypatch.context() as patch:
-        patch.setattr(PPOTrainer, "learn", poisoned)
+        patch.setattr(PPO, "learn", poisoned)
         with pytest.raises(Diverged, match="last good checkpoint"):
             train_tiny(tmp_path, LENGTH)
     assert read_checkpoint(tmp_path).steps == 3 * ITERATION

@@ -46,7 +46,13 @@ def test_it_learns_and_its_run_is_like_any_other(trained):
 def test_a_resumed_run_ends_as_an_unbroken_one_once_its_model_is_named_again(trained, tmp_path):
     algo, model, whole = trained
     stop = {"callback": lambda report: report.steps > whole.steps / 3, "model_args": {"width": 6}}
-    settings = {"steps": 300 if algo == "td" else 1024, "workers": 1, "report_seconds": 0, algo: SMALL[algo]}
+    settings = {
+        "steps": 300 if algo == "td" else 1024,
+        "workers": 1,
+        "report_seconds": 0,
+        "eval_every": 0,
+        algo: SMALL[algo],
+    }
     assert not train(settings, out=tmp_path, algo=algo, model=model, progress=False, **stop).finished
     with pytest.raises(ValueError, match=f"name it again: --model users_models:{model.__name__}"):
         resume(tmp_path)
@@ -101,7 +107,9 @@ def test_a_value_model_judges_measures_luck_and_can_be_continued(tmp_path, td):
     name, view = train_small(tmp_path / "first", "td", Quirky, td).agent, Game(seed=0).view(0)
     assert len(advise(view, judge=name).moves) == 12
     assert evaluate("greedy", "guide", matches=2, luck=name).results[0].luck_network.startswith(name)
-    later = train(out=tmp_path / "later", steps=1, td=SMALL["td"] | {"init": name}, workers=1, progress=False)
+    later = train(
+        out=tmp_path / "later", steps=1, td=SMALL["td"] | {"init": name}, workers=1, eval_every=0, progress=False
+    )
     assert same_weights(runs.checkpoints(later.out)[0], tmp_path / "first")
 
 
@@ -111,18 +119,21 @@ def test_a_callback_can_play_the_model_of_the_moment(tmp_path):
     def play(report):
         moves.append(load(report.checkpoint).act(Game(seed=0).view(0)))
 
-    train(out=tmp_path, algo="ppo", model=Policy, ppo=SMALL["ppo"], steps=1, callback=play, progress=False)
+    train(
+        out=tmp_path, algo="ppo", model=Policy, ppo=SMALL["ppo"], steps=1, callback=play, eval_every=0, progress=False
+    )
     assert moves[0] in range(12, 24)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "td"])
 @pytest.mark.parametrize("fault", ["constructor", "exception", "nan", "shape"])
 def test_an_error_points_at_the_models_line(tmp_path, algo, fault):
+    place = "forward" if fault in ("nan", "shape") else fault
     source = Path(users_models.__file__).read_text().splitlines()
-    line = next(number for number, text in enumerate(source, start=1) if text.endswith(f"# {fault}"))
+    line = next(number for number, text in enumerate(source, start=1) if text.endswith(f"# {place}"))
     with pytest.raises(ModelError, match=rf"model Faulty .*users_models\.py:{line}\b"):
         train_small(tmp_path, algo, Faulty, model_args={"fault": fault, "policy": algo == "ppo"})
-    assert not list(tmp_path.glob("[!.]*"))
+    assert not runs.checkpoints(tmp_path)
 
 
 def test_the_command_shows_the_users_part_of_the_traceback(tmp_path, capsys):

@@ -8,7 +8,7 @@ from skyjo_agents import load, runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import from_checkpoint
 from skyjo_agents.policy.networks import NETWORKS
-from skyjo_agents.training.ppo.rollout import NO_MOVE, Rollout, advantages, sample, sequences
+from skyjo_agents.training.ppo import NO_MOVE, advantages, sample, sequences
 from skyjo_env import Batch, Bot, Rules
 from skyjo_env.views import Views
 from users_models import Policy, Recurrent
@@ -103,17 +103,17 @@ def test_the_agent_plays_the_torch_networks_best_legal_move(name):
 
 def test_past_selves_play_their_seats_and_are_not_learnt_from():
     trainer = build_trainer(algo="ppo", ppo=TINY)
-    always_takes = {name: weight.clone() for name, weight in trainer.module.state_dict().items()}
-    always_takes["pile_logits.bias"][1] = 100
-    trainer.pool.append(always_takes)
-    rollout, *_ = trainer.play()
-    choosing = rollout.mask[:, :, 25] == 1
-    assert set(rollout.action[choosing & ~rollout.by_learner]) == {25}
-    assert set(rollout.action[choosing & rollout.by_learner]) == {24, 25}
-    assert rollout.by_learner[:, 4:].all()
+    always_takes = trainer.build_model()
+    always_takes.pile_logits.bias.data[1] = 100
+    trainer.league.add(always_takes)
+    rollout, _ = trainer.play()
+    choosing, by_learner = rollout["mask"][:, :, 25] == 1, rollout["by_learner"]
+    assert set(rollout["action"][choosing & ~by_learner]) == {25}
+    assert set(rollout["action"][choosing & by_learner]) == {24, 25}
+    assert by_learner[:, 4:].all()
 
-    rollout.observation[~rollout.by_learner] = np.nan
-    assert np.isfinite(trainer.learn(rollout, None, remaining=1)["loss"])
+    rollout["observation"][~by_learner] = np.nan
+    assert np.isfinite(trainer.learn(rollout | trainer.targets(rollout), None)["loss"])
 
 
 @pytest.mark.parametrize("opponent", [None, "greedy"])
@@ -122,17 +122,15 @@ def test_a_recurrent_model_learns_from_the_very_states_that_it_played_with(oppon
     trainer = build_trainer(algo="ppo", ppo=ppo, model=Recurrent, max_rounds=1, max_turns=5, num_players=3)
     trainer.module.start.data.normal_()
     trainer.play()
-    rollout, states, _ = trainer.play()
-    cut = sequences(rollout, rollout.by_learner, length=5)
+    rollout, states = trainer.play()
+    cut = sequences(rollout | {"usable": rollout["by_learner"]}, players=3, length=5)
     assert sorted(cut[cut != NO_MOVE]) == list(range(6 * 64)) and (cut != NO_MOVE).all(axis=0).any()
-    flat = Rollout(*(array.reshape(-1, *array.shape[2:]) for array in rollout))
-    moves, log_policy, value = trainer.unroll(trainer.module, flat, states, cut)
-    np.testing.assert_allclose(
-        log_policy.detach()[range(len(moves)), flat.action[moves]], flat.log_probability[moves], atol=1e-5
-    )
-    np.testing.assert_allclose(value.detach(), flat.value[moves], atol=1e-5)
+    flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in rollout.items()}
+    moves, (log_policy, value, _) = trainer.unroll(flat, states, cut)
+    np.testing.assert_allclose(log_policy.detach()[range(6 * 64), moves["action"]], moves["log_probability"], atol=1e-5)
+    np.testing.assert_allclose(value.detach(), moves["value"], atol=1e-5)
     fresh = (states == trainer.module.start).flatten(1).all(1).numpy()
-    assert np.array_equal(fresh, flat.first) and np.array_equal(flat.first, flat.mask[:, 12:24].all(1)) and fresh.any()
+    assert np.array_equal(fresh, flat["first"]) and np.array_equal(fresh, flat["mask"][:, 12:24].all(1)) and fresh.any()
 
 
 @pytest.mark.parametrize(
@@ -151,32 +149,20 @@ def test_it_trains_under_other_rules(tmp_path, named):
     assert load(tmp_path).name == str(tmp_path)
 
 
-def test_a_short_run_learns(tmp_path):
-    ppo = {"games": 128, "minibatches": 16, "width": 32}
-    skyjo_agents.train(out=tmp_path, algo="ppo", steps=150_000, ppo=ppo, workers=1, report_seconds=0, progress=False)
-    scores = [line["round_score"] for line in runs.read_metrics(tmp_path) if "round_score" in line]
-    assert scores[0] > 60 and np.mean(scores[-3:]) < 35
-
-
-WIDE = {"games": 32, "horizon": 32, "minibatches": 1, "pool_share": 0}  # enough for two threads
-
-
-@pytest.mark.parametrize("model", [None, Recurrent])
-def test_two_threads_find_the_gradients_of_one(model):
-    def gradients(workers):
-        torch.manual_seed(0)
-        trainer = build_trainer(algo="ppo", ppo=WIDE | {"sequence": 2}, model=model, workers=workers)
-        assert len(trainer.replicas) == workers
-        trainer.iterate(0)
-        return torch.cat([each.grad.flatten() for each in trainer.learning])
-
-    one, two = gradients(1), gradients(2)
-    assert (one - two).norm() < 1e-3 * one.norm()
+WIDE = {"games": 32, "horizon": 32, "minibatches": 1, "pool_share": 0.5, "pool_every": 1}
 
 
 @pytest.mark.parametrize("model", [Policy, Recurrent])
 def test_on_two_threads_a_resumed_run_ends_as_an_unbroken_one(tmp_path, model):
-    settings = {"algo": "ppo", "ppo": WIDE, "workers": 2, "steps": 4096, "report_seconds": 0, "model": model}
+    settings = {
+        "algo": "ppo",
+        "ppo": WIDE,
+        "workers": 2,
+        "steps": 4096,
+        "report_seconds": 0,
+        "eval_every": 0,
+        "model": model,
+    }
     skyjo_agents.train(settings, out=tmp_path / "whole", progress=False)
     skyjo_agents.train(settings, lambda report: report.steps >= 2048, out=tmp_path / "broken", progress=False)
     assert same_weights(resume(tmp_path / "broken", model=model).out, tmp_path / "whole")

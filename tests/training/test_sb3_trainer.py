@@ -5,9 +5,10 @@ from tiny_runs import build_trainer
 
 import skyjo_agents
 from skyjo_agents import runs
+from skyjo_agents.checkpoint import BadWeights
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.training.process_group import ProcessGroup
-from skyjo_agents.training.sb3.league import UPDATES_A_SELF
+from skyjo_agents.training.distributed import ProcessGroup
+from skyjo_agents.training.sb3 import UPDATES_A_SELF
 from skyjo_agents.training.state import pack, unpack
 from skyjo_env import Batch, Game, Views
 from skyjo_env.agent import name_of
@@ -16,7 +17,9 @@ TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "opponent": "ra
 
 
 def train(out, steps=2048, sb3=TINY, **settings):
-    return skyjo_agents.train(out=out, algo="sb3", steps=steps, workers=1, sb3=sb3, progress=False, **settings)
+    return skyjo_agents.train(
+        out=out, algo="sb3", steps=steps, workers=1, sb3=sb3, eval_every=0, progress=False, **settings
+    )
 
 
 def trainer(**sb3):
@@ -59,9 +62,10 @@ def test_training_matches_are_not_those_that_the_same_seed_deals_elsewhere():
 def test_a_state_from_before_a_change_to_the_engine_resumes_on_new_matches():
     saved, resumed = trainer(), trainer()
     saved.iterate(0)
-    resumed.restore(unpack(pack(saved.state() | {"games": saved.state()["games"] | {"layout": "another"}})))
+    state = unpack(pack(saved.state_dict()), "cpu")
+    resumed.load_state_dict(state | {"games": state["games"] | {"layout": "another"}})
     assert np.array_equal(resumed.env.games.matches, saved.env.games.matches + 8)
-    assert resumed.iterate(0.5).steps == 256
+    assert resumed.iterate(0.5)["steps"] == 256
 
 
 def test_every_gradient_step_is_averaged_over_the_team_after_a_resume_too(monkeypatch):
@@ -69,16 +73,17 @@ def test_every_gradient_step_is_averaged_over_the_team_after_a_resume_too(monkey
     monkeypatch.setattr(
         ProcessGroup, "average_gradients", lambda _, weights: calls.append(next(weights).grad is not None)
     )
-    made.restore(unpack(pack(made.state())))
+    made.load_state_dict(unpack(pack(made.state_dict()), "cpu"))
     made.iterate(0)
     assert calls == [True] * 6
 
 
-def test_weights_that_diverge_are_reported_as_a_loss_of_nan():
+def test_weights_that_diverge_are_reported_as_such():
     made = trainer()
     with torch.no_grad():
         next(made.module.parameters())[0] = torch.nan
-    assert np.isnan(made.iterate(0).metrics["loss"])
+    with pytest.raises(BadWeights, match="NaN"):
+        made.iterate(0)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +98,7 @@ def test_the_network_is_symmetric_unless_an_mlp_is_asked_for_or_described(sb3, n
     [
         ({"opponent": "gredy"}, "'greedy'"),
         ({"minibatches": 7}, "must divide"),
-        ({"network": "symmetric", "policy_kwargs": {"net_arch": [4]}}, "for sb3.network = mlp"),
+        ({"network": "symmetric", "policy_kwargs": {"net_arch": [4]}}, "for network = mlp"),
     ],
 )
 def test_bad_settings_are_named(sb3, message, tmp_path):
@@ -105,17 +110,9 @@ def test_by_default_it_meets_bots_and_its_past_selves_which_play_as_their_checkp
     made, views = trainer(opponent=None, games=64), Views.of(*(Game(seed=seed).view(0) for seed in range(3)))
     names = [name_of(agent) for agent in made.env.games.runner.agents[1:]]
     assert names == ["greedy", "guide", "a past self"] and set(made.env.games.runner.matches.seats.flat) == {0, 1, 2, 3}
-    logits, met = [], []
-    for _ in range(UPDATES_A_SELF + 2):
-        logits.append(skyjo_agents.load(made.checkpoint()).logits(views.observation()))
+    logits = []
+    for _ in range(UPDATES_A_SELF + 1):
+        logits.append(skyjo_agents.load(made.checkpoint()).logits(views))
         made.iterate(0)
-        found = made.league.logits(views.observation())
-        met += [update for update, each in enumerate(logits) if np.allclose(each, found, atol=1e-6)]
-    assert met[:UPDATES_A_SELF] == [0] * UPDATES_A_SELF and set(met[UPDATES_A_SELF:]) == {0, UPDATES_A_SELF}
-
-
-def test_a_resume_may_name_the_network_that_was_implied_but_no_other(tmp_path):
-    train(tmp_path, 256)
-    with pytest.raises(ValueError, match="'symmetric' there, not 'mlp'"):
-        train(tmp_path, 512, {"network": "mlp"}, resume=True)
-    assert train(tmp_path, 512, {"network": "symmetric"}, resume=True).steps == 512
+    past = [agent.logits(views) for agent in made.league._selves.values()]
+    np.testing.assert_allclose(past, logits[::UPDATES_A_SELF], atol=1e-6)

@@ -16,6 +16,7 @@ from tiny_runs import ITERATION, TINY_FLAGS, resume, same_weights
 
 from skyjo_agents import runs, train
 from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.folder import STATE_FORMAT
 from skyjo_agents.training.state import unpack
 from skyjo_agents.value.champion import champion_checkpoint
@@ -71,15 +72,31 @@ def test_two_nodes_train_as_one_and_survive_a_kill(tmp_path):
     assert [report["steps"] for report in reports] == list(range(2 * ITERATION, end + 1, 2 * ITERATION))
     assert all(0 < report["communication_share"] < 1 for report in reports)
     assert not list((tmp_path / "node1").iterdir())
-    first, second = (unpack(state.tobytes()) for state in STATE_FORMAT.read_arrays(run / runs.STATE)[0].values())
+    first, second = (unpack(state.tobytes(), "cpu") for state in STATE_FORMAT.read_arrays(run / runs.STATE)[0].values())
     assert all(torch.equal(first["module"][name], second["module"][name]) for name in first["module"])
-    assert not np.array_equal(first["games"]["games"], second["games"]["games"])
+    assert not np.array_equal(*(state["trainer"]["batch"]["games"] for state in (first, second)))
+
+
+def test_a_users_trainer_with_an_int16_buffer_learns_from_every_rank(tmp_path):
+    with two_nodes(tmp_path, "--algo", "users_trainers:Reinforce", "--steps", "16", "--eval-every", "0") as nodes:
+        assert [node.wait(PATIENCE) for node in nodes] == [0, 0]
+    before, after = (
+        read_checkpoint(path).tensors["bias"] for path in runs.checkpoints(tmp_path / "node0/run").values()
+    )
+    # Adam's first step moves a weight by the whole rate. Where the two ranks' gradients disagree, the mean stays.
+    assert {0, 1} <= set(np.round(abs(after - before)[12:24] / 0.01).tolist())
+
+
+def test_only_a_lost_connection_is_called_one():
+    for message, said in ("Connection closed by peer", "lost touch"), ("Invalid scalar type", "Invalid scalar type"):
+        with pytest.raises((ConnectionError, ValueError), match=said), ProcessGroup()._communicating():
+            raise RuntimeError(message)
 
 
 UNLIKE_HOSTS = """
 import datetime, os, time
 import torch, skyjo_agents, users_models
-from skyjo_agents.training import loop, process_group
+from skyjo_agents.training import loop, distributed
 from skyjo_agents.support import soap
 
 td = {"games": 8, "minibatch": 64, "init": "start.safetensors", "opponent": "opponent.safetensors"}
@@ -94,14 +111,14 @@ def slow(report):
 
 
 def impatient(*arguments):
-    process_group.PATIENCE = datetime.timedelta(seconds=3)
+    distributed.PATIENCE = datetime.timedelta(seconds=3)
     torch.distributed.barrier()
-    torch.distributed.distributed_c10d._set_pg_timeout(process_group.PATIENCE)
+    torch.distributed.distributed_c10d._set_pg_timeout(distributed.PATIENCE)
     return run(*arguments)
 
 
 run, loop._run = loop._run, impatient
-skyjo_agents.train(out="run", steps=600, td=td, model=users_models.Quirky, callback=slow, report_seconds=0)
+skyjo_agents.train(out="run", steps=600, td=td, model=users_models.Quirky, callback=slow, report_seconds=0, eval_every=0)
 """
 
 
@@ -109,12 +126,14 @@ def test_rank_zeros_files_and_weights_count_for_all_however_long_its_callback_ta
     (tmp_path / "script.py").write_text(UNLIKE_HOSTS)
     for rank in range(2):
         (tmp_path / f"node{rank}").mkdir()
-        start = train(out=tmp_path / str(rank), model=Quirky, td={"games": 8}, steps=1, seed=rank, progress=False)
+        start = train(
+            out=tmp_path / str(rank), model=Quirky, td={"games": 8}, steps=1, eval_every=0, seed=rank, progress=False
+        )
         shutil.copy(start.checkpoint, tmp_path / f"node{rank}" / "start.safetensors")
     champion_checkpoint(2).save(tmp_path / "node0" / "opponent.safetensors")
     with two_nodes(tmp_path, program=[tmp_path / "script.py"]) as nodes:
         assert [node.wait(PATIENCE) for node in nodes] == [0, 0]
     states, _ = STATE_FORMAT.read_arrays(tmp_path / "node0" / "run" / runs.STATE)
-    first, second = (unpack(state.tobytes())["module"] for state in states.values())
+    first, second = (unpack(state.tobytes(), "cpu")["module"] for state in states.values())
     assert all(torch.equal(first[name], second[name]) for name in first)
     assert same_weights(runs.checkpoints(tmp_path / "node0" / "run")[0], tmp_path / "0")

@@ -1,5 +1,6 @@
 import json
 import time
+from collections import Counter, deque
 
 import numpy as np
 import pytest
@@ -11,21 +12,21 @@ import skyjo_agents
 from skyjo_agents import runs
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.folder import spread
-from skyjo_agents.training.ppo.trainer import PPOTrainer
-from skyjo_agents.training.state import batch_state, pack, restore_batch, unpack
-from skyjo_env import Batch
+from skyjo_agents.training.ppo import PPO
+from skyjo_agents.training.state import pack, unpack
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def clock(monkeypatch, tmp_path_factory):
     """Time passes only by hand, and by three seconds an iteration."""
-    now, iterate = [0.0], PPOTrainer.iterate
+    train_tiny(tmp_path_factory.mktemp("compiling"), 2)
+    now, iterate = [0.0], PPO.iterate
 
     def slow(trainer, spent):
         now[0] += 3
         return iterate(trainer, spent)
 
-    monkeypatch.setattr(PPOTrainer, "iterate", slow)
+    monkeypatch.setattr(PPO, "iterate", slow)
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     return now
 
@@ -67,7 +68,7 @@ def test_minutes_count_training_alone_and_saves_are_never_late(tmp_path, clock):
         return report.seconds >= 30
 
     first = skyjo_agents.train(
-        out=tmp_path, algo="ppo", ppo=TINY, minutes=1, workers=1, callback=dawdle, progress=False
+        out=tmp_path, algo="ppo", ppo=TINY, minutes=1, workers=1, eval_every=0, callback=dawdle, progress=False
     )
     assert (first.steps, first.seconds, first.finished) == (10 * ITERATION, 30, False)
     rest = resume(tmp_path)
@@ -101,17 +102,14 @@ def test_checkpoints_are_bounded_and_stay_spread(tmp_path):
 
 
 def test_a_state_comes_back_as_it_went():
-    generator, batch = np.random.default_rng(1), Batch(size=3, seed=1)
-    step = batch.step(batch.reset().action_mask.argmax(1))
-    state = {"batch": batch_state(batch), "rng": generator.bit_generator.state, "nest": [{"t": torch.eye(2, 3).T}]}
-    back = unpack(pack(state))
-    assert back["rng"] == state["rng"] and torch.equal(back["nest"][0]["t"], torch.eye(3, 2))
-    assert np.array_equal(restore_batch(Batch(size=3, seed=1), back["batch"]).observation, step.observation)
-    with pytest.raises(ValueError, match="does not fit"):
-        restore_batch(Batch(size=4, seed=1), back["batch"])
-    with pytest.raises(TypeError, match="cannot hold"):
-        pack({"object": object()})
+    plain = {0: (1, [2.5, None]), "$tensor": deque([b"x"], 3), (1, 2): Counter({3: 1}), "rng": 2**100, "set": {1}}
+    arrays = {"number": np.int8(3), "array": np.eye(2, 3).T, "tensor": torch.eye(2, 3, dtype=torch.bfloat16).T}
+    back, others = (unpack(pack(state), "cpu") for state in (plain, arrays))
+    assert repr(back) == repr(plain) and repr(others) == repr(arrays)
+    with pytest.raises(ValueError, match="cannot hold a Generator"):
+        pack({"generator": np.random.default_rng()})
 
-    later_release = Batch(size=3, seed=1)
-    restored = restore_batch(later_release, back["batch"] | {"layout": "other"})
-    assert np.array_equal(restored.observation, batch.reset().observation)
+
+def test_training_needs_no_private_operator_of_torch(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.ops, "mkldnn", object())  # as on Apple silicon
+    assert train_tiny(tmp_path, 1).finished

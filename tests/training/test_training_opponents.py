@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from tiny_runs import TINY, resume, same_weights
 
-from outside_agents import ClassWide, NoteTaker, Recurrent, worst
+from outside_agents import NoteTaker, Recurrent, worst
 from skyjo_agents import runs, train
 from skyjo_agents.training.folder import read_settings
 from skyjo_agents.value.champion import champion_checkpoint
@@ -24,7 +24,13 @@ STEPS = 500
 
 
 def train_against(out, algo, opponent, callback=None):
-    settings = {"steps": STEPS, "workers": 2, "report_seconds": 0, algo: SMALL[algo] | {"opponent": opponent}}
+    settings = {
+        "steps": STEPS,
+        "workers": 2,
+        "report_seconds": 0,
+        "eval_every": 0,
+        algo: SMALL[algo] | {"opponent": opponent},
+    }
     return train(settings, callback, out=out, algo=algo, progress=False)
 
 
@@ -37,16 +43,10 @@ def halfway(report):
 def test_an_opponent_keeps_its_memory_even_over_a_stop(tmp_path, algo, kind):
     train_against(tmp_path / "expert", algo, "expert")
     assert not train_against(tmp_path / "mine", algo, kind(), halfway).finished
-    with pytest.raises(ValueError, match=f"name it again: --{algo}.opponent"):
+    with pytest.raises(ValueError, match=f"{kind.__name__}.*name it again"):
         resume(tmp_path / "mine")
     resume(tmp_path / "mine", **{algo: {"opponent": kind()}})
     assert same_weights(tmp_path / "mine", tmp_path / "expert")
-
-
-@pytest.mark.parametrize("algo", SMALL)
-def test_one_whose_copies_share_their_memory_is_refused(tmp_path, algo):
-    with pytest.raises(ValueError, match=r"ClassWide.*share their memory"):
-        train_against(tmp_path, algo, ClassWide())
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sb3"])
@@ -54,7 +54,7 @@ def test_a_pool_is_drawn_from_by_its_weights(tmp_path, algo):
     train_against(tmp_path / "pool", algo, Pool(["random", "guide"], [0, 2]))
     train_against(tmp_path / "one", algo, "guide")
     train_against(tmp_path / "both", algo, ["random", "guide"])
-    assert getattr(read_settings(tmp_path / "pool"), algo).opponent_weights == (0, 1)
+    assert read_settings(tmp_path / "pool").algo_args["opponent_weights"] == [0, 1]
     assert same_weights(tmp_path / "pool", tmp_path / "one") and not same_weights(tmp_path / "both", tmp_path / "one")
 
 

@@ -11,18 +11,22 @@ from skyjo_agents import Settings
 from skyjo_agents.cli import main
 from skyjo_agents.support.files import read_text
 from skyjo_agents.training.folder import read_settings
-from skyjo_agents.training.ppo.settings import PPOSettings
+from skyjo_agents.training.ppo import PPOSettings
 from skyjo_agents.training.settings import given_settings, parse_settings, read_config
 from skyjo_env import Rules
 
 CONFIG = '# café\nalgo = "ppo"\nsteps = 1e6\nnum-players = 3\n\n[rules]\nclear_rows = true\n\n[ppo]\nepochs = 2\n'
 MEANT = Settings(
-    out=Path("x"), algo="ppo", steps=10**6, rules=Rules(num_players=3, clear_rows=True), ppo=PPOSettings(epochs=2)
+    out=Path("x"),
+    algo="ppo",
+    steps=10**6,
+    rules=Rules(num_players=3, clear_rows=True),
+    algo_args=vars(PPOSettings(epochs=2)),
 )
 
 
 def from_file(path):
-    return parse_settings(given_settings(read_config(path), {"out": "x"}))
+    return parse_settings(given_settings(read_config(path), {"out": "x"}), {})
 
 
 def refusal(capsys, *arguments):
@@ -49,7 +53,7 @@ def test_unicode_is_never_taken_for_a_code_page(tmp_path_factory, text, encoding
 
 
 def test_settings_survive_being_given_as_an_object():
-    assert parse_settings(given_settings(MEANT)) == MEANT
+    assert parse_settings(given_settings(MEANT), {}) == MEANT
 
 
 def test_flags_win_over_the_file_and_leave_the_rest(tmp_path, capsys):
@@ -57,7 +61,13 @@ def test_flags_win_over_the_file_and_leave_the_rest(tmp_path, capsys):
     flags = ["--config", f"{tmp_path}/run.toml", "--steps", "1", "--seed", "0", "--penalty", "off", *TINY_FLAGS]
     main(["train", "--out", str(tmp_path), *flags])
     used = read_settings(tmp_path)
-    assert (used.steps, used.minutes, used.seed, used.ppo.epochs, used.ppo.width) == (1, None, 0, 2, 8)
+    assert (used.steps, used.minutes, used.seed, used.algo_args["epochs"], used.algo_args["width"]) == (
+        1,
+        None,
+        0,
+        2,
+        8,
+    )
     assert used.rules == Rules(num_players=3, clear_rows=True, penalty="off")
     output = capsys.readouterr()
     assert f"{ITERATION} steps" in output.out and "100%" in output.err
@@ -97,7 +107,7 @@ def test_a_bad_flag_gets_one_line_and_leaves_no_run(tmp_path, capsys, flags, mes
         ("minuts = 3", "did you mean 'minutes'"),
         ("num_player = 3", "did you mean 'rules.num_players'"),
         ("pool_share = 0.1", "did you mean 'ppo.pool_share'"),
-        ("[ppo]\nlerning_rate = 0.1", "did you mean 'learning_rate'"),
+        ("algo = 'PPO'\n[ppo]\nlerning_rate = 0.1", "did you mean 'learning_rate'"),
         ("seed = true", "seed must be a number"),
         ("ppo = 3", "ppo should be a table"),
         ("seed = ", "line 1"),
@@ -141,5 +151,5 @@ def test_fuzzed_configs_give_settings_or_a_clear_error(tmp_path_factory, lines):
     path = tmp_path_factory.getbasetemp() / "fuzzed.toml"
     path.write_bytes(b"\n".join(lines))
     with contextlib.suppress(ValueError):
-        parsed = parse_settings(given_settings({"out": "x"}, read_config(path)))
+        parsed = parse_settings(given_settings({"out": "x"}, read_config(path)), {})
         assert parsed.spent(0, 0) == 0

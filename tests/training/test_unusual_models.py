@@ -64,7 +64,7 @@ def test_it_trains_on_two_threads_and_loads(tmp_path, algo, habit):
 @pytest.mark.parametrize("algo", ["ppo", "td"])
 @pytest.mark.parametrize(("habit", "message"), [("unsaved", "state_dict"), ("late buffer", "cache")])
 def test_one_that_a_checkpoint_could_not_bring_back_is_refused(tmp_path, algo, habit, message):
-    with pytest.raises(ModelError, match=f"(?s)Unusual.*{message}"):
+    with pytest.raises(ValueError, match=f"(?s)Unusual.*{message}"):
         train_unusual(tmp_path, algo, habit)
 
 
@@ -74,7 +74,7 @@ class Narrow(Extractor):
 
 
 def test_an_extractors_fault_is_its_own(tmp_path):
-    with pytest.raises(ModelError, match=r"Narrow returned \[\d+, 7\] at .*test_unusual_models\.py"):
+    with pytest.raises(ModelError, match=r"Narrow at .*test_unusual_models\.py:\d+ returned \[\d+, 7\]"):
         train_small(tmp_path, "sb3", Narrow)
 
 
@@ -110,7 +110,7 @@ class Net(torch.nn.Linear):
         return super().forward(x)
 
 print("began")
-skyjo_agents.load(skyjo_agents.train(out="run", model=Net, steps=1, td={"games": 2}, progress=False).agent)
+skyjo_agents.load(skyjo_agents.train(out="run", model=Net, steps=1, eval_every=0, td={"games": 2}, progress=False).agent)
 """
 
 

@@ -4,15 +4,21 @@ import numpy as np
 
 import skyjo_agents
 from skyjo_agents.loading import read_checkpoint
-from skyjo_agents.support.imports import import_object
-from skyjo_agents.training.objects import set_objects_aside
-from skyjo_agents.training.process_group import ProcessGroup
-from skyjo_agents.training.resources import Resources
-from skyjo_agents.training.settings import TRAINERS, given_settings, parse_settings
+from skyjo_agents.training.distributed import ProcessGroup
+from skyjo_agents.training.run import Run
+from skyjo_agents.training.settings import given_settings, parse_settings, set_objects_aside
 
 TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
 ITERATION = TINY["games"] * TINY["horizon"]
-TINY_FLAGS = ["--algo", "ppo", "--workers", "1", *(f"--ppo.{k.replace('_', '-')}={v}" for k, v in TINY.items())]
+TINY_FLAGS = [
+    "--algo",
+    "ppo",
+    "--workers",
+    "1",
+    "--eval-every",
+    "0",
+    *(f"--ppo.{k.replace('_', '-')}={v}" for k, v in TINY.items()),
+]
 SMALL = {
     "ppo": {name: value for name, value in TINY.items() if name != "width"},
     "td": {"games": 8, "minibatch": 64},
@@ -25,6 +31,7 @@ def train_small(out, algo, model, own=None, callback=None, **named):
         "steps": 300 if algo == "td" else 1024,
         "workers": 1,
         "report_seconds": 0,
+        "eval_every": 0,
         algo: SMALL[algo] | (own or {}),
     }
     return skyjo_agents.train(settings | named, callback, out=out, algo=algo, model=model, progress=False)
@@ -32,15 +39,13 @@ def train_small(out, algo, model, own=None, callback=None, **named):
 
 def train_tiny(out, iterations=4, callback=None, **named):
     """Reports and saves after every iteration."""
-    settings = {"algo": "ppo", "ppo": TINY, "workers": 1, "report_seconds": 0, "save_seconds": 0}
+    settings = {"algo": "ppo", "ppo": TINY, "workers": 1, "report_seconds": 0, "save_seconds": 0, "eval_every": 0}
     return skyjo_agents.train(settings | {"steps": iterations * ITERATION}, callback, out=out, progress=False, **named)
 
 
 def build_trainer(**named):
     given, objects = set_objects_aside(given_settings({"out": "unused"}, named))
-    settings, group = parse_settings(given), ProcessGroup()
-    group.configure(settings)
-    return import_object(TRAINERS[settings.algo])(settings, group, Resources(settings, group, objects))
+    return Run(parse_settings(given, objects), ProcessGroup(), objects).build_trainer()
 
 
 def resume(out, **named):

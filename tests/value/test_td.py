@@ -10,13 +10,13 @@ from value_helpers import games_along
 from skyjo_agents import evaluate, load, runs, train
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.support.files import read_toml
-from skyjo_agents.support.soap import Soap
+from skyjo_agents.support.soap import SOAP
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.settings import read_config
 from skyjo_agents.training.td import targets
-from skyjo_agents.training.td.replay_buffer import ReplayBuffer
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.training.td.trainer import ReplayBuffer
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Rules
 
@@ -177,14 +177,14 @@ def test_soap_gets_much_further_than_adam_on_a_badly_scaled_problem():
             optimizer.step()
         return float((matrix.detach() - truth).norm())
 
-    assert 4 * distance(Soap) < distance(torch.optim.Adam)
+    assert 4 * distance(SOAP) < distance(torch.optim.Adam)
 
 
 def test_one_wild_gradient_moves_soap_little_more_than_a_usual_one():
     def path_after(wildness):
         torch.manual_seed(0)
         matrix = torch.zeros(6, 6, requires_grad=True)
-        optimizer = Soap([matrix])
+        optimizer = SOAP([matrix])
         for step in range(240):
             optimizer.param_groups[0]["lr"] = float(step >= 210)
             matrix.grad = torch.randn(6, 6) * (wildness if step == 210 else 1)

@@ -7,10 +7,10 @@ from value_helpers import architecture, games_along, query_of
 
 from skyjo_agents import load, train
 from skyjo_agents.training.td import models, targets, trainer
-from skyjo_agents.training.td.recycling import recycle
-from skyjo_agents.training.td.schedule import MATURE_TURNS, Schedule
+from skyjo_agents.training.td.models import recycle
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.training.td.trainer import MATURE_TURNS, Schedule
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import QUERY
 from skyjo_agents.value.torch_network import ValueNetwork

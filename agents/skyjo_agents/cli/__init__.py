@@ -5,11 +5,11 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from skyjo_agents.support.imports import missing_extra, users_frames
+from skyjo_agents.support.imports import import_object, missing_extra, users_frames
 from skyjo_agents.support.process import interruptible
 from skyjo_agents.support.terminal import keep_meaning_in_any_encoding, printable, results_apart
 
@@ -29,7 +29,7 @@ COMMANDS = {
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
-def build_app() -> App:
+def build_app(tokens: Sequence[str] = ()) -> App:
     app = App(
         name="skyjo",
         help="Train, measure and play Skyjo agents.",
@@ -38,8 +38,15 @@ def build_app() -> App:
         result_action="return_value",
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"skyjo_agents.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+        command: Any = f"skyjo_agents.cli.{name}:{name}"
+        if name == "train":  # its flags depend on the trainer
+            command = import_object("skyjo_agents.cli.train:train_command")(tokens) if name in tokens[:1] else _nothing
+        app.command(command, name=name, help=summary, sort_key=position)
     return app
+
+
+def _nothing() -> None:
+    """Stands in the list of commands."""
 
 
 def main(arguments: Sequence[str] | None = None, *, command: str | None = None) -> None:
@@ -49,7 +56,7 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
         with interruptible(), results_apart(until_exit=arguments is None), warnings.catch_warnings():
             keep_meaning_in_any_encoding()
             warnings.showwarning = _show_warning
-            build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
+            build_app(tokens)(tokens, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
         _fail(" ".join(str(error).split()), MISUSED)
     except BrokenPipeError:  # the reader has left, as `head` does

@@ -19,10 +19,11 @@ AgentNames = Annotated[list[str], Parameter(consume_multiple=True)]
 """Several names after one flag: `--against greedy expert`."""
 
 
-def typed_flags(settings: Any, group: str) -> Any:
+def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None) -> Any:
     """A settings dataclass as flags that are simply absent when not typed.
 
-    Filled with defaults, they would override a file's values, and contradict those of a resumed run.
+    Filled with defaults, they would override a file's values, and contradict those of a resumed run. `tables` gives
+    a dataclass for each field that holds a trainer's settings, or None to leave that out.
     """
     types = get_type_hints(settings)
     helps = {entry.arg_name: entry.description for entry in docstring_parser.parse_from_object(settings).params}
@@ -31,8 +32,9 @@ def typed_flags(settings: Any, group: str) -> Any:
         kind = types[field.name]
         if field.name == "rules":
             flags[field.name] = Annotated[typed_flags(kind, "Rules"), Parameter(name="*")]
-        elif dataclasses.is_dataclass(kind):
-            flags[field.name] = typed_flags(kind, f"With --algo {field.name}")
+        elif tables and field.name in tables:
+            if tables[field.name]:
+                flags[field.name] = typed_flags(tables[field.name], f"With --algo {field.name}")
         else:
             default = False if field.default in (None, (), dataclasses.MISSING) else str(field.default)
             shown = Parameter(help=helps.get(field.name), group=group, show_default=default)

@@ -1,29 +1,40 @@
 """`skyjo train`."""
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import skyjo_agents
 from skyjo_agents.cli.options import typed_flags
+from skyjo_agents.support.imports import import_object
 from skyjo_agents.support.terminal import printable
-from skyjo_agents.training.settings import Settings, given_settings, read_config
-
-if TYPE_CHECKING:
-    Flags = dict[str, Any]
-else:
-    Flags = typed_flags(Settings, "The run")
+from skyjo_agents.training.settings import TRAINERS, Settings, given_settings, read_config
 
 
-def train(
-    *,
-    flags: Annotated[Flags | None, Parameter(name="*")] = None,
-    config: Annotated[Path | None, Parameter(group="The run", help="A TOML file of settings. Flags win.")] = None,
-) -> None:
-    """Train an agent, into a run's folder."""
-    given = given_settings(read_config(config) if config else {}, flags or {})
+def train_command(tokens: Sequence[str]) -> Callable[..., None]:
+    """The command, with the flags of those trainers that the tokens need: importing one takes seconds."""
+    tables = {
+        algo: import_object(address).Settings
+        for algo, address in TRAINERS.items()
+        if any(token.startswith(f"--{algo}.") or token in ("--help", "-h") for token in tokens)
+    }
+    flags_type = typed_flags(Settings, "The run", dict.fromkeys(TRAINERS) | tables)
+
+    def train(
+        *,
+        flags: Annotated[flags_type | None, Parameter(name="*")] = None,  # type: ignore[valid-type]
+        config: Annotated[Path | None, Parameter(group="The run", help="A TOML file of settings. Flags win.")] = None,
+    ) -> None:
+        """Train an agent, into a run's folder."""
+        _train(given_settings(read_config(config) if config else {}, flags or {}))
+
+    return train
+
+
+def _train(given: dict[str, Any]) -> None:
     if "out" not in given:
         raise ValueError("name the run's folder with --out")
     result = skyjo_agents.train(given)

@@ -4,26 +4,34 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from skyjo_agents.policy.architecture import Part
 from skyjo_env import Rules, View, Views
 from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import Array
 
+_LOWEST_LOGIT = np.finfo(np.float32).min  # a model may mask by −inf, and must still choose a legal action
+
 
 class PolicyAgent(ABC):
-    """Takes the legal action with the highest of `logits`, for the table size and observation it was trained on."""
+    """Takes the legal action with the highest logit, for the table size and observation that it was trained on."""
 
     tie = 0.0
     """Logits this close to the highest count as equal to it, and the first of them is played."""
+    parts: tuple[Part, ...] = ("observation",)
+    """What the network takes, side by side."""
 
-    def __init__(self, name: str, players: int, observation: Observation = "full") -> None:
-        self.name, self._players, self.observation = name, players, observation
+    def __init__(self, rules: Rules, observation: Observation, name: str) -> None:
+        self.name, self._players, self.observation = name, rules.num_players, observation
 
     def inputs(self, views: Views) -> Array:
-        """What `logits` is given."""
-        return views.observation(self.observation)
+        observations = views.observation(self.observation)
+        if self.parts == ("observation",):
+            return observations
+        arrays = {"observation": observations, "action_mask": views.action_mask()}
+        return np.hstack([arrays[part] for part in self.parts], dtype=np.float32)
 
     @abstractmethod
-    def logits(self, observations: Array) -> Array: ...
+    def logits(self, views: Views) -> Array: ...
 
     def check_rules(self, rules: Rules) -> None:
         if rules.num_players != self._players:
@@ -34,6 +42,6 @@ class PolicyAgent(ABC):
 
     def act_batch(self, views: Views) -> Array:
         self.check_rules(views.rules)
-        logits = np.where(views.action_mask(), self.logits(self.inputs(views)), -np.inf)
+        logits = np.where(views.action_mask(), np.maximum(self.logits(views), _LOWEST_LOGIT), -np.inf)
         actions: Array = np.minimum(logits, logits.max(axis=1, keepdims=True) - self.tie).argmax(axis=1)
         return actions

@@ -1,16 +1,33 @@
 """What a checkpoint says of a policy network. Importing this needs no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Literal
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, PositiveFloat
+from scipy.special import expit, ndtr
 
 from skyjo_agents.policy.slot_encoder import SLOT_INPUTS, SlotEncoder
 from skyjo_agents.support.validation import Address, Keywords
+from skyjo_env import checks
 from skyjo_env.engine.observation import Observation, observation_size
-from skyjo_env.engine.state import ACTIONS
+from skyjo_env.engine.state import ACTIONS, Array
 
-USER_POLICY, USER_SB3 = "user-policy", "user-sb3"
+PPO, SB3, USER_POLICY, USER_SB3 = "ppo", "sb3", "user-policy", "user-sb3"  # kinds of checkpoint
+
+Part = Literal["observation", "action_mask"]
+
+# By the name of the torch.nn module, with its default arguments.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "Tanh": np.tanh,
+    "ReLU": lambda x: np.maximum(x, 0),
+    "LeakyReLU": lambda x: np.maximum(x, 0.01 * x),
+    "ELU": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
+    "SiLU": lambda x: x * expit(x),
+    "GELU": lambda x: x * ndtr(x),
+}
 
 
 @dataclass(frozen=True)
@@ -39,3 +56,37 @@ class UserPolicyArchitecture:
     model: Address
     model_args: Keywords
     observation: Observation = "full"
+
+
+@dataclass(frozen=True)
+class SB3Architecture:
+    """Of MaskablePPO's `MlpPolicy` or `MultiInputPolicy`."""
+
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(max_length=64)]
+    activation: str
+    clip: PositiveFloat | None = None
+    """If observations were normalised: the limit on each, after the tensors `mean` and `scale`."""
+    observation: Observation = "full"
+    parts: Annotated[tuple[Part, ...], Field(min_length=1, max_length=2)] = ("observation",)
+    """What the first layer takes, side by side."""
+    unclipped: tuple[Part, ...] = ()
+    """The parts that the normaliser left alone."""
+
+    def __post_init__(self) -> None:
+        checks.choice("activation", self.activation, list(ACTIVATIONS))
+
+    def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
+        inputs = sum(part_size(part, players, self.observation) for part in self.parts)
+        shapes: dict[str, tuple[int, ...]] = {} if self.clip is None else {"mean": (inputs,), "scale": (inputs,)}
+        for layer, shape in enumerate(pairwise([inputs, *self.hidden, ACTIONS])):
+            shapes |= {f"{layer}.weight": shape, f"{layer}.bias": shape[1:]}
+        return shapes
+
+    def limits(self, players: int) -> Array:
+        """On each input, once it is normalised."""
+        limits = [np.inf if self.clip is None or part in self.unclipped else self.clip for part in self.parts]
+        return np.array(limits, np.float32).repeat([part_size(part, players, self.observation) for part in self.parts])
+
+
+def part_size(part: Part, players: int, observation: Observation) -> int:
+    return ACTIONS if part == "action_mask" else observation_size(players, observation)

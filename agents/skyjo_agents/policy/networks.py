@@ -1,17 +1,17 @@
 """The built-in policy networks. Each is a model as a user would write one.
 
-`policy/ppo_agent.py` computes the same logits without torch.
+`policy/numpy_agent.py` computes the same logits without torch.
 """
 
 import dataclasses
-from typing import ClassVar, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models import module_arrays
-from skyjo_agents.policy.architecture import PolicyArchitecture
+from skyjo_agents.models import module_arrays, uncompiled
+from skyjo_agents.policy.architecture import PPO, PolicyArchitecture
 from skyjo_agents.policy.slot_encoder import SLOT_INPUTS, SlotEncoder
 from skyjo_env import Rules
 from skyjo_env.engine.observation import Observation
@@ -30,20 +30,8 @@ def _logits(inputs: int, outputs: int) -> nn.Linear:
     return _linear(inputs, outputs, gain=0.01)
 
 
-class BuiltInPolicy(nn.Module):
-    network: ClassVar[Literal["symmetric", "mlp"]]
-    second: nn.Linear
-
-    def checkpoint(self, rules: Rules, observation: Observation) -> Checkpoint:
-        architecture = PolicyArchitecture(self.network, self.second.out_features, observation)
-        tensors = {name: tensor.T for name, tensor in module_arrays(self).items()}
-        return Checkpoint("ppo", rules, dataclasses.asdict(architecture), tensors)
-
-
-class MLP(BuiltInPolicy):
+class MLPNetwork(nn.Module):
     """Two hidden layers on the observation as it is."""
-
-    network = "mlp"
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
@@ -55,14 +43,12 @@ class MLP(BuiltInPolicy):
         return self.action_logits(hidden), self.value(hidden)[:, 0]
 
 
-class Symmetric(BuiltInPolicy):
+class SymmetricNetwork(nn.Module):
     """Reordering a grid's columns, or the cards within one, only reorders the slots' logits.
 
     One small layer reads each own slot, with the sum of its column. The slots' mean and the rest of the table feed
     the trunk, which gives the value and the choice of pile, and a context in which each slot scores its two actions.
     """
-
-    network = "symmetric"
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
@@ -72,16 +58,32 @@ class Symmetric(BuiltInPolicy):
         self.context, self.slot_in_context = _linear(width, slot_width), _linear(slot_width, slot_width)
         self.slot_logits, self.pile_logits, self.value = _logits(slot_width, 2), _logits(width, 2), _linear(width, 1)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return self.heads(*self.trunk(x))
+
+    def trunk(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """What the heads read: the table, `[batch, width]`, and each own slot, `[batch, 12, width / 4]`."""
         slots, table = (torch.from_numpy(array).to(x.device) for array in self.encoder.encode(x.numpy(force=True)))
         slots = self.slot(slots.flatten(0, 1)).relu_()
         table = torch.cat([slots.view(len(x), SLOTS, -1).sum(1) / COLUMNS, table], 1)
         table = self.second(self.first(table).relu_()).relu_()
+        return table, (self.slot_in_context(slots).view(len(x), SLOTS, -1) + self.context(table)[:, None]).relu_()
 
-        slots = (self.slot_in_context(slots).view(len(x), SLOTS, -1) + self.context(table)[:, None]).relu_()
-        place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(len(x), SLOTS, 2)
+    def heads(self, table: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
+        """The logits and the value."""
+        place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(len(table), SLOTS, 2)
         logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
         return logits, self.value(table)[:, 0]
 
 
-NETWORKS = {kind.network: kind for kind in (MLP, Symmetric)}
+NETWORKS: dict[Any, type[MLPNetwork | SymmetricNetwork]] = {"mlp": MLPNetwork, "symmetric": SymmetricNetwork}
+
+
+def network_checkpoint(module: Any, rules: Rules, observation: Observation) -> Checkpoint | None:
+    """The checkpoint of a built-in network, which plays without torch. None for any other module, a subclass's too."""
+    for name, kind in NETWORKS.items():
+        if type(uncompiled(module)) is kind:
+            architecture = PolicyArchitecture(name, module.second.out_features, observation)
+            tensors = {name: tensor.T for name, tensor in module_arrays(module).items()}
+            return Checkpoint(PPO, rules, dataclasses.asdict(architecture), tensors)
+    return None

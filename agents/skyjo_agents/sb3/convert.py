@@ -3,8 +3,9 @@
 import copy
 import dataclasses
 import os
-import threading
-from typing import Any, cast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 import torch
@@ -14,18 +15,20 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, Mask
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.models import uncompiled
 from skyjo_agents.policy.agent import PolicyAgent
-from skyjo_agents.policy.ppo_agent import PPOAgent
-from skyjo_agents.policy.sb3_agent import ACTIVATIONS, Architecture, Part, SB3Agent, part_size
-from skyjo_agents.sb3.normaliser import Normaliser
-from skyjo_agents.sb3.policies import SymmetricPolicy
-from skyjo_agents.sb3.spaces import table_of
-from skyjo_env import Rules, Views
+from skyjo_agents.policy.architecture import ACTIVATIONS, Part, SB3Architecture, part_size
+from skyjo_agents.policy.networks import network_checkpoint
+from skyjo_agents.policy.numpy_agent import NumpyAgent
+from skyjo_agents.policy.torch_agent import TorchAgent
+from skyjo_agents.sb3.policies import AsModel, SymmetricPolicy, table_of
+from skyjo_env import Rules
 from skyjo_env.engine.observation import Observation
-from skyjo_env.engine.state import ACTIONS, Array
+from skyjo_env.engine.state import Array
 from skyjo_env.rules import checked_rules
 
-_ONE_AT_A_TIME = threading.Lock()  # a policy keeps its last distribution in itself
+_NO_CLIP = float(np.finfo(np.float32).max)  # a checkpoint's JSON cannot hold infinity
+_LOAD = "MaskablePPO.load(path, env=VecNormalize.load(its_path, env))"
 
 
 class UnsupportedPolicy(ValueError):
@@ -42,10 +45,19 @@ class UnsupportedPolicy(ValueError):
 def to_agent(model: MaskablePPO, name: str = "MaskablePPO") -> PolicyAgent:
     """An agent that plays the model's likeliest legal action, as `predict(deterministic=True)` does."""
     try:
-        checkpoint = dataclasses.replace(to_checkpoint(model), name=name)
+        return NumpyAgent(dataclasses.replace(to_checkpoint(model), name=name))
     except UnsupportedPolicy:
-        return _TorchAgent(model, name)
-    return PPOAgent(checkpoint) if checkpoint.kind == "ppo" else SB3Agent(checkpoint)
+        players, observation = _table(model)
+    # The optimiser is not needed, and the last distribution holds gradients, which cannot be copied.
+    policy = uncompiled(model.policy)
+    left_out = policy.optimizer, getattr(policy.action_dist, "distribution", None)
+    layers: list[torch.nn.Module] = [AsModel(copy.deepcopy(policy, {id(part): None for part in left_out}))]
+    parts: tuple[Part, ...] = get_args(Part) if isinstance(model.observation_space, Dict) else ("observation",)
+    if normaliser := Normaliser.of(model):
+        layers.insert(0, _Normalise(normaliser, parts, players, observation))
+    agent = TorchAgent(torch.nn.Sequential(*layers).to(policy.device).eval(), Rules(players), observation, name)
+    agent.parts = parts
+    return agent
 
 
 def save_checkpoint(model: MaskablePPO, path: str | os.PathLike[str], rules: Rules | None = None) -> None:
@@ -55,16 +67,17 @@ def save_checkpoint(model: MaskablePPO, path: str | os.PathLike[str], rules: Rul
 
 def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
     """`rules` are by default those of the model's environment; with none, the standard ones at its table size."""
-    rules, policy = _rules(model, rules), model.policy
+    rules, policy = _rules(model, rules), uncompiled(model.policy)
     if type(policy) is SymmetricPolicy:
         if Normaliser.of(model):
             raise UnsupportedPolicy("a SymmetricPolicy of normalised observations")
-        checkpoint: Checkpoint = policy.mlp_extractor.network.checkpoint(rules, _table(model)[1])
+        checkpoint = network_checkpoint(policy.mlp_extractor.network, rules, _table(model)[1])
+        assert checkpoint
         return dataclasses.replace(checkpoint, steps=model.num_timesteps, name="the model")
     if type(policy) not in (MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy):
         raise UnsupportedPolicy(f"the policy class {type(policy).__name__}")
-    parts, observation = _parts(policy.pi_features_extractor), _table(model)[1]
-    modules = [*policy.mlp_extractor.policy_net, policy.action_net]
+    parts, observation = _parts(uncompiled(policy.pi_features_extractor)), _table(model)[1]
+    modules = [*map(uncompiled, uncompiled(policy.mlp_extractor.policy_net)), uncompiled(policy.action_net)]
     activation = type(modules[1]).__name__ if len(modules) > 1 else "Tanh"
     layers = [_linear(module) for module in modules[::2]]
     for module in modules[1::2]:
@@ -77,10 +90,9 @@ def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
         tensors[f"{index}.weight"] = layer.weight.numpy(force=True).T.copy()
         tensors[f"{index}.bias"] = layer.bias.numpy(force=True).copy()
     hidden = tuple(layer.out_features for layer in layers[:-1])
-    architecture = Architecture(hidden, activation, observation=observation, parts=parts)
+    architecture = SB3Architecture(hidden, activation, observation=observation, parts=parts)
     if normaliser := Normaliser.of(model):
-        pairs = [normaliser.mean_and_scale(part, part_size(part, rules.num_players, observation)) for part in parts]
-        tensors["mean"], tensors["scale"] = map(np.concatenate, zip(*pairs, strict=True))
+        tensors["mean"], tensors["scale"], _ = normaliser.side_by_side(parts, rules.num_players, observation)
         unclipped = tuple(part for part in parts if part not in normaliser.moments)
         architecture = dataclasses.replace(architecture, clip=normaliser.clip, unclipped=unclipped)
     return Checkpoint("sb3", rules, dataclasses.asdict(architecture), tensors, model.num_timesteps, name="the model")
@@ -118,29 +130,69 @@ def _rules(model: MaskablePPO, given: Rules | None) -> Rules:
     return given
 
 
-class _TorchAgent(PolicyAgent):
-    thread_safe = True
+class _Normalise(torch.nn.Module):
+    terms: torch.Tensor
 
-    def __init__(self, model: MaskablePPO, name: str) -> None:
-        super().__init__(name, *_table(model))
-        # The optimiser is not needed, and the last distribution holds gradients, which cannot be copied.
-        left_out = model.policy.optimizer, getattr(model.policy.action_dist, "distribution", None)
-        self._policy = copy.deepcopy(model.policy, {id(part): None for part in left_out})
-        self._policy.set_training_mode(False)
-        self._normaliser, self._takes_mask = Normaliser.of(model), isinstance(model.observation_space, Dict)
+    def __init__(self, normaliser: "Normaliser", parts: Sequence[Part], players: int, observation: Observation) -> None:
+        super().__init__()
+        self.register_buffer("terms", torch.from_numpy(normaliser.side_by_side(parts, players, observation)))
 
-    def inputs(self, views: Views) -> Array:
-        observations = super().inputs(views)
-        return np.hstack([observations, views.action_mask()]) if self._takes_mask else observations
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        mean, scale, limit = self.terms
+        return torch.clamp((x - mean) * scale, -limit, limit)
 
-    def logits(self, observations: Array) -> Array:
-        parts = {"observation": observations}
-        if self._takes_mask:
-            parts = {"observation": observations[:, :-ACTIONS], "action_mask": observations[:, -ACTIONS:]}
-        if self._normaliser:
-            parts = {part: self._normaliser.apply(part, values) for part, values in parts.items()}
-        tensors = {part: torch.as_tensor(values, device=self._policy.device) for part, values in parts.items()}
-        with _ONE_AT_A_TIME, torch.no_grad():
-            distribution = self._policy.get_distribution(tensors if self._takes_mask else tensors["observation"])
-            logits: Array = distribution.distribution.logits.numpy(force=True)  # type: ignore[union-attr]
-        return logits
+
+@dataclass(frozen=True)
+class Normaliser:
+    clip: float
+    moments: dict[str, tuple[Array, Array]]
+    """The mean and scale of each part that is normalised: "observation", "action_mask" or both."""
+
+    @classmethod
+    def of(cls, model: MaskablePPO) -> Self | None:
+        """A copy of the model's, if it normalises observations. Refuses a model that has lost its own."""
+        _check_is_the_trained_one(model)
+        env = model.get_vec_normalize_env()
+        if env is None or not env.norm_obs:
+            return None
+        moments = {
+            part: (running.mean.astype(np.float32), (1 / np.sqrt(running.var + env.epsilon)).astype(np.float32))
+            for part, running in _by_part(env.obs_rms).items()
+        }
+        return cls(min(float(env.clip_obs), _NO_CLIP), moments)
+
+    def side_by_side(self, parts: Sequence[Part], players: int, observation: Observation) -> Array:
+        """`[3, inputs]`: each input's mean, scale and limit."""
+        terms = []
+        for part in parts:
+            size, own = part_size(part, players, observation), self.moments.get(part)
+            terms.append([np.broadcast_to(term, size) for term in ((*own, self.clip) if own else (0, 1, np.inf))])
+        return np.hstack(terms, dtype=np.float32)
+
+
+def _by_part(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {"observation": value}
+
+
+def _check_is_the_trained_one(model: MaskablePPO) -> None:
+    """SB3 saves no normaliser with a model, but keeps `_last_original_obs` in one that trained under any."""
+    env, had_one = model.get_vec_normalize_env(), model._last_original_obs is not None
+    if env is None:
+        if had_one and not _last_saw_plain_observations(model):
+            raise ValueError(f"the model was trained under a VecNormalize, and plays badly without it: use {_LOAD}")
+    elif env.norm_obs and model.num_timesteps and model._last_obs is None:  # it has not trained on this environment
+        if not had_one:
+            raise ValueError("the model was trained without the VecNormalize that it has now: load it without one")
+        if any(running.count < env.num_envs + 1 for running in _by_part(env.obs_rms).values()):
+            raise ValueError(
+                f"the model's VecNormalize is a new one, not the one that it was trained under: use {_LOAD}"
+            )
+
+
+def _last_saw_plain_observations(model: MaskablePPO) -> bool:
+    """Then only its rewards were normalised: centring takes the observation's many zeros out of its space."""
+    if model._last_obs is None:
+        return False
+    spaces = _by_part(getattr(model.observation_space, "spaces", model.observation_space))
+    seen = _by_part(model._last_obs)
+    return all(((space.low <= seen[part]) & (seen[part] <= space.high)).all() for part, space in spaces.items())

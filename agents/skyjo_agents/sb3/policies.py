@@ -1,15 +1,37 @@
-"""The symmetric network as a policy of MaskablePPO."""
+"""MaskablePPO's policies: the symmetric one, those around a user's features extractor, and any one as a plain model."""
 
+import inspect
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from gymnasium.spaces import Dict, Space
+import torch
+from gymnasium.spaces import Dict, Discrete, Space
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn, optim
 
-from skyjo_agents.policy.networks import Symmetric
-from skyjo_agents.sb3.spaces import table_of
-from skyjo_env import Rules
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.models import LOADING_SEED, blamed_on, call_extractor, prepared, with_weights
+from skyjo_agents.policy.architecture import UserPolicyArchitecture
+from skyjo_agents.policy.networks import SymmetricNetwork
+from skyjo_agents.policy.torch_agent import TorchAgent
+from skyjo_agents.support.soap import SOAP
+from skyjo_agents.support.validation import Keywords
+from skyjo_env import Rules, checks
+from skyjo_env.engine.observation import KINDS, Observation, observation_size
+from skyjo_env.engine.state import ACTIONS, MAX_PLAYERS, MIN_PLAYERS
+from skyjo_env.generators import borrowed_globals
+from skyjo_env.spaces import observation_space
+
+_KEYWORDS = list(inspect.signature(MaskableActorCriticPolicy).parameters)[3:]  # after the spaces and the schedule
+_CLASSES = {
+    "activation_fn": {name: getattr(nn, name) for name in nn.modules.activation.__all__},
+    "optimizer_class": {name: getattr(optim, name) for name in ("Adam", "AdamW", "NAdam", "RAdam", "RMSprop", "SGD")}
+    | {"Soap": SOAP},
+}
 
 
 class SymmetricPolicy(MaskableActorCriticPolicy):
@@ -32,7 +54,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
 
     def _build(self, lr_schedule: Schedule) -> None:
         players, _ = table_of(self.observation_space, self.action_space)
-        self.mlp_extractor: Any = _ActorCritic(Symmetric(Rules(players), self.features_dim, self.width))
+        self.mlp_extractor: Any = _ActorCritic(SymmetricNetwork(Rules(players), self.features_dim, self.width))
         self.action_net = self.value_net = nn.Identity()  # type: ignore[assignment]
         self.optimizer = self.optimizer_class(self.parameters(), **{"lr": lr_schedule(1), **self.optimizer_kwargs})
 
@@ -44,7 +66,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
 class _ActorCritic(nn.Module):
     """In the place of SB3's `MlpExtractor`, with the logits and the value as its two outputs."""
 
-    def __init__(self, network: Symmetric) -> None:
+    def __init__(self, network: SymmetricNetwork) -> None:
         super().__init__()
         self.network = network
 
@@ -57,3 +79,77 @@ class _ActorCritic(nn.Module):
 
     def forward_critic(self, features: Tensor) -> Tensor:
         return self.forward(features)[1]
+
+
+class ExtractorPolicy(MaskableActorCriticPolicy):
+    """An `MlpPolicy` around a user's features extractor, which keeps its own weights: they may be pretrained."""
+
+    def make_features_extractor(self) -> Any:
+        with blamed_on(self.features_extractor_class.__name__):
+            extractor = super().make_features_extractor()
+        (inputs,) = self.observation_space.shape or ()
+        with torch.no_grad():  # now, so that its errors name it and not an opponent
+            call_extractor(prepared(extractor, inputs), torch.zeros(2, inputs))
+        return extractor
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        orthogonal, self.ortho_init = self.ortho_init, False
+        super()._build(lr_schedule)
+        gains = {self.mlp_extractor: 2**0.5, self.action_net: 0.01, self.value_net: 1} if orthogonal else {}
+        for part, gain in gains.items():
+            part.apply(partial(self.init_weights, gain=gain))
+
+
+class AsModel(nn.Module):
+    """A policy as a model in the form that `ppo` takes: from one vector to the logits and the value."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        policy, seen = self.policy, {"observation": x[:, :-ACTIONS], "action_mask": x[:, -ACTIONS:]}
+        features = policy.extract_features(seen if isinstance(policy.observation_space, Dict) else x)
+        if policy.share_features_extractor:
+            for_actor, for_critic = policy.mlp_extractor(features)
+        else:
+            for_actor = policy.mlp_extractor.forward_actor(features[0])
+            for_critic = policy.mlp_extractor.forward_critic(features[1])
+        return policy.action_net(for_actor), policy.value_net(for_critic)[:, 0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractorArchitecture(UserPolicyArchitecture):
+    policy_kwargs: Keywords
+
+
+def policy_keywords(stored: Mapping[str, Any], extractor: Any, extractor_args: Mapping[str, Any]) -> dict[str, Any]:
+    """A policy's keywords as a run stores them, with torch's classes in place of their names."""
+    keywords = dict(stored)
+    for name, value in stored.items():
+        checks.choice("policy keyword", name, _KEYWORDS)
+        if name in _CLASSES:
+            keywords[name] = list(_CLASSES[name].values())[checks.choice(name, value, list(_CLASSES[name]))]
+    own = {"features_extractor_class": extractor, "features_extractor_kwargs": dict(extractor_args)}
+    return keywords | (own if extractor else {})
+
+
+def from_checkpoint(checkpoint: Checkpoint) -> TorchAgent:
+    stored, rules = checkpoint.read_architecture(ExtractorArchitecture), checkpoint.rules
+    keywords = policy_keywords(stored.policy_kwargs, checkpoint.model, stored.model_args)
+    with borrowed_globals(LOADING_SEED), blamed_on("MlpPolicy"):
+        policy = ExtractorPolicy(observation_space(rules, stored.observation), Discrete(ACTIONS), float, **keywords)
+    return TorchAgent(AsModel(with_weights(policy, checkpoint)).eval(), rules, stored.observation, checkpoint.name)
+
+
+def table_of(space: Space[Any], actions: Space[Any]) -> tuple[int, Observation]:
+    """The table size and the kind of observation. No two of these have vectors of one length."""
+    shape = {key: part.shape for key, part in space.items()} if isinstance(space, Dict) else space.shape
+    for players, kind in itertools.product(range(MIN_PLAYERS, MAX_PLAYERS + 1), KINDS):
+        vector = (observation_size(players, kind),)
+        if shape in (vector, {"observation": vector, "action_mask": (ACTIONS,)}) and actions == Discrete(ACTIONS):
+            return players, kind
+    raise ValueError(
+        f"the model must take Skyjo's observation, alone or with its mask, and choose among {ACTIONS} actions, but it "
+        f"takes {type(space).__name__} of shape {shape} and chooses in {actions}"
+    )

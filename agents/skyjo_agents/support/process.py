@@ -1,21 +1,50 @@
 """This process: its cores, its clock, and Ctrl-C."""
 
+import multiprocessing
+import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Self
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self
 
 import loky
 
 MAX_WORKERS = 256
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 def available_cores() -> int:
     """Counts only those that a scheduler, a container or `taskset` has left to it."""
     return int(loky.cpu_count())
+
+
+@contextmanager
+def process_pool(workers: int) -> Iterator[Any]:
+    """An executor whose processes leave Ctrl-C to the caller, and end with it however that ends.
+
+    Unlike multiprocessing's, they neither fork nor run the caller's script again.
+    """
+    lifeline, own_end = multiprocessing.Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_follow_caller, initargs=(lifeline,), env=_ONE_THREAD)
+    with lifeline, own_end:
+        try:
+            yield pool
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _follow_caller(lifeline: Any) -> None:
+    def leave_with_caller() -> None:
+        with suppress(EOFError, OSError):  # nothing is ever sent: the pipe closes when the caller is gone
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=leave_with_caller, daemon=True).start()
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
 
 
 @contextmanager

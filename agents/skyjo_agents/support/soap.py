@@ -16,44 +16,52 @@ def _suits(parameter: Tensor) -> bool:
     return parameter.ndim == 2 and max(parameter.shape) <= LARGEST_SIDE and parameter.dtype == torch.float32
 
 
-class Soap(torch.optim.Optimizer):
-    """Parameters that are no matrices of a fitting size get plain Adam."""
+class SOAP(torch.optim.Optimizer):
+    """Parameters that are no matrices of a fitting size get AdamW. The keywords mean what they do there."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float = 0.0) -> None:
-        super().__init__(parameters, {"lr": lr, "betas": (MOMENTUM, DECAY), "fused": True})
-        self._matrices = [each for each in self.param_groups[0]["params"] if _suits(each)]
-        others = [each for each in self.param_groups[0]["params"] if not _suits(each)]
-        self._adam = torch.optim.Adam([{"params": others}], fused=True)
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 3e-3,
+        betas: tuple[float, float] = (MOMENTUM, DECAY),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "fused": True})
+        others = [{"params": [each for each in group["params"] if not _suits(each)]} for group in self.param_groups]
+        self._adam = torch.optim.AdamW(others, fused=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        rate, (momentum, decay) = self.param_groups[0]["lr"], self.param_groups[0]["betas"]
         self._adam.state = self.state
-        self._adam.param_groups[0].update(lr=rate, betas=(momentum, decay))
+        for group, others in zip(self.param_groups, self._adam.param_groups, strict=True):
+            others.update({name: group[name] for name in ("lr", "betas", "eps", "weight_decay")})
+            for matrix in group["params"]:
+                if _suits(matrix) and matrix.grad is not None:
+                    self._step_matrix(matrix, matrix.grad, group)
         self._adam.step()
-        for matrix in self._matrices:
-            if (gradient := matrix.grad) is None:
-                continue
-            state = self.state[matrix]
-            if not state:
-                state.update(step=0, mean=torch.zeros_like(matrix), square=torch.zeros_like(matrix))
-                state.update(rows=gradient @ gradient.T, columns=gradient.T @ gradient)
-            usual = state["rows"].trace().sqrt() + 1e-6
-            gradient = gradient * (LARGEST_GRADIENT * usual / gradient.norm()).clamp(max=1)
-            state["rows"].addmm_(gradient, gradient.T, beta=decay, alpha=1 - decay)
-            state["columns"].addmm_(gradient.T, gradient, beta=decay, alpha=1 - decay)
-            if state["step"] % STEPS_PER_BASIS == 0:
-                # Both come sorted by eigenvalue, so the squares gathered so far still fit them.
-                state.update(left=_eigenvectors(state["rows"]), right=_eigenvectors(state["columns"]))
-            state["step"] += 1
 
-            left, right = state["left"], state["right"]
-            state["mean"].lerp_(gradient, 1 - momentum)
-            state["square"].lerp_((left.T @ gradient @ right).square_(), 1 - decay)
-            direction = (left.T @ state["mean"] @ right).div_(state["square"].sqrt().add_(1e-8))
-            unbiased = (1 - decay ** state["step"]) ** 0.5 / (1 - momentum ** state["step"])
-            direction.mul_(unbiased).clamp_(-1, 1)  # where the basis has just turned, a square may be far too small
-            matrix.addmm_(left @ direction, right.T, alpha=-rate)
+    def _step_matrix(self, matrix: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        state, rate, (momentum, decay) = self.state[matrix], float(group["lr"]), group["betas"]
+        if not state:
+            state.update(step=0, mean=torch.zeros_like(matrix), square=torch.zeros_like(matrix))
+            state.update(rows=gradient @ gradient.T, columns=gradient.T @ gradient)
+        usual = state["rows"].trace().sqrt() + 1e-6
+        gradient = gradient * (LARGEST_GRADIENT * usual / gradient.norm()).clamp(max=1)
+        state["rows"].addmm_(gradient, gradient.T, beta=decay, alpha=1 - decay)
+        state["columns"].addmm_(gradient.T, gradient, beta=decay, alpha=1 - decay)
+        if state["step"] % STEPS_PER_BASIS == 0:
+            # Both come sorted by eigenvalue, so the squares gathered so far still fit them.
+            state.update(left=_eigenvectors(state["rows"]), right=_eigenvectors(state["columns"]))
+        state["step"] += 1
+
+        left, right = state["left"], state["right"]
+        state["mean"].lerp_(gradient, 1 - momentum)
+        state["square"].lerp_((left.T @ gradient @ right).square_(), 1 - decay)
+        direction = (left.T @ state["mean"] @ right).div_(state["square"].sqrt().add_(group["eps"]))
+        unbiased = (1 - decay ** state["step"]) ** 0.5 / (1 - momentum ** state["step"])
+        direction.mul_(unbiased).clamp_(-1, 1)  # where the basis has just turned, a square may be far too small
+        matrix.addmm_(left @ direction, right.T, beta=1 - rate * group["weight_decay"], alpha=-rate)
 
 
 def _eigenvectors(statistics: Tensor) -> Tensor:

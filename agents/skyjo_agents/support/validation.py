@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import inspect
 import json
+import os
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
@@ -89,16 +90,23 @@ def _describe(fault: ErrorDetails) -> str:
 
 def _as_stored(keywords: dict[str, Any]) -> Any:
     try:
-        return json.loads(json.dumps(keywords, allow_nan=False))
+        return json.loads(json.dumps(keywords, allow_nan=False, default=_plain_value))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(
             f"a run stores its keywords, so they must be numbers, text, lists or tables: {error}"
         ) from None
 
 
+def _plain_value(value: Any) -> Any:
+    """numpy's numbers and arrays, which a sweep often gives, and paths."""
+    if hasattr(value, "tolist") or isinstance(value, os.PathLike):
+        return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+    raise TypeError(f"{reprlib.repr(value)} is none of these")
+
+
 def _checked_address(address: str) -> str:
     if not re.fullmatch(r"[\w.]{1,200}:[\w.]{1,200}", address):
-        raise ValueError(f"a model is named as my_module:Net, not {reprlib.repr(address)}")
+        raise ValueError(f"a class of yours is named as my_module:Net, not {reprlib.repr(address)}")
     return address
 
 

@@ -1,1 +1,1 @@
-"""The three trainers, and what they share: settings, the run's folder, logs and the loop around them."""
+"""Trainers, and the loop around them: budget, logs, evaluations and saves. docs/algorithms.md is the contract."""

@@ -1,9 +1,8 @@
-"""Evaluating while training, on deals of its own: those that choose a checkpoint are never `evaluate`'s."""
+"""Evaluating while training, and choosing the best checkpoint. Its deals are never those of `evaluate`."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import dataclasses
 from functools import partial
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant
@@ -11,33 +10,90 @@ from skyjo_agents.arena.evaluation import Book
 from skyjo_agents.arena.playing import Series, play_chunk, score
 from skyjo_agents.arena.tables import rotated
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.training.settings import Settings
+from skyjo_agents.training.folder import Leader, RunFolder
+from skyjo_agents.training.run import Run
+from skyjo_agents.training.settings import Settings, strings_in
+from skyjo_env.copies import copy_agent
 
 PURPOSE = "validate"
+FALSE_LEAD = 0.025  # the chance that noise alone puts an earlier checkpoint clearly ahead of the latest
+
+
+def evaluation_opponents(run: Run, settings: Settings) -> list[Entrant]:
+    """An evaluation resets its opponents, so none may be an object that training plays against."""
+    opponents = []
+    for name in settings.eval_opponents:
+        entrant = run.entrant(name)
+        if name in strings_in(settings.algo_args) and not entrant.is_ours:
+            entrant = dataclasses.replace(entrant, agent=copy_agent(entrant.agent))
+        opponents.append(entrant)
+    return opponents
 
 
 class Validation:
     """All evaluations of a run play the same deals. Each seed has its own, so that seeds stay independent."""
 
-    def __init__(self, settings: Settings, opponents: list[Entrant], workers: int) -> None:
-        self._settings, self._opponents, self._workers = settings, opponents, workers
+    def __init__(self, folder: RunFolder, run: Run, opponents: list[Entrant]) -> None:
+        self._folder, self._run, self._settings, self._opponents = folder, run, folder.settings, opponents
 
-    def due(self, before: int, after: int) -> range:
-        """The steps to evaluate at, that an iteration has passed."""
-        every = self._settings.eval_every
-        return range((before // every + 1) * every, after + 1, every) if every else range(0)
+    def due(self, before: int, after: int, finished: bool) -> tuple[int, ...]:
+        """The steps at which to log an evaluation after an iteration: the same for every seed, where they can be."""
+        every, end = self._settings.eval_every, min(after, self._settings.steps or after)
+        if not every:
+            return ()
+        passed = [end // every * every] if end // every > before // every else []
+        return tuple(dict.fromkeys([*passed, *[end] * finished]))
 
-    def figures(self, checkpoint: Checkpoint) -> dict[str, float]:
-        agent, figures = Entrant.of(checkpoint), dict[str, float]()
+    def evaluate(self, checkpoint: Checkpoint, planned: bool = True) -> dict[str, float]:
+        """Measure the latest checkpoint, and make it the best one unless an earlier one is clearly better.
+
+        An evaluation that is not `planned` leaves no other trace, so that a stop does not change the run.
+        """
+        folder, leader, figures = self._folder, self._leader(), self._figures(checkpoint)
+        latest, best = self._as_leader(checkpoint, figures), checkpoint
+        if leader and is_clearly_better(leader, latest):
+            best = Checkpoint.load(runs.checkpoint_path(folder.path, leader.steps))
+        best.save(folder.path / runs.BEST)
+        if planned:
+            ahead = leader if leader and leader.win_rate > latest.win_rate else latest
+            folder.leader = dataclasses.replace(ahead, evaluations=1 + (leader.evaluations if leader else 0))
+        return figures
+
+    def _leader(self) -> Leader | None:
+        """If the evaluations have been changed, the best checkpoint so far is measured again, and leads."""
+        folder, leader, terms = self._folder, self._folder.leader, self._settings
+        same_terms = leader and (leader.opponents, leader.matches) == (terms.eval_opponents, terms.eval_matches)
+        if leader and same_terms and runs.checkpoint_path(folder.path, leader.steps).exists():
+            return leader
+        if not (folder.path / runs.BEST).exists():
+            return None
+        best = self._run.with_code(Checkpoint.load(folder.path / runs.BEST))
+        if best.steps > folder.saved.steps:  # a killed process left it
+            return None
+        best.save(runs.checkpoint_path(folder.path, best.steps))
+        folder.leader = self._as_leader(best, self._figures(best))
+        return folder.leader
+
+    def _as_leader(self, checkpoint: Checkpoint, figures: dict[str, float]) -> Leader:
+        rates, matches = list(runs.evaluated(figures, "win_rate").values()), self._settings.eval_matches
+        smoothed = [(rate * matches + 2) / (matches + 4) for rate in rates]  # a rate of 0 or 1 shows no noise
+        variance = fmean(rate * (1 - rate) / matches for rate in smoothed) / len(rates)
+        return Leader(checkpoint.steps, fmean(rates), variance, 1, self._settings.eval_opponents, matches)
+
+    def _figures(self, checkpoint: Checkpoint) -> dict[str, float]:
+        agent, settings, figures = Entrant.of(checkpoint), self._settings, dict[str, float]()
         for opponent in self._opponents:
-            rules = self._settings.rules
-            book = Book(
-                opponent.name,
-                Series(
-                    [agent, opponent], rules, self._settings.seed, partial(rotated, rules.num_players), purpose=PURPOSE
-                ),
+            series = Series(
+                [agent, opponent],
+                settings.rules,
+                settings.seed,
+                partial(rotated, settings.rules.num_players),
+                purpose=PURPOSE,
             )
-            self._play(book)
+            book, played = Book(opponent.name, series), play_chunk(series, range(settings.eval_matches))
+            if played.failure:
+                raise played.failure
+            book.add(score(series, played))
             result = book.result()
             named = {"win_rate": result.win_rate, "margin": result.margin, "round_score": result.round_score}
             named |= {"win_rate_low": result.win_rate_ci.low, "win_rate_high": result.win_rate_ci.high}
@@ -45,21 +101,8 @@ class Validation:
             figures |= {runs.evaluation_figure(opponent.name, name): value for name, value in named.items()}
         return figures
 
-    def _play(self, book: Book) -> None:
-        series, matches = book.series, self._settings.eval_matches
-        if all(entrant.is_ours and entrant.fits_threads for entrant in series.entrants):
-            size = -(-matches // self._workers)
-            chunks = [range(start, min(start + size, matches)) for start in range(0, matches, size)]
-            with ThreadPoolExecutor(self._workers) as threads:
-                all_played = list(threads.map(partial(play_chunk, series, abandoned=threading.Event()), chunks))
-        else:
-            all_played = [play_chunk(series, range(matches))]
-        for played in all_played:
-            if played.failure:
-                raise played.failure
-            book.add(score(series, played))
 
-
-def merit(figures: dict[str, float]) -> tuple[float, float]:
-    """What the best checkpoint is chosen by: the mean win rate over the opponents, and then the mean margin."""
-    return fmean(runs.evaluated(figures, "win_rate").values()), fmean(runs.evaluated(figures, "margin").values())
+def is_clearly_better(leader: Leader, latest: Leader) -> bool:
+    """Whether the lead is more than the best of so many equal checkpoints would have by luck (Bonferroni)."""
+    deviations = NormalDist().inv_cdf(1 - FALSE_LEAD / leader.evaluations)
+    return bool(leader.win_rate - latest.win_rate > deviations * (leader.variance + latest.variance) ** 0.5)

@@ -7,18 +7,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.support.files import PARTIAL_SUFFIX, Format, locked, read_text, write_atomically
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.migrations import migrated_settings
-from skyjo_agents.training.settings import Given, Settings, parse_settings, resumed_settings
+from skyjo_agents.training.settings import Given, Objects, Settings, parse_settings, resumed_settings
 
-SETTINGS_FORMAT = Format("Skyjo run", version=4)
-EXPERIMENT_FORMAT = Format("Skyjo experiment", version=2)
-STATE_FORMAT = Format("Skyjo training state", version=3, max_bytes=2**31)
+SETTINGS_FORMAT = Format("Skyjo run", version=5)
+EXPERIMENT_FORMAT = Format("Skyjo experiment", version=3)
+STATE_FORMAT = Format("Skyjo training state", version=4, max_bytes=2**31)
+
+
+@dataclass(frozen=True)
+class Leader:
+    """The checkpoint that has won most in the evaluations so far. It is never pruned."""
+
+    steps: NonNegativeInt
+    win_rate: float  # the mean over the opponents
+    variance: NonNegativeFloat  # of that mean
+    evaluations: PositiveInt  # of which it leads
+    opponents: tuple[str, ...]
+    matches: int
 
 
 @dataclass(frozen=True)
@@ -33,13 +45,9 @@ class Saved:
     """The steps of the checkpoints that the run has ended on, which are never pruned. Before version 3: unknown."""
     opponents: dict[str, str] = field(default_factory=dict)
     """What identifies each."""
-    best: tuple[float, float] | None = None
-    """The merit of the best checkpoint."""
-
-    @property
-    def outdated(self) -> bool:
-        """Whether the states are of a version before 3."""
-        return self.results is None
+    leader: Leader | None = None
+    due: tuple[NonNegativeInt, ...] = ()
+    """The steps at which an evaluation that failed is still to be logged."""
 
 
 class RunFolder:
@@ -50,18 +58,18 @@ class RunFolder:
         self.saved = saved
         self.path = settings.out
         self._results = {saved.steps} if saved.results is None and saved.states else set(saved.results or ())
-        self._opponents, self._best = saved.opponents, saved.best
+        self.opponents, self.leader, self.due = saved.opponents, saved.leader, saved.due
 
-    def states_for(self, ranks: int, opponents: dict[str, str]) -> list[bytes]:
-        """Each rank's saved state, provided that the ranks and the opponents are those that the run has had."""
+    def states_for(self, ranks: int) -> list[bytes]:
+        """Each rank's saved state, provided that the ranks are as many as the run has had."""
         states = self.saved.states or [b""] * ranks
         if len(states) != ranks:
             raise ValueError(f"cannot resume {self.path} with {ranks} process(es): it was trained by {len(states)}")
-        for name, identity in opponents.items():
-            if self.saved.opponents.get(name, identity) != identity:
-                raise ValueError(f"cannot resume {self.path}: its opponent {name} has changed since")
-        self._opponents = opponents
         return states
+
+    def latest_checkpoint(self) -> Checkpoint | None:
+        found = runs.checkpoints(self.path)
+        return Checkpoint.load(found[max(found)]) if found and self.saved.states else None
 
     def begin(self) -> None:
         """Write the settings, and clear away what a killed process did after its last save."""
@@ -80,23 +88,15 @@ class RunFolder:
         # The state goes first: a resumed run makes the checkpoint again from it, but could not do the reverse.
         self._results |= {checkpoint.steps} if final else set()
         arrays = {str(rank): np.frombuffer(state, np.uint8) for rank, state in enumerate(states)}
-        content = {"steps": checkpoint.steps, "seconds": checkpoint.seconds, "results": sorted(self._results)}
-        STATE_FORMAT.write_arrays(
-            self.path / runs.STATE, arrays, content | {"opponents": self._opponents, "best": self._best}
-        )
+        content: Given = {"steps": checkpoint.steps, "seconds": checkpoint.seconds, "results": sorted(self._results)}
+        content |= {"opponents": self.opponents, "leader": self.leader and vars(self.leader), "due": self.due}
+        STATE_FORMAT.write_arrays(self.path / runs.STATE, arrays, content)
         (self.path / runs.CHECKPOINTS).mkdir(exist_ok=True)
         checkpoint.save(runs.checkpoint_path(self.path, checkpoint.steps))
-        found = runs.checkpoints(self.path)
-        for steps in found.keys() - set(spread(list(found), self.settings.keep)) - self._results:
-            with suppress(
-                PermissionError
-            ):  # Windows keeps a file that another process has open: a later save prunes it
+        found, needed = runs.checkpoints(self.path), self._results | {self.leader.steps if self.leader else None}
+        for steps in found.keys() - set(spread(list(found), self.settings.keep)) - needed:
+            with suppress(PermissionError):  # Windows keeps a file that is open elsewhere: a later save prunes it
                 found[steps].unlink()
-
-    def offer_best(self, checkpoint: Checkpoint, merit: tuple[float, float]) -> None:
-        if self._best is None or merit >= self._best:
-            checkpoint.save(self.path / runs.BEST)
-            self._best = merit
 
 
 def spread(steps: list[int], keep: int) -> list[int]:
@@ -108,18 +108,18 @@ def spread(steps: list[int], keep: int) -> list[int]:
 
 
 @contextmanager
-def open_folder(given: Given) -> Iterator[RunFolder]:
+def open_folder(given: Given, objects: Objects) -> Iterator[RunFolder]:
     """Lock the folder that `given` names, for a new run or a resumed one."""
     wanted = validated(Settings, given, "bad settings")
     path = wanted.out
     if path.exists() and not path.is_dir():
         raise ValueError(f"{path} is a file, not a folder for a run")
     if not (wanted.resume and (path / runs.SETTINGS).exists()):
-        parse_settings(given)  # before the folder is made
+        parse_settings(given, objects)  # before the folder is made
     path.mkdir(parents=True, exist_ok=True)
     with locked(path):
         resumable = wanted.resume and (path / runs.SETTINGS).exists()
-        yield _resumed(path, given) if resumable else _new(parse_settings(given))
+        yield _resumed(path, given, objects) if resumable else _new(parse_settings(given, objects))
 
 
 def read_settings(run: Path) -> Settings:
@@ -150,20 +150,17 @@ def _new(settings: Settings) -> RunFolder:
     return RunFolder(settings, Saved())
 
 
-def _resumed(path: Path, given: Given) -> RunFolder:
+def _resumed(path: Path, given: Given, objects: Objects) -> RunFolder:
     stored = read_settings(path)
-    settings = resumed_settings(stored, given)
+    settings = resumed_settings(stored, given, objects)
     if not (path / runs.STATE).exists():
         if runs.checkpoints(path):
             raise ValueError(f"cannot resume {path}: its {runs.STATE} is missing, though its checkpoints still play")
         return RunFolder(settings, Saved())
     arrays, content = STATE_FORMAT.read_arrays(path / runs.STATE)
     states = [arrays[name].tobytes() for name in sorted(arrays, key=lambda name: (len(name), name))]
+    content.pop("best", None)  # of version 3: that checkpoint is measured again
     saved = validated(Saved, content | {"states": states}, f"{path / runs.STATE} has bad metadata")
-    if saved.best and settings.eval_terms != stored.eval_terms:
-        matches, opponents = stored.eval_terms
-        before = f"{matches} matches against {', '.join(opponents)}"
-        raise ValueError(f"cannot resume {path} with other evaluations than chose its best checkpoint: {before}")
     if max(runs.checkpoints(path), default=0) > saved.steps:
         raise ValueError(f"cannot resume {path}: it has a checkpoint later than its {runs.STATE}")
     if settings.spent(saved.steps, saved.seconds) >= 1 > stored.spent(saved.steps, saved.seconds):

@@ -2,10 +2,12 @@
 
 import dataclasses
 import json
+import platform
 import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,24 +15,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from numba.core.event import install_timer
 from safetensors import SafetensorError
 
-from skyjo_agents import runs
+from skyjo_agents import loading, runs
 from skyjo_agents.checkpoint import BadWeights
 from skyjo_agents.models import ModelError
-from skyjo_agents.support.imports import import_object
 from skyjo_agents.support.process import Stopwatch
-from skyjo_agents.training.evaluation import Validation
-from skyjo_agents.training.folder import RunFolder, open_folder
+from skyjo_agents.support.validation import validated
+from skyjo_agents.training.distributed import ProcessGroup, join_group
+from skyjo_agents.training.evaluation import Validation, evaluation_opponents
+from skyjo_agents.training.folder import open_folder
 from skyjo_agents.training.logs import Logs, open_progress
-from skyjo_agents.training.migrations import migrated
-from skyjo_agents.training.process_group import ProcessGroup, join_group
-from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged
-from skyjo_agents.training.rehearsal import rehearse, unfit_for_training
-from skyjo_agents.training.resources import Resources
-from skyjo_agents.training.settings import TRAINERS, Given, Settings, parse_settings
+from skyjo_agents.training.migrations import migrated_state
+from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged, numbers_of
+from skyjo_agents.training.run import Run, Trainer
+from skyjo_agents.training.settings import TRAINERS, Given, Objects, Settings
 from skyjo_agents.training.state import pack, unpack
-from skyjo_agents.training.trainer import Iteration, Trainer
 from skyjo_env import AgentError, checks
 from skyjo_env.generators import borrowed_globals
 
@@ -39,7 +40,7 @@ _MISFITS = AttributeError, LookupError, OverflowError, RuntimeError, SafetensorE
 
 
 @dataclass(frozen=True)
-class Result:
+class TrainingResult:
     out: Path
     checkpoint: Path
     """The latest one. It is never pruned."""
@@ -48,122 +49,127 @@ class Result:
     finished: bool
     """Whether the budget is spent; if not, the run can be resumed."""
     best: Path | None
-    """The checkpoint that did best in the evaluations while training, if there were any."""
+    """The latest checkpoint, unless an earlier one did clearly better in the evaluations. None without any."""
     agent: str
-    """The latest checkpoint's name as an agent, which for a user's model includes its class."""
+    """The latest checkpoint's name as an agent, with any code of the user's that it needs."""
 
 
-def train_run(given: Given, objects: Mapping[str, Any], callback: Callback | None, progress: bool) -> Result:
+def train_run(given: Given, objects: Objects, callback: Callback | None, progress: bool) -> TrainingResult:
     signals: list[int] = []
     with ExitStack() as stack:
         group = stack.enter_context(join_group())
-        folder = stack.enter_context(open_folder(given)) if group.is_rank_zero else None
-        agreed = _agree_on_settings(group, folder)
+        folder = stack.enter_context(open_folder(given, objects)) if group.is_rank_zero else None
+        # Everyone takes rank 0's settings, so that only its host needs the folder.
+        own = json.dumps(folder and folder.settings.stored() | {"out": str(folder.path)})
+        settings = validated(Settings, json.loads(group.broadcast(own.encode())), "bad settings")
         if folder and progress and given.get("resume") and not folder.saved.states:
-            print(f"{agreed.out} holds nothing to resume, so the run starts now.", file=sys.stderr)
-        # Networks of the default sizes learn no faster on several threads, so torch gets more only on request.
-        stack.enter_context(_torch_threads(agreed.workers or 1))
+            print(f"{settings.out} holds nothing to resume, so the run starts now.", file=sys.stderr)
+        stack.enter_context(_torch_threads(settings.workers or 1))
         stack.enter_context(torch.random.fork_rng(devices=[]))
-        resources = Resources(agreed, group, objects)
-        validation = Validation(agreed, list(map(resources.examiner, agreed.eval_opponents)), group.workers)
-        trainer = _build_trainer(agreed, group, resources, folder)
+
+        state = group.scatter(folder.states_for(group.size) if folder else [])
+        saved, identities = (folder.latest_checkpoint(), folder.saved.opponents) if folder else (None, None)
+        run = Run(settings, group, objects, saved, identities)
+        opponents = evaluation_opponents(run, settings)
+        with borrowed_globals(settings.seed):
+            trainer = run.build_trainer()
+            group.synchronize(trainer.module)
+            if state:
+                _restore(trainer, run, state, settings)
+        address, rank_zero = run.checkpoint_of(trainer).address(""), None
         stack.enter_context(deferred_signals(signals))
-        rank_zero = None
         if folder:
-            logs, clock = (
-                Logs(folder.path, folder.saved.steps, stack.enter_context(open_progress(progress))),
-                stack.enter_context(Stopwatch()),
-            )
-            rank_zero = RankZero(folder, trainer, resources.model, logs, clock, validation, callback)
-        last = _run(agreed, group, trainer, rank_zero, signals)
+            folder.begin()
+            logs = Logs(folder.path, folder.saved.steps, stack.enter_context(open_progress(progress)))
+            clock, validation = stack.enter_context(Stopwatch()), Validation(folder, run, opponents)
+            rank_zero = RankZero(folder, run, trainer, logs, clock, validation, callback)
+        last = _run(settings, group, run, trainer, rank_zero, signals)
+    if rank_zero and rank_zero.failure:
+        raise rank_zero.failure
     if signals:
         if progress and group.is_rank_zero:
             print(f"Stopped and saved at step {last.steps:,}. To go on, add --resume to the command.", file=sys.stderr)
         signal.raise_signal(signals[0])
-    checkpoint, best = runs.checkpoint_path(agreed.out, last.steps), agreed.out / runs.BEST
-    finished, name = agreed.spent(last.steps, last.seconds) >= 1, agreed.agent_name(checkpoint)
-    return Result(agreed.out, checkpoint, last.steps, last.seconds, finished, best if best.exists() else None, name)
+    checkpoint, best = runs.checkpoint_path(settings.out, last.steps), settings.out / runs.BEST
+    finished, name = settings.spent(last.steps, last.seconds) >= 1, f"{address}{checkpoint}"
+    return TrainingResult(
+        settings.out, checkpoint, last.steps, last.seconds, finished, best if best.exists() else None, name
+    )
 
 
 def _run(
-    settings: Settings, group: ProcessGroup, trainer: Trainer, rank_zero: RankZero | None, signals: list[int]
+    settings: Settings, group: ProcessGroup, run: Run, trainer: Any, rank_zero: RankZero | None, signals: list[int]
 ) -> Order:
-    order = _share(group, rank_zero.first_order() if rank_zero else None)
+    with group.keeping_alive():
+        following = rank_zero.first_order() if rank_zero else None
     while True:
+        order = Order(**json.loads(group.broadcast(json.dumps(following and dataclasses.asdict(following)).encode())))
         if order.save:
-            states = group.gather(pack(trainer.state()))
+            own = trainer.state_dict() if hasattr(trainer, "state_dict") else None
+            states = group.gather(pack({"module": trainer.module.state_dict(), "trainer": own}))
             if rank_zero:
                 rank_zero.save(states, final=order.stop)
         if order.stop:
             return order
-        iteration = _iterate(settings, trainer, group, order)
-        news = [json.loads(item) for item in group.gather(json.dumps([vars(iteration), bool(signals)]).encode())]
-        iterations, interrupted = [Iteration(**fields) for fields, _ in news], any(signalled for _, signalled in news)
+        compiling: list[float] = []
+        with install_timer("numba:compiler_lock", compiling.append):
+            figures = _iterate(settings, group, run, trainer, order)
+        news = [json.loads(item) for item in group.gather(json.dumps([figures, bool(signals)]).encode())]
+        iterations, interrupted = [each for each, _ in news], any(signalled for _, signalled in news)
         with group.keeping_alive():  # a callback or an evaluation may take any time
-            following = rank_zero.next_order(iterations, interrupted) if rank_zero else None
-        order = _share(group, following)
+            following = rank_zero.next_order(iterations, sum(compiling), interrupted) if rank_zero else None
 
 
-def _iterate(settings: Settings, trainer: Trainer, group: ProcessGroup, order: Order) -> Iteration:
+def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer, order: Order) -> dict[str, float]:
     started, communicated = time.perf_counter(), group.communication_seconds
-    # Seeded anew each time, so that a resumed run draws the same dropout masks.
-    with borrowed_globals(checks.stream(group.seed, f"step {order.steps}") % 2**63), unfit_for_training(settings):
+    # Seeded anew each time, so that a resumed run draws the same.
+    with borrowed_globals(checks.stream(run.seed, f"step {order.steps}") % 2**63):
         try:
-            iteration = trainer.iterate(settings.spent(order.steps, order.seconds))
+            returned = trainer.iterate(settings.spent(order.steps, order.seconds))
         except BadWeights as error:
             raise diverged(settings.out, order.steps, str(error)) from None
-    group.synchronize(trainer.module)  # hosts round differently, and an optimiser can make much of that
-    metrics = {name: float(value) for name, value in iteration.metrics.items()}
+    group.pool_learning(trainer.module)
+    figures = _checked_figures(returned, settings.algo)
     if group.size > 1:
-        metrics["communication_share"] = (group.communication_seconds - communicated) / (time.perf_counter() - started)
-    return Iteration(int(iteration.steps), metrics)
+        figures["communication_share"] = (group.communication_seconds - communicated) / (time.perf_counter() - started)
+    return figures
 
 
-def _share(group: ProcessGroup, order: Order | None) -> Order:
-    return Order(**json.loads(group.broadcast(json.dumps(order and dataclasses.asdict(order)).encode())))
+def _checked_figures(returned: object, algo: str) -> dict[str, float]:
+    figures = numbers_of(returned)
+    if isinstance(returned, Mapping) and len(figures) == len(returned) and figures.get("steps", 0) >= 1:
+        return {name: value for name, value in figures.items() if name != "seconds"}
+    raise ValueError(
+        f'iterate of {algo} must return a dict of numbers, with "steps" of at least 1, not {str(returned)[:300]}'
+    )
 
 
-def _agree_on_settings(group: ProcessGroup, folder: RunFolder | None) -> Settings:
-    """Everyone takes rank 0's settings, so that only its host needs the folder."""
-    mine = folder and folder.settings.stored() | {"out": str(folder.path)}
-    settings = parse_settings(json.loads(group.broadcast(json.dumps(mine).encode())))
-    group.configure(settings)
-    return settings
-
-
-def _build_trainer(settings: Settings, group: ProcessGroup, resources: Resources, folder: RunFolder | None) -> Trainer:
-    identities = resources.identities()
-    saved = group.scatter(folder.states_for(group.size, identities) if folder else [])
-    outdated = json.loads(group.broadcast(json.dumps(folder and folder.saved.outdated).encode()))
-    settings = dataclasses.replace(settings, resume=bool(saved))
-
-    def build() -> Trainer:
-        trainer: Trainer = import_object(TRAINERS[settings.algo])(settings, group, resources)
-        group.synchronize(trainer.module)
-        return trainer
-
-    rehearse(build, settings)
-    with borrowed_globals(settings.seed):
-        trainer = build()
-        if saved:
-            try:
-                trainer.restore(migrated(unpack(saved), settings.algo) if outdated else unpack(saved))
-            except (ModelError, AgentError):
-                raise
-            except _MISFITS as error:
-                cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-                raise ValueError(f"{settings.out / runs.STATE} does not fit the run's settings ({cause})") from error
-    if folder:
-        folder.begin()
-    return trainer
+def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:
+    if run.saved and run.saved.probe:
+        loading.from_checkpoint(run.with_code(run.saved))  # refuses code that has changed
+    try:
+        state = unpack(packed, run.device)
+        if "trainer" not in state and settings.algo in TRAINERS:
+            state = migrated_state(state, settings.algo, trainer.state_dict())
+        trainer.module.load_state_dict(state["module"])
+        if state["trainer"] is not None:
+            trainer.load_state_dict(state["trainer"])
+        else:
+            warnings.warn(f"{settings.algo} had no state_dict, so only its module is restored", stacklevel=1)
+    except (ModelError, AgentError):
+        raise
+    except _MISFITS as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        raise ValueError(f"{settings.out / runs.STATE} does not fit the run's trainer ({cause})") from error
 
 
 @contextmanager
 def _torch_threads(count: int) -> Iterator[None]:
+    """Small networks learn no faster on several threads, so torch gets more than one only on request."""
     before, onednn = torch.get_num_threads(), torch.backends.mkldnn.enabled
     torch.set_num_threads(count)
     # Arm's back end of oneDNN takes every core whatever it is told, and then fights the workers for them.
-    torch.backends.mkldnn.enabled = onednn and not torch.ops.mkldnn._is_mkldnn_acl_supported()  # type: ignore[assignment]
+    torch.backends.mkldnn.enabled = onednn and platform.machine().lower() not in ("aarch64", "arm64")  # type: ignore[assignment]
     try:
         yield
     finally:

@@ -2,50 +2,52 @@
 
 from typing import Any
 
-import numpy as np
-
 from skyjo_agents.training.state import State
 
 
-def migrated(state: State, algo: str) -> State:
-    """A state of version 1 or 2."""
-    if algo == "td":
-        return state | _no_moves(len(state["generators"])) | {"unlearnt": [], "optimizer": _one_optimizer(state)}
-    if algo == "sb3":
-        return state | {
-            "games": state["games"] | _no_moves(len(state["games"]["matches"])) | {"layout": state["layout"]}
-        }
-    moments = {index: _transposed(each) for index, each in state["optimizer"]["state"].items()}
-    return state | {
-        "module": _transposed(state["weights"]),
-        "optimizer": state["optimizer"] | {"state": moments},
-        "pool": list(map(_transposed, state["pool"])),
-        "games": state["batch"],
-    }
-
-
 def migrated_settings(stored: Any) -> Any:
-    """`ppo` and `sb3` had no choice of optimiser before version 3, and `sb3` none of network before version 4."""
-    for algo, implied in ("ppo", {"optimizer": "adam"}), ("sb3", {"optimizer": "adam", "network": "mlp"}):
-        if isinstance(stored, dict) and isinstance(stored.get(algo), dict):
-            stored[algo] = implied | stored[algo]
-    return stored
+    """Settings before version 5, which kept the trainer's own under its name, and left some of them implied."""
+    if (
+        not isinstance(stored, dict)
+        or "algo_args" in stored
+        or not isinstance(stored.get(str(stored.get("algo"))), dict)
+    ):
+        return stored
+    implied = {"ppo": {"optimizer": "adam"}, "sb3": {"optimizer": "adam", "network": "mlp"}}.get(stored["algo"], {})
+    own = implied | stored.pop(stored["algo"])
+    return stored | {"algo_args": own, "eval_against": stored.get("eval_against") or ["greedy"]}
 
 
-def _one_optimizer(state: State) -> State:
-    """There was Adam, and with SOAP a second one for the matrices."""
-    split, moments = len(state["optimizers"]) > 1, dict[int, State]()
-    for is_soap, saved in enumerate(state["optimizers"]):
-        own = [index for index, each in enumerate(state["module"].values()) if (split and each.ndim == 2) == is_soap]
+def migrated_state(old: State, algo: str, new: State) -> State:
+    """A state before version 4, filled up from that of a `new` trainer. Its games go on with their next matches."""
+    if algo == "ppo" and "weights" in old:  # before version 3, its layers were [inputs, outputs]
+        moments = {index: _transposed(each) for index, each in old["optimizer"]["state"].items()}
+        old |= {"module": _transposed(old["weights"]), "pool": list(map(_transposed, old["pool"]))}
+        old |= {"optimizer": {"state": moments}, "games": old["batch"]}
+    moments = _joined_moments(old) if "optimizers" in old else old["optimizer"]["state"]
+    new["optimizer"]["state"] = {int(index): values for index, values in moments.items()}
+    new |= {name: old[name] for name in ("generator", "turns", "updates", "states", "memory") if name in old}
+    if algo == "td":
+        new["games"] |= {"layout": "earlier", "generators": old["generators"]}
+    else:
+        games = "batch" if algo == "ppo" else "games"
+        new[games] |= {"layout": "earlier", "matches": old["games"]["matches"]}
+        league = old.get("league") or {"snapshots": old.get("pool", []), "updates": old.get("updates", 0)}
+        prefix, new["updates"] = "policy." if algo == "sb3" else "", league["updates"]
+        selves = [{prefix + name: tensor for name, tensor in each.items()} for each in league["snapshots"]]
+        if selves and "league" in new:
+            new["league"]["selves"] = {number: (weights, {}) for number, weights in enumerate(selves)}
+    return {"module": old["policy" if algo == "sb3" else "module"], "trainer": new}
+
+
+def _joined_moments(old: State) -> dict[int, State]:
+    """Before version 3, `td` had Adam, and with SOAP a second optimiser for the matrices."""
+    split, moments = len(old["optimizers"]) > 1, dict[int, State]()
+    for is_soap, saved in enumerate(old["optimizers"]):
+        own = [index for index, each in enumerate(old["module"].values()) if (split and each.ndim == 2) == is_soap]
         moments |= {own[int(index)]: values for index, values in saved["state"].items()}
-    return {"state": moments}
-
-
-def _no_moves(games: int) -> State:
-    """Their games go on as matches with no past."""
-    return {"moves": np.zeros(0, np.uint16), "lengths": np.zeros(games, np.int64)}
+    return moments
 
 
 def _transposed(tensors: dict[str, Any]) -> dict[str, Any]:
-    """Their layers were `[inputs, outputs]`."""
     return {name: tensor.t().contiguous() for name, tensor in tensors.items()}

@@ -5,18 +5,25 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any, SupportsFloat
 
 import numpy as np
 
+from skyjo_agents import runs
 from skyjo_agents.checkpoint import BadWeights, Checkpoint
+from skyjo_agents.loading import ChangedCode, check_probe, from_checkpoint
+from skyjo_agents.models import ModelError, unchanged
+from skyjo_agents.probes import take_probe
 from skyjo_agents.support.process import Stopwatch
-from skyjo_agents.training.evaluation import Validation, merit
+from skyjo_agents.training.evaluation import Validation
 from skyjo_agents.training.folder import RunFolder
 from skyjo_agents.training.logs import Logs
-from skyjo_agents.training.trainer import Iteration, Trainer
+from skyjo_agents.training.run import Run, Trainer
+from skyjo_agents.training.settings import TRAINERS
+from skyjo_env.agent import checked_agent
 
 
 class Diverged(ValueError):
@@ -33,6 +40,7 @@ class Report:
     """What a callback is told."""
 
     steps: int
+    """With an evaluation, those that it is logged at: the same in every run, though the iteration has passed them."""
     seconds: float
     metrics: dict[str, float]
     """Means since the last report, and any evaluation since. Figures that the callback adds are logged too."""
@@ -59,84 +67,121 @@ class RankZero:
     def __init__(
         self,
         folder: RunFolder,
+        run: Run,
         trainer: Trainer,
-        model: Any,
         logs: Logs,
         clock: Stopwatch,
         validation: Validation,
         callback: Callback | None,
     ) -> None:
-        self._folder, self._trainer, self._model, self._logs = folder, trainer, model, logs
+        self._folder, self._run, self._trainer, self._logs = folder, run, trainer, logs
         self._clock, self._validation, self._callback = clock, validation, callback
         self._settings = folder.settings
         self._steps, self._seconds = folder.saved.steps, folder.saved.seconds
         self._reported_steps, self._reported_seconds = self._steps, self._seconds
         self._unreported: defaultdict[str, list[float]] = defaultdict(list)
         self._saved_seconds = self._seconds
-        self._counted = clock.seconds()
+        self.failure: Exception | None = None
+        """Of an evaluation or the callback. It is raised once the run is saved."""
 
     def first_order(self) -> Order:
         """Saves at once, so that even a run killed in its first seconds has a checkpoint."""
+        self._latest = self._checkpoint(checked=True)
+        due, self._folder.due = self._folder.due * bool(self._settings.eval_every), ()
+        logged = {
+            report["steps"] for report in runs.read_metrics(self._folder.path) if runs.evaluated(report, "margin")
+        }
+        for steps in [steps for steps in due if steps not in logged]:
+            self._logs.write(steps, self._seconds, self._validation.evaluate(self._latest))
+        self._counted = self._clock.seconds()
         return Order(self._steps, self._seconds, save=True, stop=self._settings.spent(self._steps, self._seconds) >= 1)
 
-    def next_order(self, iterations: list[Iteration], interrupted: bool) -> Order:
-        """Account for one iteration of every rank."""
-        took, before = self._clock.seconds() - self._counted, self._steps
+    def next_order(self, iterations: list[dict[str, float]], compiling: float, interrupted: bool) -> Order:
+        """Account for one iteration of every rank, of which so many seconds went to compiling."""
+        took, before, settings = (
+            max(self._clock.seconds() - self._counted - compiling, 1e-6),
+            self._steps,
+            self._settings,
+        )
         self._seconds += took
-        self._steps += sum(iteration.steps for iteration in iterations)
-        for iteration in iterations:
-            for name, value in iteration.metrics.items():
-                if not math.isfinite(value):
-                    raise diverged(self._folder.path, self._steps, f"{name} is {value}")
-                self._unreported[name].append(value)
+        self._steps += sum(int(figures.pop("steps")) for figures in iterations)
+        for name, value in chain.from_iterable(figures.items() for figures in iterations):
+            if not math.isfinite(value):
+                raise diverged(self._folder.path, self._steps, f"{name} is {value}")
+            self._unreported[name].append(value)
 
-        settings, evaluation = self._settings, self._evaluate(self._validation.due(before, self._steps))
-        stop = interrupted or settings.spent(self._steps, self._seconds) >= 1
+        finished = settings.spent(self._steps, self._seconds) >= 1
+        self._folder.due, stop = self._validation.due(before, self._steps, finished), interrupted or finished
         # Save now if one more iteration would make it late.
-        save = stop or bool(evaluation) or self._seconds + took - self._saved_seconds >= settings.save_seconds
-        if (save or self._seconds - self._reported_seconds >= settings.report_seconds) and self._report(evaluation):
-            save = stop = True
-        self._counted = self._clock.seconds()  # evaluations and callbacks are not training
+        save = stop or bool(self._folder.due) or self._seconds + took - self._saved_seconds >= settings.save_seconds
+        if save or self._seconds - self._reported_seconds >= settings.report_seconds:
+            self._latest = self._checkpoint(checked=True) if save else self._latest
+            try:
+                stop |= self._report(self._latest if save else None)
+            except Exception as error:
+                self.failure, stop = error, True
+            if stop and not save:
+                self._latest, save = self._checkpoint(checked=True), True
+        self._counted = self._clock.seconds()  # checks, evaluations and callbacks are not training
         return Order(self._steps, self._seconds, save, stop)
 
     def save(self, states: list[bytes], final: bool) -> None:
-        self._folder.save(self._checkpoint(), states, final)
+        self._folder.opponents = self._run.identities
+        self._folder.save(self._latest, states, final)
         self._saved_seconds = self._seconds
 
-    def _evaluate(self, due: range) -> dict[str, float]:
-        if not due:
-            return {}
-        checkpoint = self._checkpoint()
-        figures = self._validation.figures(checkpoint)
-        self._logs.write(due[-1], self._seconds, figures)  # at the steps that it was due at, for every seed alike
-        self._folder.offer_best(checkpoint, merit(figures))
-        return figures
-
-    def _report(self, evaluation: dict[str, float]) -> bool:
-        """Log the iterations since the last report; whether the callback wants to stop."""
+    def _report(self, checkpoint: Checkpoint | None) -> bool:
+        """Evaluate if that is due, and log the iterations since the last report. Returns whether to stop."""
         metrics = {name: fmean(values) for name, values in self._unreported.items()}
         metrics["steps_per_second"] = (self._steps - self._reported_steps) / (self._seconds - self._reported_seconds)
         self._unreported.clear()
         self._reported_steps, self._reported_seconds = self._steps, self._seconds
-        told, answer = metrics | evaluation, None
+        due, evaluation, added, stop = self._folder.due, dict[str, float](), dict[str, float](), False
         try:
-            if self._callback:
-                answer = self._callback(
-                    Report(self._steps, self._seconds, told, self._checkpoint(), self._settings.seed)
+            if due and checkpoint:
+                evaluation, self._folder.due = self._validation.evaluate(checkpoint), ()
+            for steps in due:
+                self._logs.write(steps, self._seconds, evaluation)
+            for steps in (due or [self._steps]) if self._callback else ():
+                checkpoint, told = checkpoint or self._checkpoint(checked=False), metrics | evaluation
+                answer = self._callback and self._callback(
+                    Report(steps, self._seconds, told, checkpoint, self._settings.seed)
                 )
+                added, stop = added | loggable(told, answer), stop or stops(answer)
         finally:
-            own = loggable(told, answer)
-            metrics = {name: value for name, value in own.items() if name not in evaluation} | metrics
-            self._logs.write(self._steps, self._seconds, metrics)
-        self._logs.line.show(self._steps, self._seconds, self._settings.spent(self._steps, self._seconds), told)
-        return stops(answer)
+            own = {name: value for name, value in added.items() if name not in evaluation}
+            self._logs.write(self._steps, self._seconds, own | metrics)
+        spent = self._settings.spent(self._steps, self._seconds)
+        self._logs.line.show(self._steps, self._seconds, spent, metrics | evaluation)
+        if stop and self._settings.eval_every and not due:  # the last checkpoint competes, wherever the run ends
+            self._validation.evaluate(self._checkpoint(checked=True), planned=False)
+        return stop
 
-    def _checkpoint(self) -> Checkpoint:
+    def _checkpoint(self, checked: bool) -> Checkpoint:
+        """The agent as it is now. If a user's code has a part in it, it is `checked` to load as the one that learns."""
+        settings, module = self._settings, self._trainer.module
         try:
-            checkpoint = self._trainer.checkpoint()
+            checkpoint = self._run.checkpoint_of(self._trainer)
         except BadWeights as error:
             raise diverged(self._folder.path, self._steps, str(error)) from None
-        return dataclasses.replace(checkpoint, steps=self._steps, seconds=self._seconds, model=self._model)
+        checkpoint = dataclasses.replace(checkpoint, steps=self._steps, seconds=self._seconds, name=str(settings.out))
+        if not checkpoint.needs_model and (settings.algo in TRAINERS or not checked):
+            return checkpoint
+        players = checkpoint.architecture.get("table_sizes", [settings.rules.num_players])[0]
+        with unchanged(module):
+            module.eval()
+            agent = checked_agent(self._trainer.agent(), f"what {settings.algo}.agent() returns")
+            probe = take_probe(agent, dataclasses.replace(settings.rules, num_players=players))
+        try:
+            if checked:
+                check_probe(from_checkpoint(checkpoint), dataclasses.replace(checkpoint, probe=probe))
+        except ChangedCode:
+            raise ModelError(
+                f"{settings.model or settings.algo} answers otherwise once it is built anew and given its state_dict, "
+                f"so the checkpoint of step {self._steps:,} would not play as it learnt: keep all that is learnt or "
+                "drawn once in parameters or persistent buffers, and let its agent draw from the global generators"
+            ) from None
+        return dataclasses.replace(checkpoint, probe=probe) if checkpoint.needs_model else checkpoint
 
 
 def stops(answer: object) -> bool:
@@ -145,12 +190,16 @@ def stops(answer: object) -> bool:
 
 def loggable(metrics: dict[str, Any], answer: object) -> dict[str, float]:
     """What a log can hold of the metrics that a callback was given, and of a dict that it returned."""
-    values = metrics | (dict(answer) if isinstance(answer, Mapping) else {})
-    numbers = {
-        str(name): float(value)
-        for name, value in values.items()
+    numbers = numbers_of(metrics) | numbers_of(answer)
+    return {name: value for name, value in numbers.items() if math.isfinite(value) and name not in ("steps", "seconds")}
+
+
+def numbers_of(figures: object) -> dict[str, float]:
+    """Those values of a dict that are single numbers: Python's, numpy's or torch's."""
+    return {
+        str(name): float(value.item() if hasattr(value, "item") else value)
+        for name, value in (figures.items() if isinstance(figures, Mapping) else ())
         if isinstance(value, SupportsFloat)
         and not isinstance(value, str)
         and math.prod(getattr(value, "shape", ())) == 1
     }
-    return {name: value for name, value in numbers.items() if math.isfinite(value) and name not in ("steps", "seconds")}

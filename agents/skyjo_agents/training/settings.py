@@ -1,32 +1,32 @@
 """The settings of a training run, from Python, flags or a file. Importing this needs no torch."""
 
 import dataclasses
+import functools
+import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from skyjo_agents.loading import names_code, split_address
+from skyjo_agents.checkpoint import is_trainer
+from skyjo_agents.loading import import_code, names_code, split_address
 from skyjo_agents.support.files import read_toml, user_path
+from skyjo_agents.support.imports import import_object, import_users
 from skyjo_agents.support.process import MAX_WORKERS
-from skyjo_agents.support.validation import Address, Keywords, validated
-from skyjo_agents.training.ppo.settings import PPOSettings
-from skyjo_agents.training.ranges import Names
-from skyjo_agents.training.sb3.settings import SB3Settings
-from skyjo_agents.training.td.settings import TDSettings
-from skyjo_env import Rules
+from skyjo_agents.support.validation import Address, Keywords, did_you_mean, validated
+from skyjo_env import Pool, Rules
+from skyjo_env.agent import name_of
+from skyjo_env.bots import is_plain_bot
 from skyjo_env.engine.observation import Observation
 
-# Each algorithm has a field of `Settings` under its name.
 TRAINERS = {
-    "td": "skyjo_agents.training.td.trainer:TDTrainer",
-    "ppo": "skyjo_agents.training.ppo.trainer:PPOTrainer",
-    "sb3": "skyjo_agents.training.sb3.trainer:SB3Trainer",
+    "td": "skyjo_agents.training.td.trainer:TD",
+    "ppo": "skyjo_agents.training.ppo:PPO",
+    "sb3": "skyjo_agents.training.sb3:SB3",
 }
-BUILT_IN_ONLY = {"td": ("column_width", "width", "head", "gated"), "ppo": ("network", "width"), "sb3": ()}
 DEFAULT_MINUTES = 1.0
 BUDGETS = ("minutes", "steps")
 # These do not change what is being learnt, so a resumed run may set them anew.
@@ -37,6 +37,9 @@ OBJECT_PREFIX = "<object> "  # in the name of an agent that the caller passed in
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Given = dict[str, Any]
 """Only the settings that someone named, nested like `Settings`."""
+Objects = Mapping[str, Any]
+"""The classes and agents that a caller passed in, by the names that stand for them in the settings."""
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +48,10 @@ class Settings:
 
     out: Path
     """The run's folder. An existing run is never overwritten."""
-    algo: Literal["td", "ppo", "sb3"] = "td"
-    """td: a value network, by self-play. ppo: a policy, by self-play. sb3: sb3-contrib's MaskablePPO."""
+    algo: str = "td"
+    """td: a value network, by self-play. ppo: a policy. sb3: MaskablePPO. Or your own, as my_module:Trainer."""
+    algo_args: Keywords = field(default_factory=dict)
+    """Keywords of the trainer's constructor. For a built-in one, also flags such as --ppo.games."""
     model: Address | None = None
     """Your own torch module, as my_module:Net; for sb3, a features extractor. Default: the algorithm's built-in one."""
     model_args: Keywords = field(default_factory=dict)
@@ -62,15 +67,15 @@ class Settings:
     seeds: Annotated[tuple[Seed, ...], Field(max_length=1000)] = ()
     """Several seeds instead: a run for each, side by side, in folders under --out."""
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
-    """Cores for each process. Default: all for td and ppo; one for sb3, which gives them to torch."""
+    """Cores for each process, and torch's threads. Default: all the cores, and one thread."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
     """Where torch learns: cpu, cuda or cuda:N."""
     resume: bool = False
     """Continue the run in the folder with its own settings. A larger budget extends it. A new folder starts it."""
     eval_every: Annotated[int, Field(ge=0)] = 300_000
-    """Steps between evaluations, which also choose the best checkpoint. With 0 there are none."""
-    eval_against: Names = ()
-    """The opponents of those evaluations. Default: greedy."""
+    """Steps between the evaluations that choose the best checkpoint; one more is at the end. With 0, none."""
+    eval_against: Annotated[Names, Field(min_length=1)] = ("greedy", "expert")
+    """The opponents of those evaluations."""
     eval_matches: Annotated[int, Field(ge=1, le=100_000)] = 200
     """Matches against each of them."""
     report_seconds: Annotated[float, Field(ge=0)] = 1.0
@@ -80,45 +85,32 @@ class Settings:
     keep: Annotated[int, Field(ge=2, le=10_000)] = 20
     """How many checkpoints to keep, spread over the whole run."""
     rules: Rules = field(default_factory=Rules)
-    td: TDSettings = field(default_factory=TDSettings)
-    ppo: PPOSettings = field(default_factory=PPOSettings)
-    sb3: SB3Settings = field(default_factory=SB3Settings)
+    # Other names for `algo_args`, with which `given_settings` merges them.
+    td: dict[str, Any] = field(default_factory=dict)
+    ppo: dict[str, Any] = field(default_factory=dict)
+    sb3: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
             raise ValueError("give minutes or steps, not both")
+        if self.algo.lower() in TRAINERS:
+            object.__setattr__(self, "algo", self.algo.lower())
+        elif not names_code(self.algo):
+            hint = did_you_mean(self.algo, TRAINERS)
+            raise ValueError(f"unknown algo {self.algo[:100]!r}, which is no my_module:Trainer either; {hint}")
         object.__setattr__(self, "out", user_path(self.out))
 
     @property
-    def opponents(self) -> tuple[str, ...]:
-        """Those that it trains against."""
-        return tuple(dict.fromkeys(_listed(getattr(self, self.algo).opponent)))
-
-    @property
-    def sb3_network(self) -> str:
-        return self.sb3.network or ("mlp" if self.model or self.sb3.policy_kwargs else "symmetric")
-
-    @property
-    def eval_terms(self) -> tuple[int, tuple[str, ...]]:
-        """The matches and the opponents by which a best checkpoint is chosen."""
-        return self.eval_matches, self.eval_against or ("greedy",)
-
-    @property
     def eval_opponents(self) -> tuple[str, ...]:
-        _, opponents = self.eval_terms
-        return tuple(dict.fromkeys(opponents)) if self.eval_every else ()
-
-    def agent_name(self, path: Path) -> str:
-        """What to type for a checkpoint of this run."""
-        return f"{self.model}@{path}" if self.model else str(path)
+        return tuple(dict.fromkeys(self.eval_against)) if self.eval_every else ()
 
     def spent(self, steps: int, seconds: float) -> float:
         """The fraction of the budget that is used up; 1 or more ends the run."""
         return steps / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
 
     def stored(self) -> Given:
-        """What a run's folder keeps: plain values, without the folder's own path or other algorithms' settings."""
-        left_out = {"out", "resume", "seeds", *TRAINERS} - {self.algo}
+        """What a run's folder keeps: plain values, without the folder's own path."""
+        left_out = {"out", "resume", "seeds", *TRAINERS}
         return _plain({name: value for name, value in vars(self).items() if name not in left_out})
 
 
@@ -127,29 +119,19 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
     given: Given = {}
     rule_names = {rule.name for rule in dataclasses.fields(Rules)}
     for source in sources:
-        values = _plain(_named_by(source) if isinstance(source, Settings) else source)
+        values = _plain(vars(source) if isinstance(source, Settings) else source)
         if any(values.get(name) is not None for name in BUDGETS):
             given |= dict.fromkeys(BUDGETS)  # one kind of budget replaces the other
         for name, value in values.items():
             if name in rule_names:
                 name, value = "rules", {name: value}
+            elif name in TRAINERS and isinstance(value, dict):
+                given |= {name: {}} if value else {}  # stays, to tell whose settings were meant
+                name = "algo_args"
             if isinstance(value, dict) and isinstance(given.get(name), dict):
                 given[name] = given[name] | value
             elif value is not None or name not in BUDGETS:
                 given[name] = value
-    return _with_model_named(given)
-
-
-def _with_model_named(given: Given) -> Given:
-    """`model` also comes with a network to continue, and among Stable-Baselines3's keywords."""
-    td, sb3 = (own if isinstance(own := given.get(algo), dict) else {} for algo in ("td", "sb3"))
-    if isinstance(td.get("init"), str) and (address := split_address(td["init"])):
-        given |= {"model": given.get("model") or address[0], "td": td | {"init": address[1]}}
-    if isinstance(sb3.get("policy_kwargs"), Mapping):
-        keywords = dict(sb3["policy_kwargs"])
-        moved = {"features_extractor_class": "model", "features_extractor_kwargs": "model_args"}
-        given |= {ours: keywords.pop(theirs) for theirs, ours in moved.items() if theirs in keywords}
-        given["sb3"] = sb3 | {"policy_kwargs": keywords}
     return given
 
 
@@ -161,75 +143,140 @@ def read_config(path: Path) -> Given:
     return given
 
 
-def _listed(names: Any) -> list[str]:
-    return [name for name in (names if isinstance(names, list | tuple) else [names]) if isinstance(name, str)]
+def set_objects_aside(given: Given) -> tuple[Given, Objects]:
+    """The same settings with names only, which a run can store, and the object for each new name."""
+    given, objects = dict(given), dict[str, Any]()
+    if isinstance(given.get("algo_args"), dict):
+        given["algo_args"] = arguments = dict(given["algo_args"])
+        given |= _model_among(arguments, given.get("model"))
+        for name, value in list(arguments.items()):
+            if isinstance(value, Pool):
+                arguments[f"{name}_weights"], value = value.weights, value.members
+            arguments[name] = _named(value, objects)
+    if "eval_against" in given:
+        given["eval_against"] = _named(given["eval_against"], objects)
+    for name in "algo", "model":
+        if isinstance(code := given.get(name), functools.partial) or (callable(code) and not hasattr(code, "__name__")):
+            raise ValueError(f"give {name} as a class or a function, and its keywords as {name}_args")
+        if callable(code):
+            given[name] = _address_of(code)
+            objects[given[name]] = code
+    return given, objects
 
 
-def _code(given: Given) -> list[tuple[str, str]]:
-    """Each name that stands for Python code or for an object, with its flag."""
-    named = {"--model": given.get("model"), "--eval-against": given.get("eval_against")}
-    named |= {
-        f"--{algo}.opponent": given[algo].get("opponent") for algo in TRAINERS if isinstance(given.get(algo), dict)
-    }
-    pairs = [(flag, name) for flag, names in named.items() for name in _listed(names)]
-    return [
-        (flag, name) for flag, name in pairs if flag == "--model" or names_code(name) or name.startswith(OBJECT_PREFIX)
-    ]
+def code_of(name: str, objects: Objects) -> Any:
+    """The trainer or the model of that name."""
+    if name in TRAINERS:
+        return import_object(TRAINERS[name])
+    return objects[name] if name in objects else import_users(name, "class")
 
 
-def parse_settings(given: Given) -> Settings:
+def parse_settings(given: Given, objects: Objects) -> Settings:
+    """The settings of a new run, with the trainer's own checked and completed."""
     settings = validated(Settings, given, "bad settings")
-    for algo in TRAINERS.keys() - {settings.algo}:
-        if given.get(algo):
-            raise ValueError(f"bad settings: those of {algo} would be ignored, since algo is {settings.algo!r}")
+    for algo in TRAINERS.keys() & given.keys() - {settings.algo} if settings.algo in TRAINERS else ():
+        raise ValueError(f"bad settings: those of {algo} would be ignored, since algo is {settings.algo!r}")
     if settings.model_args and not settings.model:
         raise ValueError("bad settings: model_args would be ignored, since no model is named")
-    if settings.td.inputs == "observation" and not settings.model:
-        raise ValueError("bad settings: td.inputs = observation is for a model of your own: name it with --model")
-    on_features = settings.algo == "td" and not (settings.model and settings.td.inputs in (None, "observation"))
-    if on_features and settings.observation != "full":
-        raise ValueError("bad settings: td's features count cards, so no_counts needs --algo ppo or sb3, or a --model")
-    if settings.sb3.network == "symmetric" and (settings.model or settings.sb3.policy_kwargs):
-        raise ValueError("bad settings: a model and sb3.policy_kwargs are for sb3.network = mlp, not symmetric")
-    own, usual = getattr(settings, settings.algo), getattr(Settings(out=settings.out), settings.algo)
-    for name in BUILT_IN_ONLY[settings.algo] if settings.model else ():
-        if getattr(own, name) != getattr(usual, name):
-            raise ValueError(f"bad settings: {settings.algo}.{name} shapes the built-in network: use model_args")
-    return settings
+    if not is_trainer(trainer := code_of(settings.algo, objects)):
+        raise ValueError(f"{settings.algo} is not a trainer: that is a class with the methods iterate and agent")
+    return dataclasses.replace(settings, algo_args=_completed(trainer, settings.algo_args, settings.algo))
 
 
-def resumed_settings(stored: Settings, given: Given) -> Settings:
+def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settings:
     """The settings with which a stored run goes on. Whatever would change what it learns is refused."""
-    merged = validated(Settings, given_settings(stored, given), "bad settings")
-    before, after = (_learnt_by(settings) for settings in (stored, merged))
-    conflicts = [
-        f"{name} is {before.get(name)!r} there, not {after.get(name)!r}"
-        for name in before | after
-        if name not in CHANGEABLE and after.get(name) != before.get(name)
-    ]
-    if conflicts:
-        raise ValueError(f"cannot resume {stored.out} with other settings: {'; '.join(conflicts)}")
-    if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if (flag, name) not in _code(given)]:
+    wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
+    merged, before = validated(Settings, wanted, "bad settings"), stored
+    if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if name not in strings_in(given)]:
         raise ValueError(f"{stored.out} uses Python code: to allow it, name it again: {' '.join(unnamed)}")
+    if merged.algo == stored.algo:
+        merged, before = parse_settings(wanted, objects), parse_settings(given_settings(stored), objects)
+    old, new = _flat(before.stored()), _flat(merged.stored())
+    if changed := [name for name in old | new if name not in CHANGEABLE and old.get(name) != new.get(name)]:
+        changed = [name for name in changed if merged.algo == stored.algo or name.startswith(("algo", "rules"))]
+        conflicts = "; ".join(f"{name} is {old.get(name)!r} there, not {new.get(name)!r}" for name in changed)
+        raise ValueError(f"cannot resume {stored.out} with other settings: {conflicts}")
     return dataclasses.replace(merged, out=stored.out)
 
 
-def _learnt_by(settings: Settings) -> Given:
-    implied = {"sb3.network": settings.sb3_network} if settings.algo == "sb3" else {}
-    return dict(_flat(dataclasses.asdict(settings))) | implied
+def strings_in(value: Any) -> list[str]:
+    """All the text among nested values."""
+    if isinstance(value, dict | list | tuple):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in strings_in(item)]
+    return [value] if isinstance(value, str) else []
 
 
-def _named_by(settings: Settings) -> Given:
-    """A whole `Settings` names everything but the untouched settings of other algorithms."""
-    defaults = Settings(out=settings.out)
-    unused = {algo for algo in TRAINERS if algo != settings.algo and getattr(settings, algo) == getattr(defaults, algo)}
-    return {name: value for name, value in vars(settings).items() if name not in unused}
+def _completed(trainer: Any, arguments: Given, algo: str) -> Given:
+    """A trainer's keywords. Those that its constructors do not name are its `Settings`', if it has such a dataclass."""
+    if dataclasses.is_dataclass(getattr(trainer, "Settings", None)):
+        named = {name for base in trainer.__mro__ for name in inspect.signature(base.__init__).parameters}
+        settings = {name: value for name, value in arguments.items() if name not in named}
+        arguments = arguments | dataclasses.asdict(validated(trainer.Settings, settings, f"bad settings of {algo}"))
+    try:
+        inspect.signature(trainer).bind("run", **arguments)
+    except TypeError as error:
+        raise ValueError(f"{algo} cannot be built as {trainer.__name__}(run, **algo_args): {error}") from None
+    return arguments
+
+
+def _model_among(arguments: Given, model: Any) -> Given:
+    """Take the model out of a trainer's keywords: it also comes with `init`, and among Stable-Baselines3's."""
+    found = {}
+    if isinstance(arguments.get("init"), str) and (address := split_address(arguments["init"])):
+        code, arguments["init"] = address[0].rpartition("+")[2], address[1]
+        found = {} if model or is_trainer(import_code(code)) else {"model": code}
+    if isinstance(arguments.get("policy_kwargs"), Mapping):
+        keywords = dict(arguments["policy_kwargs"])
+        moved = {"features_extractor_class": "model", "features_extractor_kwargs": "model_args"}
+        found |= {ours: keywords.pop(theirs) for theirs, ours in moved.items() if theirs in keywords}
+        arguments["policy_kwargs"] = {name: _class_name(value) for name, value in keywords.items()}
+    return found
+
+
+def _class_name(value: Any) -> Any:
+    known = isinstance(value, type) and value.__module__.startswith(("torch.", "skyjo_agents."))
+    return value.__name__ if known else value
+
+
+def _named(value: Any, objects: dict[str, Any]) -> Any:
+    """The value, with a name in place of each agent, checkpoint or torch module."""
+    if isinstance(value, list | tuple):
+        return [_named(item, objects) for item in value]
+    if is_plain_bot(value):
+        return value.name
+    if not any(hasattr(value, member) for member in ("act", "tensors", "state_dict")):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    name = OBJECT_PREFIX + (value.__name__ if isinstance(value, type) else name_of(value))
+    while objects.setdefault(name, value) is not value:
+        name += "′"
+    return name
+
+
+def _address_of(code: Any) -> str:
+    """What to type for a class or a function: a script's goes by the script's name."""
+    module, name = code.__module__, code.__qualname__
+    if module == "__main__" or not module.replace(".", "").isidentifier():
+        functions = [member for member in [code, *vars(code).values()] if inspect.isfunction(member)]
+        stem = Path(functions[0].__code__.co_filename).stem if functions else ""
+        module = stem if stem.isidentifier() else "__main__"
+    return f"{module}:{name.rpartition('<locals>.')[2].strip('<>')}"
+
+
+def _code(given: Given) -> list[tuple[str, str]]:
+    """Each name that stands for Python code, with its flag."""
+    flat = _flat({name: given[name] for name in ("algo", "model", "eval_against", "algo_args") if name in given})
+    return [
+        (f"--{setting.replace('_', '-')}", name)
+        for setting, value in flat.items()
+        for name in strings_in(value)
+        if names_code(name)
+    ]
 
 
 def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
     plain = {}
     for name, value in values.items():
-        if isinstance(value, Rules | TDSettings | PPOSettings | SB3Settings):
+        if dataclasses.is_dataclass(value) and not (nested or isinstance(value, type) or name == "eval_against"):
             value = vars(value)
         if isinstance(value, Mapping) and not nested:
             value = _plain(value, nested=True)
@@ -237,9 +284,12 @@ def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
     return plain
 
 
-def _flat(values: Given) -> Iterator[tuple[str, Any]]:
+def _flat(values: Given) -> Given:
+    """By dotted names, a built-in trainer's own under its name."""
+    flat, algo = Given(), str(values.get("algo", "td")).lower()
     for name, value in values.items():
-        if isinstance(value, dict):
-            yield from ((f"{name}.{inner}", item) for inner, item in value.items())
-        else:
-            yield name, value
+        prefix = algo if name == "algo_args" and algo in TRAINERS else name
+        flat |= (
+            {f"{prefix}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {name: value}
+        )
+    return flat

@@ -1,154 +1,75 @@
 """A trainer's state as bytes, without pickle.
 
-A state is a nested dict of JSON values, numpy arrays and torch tensors, so `module.state_dict()`,
-`optimizer.state_dict()`, `torch_generator.get_state()` and `numpy_generator.bit_generator.state` go in as they are.
-They come back the same, but for JSON's habits: keys become strings, and tuples lists.
+A state is made of Python's plain values and containers, numpy's arrays and numbers, and torch's tensors. It comes back
+as it was given, so `optimizer.state_dict()` and `generator.bit_generator.state` go in as they are.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import torch
-from numpy.typing import NDArray
 
 from skyjo_agents.models import as_array
 from skyjo_agents.support.files import Arrays
-from skyjo_agents.value.search.records import take
-from skyjo_env import Batch, Rules, Step
-from skyjo_env.engine.moves import ACTION_MASK, MOVE, PASS, first_illegal
-from skyjo_env.engine.state import GAME, NOBODY
-from skyjo_env.envs.learner import LearnerGames
-from skyjo_env.records.integrity import check_games
-from skyjo_env.runner import FINISHED, Runner
 
 State = dict[str, Any]
+
+# JSON's only containers are lists, and dicts with text for keys. A subclass comes back as the first that fits it.
+_MAPPINGS = {"$counter": Counter, "$ordered": OrderedDict, "$dict": dict}
+_COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset, "$bytes": bytes}
 
 
 def pack(state: State) -> bytes:
     arrays: Arrays = {}
 
-    def set_aside(value: object) -> object:
-        if isinstance(value, np.generic):
-            return value.item()
-        name = str(len(arrays))
-        if isinstance(value, torch.Tensor):
-            arrays[name] = np.asarray(as_array(value), order="C")
-            return {"$tensor": name}
-        if isinstance(value, np.ndarray):
-            arrays[name] = (
-                np.frombuffer(value.tobytes(), np.uint8) if value.dtype.names else np.asarray(value, order="C")
-            )
-            return {"$array": name}
-        raise TypeError(f"a trainer's state cannot hold a {type(value).__name__}")
+    def set_aside(array: Any) -> str:
+        arrays[name := str(len(arrays))] = np.asarray(array, order="C")
+        return name
 
-    tree = json.dumps(state, default=set_aside).encode()
+    tree = json.dumps(_encoded(state, set_aside)).encode()
     return safetensors.numpy.save({"tree": np.frombuffer(tree, np.uint8), **arrays})
 
 
-def unpack(data: bytes) -> State:
+def _encoded(value: Any, set_aside: Callable[[Any], str]) -> Any:
+    if isinstance(value, torch.Tensor):
+        return {"$tensor": set_aside(as_array(value)), "bfloat16": value.dtype == torch.bfloat16, "cpu": value.is_cpu}
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        return {"$array" if isinstance(value, np.ndarray) else "$number": set_aside(value)}
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | deque):
+        items = [_encoded(item, set_aside) for item in value]
+        return items if isinstance(value, list) else {"$deque": items, "maxlen": value.maxlen}
+    for tag, kind in (_MAPPINGS | _COLLECTIONS).items():
+        if isinstance(value, kind):
+            plain: Any = map(list, value.items()) if isinstance(value, dict) else value
+            return {tag: _encoded(list(plain), set_aside)}
+    raise ValueError(
+        f"a trainer's state cannot hold a {type(value).__name__}, since a file may not hold code: "
+        "give its state_dict(), its arrays or, for a numpy generator, its bit_generator.state"
+    )
+
+
+def unpack(data: bytes, device: torch.device) -> State:
+    """Tensors that were not on the CPU go to `device`."""
     arrays = safetensors.numpy.load(data)
 
-    def put_back(node: dict[str, Any]) -> object:
-        if "$tensor" in node:
-            return torch.from_numpy(arrays[node["$tensor"]].copy())
-        return arrays[node["$array"]].copy() if "$array" in node else node
+    def decoded(node: dict[str, Any]) -> object:
+        tag, content = next(iter(node.items()), ("", None))
+        if tag == "$tensor":
+            tensor = torch.from_numpy(arrays[node[tag]].copy()).to("cpu" if node.get("cpu", True) else device)
+            return tensor.bfloat16() if node.get("bfloat16") else tensor
+        if tag in ("$array", "$number"):
+            return arrays[node[tag]].copy() if tag == "$array" else arrays[node[tag]][()]
+        if tag in _MAPPINGS:
+            return _MAPPINGS[tag](dict(node[tag]))
+        if tag in _COLLECTIONS:
+            return _COLLECTIONS[tag](content)
+        return deque(node[tag], node["maxlen"]) if tag == "$deque" else node
 
-    state: State = json.loads(arrays["tree"].tobytes(), object_hook=put_back)
+    state: State = json.loads(arrays["tree"].tobytes(), object_hook=decoded)
     return state
-
-
-def restore_optimizer(optimizer: torch.optim.Optimizer, saved: State) -> None:
-    """Load what `optimizer.state_dict()` gave. Only its moments: the step sizes follow from the settings."""
-    moments = {int(index): values for index, values in saved["state"].items()}
-    optimizer.load_state_dict({"state": moments, "param_groups": optimizer.state_dict()["param_groups"]})
-
-
-def restore_array(target: NDArray[Any], saved: NDArray[Any]) -> None:
-    """Fill `target` from its saved self, which must fit exactly. An array of records was saved as bytes."""
-    if target.dtype.names and saved.nbytes == target.nbytes:
-        saved = saved.view(target.dtype).reshape(target.shape)
-    if (saved.shape, saved.dtype) != (target.shape, target.dtype):
-        raise ValueError(f"a saved array of shape {saved.shape} does not fit one of {target.shape}")
-    target[...] = saved
-
-
-def check_indices(indices: NDArray[Any], low: int, high: int) -> None:
-    """For saved numbers by which a kernel will index."""
-    if indices.min() < low or indices.max() > high:
-        raise ValueError(f"saved indices lie outside {low} to {high}")
-
-
-def batch_state(batch: Batch) -> State:
-    return {"games": batch.games, "matches": batch.matches, "layout": str(batch.games.dtype)}
-
-
-def restore_batch(batch: Batch, saved: State) -> Step:
-    """The games where they stood. If a release has changed the engine's records since, each starts its next match."""
-    restore_array(batch.matches, saved["matches"])
-    if saved["layout"] != str(batch.games.dtype):
-        return batch.reset()
-    restore_array(batch.games, saved["games"])
-    check_games(batch.games, [batch.rules])
-    return batch.observe()
-
-
-def matches_state(runners: Sequence[Runner], order: NDArray[Any] | None = None) -> State:
-    """The runners' games, one after the other and then in this order: each as it was dealt, and its moves since."""
-    logs = [runner.match_log() for runner in runners]
-    games = np.concatenate([log.starts.view(np.uint8) for log in logs]).view(GAME)
-    moves = [row[:length] for log in logs for row, length in zip(log.moves, log.lengths.tolist(), strict=True)]
-    order = np.arange(len(games)) if order is None else order
-    return {
-        "games": take(games, order),
-        "layout": str(GAME),
-        "moves": np.concatenate([moves[row] for row in order]),
-        "lengths": np.array([len(moves[row]) for row in order]),
-    }
-
-
-def restore_matches(runner: Runner, saved: State, allowed: Iterable[Rules], rows: NDArray[Any], count: int) -> bool:
-    """Play these of the `count` saved games again up to where they stood, so that their agents remember them.
-
-    The runner's seats must be set. Returns False, and does nothing, if a release has changed the engine's records.
-    """
-    if saved["layout"] != str(GAME):
-        return False
-    games, lengths = np.zeros(count, GAME), np.zeros(count, np.int64)
-    restore_array(games, saved["games"])
-    restore_array(lengths, saved["lengths"])
-    check_games(starts := take(games, rows), allowed)
-    check_indices(lengths, 0, len(saved["moves"]))
-    firsts, lengths, moves = (lengths.cumsum() - lengths)[rows], lengths[rows], saved["moves"].astype(MOVE)
-    runner.matches.games[:] = starts
-    runner.begin(np.arange(runner.size))
-    runner.run()
-    while len(behind := np.flatnonzero((runner.log.lengths < lengths) & (runner.matches.waiting != FINISHED))):
-        actions = np.full(runner.size, PASS)
-        actions[behind] = moves[firsts[behind] + runner.log.lengths[behind]] & ACTION_MASK
-        while (row := first_illegal(runner.matches.games, actions)) != NOBODY:
-            actions[row], lengths[row] = PASS, 0  # an opponent drew other moves this time: the match goes on from here
-        runner.run(actions)
-    return True
-
-
-def learner_state(games: LearnerGames) -> State:
-    seats = {"seats": games.runner.matches.seats, "learner_seats": games.seats}
-    return matches_state([games.runner]) | seats | {"matches": games.matches}
-
-
-def restore_learner(games: LearnerGames, saved: State) -> None:
-    """If a release has changed the engine's records since, each game starts its next match."""
-    seats = games.runner.matches.seats
-    for name, array in {"matches": games.matches, "seats": seats, "learner_seats": games.seats}.items():
-        restore_array(array, saved[name])
-    check_indices(seats, 0, len(games.runner.agents) - 1)
-    if not np.array_equal(seats == 0, games.seats[:, None] == np.arange(seats.shape[1])):
-        raise ValueError("the learner's seats are not those that are saved for it")
-    if restore_matches(games.runner, saved, [games.rules], np.arange(games.size), games.size):
-        games.restart(games.finished())
-    else:
-        games.reset()
-    games.look()  # takes the rewards of the moves that were played again

@@ -1,17 +1,20 @@
-"""The model that `--algo td` trains: the built-in network or a user's, each with its evaluator."""
+"""The model that `td` trains: the built-in network or a user's, each with its evaluators."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Protocol, cast
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
+from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models import build_model, device_of, module_arrays, with_weights
+from skyjo_agents.models import module_arrays, with_weights
 from skyjo_agents.support.validation import validated
-from skyjo_agents.training.settings import BUILT_IN_ONLY, Settings
-from skyjo_agents.training.td.recycling import recycle
+from skyjo_agents.training.run import Run
+from skyjo_agents.training.td.settings import TDSettings
 from skyjo_agents.value.architecture import KIND, ROLES, USER_VALUE, UserValueArchitecture, ValueArchitecture
 from skyjo_agents.value.evaluators.module import TorchEvaluator
 from skyjo_agents.value.evaluators.queue import Evaluator, Style
@@ -19,116 +22,129 @@ from skyjo_agents.value.evaluators.simd import SimdEvaluator
 from skyjo_agents.value.features.table import FROZEN_SCALAR
 from skyjo_agents.value.network import read_network
 from skyjo_agents.value.torch_network import ValueNetwork
+from skyjo_env import Rules
 
-SHAPE = BUILT_IN_ONLY["td"]
+SHAPE = "column_width", "width", "head", "gated"  # the settings that shape the built-in network
 THRESHOLD = 0.01  # of the move filter: the quick pass is seldom wrong by more
+DORMANT = 0.005  # a unit's mean activation, as a share of its layer's
+_COUNTING = "td's features count cards, so no_counts needs --algo ppo or sb3, or a --model on the observation"
 
 
-class ValueModel(Protocol):
-    kind: ClassVar[str]
-    inputs: ClassVar[tuple[str, ...]]
-    """The names of `forward`'s arguments."""
-    module: torch.nn.Module
-
-    @property
-    def architecture(self) -> ValueArchitecture | UserValueArchitecture: ...
-
-    def continue_from(self, checkpoint: Checkpoint) -> str:
-        """Become that network, and return what it was trained for."""
-
-    def restore(self, architecture: Mapping[str, Any], weights: Mapping[str, Any]) -> None: ...
-
-    def evaluators(self, count: int) -> list[Evaluator]:
-        """With the weights as they are now, for so many threads."""
-
-    def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
-        """Renew the units that none of these samples reaches."""
-
-
-def _common(settings: Settings) -> dict[str, Any]:
-    td = settings.td
-    sizes = tuple(sorted(set(td.table_sizes or [settings.rules.num_players])))
-    return {"table_sizes": sizes, "aim": td.aim, "responds": td.opponent is not None, "doubt": THRESHOLD}
+def _common(settings: TDSettings, sizes: tuple[int, ...]) -> dict[str, Any]:
+    return {"table_sizes": sizes, "aim": settings.aim, "responds": settings.opponent is not None, "doubt": THRESHOLD}
 
 
 class BuiltInModel:
-    kind: ClassVar[str] = KIND
-    inputs: ClassVar[tuple[str, ...]] = "columns", "categories", "scalars"
+    kind, inputs = KIND, ("columns", "categories", "scalars")  # the arguments of `forward`
 
-    def __init__(self, settings: Settings) -> None:
-        shape: Any = {name: getattr(settings.td, name) for name in SHAPE} | {"inputs": settings.td.inputs or "match"}
-        self.architecture = ValueArchitecture(**_common(settings), **shape, counts_top_discard=False)
-        self.module: torch.nn.Module = ValueNetwork(self.architecture)
+    def __init__(self, run: Run, settings: TDSettings, sizes: tuple[int, ...], start: Checkpoint | None) -> None:
+        if settings.inputs == "observation":
+            raise ValueError("td.inputs = observation is for a model of your own: name it with --model")
+        if run.observation != "full":
+            raise ValueError(_COUNTING)
+        shape: Any = {name: getattr(settings, name) for name in SHAPE} | {"inputs": settings.inputs or "match"}
+        self.architecture = ValueArchitecture(**_common(settings, sizes), **shape, counts_top_discard=False)
+        tensors = self._take_shape_of(start, resumed=start is run.saved) if start else None
+        self.module = ValueNetwork(self.architecture)
+        if tensors:
+            self.module.load_state_dict({name: torch.as_tensor(tensor) for name, tensor in tensors.items()})
 
-    def continue_from(self, checkpoint: Checkpoint) -> str:
+    def _take_shape_of(self, checkpoint: Checkpoint, resumed: bool) -> dict[str, Any]:
+        """Returns that network's weights, made to fit."""
         wanted, (start, tensors) = self.architecture, read_network(checkpoint)
-        if wanted.scalars < start.scalars:
-            wanted = dataclasses.replace(wanted, inputs=start.inputs)
+        inputs = start.inputs if wanted.scalars < start.scalars else wanted.inputs
+        shape = {name: getattr(start, name) for name in (*SHAPE, "doubt")}
+        self.architecture = start if resumed else dataclasses.replace(wanted, inputs=inputs, **shape)
         # New inputs start with no weight, so the network is at first the one that it continues.
-        tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, wanted.scalars - start.scalars)))
+        new_inputs = self.architecture.scalars - start.scalars
+        tensors["first.weight"] = np.pad(tensors["first.weight"], ((0, 0), (0, new_inputs)))
         if not start.responds:  # self-play never sets this input, so its weights mean nothing
             tensors["first.weight"][:, ROLES * start.column_width + FROZEN_SCALAR] = 0
-        self.restore(vars(wanted) | {name: getattr(start, name) for name in (*SHAPE, "doubt")}, tensors)
-        return start.aim
+        return tensors
 
-    def restore(self, architecture: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
-        self.architecture = validated(ValueArchitecture, architecture, "bad architecture")
-        self.module = ValueNetwork(self.architecture)
-        self.module.load_state_dict({name: torch.as_tensor(tensor) for name, tensor in weights.items()})
+    def evaluator(self, _: Rules | None = None) -> Evaluator:
+        """With the weights as they are now."""
+        return SimdEvaluator(self.architecture, module_arrays(self.module))
 
     def evaluators(self, count: int) -> list[Evaluator]:
-        return [SimdEvaluator(self.architecture, module_arrays(self.module))] * count
+        """For so many threads."""
+        return [self.evaluator()] * count
 
-    def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
-        recycle(cast(ValueNetwork, self.module), inputs, generator)
+    def recycle(self, inputs: Sequence[Tensor], generator: np.random.Generator) -> None:
+        recycle(self.module, inputs, generator)
 
 
 class UserModel:
-    kind: ClassVar[str] = USER_VALUE
-    inputs: ClassVar[tuple[str, ...]] = ("x",)
+    kind, inputs = USER_VALUE, ("x",)
 
-    def __init__(self, settings: Settings, model: Any) -> None:
+    def __init__(self, run: Run, settings: TDSettings, sizes: tuple[int, ...], start: Checkpoint | None) -> None:
+        for name in SHAPE:
+            if not np.array_equal(getattr(settings, name), getattr(TDSettings, name)):
+                raise ValueError(f"td.{name} shapes the built-in network: for a model of yours, use model_args")
+        if start and start.kind != USER_VALUE:
+            raise ValueError(f"{start.name} holds no value model of a user's, so --model cannot continue it")
+        inputs = start.read_architecture(UserValueArchitecture).inputs if start else settings.inputs or "observation"
+        if start and settings.inputs not in (None, inputs):
+            raise ValueError(f"{start.name} has td.inputs {inputs}, and keeps them: leave yours out")
+        if run.observation != "full" and inputs != "observation":
+            raise ValueError(_COUNTING)
         named = {
-            "model": settings.model,
-            "model_args": settings.model_args,
-            "inputs": settings.td.inputs or "observation",
-            "observation": settings.observation,
+            "model": run.model_name,
+            "model_args": run.model_args,
+            "inputs": inputs,
+            "observation": run.observation,
         }
-        self._model, self._asked = model, settings
-        self._set_architecture(_common(settings) | named)
+        self.architecture = validated(UserValueArchitecture, _common(settings, sizes) | named, "bad settings")
+        self._run, self.module, self._replicas = run, run.build_model(self.architecture.encoder.size), list[nn.Module]()
+        if start and start is not run.saved:
+            loading.load(start, run.model)  # refuses a model that is not the one that it was
+            with_weights(self.module, start)
 
-    def _set_architecture(self, architecture: Mapping[str, Any]) -> None:
-        self.architecture = validated(UserValueArchitecture, architecture, "bad settings")
-        self.module, self._replicas = self._build(), list[torch.nn.Module]()
-        self.module.train()
-
-    def _build(self) -> torch.nn.Module:
-        return build_model(self._model, self._asked.rules, self.architecture.encoder.size, self.architecture.model_args)
-
-    def continue_from(self, checkpoint: Checkpoint) -> str:
-        if checkpoint.kind != USER_VALUE:
-            raise ValueError(f"{checkpoint.name} holds no value model of a user's, so --model cannot continue it")
-        start = checkpoint.read_architecture(UserValueArchitecture)
-        if start.observation != self.architecture.observation:
-            raise ValueError(f"{checkpoint.name} was trained with --observation {start.observation}: give that too")
-        if self._asked.td.inputs not in (None, start.inputs) or self._asked.model_args not in ({}, start.model_args):
-            own = f"td.inputs {start.inputs} and model_args {start.model_args}"
-            raise ValueError(f"{checkpoint.name} has {own}, and a run that continues it keeps them: leave yours out")
-        self._set_architecture(vars(self.architecture) | {"inputs": start.inputs, "model_args": start.model_args})
-        with_weights(self.module, checkpoint)
-        return start.aim
-
-    def restore(self, architecture: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
-        self._set_architecture(architecture)
-        self.module.load_state_dict(weights)
+    def evaluator(self, _: Rules | None = None) -> Evaluator:
+        """By the module that learns, in the mode that it is in."""
+        return TorchEvaluator(self.module, self.architecture.encoder, Style.of(self.architecture))
 
     def evaluators(self, count: int) -> list[Evaluator]:
+        """For so many threads, each by a module of its own in evaluation mode."""
         while len(self._replicas) < count:
             with torch.random.fork_rng(devices=[]):  # how many there are must not change what dropout draws
-                self._replicas.append(self._build().to(device_of(self.module)))
+                self._replicas.append(self._run.build_model(self.architecture.encoder.size))
         for replica in self._replicas:
             replica.load_state_dict(self.module.state_dict())
         return [TorchEvaluator(each, self.architecture.encoder, Style.of(self.architecture)) for each in self._replicas]
 
-    def recycle(self, inputs: Sequence[torch.Tensor], generator: np.random.Generator) -> None:
+    def recycle(self, inputs: Sequence[Tensor], generator: np.random.Generator) -> None:
         """A user's weights change by their gradients alone."""
+
+
+@torch.no_grad()
+def recycle(network: ValueNetwork, inputs: Sequence[Tensor], generator: np.random.Generator) -> None:
+    """Give each dormant unit new weights in, and none out, so that the values hardly change.
+
+    A ReLU that no input reaches gets no gradient, and never comes back (Sokar and others, "ReDo", 2023). In a long run,
+    that befalls about half of them.
+    """
+    seen: dict[nn.Module, Tensor] = {}
+    layers = [(network.column_hidden, network.column_out), *pairwise([network.first, *network.head])]
+    hooks = [
+        layer.register_forward_pre_hook(lambda layer, arguments: seen.update({layer: arguments[0]}))
+        for layer in {layer for pair in layers for layer in pair}
+    ]
+    network(*inputs)
+    for hook in hooks:
+        hook.remove()
+    for layer, following in reversed(layers):  # so that a new unit takes nothing from the new ones before it
+        activity = seen[following].abs().mean(dim=0)
+        units = (activity < DORMANT * activity.mean()).nonzero()[:, 0]
+        following.weight[:, units] = 0
+        if layer is network.first:
+            rows = torch.cat([units, units + len(activity)]) if network.gated else units
+            network.categories.weight[:, rows], layer.weight[rows], layer.bias[rows] = 0, 0, 0
+        _draw_anew(layer, units, seen[layer], generator)
+
+
+def _draw_anew(layer: nn.Linear, units: Tensor, inputs: Tensor, generator: np.random.Generator) -> None:
+    """Half as large as the layer's other weights, and active for about half of the inputs."""
+    weights = torch.from_numpy(generator.normal(0, layer.weight.std().item() / 2, (len(units), layer.in_features)))
+    weights = weights.to(inputs) * (inputs.abs().mean(dim=0) >= DORMANT * inputs.abs().mean())
+    layer.weight[units], layer.bias[units] = weights, -weights @ inputs.mean(dim=0)

@@ -1,27 +1,53 @@
 """The games of `--algo td`: the evaluator moves for every seat, or for one against a fixed opponent."""
 
+import dataclasses
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 
-from skyjo_agents.training.td.trajectories import DECISION, Trajectories, joined_logs, with_luck
+from skyjo_agents.training.run import Run
+from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.training.td.targets import (
+    DECISION,
+    Trajectories,
+    joined,
+    joined_logs,
+    restore_trajectories,
+    trajectories_state,
+    with_luck,
+)
 from skyjo_agents.value.evaluators.queue import Evaluator
 from skyjo_agents.value.features.shared import ROUND_POINTS, is_late
 from skyjo_agents.value.search.expectimax import expectimax
 from skyjo_agents.value.search.records import tables_at, take
 from skyjo_env import Agent, Rules
 from skyjo_env.bots.uniform import random_move
+from skyjo_env.checks import stream
+from skyjo_env.copies import Copies
 from skyjo_env.engine import play
-from skyjo_env.engine.chance import below, random_bits
+from skyjo_env.engine.chance import below, derive, random_bits
 from skyjo_env.engine.moves import PASS
-from skyjo_env.engine.state import CHOOSING, HOLDING_DRAWN, NOBODY, OVER, Array, Table
+from skyjo_env.engine.state import CHOOSING, GAME, HOLDING_DRAWN, NOBODY, OVER, Array, Table
 from skyjo_env.jit import assign, kernel
+from skyjo_env.records.integrity import restore_array
 from skyjo_env.records.match_log import MatchLog
 from skyjo_env.rules import new_games
 from skyjo_env.runner import Runner
 
 LEARNER, OPPONENT = range(2)
 _FINE = 1 << 20  # random shares are whole numbers below this
+
+# Row Elimination changes play the most, so it comes up the most.
+VARIANTS: tuple[dict[str, Any], ...] = (
+    *({"target_score": target} for target in (50, 150, 200)),
+    {"penalty": "off"},
+    {"penalty": "tied_or_beaten"},
+    {"max_rounds": 1},
+    *[{"clear_rows": True}] * 2,
+    {"max_turns": 15},  # or the network would hardly ever see the turn limit come near
+)
+_SHARDS_A_THREAD = 2  # so that the thread which learns can take a smaller share of them
 
 # Beside each game.
 SLOT = np.dtype(
@@ -33,6 +59,76 @@ SLOT = np.dtype(
         ("decisions", "i8"),  # of this update
     ]
 )
+
+
+class ShardedGames:
+    """All the games of a process, in shards that threads can play side by side."""
+
+    def __init__(self, run: Run, settings: TDSettings) -> None:
+        rules, sizes = run.rules, settings.table_sizes or (run.rules.num_players,)
+        if settings.opponent is not None and (tuple(sizes) != (rules.num_players,) or settings.variants):
+            raise ValueError("a best response is trained under one set of rules: leave out table_sizes and variants")
+        entrant = None if settings.opponent is None else run.entrant(settings.opponent)
+        opponent, self.count = entrant.player if entrant else None, max(settings.games, len(sizes))
+        if isinstance(opponent, Copies):
+            opponent.require(self.count * (rules.num_players - 1))
+        self.threads = run.workers if entrant is None or entrant.is_ours else 1  # a user's agent may draw or remember
+
+        size_of, most = np.resize(sizes, self.count), _SHARDS_A_THREAD * self.threads if self.threads > 1 else 1
+        generators = np.array([derive(stream(run.seed, "train"), row) for row in range(self.count)])
+        self.unlearnt: list[Trajectories] = []  # played, for the next iteration to learn from
+        self._by_size: list[list[SelfPlay]] = []
+        for size in sorted(set(sizes)):
+            variants = [dataclasses.replace(rules, num_players=size, **change) for change in ({}, *VARIANTS)]
+            games = generators[size_of == size]
+            parts = np.array_split(games, min(-(-most * len(games) // self.count), len(games)))
+            self._by_size.append(
+                [SelfPlay(variants, settings.variants, part, opponent, settings.late_starts) for part in parts]
+            )
+        self.shards = list(chain(*self._by_size))
+        for shard in self.shards:
+            shard.deal(np.arange(len(shard.slots)))
+
+    def by_size(self, played: list[Trajectories]) -> list[Trajectories]:
+        """From those of each shard to those of each table size."""
+        return [joined(list(parts)) for _, parts in groupby(played, lambda part: part.log.seats.shape[1])]
+
+    def state_dict(self) -> dict[str, Any]:
+        """By table size and not by shard, so that a run can go on with other workers."""
+        return {
+            "layout": str(GAME),
+            "generators": np.concatenate([shard.slots["generator"] for shard in self.shards]),
+            "runners": [_stacked([shard.runner.state_dict() for shard in shards]) for shards in self._by_size],
+            "unlearnt": list(map(trajectories_state, self.unlearnt)),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """If a release has changed the engine's records since, each game starts a new match."""
+        restore_array(generators := np.zeros(self.count, np.int64), state["generators"])
+        ends = np.cumsum([len(shard.slots) for shard in self.shards])
+        for shard, own in zip(self.shards, np.split(generators, ends[:-1]), strict=True):
+            shard.slots["generator"] = own
+            if state["layout"] != str(GAME):
+                shard.deal(np.arange(len(own)))
+        if state["layout"] != str(GAME):
+            return
+        for shards, arrays in zip(self._by_size, state["runners"], strict=True):
+            for shard in shards:
+                size = len(shard.slots)
+                first, arrays = ({name: each[rows] for name, each in arrays.items()} for rows in np.s_[:size, size:])
+                shard.runner.load_state_dict(first | {"layout": state["layout"]}, shard.variants)
+                if shard.runner.agents[OPPONENT] is not None:
+                    shard.slots["learner"] = shard.runner.matches.seats.argmin(axis=1)
+        for saved, (shard, *_) in zip(state["unlearnt"], self._by_size, strict=False):
+            self.unlearnt.append(restore_trajectories(saved, shard.variants, shard.runner.rules.num_players))
+
+
+def _stacked(states: list[dict[str, Any]]) -> dict[str, Array]:
+    """The arrays of several runners' states, one below the other."""
+    longest = max(state["moves"].shape[1] for state in states)
+    for state in states:
+        state["moves"] = np.pad(state["moves"], ((0, 0), (0, longest - state["moves"].shape[1])))
+    return {name: np.concatenate([state[name] for state in states]) for name in states[0] if name != "layout"}
 
 
 class SelfPlay:
@@ -47,7 +143,7 @@ class SelfPlay:
         variants: list[Rules],
         variant_share: float,
         generators: Array,
-        opponent: Agent | None,
+        opponent: Agent | Copies | None,
         late_share: float = 0,
     ) -> None:
         self.variants, self._variant_share, self._late_share = variants, variant_share, late_share

@@ -1,12 +1,13 @@
 """The settings of `--algo td`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
-from skyjo_agents.training.ranges import Optimizer, Share
 from skyjo_agents.value.architecture import Aim, ColumnWidth, Head, ModelInputs, TableSize, Width
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +32,7 @@ class TDSettings:
     """Table sizes to train one network for; repeat one to give it more games. Default: that of the rules."""
     variants: Share = 0.0
     """The share of matches that are played under a random variant instead of the given rules."""
-    optimizer: Optimizer = "soap"
+    optimizer: Literal["soap", "adam"] = "soap"
     """soap learns more from each sample, and takes about half as long again for it."""
     learning_rate: PositiveFloat = 9e-3
     """The step size at its peak; it falls to zero over the budget."""

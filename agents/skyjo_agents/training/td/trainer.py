@@ -1,149 +1,242 @@
-"""An iteration of `--algo td` learns from the last one's games, while it plays the next."""
+"""TD(λ) for a value model. An iteration learns from the last one's games, while it plays the next."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models import call_value, module_arrays
-from skyjo_agents.support.soap import MOMENTUM, Soap
-from skyjo_agents.training.process_group import ProcessGroup
-from skyjo_agents.training.resources import Resources
-from skyjo_agents.training.settings import Settings
-from skyjo_agents.training.state import State, restore_optimizer
-from skyjo_agents.training.td.games import Games
-from skyjo_agents.training.td.models import BuiltInModel, UserModel, ValueModel
-from skyjo_agents.training.td.replay_buffer import ReplayBuffer, Samples
-from skyjo_agents.training.td.schedule import MATURE_TURNS, Schedule
-from skyjo_agents.training.td.targets import MOST_SEATS, experience
-from skyjo_agents.training.td.trajectories import Trajectories
-from skyjo_agents.training.trainer import Iteration, backward, round_figures, worker_threads
+from skyjo_agents.support.soap import DECAY, MOMENTUM, SOAP
+from skyjo_agents.training.run import Run, round_figures
+from skyjo_agents.training.td.models import BuiltInModel, UserModel
+from skyjo_agents.training.td.self_play import ShardedGames
+from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.training.td.targets import MOST_SEATS, Trajectories, experience
+from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN, Evaluator, Style
-from skyjo_env.engine.state import NOBODY
+from skyjo_env.engine.state import NOBODY, Array
+from skyjo_env.records.integrity import restore_array
 
 RECYCLE_CHANCE = 1 / 8  # in an iteration
 RECYCLE_SAMPLES = 2048  # on fewer, a unit that serves rare positions would pass for dormant
 MOVES_A_POSITION = 1.125  # a turn's two moves give a position after it, and mostly one before its card shows
+MATURE_TURNS = 200_000  # from then on, nothing but the step size changes
+WIN_WEIGHT = 8.0  # makes an error in the chance of winning count about as much as the points that it stands for
+_RECYCLE_UNTIL = 0.7  # of the budget: a new unit needs time to become useful
+
+Samples: TypeAlias = dict[str, Array]
+"""A row for each sample: the model's inputs in their order, and last "targets"."""
 
 
-class TDTrainer:
-    """A step is one turn, by any seat."""
+class Schedule(NamedTuple):
+    """What changes in the course of a run: the step size with the budget, and the rest with the network's age.
 
-    def __init__(self, settings: Settings, group: ProcessGroup, resources: Resources) -> None:
-        self.rules, self.td, self.group = settings.rules, settings.td, group
-        torch.set_num_threads(1)  # the workers are threads of ours; small matrices learn slower on several of torch's
-        self.turns, self.generator = 0, np.random.default_rng(group.seed)
-        self.model: ValueModel = UserModel(settings, resources.model) if settings.model else BuiltInModel(settings)
-        if self.td.init is not None and not settings.resume:  # by then it may have gone, or changed
-            start = resources.checkpoint(self.td.init, self.model.architecture.table_sizes[0])
-            self.turns = MATURE_TURNS * (self.model.continue_from(start) in ("win", self.td.aim))
-        self._prepare_learning()
-        self.games = Games(settings, group, resources)
-        # Fixed beforehand, since all processes must take the same number of gradient steps.
-        self.minibatches = max(1, round(self.games.count * self.td.positions / self.td.minibatch))
+    A new network learns margins long before its chances of winning mean anything. So at first it plays for the margin,
+    and is taught a rough chance that follows from the margin and the totals.
+    """
 
-    def _prepare_learning(self) -> None:
-        self.module = self.model.module.to(self.group.device)
-        parameters, soap = self.module.parameters(), self.td.optimizer == "soap"
-        self.optimizer = Soap(parameters) if soap else torch.optim.Adam(parameters, fused=True)
-        most_new = self.td.games * self.td.positions * MOST_SEATS
-        capacity = self.td.memory and max(self.td.memory // self.group.size, most_new)
+    learning_rate: float
+    maturity: float  # from 0 to 1: the weight of the learnt chance of winning, in play and in targets
+    trace: float
+    win_weight: float  # in the loss
+    decay: float  # of the optimiser's second moments
+    recycles: bool
+
+    @classmethod
+    def at(cls, td: TDSettings, spent: float, turns: int) -> "Schedule":
+        maturity = min(turns / MATURE_TURNS, 1) ** 4
+
+        def between(new: float, mature: float) -> float:
+            return mature + (1 - maturity) * (new - mature)
+
+        warm_up = between(0.06, 0.02)  # of the budget
+        return cls(
+            learning_rate=td.learning_rate * min(0.1 + spent / warm_up, 1) * (1 - spent),
+            maturity=maturity,
+            trace=between((td.trace + 2) / 3, td.trace),  # returns say more than a new network's values
+            win_weight=WIN_WEIGHT * between(0.2, 1) * (td.aim == "win"),
+            decay=between(0.96, DECAY),  # the first gradients are far larger than the next
+            recycles=spent < _RECYCLE_UNTIL,
+        )
+
+
+class TD:
+    """A step is one turn, by any seat. To change it, override `build_optimizer`, `schedule` or `loss`."""
+
+    Settings = TDSettings
+
+    def __init__(self, run: Run, **algo_args: Any) -> None:
+        settings = self.Settings(**algo_args)
+        self.run, self.settings, self.generator = run, settings, np.random.default_rng(run.seed)
+        sizes = tuple(sorted(set(settings.table_sizes or [run.rules.num_players])))
+        start = run.starting_point(settings.init, sizes[0])
+        self.model = (UserModel if run.model else BuiltInModel)(run, settings, sizes, start)
+        self.turns = MATURE_TURNS * bool(start and start.architecture["aim"] in ("win", settings.aim))
+        self.module = self.model.module.to(run.device).train()
+        self.optimizer = self.build_optimizer(list(self.module.parameters()))
+        capacity = settings.memory and max(
+            settings.memory // run.ranks, settings.games * settings.positions * MOST_SEATS
+        )
         self.buffer = ReplayBuffer(capacity, self._samples(np.zeros(0, QUERY), np.zeros((0, 2), np.float32)))
+        self.games = ShardedGames(run, settings)
+        # Fixed beforehand, since all processes must take the same number of gradient steps.
+        self.minibatches = max(1, round(self.games.count * settings.positions / settings.minibatch))
 
-    def _samples(self, queries: Any, targets: Any) -> Samples:
+    def build_optimizer(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        groups = [{"params": parameters, "follows_maturity": True}]
+        return SOAP(groups) if self.settings.optimizer == "soap" else torch.optim.Adam(groups, fused=True)
+
+    def schedule(self, spent: float) -> float:
+        """The learning rate, once this share of the budget is spent."""
+        return Schedule.at(self.settings, spent, self.turns).learning_rate
+
+    def loss(self, samples: dict[str, Tensor], values: Tensor, extras: Sequence[Tensor]) -> dict[str, Tensor]:
+        """The "loss" of a minibatch, and further figures to log. `extras` are whatever further the model returns.
+
+        `samples` has the model's inputs and the "targets". Those and the `values` are `[n, 2]`: the chance of winning,
+        which the model gives as a logit, and the margin.
+        """
+        targets = samples["targets"]
+        win_loss = functional.binary_cross_entropy_with_logits(values[:, WIN], targets[:, WIN], reduction="sum")
+        margin_loss = functional.mse_loss(values[:, MARGIN], targets[:, MARGIN], reduction="sum")
+        return {"loss": (self.now.win_weight * win_loss + margin_loss) / self.settings.minibatch}
+
+    def iterate(self, spent: float) -> dict[str, float]:
+        torch.set_num_threads(1)  # the workers are threads of ours; small matrices learn slower on several of torch's
+        self.now = Schedule.at(self.settings, spent, self.turns)._replace(learning_rate=self.schedule(spent))
+        own, *playing = self._evaluators(1 + len(self.games.shards))
+        horizon = round(MOVES_A_POSITION * self.settings.positions)
+        plays = [
+            partial(shard.play, each, horizon, self.settings.exploration)
+            for shard, each in zip(self.games.shards, playing, strict=True)
+        ]
+        unlearnt = self.games.unlearnt or self.games.by_size(self._side_by_side(plays))
+        figures, *played = self._side_by_side([partial(self._learn_from, unlearnt, own), *plays])
+        self.games.unlearnt = self.games.by_size(played)
+        self.turns += figures["steps"]
+        return dict(figures)
+
+    def _samples(self, queries: Array, targets: Array) -> Samples:
         inputs = self.model.architecture.encoder.encode(queries)
         return dict(zip(self.model.inputs, inputs, strict=True)) | {"targets": targets}
 
-    def iterate(self, spent: float) -> Iteration:
-        schedule = Schedule.at(self.td, spent, self.turns)
-        own, *playing = self._evaluators(1 + len(self.games.shards), schedule.maturity)
-        horizon = round(MOVES_A_POSITION * self.td.positions)
-        plays = [
-            partial(shard.play, each, horizon, self.td.exploration)
-            for shard, each in zip(self.games.shards, playing, strict=True)
-        ]
-        unlearnt = self.games.unlearnt or self.games.by_size(self._run(plays))
-        results = self._run([partial(self._learn_from, unlearnt, own, schedule), *plays])
-        iteration: Iteration = results[0]
-        self.games.unlearnt = self.games.by_size(results[1:])
-        self.turns += iteration.steps
-        return iteration
-
-    def _evaluators(self, count: int, maturity: float) -> list[Evaluator]:
+    def _evaluators(self, count: int) -> list[Evaluator]:
         evaluators, style = self.model.evaluators(count), Style.of(self.model.architecture)
         for evaluator in evaluators:
-            evaluator.style = style._replace(win_weight=style.win_weight * maturity)
+            evaluator.style = style._replace(win_weight=style.win_weight * self.now.maturity)
         return evaluators
 
-    def _run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+    def _side_by_side(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         if self.games.threads == 1:
             return [job() for job in jobs]
-        with worker_threads(self.games.threads) as pool:
+        # Each keeps torch to one core: a new thread would otherwise take them all for a matrix product.
+        with ThreadPoolExecutor(self.games.threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
             return list(pool.map(lambda job: job(), jobs))
 
-    def _learn_from(self, played: list[Trajectories], evaluator: Evaluator, schedule: Schedule) -> Iteration:
-        parts = [experience(evaluator, each, schedule.trace, self.td.reach, 1 - schedule.maturity) for each in played]
+    def _learn_from(self, played: list[Trajectories], evaluator: Evaluator) -> dict[str, float]:
+        now = self.now
+        parts = [experience(evaluator, each, now.trace, self.settings.reach, 1 - now.maturity) for each in played]
         samples = [self._samples(part.queries, part.targets) for part in parts]
-        metrics = self.learn({name: np.concatenate([each[name] for each in samples]) for name in samples[0]}, schedule)
-        rounds = np.concatenate([part.rounds for part in parts])
-        if len(rounds):
-            metrics |= round_figures(rounds) | {"turn_limit_share": (rounds["finisher"] == NOBODY).mean()}
-        return Iteration(max(sum(part.turns for part in parts), 1), metrics | {"learning_rate": schedule.learning_rate})
+        figures = self.learn({name: np.concatenate([each[name] for each in samples]) for name in samples[0]})
+        if len(rounds := np.concatenate([part.rounds for part in parts])):
+            figures |= round_figures(rounds) | {"turn_limit_share": (rounds["finisher"] == NOBODY).mean()}
+        return figures | {"steps": max(sum(part.turns for part in parts), 1), "learning_rate": now.learning_rate}
 
-    def learn(self, samples: Samples, schedule: Schedule) -> dict[str, float]:
-        self.optimizer.param_groups[0].update(lr=schedule.learning_rate, betas=(MOMENTUM, schedule.decay))
-        errors, count, win_weight = torch.zeros(2, device=self.group.device), 0, schedule.win_weight
-        latest = list[list[torch.Tensor]]()
-        for minibatch in self.buffer.minibatches(samples, self.minibatches, self.td.epochs, self.generator):
-            *inputs, targets = (torch.from_numpy(array).to(self.group.device) for array in minibatch.values())
-            logit, margin = call_value(self.module, *inputs).float().unbind(1)
-            win_loss = functional.binary_cross_entropy_with_logits(logit, targets[:, WIN], reduction="sum")
-            margin_loss = functional.mse_loss(margin, targets[:, MARGIN], reduction="sum")
-            backward(self.module, (win_weight * win_loss + margin_loss) / self.td.minibatch, self.group)
+    def learn(self, samples: Samples) -> dict[str, float]:
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.now.learning_rate
+            if group.get("follows_maturity"):
+                group["betas"] = MOMENTUM, self.now.decay
+        logged, seen, latest = list[dict[str, Tensor]](), list[Tensor](), list[list[Tensor]]()
+        for minibatch in self.buffer.minibatches(samples, self.minibatches, self.settings.epochs, self.generator):
+            tensors = {name: torch.from_numpy(array).to(self.run.device) for name, array in minibatch.items()}
+            *inputs, targets = tensors.values()
+            values, *extras = call_value(self.module, *inputs)
+            figures = self.loss(tensors, values.float(), extras)
+            self.optimizer.zero_grad()
+            figures["loss"].backward()
+            self.run.average_gradients(self.module.parameters())
             self.optimizer.step()
-            with torch.no_grad():
-                errors += torch.stack(
-                    [functional.mse_loss(logit.sigmoid(), targets[:, WIN], reduction="sum"), margin_loss]
-                )
-            count += len(targets)
+            logged.append({name: value.detach() for name, value in figures.items()})
+            seen.append(torch.cat([values.detach().float(), targets], dim=1))
             latest.append(inputs)
             while _rows(latest[1:]) >= RECYCLE_SAMPLES:
                 del latest[0]
-        if schedule.recycles and self.generator.random() < RECYCLE_CHANCE and _rows(latest) >= RECYCLE_SAMPLES:
+        if self.now.recycles and self.generator.random() < RECYCLE_CHANCE and _rows(latest) >= RECYCLE_SAMPLES:
             self.model.recycle([torch.cat(parts) for parts in zip(*latest, strict=True)], self.generator)
-        win_error, margin_error = (errors / max(count, 1)).tolist()
-        metrics = {"loss": margin_error, "margin_error": MARGIN_SCALE * margin_error**0.5}
-        return metrics | ({"win_error": win_error**0.5} if win_weight else {})
+        means = {name: torch.stack([each[name] for each in logged]).mean().item() for name in logged[0]}
+        return means | self._errors(torch.cat(seen))
+
+    def _errors(self, seen: Tensor) -> dict[str, float]:
+        """The root mean square distances of the values from their targets."""
+        logit, margin, win_target, margin_target = seen.unbind(1)
+        win, points = (
+            float(error.square().sum() / max(len(seen), 1)) ** 0.5
+            for error in (logit.sigmoid() - win_target, MARGIN_SCALE * (margin - margin_target))
+        )
+        return {"margin_error": points} | ({"win_error": win} if self.now.win_weight else {})
+
+    def agent(self) -> ValueAgent:
+        return ValueAgent(self.model, "td")  # type: ignore[arg-type]
 
     def checkpoint(self) -> Checkpoint:
         architecture = dataclasses.asdict(self.model.architecture)
-        return Checkpoint(self.model.kind, self.rules, architecture, module_arrays(self.module))
+        return Checkpoint(self.model.kind, self.run.rules, architecture, module_arrays(self.module))
 
-    def state(self) -> State:
+    def state_dict(self) -> dict[str, Any]:
+        parts: Any = {"optimizer": self.optimizer, "games": self.games, "memory": self.buffer}
+        own = {"generator": self.generator.bit_generator.state, "turns": self.turns}
+        return own | {name: part.state_dict() for name, part in parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.games.load_state_dict(state["games"])
+        self.buffer.load_state_dict(state["memory"])
+        self.generator.bit_generator.state, self.turns = state["generator"], int(state["turns"])
+
+
+def _rows(minibatches: list[list[Tensor]]) -> int:
+    return sum(len(inputs[0]) for inputs in minibatches)
+
+
+class ReplayBuffer:
+    """The latest samples. A turn costs much more to play than to learn from, so a large network sees each often."""
+
+    def __init__(self, capacity: int, like: Samples) -> None:
+        self._like, self._capacity, self._added = like, capacity, 0
+        # Inputs are kept in two bytes each, since every save of the run holds them.
+        kinds = {name: array.dtype if name == "targets" else f"{array.dtype.kind}2" for name, array in like.items()}
+        self._kept = {name: np.zeros((capacity, array.shape[1]), kinds[name]) for name, array in like.items()}
+
+    def minibatches(self, new: Samples, count: int, epochs: int, generator: np.random.Generator) -> Iterator[Samples]:
+        """As many as `epochs` passes over the `new` samples in `count` parts, but drawn from all that are kept."""
+        size = len(new["targets"])
+        if not self._capacity:
+            for _ in range(epochs):
+                yield from (self._take(new, rows) for rows in np.array_split(generator.permutation(size), count))
+            return
+        for name, kept in self._kept.items():
+            kept[(self._added + np.arange(size)) % self._capacity] = new[name]
+        self._added += size
+        for _ in range(epochs * count):
+            yield self._take(self._kept, generator.integers(min(self._added, self._capacity) or 1, size=size // count))
+
+    def _take(self, samples: Samples, rows: Array) -> Samples:
         return {
-            "architecture": dataclasses.asdict(self.model.architecture),
-            "module": self.module.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "generator": self.generator.bit_generator.state,
-            "turns": self.turns,
-            **self.games.state(),
-            **self.buffer.state(),
+            name: samples[name].take(rows, axis=0).astype(like.dtype, copy=False) for name, like in self._like.items()
         }
 
-    def restore(self, state: State) -> None:
-        self.model.restore(state["architecture"], state["module"])
-        self._prepare_learning()
-        restore_optimizer(self.optimizer, state["optimizer"])
-        self.generator.bit_generator.state = state["generator"]
-        self.turns = int(state["turns"])
-        self.buffer.restore(state)
-        self.games.restore(state)
+    def state_dict(self) -> dict[str, Any]:
+        return {"added": self._added, **self._kept}
 
-
-def _rows(minibatches: list[list[torch.Tensor]]) -> int:
-    return sum(len(inputs[0]) for inputs in minibatches)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._added = max(int(state["added"]), 0)
+        for name, array in self._kept.items():
+            restore_array(array, state[name])

@@ -23,7 +23,7 @@ class TorchEvaluator:
     def evaluate(self, queries: Array) -> Array:
         inputs = [torch.from_numpy(array).to(self._device) for array in self._encoder.encode(queries)]
         with self._lock, torch.no_grad():
-            return np.ascontiguousarray(call_value(self._module, *inputs).float().numpy(force=True))
+            return np.ascontiguousarray(call_value(self._module, *inputs)[0].float().numpy(force=True))
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> tuple[tuple[int, ...], TorchEvaluator]:

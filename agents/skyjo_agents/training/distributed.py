@@ -1,6 +1,7 @@
 """The processes that train one run together: a single one, or all that `torchrun` started."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,53 +14,61 @@ import torch
 import torch.distributed as dist
 
 from skyjo_agents.support.process import available_cores
-from skyjo_agents.training.settings import Settings
 
 PATIENCE = timedelta(minutes=5)  # for a silent peer; one whose connection closes is noticed at once
 _STILL_THERE = -1  # in place of a message's length
+_LOST = re.compile("connection|socket|timed? ?out|broken pipe", re.IGNORECASE)  # the back ends' errors have no types
 
 
 class ProcessGroup:
     """This process's place in the group. Alone, every exchange returns at once."""
-
-    workers: int
-    """The cores that this process may play on."""
-    device: torch.device
-    seed: int
-    """A seed of this process's own, so that each plays other games."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank = rank
         self.size = size
         self.is_rank_zero = rank == 0  # it alone reads and writes the run's folder
         self.communication_seconds = 0.0
+        self._shares_gradients = False
 
-    def configure(self, settings: Settings) -> None:
-        neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        self.workers = settings.workers or max(1, available_cores() // neighbours)
-        self.seed = int(np.random.default_rng([self.rank, settings.seed]).integers(2**62))
-        self.device = torch.device(settings.device)
-        if self.device.type == "cuda":
-            index = int(os.environ.get("LOCAL_RANK", 0)) if self.device.index is None else self.device.index
-            if index >= torch.cuda.device_count():
-                found = torch.cuda.device_count()
-                raise ValueError(f"device {settings.device} is not available: torch finds {found} CUDA devices")
-            self.device = torch.device("cuda", index)
-            torch.cuda.set_device(self.device)
+    def seed_for(self, seed: int) -> int:
+        """A seed of this process's own, so that each plays other games."""
+        return int(np.random.default_rng([self.rank, seed]).integers(2**62))
+
+    def workers_for(self, workers: int | None) -> int:
+        """The cores that this process may use: by default, an even share of its host's."""
+        return workers or max(1, available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+    def device_for(self, name: str) -> torch.device:
+        if (device := torch.device(name)).type != "cuda":
+            return device
+        index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+        if index >= (found := torch.cuda.device_count()):
+            raise ValueError(f"device {name} is not available: torch finds {found} CUDA devices")
+        torch.cuda.set_device(index)
+        return torch.device("cuda", index)
 
     def average_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
         """Call between `backward` and `step`, equally often in every process."""
         if self.size == 1:
             return
-        learning = [parameter for parameter in parameters if parameter.requires_grad]
+        self._shares_gradients, learning = True, [parameter for parameter in parameters if parameter.requires_grad]
         for parameter in learning:  # another rank's samples may have used it
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
         self._exchange([cast(torch.Tensor, parameter.grad) for parameter in learning], self._average)
 
     def synchronize(self, module: torch.nn.Module) -> None:
-        """Give every rank the weights and buffers of rank 0."""
+        """Give every rank the weights and buffers of rank 0. They go as bytes: the back ends lack some types."""
         if self.size > 1:
-            self._exchange(list(module.state_dict().values()), lambda flat: dist.broadcast(flat, 0))
+            self._exchange(list(module.state_dict().values()), lambda flat: dist.broadcast(flat.view(torch.uint8), 0))
+
+    def pool_learning(self, module: torch.nn.Module) -> None:
+        """After an iteration: average the weights unless the gradients were, so that no rank's work is lost.
+
+        They are synchronized in either case, since hosts round differently, and an optimiser can make much of that.
+        """
+        if self.size > 1 and not self._shares_gradients:
+            self._exchange([each.data for each in module.parameters() if each.requires_grad], self._average)
+        self.synchronize(module)
 
     def _average(self, flat: torch.Tensor) -> None:
         dist.all_reduce(flat.div_(self.size))
@@ -138,7 +147,9 @@ class ProcessGroup:
         try:
             yield
         except RuntimeError as error:
-            raise ConnectionError(f"process {self.rank} lost touch with another training process") from error
+            if _LOST.search(str(error)):
+                raise ConnectionError(f"process {self.rank} lost touch with another training process") from error
+            raise ValueError(f"process {self.rank} cannot exchange with the others: {error}") from error
         self.communication_seconds += time.perf_counter() - started
 
 

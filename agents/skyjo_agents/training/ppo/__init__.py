@@ -1,1 +1,0 @@
-"""`--algo ppo`: a policy, learnt by masked PPO."""

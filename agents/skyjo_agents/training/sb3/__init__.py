@@ -1,1 +1,0 @@
-"""`--algo sb3`: sb3-contrib's MaskablePPO."""
