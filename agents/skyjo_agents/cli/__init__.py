@@ -5,11 +5,11 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
-from skyjo_agents.support.imports import missing_extra, users_frames
+from skyjo_agents.support.imports import import_object, missing_extra, users_frames
 from skyjo_agents.support.process import interruptible
 from skyjo_agents.support.terminal import keep_meaning_in_any_encoding, printable, results_apart
 
@@ -29,7 +29,7 @@ COMMANDS = {
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
-def build_app() -> App:
+def build_app(tokens: Sequence[str] = ()) -> App:
     app = App(
         name="skyjo",
         help="Train, measure and play Skyjo agents.",
@@ -39,7 +39,10 @@ def build_app() -> App:
         config=_accept_any_letter_case,
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"skyjo_agents.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+        command: Any = f"skyjo_agents.cli.{name}:{name}"
+        if name == "train":  # its flags depend on the trainer
+            command = import_object("skyjo_agents.cli.train:train_command")(tokens) if name in tokens[:1] else _nothing
+        app.command(command, name=name, help=summary, sort_key=position)
     return app
 
 
@@ -52,6 +55,10 @@ def _accept_any_letter_case(_app: App, _commands: tuple[str, ...], arguments: Ar
         argument.tokens[:] = [token.evolve(value=as_listed(token.value, choices)) for token in argument.tokens]
 
 
+def _nothing() -> None:
+    """Stands in the list of commands."""
+
+
 def main(arguments: Sequence[str] | None = None, *, command: str | None = None) -> None:
     """Run the command line. Bad input ends as one line on standard error; only a bug shows a traceback."""
     tokens = [*([command] if command else []), *(sys.argv[1:] if arguments is None else arguments)]
@@ -59,7 +66,7 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
         with interruptible(), results_apart(until_exit=arguments is None), warnings.catch_warnings():
             keep_meaning_in_any_encoding()
             warnings.showwarning = _show_warning
-            build_app()(tokens, print_error=False, exit_on_error=False, verbose=False)
+            build_app(tokens)(tokens, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
         _fail(" ".join(str(error).split()), MISUSED)
     except BrokenPipeError:  # the reader has left, as `head` does
