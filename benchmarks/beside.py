@@ -1,6 +1,6 @@
 """This checkout beside another, such as a `git worktree` of the last release: the champion's moves, and speed.
 
-    python benchmarks/beside.py ../skyjo-0.2.0
+    python benchmarks/beside.py ../last-release [--parts environments champion td]
 
 The two take turns, each in a process of its own. A figure is the best of the passes, by CPU time.
 """
@@ -11,12 +11,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 import cyclopts
+import numpy as np
 
 HERE = Path(__file__).resolve().parents[1]
-TARGET, MOVE_TARGET = 0.9, 1 / 1.5  # of the other's rate; the champion's move may take half as long again
+TARGET = 0.95  # of the other's rate
+Part = Literal["environments", "champion", "td"]
 app = cyclopts.App(help=__doc__)
 
 
@@ -38,29 +42,99 @@ def views_of_matches(players, count):
     return views[:count]
 
 
-@app.command(show=False)
-def probe():
-    """Uses only what the user docs show, so that it runs on either checkout."""
+def batch_rate(**options):
+    import skyjo_env
+
+    batch, bot = skyjo_env.Batch(skyjo_env.Rules(num_players=4), 1024, seed=0, **options), skyjo_env.Bot("random", 0)
+    batch.reset()
+    times = [seconds(batch.step, bot.act_batch(batch.views())) for _ in range(1200)]
+    return 1024 / np.mean(times[200:])  # once the games are out of step with each other
+
+
+def gymnasium_rate(env, games, steps):
+    generator, info, spent = np.random.default_rng(0), env.reset(seed=0)[1], []
+    for _ in range(steps):
+        actions = (info["action_mask"] * (1 + generator.random(info["action_mask"].shape))).argmax(axis=-1)
+        started = time.process_time()
+        _, _, ended, _, info = env.step(actions)
+        spent.append(time.process_time() - started)
+        if games == 1 and ended:
+            info = env.reset()[1]
+    return games / np.mean(spent[steps // 5 :])
+
+
+def aec_rate():
+    import skyjo_env
+
+    env, generator, script = skyjo_env.env(num_players=4), np.random.default_rng(0), []
+
+    def play(choose):
+        for match in range(200):
+            env.reset(seed=match)
+            for _ in env.agent_iter():
+                observation, _, over, _, _ = env.last()
+                env.step(choose(observation, over))
+
+    def at_random(observation, over):
+        script.append(None if over else int(generator.choice(np.flatnonzero(observation["action_mask"]))))
+        return script[-1]
+
+    play(at_random)
+    actions = iter(script)
+    return len(script) / seconds(play, lambda *_: next(actions))
+
+
+def environments():
+    import gymnasium
+
+    vector = partial(gymnasium.make_vec, "skyjo_env:Skyjo-v0", 1024)
+    return {
+        "`Batch`": batch_rate(),
+        "`Batch` with transitions": batch_rate(transitions=True),
+        "the AEC loop": aec_rate(),
+        "`Skyjo-v0`": gymnasium_rate(gymnasium.make("skyjo_env:Skyjo-v0"), 1, 15_000),
+        "its vector form against `greedy`": gymnasium_rate(vector(), 1024, 1000),
+        "its vector form against `expert`": gymnasium_rate(vector(opponents="expert"), 1024, 200),
+    }, []
+
+
+def champion():
     import skyjo_agents
 
-    champion, rates, moves = skyjo_agents.load("champion"), {}, []
+    rates, moves = {}, []
+    for name, count in ("champion", 4000), ("champion-search", 100):
+        agent = skyjo_agents.load(name)
+        for players in 2, 4, 8:
+            views = views_of_matches(players, count)
+            moves += map(agent.act, views[:: count // 20])  # loads the compiled code
+            rates[f"`{name}`'s moves, {players} players"] = count / seconds(moves.extend, map(agent.act, views))
     for players in 2, 4:
-        views = views_of_matches(players, 10_000)
-        champion.act(views[0])
-        rates[f"`champion.act`, {players} players"] = len(views) / seconds(moves.extend, map(champion.act, views))
         options = {"luck": True, "workers": 1, "progress": False, "num_players": players}
         skyjo_agents.evaluate("greedy", "greedy", matches=1, **options)
-        matches = 400 // players**2
+        matches = 200 // players**2
         luck = seconds(skyjo_agents.evaluate, "greedy", "greedy", matches=matches, **options)
         rates[f"luck of matches, {players} players"] = matches / luck
-    for name, td, steps in (
-        ("default", {}, 100_000),
-        ("champion's", {"init": "champion", "learning_rate": 1e-4}, 15_000),
-    ):
+    return rates, moves
+
+
+def td():
+    import skyjo_agents
+
+    rates, networks = (
+        {},
+        {"default": ({}, 100_000), "champion's": ({"init": "champion", "learning_rate": 1e-4}, 15_000)},
+    )
+    for name, (settings, steps) in networks.items():
         with tempfile.TemporaryDirectory() as out:
-            run = skyjo_agents.train(out=out, steps=steps, workers=1, td=td, progress=False)
+            run = skyjo_agents.train(out=out, steps=steps, workers=1, td=settings, progress=False)
         rates[f"`td` turns, the {name} network, by the run's clock"] = run.steps / run.seconds
-    print(json.dumps({"rates": rates, "moves": moves}))
+    return rates, []
+
+
+@app.command(show=False)
+def probe(part: Part):
+    """Print a part's rates and moves. It uses only what the manual shows, so that it runs on either checkout."""
+    print(json.dumps(globals()[part]()))
 
 
 def environment_of(checkout):
@@ -70,21 +144,29 @@ def environment_of(checkout):
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "agents")])}
 
 
-def run_probe(checkout):
-    command = [sys.executable, __file__, "probe"]
+def run_probe(checkout, part):
+    command = [sys.executable, __file__, "probe", part]
     return json.loads(subprocess.run(command, env=environment_of(checkout), check=True, stdout=subprocess.PIPE).stdout)
 
 
 @app.default
-def main(other: Path, *, passes: int = 2):
-    ours, theirs = zip(*((run_probe(HERE), run_probe(other.resolve())) for _ in range(passes)), strict=True)
-    print("| a second | this checkout | the other | ratio | target |\n|---|--:|--:|--:|--:|")
-    for name in ours[0]["rates"]:
-        rate, base = (max(each["rates"][name] for each in side) for side in (ours, theirs))
-        target = MOVE_TARGET if "champion.act" in name else TARGET
-        print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× | {target:.2f}× |")
-    differing = sum(one != another for one, another in zip(ours[0]["moves"], theirs[0]["moves"], strict=True))
-    print(f"\nThe champion's move differs in {differing} of {len(ours[0]['moves']):,} positions.")
+def main(
+    other: Path,
+    *,
+    passes: int = 3,
+    parts: Annotated[tuple[Part, ...], cyclopts.Parameter(consume_multiple=True)] = get_args(Part),
+):
+    print(f"| a second | this checkout | the other | ratio (target {TARGET}×) |\n|---|--:|--:|--:|")
+    same = []
+    for part in parts:
+        turns = [(run_probe(HERE, part), run_probe(other.resolve(), part)) for _ in range(passes)]
+        (names, moves), (_, other_moves) = turns[0]
+        for name in names:
+            rate, base = (max(rates[name] for rates, _ in side) for side in zip(*turns, strict=True))
+            print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× |", flush=True)
+        same += [one == another for one, another in zip(moves, other_moves, strict=True)]
+    if same:
+        print(f"\nThe champion's move differs in {same.count(False)} of {len(same):,} positions.")
 
 
 if __name__ == "__main__":

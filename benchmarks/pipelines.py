@@ -5,19 +5,15 @@ of five passes that alternate between the environments.
 """
 
 import time
-from pathlib import Path
 from statistics import median
 
 import gymnasium
 import numpy as np
 import torch
+from sb3_contrib import MaskablePPO
 from sb3_contrib.ppo_mask import ppo_mask
 
-from skyjo_agents.training.process_group import ProcessGroup
-from skyjo_agents.training.resources import Resources
-from skyjo_agents.training.sb3.settings import SB3Settings
-from skyjo_agents.training.sb3.trainer import SB3Trainer
-from skyjo_agents.training.settings import Settings
+from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy
 
 GAMES, PASSES, ITERATIONS = 1024, 5, 10
 
@@ -54,18 +50,14 @@ class Stepper:
 
 
 def environment_share():
-    """Of the time of `--algo sb3`: steps, and fetching the masks, sb3-contrib's own stacking of them included."""
-    settings = Settings(out=Path("unused"), algo="sb3", workers=1, sb3=SB3Settings(opponent="greedy"))
-    group, watch = ProcessGroup(), Stopwatch()
-    group.configure(settings)
+    """Of MaskablePPO's time, as the manual sets it up: steps, and fetching and stacking the masks."""
     torch.set_num_threads(1)
-    trainer = SB3Trainer(settings, group, Resources(settings, group, {}))
-    trainer.iterate(0.0)
-    trainer.env.step = watch.timed(trainer.env.step)
+    env, watch = SkyjoVecEnv(256, opponents="greedy", seed=0), Stopwatch()
+    model = MaskablePPO(SymmetricPolicy, env, n_steps=32, batch_size=1024, n_epochs=2, seed=0).learn(1)
+    env.step = watch.timed(env.step)
     ppo_mask.get_action_masks = watch.timed(ppo_mask.get_action_masks)
     started = time.process_time()
-    for _ in range(ITERATIONS):
-        trainer.iterate(0.0)
+    model.learn(ITERATIONS * 256 * 32, reset_num_timesteps=False)
     return watch.seconds / (time.process_time() - started)
 
 

@@ -24,7 +24,7 @@ from skyjo_env.engine.state import (
     Array,
     Phase,
 )
-from skyjo_env.render.text import place_name
+from skyjo_env.render.words import place_name
 from skyjo_env.rules import Rules, checked_rules, new_games
 from skyjo_env.view import View, listed_cards, seat_or_none, slot_bits
 

@@ -11,19 +11,7 @@ from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE, History
 from skyjo_env.engine.observation import KINDS, Observation, observation_size
-from skyjo_env.engine.state import (
-    ACTIONS,
-    DRAW,
-    HIGHEST,
-    LOWEST,
-    NOBODY,
-    SLOTS,
-    TABLE,
-    UNKNOWN,
-    VALUES,
-    Array,
-    Phase,
-)
+from skyjo_env.engine.state import ACTIONS, DRAW, HIGHEST, LOWEST, NOBODY, SLOTS, TABLE, UNKNOWN, VALUES, Array, Phase
 from skyjo_env.render.text import render_line, render_text
 from skyjo_env.rules import Rules, stored_rules
 

@@ -12,19 +12,17 @@ from skyjo_env.engine.rewards import POINTS_PER_REWARD
 from skyjo_env.engine.state import (
     ACTIONS,
     BEST_SCORE,
-    DRAW,
-    FLIP,
     LOWEST,
     MAX_PLAYERS,
     MIN_PLAYERS,
     OPENING_FLIPS,
     SLOTS,
-    TAKE,
     UNKNOWN,
 )
 from skyjo_env.engine.tree import CHANCE, STARTS, TERMINAL
 from skyjo_env.envs.game_tree import Node
 from skyjo_env.render.text import render_text
+from skyjo_env.render.words import action_words
 from skyjo_env.rules import Rules, checked_rules
 from skyjo_env.spaces import observation_slices, reward_kind
 from skyjo_env.view import View
@@ -206,9 +204,7 @@ def drawn_card_index(state: SkyjoState) -> int:
 def describe_branch(player: int, branch: int) -> str:
     if player == CHANCE:
         return f"card {LOWEST + branch}" if branch < STARTS else f"player {branch - STARTS} starts"
-    if branch in (DRAW, TAKE):
-        return "draw" if branch == DRAW else "take"
-    return f"place {branch}" if branch < FLIP else f"flip {branch - FLIP}"
+    return action_words(branch)
 
 
 def describe_node(node: Node, seat: int) -> str:

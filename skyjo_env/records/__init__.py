@@ -1,1 +1,1 @@
-"""What has happened in matches: their moves, their replay, and the JSON record of one."""
+"""What has happened in matches: the record of one, the log of many, and the checks on saved games."""

@@ -1,4 +1,4 @@
-"""A table as text or as a picture. Each is made from a `View`, so it cannot show what its player does not know."""
+"""Tables as text or pictures, and moves in words. All is made from a `View`, and so shows no more than that knows."""
 
 from __future__ import annotations
 

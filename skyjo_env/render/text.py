@@ -13,11 +13,6 @@ _SYMBOLS = {HIDDEN: "?", EMPTY: "x"}
 _ABREAST, _WIDTH = 4, 20
 
 
-def place_name(slot: int) -> str:
-    """A slot as players name it, counting from 1."""
-    return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
-
-
 def render_text(view: View) -> str:
     """The grids, four abreast, under a line that says where the turn stands. `?` is face down and `x` is empty."""
     lines = [_heading(view)]

@@ -7,10 +7,10 @@ import pytest
 
 from skyjo_agents import advise, load
 from skyjo_agents.analysis import parse_position
-from skyjo_agents.analysis.words import card_ranges
 from skyjo_agents.cli import main
 from skyjo_agents.value.agent import MoveValue
 from skyjo_env import DRAW, FLIP, TAKE, Game, Rules
+from skyjo_env.render.words import card_ranges
 
 POSITION = Path(__file__).with_name("position.toml")
 

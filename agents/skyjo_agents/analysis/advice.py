@@ -8,12 +8,12 @@ import numpy as np
 
 from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked
 from skyjo_agents.analysis.positions import read_position
-from skyjo_agents.analysis.words import card_ranges, move_words, slot_words
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.files import user_path
 from skyjo_env import DRAW, FLIP, TAKE, Rules, View
 from skyjo_env.agent import check_agent
 from skyjo_env.engine.state import LOWEST
+from skyjo_env.render.words import card_ranges, move_words, slot_words
 from skyjo_env.rules import checked_rules
 
 

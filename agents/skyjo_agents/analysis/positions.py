@@ -15,7 +15,7 @@ from skyjo_agents.support.validation import validated
 from skyjo_env import EMPTY, HIDDEN, Phase, Position, Rules, View, checks
 from skyjo_env.checks import decode
 from skyjo_env.engine.state import COLUMNS, HIGHEST, LOWEST, MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, ROWS, SLOTS
-from skyjo_env.render.text import place_name
+from skyjo_env.render.words import place_name
 
 # What word processors and phones make of the keyboard's minus sign and quotes.
 _AS_TYPED = str.maketrans("−‐‑‒–—“”„‘’", '------"""\'\'', "\u200b\ufeff")

@@ -8,11 +8,11 @@ import numpy as np
 from skyjo_agents.analysis.advice import plan
 from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked, seat_chances, shared_among_others
 from skyjo_agents.analysis.records import checked_length, read_record_file
-from skyjo_agents.analysis.words import move_words
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.files import user_path
 from skyjo_env import TAKE, Game, View
 from skyjo_env.agent import check_agent
+from skyjo_env.render.words import move_words
 
 NEGLIGIBLE_COST = 0.0005  # it would print as 0.0%
 NEGLIGIBLE_POINTS = 0.5

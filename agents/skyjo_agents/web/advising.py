@@ -5,13 +5,13 @@ from dataclasses import asdict, replace
 
 from skyjo_agents.analysis import advise
 from skyjo_agents.analysis.judge import Judge, Option, seat_chances
-from skyjo_agents.analysis.words import number
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame, shown_grids
 from skyjo_agents.web.sketch import Sketch
 from skyjo_env import DRAW, HIDDEN, Game, Phase, View
 from skyjo_env.engine.state import LOWEST, SLOTS
 from skyjo_env.position import Place
+from skyjo_env.render.words import number
 
 
 def advice_page(view: View, judge: Judge) -> Json:

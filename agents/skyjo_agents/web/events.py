@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from skyjo_agents.analysis.words import a_card, number
-from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Phase, View
+from skyjo_env import DRAW, EMPTY, FLIP, TAKE, Phase, View
 from skyjo_env.engine.state import SLOTS
-from skyjo_env.render.text import place_name
+from skyjo_env.render.words import turn_words
 from skyjo_env.view import Grids
 
 
@@ -33,23 +32,12 @@ class Event:
             return cls(seat, "draw" if action == DRAW else "take")
         slot, cards = action % SLOTS, [list(grid) for grid in lying]
         shown = cards[seat][slot]
-        after = view.after(action, shown)
+        after, text = view.after(action, shown), turn_words(view, action, shown)
         if view.held is None:
-            return cls(seat, "open", slot, f"turned up {a_card(shown)}")
-
-        picked = f"took the {number(view.held)}" if view.phase is Phase.HOLDING_TAKEN else f"drew {a_card(view.held)}"
+            return cls(seat, "open", slot, text)
         if action < FLIP:
             cards[seat][slot] = view.held
-            replaced = f"a face-down {number(shown)}" if view.grids[seat][slot] == HIDDEN else a_card(shown)
-            text = f"{picked} and put it in {place_name(slot)}, for {replaced}"
-        else:
-            text = f"{picked}, discarded it and turned up {a_card(shown)}"
         cleared = tuple(gone(cards[seat], after.grids[seat]))
-        if cleared:
-            values = dict.fromkeys(f"{number(card)}s" for _, card in cleared)
-            text += f", clearing the {' and '.join(values)}"
-        if after.finisher != view.finisher:
-            text += ", and finished"
         ending = (after, tuple(map(tuple, cards))) if after.phase is Phase.REVEAL else (None, ())
         return cls(seat, "place" if action < FLIP else "flip", slot, text, cleared, *ending)
 
