@@ -9,7 +9,7 @@ import torch
 from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from skyjo_agents.policy.sb3_agent import ACTIVATIONS
+from skyjo_agents.policy.architecture import ACTIVATIONS
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import pickle
 import struct
@@ -66,7 +65,7 @@ def test_transposed_and_scalar_tensors_keep_their_values(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 5}, "version 5, newer"),
+        ({"version": 6}, "version 6, newer"),
         ({"version": "1"}, "format version"),
         ({"format": "other"}, "not a Skyjo checkpoint"),
         ({"kind": "os:system"}, "kind 'os:system'"),
@@ -138,9 +137,12 @@ def test_a_file_cut_anywhere_is_refused(good, share):
 
 
 def plays_or_is_refused(path):
-    with contextlib.suppress(ValueError):
-        agent, game = load(path), Game(Checkpoint.load(path).rules, seed=0)
-        assert agent.act(game.view(game.player)) in game.legal_actions()
+    try:
+        agent = load(path)
+    except ValueError:
+        return
+    game = Game(Checkpoint.load(path).rules, seed=0)
+    assert agent.act(game.view(game.player)) in game.legal_actions()
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

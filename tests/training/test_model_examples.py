@@ -28,7 +28,7 @@ def beats_random(agent):
     ("name", "model", "settings"),
     [
         ("value_mlp", "ValueMLP", {"steps": 15_000}),
-        ("transformer", "TransformerPolicy", {"steps": 50_000, "ppo": QUICK}),
+        ("transformer", "CardTransformer", {"steps": 50_000, "ppo": QUICK}),
         ("gru", "GRUPolicy", {"steps": 100_000, "ppo": QUICK}),
     ],
 )

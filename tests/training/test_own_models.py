@@ -176,7 +176,7 @@ def test_a_file_cannot_name_a_model(tmp_path, capsys):
         (tmp_path / "run.toml").write_text(text)
         with pytest.raises(SystemExit):
             main(["train", "--out", f"{tmp_path}/run", "--config", f"{tmp_path}/run.toml"])
-        assert "give it as --model users_models:Quirky" in capsys.readouterr().err
+        assert re.search("give it as --(model|td.init) users_models:Quirky", capsys.readouterr().err)
 
 
 def test_a_name_that_is_no_model_is_called_with_the_path(tmp_path):

@@ -34,7 +34,7 @@ def test_a_stored_ppo_run_resumes(tmp_path):
     run = shutil.copytree(FIXTURES / "ppo-run", tmp_path / "run")
     result = resume(run)
     assert (result.steps, result.finished) == (4 * ITERATION, True)
-    assert [report["steps"] // ITERATION for report in runs.read_metrics(run)] == [1, 2, 3, 4]
+    assert [report["steps"] // ITERATION for report in runs.read_metrics(run) if "loss" in report] == [1, 2, 3, 4]
 
 
 def test_a_stored_experiment_resumes_and_is_reported(tmp_path):

@@ -118,7 +118,8 @@ def impatient(*arguments):
 
 
 run, loop._run = loop._run, impatient
-skyjo_agents.train(out="run", steps=600, td=td, model=users_models.Quirky, callback=slow, report_seconds=0, eval_every=0)
+quiet = {"report_seconds": 0, "eval_every": 0}
+skyjo_agents.train(quiet, out="run", steps=600, td=td, model=users_models.Quirky, callback=slow)
 """
 
 

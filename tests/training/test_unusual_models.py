@@ -110,7 +110,8 @@ class Net(torch.nn.Linear):
         return super().forward(x)
 
 print("began")
-skyjo_agents.load(skyjo_agents.train(out="run", model=Net, steps=1, eval_every=0, td={"games": 2}, progress=False).agent)
+run = skyjo_agents.train(out="run", model=Net, steps=1, eval_every=0, td={"games": 2}, progress=False)
+skyjo_agents.load(run.agent)
 """
 
 

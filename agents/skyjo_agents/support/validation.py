@@ -83,7 +83,7 @@ def _describe(fault: ErrorDetails) -> str:
     if fault["type"] == "missing":
         return f"{place} is missing"
     problem = fault["msg"].removeprefix("Input ")
-    if fault["type"] == "dataclass_type":
+    if fault["type"] in ("dataclass_type", "dict_type"):
         problem = "should be a table of names and values"
     return f"{place} {problem[0].lower()}{problem[1:]}, not {reprlib.repr(fault['input'])}".strip()
 

@@ -62,6 +62,7 @@ class League:
         self._generator.bit_generator.state = state["generator"]
 
     def _agent(self, weights: dict[str, Any]) -> TorchAgent:
-        module = self._build().to(self._run.device).eval()
+        module = self._build().to(self._run.device)
+        module.eval()
         module.load_state_dict(weights)
         return TorchAgent(module, self._run.rules, self._run.observation, self.name)

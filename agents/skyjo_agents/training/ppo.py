@@ -111,7 +111,8 @@ class PPO:
         self.inputs = self.step.observation.shape[1]
 
         self.start = run.starting_point(settings.init)
-        self.module = self.build_model().to(run.device).eval()  # always, or dropout would move the ratio off 1
+        self.module = self.build_model().to(run.device)
+        self.module.eval()  # also while it learns, or dropout would move the ratio off 1
         run.warm_start(self.module, self.start)
         check_repeats(self.module, self.tensor(self.step.observation))
         self.critic = self.build_critic().to(run.device) if settings.critic == "privileged" else None

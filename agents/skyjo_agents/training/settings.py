@@ -126,7 +126,7 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
             if name in rule_names:
                 name, value = "rules", {name: value}
             elif name in TRAINERS and isinstance(value, dict):
-                given |= {name: {}} if value else {}  # stays, to tell whose settings were meant
+                given |= {name: given.get(name, {}) | value} if value else {}  # stays, to tell whose they were meant for
                 name = "algo_args"
             if isinstance(value, dict) and isinstance(given.get(name), dict):
                 given[name] = given[name] | value
@@ -145,7 +145,7 @@ def read_config(path: Path) -> Given:
 
 def set_objects_aside(given: Given) -> tuple[Given, Objects]:
     """The same settings with names only, which a run can store, and the object for each new name."""
-    given, objects = dict(given), dict[str, Any]()
+    given, objects = given | {name: {} for name in TRAINERS if isinstance(given.get(name), dict)}, dict[str, Any]()
     if isinstance(given.get("algo_args"), dict):
         given["algo_args"] = arguments = dict(given["algo_args"])
         given |= _model_among(arguments, given.get("model"))
@@ -194,6 +194,7 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
     old, new = _flat(before.stored()), _flat(merged.stored())
     if changed := [name for name in old | new if name not in CHANGEABLE and old.get(name) != new.get(name)]:
         changed = [name for name in changed if merged.algo == stored.algo or name.startswith(("algo", "rules"))]
+        changed.sort(key=lambda name: "." in name)
         conflicts = "; ".join(f"{name} is {old.get(name)!r} there, not {new.get(name)!r}" for name in changed)
         raise ValueError(f"cannot resume {stored.out} with other settings: {conflicts}")
     return dataclasses.replace(merged, out=stored.out)

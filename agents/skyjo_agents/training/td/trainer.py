@@ -79,7 +79,8 @@ class TD:
         start = run.starting_point(settings.init, sizes[0])
         self.model = (UserModel if run.model else BuiltInModel)(run, settings, sizes, start)
         self.turns = MATURE_TURNS * bool(start and start.architecture["aim"] in ("win", settings.aim))
-        self.module = self.model.module.to(run.device).train()
+        self.module = self.model.module.to(run.device)
+        self.module.train()
         self.optimizer = self.build_optimizer(list(self.module.parameters()))
         capacity = settings.memory and max(
             settings.memory // run.ranks, settings.games * settings.positions * MOST_SEATS
