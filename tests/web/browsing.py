@@ -51,3 +51,40 @@ def place(page, key):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth === document.documentElement.clientWidth")
+
+
+def stop_the_clock(page):
+    """The page's time passes only with `wait`, so that a busy machine cannot stretch a double tap."""
+    page.evaluate("window.now = Math.ceil(performance.now()); performance.now = () => window.now")
+
+
+def wait(page, milliseconds):
+    page.evaluate("(milliseconds) => (window.now += milliseconds)", milliseconds)
+
+
+def tap(page, x, y):
+    has_touch = page.context.browser.browser_type.name == "chromium"  # the driver cannot tap in Firefox
+    (page.touchscreen.tap if has_touch else page.mouse.click)(x, y)
+
+
+def centre(element):
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+@contextmanager
+def late_replies(page):
+    """No request is answered until the block ends."""
+    page.evaluate("""() => {
+      const [prompt, released] = [fetch, new Promise((release) => (window.release = release))];
+      window.fetch = (...request) => released.then(() => prompt(...request));
+    }""")
+    yield
+    page.evaluate("window.release?.()")  # a reload has dropped the requests
+
+
+def posts(page):
+    """A list that grows by the last part of each address that the page posts to."""
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url.rpartition("/")[2]))
+    return sent

@@ -4,15 +4,31 @@ import re
 import threading
 
 import pytest
-from browsing import PHONE, deal, fits, open_match, place, press, says, serving
+from browsing import (
+    PHONE,
+    centre,
+    deal,
+    fits,
+    late_replies,
+    open_match,
+    place,
+    posts,
+    press,
+    says,
+    serving,
+    stop_the_clock,
+    tap,
+    wait,
+)
 from playwright.sync_api import expect
 from werkzeug.wrappers import Response
 
-from skyjo_env import EMPTY, Bot, Game
+from skyjo_env import DRAW, EMPTY, Bot, Game
 from table_client import MARKUP, Table
 
 OWN_CARDS = ".own .card:enabled"
 SPACE_LETTERS = "(gap) => document.querySelectorAll('*').forEach((each) => (each.style.letterSpacing = gap))"
+MOVE_TO = "(it, [x, y]) => Object.assign(it.style, {position: 'fixed', left: `${x - 20}px`, top: `${y - 20}px`})"
 
 # Playwright's own clicks wait for several frames each, which over a whole match is slow.
 PLAY_THE_HINTS = """() => new Promise((done) => {
@@ -125,6 +141,70 @@ def enter_twice(page, key, prompt):
     page.keyboard.press("Enter")
     with page.expect_response(re.compile(r"/matches/\w+$")):  # its next look, which follows any move
         pass
+
+
+def holding_a_drawn_card(lobby):
+    table = Table(lobby)
+    table.play_until(lambda state: DRAW in state["legal"])
+    table.play(DRAW)
+    return table
+
+
+def test_a_second_press_on_close_or_discard_it_does_nothing(page, lobby):
+    open_match(page, holding_a_drawn_card(lobby))
+    stop_the_clock(page)
+    sent = posts(page)
+    for focused, gap in (place(page, "slot-0-5"), 2000), (page.get_by_role("button", name="Discard it"), 200):
+        focused.focus()
+        page.keyboard.press("?")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("dialog")).to_be_hidden()
+        wait(page, gap)
+        page.keyboard.press("Enter")
+        says(page, "You drew")
+
+    spot = centre(page.get_by_role("button", name="Discard it"))
+    for gap, prompt in (200, "Discarding"), (600, "Discarding"), (0, "You drew"):
+        tap(page, *spot)
+        assert prompt in page.locator(".prompt h1").inner_text()
+        wait(page, gap)
+    assert sent == []
+
+
+@pytest.mark.parametrize("control", ["Continue", "Deal"])
+def test_a_second_tap_plays_no_card_that_has_come_under_the_finger(page, lobby, control):
+    page.set_viewport_size(PHONE)
+    open_match(page, holding_a_drawn_card(lobby))
+    spot, elsewhere = centre(place(page, "slot-0-4")), centre(place(page, "slot-0-9"))
+    page.evaluate("location.hash = ''")
+    page.get_by_text(control, exact=True).evaluate(MOVE_TO, spot)
+    stop_the_clock(page)
+    sent = posts(page)
+    with late_replies(page):
+        tap(page, *spot)
+        wait(page, 400)
+    expect(page.locator(OWN_CARDS)).to_have_count(12)
+    wait(page, 200)  # more than a double tap's time in all, but too little to have seen the table
+    tap(page, *spot)
+    wait(page, 600)
+    with page.expect_response("**/step"):
+        tap(page, *elsewhere)
+    assert sent.count("step") == 1
+    assert lobby.find(page.url.rpartition("/")[2]).now.story.touched[0] == 9
+
+
+def test_rematch_deals_once_however_slow_the_reply(page, lobby):
+    table = Table(lobby)
+    table.stop()
+    open_match(page, table)
+    stop_the_clock(page)
+    sent = posts(page)
+    with late_replies(page):
+        for gap in 100, 2000, 0:
+            tap(page, *centre(page.get_by_role("button", name="Rematch")))
+            wait(page, gap)
+    says(page, "Turn up two cards")
+    assert sent == ["rematch"]
 
 
 def test_shortcuts_pass_the_pace_menu_and_a_pause_holds_in_every_tab(page, lobby):

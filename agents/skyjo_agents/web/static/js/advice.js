@@ -31,7 +31,7 @@ class AdvicePage {
     if (!this.book.last) this.book.add(editing.blankEntry(lobby.rules, lobby.rules.num_players));
     const bench = h("div", { class: "bench" }, this.bar, this.stage, this.pad.element);
     fill("main", h("div", { class: "with-side advice" }, bench, this.side));
-    this.undoButton = button("Undo", this.undo, { title: "Key: U" });
+    this.undoButton = button("Undo", this.undo, { title: "Key: U", "data-repeats": true });
     this.editButton = button("Edit", () => this.edit({ cursor: ["grid", this.book.last.position.to_move, 0] }));
     fill("#tools", this.undoButton, this.editButton, button("New game", this.startAfresh));
     listenForKeys(

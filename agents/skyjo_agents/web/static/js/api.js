@@ -1,13 +1,14 @@
 // Calls to the server. A refusal is thrown with the server's own words, its status, and any places that it names.
 
 import { h, showError } from "./dom.js";
+import { guardUntilSeen } from "./presses.js";
 
 export const [NO_ANSWER, GONE, CONFLICT] = [0, 404, 409];
 
 async function call(path, options) {
   let response, content;
   try {
-    response = await fetch(`/api/${path}`, options);
+    response = await guardUntilSeen(fetch(`/api/${path}`, options));
     content = await (response.ok ? response.json() : response.text());
   } catch (error) {
     if (options.signal.aborted) throw error;
@@ -43,6 +44,15 @@ export function downloadLink(id, signal) {
   return h("a", { class: "button", href: `/api/${path}`, onclick }, "Download");
 }
 
-export function startMatch(path, content, signal) {
-  return post(path, content, signal).then(({ id }) => (location.hash = `match/${id}`), showError);
+const startedFrom = new WeakSet(); // pages, by their signals: each starts one match, however slow the reply
+
+export async function startMatch(path, content, signal) {
+  if (startedFrom.has(signal)) return;
+  startedFrom.add(signal);
+  try {
+    location.hash = `match/${(await post(path, content, signal)).id}`;
+  } catch (error) {
+    startedFrom.delete(signal);
+    showError(error);
+  }
 }

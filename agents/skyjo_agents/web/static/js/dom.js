@@ -63,5 +63,6 @@ export function showDialog(title, ...children) {
   );
   fill(dialog, h("div", {}, heading, children));
   dialog.onclick = (event) => event.target === dialog && dialog.close(); // on the backdrop
+  if (document.activeElement.matches(".card")) document.activeElement.blur(); // or Enter would play it after Close
   dialog.showModal();
 }

@@ -5,8 +5,9 @@ const playable = () => [...document.querySelectorAll("main .board button:enabled
 const placed = (key) => document.querySelector(`main [data-key="${key}"]`);
 
 let tabbedTo = null; // a menu keeps its own arrows only for someone who came to it by keyboard
-let lastKey = null; // of the place that had the focus before a move
+let lastKey = null; // of the place that last had the focus
 addEventListener("keyup", (event) => event.key === "Tab" && (tabbedTo = event.target), { capture: true });
+addEventListener("focusin", (event) => (lastKey = event.target.dataset.key ?? lastKey));
 addEventListener("pointerdown", () => (tabbedTo = lastKey = null), { capture: true });
 
 // `shortcuts` maps a key's name, with letters in lower case, to a function.
@@ -53,9 +54,7 @@ export function keepingFocus(redraw, sameTurn) {
   const focused = document.activeElement;
   const { key } = focused.dataset;
   redraw();
-  if (focused.isConnected || !key) return;
-  lastKey = key;
-  if (!sameTurn) return;
+  if (focused.isConnected || !key || !sameTurn) return;
   placed(key)?.focus({ preventScroll: true });
   if (tabbedTo === focused) tabbedTo = placed(key);
 }

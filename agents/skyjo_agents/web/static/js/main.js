@@ -4,6 +4,7 @@ import { advicePage } from "./advice.js";
 import { fill, showFailure } from "./dom.js";
 import { showHelp } from "./help.js";
 import { matchPage } from "./match.js";
+import { guardAgainstSecondPresses } from "./presses.js";
 import { reviewPage } from "./review.js";
 import { setupPage } from "./setup.js";
 
@@ -23,6 +24,7 @@ async function route() {
   }
 }
 
+guardAgainstSecondPresses();
 document.querySelector("#help").addEventListener("click", showHelp);
 addEventListener("keydown", (event) => event.key === "?" && showHelp());
 addEventListener("pointerdown", () => fill("#error"));

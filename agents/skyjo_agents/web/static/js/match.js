@@ -56,7 +56,7 @@ class MatchPage {
     const onchange = (event) => (localStorage.pace = this.pace = event.target.value);
     this.tools = {
       pause: this.watching && button("Pause", this.togglePause, { class: "pause", title: "Key: P" }),
-      step: this.watching && button("Step", this.stepOnce, { title: "Key: S" }),
+      step: this.watching && button("Step", this.stepOnce, { title: "Key: S", "data-repeats": true }),
       hints: button(this.watching ? "Chances" : "Hints", this.toggleHints, { title: "Key: H" }),
       pace: h("select", { "aria-label": "Pace of the agents", title: "Pace of the agents", onchange }, paces),
       end: button("End", this.end, { title: "End this match early" }),

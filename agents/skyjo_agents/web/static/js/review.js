@@ -82,8 +82,8 @@ export async function reviewPage(signal, id, firstStep) {
   const stepper = h(
     "div",
     { class: "stepper" },
-    button("‹ Back", moves.ArrowLeft),
-    button("Next ›", moves.ArrowRight, { class: "primary" }),
+    button("‹ Back", moves.ArrowLeft, { "data-repeats": true }),
+    button("Next ›", moves.ArrowRight, { class: "primary", "data-repeats": true }),
     button("Open in Advice", explore, { title: "To change this position, or play on from it" }),
   );
   const timeline = h(

@@ -70,7 +70,6 @@ function matchForm(lobby, signal) {
     h("input", { type: "radio", name: "size", value: size, checked: size === first.rules.num_players });
   const rules = rulesFields(first.rules);
   const about = h("dl", { class: "about" });
-  const start = h("button", { class: "button primary" }, "Deal");
   const form = h(
     "form",
     { class: "panel", onchange: showSeats, onsubmit },
@@ -88,7 +87,7 @@ function matchForm(lobby, signal) {
     h("div", { class: "fields" }, seats),
     about,
     rules.elements,
-    start,
+    h("button", { class: "button primary" }, "Deal"),
   );
   const seated = () => menus.slice(0, form.elements.size.value).map((menu) => menu.value || null);
 
@@ -101,13 +100,11 @@ function matchForm(lobby, signal) {
     );
   }
 
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
     const wanted = { ...rules.read(), num_players: seated().length };
     remember("form", { given: first.given, seats: menus.map((menu) => menu.value), rules: wanted });
-    start.disabled = true;
-    await startMatch("matches", { seats: seated(), rules: wanted }, signal);
-    start.disabled = false;
+    startMatch("matches", { seats: seated(), rules: wanted }, signal);
   }
 
   showSeats();

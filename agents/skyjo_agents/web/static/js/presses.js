@@ -1,0 +1,55 @@
+// Drops the second press of a double tap, which would land on whatever the first has put under the finger.
+// Controls that are meant to be pressed again and again, such as the keypad, lie within a `data-repeats`.
+
+const DOUBLE_WITHIN = 500; // milliseconds
+const REACTION = 300; // milliseconds: nobody has yet aimed at what has been shown for less
+const SAME_SPOT = 24; // pixels
+const KEYBOARD = { x: -1000, y: -1000 }; // the spot of Enter and Space
+
+let first = null; // the last press of a control, if nothing else has been done since
+let current = null; // the press that is being made
+let guardedUntil = 0;
+
+export function guardAgainstSecondPresses() {
+  const listen = (type, listener) => addEventListener(type, listener, { capture: true });
+  listen("pointerdown", (event) => begin(event, { x: event.clientX, y: event.clientY }));
+  listen("keydown", (event) => (pressesButton(event) ? begin(event, KEYBOARD) : (first = current = null)));
+  listen("input", () => (first = null));
+  listen("mousedown", dropIfSecond);
+  listen("click", end);
+}
+
+// Keeps the guard up until a slow reply to the last press has been seen.
+export function guardUntilSeen(reply) {
+  return performance.now() < guardedUntil ? reply.finally(() => guardFor(REACTION)) : reply;
+}
+
+// A card gets the focus only from a person who has picked it, so Enter there is always meant.
+function pressesButton({ key, target }) {
+  return ["Enter", " "].includes(key) && !target.matches(".card");
+}
+
+function begin(event, { x, y }) {
+  const repeats = event.target.closest("[data-repeats]");
+  const again = first && performance.now() < guardedUntil && Math.hypot(x - first.x, y - first.y) <= SAME_SPOT;
+  current = { x, y, repeats, second: again && !(repeats && repeats === first.repeats) };
+  dropIfSecond(event);
+}
+
+function end(event) {
+  dropIfSecond(event);
+  const control = event.target.closest("button, a") || event.target.matches("dialog"); // its backdrop
+  if (!current?.second) first = control && current;
+  current = null;
+  guardFor(DOUBLE_WITHIN);
+}
+
+function dropIfSecond(event) {
+  if (!current?.second || !event.isTrusted) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+function guardFor(milliseconds) {
+  guardedUntil = Math.max(guardedUntil, performance.now() + milliseconds);
+}
