@@ -1,10 +1,11 @@
 """Advice on a real game: on the server, and in a browser."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from browsing import PHONE, fits, open_match, place, press, says
+from browsing import PHONE, fits, late_replies, open_match, place, press, says
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
@@ -160,7 +161,10 @@ def test_a_position_file_opens_with_its_fault_marked_and_its_round_is_scored(pag
     (tmp_path / "position.toml").write_text(f"discard = 9\ndrawn = 0\n{players}")
     page.set_input_files("[type=file]", tmp_path / "position.toml")
     expect(page.locator(".wrong")).to_have_attribute("data-key", "total-1")
-    type_total(page, "Player 2", "20")
+    type_total(page, "Player 2", "2")
+    expect(page.locator(".wrong, .urgent")).to_have_count(0)
+    page.keyboard.type("0")  # the field has kept its caret
+    page.select_option("#penalty", "tied_or_beaten")  # drawn before the total was typed
     press(page, "Advise")
     says(page, "Player 1: put the 0")
     place(page, "slot-0-0").click()
@@ -171,6 +175,76 @@ def test_a_position_file_opens_with_its_fault_marked_and_its_round_is_scored(pag
     press(page, "Next round")
     expect(page.get_by_label("Player 1, total")).to_have_value("57")
     expect(page.locator("#mover")).to_have_value("1")
+
+    press(page, "Advise")
+    expect(page.locator(".prompt")).to_contain_text("Enter the top discard")
+    tap_in(page, "5")
+    press(page, "Advise")
+    says(page, "Player 1: turn up")
+    press(page, "Edit")
+    tap_in(page, "3 4")
+    press(page, "Advise")
+    expect(page.locator(".prompt")).to_contain_text("Enter the two cards that Player 1 turned up")
+    tap_in(page, "11 12")
+    press(page, "Advise")
+    says(page, "Player 2:")  # who finished, although the other has the higher cards
+
+
+def open_kept(page, version):
+    kept = (Path(__file__).parent / "fixtures" / f"advice_v{version}.json").read_text()
+    page.evaluate("(kept) => { localStorage.advice = kept; location.hash = 'advice' }", kept)
+
+
+def test_a_rounds_last_cards_are_asked_row_by_row_and_none_is_lost(page):
+    def asks(where):
+        expect(page.locator(".prompt")).to_contain_text(f"Kitchen, {where}.")
+
+    def shows(cards):
+        expect(page.locator(".own .face")).to_have_text([card.strip("?") for card in cards.split()])
+
+    open_kept(page, 2)  # the last move is made, and the first of six face-down cards entered
+    asks("column 4, row 1")
+    with late_replies(page):
+        tap_in(page, "5 9")
+    asks("column 3, row 2")
+    with late_replies(page):
+        tap_in(page, "6")
+        page.reload()
+    asks("column 1, row 3")
+    shows("0 9 ?  2 3 4  12 6 5  5 7 ?")
+
+    with late_replies(page):
+        tap_in(page, "-2 10")
+    expect(page.get_by_role("alert")).to_contain_text("no −2 is left")
+    asks("column 1, row 3")
+    with late_replies(page):
+        tap_in(page, "8 10 10")  # one too many
+    says(page, "The round is over")
+    shows("0 9 8  2 3 4  12 6 5  5 7 10")
+    press(page, "Undo")
+    asks("column 4, row 3")
+
+
+def test_a_game_being_entered_is_replaced_only_if_the_person_agrees(page, lobby):
+    table = Table(lobby)
+    table.stop()
+    page.get_by_role("link", name="Advice", exact=True).click()
+    tap_in(page, "7")
+    table.id += "/0"
+    open_match(page, table, "review")
+    for answer, first_card in ("dismiss", 7), ("accept", "?"):
+        page.once("dialog", lambda dialog, answer=answer: getattr(dialog, answer)())
+        with page.expect_event("dialog"):
+            page.get_by_role("button", name="Open in Advice").dispatch_event("click")
+        assert json.loads(page.evaluate("localStorage.advice"))["value"][-1]["position"]["grids"][0][0] == first_card
+    says(page, "You: turn up")
+
+    page.evaluate("""() => {  // as another tab would
+      const kept = JSON.parse(localStorage.advice);
+      localStorage.advice = JSON.stringify({ ...kept, value: kept.value.slice(0, -1) });
+      dispatchEvent(new Event("focus"));
+    }""")
+    expect(place(page, "slot-0-0")).to_have_text("7")
 
 
 def test_a_step_of_a_review_is_opened_changed_and_played_on(page, lobby):
@@ -198,7 +272,6 @@ def test_a_step_of_a_review_is_opened_changed_and_played_on(page, lobby):
 
 
 def test_a_game_that_the_browser_kept_in_version_1_opens(page):
-    kept = (Path(__file__).parent / "fixtures" / "advice_v1.json").read_text()
-    page.evaluate("(kept) => { localStorage.advice = kept; location.hash = 'advice' }", kept)
+    open_kept(page, 1)
     expect(page.locator("main")).to_contain_text(advise(parse_position(TEXT)).moves[0].words, ignore_case=True)
     expect(page.locator(".board")).to_contain_text("Garden")

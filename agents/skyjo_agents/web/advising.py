@@ -10,7 +10,7 @@ from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame, shown_grids
 from skyjo_agents.web.sketch import Sketch
 from skyjo_env import DRAW, HIDDEN, Game, Phase, View
-from skyjo_env.engine.state import LOWEST, SLOTS
+from skyjo_env.engine.state import LOWEST, ROWS, SLOTS
 from skyjo_env.position import Place
 
 
@@ -28,24 +28,25 @@ def advice_page(view: View, judge: Judge) -> Json:
 def follow(view: View, action: int, cards: list[int]) -> Json:
     """What comes of a move that showed these cards: its own, and at a round's end all that lay face down.
 
-    While one is missing, the reply says which it `needs`.
+    While one is missing, the reply says which it `needs`. The page sends cards as they are tapped, so some may be
+    left over: the reply says how many were `used`.
     """
     own = Place("held") if action == DRAW else Place("grid", view.player, action % SLOTS)
     places = [own] if view.shows_card(action) else []
     if places and not cards:
         return {"needs": own, "frame": frame(view, None)}
-    _check_left(view, action, cards)
+    _check_left(view, action, cards[: len(places)])
     after = view.after(action, cards[0] if places else None)
     if after.phase is Phase.REVEAL:
-        places += _face_down(after)
-    if len(cards) > len(places):
-        raise ValueError(f"this move shows {len(places)} cards, not {len(cards)}")
+        places += sorted(_face_down(after), key=_reading_order)
+        _check_left(view, action, cards[: len(places)])
     known = dict(zip(places, cards, strict=False))
     if len(cards) < len(places):
         return {"needs": places[len(cards)], "frame": frame(after, None) | {"grids": shown_grids(_with(after, known))}}
     if after.phase is not Phase.REVEAL:
-        return {"position": asdict(Sketch.of_view(after)), "told": _told(Event.of(view, _with(view, known), action))}
-    return _round_end(view, action, known)
+        told = _told(Event.of(view, _with(view, known), action))
+        return {"position": asdict(Sketch.of_view(after)), "told": told, "used": len(known)}
+    return _round_end(view, action, known) | {"used": len(known)}
 
 
 def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
@@ -56,7 +57,7 @@ def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
     if game.player is None:
         return reply
     dealt = Sketch.of_view(game.view(game.player))  # by the engine: the real deal is for the person to enter
-    return reply | {"position": asdict(replace(dealt, discard=None, to_move=dealt.starter or 0))}
+    return reply | {"position": asdict(replace(dealt, discard=None))}
 
 
 def _check_left(view: View, action: int, cards: list[int]) -> None:
@@ -76,6 +77,12 @@ def _face_down(view: View) -> list[Place]:
         for slot, card in enumerate(grid)
         if card == HIDDEN
     ]
+
+
+def _reading_order(place: Place) -> tuple[int, int, int]:
+    """Row by row, as the editor goes."""
+    column, row = divmod(place.slot or 0, ROWS)
+    return place.player or 0, row, column
 
 
 def _with(view: View, known: dict[Place, int]) -> list[list[int]]:

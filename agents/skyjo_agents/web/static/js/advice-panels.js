@@ -1,4 +1,5 @@
-// What stands around the board on the advice page. `edit(changes)` makes a new entry from the last.
+// What stands around the board on the advice page. `edit(change)` makes a new entry, where `change(last)` gives
+// its changes: a total may have been typed since these were drawn.
 
 import { startMatch } from "./api.js";
 import { button, h, panel } from "./dom.js";
@@ -7,16 +8,15 @@ import { filePicker } from "./files.js";
 import { SIZES, choice, field, rulesFields } from "./form.js";
 import { capital, percent, signed } from "./words.js";
 
-export function tableBar(entry, edit) {
-  const { position, names } = entry;
+export function tableBar({ position, names }, edit) {
   const sizes = choice(
     "players",
     SIZES.map((size) => [size, size]),
     names.length,
   );
   const movers = choice("mover", [...names.entries()], position.to_move);
-  sizes.onchange = () => edit(withPlayers(entry, Number(sizes.value)));
-  movers.onchange = () => edit({ position: edited(position, { to_move: Number(movers.value) }) });
+  sizes.onchange = () => edit((last) => withPlayers(last, Number(sizes.value)));
+  movers.onchange = () => edit((last) => ({ position: edited(last.position, { to_move: Number(movers.value) }) }));
   return h("div", { class: "bar" }, field("Players", sizes), field("To move", movers));
 }
 
@@ -24,9 +24,10 @@ export function gamePanel(position, edit, lobby, signal) {
   const rules = rulesFields(position.rules);
   const onchange = () => {
     const changed = rules.read();
-    edit({ position: { ...position, rules: changed, round: Math.min(position.round, changed.max_rounds - 1) } });
+    const round = Math.min(position.round, changed.max_rounds - 1);
+    edit((last) => ({ position: { ...last.position, rules: changed, round } }));
   };
-  const forget = button("Forget them", () => edit({ position: edited(position, { buried: [] }) }));
+  const forget = button("Forget them", () => edit((last) => ({ position: edited(last.position, { buried: [] }) })));
   const known = `Cards known to lie under the top discard: ${position.buried.length}. After a reshuffle, forget them.`;
   return panel(
     "This game",
@@ -63,13 +64,13 @@ export function rankedMoves({ moves, decided }) {
   );
 }
 
-export function playOnPanel({ position, names }, { agents, suggested }, signal) {
+export function playOnPanel({ position, names }, mover, { agents, suggested }, signal) {
   const opponent = choice(
     "opponent",
     agents.map((name) => [name, name]),
     suggested[0],
   );
-  const seats = () => names.map((_, seat) => (seat === position.to_move ? null : opponent.value));
+  const seats = () => names.map((_, seat) => (seat === mover ? null : opponent.value));
   return panel(
     "Play on from here",
     h(
@@ -78,6 +79,6 @@ export function playOnPanel({ position, names }, { agents, suggested }, signal) 
       field("Against", opponent),
       button("Play on", () => startMatch("matches", { seats: seats(), position }, signal)),
     ),
-    h("p", { class: "note" }, `You take the seat of ${names[position.to_move]}. The unseen cards are dealt anew.`),
+    h("p", { class: "note" }, `You take the seat of ${names[mover]}. The unseen cards are dealt anew.`),
   );
 }

@@ -53,6 +53,14 @@ export function scoredTable(round, totals, names) {
   );
 }
 
+// Gives a board the marks and words of a `fresh` one with the same cards. No control is replaced, so a field keeps its
+// caret and no tap is lost.
+export function retouch(shown, fresh) {
+  const [parts, freshParts] = [shown, fresh].map((each) => each.querySelectorAll(".prompt, .seat, [data-key]"));
+  parts.forEach((part, index) => (part.className = freshParts[index].className));
+  shown.querySelector(".prompt > div").replaceWith(fresh.querySelector(".prompt > div"));
+}
+
 export function promptBox({ title, detail, recent, tone, actions }) {
   return h(
     "div",

@@ -7,6 +7,7 @@ import { usualName } from "./notebook.js";
 // A place is [part, seat, slot], as the server names those that are wrong.
 export const FIRST_PLACE = ["grid", 0, 0];
 const SLOTS = ROWS * COLUMNS;
+const OPENING_CARDS = 2;
 const READING_ORDER = Array.from(
   { length: SLOTS },
   (_, index) => ROWS * (index % COLUMNS) + Math.floor(index / COLUMNS),
@@ -61,6 +62,23 @@ export function nextPlace(position, place) {
   const places = editablePlaces(position);
   const later = places.slice(places.map(placeKey).indexOf(placeKey(place)) + 1);
   return later.find(([part, seat, slot]) => part !== "grid" || position.grids[seat][slot] !== null);
+}
+
+const turnedUp = ({ grids }) => grids.map((grid) => grid.filter((value) => value !== FACE_DOWN).length);
+
+export function isOpening(position) {
+  const turned = turnedUp(position);
+  return position.held === null && Math.min(...turned) < OPENING_CARDS && Math.max(...turned) <= OPENING_CARDS;
+}
+
+// What is still to be entered, if anything, in the shape of a refusal. An opening can be followed only in seat order.
+export function stillMissing({ position, names }) {
+  const request = (message, place) => ({ title: "Not all is entered", message, places: [place] });
+  const turned = turnedUp(position);
+  const seat = turned.findIndex((count) => count < OPENING_CARDS);
+  if (isOpening(position) && turned.slice(seat + 1).some(Boolean))
+    return request(`Enter the two cards that ${names[seat]} turned up`, ["grid", seat, null]);
+  return position.discard === null && !position.taken ? request("Enter the top discard", ["discard"]) : null;
 }
 
 export function frameOf({ grids, totals, discard, held, to_move }) {

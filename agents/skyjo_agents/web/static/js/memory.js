@@ -1,11 +1,12 @@
 // What the browser keeps between visits.
 
-const VERSION = 1;
+const VERSION = 2;
+const READABLE = [1, VERSION]; // version 1 lacks only the advice entries' `move`, which is optional
 
 export function recall(key) {
   try {
     const { version, value } = JSON.parse(localStorage.getItem(key));
-    return version === VERSION ? value : undefined;
+    return READABLE.includes(version) ? value : undefined;
   } catch {
     return undefined; // nothing was kept
   }

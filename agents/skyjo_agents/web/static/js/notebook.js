@@ -1,6 +1,7 @@
 // The advice page's history, which the browser keeps. Each entry has a `position` and `names`, and may have:
 //   editing, cursor   its cards are being entered, at that place
 //   scored            the end of the round that leads to its position
+//   move              the { action, cards } that is being made from it, with the cards entered so far
 //   told              the move that led to it
 //   fresh             it begins another game
 
@@ -31,6 +32,11 @@ export class Notebook {
     remember("advice", (this.entries = entries));
   }
 
+  // Whether the game is still as it was begun or opened.
+  get untouched() {
+    return !this.last || Boolean(this.last.fresh && !this.last.move);
+  }
+
   moves() {
     const start = this.entries.findLastIndex(({ fresh }) => fresh);
     return this.entries.slice(start + 1).flatMap(({ told }) => told ?? []);
@@ -40,7 +46,9 @@ export class Notebook {
 export const usualName = (seat) => `Player ${seat + 1}`;
 
 export function openPosition(position, names = position.grids.map((_, seat) => usualName(seat))) {
-  new Notebook().add({ position, names, fresh: true });
+  const book = new Notebook();
+  if (!book.untouched && !confirm("Replace the game that is under Advice? Undo there brings it back.")) return;
+  book.add({ position, names, fresh: true });
   if (location.hash === "#advice") dispatchEvent(new HashChangeEvent("hashchange"));
   else location.hash = "advice";
 }
