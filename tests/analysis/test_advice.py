@@ -7,6 +7,7 @@ import pytest
 
 from skyjo_agents import advise, load
 from skyjo_agents.analysis import parse_position
+from skyjo_agents.analysis.judge import ranked, ranking_points
 from skyjo_agents.analysis.words import card_ranges
 from skyjo_agents.cli import main
 from skyjo_agents.value.agent import MoveValue
@@ -90,6 +91,8 @@ class Fixed:
 def test_only_a_decided_position_is_ranked_by_points(chance, best):
     advice = advise(POSITION, judge=Fixed(chance))
     assert (advice.moves[0].action, advice.decided) == (best, best == TAKE)
+    points = ranking_points(ranked(Fixed(chance), advice.view))
+    assert points == (pytest.approx({TAKE: -2, DRAW: -10}) if advice.decided else None)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp437", "ascii"])

@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -119,6 +120,17 @@ def test_a_match_that_is_all_but_decided_is_judged_by_points(chance):
     assert (worst.number, worst.cost, worst.decided, worst.best_action) == (5, 0, True, 1)
     assert worst.points == pytest.approx(11)
     assert review(game, judge=Resigned(0.4)).costliest() == []
+
+
+def test_a_blunder_in_a_decided_match_outranks_slips_and_every_large_mistake_is_listed():
+    result = review(with_a_blunder(range(10)), judge=Adder())
+    move = result.decisions[0]
+    slips = [replace(move, cost=0.004, points=0.4)] * 6
+    blunders = [replace(move, cost=0.0, points=points, ranking_points={}) for points in (10.9, 9, 8, 7, 6, 3)]
+    nearly_lost = replace(move, cost=0.003, points=8.0)
+    result = replace(result, decisions=(*slips, nearly_lost, *blunders[::-1]))
+    assert result.costliest(2) == blunders[:2]
+    assert result.costliest() == [*blunders, nearly_lost]
 
 
 def test_the_command_names_the_players_and_counts_no_forfeit_as_points(tmp_path, capsys):

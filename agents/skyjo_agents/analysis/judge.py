@@ -55,9 +55,20 @@ def ranked(judge: Judge, view: View) -> list[Option]:
     options = [
         Option(int(move.action), float(move.win_probability), float(move.margin)) for move in judge.move_values(view)
     ]
-    if is_decided([option.chance for option in options]):
-        return sorted(options, key=lambda option: -(option.chance + POINT_WORTH * option.margin))
+    if points := ranking_points(options):
+        return sorted(options, key=lambda option: -points[option.action])
     return sorted(options, key=lambda option: (-round(option.chance, PRINTED_DIGITS), -option.margin))
+
+
+def ranking_points(options: Sequence[Option]) -> dict[int, float] | None:
+    """By action, the points that rank the moves of a match that is all but decided. None in any other match.
+
+    They are a move's margin, less the worth of the chance that it gives up.
+    """
+    chances = [option.chance for option in options]
+    if not is_decided(chances):
+        return None
+    return {option.action: option.margin - (max(chances) - option.chance) / POINT_WORTH for option in options}
 
 
 def is_decided(chances: Sequence[float]) -> bool:

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyjo_agents.analysis.advice import plan
-from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked, seat_chances, shared_among_others
+from skyjo_agents.analysis.judge import (
+    Judge,
+    credit,
+    load_judge,
+    ranked,
+    ranking_points,
+    seat_chances,
+    shared_among_others,
+)
 from skyjo_agents.analysis.records import checked_length, read_record_file
 from skyjo_agents.analysis.words import move_words
 from skyjo_agents.files import user_path
@@ -16,6 +24,9 @@ from skyjo_env.agent import check_agent
 
 NEGLIGIBLE_COST = 0.0005  # it would print as 0.0%
 NEGLIGIBLE_POINTS = 0.5
+LARGE_COST = 0.02
+LARGE_POINTS = 3.0  # in an open match, they cost about as much
+FEWEST_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Decision:
     options: dict[int, float]  # the mover's chance after each legal action
     chances: tuple[float, ...]  # by seat, before the move
     points: float  # what it gave up of the round's expected margin, against the best action
+    ranking_points: dict[int, float] | None  # of each legal action, if the match was all but decided
 
     @property
     def player(self) -> int:
@@ -40,7 +52,7 @@ class Decision:
     @property
     def decided(self) -> bool:
         """Whether the match was all but won or lost for its player."""
-        return is_decided(list(self.options.values()))
+        return self.ranking_points is not None
 
     @property
     def lost_points(self) -> bool:
@@ -50,6 +62,16 @@ class Decision:
     @property
     def mistaken(self) -> bool:
         return self.cost >= NEGLIGIBLE_COST or self.lost_points
+
+    @property
+    def large(self) -> bool:
+        """Whether it is a large mistake, in chance or in points. A player far behind has little chance to lose."""
+        return self.mistaken and (self.cost >= LARGE_COST or self.points >= LARGE_POINTS)
+
+    @property
+    def severity(self) -> float:
+        """Its cost, or in a decided match what its points would have cost in an open one."""
+        return max(self.cost, self.points * LARGE_COST / LARGE_POINTS) if self.lost_points else self.cost
 
 
 @dataclass(frozen=True)
@@ -77,10 +99,13 @@ class Review:
     splits: tuple[Split, ...]  # by seat
     credit: str  # who judged them, and how
 
-    def costliest(self, count: int = 5, player: int | None = None) -> list[Decision]:
-        """The worst moves, of one seat or of all, worst first. Those that cost only points come last."""
+    def costliest(self, count: int | None = None, player: int | None = None) -> list[Decision]:
+        """The worst moves, of one seat or of all, worst first. Without a count: five, and every other large one."""
         mistakes = [move for move in self.decisions if move.mistaken and player in (None, move.player)]
-        return sorted(mistakes, key=lambda move: (-max(move.cost, NEGLIGIBLE_COST), -move.points))[:count]
+        mistakes.sort(key=lambda move: -move.severity)
+        if count is not None:
+            return mistakes[:count]
+        return [move for rank, move in enumerate(mistakes) if rank < FEWEST_LISTED or move.large]
 
 
 def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike = "champion") -> Review:
@@ -112,6 +137,7 @@ def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
         options={option.action: option.chance for option in options},
         chances=tuple(seat_chances(judge, view, best)),
         points=max(best.margin - played.margin, 0.0),
+        ranking_points=ranking_points(options),
     )
 
 
