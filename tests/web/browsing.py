@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 PHONE, LANDSCAPE = {"width": 390, "height": 664}, {"width": 844, "height": 390}
+LOW_LANDSCAPE = {"width": 844, "height": 330}  # under the browser's own bars
 
 
 class Quiet(WSGIRequestHandler):
@@ -84,7 +85,10 @@ def late_replies(page):
 
 
 def posts(page):
-    """A list that grows by the last part of each address that the page posts to."""
-    sent = []
-    page.on("request", lambda request: request.method == "POST" and sent.append(request.url.rpartition("/")[2]))
-    return sent
+    """A function that gives the last part of each address to which the page has posted since now."""
+    page.evaluate("""() => {
+      const unwatched = fetch;
+      window.posted = [];
+      window.fetch = (path, options) => (options.method && posted.push(path), unwatched(path, options));
+    }""")
+    return lambda: [path.rpartition("/")[2] for path in page.evaluate("posted")]

@@ -2,13 +2,13 @@
 
 import json
 
-from browsing import open_match, place, says
+from browsing import open_match, place, press, says
 from PIL import Image
 from playwright.sync_api import expect
 
-from skyjo_agents import tournament
+from skyjo_agents import review, tournament
 from skyjo_agents.analysis.judge import ranked
-from skyjo_env import FLIP, HIDDEN, Game, Phase, Position, Rules
+from skyjo_env import FLIP, HIDDEN, Bot, Game, Phase, Position, Rules
 from table_client import MARKUP, Table
 
 GRIDS = [[0, 1, 11, *[HIDDEN] * 9], [0, 1, *[HIDDEN] * 10]]
@@ -33,6 +33,55 @@ def test_a_blunder_in_a_lost_match_is_not_starred(page, tmp_path):
     expect(place(page, "slot-0-0").locator(".hint:not(.best)")).to_have_count(1)
     expect(page.locator(".hint.best")).to_have_count(1)
     expect(page.locator(".costliest b")).to_contain_text("points")
+
+
+def test_a_decided_match_shows_the_points_that_rank_its_moves_and_the_rounds_before_it(page, lobby):
+    def badges():
+        """The figures on the board, the starred one first."""
+        expect(page.locator(".hint.best")).to_have_count(1)
+        texts = [text for part in (".best", ":not(.best)") for text in page.locator(f".hint{part}").all_inner_texts()]
+        return [float(text.replace("−", "-")) for text in texts]
+
+    view = Position(GRIDS, [89, -50], 7, 0, Phase.HOLDING_DRAWN, round=2).view(Rules(max_rounds=3, max_turns=1))
+    match_id = lobby.start(view.rules, [None, "greedy"], view)
+    page.evaluate("(id) => { sessionStorage.hints = true; location.hash = `match/${id}` }", match_id)
+    hints = badges()
+    assert hints[0] == max(hints) > min(hints) + 5
+    expect(page.locator(".prompt")).to_contain_text("hints are in points")
+
+    place(page, "slot-0-0").click()
+    says(page, "won the match")
+    score = lobby.find(match_id).now.game.rounds[0].scores[0]
+    expect(page.locator(".sheet thead th")).to_have_text(["Round", "Before", "3", "Total"])
+    expect(page.locator(".sheet tbody tr").first.locator("td")).to_have_text(["89", str(score), str(89 + score)])
+    expect(page.locator(".log .break")).to_contain_text("Round 3 scored")
+    assert lobby.offer()["matches"][0]["rounds"] == 3
+
+    page.evaluate("(id) => (location.hash = `review/${id}`)", match_id)
+    says(page, "put the 0 in column 1, row 1")
+    assert badges() == hints[:2]
+    press(page, "Open in Advice")
+    expect(page.locator(".ranked tbody td:last-child").first).to_have_text(f"{hints[0]:+z.1f}".replace("-", "−"))
+    assert badges() == hints
+
+
+def test_every_large_mistake_is_marked_and_an_unfinished_match_says_so_throughout(page, tmp_path):
+    whole, players = Game(seed=3), [Bot("random", 1), Bot("expert")]
+    while not whole.over:
+        game = whole.copy()  # at last, one move short of the end
+        whole.step(players[whole.player].act(whole.view(whole.player)))
+    mistakes = [move for move in review(game).decisions if move.player == 0 and move.mistaken]
+    large = [move for move in mistakes if move.cost >= 0.02 or move.points >= 3]
+    assert len(large) > 5 and any(move.decided for move in large)
+
+    open_file(page, tmp_path / "early.json", game.to_json().encode())
+    says(page, "Player 1: turn up")
+    listed = page.locator(".costliest li").all_text_contents()
+    assert page.locator(".mistake").count() == len(listed) >= len(large)
+    assert [move.words for move in large if not any(move.words in line for line in listed)] == []
+    expect(page.locator(".timeline")).to_contain_text("Ended early")
+    expect(page.locator(".splits thead th").last).to_have_text("Chance")
+    expect(page.locator("aside")).to_contain_text("chance of winning when it stopped")
 
 
 def test_a_better_move_on_the_same_card_is_shown_too(page, lobby, tmp_path):

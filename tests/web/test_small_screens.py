@@ -4,12 +4,14 @@ import dataclasses
 import re
 
 import pytest
-from browsing import LANDSCAPE, PHONE, fits, open_match
+from browsing import LANDSCAPE, LOW_LANDSCAPE, PHONE, centre, fits, open_match, says, tap
 from playwright.sync_api import expect
 
 from skyjo_agents import tournament
 from skyjo_agents.arena import Interval, write_report
-from skyjo_env import DRAW, Bot
+from skyjo_agents.experiments.outputs import write_html
+from skyjo_agents.experiments.summary import Advantage, Final, Point, Summary
+from skyjo_env import DRAW, HIDDEN, Bot, Phase, Position, Rules
 from table_client import Table
 
 SCREENS = pytest.mark.parametrize("screen", [PHONE, LANDSCAPE], ids=["upright", "landscape"])
@@ -17,6 +19,11 @@ LONG_NAME = "runs/a-long-name-for-an-agent"
 A4_WIDTH = 688  # pixels, between the report's margins
 SMALLEST_TEXT = "(all) => Math.min(...all.map((each) => parseFloat(getComputedStyle(each).fontSize)))"
 CUT_OFF = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).length"
+LEAST_IN_VIEW = """(all) => new Promise((done) => {
+  const observer = new IntersectionObserver((seen) => done(Math.min(...seen.map((each) => each.intersectionRatio))));
+  all.forEach((each) => observer.observe(each));
+})"""
+FURTHEST_RIGHT = "(all) => Math.max(...all.map((each) => each.getBoundingClientRect().right))"
 COVERED_NUMBERS = """(cards) => cards.filter((card) => {
   const [face, badge] = [".face", ".hint"].map((part) => card.querySelector(part).getBoundingClientRect());
   const reach = 0.4 * parseFloat(getComputedStyle(card.querySelector(".face")).fontSize);
@@ -34,20 +41,34 @@ def table(lobby):
     return Table(lobby, [None, *["greedy"] * 4, *[LONG_NAME] * 3], max_rounds=1)
 
 
-@SCREENS
+@pytest.mark.parametrize("screen", [PHONE, LANDSCAPE, LOW_LANDSCAPE], ids=["upright", "landscape", "low"])
 def test_the_whole_table_and_the_last_move_are_in_view_and_legible(page, table, screen):
     table.play_until(lambda state: state["step"] > 50 and DRAW in state["legal"])
     page.set_viewport_size(screen)
     open_match(page, table)
     expect(page.locator(".recent")).to_have_text(f"{LONG_NAME} 3 {table.state['log'][-1]['text']}.")
-    for part in page.locator(".recent, .seat, .seat .total, .piles, .seat .name > :last-child").all():
-        expect(part).to_be_in_viewport(ratio=0.95)
+    parts = page.locator(".recent, .seat, .seat .total, .piles, .seat .name > :last-child")
+    assert parts.evaluate_all(LEAST_IN_VIEW) >= 0.95
     assert page.locator(".others .face:not(.none)").evaluate_all(SMALLEST_TEXT) >= 13
     assert page.locator(".seat .total, .seat .name").evaluate_all(CUT_OFF) == 0
     expect(page.locator(".others .name > :last-child")).to_have_text(
         ["1", "2", "3", "4", "agent 1", "agent 2", "agent 3"]
     )
     assert fits(page)
+
+
+def test_a_doubled_total_stays_whole(page, lobby):
+    grids = [[seat, seat + 1, *[HIDDEN] * 10] for seat in range(8)]
+    grids[1] = [12, 11, 10, 9, 8, 2, 0, 0, -1, -1, 1, 1]
+    view = Position(grids, [0] * 8, 7, 3, Phase.HOLDING_DRAWN, finisher=1).view(Rules(num_players=8))
+    match_id = lobby.start(view.rules, [None, *["greedy"] * 7], view)
+    lobby.find(match_id).advance(0, 0)
+    page.set_viewport_size(PHONE)
+    page.evaluate("(id) => (location.hash = `match/${id}`)", match_id)
+    says(page, "the match")
+    expect(page.locator(".seat:has(.ribbon.red) .total")).to_contain_text("104")
+    page.get_by_label("Show round 1").click()
+    assert page.locator(".seat .total, .seat .total small, .seat .standing").evaluate_all(CUT_OFF) == 0
 
 
 @SCREENS
@@ -57,12 +78,10 @@ def test_a_tap_near_a_red_dot_shows_that_move_on_the_movers_board(page, table, s
     open_match(page, table, "review")
     page.select_option("#whose", "7")
     assert page.locator(".plot").bounding_box()["height"] >= 130
-    has_touch = page.context.browser.browser_type.name == "chromium"  # the driver cannot tap in Firefox
-    tap = page.touchscreen.tap if has_touch else page.mouse.click
     dots = sorted(page.locator(".mistake").all(), key=lambda dot: dot.bounding_box()["x"])
     for dot, miss in (dots[0], -9), (dots[-1], 9):
-        box = dot.bounding_box()
-        tap(box["x"] + box["width"] / 2 + miss, box["y"] + box["height"] / 2)
+        x, y = centre(dot)
+        tap(page, x + miss, y)
         expect(page.get_by_label("Step of the match")).to_have_value(dot.get_attribute("data-step"))
         expect(page.locator(".own h2")).to_have_text(f"{LONG_NAME} 3")
         for part in ".own", ".prompt", ".played", ".better":
@@ -94,3 +113,17 @@ def test_the_report_fits_every_width_and_says_whether_first_place_is_settled(bro
             page.emulate_media(media="print")
             page.set_viewport_size({"width": A4_WIDTH, "height": 800})
             assert fits(page)
+
+
+def test_an_experiments_report_shows_every_figure_at_every_width(browser, tmp_path):
+    names = [f"{LONG_NAME}_{'x' * 30}{number}" for number in range(2)]
+    seeds = tuple(Point("", "", seed, 1, 1000, 0.6 + seed / 10, 1.0) for seed in range(2))
+    finals = tuple(Final(name, LONG_NAME, seeds, 0.65, Interval(0.55, 0.75), 1.0) for name in names)
+    write_html(Summary(finals, (Advantage(LONG_NAME, *names, 0.61),), (), Rules(), 0, ()), tmp_path / "report.html")
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
+        expect(page.locator("td").last).to_have_text("61%")
+        for width in 390, 844, 900, 1280:
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.locator("td").evaluate_all(FURTHEST_RIGHT) <= width

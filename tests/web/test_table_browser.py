@@ -23,7 +23,7 @@ from browsing import (
 from playwright.sync_api import expect
 from werkzeug.wrappers import Response
 
-from skyjo_env import DRAW, EMPTY, Bot, Game
+from skyjo_env import DRAW, EMPTY, Bot, Game, Rules
 from table_client import MARKUP, Table
 
 OWN_CARDS = ".own .card:enabled"
@@ -138,9 +138,9 @@ def enter_twice(page, key, prompt):
     place(page, key).focus()
     page.keyboard.press("Enter")
     says(page, prompt)
+    sent = posts(page)
     page.keyboard.press("Enter")
-    with page.expect_response(re.compile(r"/matches/\w+$")):  # its next look, which follows any move
-        pass
+    assert sent() == []
 
 
 def holding_a_drawn_card(lobby):
@@ -168,7 +168,7 @@ def test_a_second_press_on_close_or_discard_it_does_nothing(page, lobby):
         tap(page, *spot)
         assert prompt in page.locator(".prompt h1").inner_text()
         wait(page, gap)
-    assert sent == []
+    assert sent() == []
 
 
 @pytest.mark.parametrize("control", ["Continue", "Deal"])
@@ -189,7 +189,7 @@ def test_a_second_tap_plays_no_card_that_has_come_under_the_finger(page, lobby, 
     wait(page, 600)
     with page.expect_response("**/step"):
         tap(page, *elsewhere)
-    assert sent.count("step") == 1
+    assert sent().count("step") == 1
     assert lobby.find(page.url.rpartition("/")[2]).now.story.touched[0] == 9
 
 
@@ -204,7 +204,7 @@ def test_rematch_deals_once_however_slow_the_reply(page, lobby):
             tap(page, *centre(page.get_by_role("button", name="Rematch")))
             wait(page, gap)
     says(page, "Turn up two cards")
-    assert sent == ["rematch"]
+    assert sent() == ["rematch"]
 
 
 def test_shortcuts_pass_the_pace_menu_and_a_pause_holds_in_every_tab(page, lobby):
@@ -247,6 +247,24 @@ def test_a_newcomer_finds_the_rules_the_marks_and_the_opponents_strength(page):
     page.get_by_label("How to play").first.click()
     for words in "added up", "reaches the target", "White dot", "draw pile is empty", "Draw, or take the discard":
         expect(page.get_by_role("dialog")).to_contain_text(words)
+
+
+def test_the_help_the_form_and_the_sheet_tell_the_rules_of_this_match(visit, lobby):
+    lobby.rules = Rules(max_rounds=5, max_turns=30)
+    page = visit(lobby)
+    page.set_viewport_size(PHONE)
+    expect(page.locator("form")).to_contain_text("At most 5 rounds. At most 30 turns each")
+    expect(page.locator(".how")).to_contain_text("scores less, your score doubles")
+    page.select_option("#penalty", "tied_or_beaten")
+    expect(page.locator(".how")).to_contain_text("scores less or the same, your score doubles")
+
+    open_match(page, Table(lobby, target_score=50, penalty="off", clear_rows=True))
+    variant = "To 50 points · at most 5 rounds · at most 30 turns each in a round · finisher never doubled · rows clear"
+    expect(page.locator("main").get_by_text(variant)).to_be_visible()
+    page.keyboard.press("?")
+    for words in "target of 50, or after 5 rounds", "side by side in a row", "no penalty", "after 30 turns each":
+        expect(page.get_by_role("dialog")).to_contain_text(words)
+    expect(page.get_by_role("dialog")).not_to_contain_text("double")
 
 
 class Slow:

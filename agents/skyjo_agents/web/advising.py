@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 
 from skyjo_agents.analysis import advise
-from skyjo_agents.analysis.judge import Judge, Option, seat_chances
+from skyjo_agents.analysis.judge import Judge, Option, ranking_points, seat_chances
 from skyjo_agents.analysis.words import number
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame, shown_grids
@@ -16,12 +16,12 @@ from skyjo_env.position import Place
 
 def advice_page(view: View, judge: Judge) -> Json:
     advice = advise(view, judge=judge)
-    best = advice.moves[0]
+    options = [Option(move.action, move.win_probability, move.margin) for move in advice.moves]
     return {
         "frame": frame(view, None),
         "moves": [asdict(move) for move in advice.moves],
-        "decided": advice.decided,
-        "chances": seat_chances(judge, view, Option(best.action, best.win_probability, best.margin)),
+        "ranking_points": ranking_points(options),
+        "chances": seat_chances(judge, view, options[0]),
     }
 
 

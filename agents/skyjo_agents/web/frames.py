@@ -44,7 +44,13 @@ def round_end_frame(last: Event, scored: Round) -> Json:
 
 
 def score_sheet(game: Game) -> list[Json]:
-    return [_line(scored) | {"grids": shown_grids(scored.grids)} for scored in played_rounds(game)]
+    rounds = enumerate(played_rounds(game), start=rounds_before(game) + 1)
+    return [_line(scored) | {"round": number, "grids": shown_grids(scored.grids)} for number, scored in rounds]
+
+
+def rounds_before(game: Game) -> int:
+    """The rounds that had been played in the position from which the match was started."""
+    return game.view(0).round + game.over - len(game.rounds)  # the last round is not followed by another
 
 
 def _line(scored: Round) -> Json:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from skyjo_agents.analysis.judge import Judge, ranked, seat_chances
+from skyjo_agents.analysis.judge import Judge, ranked, ranking_points, seat_chances
 from skyjo_agents.analysis.outcome import played_rounds, played_totals, player_names
 from skyjo_agents.web.events import Event
-from skyjo_agents.web.frames import Json, frame, round_end_frame, score_sheet
+from skyjo_agents.web.frames import Json, frame, round_end_frame, rounds_before, score_sheet
 from skyjo_agents.web.storage import Ending, Status, Summary
 from skyjo_agents.web.story import Story
 from skyjo_env import Game, View
@@ -60,7 +60,7 @@ class Moment:
 
     def summary(self) -> Summary:
         game = self.game
-        totals, rounds = list(played_totals(game)), len(played_rounds(game))
+        totals, rounds = list(played_totals(game)), rounds_before(game) + len(played_rounds(game))
         return Summary(self.names, game.rules, totals, rounds, list(game.winners), self.ending)
 
     def outline(self) -> Json:
@@ -100,5 +100,7 @@ class Moment:
         if judge:
             options = ranked(judge, view) if legal else []
             state["chances"] = seat_chances(judge, view, options[0] if options else None)
-            state |= {"hints": [[option.action, option.chance] for option in options]} if options else {}
+            if options:
+                state["hints"] = [[option.action, option.chance] for option in options]
+                state["ranking_points"] = ranking_points(options)
         return state

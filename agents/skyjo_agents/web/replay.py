@@ -9,9 +9,8 @@ from skyjo_agents.web.frames import Json, frame, round_end_frame
 from skyjo_agents.web.moment import Moment
 from skyjo_env import Game, View, checks
 
-MOVES_LISTED = 5  # for each player
 DIGITS = 4
-_OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "decided", "lost_points", "mistaken"
+_OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "lost_points", "mistaken"
 
 
 def review_page(ended: Moment, judge: Judge) -> Json:
@@ -38,7 +37,7 @@ def review_page(ended: Moment, judge: Judge) -> Json:
                 **dataclasses.asdict(split),
                 "skill": split.skill,
                 "luck": split.luck,
-                "costliest": [step_of_move[move.number] for move in result.costliest(MOVES_LISTED, seat)],
+                "costliest": [step_of_move[move.number] for move in result.costliest(player=seat)],
             }
             for seat, split in enumerate(result.splits)
         ],
@@ -51,6 +50,7 @@ def _step(shown: Json, moves_made: int, chances: list[tuple[float, ...]], move: 
         step["move"] = {name: getattr(move, name) for name in _OF_A_MOVE} | {
             "chance": round(move.options[move.action], DIGITS),
             "best_chance": round(move.options[move.best_action], DIGITS),
+            "ranking_points": move.ranking_points,
         }
     return step
 

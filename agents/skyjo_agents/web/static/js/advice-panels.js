@@ -6,7 +6,7 @@ import { button, h, panel } from "./dom.js";
 import { edited, withPlayers } from "./editing.js";
 import { filePicker } from "./files.js";
 import { SIZES, choice, field, rulesFields } from "./form.js";
-import { capital, percent, signed } from "./words.js";
+import { capital, percent, signed, variantOf } from "./words.js";
 
 export function tableBar({ position, names }, edit) {
   const sizes = choice(
@@ -41,26 +41,30 @@ export function gamePanel(position, edit, lobby, signal) {
   );
 }
 
-export function rankedMoves({ moves, decided }) {
-  const rows = moves.map(({ words, win_probability, margin }) =>
+export function rankedMoves({ moves, ranking_points }, rules) {
+  const rows = moves.map(({ action, words, win_probability, margin }) =>
     h(
       "tr",
       {},
       h("th", { scope: "row" }, capital(words)),
       h("td", {}, percent(win_probability)),
       h("td", {}, signed(margin)),
+      ranking_points && h("td", {}, signed(ranking_points[action])),
     ),
   );
   const head = h(
     "tr",
     {},
-    ["Move", "Wins", "Lead"].map((title) => h("th", { scope: "col" }, title)),
+    ["Move", "Wins", "Lead", ...(ranking_points ? ["Points"] : [])].map((title) => h("th", { scope: "col" }, title)),
   );
   const note = "Wins is the chance of winning the match, and Lead the points expected over the others this round.";
+  const decided =
+    " The match is all but decided, so Points rank the moves: the Lead, less 1 for each 0.1% below the highest Wins.";
   return panel(
     "Moves, best first",
     h("table", { class: "ranked" }, h("thead", {}, head), h("tbody", {}, rows)),
-    h("p", { class: "note" }, note, decided && " The match is all but decided, so the moves are ranked by points."),
+    h("p", { class: "note" }, note, ranking_points && decided),
+    h("p", { class: "note" }, `${capital(variantOf(rules))}.`),
   );
 }
 

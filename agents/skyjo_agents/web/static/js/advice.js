@@ -6,12 +6,13 @@ import { DRAW, TAKE, board, compact, promptBox, retouch, slotName } from "./boar
 import { button, fill, h, showError } from "./dom.js";
 import * as editing from "./editing.js";
 import { placeKey } from "./editing.js";
+import { showHeading } from "./help.js";
 import { keypad } from "./keypad.js";
 import { keepingFocus, listenForKeys } from "./keys.js";
 import { moveLog } from "./log.js";
 import { Notebook } from "./notebook.js";
 import { offeredPlaces } from "./turn.js";
-import { capital, matchResult, percent, roundResult, variantOf } from "./words.js";
+import { capital, matchResult, percent, roundResult } from "./words.js";
 
 const RETRY_AFTER = 1000; // milliseconds
 
@@ -178,14 +179,14 @@ class AdvicePage {
       names,
     );
     const panels = [
-      this.advice && rankedMoves(this.advice),
+      this.advice && rankedMoves(this.advice, position.rules),
       this.advice && playOnPanel(this.book.last, this.advice.frame.to_move, this.lobby, this.signal),
       entering ? gamePanel(position, this.edit, this.lobby, this.signal) : this.log.element,
     ];
     keepingFocus(() => fill(this.side, panels), true);
     this.undoButton.disabled = this.book.entries.length < 2 && !move;
     this.editButton.disabled = Boolean(entering || scored);
-    fill("#subtitle", h("b", {}, "Advice"), h("span", {}, ` · ${variantOf(position.rules)}`));
+    showHeading("Advice", position.rules);
   }
 
   // The board, whose prompt is given to screen readers too.
@@ -257,10 +258,11 @@ class AdvicePage {
   }
 
   verdict({ names }) {
-    const { frame, moves, chances, decided } = this.advice;
+    const { frame, moves, chances, ranking_points } = this.advice;
     const hints = moves.map((move) => [move.action, move.win_probability]);
-    const places = offeredPlaces({ frame, hints, legal: hints.map(([action]) => action) }, this.discarding, this);
-    const worth = decided ? "All but decided, so this is best by points." : `${percent(hints[0][1])} to win.`;
+    const legal = moves.map(({ action }) => action);
+    const places = offeredPlaces({ frame, hints, legal, ranking_points }, this.discarding, this);
+    const worth = ranking_points ? "All but decided, so the figures are points." : `${percent(hints[0][1])} to win.`;
     const next = this.discarding ? "Tap the card that was turned up." : "Tap the move that was made to go on.";
     const words = { title: `${names[frame.to_move]}: ${moves[0].words}`, detail: `${worth} ${next}`, tone: "judged" };
     return { frame, places, chances, words, seat: frame.to_move };

@@ -1,7 +1,7 @@
 // One card. Its value is a number, FACE_DOWN, or null where no card lies.
 
 import { h } from "./dom.js";
-import { number, percent } from "./words.js";
+import { number, percent, signed } from "./words.js";
 
 export const FACE_DOWN = "?";
 export const VALUES = Array.from({ length: 15 }, (_, index) => index - 2);
@@ -23,8 +23,8 @@ export function face(value, extraClass) {
 // `key` names the place, for focus and motion. Without `onclick` the card cannot be played.
 export function card({ key, label, value, cleared, onclick, hints = [], marks }) {
   const spoken = value === null ? "empty" : value === FACE_DOWN ? "face down" : number(value);
-  const chance = hints.map((hint) => `, ${percent(hint.chance)} to win${hint.best ? ", the best move" : ""}`).join("");
-  const attributes = { type: "button", "data-key": key, "aria-label": `${label}: ${spoken}${chance}` };
+  const worth = hints.map(spokenHint).join("");
+  const attributes = { type: "button", "data-key": key, "aria-label": `${label}: ${spoken}${worth}` };
   return h(
     "button",
     { ...attributes, class: ["card", marks], disabled: !onclick, onclick },
@@ -34,6 +34,13 @@ export function card({ key, label, value, cleared, onclick, hints = [], marks })
   );
 }
 
-function badge({ chance, best, label, above }) {
-  return h("span", { class: ["hint", best && "best", above && "above"] }, label && `${label} `, percent(chance));
+// A hint shows the figure that ranks the moves: its `points` in a match that is all but decided, and else its `chance`.
+function badge({ chance, points, best, label, above }) {
+  const figure = points === undefined ? percent(chance) : signed(points);
+  return h("span", { class: ["hint", best && "best", above && "above"] }, label && `${label} `, figure);
+}
+
+function spokenHint({ chance, points, best }) {
+  const figure = points === undefined ? `${percent(chance)} to win` : `${signed(points)} points`;
+  return `, ${figure}${best ? ", the best move" : ""}`;
 }

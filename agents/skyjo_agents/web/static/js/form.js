@@ -1,12 +1,11 @@
 // The fields that the first page and the advice page share.
 
 import { h } from "./dom.js";
-import { PENALTIES } from "./words.js";
+import { PENALTIES, USUAL_LIMITS } from "./words.js";
 
 export const SIZES = [2, 3, 4, 5, 6, 7, 8];
 const TARGETS = { 50: "Speed", 100: "Standard", 150: "Marathon", 200: "Marathon" };
 const ONE_ROUND = "one round";
-const USUAL_MAX_ROUNDS = 200;
 
 export function field(label, control, ...notes) {
   return h("div", { class: "field" }, h("label", { for: control.id }, label), control, notes);
@@ -26,7 +25,7 @@ export function rulesFields(rules) {
   const rows = h("input", { type: "checkbox", name: "rows", "data-key": "rows", checked: rules.clear_rows });
 
   function read() {
-    const max_rounds = rules.max_rounds > 1 ? rules.max_rounds : USUAL_MAX_ROUNDS;
+    const max_rounds = rules.max_rounds > 1 ? rules.max_rounds : USUAL_LIMITS.max_rounds;
     const limits = length.value === ONE_ROUND ? { max_rounds: 1 } : { target_score: Number(length.value), max_rounds };
     return { ...rules, ...limits, penalty: penalty.value, clear_rows: rows.checked };
   }

@@ -1,24 +1,23 @@
 // How to play, and what the table's marks and keys mean.
 
-import { h, showDialog } from "./dom.js";
+import { fill, h, showDialog } from "./dom.js";
+import { USUAL_LIMITS, counted, variantOf } from "./words.js";
 
-export const ESSENTIALS = [
-  "Your twelve cards are added up at the end of each round, so you want low ones. They run from −2 to 12.",
-  "Start by turning up two. Then, on your turn, take the discard or draw. Swap that card for one of yours, or discard a drawn card and turn one up.",
-  "Three equal cards in a column leave the table, and count nothing.",
-  "Turning up your last card gives everyone else one more turn. If one of them scores less, your score doubles.",
-  "The rounds' scores add up. When a total reaches the target, usually 100, the match ends and the lowest total wins.",
-];
-const DETAILS = [
-  "When the draw pile is empty, the next draw shuffles all discards but the top one into a new pile.",
-  "The highest two cards start the first round. After that, whoever finished the last round starts.",
-  "A score of zero or less is never doubled.",
-];
+const STANDARD = { target_score: 100, penalty: "beaten", clear_rows: false, ...USUAL_LIMITS };
+const DOUBLING = {
+  beaten: "If one of them scores less, your score doubles.",
+  tied_or_beaten: "If one of them scores less or the same, your score doubles.",
+  off: "In this match there is no penalty for finishing.",
+};
 const MARKS = [
   ["Gold edge", "A card that you can play now."],
   ["White dot", "The card that a player played last."],
   ["Showing, or up", "The sum of a player's face-up cards. Their total is that of earlier rounds."],
   ["Percentages", "With Hints on, the chance of winning the match after each move. The best has a star."],
+  [
+    "Points, as +4.2",
+    "They rank the moves once a match is all but decided: the lead to expect in this round, less 1 for each 0.1% of chance given up.",
+  ],
   ["Round numbers", "In the score sheet, they open the table as that round ended."],
 ];
 const KEYS = [
@@ -33,6 +32,46 @@ const KEYS = [
   ["?", "This help."],
 ];
 
+let played = STANDARD; // the rules that the help describes
+
+export function describeRules(rules = STANDARD) {
+  played = rules;
+}
+
+export function showHeading(title, rules) {
+  describeRules(rules);
+  fill("#subtitle", h("b", {}, title), h("span", {}, ` · ${variantOf(rules)}`));
+}
+
+export function essentials(rules) {
+  const lines = rules.clear_rows ? "in a column, or three or four side by side in a row," : "in a column";
+  return [
+    "Your twelve cards are added up at the end of each round, so you want low ones. They run from −2 to 12.",
+    "Start by turning up two. Then, on your turn, take the discard or draw. Swap that card for one of yours, or discard a drawn card and turn one up.",
+    `Three equal cards ${lines} leave the table, and count nothing.`,
+    `Turning up your last card gives everyone else one more turn. ${DOUBLING[rules.penalty]}`,
+    ending(rules),
+  ];
+}
+
+function ending({ max_rounds, target_score }) {
+  if (max_rounds === 1) return "The match is one round, and the lowest total wins.";
+  const limit = max_rounds === USUAL_LIMITS.max_rounds ? "" : ` or after ${max_rounds} rounds,`;
+  return `The rounds' scores add up. When a total reaches the target of ${target_score},${limit} the match ends and the lowest total wins.`;
+}
+
+function details({ max_rounds, max_turns, penalty, clear_rows }) {
+  const later = max_rounds > 1 ? " After that, whoever finished the last round starts." : "";
+  return [
+    clear_rows && "Empty places do not separate the cards of a row. A column that has lost a card cannot be cleared.",
+    "When the draw pile is empty, the next draw shuffles all discards but the top one into a new pile.",
+    `The highest two cards start the first round.${later}`,
+    penalty !== "off" && "A score of zero or less is never doubled.",
+    max_turns !== USUAL_LIMITS.max_turns &&
+      `If nobody has finished after ${counted(max_turns, "turn")} each, the round is scored as it lies.`,
+  ].filter(Boolean);
+}
+
 export function showHelp() {
   const terms = (pairs) =>
     h(
@@ -45,7 +84,7 @@ export function showHelp() {
     h(
       "ul",
       { class: "how" },
-      [...ESSENTIALS, ...DETAILS].map((line) => h("li", {}, line)),
+      [...essentials(played), ...details(played)].map((line) => h("li", {}, line)),
     ),
     h("h3", {}, "On the table"),
     terms(MARKS),

@@ -10,7 +10,12 @@ export function keypad(pick) {
     h("button", { type: "button", "aria-label": label, onclick: () => pick(value) }, face(value), text);
   const blanks = [key(FACE_DOWN, "face down", h("b", {}, "?")), key(null, "no card", h("b", {}, "none"))];
   const values = VALUES.map((value) => key(value, number(value)));
-  const element = h("div", { class: "keypad", role: "group", "aria-label": "Cards", "data-repeats": true }, values, blanks);
+  const element = h(
+    "div",
+    { class: "keypad", role: "group", "aria-label": "Cards", "data-repeats": true },
+    values,
+    blanks,
+  );
   function offer(what) {
     element.hidden = !what;
     for (const blank of blanks) blank.hidden = what !== "any";

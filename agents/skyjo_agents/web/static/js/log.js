@@ -25,5 +25,5 @@ export function moveLog() {
 function item({ seat, text, round }, names, sheet) {
   if (seat !== null) return h("li", {}, seatName(names[seat], seat), ` ${text}.`);
   const scores = names.map((name, player) => `${name}:\u00a0${scoreWords(sheet[round], player)}`);
-  return h("li", { class: "break" }, h("b", {}, `Round ${round + 1} scored. `), scores.join(", "));
+  return h("li", { class: "break" }, h("b", {}, `Round ${sheet[round].round} scored. `), scores.join(", "));
 }

@@ -2,7 +2,7 @@
 
 import { advicePage } from "./advice.js";
 import { fill, showFailure } from "./dom.js";
-import { showHelp } from "./help.js";
+import { describeRules, showHelp } from "./help.js";
 import { matchPage } from "./match.js";
 import { guardAgainstSecondPresses } from "./presses.js";
 import { reviewPage } from "./review.js";
@@ -17,6 +17,7 @@ async function route() {
   const [name, ...rest] = location.hash.slice(1).split("/");
   for (const part of ["main", "#tools", "#subtitle", "#error"]) fill(part);
   document.querySelector("dialog").close();
+  describeRules();
   try {
     await (Object.hasOwn(PAGES, name) ? PAGES[name] : setupPage)(signal, ...rest);
   } catch (error) {

@@ -3,12 +3,12 @@
 import { CONFLICT, GONE, NO_ANSWER, downloadLink, get, post, startMatch } from "./api.js";
 import { DRAW, TAKE, board, promptBox } from "./board.js";
 import { button, fill, h, showError, showFailure } from "./dom.js";
+import { showHeading } from "./help.js";
 import { keepingFocus, listenForKeys } from "./keys.js";
 import { moveLog } from "./log.js";
 import { animate } from "./motion.js";
 import { scoreSheet } from "./sheet.js";
 import { offeredPlaces, wording } from "./turn.js";
-import { variantOf } from "./words.js";
 
 const PACES = { Slow: 1300, Normal: 700, Fast: 250, Instant: 0 }; // milliseconds before each action of an agent's
 const SCORES_SHOWN_FOR = 5; // paces, when nobody is there to ask for the next round
@@ -138,7 +138,7 @@ class MatchPage {
     keepingFocus(() => fill(this.stage, drawn), state.step === shown?.step);
     if (state.sheet.length !== shown?.rounds) fill(this.sheet, scoreSheet(state, state.frame.totals));
     this.log.show(state.log, state.names, state.sheet);
-    fill("#subtitle", h("b", {}, `Round ${state.frame.round}`), h("span", {}, ` · ${variantOf(state.rules)}`));
+    showHeading(`Round ${state.frame.round}`, state.rules);
     fill("#spoken", [words.recent, `${words.title}.`, words.detail].join(" "));
     tools.hints.setAttribute("aria-pressed", this.hints);
     for (const tool of Object.values(tools).filter(Boolean)) tool.disabled = offline;

@@ -5,12 +5,14 @@ import { board, compact, promptBox } from "./board.js";
 import { button, fill, h, showError } from "./dom.js";
 import { choice } from "./form.js";
 import { chanceGraph } from "./graph.js";
+import { showHeading } from "./help.js";
 import { listenForKeys } from "./keys.js";
 import { animate } from "./motion.js";
 import { openPosition } from "./notebook.js";
 import { scoreSheet } from "./sheet.js";
 import { costliest, judgedPlaces, luckAndSkill, verdict } from "./verdicts.js";
-import { variantOf } from "./words.js";
+
+const CUT_SHORT = { abandoned: "Ended early", forfeit: "Forfeited" };
 
 export async function reviewPage(signal, id, firstStep) {
   fill("main", h("p", { class: "notice" }, "Judging every move…"));
@@ -31,7 +33,7 @@ export async function reviewPage(signal, id, firstStep) {
     const winners = step === last ? match.winners : [];
     const places = judgedPlaces(steps[step]);
     fill(stage, board({ frame, names, focus, chances, winners, places, prompt: promptBox(words) }));
-    fill("#subtitle", h("b", {}, `Review, round ${frame.round}`), h("span", {}, ` · ${variantOf(match.rules)}`));
+    showHeading(`Review, round ${frame.round}`, match.rules);
     fill("#spoken", `${words.title}. ${words.detail ?? ""}`);
     graph.show(step);
     if (step === before + 1) animate(frame, 250);
@@ -89,7 +91,13 @@ export async function reviewPage(signal, id, firstStep) {
   const timeline = h(
     "div",
     { class: "panel controls timeline" },
-    h("div", { class: "whose" }, whose, legend),
+    h(
+      "div",
+      { class: "whose" },
+      whose,
+      legend,
+      match.ending in CUT_SHORT && h("span", { class: "cut-short" }, CUT_SHORT[match.ending]),
+    ),
     plot,
     stepper,
   );

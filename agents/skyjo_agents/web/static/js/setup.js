@@ -5,9 +5,10 @@ import { face } from "./cards.js";
 import { button, fill, h, panel } from "./dom.js";
 import { filePicker } from "./files.js";
 import { SIZES, choice, field, rulesFields } from "./form.js";
-import { ESSENTIALS, showHelp } from "./help.js";
+import { describeRules, essentials, showHelp } from "./help.js";
 import { keptMatches } from "./kept.js";
 import { recall, remember } from "./memory.js";
+import { capital, limitsOf } from "./words.js";
 
 const YOUR_OWN = "One of the agents that you gave the server.";
 
@@ -24,15 +25,8 @@ export async function setupPage(signal) {
       filePicker("Open a file…", lobby, signal),
     ),
   );
-  const howToPlay = panel(
-    "How to play",
-    h(
-      "ul",
-      { class: "how" },
-      ESSENTIALS.map((line) => h("li", {}, line)),
-    ),
-    button("More, and the keys", showHelp),
-  );
+  const how = h("ul", { class: "how" });
+  const howToPlay = panel("How to play", how, button("More, and the keys", showHelp));
   fill("#tools", h("a", { class: "button", href: "#advice" }, "Advice"));
   fill(
     "main",
@@ -41,7 +35,7 @@ export async function setupPage(signal) {
       { class: "setup" },
       h("div", { class: "fan", "aria-hidden": "true" }, fan),
       h("h1", {}, "Twelve cards. Lowest total wins."),
-      h("div", { class: "stack" }, matchForm(lobby, signal), keptMatches(lobby.matches, signal)),
+      h("div", { class: "stack" }, matchForm(lobby, how, signal), keptMatches(lobby.matches, signal)),
       h("div", { class: "stack" }, analysis, howToPlay),
     ),
   );
@@ -58,7 +52,8 @@ function firstChoices({ agents, suggested, rules }) {
   return { given, seats, rules };
 }
 
-function matchForm(lobby, signal) {
+// The list `how` tells the rules that are chosen.
+function matchForm(lobby, how, signal) {
   const first = firstChoices(lobby);
   const withStrength = (name) => [name, lobby.about[name]?.strength].filter(Boolean).join(" · ");
   const menus = first.seats.map((chosen, seat) => {
@@ -70,9 +65,10 @@ function matchForm(lobby, signal) {
     h("input", { type: "radio", name: "size", value: size, checked: size === first.rules.num_players });
   const rules = rulesFields(first.rules);
   const about = h("dl", { class: "about" });
+  const limits = h("p", { class: "note" }); // the server's, which no field shows
   const form = h(
     "form",
-    { class: "panel", onchange: showSeats, onsubmit },
+    { class: "panel", onchange: showChoices, onsubmit },
     h("h2", {}, "New match"),
     h(
       "fieldset",
@@ -87,16 +83,27 @@ function matchForm(lobby, signal) {
     h("div", { class: "fields" }, seats),
     about,
     rules.elements,
+    limits,
     h("button", { class: "button primary" }, "Deal"),
   );
   const seated = () => menus.slice(0, form.elements.size.value).map((menu) => menu.value || null);
 
-  function showSeats() {
+  function showChoices() {
     seats.forEach((element, seat) => (element.hidden = seat >= seated().length));
     const chosen = [...new Set(seated().filter(Boolean))];
     fill(
       about,
       chosen.map((name) => h("div", {}, h("dt", {}, name), " ", h("dd", {}, lobby.about[name]?.style ?? YOUR_OWN))),
+    );
+    const wanted = rules.read();
+    describeRules(wanted);
+    fill(
+      how,
+      essentials(wanted).map((line) => h("li", {}, line)),
+    );
+    fill(
+      limits,
+      limitsOf(wanted).map((limit) => `${capital(limit)}. `),
     );
   }
 
@@ -107,6 +114,6 @@ function matchForm(lobby, signal) {
     startMatch("matches", { seats: seated(), rules: wanted }, signal);
   }
 
-  showSeats();
+  showChoices();
   return form;
 }

@@ -2,24 +2,31 @@
 
 import { seatName, scoredTable } from "./board.js";
 import { h, panel, showDialog } from "./dom.js";
-import { number, roundResult, scoreWords } from "./words.js";
+import { capital, number, roundResult, scoreWords, variantOf } from "./words.js";
 
 export function scoreSheet({ sheet, names, rules }, totals) {
+  const totalsBefore = (index) =>
+    totals.map((total, seat) => sheet.slice(index).reduce((rest, { scores }) => rest - scores[seat], total));
+  const carried = totalsBefore(0).some(Boolean) && totalsBefore(0); // by a match that is played on from a position
+
   function showRound(index) {
-    const later = sheet.slice(index + 1);
-    const then = totals.map((total, seat) => later.reduce((rest, { scores }) => rest - scores[seat], total));
     const result = h("p", {}, roundResult(sheet[index], names));
-    showDialog(`Round ${index + 1}, as it ended`, result, scoredTable(sheet[index], then, names));
+    showDialog(
+      `Round ${sheet[index].round}, as it ended`,
+      result,
+      scoredTable(sheet[index], totalsBefore(index + 1), names),
+    );
   }
-  const rounds = sheet.map((_, index) => {
-    const attributes = { type: "button", "aria-label": `Show round ${index + 1}`, onclick: () => showRound(index) };
-    return h("th", { scope: "col" }, h("button", attributes, index + 1));
+  const rounds = sheet.map(({ round }, index) => {
+    const attributes = { type: "button", "aria-label": `Show round ${round}`, onclick: () => showRound(index) };
+    return h("th", { scope: "col" }, h("button", attributes, round));
   });
   const rows = names.map((name, seat) =>
     h(
       "tr",
       { class: totals[seat] >= rules.target_score && "out" },
       h("th", { scope: "row" }, seatName(name, seat)),
+      carried && h("td", {}, number(carried[seat])),
       sheet.map((round) => scoreCell(round, seat)),
       h("td", { class: "sum" }, number(totals[seat])),
     ),
@@ -28,6 +35,7 @@ export function scoreSheet({ sheet, names, rules }, totals) {
     "tr",
     {},
     h("th", { scope: "col" }, "Round"),
+    carried && h("th", { scope: "col" }, "Before"),
     rounds,
     h("th", { scope: "col", class: "sum" }, "Total"),
   );
@@ -35,7 +43,7 @@ export function scoreSheet({ sheet, names, rules }, totals) {
   return panel(
     "Score sheet",
     h("div", { class: "sheet" }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows))),
-    h("p", { class: "note" }, "The lowest total wins.", more),
+    h("p", { class: "note" }, `${capital(variantOf(rules))}. The lowest total wins.`, more),
   );
 }
 

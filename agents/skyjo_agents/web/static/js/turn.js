@@ -6,10 +6,12 @@ import { FACE_DOWN } from "./cards.js";
 import { endingWords, number, roundResult } from "./words.js";
 
 // The places that can be played, each with its hint. `moves` has the functions `play` and `toggleDiscarding`.
-export function offeredPlaces({ frame, legal, hints = [] }, discarding, moves) {
+export function offeredPlaces({ frame, legal, hints = [], ranking_points }, discarding, moves) {
   const hintsFor = (wanted) => {
     const rank = hints.findIndex(([action]) => wanted(action));
-    return rank < 0 ? [] : [{ chance: hints[rank][1], best: rank === 0 }];
+    if (rank < 0) return [];
+    const [action, chance] = hints[rank];
+    return [{ chance, points: ranking_points?.[action], best: rank === 0 }];
   };
   const mayDiscard = frame.phase === "holding_drawn" && legal.length > 0;
   const places = {};
@@ -41,7 +43,8 @@ export function wording(state, { discarding, offline, failure }) {
   const lastTurn = frame.finisher !== null;
   if (state.legal.length) {
     const [title, detail] = request(frame, discarding, lastTurn && names[frame.finisher]);
-    return { title, detail, recent, tone: lastTurn ? "urgent" : "yours" };
+    const unit = state.ranking_points ? " All but decided: hints are in points." : "";
+    return { title, detail: detail + unit, recent, tone: lastTurn ? "urgent" : "yours" };
   }
   const doing = {
     opening: "turns up two cards",

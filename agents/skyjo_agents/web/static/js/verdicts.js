@@ -4,7 +4,11 @@ import { isFlip, keyOf, seatName } from "./board.js";
 import { h, panel } from "./dom.js";
 import { endingWords, percent, roundResult, signedPercent } from "./words.js";
 
-const points = (move) => `${move.points.toFixed(1)} points`;
+// What a mistake gave up, with the figure that it is judged by first. The other is left out where it rounds to nothing.
+function losses({ cost, points, lost_points }) {
+  const both = [percent(cost), `${points.toFixed(1)} points`];
+  return (lost_points ? both.reverse() : both).filter((loss) => parseFloat(loss) > 0);
+}
 
 export function verdict(match, step) {
   const { steps, names } = match;
@@ -15,9 +19,9 @@ export function verdict(match, step) {
     return { detail, ...ending, tone: "result" };
   }
   const title = `${names[frame.to_move]}: ${move.words}`;
-  const decided = move.decided ? "The match was all but decided, so moves are judged by points. " : "";
+  const decided = move.ranking_points ? "The match was all but decided, so moves are judged by points. " : "";
   if (!move.mistaken) return { title, detail: `${decided}The champion has nothing better.`, tone: "judged" };
-  const detail = `${decided}This gave up ${move.lost_points ? points(move) : percent(move.cost)}. Better: ${move.best_words}.`;
+  const detail = `${decided}This gave up ${losses(move).join(" and ")}. Better: ${move.best_words}.`;
   return { title, detail, tone: ["judged", "urgent"] };
 }
 
@@ -28,11 +32,14 @@ export function judgedPlaces({ frame, move }) {
   const holding = frame.phase === "holding_drawn";
   const badge = (action, chance, rest) => {
     const label = played === best && move.mistaken && (isFlip(action) ? "turn up" : "swap");
-    return { chance, label, ...rest };
+    return { chance, points: move.ranking_points?.[action], label, ...rest };
   };
   const places = holding && isFlip(move.action) ? { hand: { marks: "leaving" } } : {};
   if (!move.mistaken)
-    return { ...places, [played]: { marks: "played", hints: [{ chance: move.best_chance, best: true }] } };
+    return {
+      ...places,
+      [played]: { marks: "played", hints: [badge(move.best_action, move.best_chance, { best: true })] },
+    };
   places[best] = { marks: "better", hints: [badge(move.best_action, move.best_chance, { best: true })] };
   const { marks, hints = [] } = places[played] ?? {};
   places[played] = {
@@ -42,7 +49,7 @@ export function judgedPlaces({ frame, move }) {
   return places;
 }
 
-export function luckAndSkill({ names, players }, chosen, choose) {
+export function luckAndSkill({ names, players, ending }, chosen, choose) {
   const signed = (value) => h("td", { class: value < -0.005 ? "loss" : value > 0.005 && "gain" }, signedPercent(value));
   const rows = players.map(({ skill, luck, result }, seat) =>
     h(
@@ -58,16 +65,21 @@ export function luckAndSkill({ names, players }, chosen, choose) {
       h("td", {}, percent(result, 0)),
     ),
   );
+  const [outcome, meaning] =
+    ending === "abandoned"
+      ? ["Chance", "The match was ended early, so Chance is each player's chance of winning when it stopped."]
+      : ["Result", "Result is each player's share of the win."];
   const head = h(
     "tr",
     {},
-    ["Player", "Skill", "Luck", "Result"].map((title) => h("th", { scope: "col" }, title)),
+    ["Player", "Skill", "Luck", outcome].map((title) => h("th", { scope: "col" }, title)),
   );
   const { start, mistakes, gifts } = players[chosen];
   const note = `${names[chosen]} started at ${percent(start, 0)}, gave up ${percent(mistakes, 0)} by mistakes and gained ${percent(gifts, 0)} from others' mistakes. The rest was the cards.`;
   return panel(
     "Luck and skill",
     h("table", { class: "splits" }, h("thead", {}, head), h("tbody", {}, rows)),
+    h("p", { class: "note" }, meaning),
     h("p", { class: "note" }, note),
   );
 }
@@ -76,7 +88,8 @@ export function costliest({ steps, names, players }, seat, go) {
   const lines = players[seat].costliest.map((step) => {
     const { frame, move } = steps[step];
     const words = h("span", {}, `Round ${frame.round}: ${move.words}`, h("small", {}, `Better: ${move.best_words}`));
-    const cost = h("b", {}, `−${move.lost_points ? points(move) : percent(move.cost)}`);
+    const [loss, other] = losses(move);
+    const cost = h("span", { class: "cost" }, h("b", {}, `−${loss}`), other && h("small", {}, `−${other}`));
     return h("li", {}, h("button", { type: "button", onclick: () => go(step) }, cost, words));
   });
   const none = h("p", { class: "note" }, "No move gave up any chance of winning.");

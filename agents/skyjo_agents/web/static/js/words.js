@@ -19,13 +19,19 @@ export const PENALTIES = {
   off: "Never doubled",
 };
 
-function lengthOf(rules) {
-  return rules.max_rounds === 1 ? "one round" : `to ${rules.target_score} points`;
+export const USUAL_LIMITS = { max_rounds: 200, max_turns: 100 }; // they only keep a match finite, so go unsaid
+
+export function limitsOf({ max_rounds, max_turns }) {
+  return [
+    max_rounds > 1 && max_rounds !== USUAL_LIMITS.max_rounds && `at most ${max_rounds} rounds`,
+    max_turns !== USUAL_LIMITS.max_turns && `at most ${counted(max_turns, "turn")} each in a round`,
+  ].filter(Boolean);
 }
 
 export function variantOf(rules) {
+  const length = rules.max_rounds === 1 ? "one round" : `to ${counted(rules.target_score, "point")}`;
   const penalty = rules.penalty !== "beaten" && `finisher ${PENALTIES[rules.penalty].toLowerCase()}`;
-  return [lengthOf(rules), penalty, rules.clear_rows && "rows clear too"].filter(Boolean).join(" · ");
+  return [length, ...limitsOf(rules), penalty, rules.clear_rows && "rows clear too"].filter(Boolean).join(" · ");
 }
 
 export function roundResult({ scores, finisher, doubled }, names) {
