@@ -111,8 +111,8 @@ def test_a_failing_callback_stops_the_seeds_and_a_refused_resume_changes_nothing
         train_tiny(tmp_path, 3, lambda told: told.metrics["absent"], seeds=[1], **OFTEN)
     assert max(runs.checkpoints(tmp_path / "seed-1")) == ITERATION
     before = (tmp_path / runs.EXPERIMENT).read_text()
-    with pytest.raises(ValueError, match="other evaluations"):
-        resume(tmp_path, eval_matches=50)
+    with pytest.raises(ValueError, match="unknown agent 'gredy'"):
+        resume(tmp_path, eval_against="gredy")
     assert (tmp_path / runs.EXPERIMENT).read_text() == before
 
 

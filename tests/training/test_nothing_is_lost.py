@@ -166,7 +166,7 @@ def test_refusals_change_nothing(tmp_path):
     [
         ("settings.json", lambda data: json.dumps(json.loads(data) | {"version": 9}).encode(), "version 9, newer"),
         ("settings.json", lambda data: data[:40], "damaged"),
-        ("settings.json", lambda data: data.replace(b'"width": 8', b'"width": 16'), "does not fit"),
+        ("settings.json", lambda data: data.replace(b'"games": 8', b'"games": 16'), "does not fit"),
         ("state.safetensors", lambda data: data[:-9], "cut short"),
         ("state.safetensors", lambda data: data[:-9] + bytes(9 * [77]), "checksum"),
     ],
