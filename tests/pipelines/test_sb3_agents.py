@@ -9,13 +9,13 @@ import torch
 from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from skyjo_agents.policy.sb3_agent import ACTIVATIONS
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import skyjo_agents
 from skyjo_agents.loading import from_checkpoint
+from skyjo_agents.policy.architecture import ACTIVATIONS
 from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
 from skyjo_env import Batch, Bot, Rules, Views
 
