@@ -18,11 +18,10 @@ from skyjo_env.engine import play
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import information_state
 from skyjo_env.engine.observation import observe
-from skyjo_env.engine.rules import legal_actions, matching_slots
+from skyjo_env.engine.rules import copies, legal_actions, matching_slots
 from skyjo_env.engine.state import (
     BEST_SCORE,
     CHOOSING,
-    COPIES,
     DRAW,
     EMPTY,
     HIDDEN,
@@ -80,7 +79,9 @@ def check_cards(game):
     for index in range(VALUES):
         hidden, pile, discards = counts.face_down[index], counts.pile[index], table.discards[index]
         held = table.held == LOWEST + index
-        assert counts.face_up[index] + hidden + pile + discards + held == COPIES[index], "a card was lost or made"
+        assert counts.face_up[index] + hidden + pile + discards + held == copies(table, index), (
+            "a card was lost or made"
+        )
         assert discards >= (table.discard == LOWEST + index) + (table.beneath == LOWEST + index), "a discard is wrong"
         assert table.unseen[index] == hidden + (0 if table.reshuffled else pile), "the unseen cards are wrong"
         assert table.pile[index] == (pile if table.reshuffled else 0), "the reshuffled pile is wrong"

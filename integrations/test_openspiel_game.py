@@ -35,8 +35,9 @@ def opened(*sums):
         {},
         {"max_rounds": 2, "max_turns": 4, "reward": "margin"},
         {"max_rounds": 1, "clear_rows": True, "penalty": "off"},
+        {"max_rounds": 2, "columns": 2, "copies": "-2:3 -1:1 4..6:1", "with_replacement": True, "reward": "margin"},
     ],
-    ids=["standard", "turn limit", "rows"],
+    ids=["standard", "turn limit", "rows", "other cards"],
 )
 def test_it_passes_random_sim_test(players, parameters):
     game = pyspiel.load_game("python_skyjo", {"players": players, **parameters})
@@ -68,6 +69,7 @@ def test_the_parameters_are_the_rules():
     assert game.rules == rules and game.num_players() == 3
     assert (game.min_utility(), game.max_utility()) == (-1 / 3, 1 - 1 / 3)
     assert pyspiel.load_game("python_skyjo").rules == Rules()
+    assert pyspiel.load_game(str(load_game(Rules.mini()))).rules == Rules.mini()
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine.moves import Move
 from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Phase
+from skyjo_env.engine.tree import CHANCE, TERMINAL
 from skyjo_env.envs.aec import SkyjoEnv
 from skyjo_env.envs.batch import Batch, Step
 from skyjo_env.envs.transitions import Transitions
 from skyjo_env.game import Game
+from skyjo_env.nodes import Nodes
 from skyjo_env.opponents import Pool
 from skyjo_env.position import Position
 from skyjo_env.records.record import Round
@@ -24,11 +26,13 @@ env = raw_env = SkyjoEnv
 
 __all__ = [
     "BOT_NAMES",
+    "CHANCE",
     "DRAW",
     "EMPTY",
     "FLIP",
     "HIDDEN",
     "TAKE",
+    "TERMINAL",
     "Agent",
     "AgentError",
     "Batch",
@@ -36,6 +40,7 @@ __all__ = [
     "Game",
     "IllegalAction",
     "Move",
+    "Nodes",
     "Phase",
     "Pool",
     "Position",

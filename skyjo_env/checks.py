@@ -13,7 +13,7 @@ import charset_normalizer
 import numpy as np
 
 from skyjo_env.engine.observation import KINDS
-from skyjo_env.engine.state import ACTIONS, COPIES, DECK_SIZE, HIGHEST, LOWEST, VALUES, Array
+from skyjo_env.engine.state import ACTIONS, DECK_SIZE, HIGHEST, LOWEST, Array
 
 Word = TypeVar("Word", bound=str)
 
@@ -36,6 +36,12 @@ def integer(name: str, value: Any, low: int, high: int, error: type[ValueError] 
     if number is None or not low <= number <= high:
         raise error(f"{name} must be an integer from {low} to {high}, not {reprlib.repr(value)}")
     return number
+
+
+def boolean(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {reprlib.repr(value)}")
+    return bool(value)
 
 
 def as_listed(value: Any, allowed: Sequence[str]) -> Any:
@@ -74,24 +80,30 @@ def action(value: Any) -> int:
     return integer("an action", value, 0, ACTIONS - 1, IllegalAction)
 
 
-def actions(values: Any, size: int) -> Array:
-    """One action for each of `size` games, as a new int64 array."""
+def one_for_each(values: Any, size: int, rows: str) -> Array:
+    """An integer for each of `size` games or other `rows`, as a new int64 array."""
     try:
         array = np.asarray(values)
     except ValueError:
-        raise IllegalAction(f"expected one action for each of {size} games, not {reprlib.repr(values)}") from None
+        raise IllegalAction(f"expected one action for each of {size} {rows}, not {reprlib.repr(values)}") from None
     if array.shape != (size,):
-        raise IllegalAction(f"expected one action for each of {size} games, not an array of shape {array.shape}")
-    if array.dtype.kind not in "iu":
+        raise IllegalAction(f"expected one action for each of {size} {rows}, not an array of shape {array.shape}")
+    if size and array.dtype.kind not in "iu":
         raise IllegalAction(f"actions must be integers from 0 to {ACTIONS - 1}, not {array.dtype}")
-    if size and (array.min() < 0 or array.max() >= ACTIONS):
-        game = int(np.argmax((array < 0) | (array >= ACTIONS)))
-        integer(f"game {game}: an action", int(array[game]), 0, ACTIONS - 1, IllegalAction)
     return array.astype(np.int64)
 
 
+def actions(values: Any, size: int) -> Array:
+    """One action for each of `size` games, as a new int64 array."""
+    array = one_for_each(values, size, "games")
+    if size and (array.min() < 0 or array.max() >= ACTIONS):
+        game = int(np.argmax((array < 0) | (array >= ACTIONS)))
+        integer(f"game {game}: an action", int(array[game]), 0, ACTIONS - 1, IllegalAction)
+    return array
+
+
 def deck(cards: Any) -> Array:
-    """Cards that one deck can supply, as an int8 array."""
+    """A stacked deck as an int8 array. Whether the game has these cards is for `checked_deck` to say."""
     if cards is None or (isinstance(cards, np.ndarray) and cards.shape == (0,)):
         return np.empty(0, np.int8)
     if isinstance(cards, str | bytes | dict | set) or not np.iterable(cards):
@@ -101,11 +113,7 @@ def deck(cards: Any) -> Array:
         if position == DECK_SIZE:
             raise ValueError(f"a deck has at most {DECK_SIZE} cards")
         values.append(integer(f"card {position} of the deck", card, LOWEST, HIGHEST))
-    array = np.array(values, np.int8)
-    counts = np.bincount(array - LOWEST, minlength=VALUES)
-    for index in np.flatnonzero(counts > COPIES):
-        raise ValueError(f"the deck has {counts[index]} cards of {index + LOWEST}, but the game has {COPIES[index]}")
-    return array
+    return np.array(values, np.int8)
 
 
 def stream(seed: Any, purpose: str = "play") -> int:

@@ -15,7 +15,7 @@ from skyjo_env.engine.moves import FORFEIT, MOVE
 from skyjo_env.engine.state import ACTIONS, DRAW, GAME, HIDDEN, HIGHEST, LOWEST, NOBODY, TABLE, Array, Phase
 from skyjo_env.records.match_log import MatchLog
 from skyjo_env.records.record import Record, Round, RoundLog, checked_names
-from skyjo_env.rules import Rules, new_games
+from skyjo_env.rules import Rules, checked_deck, new_games
 from skyjo_env.view import Grids, View, actions_in, grids_of, new_game_numbers, seat_or_none
 
 
@@ -36,13 +36,13 @@ class Game:
         purpose: str = "play",
     ) -> None:
         key = derive(checks.stream(seed, purpose), checks.integer("match", match, 0, checks.MAX_MATCH))
-        self._begin(rules, key, checks.deck(deck), None)
+        self._begin(rules, key, deck, None)
 
     @classmethod
     def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None, start: View | None = None) -> Self:
         """The match that an engine key names: from its deal, or from the position in the mover's view `start`."""
         game = cls.__new__(cls)
-        game._begin(rules, checks.key("key", key), checks.deck(deck), start)
+        game._begin(rules, checks.key("key", key), deck, start)
         return game
 
     @classmethod
@@ -53,7 +53,7 @@ class Game:
         if view.phase is Phase.REVEAL:
             raise ValueError("nobody is left to move in this round: resample the view before its last move")
         game = cls.__new__(cls)
-        game._begin(view.rules, checks.stream(seed, "resample"), checks.deck(None), view)
+        game._begin(view.rules, checks.stream(seed, "resample"), None, view)
         return game
 
     @classmethod
@@ -69,8 +69,8 @@ class Game:
                 game.step(action)
         return game
 
-    def _begin(self, rules: Rules, key: int, deck: Array, position: View | None) -> None:
-        self.rules = rules
+    def _begin(self, rules: Rules, key: int, stacked: Iterable[int] | None, position: View | None) -> None:
+        self.rules, deck = rules, checked_deck(stacked, rules)
         self.state = new_games(rules, 1)  # for kernels: an array of one engine record, secrets included
         if position is None:
             calls.begin_match(self.state, key)
@@ -242,7 +242,7 @@ class Game:
     @classmethod
     def _at_start_of(cls, record: Record) -> Self:
         game = cls.__new__(cls)
-        game._begin(record.rules, record.key, checks.deck(record.deck), record.position)
+        game._begin(record.rules, record.key, record.deck, record.position)
         game.names = record.names
         return game
 
@@ -281,7 +281,8 @@ class Game:
         expected, whole = len(record.rounds[-1].cards), not first or record.position is None
         if len(log.cards) != expected:
             raise ValueError(f"{len(log.cards)} cards are dealt, not {expected}")
-        if not calls.deal_again(self.state, checks.deck(log.cards + (record.deck[expected:] if first else [])), whole):
+        cards = checked_deck(log.cards + (record.deck[expected:] if first else []), self.rules)
+        if not calls.deal_again(self.state, cards, whole):
             raise ValueError("the face-down cards are not among the unseen ones")
         self.state["secret"]["lot"] = checks.integer("the lot", log.lot, 0, LOTS - 1)
         record.rounds[-1] = self._log_deal(whole)

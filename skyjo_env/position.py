@@ -2,15 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from skyjo_env import checks
+from skyjo_env.deck import counts_of
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import (
-    BEST_SCORE,
-    COPIES,
     EMPTY,
     HIDDEN,
     HIGHEST,
@@ -25,7 +24,7 @@ from skyjo_env.engine.state import (
     Phase,
 )
 from skyjo_env.render.words import place_name
-from skyjo_env.rules import Rules, checked_rules, new_games
+from skyjo_env.rules import Rules, best_score, checked_rules, new_games
 from skyjo_env.view import View, listed_cards, seat_or_none, slot_bits
 
 
@@ -103,7 +102,7 @@ class Position:
         self._check_grids(checked_rules(rules))
         self._check_scores(rules)
         self._check_turn(rules)
-        tables = new_games(rules, 1)["table"].copy()
+        unseen, tables = self._unseen(rules), new_games(rules, 1)["table"].copy()
         table, players = tables[0], rules.num_players
         grids = np.array(self.grids)
         table["grid"][:players], table["totals"][:players] = grids, self.totals
@@ -114,16 +113,13 @@ class Position:
         for name in "to_move", "finisher", "starter":
             table[name] = NOBODY if getattr(self, name) is None else getattr(self, name)
 
-        unseen = self._unseen()
         for name in "discard", "held":
             table[name] = EMPTY if getattr(self, name) is None else getattr(self, name)
         table["beneath"] = self.buried[-1] if self.buried and self.phase != Phase.HOLDING_TAKEN else EMPTY
-        table["discards"] = _counted(self.buried if self.discard is None else [*self.buried, self.discard])
-        table["unseen"], table["pile"], table["reshuffled"] = unseen, _counted(self.pile or []), self.pile is not None
-        spare = unseen.sum() - (grids == HIDDEN).sum()
-        if spare < 0 or (spare and self.pile is not None):
-            raise ValueError(f"{unseen.sum()} cards are unseen, but {(grids == HIDDEN).sum()} lie face down")
-        table["pile_size"] = spare if self.pile is None else len(self.pile)
+        if rules.with_replacement:
+            table["unseen"], table["pile_size"] = unseen, unseen.sum()
+        else:
+            self._count_cards(table, unseen)
 
         for player in range(players):
             if slots := calls.matching(tables, player):
@@ -131,24 +127,35 @@ class Position:
                 raise ImpossiblePosition(f"{places[0]}: these equal cards would have been cleared", *places)
         return View(rules, self.to_move or 0, tables.tobytes())
 
+    def _count_cards(self, table: Any, unseen: Array) -> None:
+        table["discards"] = _counted(self.buried if self.discard is None else [*self.buried, self.discard])
+        table["unseen"], table["pile"], table["reshuffled"] = unseen, _counted(self.pile or []), self.pile is not None
+        face_down = sum(grid.count(HIDDEN) for grid in self.grids)
+        spare = unseen.sum() - face_down
+        if spare < 0 or (spare and self.pile is not None):
+            raise ValueError(f"{unseen.sum()} cards are unseen, but {face_down} lie face down")
+        table["pile_size"] = spare if self.pile is None else len(self.pile)
+
     def _check_grids(self, rules: Rules) -> None:
         if len(self.grids) != rules.num_players:
             raise ValueError(f"expected a grid for each of {rules.num_players} players, not {len(self.grids)}")
         for player, grid in enumerate(self.grids, start=1):
             if len(grid) != SLOTS:
-                raise ValueError(f"player {player} has {len(grid)} slots, not {SLOTS}")
+                hint = f": fill up its {rules.columns} columns with EMPTY" if rules.slots < SLOTS else ""
+                raise ValueError(f"player {player} has {len(grid)} slots, not {SLOTS}{hint}")
             for slot, card in enumerate(grid):
                 if card not in (HIDDEN, EMPTY):
                     checks.integer(f"player {player}, {place_name(slot)}: a card", card, LOWEST, HIGHEST)
-                column = grid[slot - slot % ROWS :][:ROWS]
+                place, column = Place("grid", player - 1, slot), grid[slot - slot % ROWS :][:ROWS]
+                if card != EMPTY and slot >= rules.slots:
+                    raise ImpossiblePosition(f"{place}: must be empty, as a grid has {rules.columns} columns", place)
                 if card == EMPTY and not rules.clear_rows and column.count(EMPTY) != ROWS:
-                    place = Place("grid", player - 1, slot)
                     raise ImpossiblePosition(f"{place}: empty, but columns leave whole", place)
 
     def _check_scores(self, rules: Rules) -> None:
         if self.scores is not None and self.phase != Phase.OVER:
             raise ValueError("a round has no scores before it ends")
-        lowest = BEST_SCORE * rules.max_rounds
+        lowest = best_score(rules) * rules.max_rounds
         highest = rules.target_score + (WORST_SCORE if self.phase == Phase.OVER else -1)
         scores = [0] * rules.num_players if self.scores is None else self.scores
         if len(self.totals) != rules.num_players or len(scores) != rules.num_players:
@@ -159,7 +166,8 @@ class Position:
                 checks.integer(str(place), total, lowest, highest)
             except ValueError as error:
                 raise ImpossiblePosition(str(error), place) from None
-            checks.integer(f"player {player}'s score", score, BEST_SCORE, highest - lowest)  # a forfeit's is that high
+            # A forfeit's score is that high.
+            checks.integer(f"player {player}'s score", score, best_score(rules), highest - lowest)
 
     def _check_turn(self, rules: Rules) -> None:
         if self.phase == Phase.REVEAL or (self.to_move is None) != (self.phase == Phase.OVER):
@@ -173,7 +181,9 @@ class Position:
             raise ImpossiblePosition(f"the held card does not fit the phase '{self.phase}'", Place("held"))
         if self.discard is None and (self.phase != Phase.HOLDING_TAKEN or self.buried):
             raise ImpossiblePosition("the top discard is missing", Place("discard"))
-        played = self.buried or self.pile is not None or any(EMPTY in grid for grid in self.grids)
+        if rules.with_replacement and self.pile is not None:
+            raise ImpossiblePosition("with replacement nothing is reshuffled: leave out the draw pile", Place("pile"))
+        played = self.buried or self.pile is not None or any(EMPTY in grid[: rules.slots] for grid in self.grids)
         if self.phase == Phase.OPENING and played:
             message = "nothing is cleared, covered or reshuffled during the opening"
             raise ImpossiblePosition(message, Place("grid", self.to_move))
@@ -181,7 +191,7 @@ class Position:
             return
         for player, grid in enumerate(self.grids):
             try:
-                self._check_progress(player, self.to_move, SLOTS - grid.count(HIDDEN), rules.num_players)
+                self._check_progress(player, self.to_move, rules.slots - grid.count(HIDDEN), rules)
             except ValueError as error:
                 raise ImpossiblePosition(str(error), Place("grid", player)) from None
 
@@ -193,26 +203,27 @@ class Position:
             return 0
         return limit - 1 if self.finisher is None else limit + (self.to_move - self.finisher - 1) % rules.num_players
 
-    def _check_progress(self, player: int, to_move: int, turned: int, players: int) -> None:
+    def _check_progress(self, player: int, to_move: int, turned: int, rules: Rules) -> None:
         """Whether the player can have turned up this many cards by now."""
-        low, high, when = OPENING_FLIPS, SLOTS - 1, "with a turn still to play"
+        players, slots = rules.num_players, rules.slots
+        low, high, when = OPENING_FLIPS, slots - 1, "with a turn still to play"
         if self.phase == Phase.OPENING:
             low = OPENING_FLIPS if player < to_move else 0
             high, when = OPENING_FLIPS - 1 if player == to_move else low, "at this point of the opening"
         if player == self.finisher:
             if player == to_move or self.phase == Phase.OPENING:
                 raise ValueError(f"player {player + 1} has finished, so has no move in this round")
-            low, high, when = SLOTS, SLOTS, "as the finisher"
+            low, high, when = slots, slots, "as the finisher"
         elif self.finisher is not None and (player - self.finisher) % players < (to_move - self.finisher) % players:
-            high, when = SLOTS, "after their last turn"
+            high, when = slots, "after their last turn"
         if not low <= turned <= high:
-            allowed = f"{SLOTS - high}" if low == high else f"{SLOTS - high} to {SLOTS - low}"
+            allowed = f"{slots - high}" if low == high else f"{slots - high} to {slots - low}"
             raise ValueError(
-                f"player {player + 1} has {SLOTS - turned} cards face down, but must have {allowed} {when}"
+                f"player {player + 1} has {slots - turned} cards face down, but must have {allowed} {when}"
             )
 
-    def _unseen(self) -> Array:
-        """The deck, less every card whose place is known."""
+    def _unseen(self, rules: Rules) -> Array:
+        """The deck, less every card whose place is known. With replacement, all of it."""
         known = [
             (Place("grid", player, slot), card)
             for player, grid in enumerate(self.grids)
@@ -226,8 +237,10 @@ class Position:
         counts: Counter[int] = Counter()
         for place, card in known:
             counts[checks.integer(f"{place}: a card", card, LOWEST, HIGHEST)] += 1
-            if counts[card] > COPIES[card - LOWEST]:
-                message = f"{place}: one {card} too many, as the deck has only {COPIES[card - LOWEST]}"
+            if card not in rules.copies:
+                raise ImpossiblePosition(f"{place}: the deck has no {card}", place)
+            if counts[card] > rules.copies[card] and not rules.with_replacement:
+                message = f"{place}: one {card} too many, as the deck has only {rules.copies[card]}"
                 raise ImpossiblePosition(message, *dict.fromkeys(where for where, other in known if other == card))
-        unseen: Array = COPIES - _counted(list(counts.elements()))
+        unseen: Array = counts_of(rules.copies) - _counted([] if rules.with_replacement else list(counts.elements()))
         return unseen

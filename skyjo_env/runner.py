@@ -20,7 +20,7 @@ from skyjo_env.game import Game
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.integrity import as_bytes, check_games, check_indices, restore_array
 from skyjo_env.records.match_log import MatchLog
-from skyjo_env.rules import Rules, checked_rules, new_games
+from skyjo_env.rules import Rules, checked_deck, checked_rules, new_games
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import View, tables_of
 from skyjo_env.views import MoveLog, Views, prefetch_game
@@ -107,7 +107,7 @@ class Runner:
             raise ValueError(f"a seat must name one of the {len(self.agents)} agents by its index")
         if rows.ndim != 1 or numbers.shape != rows.shape or (numbers.size and numbers.dtype.kind not in "iu"):
             raise ValueError("expected a list of games, and a whole match number for each")
-        streams, cards = np.empty(len(rows), np.int64), checks.deck(deck)
+        streams, cards = np.empty(len(rows), np.int64), checked_deck(deck, self.rules)
         streams[:] = stream if isinstance(stream, np.ndarray) else checks.key("stream", stream)
         self.matches.seats[rows] = seats
         play.begin_matches(self.matches.games, rows, streams, numbers.astype(np.int64))

@@ -13,8 +13,8 @@ from skyjo_env.engine.observation import (
     observation_size,
     observe_privileged,
 )
-from skyjo_env.engine.state import ACTIONS, BEST_SCORE, SLOTS, WORST_SCORE, Array
-from skyjo_env.rules import Rules, checked_rules
+from skyjo_env.engine.state import ACTIONS, SLOTS, WORST_SCORE, Array
+from skyjo_env.rules import Rules, best_score, checked_rules
 
 Reward = Literal["margin", "score", "win"]  # in the order of the engine's constants
 Illegal = Literal["raise", "forfeit"]
@@ -36,7 +36,7 @@ def observation_space(rules: Rules, kind: Observation = "full") -> Box:
     low, high = np.empty((2, max(part.stop for part in slices.values())), np.float32)
     for field in observation_fields(checks.observation(kind)):
         low[slices[field.name]], high[slices[field.name]] = field.low, field.high
-    low[slices["totals"]] = BEST_SCORE * rules.max_rounds / rules.target_score
+    low[slices["totals"]] = best_score(rules) * rules.max_rounds / rules.target_score
     high[slices["totals"]] = (rules.target_score + WORST_SCORE) / rules.target_score
     return Box(low, high, dtype=np.float32)
 

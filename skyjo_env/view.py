@@ -119,12 +119,15 @@ class View:
 
     @property
     def discards(self) -> tuple[int, ...]:
-        """The discard pile's cards. The last is the top one, after the one beneath it; the rest come in no order."""
-        cards = listed_cards(self._table["discards"])
-        for card in self._card("beneath"), self.discard:
-            if card is not None:
-                cards.append(cards.pop(cards.index(card)))
-        return tuple(cards)
+        """The discard pile's cards. The last is the top one, after the one beneath it; the rest come in no order.
+
+        With replacement, only those two are kept.
+        """
+        counts = self._table["discards"].copy()
+        uppermost = [card for card in (self._card("beneath"), self.discard) if card is not None]
+        for card in uppermost:
+            counts[card - LOWEST] -= 1
+        return *listed_cards(counts.clip(0)), *uppermost
 
     @property
     def history(self) -> History:

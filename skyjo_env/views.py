@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self, overload
 import numpy as np
 
 from skyjo_env import checks
+from skyjo_env.deck import counts_of
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE, have_not_moved
 from skyjo_env.engine.observation import KINDS, Observation, observation_size
 from skyjo_env.engine.state import (
     ACTIONS,
-    COPIES,
     EMPTY,
     HIDDEN,
     HIGHEST,
@@ -45,6 +45,12 @@ class Histories(NamedTuple):
     games: Array
 
 
+def no_histories(count: int) -> Histories:
+    """For views that belong to no game."""
+    nothing = np.zeros(count, np.int64)
+    return Histories(np.zeros(0, MOVE), nothing, nothing, -1 - np.arange(count))
+
+
 class Views:
     """Many views under the same rules, each of the player to move: what an agent's `act_batch` is given."""
 
@@ -56,8 +62,7 @@ class Views:
         for part, sound in _soundness(rules, self.tables).items():
             for row in np.nonzero(~sound)[0]:
                 raise ValueError(f"table {row} is not that of a player to move under these rules: see its {part!r}")
-        nothing = np.zeros(len(tables), np.int64)
-        self._histories = Histories(np.zeros(0, MOVE), nothing, nothing, -1 - np.arange(len(tables)))
+        self._histories = no_histories(len(tables))
 
     @classmethod
     def from_engine(cls, rules: Rules, tables: Array, histories: Histories) -> Self:
@@ -129,7 +134,7 @@ class Views:
 
 def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
     """For each part that kernels index by, where it is safe to. Whether play could get there is `Position`'s to say."""
-    players, last = rules.num_players, rules.num_players - 1
+    players, last, copies = rules.num_players, rules.num_players - 1, counts_of(rules.copies)
     ranges: dict[str, tuple[Any, Any]] = {
         "phase": (OPENING, HOLDING_TAKEN),
         "to_move": (0, last),
@@ -137,15 +142,18 @@ def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
         "round": (0, rules.max_rounds - 1),
         **dict.fromkeys(["starter", "finisher"], (NOBODY, last)),
         **dict.fromkeys(["grid", "held", "discard", "beneath"], (LOWEST, EMPTY)),
-        **dict.fromkeys(["unseen", "pile", "discards"], (0, COPIES)),
+        **dict.fromkeys(["unseen", "pile", "discards"], (0, copies)),
     }
+    if rules.with_replacement:
+        ranges |= {"unseen": (copies, copies), **dict.fromkeys(["pile", "discards", "reshuffled"], (0, 0))}
     sound = {"rules": tables["rules"] == np.frombuffer(stored_rules(rules), RULES)}
     sound |= {part: (low <= tables[part]) & (tables[part] <= high) for part, (low, high) in ranges.items()}
     sound["held"] &= (tables["held"] <= HIGHEST) == (tables["phase"] >= HOLDING_DRAWN)
     grids = tables["grid"][:, :players]
     sound["face_down"] = tables["face_down"][:, :players] == slot_bits(grids == HIDDEN)
     sound["empty"] = tables["empty"][:, :players] == slot_bits(grids == EMPTY)
-    to_draw = (tables["unseen"] + tables["pile"]).sum(axis=1) - (grids == HIDDEN).sum(axis=(1, 2))
+    dealt = 0 if rules.with_replacement else (grids == HIDDEN).sum(axis=(1, 2))
+    to_draw = (tables["unseen"] + tables["pile"]).sum(axis=1) - dealt
     sound["pile_size"] = (tables["pile_size"] == to_draw) & (to_draw >= 0)
     return sound
 

@@ -32,6 +32,9 @@ class Oracle:
         max_turns=100,
         penalty="beaten",
         clear_rows=False,
+        columns=4,
+        copies=DECK,
+        with_replacement=False,
     ):
         self.chance = chance
         self.seats = list(range(num_players))
@@ -40,6 +43,9 @@ class Oracle:
         self.max_turns = max_turns
         self.penalty = penalty
         self.clear_rows = clear_rows
+        self.cards_each = 3 * columns
+        self.deck = Counter(copies)
+        self.with_replacement = with_replacement
         self.totals = [0] * num_players
         self.rounds = []  # (scores, finisher)
         self.winners = []
@@ -48,12 +54,11 @@ class Oracle:
 
     def deal(self, starter):
         grids, first_discard = self.chance.deal()
-        assert [len(grid) for grid in grids] == [12] * len(self.seats)
-        dealt = Counter([first_discard] + [value for grid in grids for value in grid])
-        assert dealt <= DECK, f"the deck does not hold {dealt - DECK}"
-        self.grids = [[Card(value) for value in grid] for grid in grids]  # None where a card has left
-        self.discards = [first_discard]
-        self.draw_pile = DECK - dealt
+        assert [len(grid) for grid in grids] == [self.cards_each] * len(self.seats)
+        self.draw_pile, self.taken = self.deck.copy(), Counter()
+        # None where a card has left, or none was dealt.
+        self.grids = [[Card(self.take(value)) for value in grid] + [None] * (12 - len(grid)) for grid in grids]
+        self.discards = [self.take(first_discard)]
         self.reshuffled = False
         self.starter = starter
         self.finisher = None
@@ -61,6 +66,17 @@ class Oracle:
         self.held = None
         self.phase = "opening"
         self.player = 0
+
+    def take(self, value):
+        """This card off the draw pile. With replacement, a copy of it."""
+        assert self.draw_pile[value] > 0, f"the draw pile holds no {value}"
+        if self.with_replacement:
+            self.taken[value] += 1
+            self.events["more than the deck has"] += self.taken[value] > self.deck[value]
+            self.events["more than 150 cards in a round"] += self.taken.total() == 151
+        else:
+            self.draw_pile[value] -= 1
+        return value
 
     def face_down(self, seat):
         return [slot for slot, card in enumerate(self.grids[seat]) if card and not card.face_up]
@@ -94,7 +110,7 @@ class Oracle:
             self.end_turn()
 
     def continue_opening(self):
-        if len(self.face_down(self.player)) > 10:
+        if len(self.face_down(self.player)) > self.cards_each - 2:
             return
         if self.player != self.seats[-1]:
             self.player += 1
@@ -103,7 +119,7 @@ class Oracle:
         self.player = self.highest_opening() if self.starter is None else self.starter
 
     def highest_opening(self):
-        sums = [sum(card.value for card in grid if card.face_up) for grid in self.grids]
+        sums = [sum(card.value for card in grid if card and card.face_up) for grid in self.grids]
         highest = [seat for seat in self.seats if sums[seat] == max(sums)]
         if len(highest) == 1:
             return highest[0]
@@ -118,10 +134,7 @@ class Oracle:
             self.draw_pile = Counter(self.discards[:-1])
             self.discards = self.discards[-1:]
             self.reshuffled = True
-        value = self.chance.draw()
-        assert self.draw_pile[value] > 0, f"the draw pile holds no {value}"
-        self.draw_pile[value] -= 1
-        return value
+        return self.take(self.chance.draw())
 
     def matches(self, grid):
         """The slots that match at this moment."""
@@ -181,6 +194,7 @@ class Oracle:
             self.events["clear at the final reveal"] += self.clear(grid)
         scores = [sum(card.value for card in grid if card) for grid in self.grids]
         self.events["score below zero"] += min(scores) < 0
+        self.events["score below any with the standard deck"] += min(scores) < -17
         if self.finisher is not None and self.is_doubled(scores):
             self.events["doubled"] += 1
             scores[self.finisher] *= 2
@@ -218,6 +232,8 @@ class Oracle:
 
     def pools(self, seat):
         """The cards that `seat` knows the next draw, and the next card turned up, to come from."""
+        if self.with_replacement:
+            return self.deck, self.deck
         face_down = Counter(card.value for grid in self.grids for card in grid if card and not card.face_up)
         undrawn = self.draw_pile.copy()
         if self.phase == "drawn" and seat != self.player:

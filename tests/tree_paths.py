@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from skyjo_env import DRAW, HIDDEN, Bot, Game, Phase, Rules
 
-DECK = Counter([-2] * 5 + [-1] * 10 + [0] * 15 + list(range(1, 13)) * 10)
 VARIANTS = [
     Rules(),
     Rules(num_players=3, clear_rows=True, penalty="tied_or_beaten", max_rounds=2),
@@ -15,6 +14,9 @@ VARIANTS = [
     Rules(num_players=6, max_rounds=1),
     Rules(num_players=7, max_turns=1, max_rounds=8, target_score=1000),
     Rules(num_players=8, clear_rows=True, max_rounds=1),
+    Rules.mini(),
+    Rules(num_players=3, columns=3, copies="-2..2:6", max_rounds=2),
+    Rules(num_players=8, columns=2, copies={0: 1, 12: 2}, with_replacement=True, max_turns=2, max_rounds=3),
 ]
 
 
@@ -41,6 +43,8 @@ def dealt(kind, card, pool):
 
 def pools(game):
     """The cards that a draw may bring, and those that a flip may show."""
+    if game.rules.with_replacement:
+        return Counter(game.rules.copies), Counter(game.rules.copies)
     view, secret = game.view(game.player), game.state[0]["secret"]
     face_down = Counter(game.cards[seat][slot] for seat, slot in face_down_slots(view))
     pile = Counter(secret["pile"][secret["dealt"] : secret["size"]].tolist())
@@ -54,11 +58,11 @@ def face_down_slots(view):
 
 
 def path_of(match):
-    new_round = True
+    new_round, without = True, lambda pool, card: pool if match.rules.with_replacement else pool - Counter([card])
     for game, action in match.replay():
         view, after, (draws, flips) = game.view(game.player), game.copy(), pools(game)
         if new_round:
-            yield dealt("first discard", view.discard, DECK)
+            yield dealt("first discard", view.discard, Counter(match.rules.copies))
         yield Branch("decision", action, game=game)
         new_round, card = after.step(action), None
         if action == DRAW:
@@ -67,13 +71,13 @@ def path_of(match):
         elif view.shows_card(action):
             card = game.cards[view.player][action % 12]
             yield dealt("flip", card, flips)
-            flips = flips - Counter([card])
+            flips = without(flips, card)
         moved = view.after(action, card)
         if view.phase is Phase.OPENING and moved.phase is Phase.CHOOSING:
-            sums = [sum(card for card in grid if card != HIDDEN) for grid in moved.grids]
+            sums = [sum(card for card in grid if card < HIDDEN) for grid in moved.grids]
             tied = [seat for seat, opening in enumerate(sums) if opening == max(sums)]
             if len(tied) > 1 and (not game.rounds or game.rounds[-1].finisher is None):
                 yield Branch("lot", 15 + after.player, {15 + seat: 1 / len(tied) for seat in tied})
         for seat, slot in face_down_slots(moved) if new_round else ():
             yield dealt("reveal", game.cards[seat][slot], flips)
-            flips = flips - Counter([game.cards[seat][slot]])
+            flips = without(flips, game.cards[seat][slot])

@@ -24,7 +24,7 @@ def deal_again(games: Array, cards: Array, new_round: bool) -> bool:
     if new_round:
         begin_round(games[0].table)
     play.shuffle(games[0])
-    possible = stack(games[0].secret, cards)
+    possible = stack(games[0].table, games[0].secret, cards)
     play.deal(games[0])
     return possible
 
@@ -41,7 +41,7 @@ def guess_drawn(games: Array) -> None:
 @kernel
 def stack_draw(games: Array, card: Array) -> bool:
     play.refill_pile(games[0])
-    return stack(games[0].secret, card)
+    return stack(games[0].table, games[0].secret, card)
 
 
 @kernel
@@ -57,6 +57,11 @@ def step(games: Array, action: int) -> tuple[int, int, int, int]:
 @kernel
 def forfeit(games: Array) -> None:
     play.forfeit(games[0])
+
+
+@kernel
+def above_all_totals(games: Array) -> int:
+    return play.forfeit_total(games[0].table)
 
 
 @kernel

@@ -1,12 +1,13 @@
 """The generator (splitmix64), and the shuffled pile.
 
-The pile is shuffled as it is dealt, a card at a time, so a round pays only for the cards that it uses.
+The pile is shuffled as it is dealt, a card at a time, so a round pays only for the cards that it uses. With
+replacement it has no end: each of its places gets a card of the whole deck, and after the last comes the first again.
 """
 
 import numpy as np
 
-from skyjo_env.engine.rules import legal_actions
-from skyjo_env.engine.state import DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret, Table
+from skyjo_env.engine.rules import copies, legal_actions
+from skyjo_env.engine.state import DECK_SIZE, DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret, Table
 from skyjo_env.jit import inlined, kernel
 
 LOTS = 840  # every number of tied players, 1 to 8, divides it
@@ -69,32 +70,40 @@ def random_move(table: Table, bits: int) -> int:
 
 
 @kernel
-def fill_pile(secret: Secret, counts: Array) -> None:
+def fill_pile(table: Table, secret: Secret, counts: Array) -> None:
     size = 0
     for index in range(VALUES):
         for _ in range(counts[index]):
             secret.pile[size] = LOWEST + index
             size += 1
-    secret.size, secret.dealt, secret.stacked = size, 0, 0
+    secret.size, secret.dealt, secret.stacked = DECK_SIZE if table.rules.with_replacement else size, 0, 0
 
 
 @inlined
-def _settle(secret: Secret, position: int) -> None:
-    if position >= secret.stacked:
+def _settle(table: Table, secret: Secret, position: int) -> None:
+    """Decide the card at this place of the pile, unless that is done."""
+    if position < secret.stacked:
+        return
+    if table.rules.with_replacement:
+        secret.pile[position] = pick_card(table.unseen, random_bits(secret))
+    else:
         other = position + below(random_bits(secret), secret.size - position)
         secret.pile[position], secret.pile[other] = secret.pile[other], secret.pile[position]
-        secret.stacked = position + 1
+    secret.stacked = position + 1
 
 
 @inlined
-def next_card(secret: Secret) -> int:
-    _settle(secret, secret.dealt)
+def next_card(table: Table, secret: Secret) -> int:
+    _settle(table, secret, secret.dealt)
+    card = secret.pile[secret.dealt]
     secret.dealt += 1
-    return int(secret.pile[secret.dealt - 1])
+    if table.rules.with_replacement and secret.dealt == secret.size:
+        secret.dealt = secret.stacked = 0
+    return int(card)
 
 
 @kernel
-def stack(secret: Secret, cards: Array) -> bool:
+def stack(table: Table, secret: Secret, cards: Array) -> bool:
     """Make `cards` come next, and say whether the pile has them.
 
     The generator runs as if it had dealt them, so that a replayed game has the original's future.
@@ -103,7 +112,11 @@ def stack(secret: Secret, cards: Array) -> bool:
         return False
     for offset in range(len(cards)):
         position = found = secret.dealt + offset
-        _settle(secret, position)
+        _settle(table, secret, position)
+        if not copies(table, cards[offset] - LOWEST):
+            return False
+        if table.rules.with_replacement:
+            secret.pile[position] = cards[offset]
         while secret.pile[found] != cards[offset]:
             found += 1
             if found == secret.size:

@@ -1,9 +1,7 @@
 """What a player can work out from the table: the odds, what the others do not see, and how the grids stand."""
 
-from skyjo_env.engine.rules import advance, below_top, face_up_sum
+from skyjo_env.engine.rules import advance, below_top, cards_moved, copies, deck_size, face_up_sum, size_after_deal
 from skyjo_env.engine.state import (
-    COPIES,
-    DECK_SIZE,
     HIGHEST,
     HOLDING_DRAWN,
     LOWEST,
@@ -29,13 +27,13 @@ def information_state(table: Table, player: int, seen: Table) -> None:
 @kernel
 def hide_drawn(table: Table) -> None:
     if table.phase == HOLDING_DRAWN and table.held != UNKNOWN:
-        (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += 1
+        (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += cards_moved(table)
         table.held = UNKNOWN
 
 
 @kernel
 def show_drawn(table: Table, card: int) -> None:
-    (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= 1
+    (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= cards_moved(table)
     table.held = card
 
 
@@ -43,11 +41,14 @@ def show_drawn(table: Table, card: int) -> None:
 def forget_counts(tables: Array) -> None:
     """Leave each table as it seems to someone with no memory, for whom any card that is not in sight may come."""
     for row in range(len(tables)):
-        table, players = tables[row], tables[row].rules.num_players
-        table.pile_size, table.reshuffled = DECK_SIZE - SLOTS * players, False
+        table = tables[row]
+        if table.rules.with_replacement:
+            continue
+        table.pile_size, table.reshuffled = size_after_deal(table), False
         for index in range(VALUES):
-            table.unseen[index] = COPIES[index] - (table.discard == LOWEST + index) - (table.held == LOWEST + index)
-        for player in range(players):
+            in_sight = (table.discard == LOWEST + index) + (table.held == LOWEST + index)
+            table.unseen[index] = copies(table, index) - in_sight
+        for player in range(table.rules.num_players):
             for slot in range(SLOTS):
                 if table.grid[player, slot] <= HIGHEST:
                     table.unseen[table.grid[player, slot] - LOWEST] -= 1
@@ -107,6 +108,15 @@ def mean_face_down(table: Table) -> float:
         points += table.unseen[index] * (LOWEST + index)
         cards += table.unseen[index]
     return points / max(cards, 1)
+
+
+@kernel
+def deck_mean(table: Table) -> float:
+    """The mean value of the whole deck's cards."""
+    points = 0
+    for index in range(VALUES):
+        points += copies(table, index) * (LOWEST + index)
+    return points / deck_size(table)
 
 
 @kernel

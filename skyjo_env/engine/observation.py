@@ -6,15 +6,15 @@ from typing import Literal, get_args
 import numpy as np
 
 from skyjo_env.engine.chance import next_card
-from skyjo_env.engine.knowledge import drawable, mean_face_down
+from skyjo_env.engine.knowledge import deck_mean, drawable, mean_face_down
 from skyjo_env.engine.rules import ALL_SLOTS, legal_actions, next_player, turns_left
 from skyjo_env.engine.state import (
     ACTIONS,
-    COPIES,
     DECK_SIZE,
     DRAW,
     HIGHEST,
     LOWEST,
+    MAX_COPIES,
     MAX_PLAYERS,
     NO_PENALTY,
     OVER,
@@ -99,9 +99,7 @@ VARIANT = _field("variant", 4, "100 / (100 + `target_score`); doubling is on; a 
 # What only a player who counts cards knows. These lie side by side, and "no_counts" leaves them out.
 _COUNTS = "face_down_pool", "draw_pool", "pile_size", "reshuffled"
 _COUNTS_SIZE = sum(field.size for field in FIELDS if field.name in _COUNTS)
-_DECK_MEAN = float(np.average(np.arange(LOWEST, HIGHEST + 1), weights=COPIES))
 _END = sum(f.size for f in FIELDS if not f.per_player), sum(f.size for f in FIELDS if f.per_player)
-_MOST_COPIES = int(COPIES.max())
 _TOP_ROW = sum(1 << top for top in range(0, SLOTS, ROWS))
 _SYMBOLS = LOWEST + np.arange(SYMBOLS)
 _SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.float32(1 / CARD_SCALE)
@@ -124,7 +122,7 @@ def _at(start: tuple[int, int], players: int, offset: int) -> int:
 @inlined
 def observed_mean(seen: Table, kind: int) -> float:
     """What a face-down card counts as."""
-    return mean_face_down(seen) if kind == FULL else _DECK_MEAN
+    return mean_face_down(seen) if kind == FULL else deck_mean(seen)
 
 
 @kernel
@@ -197,10 +195,10 @@ def _roll(slots: int) -> int:
 
 @inlined
 def _observe_counts(seen: Table, players: int, out: Array) -> None:
-    write_scaled(out, _at(UNSEEN, players, 0), VALUES, seen.unseen, _MOST_COPIES, 1 / COUNT_SCALE)
+    write_scaled(out, _at(UNSEEN, players, 0), VALUES, seen.unseen, MAX_COPIES, 1 / COUNT_SCALE)
     if seen.pile_size:
         pool = seen.pile if seen.reshuffled else seen.unseen
-        write_scaled(out, _at(DRAWABLE, players, 0), VALUES, pool, _MOST_COPIES, 1 / COUNT_SCALE)
+        write_scaled(out, _at(DRAWABLE, players, 0), VALUES, pool, MAX_COPIES, 1 / COUNT_SCALE)
     else:
         for index in range(VALUES):
             out[_at(DRAWABLE, players, index)] = np.float32(drawable(seen, index)) * np.float32(1 / COUNT_SCALE)
@@ -250,4 +248,4 @@ def observe_privileged(games: Array, observers: Array, states: Array) -> None:
                 )
         assign(pile, secret)
         for index in range(draws, len(out)):
-            out[index] = next_card(pile) / CARD_SCALE if pile.dealt < pile.size else 0
+            out[index] = next_card(table, pile) / CARD_SCALE if pile.dealt < pile.size else 0

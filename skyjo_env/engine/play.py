@@ -66,7 +66,7 @@ def shuffle(game: GameState) -> None:
     secret = game.secret
     secret.generator = derive(secret.key, game.table.round)
     secret.lot = below(random_bits(secret), LOTS)
-    fill_pile(secret, game.table.unseen)
+    fill_pile(game.table, secret, game.table.unseen)
 
 
 @kernel
@@ -76,18 +76,18 @@ def deal(game: GameState) -> None:
     for player in range(table.rules.num_players):
         for slot in range(SLOTS):
             if table.face_down[player] >> slot & 1:
-                secret.cards[player, slot] = next_card(secret)
+                secret.cards[player, slot] = next_card(table, secret)
     if table.reshuffled:
-        fill_pile(secret, table.pile)
+        fill_pile(table, secret, table.pile)
     elif table.phase == OPENING and table.discard == EMPTY:
-        start_discards(table, next_card(secret))
+        start_discards(table, next_card(table, secret))
 
 
 @inlined
 def refill_pile(game: GameState) -> None:
     if game.table.pile_size == 0:
         reshuffle(game.table)
-        fill_pile(game.secret, game.table.pile)
+        fill_pile(game.table, game.secret, game.table.pile)
 
 
 @inlined
@@ -102,7 +102,7 @@ def move(game: GameState, action: int) -> None:
     table, secret = game.table, game.secret
     if action == DRAW:
         refill_pile(game)
-        card = next_card(secret)
+        card = next_card(table, secret)
     else:
         card = card_under(game, action)
     advance(table, action, card, secret.lot)

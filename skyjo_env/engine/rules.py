@@ -10,8 +10,7 @@ from skyjo_env.engine.state import (
     BEATEN,
     CHOOSING,
     COLUMNS,
-    COPIES,
-    DECK_SIZE,
+    COPY_BITS,
     DRAW,
     EMPTY,
     FLIP,
@@ -20,6 +19,7 @@ from skyjo_env.engine.state import (
     HOLDING_DRAWN,
     HOLDING_TAKEN,
     LOWEST,
+    MAX_COPIES,
     NOBODY,
     OPENING,
     OPENING_FLIPS,
@@ -41,16 +41,50 @@ FIRST_COLUMN = (1 << ROWS) - 1
 _COLUMN_TOP = np.arange(SLOTS, dtype=np.uint8) // ROWS * ROWS
 
 
+@inlined
+def copies(table: Table, index: int) -> int:
+    """How many cards of the value `LOWEST + index` the whole deck has."""
+    return int(table.rules.copies >> COPY_BITS * index & MAX_COPIES)
+
+
+@kernel
+def deck_size(table: Table) -> int:
+    cards = 0
+    for index in range(VALUES):
+        cards += copies(table, index)
+    return cards
+
+
+@inlined
+def cards_moved(table: Table) -> int:
+    """By how much a card that comes or goes changes the counts of cards: 1, but with replacement 0."""
+    return int(1 - table.rules.with_replacement)
+
+
+@inlined
+def dealt_slots(table: Table) -> int:
+    """How many cards each player is dealt, into the first slots."""
+    return int(ROWS * table.rules.columns)
+
+
+@kernel
+def size_after_deal(table: Table) -> int:
+    """How many cards the draw pile has once the grids are dealt."""
+    return int(deck_size(table) - cards_moved(table) * dealt_slots(table) * table.rules.num_players)
+
+
 @kernel
 def begin_round(table: Table) -> None:
     """Everything face down, and no discard yet."""
+    slots = dealt_slots(table)
     for player in range(table.rules.num_players):
-        table.face_down[player], table.empty[player], table.scores[player] = ALL_SLOTS, 0, 0
+        table.face_down[player], table.scores[player] = (1 << slots) - 1, 0
+        table.empty[player] = ALL_SLOTS & ~table.face_down[player]
         for slot in range(SLOTS):
-            table.grid[player, slot] = HIDDEN
+            table.grid[player, slot] = HIDDEN if slot < slots else EMPTY
     for index in range(VALUES):
-        table.unseen[index], table.pile[index], table.discards[index] = COPIES[index], 0, 0
-    table.pile_size = DECK_SIZE - SLOTS * table.rules.num_players
+        table.unseen[index], table.pile[index], table.discards[index] = copies(table, index), 0, 0
+    table.pile_size = size_after_deal(table)
     table.phase, table.to_move, table.finisher, table.turns = OPENING, 0, NOBODY, 0
     table.held = table.discard = table.beneath = EMPTY
     table.reshuffled = False
@@ -98,7 +132,7 @@ def advance(table: Table, action: int, card: int, lot: int) -> None:
     elif action == TAKE:
         table.held, table.phase = table.discard, HOLDING_TAKEN
         if table.held <= HIGHEST:
-            table.discards[table.held - LOWEST] -= 1
+            table.discards[table.held - LOWEST] -= cards_moved(table)
         table.discard, table.beneath = table.beneath, EMPTY
     elif table.phase == OPENING:
         turn_up(table, player, slot_of(action), card)
@@ -119,14 +153,14 @@ def turn_up(table: Table, player: int, slot: int, card: int) -> None:
     table.grid[player, slot] = card
     table.face_down[player] &= ~(1 << slot)
     if card != UNKNOWN:
-        table.unseen[card - LOWEST] -= 1
+        table.unseen[card - LOWEST] -= cards_moved(table)
 
 
 @inlined
 def _uncover(table: Table, player: int, slot: int, card: int) -> int:
     """The card in that slot, which is `card` if it lay face down. With no branch, as none could be predicted."""
     lying = table.grid[player, slot]
-    table.unseen[min(max(card, LOWEST), HIGHEST) - LOWEST] -= (lying == HIDDEN) & (card != UNKNOWN)
+    table.unseen[min(max(card, LOWEST), HIGHEST) - LOWEST] -= (lying == HIDDEN) & (card != UNKNOWN) & cards_moved(table)
     table.face_down[player] &= ~(1 << slot)
     return card if lying == HIDDEN else lying
 
@@ -135,16 +169,16 @@ def _uncover(table: Table, player: int, slot: int, card: int) -> int:
 def _discard(table: Table, card: int) -> None:
     table.beneath, table.discard = table.discard, card
     if card != UNKNOWN:
-        table.discards[card - LOWEST] += 1
+        table.discards[card - LOWEST] += cards_moved(table)
 
 
 @inlined
 def _draw(table: Table, card: int) -> None:
     if table.pile_size == 0:
         reshuffle(table)
-    table.pile_size -= 1
+    table.pile_size -= cards_moved(table)
     if card != UNKNOWN:
-        (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= 1
+        (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= cards_moved(table)
 
 
 @kernel
@@ -153,8 +187,8 @@ def put_back(table: Table) -> None:
     if table.phase == HOLDING_TAKEN:
         _discard(table, table.held)
     elif table.phase == HOLDING_DRAWN:
-        (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += 1
-        table.pile_size += 1
+        (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += cards_moved(table)
+        table.pile_size += cards_moved(table)
     table.held = EMPTY
 
 
@@ -185,17 +219,18 @@ def face_up_sum(table: Table, player: int) -> int:
 
 @kernel
 def _continue_opening(table: Table, lot: int) -> None:
-    if count_bits(table.face_down[table.to_move]) > SLOTS - OPENING_FLIPS:
+    if count_bits(table.face_down[table.to_move]) > dealt_slots(table) - OPENING_FLIPS:
         return
     table.to_move += 1
     if table.to_move == table.rules.num_players:
         if table.starter == NOBODY:
-            table.starter = _highest_opening(table, lot)
+            table.starter = drawn_by_lot(highest_openings(table), lot)
         table.phase, table.to_move = CHOOSING, table.starter
 
 
 @kernel
-def _highest_opening(table: Table, lot: int) -> int:
+def highest_openings(table: Table) -> int:
+    """A bit for each player whose opening is the highest."""
     highest, tied = OPENING_FLIPS * LOWEST, 0
     for player in range(table.rules.num_players):
         opening = face_up_sum(table, player)
@@ -203,6 +238,12 @@ def _highest_opening(table: Table, lot: int) -> int:
             highest, tied = opening, 0
         if opening == highest:
             tied |= 1 << player
+    return tied
+
+
+@kernel
+def drawn_by_lot(tied: int, lot: int) -> int:
+    """One of the players that have a bit in `tied`."""
     for _ in range(lot % count_bits(tied)):
         tied &= tied - 1
     return lowest_bit(tied)

@@ -8,16 +8,18 @@ import numpy as np
 from skyjo_env.jit import assign, kernel
 
 MIN_PLAYERS, MAX_PLAYERS = 2, 8
-COLUMNS, ROWS = 4, 3
+MIN_COLUMNS, COLUMNS, ROWS = 2, 4, 3  # under rules with fewer columns, the last ones are empty
 SLOTS = COLUMNS * ROWS  # slot = ROWS * column + row
 OPENING_FLIPS = 2
 
 LOWEST, HIGHEST = -2, 12
 VALUES = HIGHEST - LOWEST + 1  # counts of cards are indexed by `card - LOWEST`
-COPIES = np.array([5, 10, 15] + [10] * 12, dtype=np.int8)
-DECK_SIZE = int(COPIES.sum())
-BEST_SCORE = 5 * -2 + 7 * -1
-WORST_SCORE = 2 * COLUMNS * (12 + 12 + 11)  # doubled, and a third 12 would clear its column
+COPY_BITS = 4  # the rules pack each value's number of cards into this many
+MAX_COPIES = (1 << COPY_BITS) - 1
+DECK_SIZE = 150  # of the standard deck, and no other is larger
+# With any deck. A third equal card would clear its column, and the worst score is doubled.
+BEST_SCORE = COLUMNS * (-2 - 2 - 1)
+WORST_SCORE = 2 * COLUMNS * (12 + 12 + 11)
 
 # What stands where a card's value would.
 HIDDEN = 13  # face down
@@ -49,17 +51,20 @@ BEATEN, TIED_OR_BEATEN, NO_PENALTY = range(3)
 
 RULES = np.dtype(
     [
+        ("copies", "i8"),  # packed, from the lowest value up: every search copies tables, so they are kept small
         ("target_score", "i2"),
         ("max_rounds", "i2"),
         ("max_turns", "i2"),
         ("num_players", "i1"),
         ("penalty", "i1"),
         ("clear_rows", "?"),
+        ("columns", "i1"),
+        ("with_replacement", "?"),
     ]
 )
 
 # All that the player to move knows: what is public, and the card that they drew. Without padding, so that equal
-# tables have equal bytes.
+# tables have equal bytes. With replacement, `pile_size` and the three counts by value stay as the round began.
 TABLE = np.dtype(
     [
         ("totals", "i4", (MAX_PLAYERS,)),
@@ -93,7 +98,7 @@ SECRET = np.dtype(
         ("lot", "i2"),  # decides a tied opening
         ("dealt", "i2"),  # pile[dealt:size] is still to come...
         ("size", "i2"),
-        ("stacked", "i2"),  # ...and is shuffled card by card, from here on
+        ("stacked", "i2"),  # ...and is shuffled, or with replacement drawn, card by card from here on
         ("cards", "i1", (MAX_PLAYERS, SLOTS)),
         ("pile", "i1", (DECK_SIZE,)),
     ]

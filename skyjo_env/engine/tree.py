@@ -3,28 +3,32 @@
 A move that shows a card takes two steps, the player's and then chance's, and the table changes only with the second.
 """
 
+from typing import Any, TypeAlias
+
 import numpy as np
 
-from skyjo_env.engine.chance import LOTS
-from skyjo_env.engine.knowledge import draw_odds, flip_odds
-from skyjo_env.engine.moves import packed_move
-from skyjo_env.engine.play import forfeit_total
-from skyjo_env.engine.rewards import pay
+from skyjo_env.engine.chance import LOTS, below, derive, pick_card, random_move
+from skyjo_env.engine.knowledge import afterstate, drawable
+from skyjo_env.engine.moves import MOVE, packed_move
+from skyjo_env.engine.observation import observe
 from skyjo_env.engine.rules import (
     advance,
     begin_round,
+    drawn_by_lot,
+    highest_openings,
     legal_actions,
     next_round,
     score_round,
     start_discards,
     turn_up,
     turns_card_up,
+    win_share,
 )
 from skyjo_env.engine.state import (
+    ACTIONS,
     DRAW,
     EMPTY,
     LOWEST,
-    MAX_PLAYERS,
     NOBODY,
     OPENING,
     OVER,
@@ -33,126 +37,199 @@ from skyjo_env.engine.state import (
     UNKNOWN,
     VALUES,
     Array,
-    Table,
 )
-from skyjo_env.jit import assign, kernel, lowest_bit, scratch
+from skyjo_env.jit import assign, count_bits, inlined, kernel, lowest_bit, scratch
 
 CHANCE, TERMINAL = -1, -4  # in place of a player, numbered as in OpenSpiel
 STARTS = VALUES  # the outcomes of chance are `card - LOWEST`, and `STARTS + seat` for the lot of a tied opening
-OUTCOMES = STARTS + MAX_PLAYERS
-NO_ACTION = NO_MOVE = -1
+NO_ACTION, NO_MOVE = -1, 0xFFFF
 
 NODE = np.dtype(
     [
-        ("odds", "f8", (OUTCOMES,)),  # at a chance node
-        ("paid", "f8", (MAX_PLAYERS,)),  # the rewards of the rounds so far
-        ("legal", "i8"),  # a bit for each action, or each outcome that can come
-        ("player", "i1"),
-        ("reward", "i1"),  # its kind
-        ("action", "i1"),  # chosen, and waiting for chance
-        ("card", "i1"),  # that it shows, if it still waits for the lot
         ("table", TABLE),
-    ],
-    align=True,
+        ("move", MOVE),  # the packed move that the step to this node completed, or NO_MOVE
+        ("player", "i2"),
+        ("action", "i1"),  # chosen, and waiting for chance
+        ("card", "i1"),  # that it shows, if it still waits for the lot...
+        ("tied", "i2"),  # ...among the seats that have a bit here
+    ]
 )
+Node: TypeAlias = Any
+_POOL = np.dtype([("cards", "i1", (VALUES,))])
 
 
 @kernel
-def begin(nodes: Array, reward: int, new_round: bool) -> None:
-    """Make a node of its table, or of that round before its first card."""
-    node = nodes[0]
-    node.reward, node.action, node.card = reward, NO_ACTION, UNKNOWN
-    if new_round:
-        begin_round(node.table)
-    _list_branches(node)
+def begin(nodes: Array, tables: Array, new_round: bool) -> None:
+    """Make a node of each mover's table, or of that round before its first card."""
+    for row in range(len(nodes)):
+        node = nodes[row]
+        assign(node.table, tables[row])
+        node.move, node.action, node.card, node.tied = NO_MOVE, NO_ACTION, UNKNOWN, 0
+        if new_round:
+            begin_round(node.table)
+        node.player = _player(node)
 
 
 @kernel
-def step(nodes: Array, branch: int) -> tuple[int, int, int]:
-    """Returns the packed move that this completes or NO_MOVE, who is next, and their legal branches."""
-    move = descend(nodes[0], branch)
-    return move, nodes[0].player, nodes[0].legal
+def step(nodes: Array, branches: Array, children: Array) -> int:
+    """Returns the first row whose branch is illegal, or NOBODY."""
+    for row in range(len(nodes)):
+        node, branch = nodes[row], branches[row]
+        assign(children[row], node)
+        if node.player != TERMINAL:
+            if not _allows(node, branch):
+                return row
+            descend(children[row], branch)
+    return NOBODY
 
 
-@kernel
-def above_all_totals(nodes: Array) -> int:
-    return forfeit_total(nodes[0].table)
-
-
-@kernel
-def descend(node: Table, branch: int) -> int:
-    """Follow a legal action or a possible outcome. Returns the packed move that this completes, or NO_MOVE."""
-    table, move = node.table, NO_MOVE
+@inlined
+def descend(node: Node, branch: int) -> None:
+    """Follow a legal action or a possible outcome."""
+    table, node.move = node.table, NO_MOVE
     if node.player != CHANCE:
         node.action = branch
-        if branch != DRAW and not turns_card_up(table, branch):
-            move = _complete_move(node, 0)
-    elif branch >= STARTS:
-        lot = 0
-        while _starter(node, lot) != branch - STARTS:
-            lot += 1
-        move = _complete_move(node, lot)
+        if branch == DRAW or turns_card_up(table, branch):
+            node.player = CHANCE
+            return
+        _complete_move(node, 0)
+    elif node.tied:
+        _complete_move(node, count_bits(node.tied & (1 << branch - STARTS) - 1))
     elif node.action != NO_ACTION:
         node.card = LOWEST + branch
-        if table.phase != OPENING or _starter(node, 0) == _starter(node, 1):
-            move = _complete_move(node, 0)
+        node.tied = _tied_after_flip(node) if table.phase == OPENING and table.starter == NOBODY else 0
+        if not node.tied:
+            _complete_move(node, 0)
     elif table.phase == REVEAL:
-        player = _next_to_reveal(table)
+        player = _next_to_reveal(node)
         turn_up(table, player, lowest_bit(table.face_down[player]), LOWEST + branch)
     else:
         start_discards(table, LOWEST + branch)
-    if table.phase == REVEAL and _next_to_reveal(table) == NOBODY:
+    if table.phase == REVEAL and _next_to_reveal(node) == NOBODY:
         score_round(table)
-        pay(table, node.reward, node.paid)
         if table.phase != OVER:
             next_round(table)
-    _list_branches(node)
-    return move
+    node.player = _player(node)
 
 
 @kernel
-def _complete_move(node: Table, lot: int) -> int:
-    move = packed_move(node.table, node.action, node.card)
+def _complete_move(node: Node, lot: int) -> None:
+    node.move = packed_move(node.table, node.action, node.card)
     advance(node.table, node.action, node.card, lot)
-    node.action, node.card = NO_ACTION, UNKNOWN
-    return move
+    node.action, node.card, node.tied = NO_ACTION, UNKNOWN, 0
 
 
 @kernel
-def _starter(node: Table, lot: int) -> int:
-    """The round's starter after the waiting move, under this lot."""
+def _tied_after_flip(node: Node) -> int:
+    """The seats that must draw lots after the waiting flip: none, unless it ends the opening in a tie."""
     after = scratch(TABLE)
-    assign(after, node.table)
-    advance(after, node.action, node.card, lot)
-    return int(after.starter)
+    afterstate(node.table, node.action, node.card, after)
+    tied = 0 if after.phase == OPENING else highest_openings(after)
+    return tied if count_bits(tied) > 1 else 0
 
 
 @kernel
-def _next_to_reveal(table: Table) -> int:
-    for player in range(table.rules.num_players):
-        if table.face_down[player]:
+def _next_to_reveal(node: Node) -> int:
+    for player in range(node.table.rules.num_players):
+        if node.table.face_down[player]:
             return player
     return NOBODY
 
 
-@kernel
-def _list_branches(node: Table) -> None:
+@inlined
+def _player(node: Node) -> int:
     table = node.table
-    needs_first_discard = table.phase == OPENING and table.discard == EMPTY
-    if node.action == NO_ACTION and table.phase != REVEAL and not needs_first_discard:
-        node.player, node.legal = TERMINAL if table.phase == OVER else table.to_move, legal_actions(table)
-        return
-    for outcome in range(OUTCOMES):
-        node.odds[outcome] = 0
-    if node.card != UNKNOWN:
-        for lot in range(LOTS):
-            node.odds[STARTS + _starter(node, lot)] += 1
-        for outcome in range(STARTS, OUTCOMES):
-            node.odds[outcome] /= LOTS
-    elif node.action == DRAW or needs_first_discard:
-        draw_odds(table, node.odds)
-    else:
-        flip_odds(table, node.odds)
-    node.player, node.legal = CHANCE, 0
-    for outcome in range(OUTCOMES):
-        node.legal |= (node.odds[outcome] > 0) << outcome
+    if node.action != NO_ACTION or table.phase == REVEAL or (table.phase == OPENING and table.discard == EMPTY):
+        return CHANCE
+    return TERMINAL if table.phase == OVER else int(table.to_move)
+
+
+@inlined
+def _ways(node: Node, outcome: int) -> int:
+    """In how many equally likely ways this outcome of a chance node can come."""
+    if outcome >= STARTS:
+        return int(node.tied >> outcome - STARTS & 1)
+    if node.tied:
+        return 0
+    return drawable(node.table, outcome) if node.action == DRAW else int(node.table.unseen[outcome])
+
+
+@inlined
+def _allows(node: Node, branch: int) -> bool:
+    if not 0 <= branch < ACTIONS:
+        return False
+    return _ways(node, branch) > 0 if node.player == CHANCE else bool(legal_actions(node.table) >> branch & 1)
+
+
+@kernel
+def random_branch(node: Node, bits: int) -> int:
+    """An outcome by its odds, or a uniform legal action, from random bits."""
+    if node.player != CHANCE:
+        return random_move(node.table, bits)
+    if node.tied:
+        return STARTS + drawn_by_lot(node.tied, below(bits, LOTS))
+    pool = scratch(_POOL)
+    for outcome in range(VALUES):
+        pool.cards[outcome] = _ways(node, outcome)
+    return pick_card(pool.cards, bits) - LOWEST
+
+
+@kernel
+def sample(nodes: Array, key: int, branches: Array) -> None:
+    for row in range(len(nodes)):
+        branches[row] = 0 if nodes[row].player == TERMINAL else random_branch(nodes[row], derive(key, row))
+
+
+@kernel
+def skip_chance(nodes: Array, key: int) -> None:
+    """Follow sampled outcomes, until each node is a decision or terminal."""
+    steps = 0
+    for row in range(len(nodes)):
+        while nodes[row].player == CHANCE:
+            descend(nodes[row], random_branch(nodes[row], derive(key, steps)))
+            steps += 1
+
+
+@kernel
+def write_masks(nodes: Array, masks: Array) -> None:
+    for row in range(len(nodes)):
+        node, legal = nodes[row], 0
+        if node.player == CHANCE:
+            legal = node.tied << STARTS
+            for outcome in range(VALUES):
+                legal |= (_ways(node, outcome) > 0) << outcome
+        else:
+            legal = legal_actions(node.table)
+        for branch in range(ACTIONS):
+            masks[row, branch] = legal >> branch & 1
+
+
+@kernel
+def write_odds(nodes: Array, odds: Array) -> None:
+    """Fill the rows of the chance nodes."""
+    for row in range(len(nodes)):
+        node, ways = nodes[row], 0
+        if node.player == CHANCE:
+            outcomes = STARTS + node.table.rules.num_players if node.tied else VALUES
+            for outcome in range(outcomes):
+                ways += _ways(node, outcome)
+            for outcome in range(outcomes):
+                odds[row, outcome] = _ways(node, outcome) / ways
+
+
+@kernel
+def write_wins(nodes: Array, wins: Array) -> None:
+    """Fill the rows of the terminal nodes."""
+    for row in range(len(nodes)):
+        for player in range(wins.shape[1] if nodes[row].player == TERMINAL else 0):
+            wins[row, player] = win_share(nodes[row].table, player)
+
+
+@kernel
+def write_observations(nodes: Array, kind: int, observations: Array) -> None:
+    for row in range(len(nodes)):
+        if nodes[row].player >= 0:
+            observe(nodes[row].table, nodes[row].player, observations[row], kind)
+        else:
+            for index in range(observations.shape[1]):
+                observations[row, index] = 0

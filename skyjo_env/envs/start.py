@@ -10,7 +10,7 @@ from skyjo_env import checks
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.state import Array
 from skyjo_env.position import Position
-from skyjo_env.rules import Rules
+from skyjo_env.rules import Rules, checked_deck
 from skyjo_env.view import View
 
 Sampler: TypeAlias = Callable[[np.random.Generator], Position | View | None]
@@ -22,7 +22,7 @@ class Start:
     """A checked `position` or `deck`, or neither."""
 
     def __init__(self, rules: Rules, position: Positions = None, deck: Any = None) -> None:
-        self.rules, self.deck = rules, checks.deck(deck)
+        self.rules, self.deck = rules, checked_deck(deck, rules)
         self.position = position if callable(position) else _movers_view(position, rules)
         if position is not None and len(self.deck):
             raise ValueError("a match starts from a position or from a deck, not from both")

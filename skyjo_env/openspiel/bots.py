@@ -10,13 +10,16 @@ import pyspiel
 
 from skyjo_env import checks
 from skyjo_env.agent import Agent, ask, check_agent, checked_agent, is_batched, is_thread_safe, name_of, reset_agent
-from skyjo_env.bots import Bot, is_plain_bot
+from skyjo_env.bots import Bot, bot_move, is_plain_bot
 from skyjo_env.copies import Copies
+from skyjo_env.engine.chance import derive
 from skyjo_env.engine.moves import ACTION_MASK, MOVE, PLAYER_MASK, PLAYER_SHIFT, Move
+from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import DRAW, HIDDEN, LOWEST, Array
-from skyjo_env.engine.tree import STARTS
-from skyjo_env.envs.game_tree import Node
-from skyjo_env.openspiel.game import SkyjoGame, SkyjoState, ZeroSumReward, load_game
+from skyjo_env.engine.tree import CHANCE, NODE, STARTS, TERMINAL, descend, random_branch
+from skyjo_env.jit import assign, kernel, scratch
+from skyjo_env.nodes import Nodes
+from skyjo_env.openspiel.game import SkyjoGame, SkyjoState, ZeroSumReward, load_game, waiting_action
 from skyjo_env.view import View, new_game_numbers
 
 MakeBot = Callable[[SkyjoGame, int, int], Any]
@@ -60,32 +63,31 @@ class AgentBot(pyspiel.Bot):
     def step(self, state: SkyjoState) -> int:
         if not isinstance(state, SkyjoState) or state.current_player() < 0:
             raise ValueError("expected a state of python_skyjo in which a player is to move")
-        node, player = state.node, state.current_player()
-        seat = self._seat(node)
-        table = node.view(player).tables.tobytes()
-        action = ask(seat.agent, View(node.rules, player, table, node.moves[seat.forgotten :], self._game_number))
-        seat.moves, seat.action = node.moves, action
+        node, player, seat = state.node, state.current_player(), self._seat(state)
+        table = node.view(0, player).tables.tobytes()
+        action = ask(seat.agent, View(node.rules, player, table, state.moves[seat.forgotten :], self._game_number))
+        seat.moves, seat.action = state.moves, action
         return action
 
-    def _seat(self, node: Node) -> _Seat:
+    def _seat(self, state: SkyjoState) -> _Seat:
         """The mover's seat, taken anew at its first decision in a match or after a restart."""
-        moves, seat = np.frombuffer(node.moves, MOVE), self._seats.get(node.player)
-        own = np.flatnonzero(moves >> PLAYER_SHIFT & PLAYER_MASK == node.player)
+        moves, player = np.frombuffer(state.moves, MOVE), state.current_player()
+        seat, own = self._seats.get(player), np.flatnonzero(moves >> PLAYER_SHIFT & PLAYER_MASK == player)
         if seat and len(own):
             if self._remembers and not (
-                node.moves[: own[-1] * MOVE.itemsize] == seat.moves and moves[own[-1]] & ACTION_MASK == seat.action
+                state.moves[: own[-1] * MOVE.itemsize] == seat.moves and moves[own[-1]] & ACTION_MASK == seat.action
             ):
                 raise ValueError(
                     f"agent {name_of(self.agent)!r} may remember its match, and this state does not follow its last "
                     "move: call restart_at(state) first, or, if it remembers nothing, give it thread_safe = True"
                 )
             return seat
-        self._leave(node.player)
-        check_agent(self.agent, node.rules)
+        self._leave(player)
+        check_agent(self.agent, state.node.rules)
         agent = self._copies.acquire(self._next_seed()) if self._copies else self.agent
         # An agent with a memory joins as at a position: its history has no move of that seat's that it did not make.
         forgotten = (int(own[-1]) + 1) * MOVE.itemsize if len(own) and self._remembers else 0
-        seat = self._seats[node.player] = _Seat(agent, forgotten)
+        seat = self._seats[player] = _Seat(agent, forgotten)
         return seat
 
     def _leave(self, player: int) -> None:
@@ -160,10 +162,9 @@ class _Match:
     def _join(self, view: View, history: tuple[Move, ...]) -> None:
         """At the round's start, if this is the seat's first decision and no move is missing. Otherwise at the view."""
         moves = [move for move in history if move.round == view.round]
-        face_up = [sum(card != HIDDEN for card in grid) for grid in view.grids]
+        face_up = [view.rules.slots - grid.count(HIDDEN) for grid in view.grids]
         if face_up[self.player] == 0 and sum(face_up) == len(moves) and view.discard is not None:
-            root = Node.root(view.rules, view.tables, self.game.reward, new_round=True)
-            self._restart_at(SkyjoState(self.game, root))
+            self._restart_at(SkyjoState(self.game, Nodes.from_tables(view.rules, view.tables, new_round=True)))
             self._apply(view.discard - LOWEST)
             self._follow(moves, view)
         else:
@@ -173,7 +174,7 @@ class _Match:
         self.state, kind = state, type(self.bot)
         if kind.__module__ == "pyspiel" or kind.restart_at is not pyspiel.Bot.restart_at:
             self.bot.restart_at(state.clone())
-        elif state.root != self.game.first and kind.inform_action is not pyspiel.Bot.inform_action:
+        elif not state.began_the_match and kind.inform_action is not pyspiel.Bot.inform_action:
             raise ValueError(
                 f"{kind.__name__} follows the match by inform_action, so it needs restart_at(state): "
                 "that is how it learns of a later round, or of a position"
@@ -186,7 +187,7 @@ class _Match:
             card = following.held if move.action == DRAW and following else move.card
             if card is not None:
                 self._apply(card - LOWEST)
-            if self.state.node.waiting_action is not None:
+            if waiting_action(self.state.node) is not None:
                 self._apply(STARTS + (following.player if following else view.player))
 
     def _apply(self, action: int) -> None:
@@ -204,10 +205,27 @@ class BotRolloutEvaluator:
         self._generator = np.random.default_rng(seed)
 
     def evaluate(self, state: SkyjoState) -> Array:
-        return state.node.mean_returns(self._bot, self._rollouts, int(self._generator.integers(2**63)))
+        """The mean returns. For the margin only this round is played: later ones would add little but noise."""
+        sums, key = np.zeros((2, state.node.rules.num_players)), int(self._generator.integers(2**63))
+        _roll_out(state.node.records, self._bot, self._rollouts, key, state.reward == "margin", sums[0], sums[1])
+        return state.rewards_for(*sums / self._rollouts)
 
     def prior(self, state: SkyjoState) -> list[tuple[int, float]]:
         if state.is_chance_node():
             return state.chance_outcomes()
-        actions = state.node.branches
+        actions = state.legal_actions()
         return [(action, 1 / len(actions)) for action in actions]
+
+
+@kernel
+def _roll_out(nodes: Array, bot: int, rollouts: int, key: int, one_round: bool, wins: Array, totals: Array) -> None:
+    """Add up how matches from the node end, with this scripted bot in every seat."""
+    node, steps = scratch(NODE), 0
+    for _ in range(rollouts):
+        assign(node, nodes[0])
+        while node.player != TERMINAL and not (one_round and node.table.round > nodes[0].table.round):
+            bits, steps = derive(key, steps), steps + 1
+            descend(node, random_branch(node, bits) if node.player == CHANCE else bot_move(bot, node.table, bits))
+        for player in range(len(wins)):
+            wins[player] += win_share(node.table, player)
+            totals[player] += node.table.totals[player]

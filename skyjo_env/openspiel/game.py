@@ -7,24 +7,25 @@ import numpy as np
 import pyspiel
 
 from skyjo_env import checks
-from skyjo_env.engine import tree
+from skyjo_env.engine import calls
+from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.rewards import POINTS_PER_REWARD
 from skyjo_env.engine.state import (
     ACTIONS,
-    BEST_SCORE,
+    HOLDING_DRAWN,
     LOWEST,
     MAX_PLAYERS,
     MIN_PLAYERS,
     OPENING_FLIPS,
-    SLOTS,
     UNKNOWN,
+    Array,
 )
-from skyjo_env.engine.tree import CHANCE, STARTS, TERMINAL
-from skyjo_env.envs.game_tree import Node
+from skyjo_env.engine.tree import CHANCE, NO_ACTION, NO_MOVE, STARTS, TERMINAL
+from skyjo_env.nodes import Nodes
 from skyjo_env.render.text import render_text
 from skyjo_env.render.words import action_words
-from skyjo_env.rules import Rules, checked_rules
-from skyjo_env.spaces import observation_slices, reward_kind
+from skyjo_env.rules import Rules, best_score, checked_rules
+from skyjo_env.spaces import observation_slices
 from skyjo_env.view import View
 
 ZeroSumReward = Literal["win", "margin"]
@@ -33,7 +34,7 @@ _LONGEST_HISTORY = 2**31 - 1  # OpenSpiel counts moves in an int
 
 def _parameters(rules: Rules, reward: ZeroSumReward) -> dict[str, Any]:
     fields = {"players" if name == "num_players" else name: value for name, value in vars(rules).items()}
-    return fields | {"reward": reward}
+    return fields | {"copies": str(rules.copies), "reward": reward}
 
 
 GAME_TYPE = pyspiel.GameType(
@@ -61,17 +62,17 @@ class SkyjoGame(pyspiel.Game):
             checks.exactly("parameter", name, list(GAME_TYPE.parameter_specification))
         fields = dict(self.parameters)
         players = checks.integer("players", fields.pop("players"), MIN_PLAYERS, MAX_PLAYERS)
-        reward = checks.choice("reward", fields.pop("reward"), get_args(ZeroSumReward))
+        self.reward = reward = checks.choice("reward", fields.pop("reward"), get_args(ZeroSumReward))
         self.rules = rules = Rules(players, **fields)
-        self.reward = reward_kind(reward, rules)
-        self.first = Node.first(rules, self.reward)
+        self.first = Nodes.new(rules)
 
         turns = (rules.max_turns + 1) * players - 1  # the last turn within the limit finishes, and the others answer
         decisions = rules.max_rounds * (OPENING_FLIPS * players + 2 * turns)
-        self._chance_nodes = rules.max_rounds * (SLOTS * players + turns + 2)  # with the first discard and the lot
+        self._chance_nodes = rules.max_rounds * (rules.slots * players + turns + 2)  # with a first discard and a lot
         if decisions + self._chance_nodes > _LONGEST_HISTORY:
             raise ValueError("OpenSpiel cannot count the moves of so long a match: lower max_rounds or max_turns")
-        widest_margin = (tree.above_all_totals(self.first.nodes) - BEST_SCORE * rules.max_rounds) / POINTS_PER_REWARD
+        widest_lead = calls.above_all_totals(self.first.records) - best_score(rules) * rules.max_rounds
+        widest_margin = widest_lead / POINTS_PER_REWARD
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTIONS,
             max_chance_outcomes=STARTS + players,
@@ -97,7 +98,7 @@ class SkyjoGame(pyspiel.Game):
         if not isinstance(view, View) or view.rules != self.rules or view.player != view.to_move:
             rules = self.rules.describe()
             raise ValueError(f"expected the view of the player to move, under this game's rules ({rules})")
-        return SkyjoState(self, Node.root(self.rules, view.tables, self.reward, new_round=False))
+        return SkyjoState(self, Nodes.of(view))
 
     def make_py_observer(self, iig_obs_type: Any = None, params: dict[str, Any] | None = None) -> "Observer":
         if isinstance(iig_obs_type, dict):  # C++ passes the parameters first when it has no type
@@ -110,35 +111,58 @@ class SkyjoGame(pyspiel.Game):
 class SkyjoState(pyspiel.State):
     """Holds no card that has not shown, so a clone has no future in common with it."""
 
-    def __init__(self, game: SkyjoGame, root: Node) -> None:
+    def __init__(self, game: SkyjoGame, root: Nodes) -> None:
         super().__init__(game)
-        self.root = self.node = root
+        self.root = self.node = root  # one row each
+        self.moves = b""  # packed, since the root
+        self.reward, self._player = game.reward, root.records["player"].item()
 
     def view(self, player: int) -> View:
-        """What that player knows."""
-        return self.node.view(player)
+        """What that player knows. A move that waits for chance is not yet made in it."""
+        return View(self.node.rules, player, self.node.view(0, player).tables.tobytes(), self.moves)
+
+    @property
+    def began_the_match(self) -> bool:
+        """Whether its root is the game's initial state."""
+        return bool(self.root.records.tobytes() == self.get_game().first.records.tobytes())
 
     def current_player(self) -> int:
-        return self.node.player
+        return int(self._player)
 
     def is_terminal(self) -> bool:
-        return self.node.player == TERMINAL
+        return bool(self._player == TERMINAL)
 
     def _legal_actions(self, _: int) -> list[int]:
-        return self.node.branches
+        return list(self.node.mask.nonzero()[1].tolist())
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        return self.node.chance_outcomes()
+        if self._player != CHANCE:
+            raise ValueError("only a chance node has outcomes")
+        return [(outcome, odds) for outcome, odds in enumerate(self.node.odds[0].tolist()) if odds]
 
     def _apply_action(self, action: int) -> None:
-        self.node = self.node.child(action)
+        if self._player == TERMINAL:
+            raise self.node.refusal(0, action)
+        self.node = self.node.step([action])
+        self._player, move = self.node.records["player"].item(), self.node.records["move"].item()
+        if move != NO_MOVE:
+            self.moves += MOVE.type(move).tobytes()
 
     def returns(self) -> list[float]:
-        return self.node.returns()
+        """All the rewards since the root, at the match's end; 0 before."""
+        if self._player != TERMINAL:
+            return [0.0] * self.node.rules.num_players
+        return list(self.rewards_for(self.node.wins[0], self.node.totals[0]).tolist())
+
+    def rewards_for(self, wins: Array, totals: Array) -> Array:
+        """What each seat is paid for a match that goes from the root to these shares of the win, and these totals."""
+        players, scores = len(wins), totals - self.root.totals[0]
+        margins = (scores.sum() - scores) / (players - 1) - scores
+        return np.asarray(wins - 1 / players if self.reward == "win" else margins / POINTS_PER_REWARD)
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "SkyjoState":
         """A state that `player` cannot tell from this one: another's drawn card is drawn anew."""
-        if self.node.drawer in (None, player):
+        if drawer(self.node) in (None, player):
             clone: SkyjoState = self.clone()
             return clone
         state, drawn = SkyjoState(self.get_game(), self.root), drawn_card_index(self)
@@ -154,18 +178,17 @@ class SkyjoState(pyspiel.State):
         return describe_branch(player, action)
 
     def __str__(self) -> str:
-        return describe_node(self.node, self.node.drawer or 0)
+        return describe_node(self.node, drawer(self.node) or 0)
 
 
 class Observer:
     """OpenSpiel's observer of one kind. Only the default kind has a tensor: the environments' observation."""
 
-    def __init__(self, first: Node, kind: Any) -> None:
-        self._first = first
+    def __init__(self, first: Nodes, kind: Any) -> None:
         self._recalls, self._public, self._private = kind.perfect_recall, kind.public_info, kind.private_info
         self.tensor, self.dict = None, {}
         if self._public and not self._recalls and self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
-            self.tensor = np.zeros_like(first.view(0).observation())
+            self.tensor = np.zeros_like(first.observation()[0])
             self.dict = {name: self.tensor[part] for name, part in observation_slices(first.rules).items()}
 
     def set_from(self, state: SkyjoState, player: int) -> None:
@@ -176,29 +199,41 @@ class Observer:
     def string_from(self, state: SkyjoState, player: int) -> str:
         node, own = state.node, self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER
         if not self._public:
-            held = node.view(self._witness(node, player)).held if node.drawer is not None else None
+            held = node.view(0, self._witness(node, player)).held if drawer(node) is not None else None
             return "" if held is None else f"drew {held}"
         heading = f"seen by player {player}\n" if own else ""
         if not self._recalls:
             return heading + describe_node(node, self._witness(node, player))
         history = list(map(str, state.history()))
-        if node.drawer not in (None, self._witness(node, player)) and (drawn := drawn_card_index(state)) >= 0:
+        if drawer(node) not in (None, self._witness(node, player)) and (drawn := drawn_card_index(state)) >= 0:
             history[drawn] = "?"
-        start = "" if state.root == self._first else describe_node(state.root, self._witness(state.root, player))
+        start = "" if state.began_the_match else describe_node(state.root, self._witness(state.root, player))
         return heading + start + " ".join(history)
 
-    def _witness(self, node: Node, player: int) -> int:
+    def _witness(self, node: Nodes, player: int) -> int:
         """A seat that knows just what this kind of observation may tell."""
-        if node.drawer is None or self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
+        if (seat := drawer(node)) is None or self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
             return player
         if self._private == pyspiel.PrivateInfoType.ALL_PLAYERS:
-            return node.drawer
-        return 1 if node.drawer == 0 else 0
+            return seat
+        return 1 if seat == 0 else 0
+
+
+def drawer(node: Nodes) -> int | None:
+    """The player who holds a card that the others have not seen."""
+    table = node.records[0]["table"]
+    return int(table["to_move"]) if table["phase"] == HOLDING_DRAWN else None
+
+
+def waiting_action(node: Nodes) -> int | None:
+    """A player's choice that still waits for chance."""
+    action = int(node.records["action"].item())
+    return None if action == NO_ACTION else action
 
 
 def drawn_card_index(state: SkyjoState) -> int:
     """Where in the history the card in the drawer's hand came. Below 0 if that was before the root."""
-    return int(state.move_number()) - (1 if state.node.waiting_action is None else 2)
+    return int(state.move_number()) - (1 if waiting_action(state.node) is None else 2)
 
 
 def describe_branch(player: int, branch: int) -> str:
@@ -207,16 +242,16 @@ def describe_branch(player: int, branch: int) -> str:
     return action_words(branch)
 
 
-def describe_node(node: Node, seat: int) -> str:
+def describe_node(node: Nodes, seat: int) -> str:
     """All that decides the future, as far as that seat knows it."""
-    view = node.view(seat)
-    table, card = view.tables[0], node.fields["card"]
+    view = node.view(0, seat)
+    table, card = view.tables[0], node.records["card"].item()
     pools = "unseen", *(["pile"] if table["reshuffled"] else []), "discards"
     lines = [f"{pool} by value: {' '.join(map(str, table[pool].tolist()))}" for pool in pools]
     lines.append(f"top discards {list(view.discards[-2:])}, turns {view.turns}, starter {table['starter']}")
-    if node.waiting_action is not None:
+    if (action := waiting_action(node)) is not None:
         shown = "" if card == UNKNOWN else f", which shows {card}"
-        lines.append(f"chosen: {describe_branch(seat, node.waiting_action)}{shown}")
+        lines.append(f"chosen: {describe_branch(seat, action)}{shown}")
     return render_text(view) + "".join(f"\n{line}" for line in lines) + "\n"
 
 

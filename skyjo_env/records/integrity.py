@@ -48,13 +48,20 @@ def _check_game(table: Any, secret: Any, rules: Rules) -> None:
     if view.to_move is None or Position.of(view).view(rules) != view:
         raise ValueError
     dealt, size = int(secret["dealt"]), int(secret["size"])
-    if not (0 <= dealt <= size <= DECK_SIZE and size - dealt == table["pile_size"] and 0 <= secret["lot"] < LOTS):
+    if not (0 <= dealt <= size <= DECK_SIZE and 0 <= secret["lot"] < LOTS):
         raise ValueError
-    face_down, pile = (
-        np.bincount(cards.astype(int) - LOWEST, minlength=VALUES)
-        for cards in (secret["cards"][table["grid"] == HIDDEN], secret["pile"][dealt:size])
-    )
-    if not np.array_equal(face_down + pile, table["unseen"] + table["pile"]):
+    face_down = secret["cards"][table["grid"] == HIDDEN]
+    if rules.with_replacement:
+        decided = {*face_down.tolist(), *secret["pile"][dealt : secret["stacked"]].tolist()}
+        sound = dealt < size == DECK_SIZE and dealt <= secret["stacked"] and decided.issubset(rules.copies)
+    else:
+        pile = _counted(secret["pile"][dealt:size])
+        sound = size - dealt == table["pile_size"]
+        sound &= np.array_equal(_counted(face_down) + pile, table["unseen"] + table["pile"])
+        sound &= not table["reshuffled"] or np.array_equal(pile, table["pile"])
+    if not sound:
         raise ValueError
-    if table["reshuffled"] and not np.array_equal(pile, table["pile"]):
-        raise ValueError
+
+
+def _counted(cards: Array) -> Array:
+    return np.bincount(cards.astype(int) - LOWEST, minlength=VALUES)

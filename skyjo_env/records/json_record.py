@@ -16,7 +16,7 @@ from skyjo_env.records.record import Record, RoundLog, checked_names
 from skyjo_env.rules import Rules
 
 FORMAT = "skyjo-game"
-VERSION = 2  # which added the names
+VERSION = 3  # which added `columns`, `copies` and `with_replacement`; 2 added the names
 MAX_BYTES = 4_000_000  # the longest match under the default limits takes under half of this
 
 Item = TypeVar("Item")
@@ -84,7 +84,7 @@ def write(record: Record) -> str:
     )
     file = _File(
         format="skyjo-game",
-        version=VERSION if record.names else 1,  # without names, earlier releases can read it
+        version=VERSION if not record.rules.has_standard_cards else 2 if record.names else 1,  # the first that has all
         rules=record.rules,
         names=list(record.names or ()),
         start=start,
@@ -92,6 +92,7 @@ def write(record: Record) -> str:
         forfeited=record.forfeited,
     )
     content = file.model_dump(mode="json", exclude=None if record.names else {"names"})
+    content["rules"] = record.rules.as_dict()
     return json.dumps(content, separators=(",", ":"))  # all ASCII, so that names survive any pipe
 
 

@@ -79,7 +79,8 @@ def _draw_seat(image: Image.Image, view: View, seat: int, left: int, top: int) -
     name = f"Player {seat}, finisher" if seat == view.finisher else f"Player {seat}"
     draw.text((left + inset, top + 25), name, _TEXT, _font(16), anchor="ls")
     draw.text((left + _SEAT_WIDTH - inset, top + 25), f"total {view.totals[seat]}", _MUTED, _font(16), anchor="rs")
-    for slot, card in enumerate(view.grids[seat]):
+    inset += (COLUMNS - view.rules.columns) * (_CARD_WIDTH + _GAP) // 2
+    for slot, card in enumerate(view.grids[seat][: view.rules.slots]):
         column, row = divmod(slot, ROWS)
         corner = left + inset + column * (_CARD_WIDTH + _GAP), top + _SEAT_TITLE + row * (_CARD_HEIGHT + _GAP)
         image.paste(_card(card), corner, _card(card))

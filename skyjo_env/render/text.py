@@ -45,4 +45,5 @@ def _heading(view: View) -> str:
 
 
 def _rows(view: View, seat: int) -> list[str]:
-    return [" ".join(f"{_SYMBOLS.get(card, card):>2}" for card in view.grids[seat][row::ROWS]) for row in range(ROWS)]
+    grid = view.grids[seat][: view.rules.slots]
+    return [" ".join(f"{_SYMBOLS.get(card, card):>2}" for card in grid[row::ROWS]) for row in range(ROWS)]

@@ -19,6 +19,8 @@ VARIANTS = [
     {"penalty": "tied_or_beaten", "target_score": 200},
     {"max_rounds": 1},
     {"max_turns": 3},
+    {"columns": 2, "copies": "-2..2:10", "max_rounds": 3},  # at eight players, with no card to spare
+    {"columns": 3, "copies": {-2: 1, 12: 1}, "with_replacement": True, "clear_rows": True, "max_rounds": 3},
 ]
 
 
@@ -27,6 +29,12 @@ VARIANTS = [
 def test_each_bot_beats_the_one_before(before, bot, players):
     matches = 8000 if bot == "guide" else 200
     assert ladder.win_rate(ladder.play(Rules(players), bot, before, matches, SEED)).low > 1 / players
+
+
+@pytest.mark.parametrize("rules", [Rules.mini(), Rules(columns=3, copies="0..5:10")], ids=Rules.describe)
+@pytest.mark.parametrize(("bot", "other"), [("greedy", "random"), ("guide", "random"), ("expert", "greedy")])
+def test_the_bots_play_sensibly_with_other_cards(rules, bot, other):
+    assert ladder.win_rate(ladder.play(rules, bot, other, 400, SEED)).low > 0.55
 
 
 def test_expert_wins_85_percent_against_greedy():

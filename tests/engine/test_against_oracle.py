@@ -21,6 +21,28 @@ VARIANTS = {
     "rows": {"clear_rows": True, "max_rounds": 2},
     "few turns": {"max_turns": 10, "max_rounds": 2},
 }
+FAMILY_MATCHES = 12
+LOW, FOUR_VALUES = {-2: 15, -1: 15}, {-1: 10, 2: 10, 6: 10, 11: 10}
+# For each number of players, the rules and what they must reach.
+FAMILY = {
+    "two columns": (lambda _: {"columns": 2, "max_rounds": 2}, ["doubled", "second player runs out"]),
+    "three columns": (
+        lambda _: {"columns": 3, "clear_rows": True, "max_rounds": 2},
+        ["row", "row and column together"],
+    ),
+    "smallest deck": (
+        lambda players: {"columns": 2, "copies": smallest_deck(6 * players + 2), "max_rounds": 2},
+        ["second reshuffle"],
+    ),
+    "four values": (
+        lambda _: {"columns": 2, "copies": FOUR_VALUES, "with_replacement": True, "max_rounds": 1, "max_turns": 6},
+        ["more than the deck has", "turn limit", "doubled"],
+    ),
+    "low cards": (
+        lambda _: {"copies": LOW, "with_replacement": True, "max_rounds": 2},
+        ["score below any with the standard deck", "more than 150 cards in a round"],
+    ),
+}
 PHASES = {
     "opening": Phase.OPENING,
     "choosing": Phase.CHOOSING,
@@ -48,7 +70,7 @@ class Dealer:
         self.game = game
 
     def deal(self):
-        return self.game.cards, self.game.view(0).discard
+        return [grid[: 3 * self.game.rules.columns] for grid in self.game.cards], self.game.view(0).discard
 
     def draw(self):
         return self.game.view(self.game.player).held
@@ -89,10 +111,14 @@ def slow(oracle, legal, choices):
     return DRAW if DRAW in legal else choices.choice(legal)
 
 
-def stacked_deck(choices):
+def smallest_deck(cards):
+    return Counter([-2, 0, 3, 7, 12][index % 5] for index in range(cards))
+
+
+def stacked_deck(choices, copies):
     """Few values, or low ones, come first: they bring clears, ties and scores below zero."""
     first = choices.choice([(), (-2, -1, 0), (-1, 0, 1), (0, 1), choices.sample(range(-2, 13), 3)])
-    deck = [card for card in ALL_CARDS if card in first]
+    deck = [card for card in (Counter(copies).elements() if copies else ALL_CARDS) if card in first]
     choices.shuffle(deck)
     return deck
 
@@ -117,7 +143,7 @@ def assert_same_knowledge(game, oracle, seat):
 
 def play_both(seed, **rules):
     choices = random.Random(seed)
-    game = Game(Rules(**rules), seed, stacked_deck(choices))
+    game = Game(Rules(**rules), seed, stacked_deck(choices, rules.get("copies")))
     oracle = Oracle(Dealer(game), **rules)
     policy = choices.choice([hasty] * 4 + [collector] * 4 + [anything, slow])
     while not game.over:
@@ -145,6 +171,15 @@ def test_engine_agrees_with_the_oracle(variant):
         for seed in seeds:
             events += play_both(seed, num_players=players, **VARIANTS[variant])
     assert [event for event in EVERYWHERE + SOMEWHERE[variant] if not events[event]] == [], events
+
+
+@pytest.mark.parametrize("variant", FAMILY)
+def test_engine_agrees_with_the_oracle_on_other_cards(variant):
+    events, (rules_for, wanted) = Counter(), FAMILY[variant]
+    for players in range(2, 9):
+        for seed in range(100 * players, 100 * players + FAMILY_MATCHES):
+            events += play_both(seed, num_players=players, **rules_for(players))
+    assert [event for event in ["lot", "column", *wanted] if not events[event]] == [], events
 
 
 def test_the_oracle_refuses_cards_that_cannot_come():

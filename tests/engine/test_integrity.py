@@ -13,7 +13,7 @@ def played(rules, steps):
         yield batch
 
 
-@pytest.mark.parametrize("rules", [Rules(target_score=60), Rules(num_players=8, clear_rows=True)])
+@pytest.mark.parametrize("rules", [Rules(target_score=60), Rules(num_players=8, clear_rows=True), Rules.mini()])
 def test_real_games_pass(rules):
     reshuffled = False
     for step, batch in enumerate(played(rules, 420)):
@@ -31,11 +31,13 @@ def test_real_games_pass(rules):
     ],
 )
 @pytest.mark.parametrize("value", [-7, 100])
-def test_a_damaged_game_is_named(part, name, value):
-    *_, batch = played(Rules(), 15)
+@pytest.mark.parametrize("rules", [Rules(), Rules.mini()], ids=["standard", "mini"])
+def test_a_damaged_game_is_named(part, name, value, rules):
+    *_, batch = played(rules, 9 if rules.with_replacement else 15)
+    batch.games["secret"]["stacked"][3] += name == "pile" and rules.with_replacement  # or no card there is decided
     batch.games[part][name][3] = value
     with pytest.raises(ValueError, match="saved game 3 is not a possible one"):
-        check_games(batch.games, [Rules()])
+        check_games(batch.games, [rules])
 
 
 def test_other_rules_and_noise_are_refused():

@@ -117,7 +117,7 @@ def record():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["version"], 3, "format version 3; this release reads up to 2"),
+        (["version"], 4, "format version 4; this release reads up to 3"),
         (["names"], ["alone"], "names must be a list of 2 strings"),
         (["names"], ["a", 2], "names.1"),
         (["format"], "chess", "not a game record"),

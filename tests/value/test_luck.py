@@ -13,8 +13,9 @@ from skyjo_agents.value.search.expectimax import PLAN
 from skyjo_agents.value.search.values import reveal_values, wanted
 from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, Game, Phase, Position, Rules
 from skyjo_env.engine import calls
-from skyjo_env.engine.state import COPIES, DECK_SIZE, UNKNOWN
+from skyjo_env.engine.state import UNKNOWN
 from skyjo_env.records.match_log import MatchLog
+from skyjo_env.runner import Runner
 
 CARDS = range(-2, 13)
 ANYONE = wanted(EVERY_SEAT, np.array([-1]))
@@ -43,11 +44,11 @@ def by_definition(rules, tables_by_card, odds, came):
     return luck
 
 
-@pytest.mark.parametrize("players", [2, 3])
-def test_the_first_discard_counts_once(players):
-    rules = Rules(num_players=players)
-    games = [Game(rules, 0, deck=[*range(1, 13)] * players + [card]) for card in CARDS]
-    expected = by_definition(rules, [game.view(0).tables for game in games], COPIES / DECK_SIZE, -2)
+@pytest.mark.parametrize("rules", [Rules(), Rules(3), Rules(columns=2, copies="-2..0:2,1..12:9")], ids=Rules.describe)
+def test_the_first_discard_counts_once(rules):
+    games = [Game(rules, 0, deck=[*range(1, rules.slots + 1)] * rules.num_players + [card]) for card in CARDS]
+    copies = np.array(list(rules.copies.values()))
+    expected = by_definition(rules, [game.view(0).tables for game in games], copies / copies.sum(), -2)
     margin, win = match_luck(champion(rules), log_of(games[0], FLIP, FLIP + 1))
     for action in FLIP, FLIP + 1:
         expected += measured(games[0], action)[0]
@@ -73,8 +74,9 @@ def test_a_draw_and_a_flip(players, mover):
     np.testing.assert_allclose(measured(game, FLIP + slot)[0], expected, atol=1e-4)
 
 
-def test_a_reveal_is_the_expectation_over_the_last_cards_and_its_luck_what_came_less_that():
-    rules, gone = Rules(), [EMPTY] * 6
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_reveal_is_the_expectation_over_the_last_cards_and_its_luck_what_came_less_that(replaced):
+    rules, gone = Rules(with_replacement=replaced), [EMPTY] * 6
     grids = [[7, 7, HIDDEN, 9, 0, HIDDEN, *gone], [2, 4, 0, 1, 6, 3, *gone]]
     view = Position(grids, [70, 60], 0, 1, Phase.HOLDING_TAKEN, finisher=1).view(rules)
     unseen, values = view.tables["unseen"][0].astype(float), {}
@@ -87,16 +89,28 @@ def test_a_reveal_is_the_expectation_over_the_last_cards_and_its_luck_what_came_
         (own, other), tables = game.rounds[0].scores, game.view(0).tables
         if game.over:
             return log, np.array([(0 in game.winners) / len(game.winners), other - own])
-        tables["unseen"], tables["discards"], tables["discard"] = COPIES, 0, UNKNOWN
+        tables["unseen"], tables["discards"], tables["discard"] = list(rules.copies.values()), 0, UNKNOWN
         return log, np.array([value_of(champion(rules), tables, 0)[0], other - own])
 
     expected = np.zeros(2)
     for first, second in itertools.product(CARDS, CARDS):
-        ways = unseen[first + 2] * (unseen[second + 2] - (first == second))
+        ways = unseen[first + 2] * (unseen[second + 2] - (first == second and not replaced))
         values[first, second] = value_if(first, second)
-        expected += ways / (unseen.sum() * (unseen.sum() - 1)) * values[first, second][1]
+        expected += ways / (unseen.sum() * (unseen.sum() - (not replaced))) * values[first, second][1]
     found = reveal_values(champion(rules), view.after(3).tables, ANYONE, 2, np.array([225]), np.array([0]))
     np.testing.assert_allclose(found[0, 0], expected, atol=1e-5)
     for log, value in values[7, 12], values[12, 12]:
         margin, win = match_luck(champion(rules), log)
         np.testing.assert_allclose([win[0, 0], margin[0, 0]], value - expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "rules", [Rules.mini(), Rules(3, columns=2, copies="-2..2:4", max_rounds=2)], ids=Rules.describe
+)
+def test_with_other_cards_luck_has_a_mean_of_zero(rules):
+    count = 1500 if rules.with_replacement else 300
+    runner, rows = Runner(rules, count, ["greedy"], record=True), np.arange(count)
+    runner.start(rows, 1, rows, np.zeros((count, rules.num_players), int))
+    runner.run()
+    for luck in match_luck(champion(rules), runner.match_log()):
+        assert luck.std() > 0.1 and (np.abs(luck.mean(axis=0)) < 3 * luck.std(axis=0) / count**0.5).all()

@@ -15,7 +15,7 @@ from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds
 from skyjo_env.engine.moves import FORFEIT
-from skyjo_env.engine.rules import ALL_SLOTS, turns_card_up
+from skyjo_env.engine.rules import turns_card_up
 from skyjo_env.engine.state import (
     DRAW,
     GAME,
@@ -23,6 +23,7 @@ from skyjo_env.engine.state import (
     MAX_PLAYERS,
     NOBODY,
     REVEAL,
+    ROWS,
     TABLE,
     UNKNOWN,
     VALUES,
@@ -66,7 +67,8 @@ def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) 
     plan_draws(evaluator, steps, np.flatnonzero(steps["action"] == DRAW), whose, plans)
     luck = move_luck(evaluator, steps, plans, whose, players)
 
-    deals = np.flatnonzero(steps["table"]["face_down"][:, 0] == ALL_SLOTS)
+    slots = ROWS * steps["table"]["rules"]["columns"].astype(np.int64)
+    deals = np.flatnonzero(steps["table"]["face_down"][:, 0] == (1 << slots) - 1)
     dealt = tables_at(steps, deals), whose, players
     luck[deals] += state_values(evaluator, *dealt) - deal_values(evaluator, *dealt)
 

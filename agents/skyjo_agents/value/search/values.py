@@ -15,7 +15,10 @@ from skyjo_env.engine.knowledge import afterstate, held_odds, show_drawn
 from skyjo_env.engine.rewards import margin
 from skyjo_env.engine.rules import (
     begin_round,
+    cards_moved,
     clear_matches,
+    copies,
+    deck_size,
     next_round,
     score_round,
     start_discards,
@@ -23,8 +26,6 @@ from skyjo_env.engine.rules import (
     win_share,
 )
 from skyjo_env.engine.state import (
-    COPIES,
-    DECK_SIZE,
     HIDDEN,
     HOLDING_DRAWN,
     HOLDING_TAKEN,
@@ -97,10 +98,10 @@ def _list_deals(queries: Array, start: int, tables: Array, whose: Array) -> tupl
             return count, row
         assign(dealt, tables[row])
         for index in range(VALUES):
-            begin_round(dealt)
-            start_discards(dealt, LOWEST + index)
-            chance = COPIES[index] / DECK_SIZE
-            count = enqueue_seats(queries, count, dealt, whose[row].seats, whose[row].learner, row, chance)
+            if chance := copies(dealt, index) / deck_size(dealt):
+                begin_round(dealt)
+                start_discards(dealt, LOWEST + index)
+                count = enqueue_seats(queries, count, dealt, whose[row].seats, whose[row].learner, row, chance)
     return count, NOBODY
 
 
@@ -199,7 +200,7 @@ def _turn_all_up(table: Table, places: Any, cards: int, exact: bool, way: int, k
         player, slot = places.player[turned], places.slot[turned]
         if exact:
             card, digits = LOWEST + digits % VALUES, digits // VALUES
-            chance *= max(shown.unseen[card - LOWEST], 0) / (unseen - turned)
+            chance *= max(shown.unseen[card - LOWEST], 0) / (unseen - turned * cards_moved(table))
         else:
             card = pick_card(shown.unseen, derive(key, player * SLOTS + slot) + way * _STRIDES[turned])
         turn_up(shown, player, slot, card)
