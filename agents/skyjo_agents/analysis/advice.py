@@ -14,7 +14,6 @@ from skyjo_env import DRAW, FLIP, TAKE, Rules, View
 from skyjo_env.agent import check_agent
 from skyjo_env.engine.state import LOWEST
 from skyjo_env.render.words import card_ranges, move_words, slot_words
-from skyjo_env.rules import checked_rules
 
 
 @dataclass(frozen=True)
@@ -41,14 +40,14 @@ def advise(
     position: str | os.PathLike[str] | View,
     *,
     judge: AgentLike = "champion",
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Advice:
     """Rank the moves of a position: a TOML file, or the view of the player to move.
 
-    Rules, given whole or as keywords, override those in the file.
+    Rules, given whole, by name or as keywords, override those in the file.
     """
-    given = (vars(checked_rules(rules)) if rules is not None else {}) | rule_keywords
+    given = ({} if rules is None else {"rules": rules}) | rule_keywords
     if not isinstance(position, View):
         position = read_position(user_path(position), **given)
     elif given:

@@ -30,7 +30,7 @@ class _File:
     drawn: StrictInt | None = None
     seen: list[StrictInt] = field(default_factory=list)
     round: StrictInt = 1
-    rules: dict[str, Any] = field(default_factory=dict)
+    rules: dict[str, Any] | str = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,10 @@ def position_text(data: bytes, name: str) -> str:
 
 
 def parse_position(text: str, /, **rules: Any) -> View:
-    """The mover's view of a position in TOML. Fields of `Rules`, given as keywords, override those in the text."""
+    """The mover's view of a position in TOML.
+
+    Fields of `Rules`, given as keywords, override those in the text. `rules`, whole or by name, takes their place.
+    """
     position, game_rules = typed_position(text, **rules)
     try:
         return position.view(game_rules)
@@ -76,11 +79,14 @@ def typed_position(text: str, /, **rules: Any) -> tuple[Position, Rules]:
     _check_order(content)
     file = validated(_File, content, "the position")
     count = checks.integer("the number of [[players]]", len(file.players), MIN_PLAYERS, MAX_PLAYERS)
-    game_rules = Rules.from_keywords({"num_players": count, **file.rules, **rules})
+    given = rules.pop("rules", file.rules)
+    whole, typed = (None, given) if isinstance(given, dict) else (given, {})
+    players_listed = {} if isinstance(whole, Rules) else {"num_players": count}
+    game_rules = Rules.from_keywords(players_listed | typed | rules, whole=whole)
     if game_rules.num_players != count:
         raise ValueError(f"the rules are for {game_rules.num_players} players, but the position lists {count}")
     players = [validated(_Player, player, f"player {place}") for place, player in enumerate(file.players, start=1)]
-    grids = [_grid(player.grid, f"player {place}") for place, player in enumerate(players, start=1)]
+    grids = [_grid(player.grid, f"player {place}", game_rules.columns) for place, player in enumerate(players, start=1)]
     totals = [player.total for player in players]
     if 0 < totals.count(None) < count:
         raise ValueError(f"player {totals.index(None) + 1}: total is missing; give every player's, or nobody's")
@@ -91,18 +97,20 @@ def _check_order(content: dict[str, Any]) -> None:
     """TOML gives a line typed at the end of the file to the last player."""
     players = content.get("players")
     for player in players if isinstance(players, list) else []:
-        for name in "discard", "drawn", "seen", "round":
+        for name in "discard", "drawn", "seen", "round", "rules":
             if isinstance(player, dict) and name in player:
                 raise ValueError(f"{name} must stand above the first [[players]]")
 
 
-def _grid(text: str, player: str) -> list[int]:
+def _grid(text: str, player: str, columns: int) -> list[int]:
     rows = [cards for line in text.splitlines() if (cards := _CARD.findall(line.partition("#")[0]))]
     if len(rows) != ROWS:
         raise ValueError(f"{player}: a grid has {ROWS} rows, not {len(rows)}")
     for row, cards in enumerate(rows, start=1):
-        if len(cards) != COLUMNS:
-            raise ValueError(f"{player}, row {row}: a row has {COLUMNS} cards, not {len(cards)} (x is an empty slot)")
+        filled_up = len(cards) == COLUMNS and all(_SYMBOLS.get(card) == EMPTY for card in cards[columns:])
+        if len(cards) != columns and not filled_up:
+            raise ValueError(f"{player}, row {row}: a row has {columns} cards, not {len(cards)} (x is an empty slot)")
+        cards += ["x"] * (COLUMNS - len(cards))
     return [_card(rows[slot % ROWS][slot // ROWS], f"{player}, {place_name(slot)}") for slot in range(SLOTS)]
 
 
@@ -118,9 +126,9 @@ def _card(text: str, place: str) -> int:
 
 def _position(file: _File, grids: list[list[int]], totals: list[int], rules: Rules) -> Position:
     count = len(grids)
-    phase = phase_of(grids[0], file.drawn)
+    phase = phase_of(grids[0], file.drawn, rules)
     # Seat 0 opens first, so in the opening those who are done, listed last, sit before the mover.
-    mover = sum(map(_has_opened, grids)) if phase is Phase.OPENING else 0
+    mover = sum(_has_opened(grid, rules) for grid in grids) if phase is Phase.OPENING else 0
     listed = [(seat - mover) % count for seat in range(count)]
     seated = [grids[index] for index in listed]
     return Position(
@@ -136,10 +144,10 @@ def _position(file: _File, grids: list[list[int]], totals: list[int], rules: Rul
     )
 
 
-def phase_of(movers_grid: list[int], drawn: int | None) -> Phase:
+def phase_of(movers_grid: list[int], drawn: int | None, rules: Rules) -> Phase:
     if drawn is not None:
         return Phase.HOLDING_DRAWN
-    return Phase.CHOOSING if _has_opened(movers_grid) else Phase.OPENING
+    return Phase.CHOOSING if _has_opened(movers_grid, rules) else Phase.OPENING
 
 
 def finisher_of(grids: list[list[int]], mover: int) -> int | None:
@@ -148,5 +156,5 @@ def finisher_of(grids: list[list[int]], mover: int) -> int | None:
     return next((seat for seat in following if HIDDEN not in grids[seat]), None)
 
 
-def _has_opened(grid: list[int]) -> bool:
-    return SLOTS - grid.count(HIDDEN) >= OPENING_FLIPS
+def _has_opened(grid: list[int], rules: Rules) -> bool:
+    return rules.slots - grid.count(HIDDEN) >= OPENING_FLIPS

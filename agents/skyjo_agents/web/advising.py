@@ -42,7 +42,8 @@ def follow(view: View, action: int, cards: list[int]) -> Json:
         _check_left(view, action, cards[: len(places)])
     known = dict(zip(places, cards, strict=False))
     if len(cards) < len(places):
-        return {"needs": places[len(cards)], "frame": frame(after, None) | {"grids": shown_grids(_with(after, known))}}
+        grids = shown_grids(_with(after, known), view.rules)
+        return {"needs": places[len(cards)], "frame": frame(after, None) | {"grids": grids}}
     if after.phase is not Phase.REVEAL:
         told = _told(Event.of(view, _with(view, known), action))
         return {"position": asdict(Sketch.of_view(after)), "told": told, "used": len(known)}
@@ -63,7 +64,8 @@ def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
 def _check_left(view: View, action: int, cards: list[int]) -> None:
     unseen = view.tables[0]["unseen"]
     for card, count in Counter(cards).items():
-        if not (view.draw_odds[card - LOWEST] if action == DRAW else unseen[card - LOWEST] >= count):
+        needed = 1 if view.rules.with_replacement else count
+        if not (view.draw_odds[card - LOWEST] if action == DRAW else unseen[card - LOWEST] >= needed):
             raise ValueError(
                 f"no {number(card)} is left to come. If the discards were reshuffled, or a card was entered wrongly, "
                 "put that right under Edit"

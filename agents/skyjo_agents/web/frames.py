@@ -5,7 +5,7 @@ from typing import Any
 
 from skyjo_agents.analysis.outcome import played_rounds
 from skyjo_agents.web.events import Event, gone
-from skyjo_env import EMPTY, HIDDEN, Game, Round, View
+from skyjo_env import EMPTY, HIDDEN, Game, Round, Rules, View
 
 Json = dict[str, Any]
 SYMBOLS = {HIDDEN: "?", EMPTY: None}
@@ -17,9 +17,9 @@ def frame(view: View, last: Event | None) -> Json:
         "phase": view.phase.value,
         "to_move": view.to_move,
         "finisher": view.finisher,
-        "grids": shown_grids(view.grids),
+        "grids": shown_grids(view.grids, view.rules),
         "totals": view.totals,
-        "pile": view.pile_size,
+        "pile": None if view.rules.with_replacement else view.pile_size,
         "discard": view.discard,
         "held": view.held,
         "event": last and {"seat": last.seat, "kind": last.kind, "slot": last.slot},
@@ -33,7 +33,7 @@ def round_end_frame(last: Event, scored: Round) -> Json:
     view = last.last_view
     assert view is not None
     return frame(view, last) | {
-        "grids": shown_grids(scored.grids),
+        "grids": shown_grids(scored.grids, view.rules),
         "totals": [total + score for total, score in zip(view.totals, scored.scores, strict=True)],
         "cleared": [
             (seat, *cleared) for seat, grid in enumerate(scored.grids) for cleared in gone(last.last_cards[seat], grid)
@@ -45,7 +45,9 @@ def round_end_frame(last: Event, scored: Round) -> Json:
 
 def score_sheet(game: Game) -> list[Json]:
     rounds = enumerate(played_rounds(game), start=rounds_before(game) + 1)
-    return [_line(scored) | {"round": number, "grids": shown_grids(scored.grids)} for number, scored in rounds]
+    return [
+        _line(scored) | {"round": number, "grids": shown_grids(scored.grids, game.rules)} for number, scored in rounds
+    ]
 
 
 def rounds_before(game: Game) -> int:
@@ -57,5 +59,6 @@ def _line(scored: Round) -> Json:
     return {"scores": scored.scores, "finisher": scored.finisher, "doubled": scored.doubled}
 
 
-def shown_grids(grids: Sequence[Sequence[int]]) -> list[list[int | str | None]]:
-    return [[SYMBOLS.get(card, card) for card in grid] for grid in grids]
+def shown_grids(grids: Sequence[Sequence[int]], rules: Rules) -> list[list[int | str | None]]:
+    """The page has only the columns that are dealt."""
+    return [[SYMBOLS.get(card, card) for card in grid[: rules.slots]] for grid in grids]

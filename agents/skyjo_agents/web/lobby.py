@@ -5,7 +5,6 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -66,7 +65,7 @@ class Lobby:
             "agents": list(self._opponents),
             "about": {name: {"strength": strength, "style": style} for name, (strength, style) in ABOUT.items()},
             "suggested": self.suggested,
-            "rules": vars(self.rules),
+            "rules": self.rules.as_dict(),
             "max_upload": MAX_BYTES,
             "matches": sorted(matches, key=lambda entry: entry.get("started", ""), reverse=True),
         }
@@ -138,4 +137,4 @@ def _list_entry(file: MatchFile) -> Json | None:
     except (ValueError, OSError) as error:
         return {"id": file.id, "problem": str(error)}
     status = heading.status
-    return {"id": file.id, "started": status.started, "imported": not status.seats, **asdict(heading.summary)}
+    return {"id": file.id, "started": status.started, "imported": not status.seats, **heading.summary.as_dict()}

@@ -68,7 +68,7 @@ class Moment:
         return {
             "names": self.names,
             "person": self.person,
-            "rules": vars(self.game.rules),
+            "rules": self.game.rules.as_dict(),
             "sheet": score_sheet(self.game),
             "winners": self.game.winners,
             "ending": self.ending,

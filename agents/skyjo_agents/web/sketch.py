@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool, StrictInt
 from skyjo_agents.analysis.positions import finisher_of, phase_of
 from skyjo_agents.support.validation import validated
 from skyjo_agents.web.frames import SYMBOLS, shown_grids
-from skyjo_env import HIDDEN, Phase, Position, Rules, View, checks
+from skyjo_env import EMPTY, HIDDEN, Phase, Position, Rules, View, checks
 from skyjo_env.engine.state import HIGHEST, LOWEST, OPENING_FLIPS, SLOTS
 
 Card = Annotated[StrictInt, Field(ge=LOWEST, le=HIGHEST)]
@@ -39,7 +39,7 @@ class Sketch:
         if position.phase is Phase.OPENING and position.starter is not None:
             content["to_move"] = position.starter
         taken = position.phase is Phase.HOLDING_TAKEN
-        content |= {"rules": vars(rules), "grids": shown_grids(position.grids), "taken": taken}
+        content |= {"rules": rules.as_dict(), "grids": shown_grids(position.grids, rules), "taken": taken}
         return validated(cls, content, "the position")
 
     @classmethod
@@ -51,10 +51,11 @@ class Sketch:
         rules = Rules.from_keywords(self.rules | {"num_players": len(self.grids)})
         mover = checks.integer("to_move", self.to_move, 0, rules.num_players - 1)
         grids = [[card if isinstance(card, int) else _MEANINGS[card] for card in grid] for grid in self.grids]
-        turned = [SLOTS - grid.count(HIDDEN) for grid in grids]
+        grids = [grid + [EMPTY] * (SLOTS - rules.slots) for grid in grids]
+        turned = [rules.slots - grid.count(HIDDEN) for grid in grids]
         if self.held is None and min(turned) < OPENING_FLIPS and max(turned) <= OPENING_FLIPS:
             mover = next(seat for seat, count in enumerate(turned) if count < OPENING_FLIPS)
         content = {name: value for name, value in vars(self).items() if name not in ("rules", "grids", "taken")}
         content["to_move"] = mover
-        phase = Phase.HOLDING_TAKEN if self.taken else phase_of(grids[mover], self.held)
+        phase = Phase.HOLDING_TAKEN if self.taken else phase_of(grids[mover], self.held, rules)
         return Position(grids, phase=phase, finisher=finisher_of(grids, mover), **content).view(rules)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from werkzeug.exceptions import NotFound
 
@@ -14,7 +14,7 @@ from skyjo_agents.web.opponents import Seated
 from skyjo_env import Game, Rules
 from skyjo_env.records import json_record
 
-FORMAT = Format(KEPT_MATCH_FORMAT, version=1)
+FORMAT = Format(KEPT_MATCH_FORMAT, version=2)  # which added other cards; a match without them is written as 1
 ID_BYTES = 12
 _ID = re.compile(f"[0-9a-f]{{{2 * ID_BYTES}}}")
 _SUFFIX = ".jsonl"
@@ -43,6 +43,9 @@ class Summary:
     rounds: int  # that were played out
     winners: list[int]
     ending: Ending | None
+
+    def as_dict(self) -> dict[str, Any]:
+        return vars(self) | {"rules": self.rules.as_dict()}
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,9 @@ class MatchFile:
         return found.st_ino, found.st_mtime_ns, found.st_size
 
     def write(self, heading: Heading, game: Game) -> None:
-        write_atomically(self.path, f"{FORMAT.dumps(asdict(heading))}\n{game.to_json()}\n".encode())
+        version = 1 if game.rules.has_standard_cards else FORMAT.version
+        content = {"version": version, "status": asdict(heading.status), "summary": heading.summary.as_dict()}
+        write_atomically(self.path, f"{FORMAT.dumps(content)}\n{game.to_json()}\n".encode())
         self._seen = self._stamp()
 
     def heading(self) -> Heading:

@@ -3,7 +3,7 @@
 
 import { startMatch } from "./api.js";
 import { button, h, panel } from "./dom.js";
-import { edited, withPlayers } from "./editing.js";
+import { edited, withPlayers, withRules } from "./editing.js";
 import { filePicker } from "./files.js";
 import { SIZES, choice, field, rulesFields } from "./form.js";
 import { capital, percent, signed, variantOf } from "./words.js";
@@ -22,11 +22,7 @@ export function tableBar({ position, names }, edit) {
 
 export function gamePanel(position, edit, lobby, signal) {
   const rules = rulesFields(position.rules);
-  const onchange = () => {
-    const changed = rules.read();
-    const round = Math.min(position.round, changed.max_rounds - 1);
-    edit((last) => ({ position: { ...last.position, rules: changed, round } }));
-  };
+  const onchange = () => edit((last) => withRules(last, rules.read()));
   const forget = button("Forget them", () => edit((last) => ({ position: edited(last.position, { buried: [] }) })));
   const known = `Cards known to lie under the top discard: ${position.buried.length}. After a reshuffle, forget them.`;
   return panel(
@@ -35,7 +31,7 @@ export function gamePanel(position, edit, lobby, signal) {
       "div",
       { class: "stack" },
       h("div", { class: "stack", onchange }, rules.elements),
-      position.buried.length > 0 && [h("p", { class: "note" }, known), forget],
+      position.buried.length > 0 && !position.rules.with_replacement && [h("p", { class: "note" }, known), forget],
       filePicker("Open a position file…", lobby, signal),
     ),
   );

@@ -172,7 +172,7 @@ class AdvicePage {
     this.page.inert = !(entering || scored || (move ? this.question : this.advice));
     if (this.page.inert) return; // what it shows is out of date, until the reply comes
     keepingFocus(() => fill(this.stage, this.announcedBoard()), entering);
-    this.pad.offer(entering ? "any" : move && "values");
+    this.pad.offer(entering ? "any" : move && "values", position.rules);
     keepingFocus(() => fill(this.bar, entering && tableBar(this.book.last, this.edit)), true);
     this.log.show(
       this.book.moves().map((line, number) => ({ ...line, number })),

@@ -1,6 +1,7 @@
 // Draws a frame: the seats, the piles and the prompt. Playing, watching, reviewing and advice all use it.
 
 import { FACE_DOWN, card } from "./cards.js";
+import { ROWS } from "./deck.js";
 import { h } from "./dom.js";
 import { number, percent, scoreWords } from "./words.js";
 
@@ -8,7 +9,6 @@ import { number, percent, scoreWords } from "./words.js";
 const FLIP = 12;
 export const DRAW = 24;
 export const TAKE = 25;
-export const [ROWS, COLUMNS] = [3, 4];
 // What is kept when a name is shortened, since names often differ only there: a short last part, or a seat's number.
 const NAME_END = /(?<=[-/:])[^-/:]{1,8}$|.{0,2}$/su;
 

@@ -4,7 +4,6 @@ import { h } from "./dom.js";
 import { number, percent, signed } from "./words.js";
 
 export const FACE_DOWN = "?";
-export const VALUES = Array.from({ length: 15 }, (_, index) => index - 2);
 const BANDS = [
   [-1, "negative"],
   [0, "zero"],

@@ -1,25 +1,27 @@
 // Changes to a position that is being entered. Whether the result is possible is for the server to say.
 
-import { COLUMNS, ROWS, slotKey } from "./board.js";
+import { slotKey } from "./board.js";
 import { FACE_DOWN } from "./cards.js";
+import { ROWS, cardsOf, sameCards, slotsOf } from "./deck.js";
 import { usualName } from "./notebook.js";
 
 // A place is [part, seat, slot], as the server names those that are wrong.
 export const FIRST_PLACE = ["grid", 0, 0];
-const SLOTS = ROWS * COLUMNS;
 const OPENING_CARDS = 2;
-const READING_ORDER = Array.from(
-  { length: SLOTS },
-  (_, index) => ROWS * (index % COLUMNS) + Math.floor(index / COLUMNS),
-);
+
+function readingOrder(rules) {
+  const { columns } = cardsOf(rules);
+  return Array.from({ length: slotsOf(rules) }, (_, index) => ROWS * (index % columns) + Math.floor(index / columns));
+}
 
 export function placeKey([part, seat, slot]) {
   if (part === "grid") return slot === null ? `seat-${seat}` : slotKey(seat, slot);
   return { total: `total-${seat}`, held: "hand", buried: "discard" }[part] ?? part;
 }
 
-export function editablePlaces({ grids }) {
-  return [...grids.flatMap((_, seat) => READING_ORDER.map((slot) => ["grid", seat, slot])), ["discard"], ["held"]];
+export function editablePlaces({ grids, rules }) {
+  const slots = readingOrder(rules);
+  return [...grids.flatMap((_, seat) => slots.map((slot) => ["grid", seat, slot])), ["discard"], ["held"]];
 }
 
 export function blankEntry(rules, players) {
@@ -30,12 +32,20 @@ export function blankEntry(rules, players) {
 export function withPlayers({ position, names }, players) {
   const resized = (list, fresh) => Array.from({ length: players }, (_, seat) => list[seat] ?? fresh(seat));
   const changes = {
-    grids: resized(position.grids, () => Array(SLOTS).fill(FACE_DOWN)),
+    grids: resized(position.grids, () => Array(slotsOf(position.rules)).fill(FACE_DOWN)),
     totals: resized(position.totals, () => 0),
     to_move: Math.min(position.to_move, players - 1),
     starter: null,
   };
   return { position: edited(position, changes), names: resized(names, usualName), cursor: FIRST_PLACE };
+}
+
+// Columns come and go at the right.
+export function withRules({ position }, rules) {
+  const changed = { ...position, rules, round: Math.min(position.round, rules.max_rounds - 1) };
+  if (sameCards(rules, position.rules)) return { position: changed };
+  const grids = position.grids.map((grid) => [...grid, ...Array(slotsOf(rules)).fill(FACE_DOWN)].slice(0, slotsOf(rules)));
+  return { position: edited(changed, { grids }), cursor: FIRST_PLACE };
 }
 
 // The draw pile's cards and the count of turns followed from the moves, and do not hold for other cards.

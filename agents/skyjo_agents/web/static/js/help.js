@@ -1,9 +1,11 @@
 // How to play, and what the table's marks and keys mean.
 
+import { STANDARD_CARDS, cardsOf, sameDeck, valuesOf } from "./deck.js";
 import { fill, h, showDialog } from "./dom.js";
-import { USUAL_LIMITS, counted, variantOf } from "./words.js";
+import { USUAL_LIMITS, counted, number, valueWords, variantOf } from "./words.js";
 
 const STANDARD = { target_score: 100, penalty: "beaten", clear_rows: false, ...USUAL_LIMITS };
+const CARDS_DEALT = { 2: "six", 3: "nine", 4: "twelve" }; // by columns
 const DOUBLING = {
   beaten: "If one of them scores less, your score doubles.",
   tied_or_beaten: "If one of them scores less or the same, your score doubles.",
@@ -46,7 +48,7 @@ export function showHeading(title, rules) {
 export function essentials(rules) {
   const lines = rules.clear_rows ? "in a column, or three or four side by side in a row," : "in a column";
   return [
-    "Your twelve cards are added up at the end of each round, so you want low ones. They run from −2 to 12.",
+    `Your ${CARDS_DEALT[cardsOf(rules).columns]} cards are added up at the end of each round, so you want low ones. The deck has ${valueWords(rules) || "no cards"}.`,
     "Start by turning up two. Then, on your turn, take the discard or draw. Swap that card for one of yours, or discard a drawn card and turn one up.",
     `Three equal cards ${lines} leave the table, and count nothing.`,
     `Turning up your last card gives everyone else one more turn. ${DOUBLING[rules.penalty]}`,
@@ -60,11 +62,17 @@ function ending({ max_rounds, target_score }) {
   return `The rounds' scores add up. When a total reaches the target of ${target_score},${limit} the match ends and the lowest total wins.`;
 }
 
-function details({ max_rounds, max_turns, penalty, clear_rows }) {
+function details(rules) {
+  const { max_rounds, max_turns, penalty, clear_rows } = rules;
+  const { copies, with_replacement } = cardsOf(rules);
+  const counts = valuesOf(rules).map((value) => `${copies[value]} of ${number(value)}`);
   const later = max_rounds > 1 ? " After that, whoever finished the last round starts." : "";
   return [
     clear_rows && "Empty places do not separate the cards of a row. A column that has lost a card cannot be cleared.",
-    "When the draw pile is empty, the next draw shuffles all discards but the top one into a new pile.",
+    !sameDeck(rules, STANDARD_CARDS) && `The deck's cards: ${counts.join(", ")}.`,
+    with_replacement
+      ? "Every card comes from the whole deck, so the odds never change and the draw pile never runs out."
+      : "When the draw pile is empty, the next draw shuffles all discards but the top one into a new pile.",
     `The highest two cards start the first round.${later}`,
     penalty !== "off" && "A score of zero or less is never doubled.",
     max_turns !== USUAL_LIMITS.max_turns &&

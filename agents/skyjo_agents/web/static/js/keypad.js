@@ -1,10 +1,11 @@
 // The cards to choose from when a real game is entered.
 
-import { FACE_DOWN, VALUES, face } from "./cards.js";
+import { FACE_DOWN, face } from "./cards.js";
+import { VALUES, valuesOf } from "./deck.js";
 import { h } from "./dom.js";
 import { number } from "./words.js";
 
-// Built once, so that it keeps the focus and loses no quick tap. `offer` is "any", "values" or null.
+// Built once, so that it keeps the focus and loses no quick tap. `offer` takes "any", "values" or null.
 export function keypad(pick) {
   const key = (value, label, text) =>
     h("button", { type: "button", "aria-label": label, onclick: () => pick(value) }, face(value), text);
@@ -16,7 +17,8 @@ export function keypad(pick) {
     values,
     blanks,
   );
-  function offer(what) {
+  function offer(what, rules) {
+    values.forEach((each, index) => (each.hidden = !valuesOf(rules).includes(VALUES[index])));
     element.hidden = !what;
     for (const blank of blanks) blank.hidden = what !== "any";
   }

@@ -1,7 +1,7 @@
 // What the browser keeps between visits.
 
-const VERSION = 2;
-const READABLE = [1, VERSION]; // version 1 lacks only the advice entries' `move`, which is optional
+// Each version added only what is optional: 2 the advice entries' `move`, and 3 rules with other cards.
+const READABLE = [1, 2, 3];
 
 export function recall(key) {
   try {
@@ -13,5 +13,6 @@ export function recall(key) {
 }
 
 export function remember(key, value) {
-  localStorage.setItem(key, JSON.stringify({ version: VERSION, value }));
+  const version = JSON.stringify(value).includes('"copies"') ? 3 : 2; // the first that can hold it
+  localStorage.setItem(key, JSON.stringify({ version, value }));
 }

@@ -2,6 +2,7 @@
 
 import { get, startMatch } from "./api.js";
 import { face } from "./cards.js";
+import { cardsOf } from "./deck.js";
 import { button, fill, h, panel } from "./dom.js";
 import { filePicker } from "./files.js";
 import { SIZES, choice, field, rulesFields } from "./form.js";
@@ -111,7 +112,7 @@ function matchForm(lobby, how, signal) {
     event.preventDefault();
     const wanted = { ...rules.read(), num_players: seated().length };
     remember("form", { given: first.given, seats: menus.map((menu) => menu.value), rules: wanted });
-    startMatch("matches", { seats: seated(), rules: wanted }, signal);
+    startMatch("matches", { seats: seated(), rules: { ...wanted, ...cardsOf(wanted) } }, signal);
   }
 
   showChoices();

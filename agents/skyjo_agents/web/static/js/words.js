@@ -1,5 +1,7 @@
 // Numbers, rules and results as the page says them.
 
+import { STANDARD_CARDS, cardsOf, sameDeck, valuesOf } from "./deck.js";
+
 const TENTHS = { signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1 };
 
 export const number = (value) => String(value).replace("-", "−");
@@ -28,10 +30,31 @@ export function limitsOf({ max_rounds, max_turns }) {
   ].filter(Boolean);
 }
 
+// The deck's values, as in "−1, 2 and 5 to 8".
+export function valueWords(rules) {
+  const runs = [];
+  for (const value of valuesOf(rules)) {
+    if (runs.at(-1)?.at(-1) === value - 1) runs.at(-1).push(value);
+    else runs.push([value]);
+  }
+  const parts = runs.flatMap((run) => (run.length > 2 ? `${number(run[0])} to ${number(run.at(-1))}` : run.map(number)));
+  return new Intl.ListFormat("en-GB").format(parts);
+}
+
+function otherCards(rules) {
+  const { columns, with_replacement } = cardsOf(rules);
+  return [
+    columns !== STANDARD_CARDS.columns && `${columns} columns`,
+    !sameDeck(rules, STANDARD_CARDS) && `a deck of ${valueWords(rules)}`,
+    with_replacement && "with replacement",
+  ];
+}
+
 export function variantOf(rules) {
   const length = rules.max_rounds === 1 ? "one round" : `to ${counted(rules.target_score, "point")}`;
   const penalty = rules.penalty !== "beaten" && `finisher ${PENALTIES[rules.penalty].toLowerCase()}`;
-  return [length, ...limitsOf(rules), penalty, rules.clear_rows && "rows clear too"].filter(Boolean).join(" · ");
+  const rows = rules.clear_rows && "rows clear too";
+  return [length, ...limitsOf(rules), penalty, rows, ...otherCards(rules)].filter(Boolean).join(" · ");
 }
 
 export function roundResult({ scores, finisher, doubled }, names) {
