@@ -16,7 +16,7 @@ from skyjo_agents.arena import evaluate, tournament
 from skyjo_agents.arena.adjusting import choose_judge
 from skyjo_agents.arena.comparison import mirrored
 from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.playing import Series, play_chunk, score
+from skyjo_agents.arena.series import Series, play_chunk, score
 from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio, win_interval
 from skyjo_agents.arena.tables import AGENT, rotated
 from skyjo_agents.value.agent import ValueAgent

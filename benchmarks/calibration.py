@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 import skyjo_agents
 from skyjo_agents.arena.statistics import SHARES, Ratio
-from skyjo_agents.arena.tally import tally
+from skyjo_agents.arena.habits import tally
 from skyjo_agents.value.evaluators.queue import WIN, learners_of
 from skyjo_agents.value.search.chances import win_chances
 from skyjo_agents.value.search.control_variates import step_luck

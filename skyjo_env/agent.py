@@ -26,6 +26,8 @@ class Agent(Protocol):
     - `act_batch(views: Views)`, which returns an action for each view, and tells its matches apart by `views.key`;
     - `reset(seed: int)`, so that its own randomness repeats;
     - `check_rules(rules: Rules)`, which raises ValueError for rules that it cannot play;
+    - `thread_safe = True`, if it remembers nothing, so that one object may take any number of seats;
+    - `version`, by which it is known again, in place of its moves;
     - `name`, for results and errors.
     """
 
@@ -48,16 +50,26 @@ def name_of(agent: object) -> str:
 
 
 def checked_agent(agent: Any, name: str | None = None) -> Agent:
-    """`name`, here and below, stands for the agent in errors, in place of its own."""
+    """The agent, or an instance of its class. `name`, here and below, stands for it in errors, in place of its own."""
+    if isinstance(agent, type) and hasattr(agent, "act"):
+        try:
+            agent = agent()
+        except AGENT_FAULTS as error:
+            problem = f"cannot be built without arguments: {located(error)}"
+            raise ValueError(f"agent {name or agent.__name__!r} {problem}") from error
+    _require_act(agent, name)
+    return cast(Agent, agent)
+
+
+def _require_act(agent: Any, name: str | None) -> None:
     if isinstance(agent, type) or not callable(getattr(agent, "act", None)):
         described = repr(name) if name else reprlib.repr(agent)
         raise ValueError(f"{described} is not an agent: an agent is an object with a method act(view)")
-    return cast(Agent, agent)
 
 
 def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
     """Raise ValueError unless it is an agent, and willing to play these rules."""
-    checked_agent(agent, name)
+    _require_act(agent, name)
     if hasattr(agent, "check_rules"):
         name = name or name_of(agent)
         try:
@@ -79,15 +91,10 @@ def reset_agent(agent: Any, seed: int, name: str | None = None) -> None:
 
 def declares(agent: Any, member: str) -> bool:
     """Whether the agent has this member, and does not merely inherit it from something whose `act` it replaces."""
-    if not hasattr(agent, member):
-        return False
     own, act = _depth(agent, member), _depth(agent, "act")
-    actor = getattr(agent.act, "__self__", agent)
-    wrapped = getattr(getattr(agent, member), "__self__", actor)
-    if own == act == math.inf and (actor is agent or wrapped is not actor):  # `__getattr__` gives an `act` of its own
-        return False
-    if own == act and wrapped is not agent and hasattr(wrapped, "act") and hasattr(wrapped, member):
-        return declares(wrapped, member)
+    if own == act == math.inf:  # a wrapper that passes both on has what the owner of its `act` has
+        inner = getattr(agent.act, "__self__", agent)
+        return inner is not agent and hasattr(agent, member) and declares(inner, member)
     return own <= act
 
 

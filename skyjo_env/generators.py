@@ -1,4 +1,4 @@
-"""The random generators that agents draw from: the global ones of `random`, numpy and torch, and their own."""
+"""The global random generators that agents may draw from: those of `random`, numpy and torch."""
 
 import random
 import sys
@@ -15,11 +15,6 @@ def torch_types(*names: str) -> tuple[type, ...]:
     return (
         tuple(getattr(torch.nn if name in ("Module", "Parameter") else torch, name) for name in names) if torch else ()
     )
-
-
-def is_generator(part: object) -> bool:
-    kinds = random.Random, np.random.Generator, np.random.RandomState, *torch_types("Generator")
-    return issubclass(type(part), kinds)
 
 
 def global_states() -> tuple[Any, ...]:

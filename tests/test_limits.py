@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from skyjo_agents.analysis import records
-from skyjo_agents.arena import lines
+from skyjo_agents.arena.storage import MAX_BYTES, MAX_OTHER_BYTES
 from skyjo_agents.checkpoint import FORMAT
 from skyjo_agents.support.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
 from skyjo_agents.web import storage
@@ -28,7 +28,7 @@ from pathlib import Path
 import psutil
 from skyjo_agents.analysis import review
 from skyjo_agents.analysis.positions import read_position
-from skyjo_agents.arena.folder import find_line
+from skyjo_agents.arena.storage import find_line
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.server import open_lobby
@@ -123,9 +123,7 @@ def test_the_worst_inputs_are_refused_within_the_caps(tmp_path, tmp_path_factory
         "settings": toml_files(MAX_TOML_BYTES),
         "review": json_files(records.MAX_BYTES, RECORD),
         "record": json_files(json_record.MAX_BYTES, RECORD),
-        "lines": (
-            line + b"\n" for size in (lines.MAX_BYTES, lines.MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)
-        ),
+        "lines": (line + b"\n" for size in (MAX_BYTES, MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)),
         "checkpoint": [*map(as_checkpoint, metadata), (2**62).to_bytes(8, "little")],
         "upload": json_files(records.MAX_BYTES, RECORD),
         "start": (body for start in NEW_MATCHES for body in requests(start)),

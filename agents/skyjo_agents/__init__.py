@@ -10,7 +10,7 @@ from skyjo_agents.support.imports import import_object
 if TYPE_CHECKING:
     from skyjo_agents.analysis import advise, review
     from skyjo_agents.arena import compare, evaluate, replay, tournament
-    from skyjo_agents.arena.best_response import exploit
+    from skyjo_agents.arena.exploitation import exploit
     from skyjo_agents.datasets.collecting import collect
     from skyjo_agents.loading import load
     from skyjo_agents.reports import report
@@ -41,7 +41,7 @@ _HOMES = {
     "collect": "skyjo_agents.datasets.collecting:collect",
     "compare": "skyjo_agents.arena:compare",
     "evaluate": "skyjo_agents.arena:evaluate",
-    "exploit": "skyjo_agents.arena.best_response:exploit",
+    "exploit": "skyjo_agents.arena.exploitation:exploit",
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.web:play",
     "replay": "skyjo_agents.arena:replay",

@@ -13,6 +13,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
+from skyjo_agents.value.champion import VERSIONS, is_champion, load_champion
 from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.generators import torch_types
@@ -26,20 +27,19 @@ KINDS = {
     "user-policy": "skyjo_agents.policy.module_agent:from_checkpoint",
     "user-sb3": "skyjo_agents.sb3.keywords:from_checkpoint",
 }
-CHAMPIONS = "champion", "champion-search"
+CHAMPIONS = "champion", "champion-search", *(f"champion-{version}" for version in VERSIONS)
 
-AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent
+AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent | type
 """All that `load` takes."""
 
 _PYTHON_ADDRESS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?", re.DOTALL)  # a Windows path has a slash after its colon
-_CHAMPION = re.compile(r"champion(-search(-[0-9]{1,9})?)?")
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<agent>[\w.]+))?")
 
 
 def load(name: AgentLike, model: Any = None) -> Agent:
-    """The agent that `name` stands for. An agent is returned as it is.
+    """The agent that `name` stands for. An agent is returned as it is, and an agent's class is built.
 
-    A name is a bot's, "champion", "champion-search" (with a budget, "champion-search-500"), a run's folder (its
+    A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), a run's folder (its
     latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy" for a
     folder of that name.
 
@@ -55,8 +55,7 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     if isinstance(name, str) and name in BOT_NAMES:
         return Bot(name)
     if is_champion(name):
-        champion: Agent = import_object("skyjo_agents.value.champion:load_champion")(name)
-        return champion
+        return load_champion(name)
     text = os.fspath(name)
     if checkpoint := checkpoint_named(name):
         return from_checkpoint(checkpoint)
@@ -67,10 +66,6 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         f"unknown agent {text!r}: it is no run's folder, checkpoint, my_module:my_agent or built-in name; "
         + did_you_mean(text, [*BOT_NAMES, *CHAMPIONS])
     )
-
-
-def is_champion(name: object) -> bool:
-    return isinstance(name, str) and bool(_CHAMPION.fullmatch(name))
 
 
 def is_path(name: str | os.PathLike[str]) -> bool:

@@ -71,8 +71,6 @@ class Chatty(Quick):
 class Wrapped:
     """A bot that the arena cannot tell from a user's batched agent."""
 
-    thread_safe = True
-
     def __init__(self, name="greedy"):
         bot = Bot(name)
         self.act, self.act_batch = bot.act, bot.act_batch

@@ -3,9 +3,8 @@
 import numpy as np
 
 from skyjo_agents.arena.comparison import new_test
-from skyjo_agents.arena.lineup import mixed_tables
-from skyjo_agents.arena.ratings import ELO, Wins
-from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio, win_interval
+from skyjo_agents.arena.statistics import ELO, MARGINS, SHARES, Ratio, Wins, win_interval
+from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_env import Rules
 
 _AT_ONCE = 500

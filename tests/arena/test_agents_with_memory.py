@@ -13,6 +13,7 @@ from outside_agents import ClassWide, Connected, Forwarding, NoteTaker, Planner,
 from skyjo_agents import compare, evaluate, load, tournament
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import Bot, Game, Pool, Rules, copies
+from skyjo_env.agent import is_batched
 from skyjo_env.envs.single import SingleEnv
 from skyjo_env.envs.vector import VectorEnv
 
@@ -40,7 +41,7 @@ def test_in_an_evaluation(kind):
     assert figures(kind(), "greedy") == figures("expert", "greedy")
 
 
-@pytest.mark.parametrize("agent", [NoteTaker(), Recurrent(), "outside_agents:Connected"])
+@pytest.mark.parametrize("agent", [NoteTaker(), Recurrent(), "outside_agents:Connected", Connected, Recurrent])
 def test_in_several_seats_of_a_table(agent):
     assert figures("greedy", agent, num_players=4) == figures("greedy", "expert", num_players=4)
 
@@ -64,6 +65,9 @@ def test_what_it_learns_from_match_to_match_is_as_in_a_plain_loop():
     class Tiring(NoteTaker):
         moves = 0
 
+        def reset(self, seed):
+            """Promises nothing about its memory."""
+
         def act(self, view):
             self.moves += 1
             return super().act(view) if self.moves < 300 else Bot("greedy").act(view)
@@ -72,7 +76,7 @@ def test_what_it_learns_from_match_to_match_is_as_in_a_plain_loop():
     for match in range(8):
         game = plain_loop(Game(seed=0, match=match, purpose="evaluate"), [[looped, guide], [guide, looped]][match % 2])
         scores += [scored.scores[match % 2] for scored in game.rounds]
-    assert figures(evaluated, "guide", matches=8, target_score=100)[2] == pytest.approx(np.mean(scores))
+    assert figures(evaluated, "guide", matches=8, target_score=100, workers=3)[2] == pytest.approx(np.mean(scores))
     assert evaluated.moves == looped.moves > 300
 
 
@@ -192,6 +196,10 @@ def test_the_most_derived_method_plays(make):
     assert np.array_equal(trace(VectorEnv(2, opponents=make()), 10), trace(VectorEnv(2, opponents=Worst()), 10))
 
 
+def test_a_wrapper_that_changes_nothing_stays_batched():
+    assert is_batched(Transparent(Transparent(Bot("expert")))) and not is_batched(Transparent(Worst()))
+
+
 def test_an_overridden_act_batch_plays_too():
     class Batched(Transparent):
         def act_batch(self, views):
@@ -209,10 +217,9 @@ def test_an_overridden_act_batch_plays_too():
         lambda agent, count: agent.generator.randrange(count),
     ],
 )
-@pytest.mark.parametrize("safe", [True, False])
-def test_a_seeded_evaluation_repeats_however_the_agent_draws(draw, safe):
+def test_a_seeded_evaluation_repeats_however_the_agent_draws(draw):
     class Sampling:
-        thread_safe = safe
+        thread_safe = True
 
         def act(self, view):  # seldom, so that the first chunks may never draw
             legal = view.legal_actions

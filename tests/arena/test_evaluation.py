@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -12,13 +13,13 @@ import arena_agents
 import numpy as np
 import pytest
 
-from skyjo_agents.arena import AgentFailure, evaluate, workers
-from skyjo_agents.arena.adjusting import choose_judge
-from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.playing import Series, play_chunk, score
-from skyjo_agents.arena.tables import rotated
+from outside_agents import plain_loop
+from skyjo_agents import load
+from skyjo_agents.arena import AgentFailure, Processes, evaluate
+from skyjo_agents.arena.entrants import Entrant, enter, judge_of_luck
+from skyjo_agents.arena.evaluation import play_matches
+from skyjo_agents.arena.series import Series, play_chunk, rotated, score
 from skyjo_agents.cli import main
-from skyjo_agents.cli.measuring import print_table
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import DRAW, EMPTY, TAKE, Bot, Game, IllegalAction, Rules
 
@@ -85,10 +86,10 @@ def test_a_bot_plays_the_same_inside_and_outside_compiled_code():
         (arena_agents.NeverReset, 20),
         (arena_agents.GlobalRandom, 20),
         (lambda: "arena_agents:NeverReset", 20),
+        (lambda: load("champion"), 20),
     ],
 )
-def test_workers_change_nothing_and_the_seed_does(make, matches, monkeypatch):
-    monkeypatch.setattr(workers, "PROCESS_AFTER_SECONDS", 0)
+def test_workers_change_nothing_and_the_seed_does(make, matches):
     one, three, other = (
         evaluate(make(), "greedy", matches=matches, workers=count, seed=seed, **SHORT).results
         for count, seed in [(1, 0), (3, 0), (1, 1)]
@@ -96,15 +97,46 @@ def test_workers_change_nothing_and_the_seed_does(make, matches, monkeypatch):
     assert one == three != other
 
 
-def test_a_named_agent_with_reset_plays_the_same_in_other_processes(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "PROCESS_AFTER_SECONDS", 0)
+def test_names_classes_and_objects_play_and_fail_the_same_in_other_processes(tmp_path, monkeypatch):
+    def outcome(workers):
+        agents = ["arena_agents:Seeded", arena_agents.Seeded, arena_agents.GlobalRandom(), FailsSoon]
+        with pytest.raises(AgentFailure) as caught:
+            evaluate(agents, "greedy", matches=20, workers=workers, **SHORT)
+        return str(caught.value), caught.value.record, caught.value.finished
+
+    class FailsSoon(arena_agents.Quick):
+        def act(self, view):
+            return DRAW if view.held == view.discard == 12 else super().act(view)
+
     monkeypatch.setenv("ARENA_TEST_PIDS", str(tmp_path))
-    one, two = (evaluate("arena_agents:Seeded", "greedy", matches=30, workers=count, **SHORT) for count in (1, 2))
-    assert one == two
-    assert {int(path.name) for path in tmp_path.iterdir()} > {os.getpid()}
+    in_order = outcome(2)
+    assert [int(path.name) for path in tmp_path.iterdir()] == [os.getpid()]
+    assert outcome(Processes(2)) == in_order and len(in_order[2]) == 4
+    assert len(list(tmp_path.iterdir())) > 1
+    with pytest.raises(ValueError, match=r"cannot be sent to other processes.*its class"):
+        evaluate(arena_agents.Seeded(), "greedy", workers=Processes(2), **SHORT)
 
 
-def test_an_agent_object_stays_on_the_callers_thread_and_global_generators_are_given_back():
+def test_one_line_says_how_the_cores_are_used(capsys):
+    evaluate(["guide", "champion"], ["greedy", "random"], matches=1, workers=3, **SHORT)
+    assert capsys.readouterr().err == "Playing on 3 cores.\n"
+    evaluate("guide", arena_agents.Quick, matches=1, workers=3, **SHORT)
+    assert re.fullmatch(r"Playing on 1 core of 3, since Quick may .* --processes 3.*\n", capsys.readouterr().err)
+    evaluate("guide", arena_agents.Quick, matches=1, progress=False, **SHORT)
+    assert not capsys.readouterr().err
+
+
+def test_matches_of_another_purpose_come_with_each_ones_share():
+    rules, pair = Rules(num_players=3, max_rounds=1), [Entrant.of("guide"), Entrant.of("greedy")]
+    result, shares = play_matches(*pair, rules, matches=230, seed=4, purpose="validate", workers=2)
+    for match in 0, 1, 2, 150, 229:
+        table = [Bot("guide" if seat == match % 3 else "greedy") for seat in range(3)]
+        game = plain_loop(Game(rules, seed=4, match=match, purpose="validate"), table)
+        assert shares[match] == (match % 3 in game.winners) / len(game.winners)
+    assert (result.matches, result.win_rate) == (len(shares), pytest.approx(shares.mean()))
+
+
+def test_a_users_agent_stays_on_the_callers_thread_and_global_generators_are_given_back():
     agent, before = arena_agents.NeverReset(), (random.getstate(), np.random.get_state()[1].tolist())
     evaluate(agent, "greedy", matches=12, workers=4, **SHORT)
     assert agent.threads == {threading.get_ident()}
@@ -115,7 +147,7 @@ def test_an_agent_object_stays_on_the_callers_thread_and_global_generators_are_g
 def test_luck_from_a_bad_network_has_a_mean_of_zero_and_does_no_harm(players):
     bad, rules = ValueAgent.untrained(seed=1), Rules(players, max_rounds=1)
     entrants = enter(["greedy", "random"], rules)
-    series = Series(entrants, rules, 0, partial(rotated, players), choose_judge(bad, entrants, rules))
+    series = Series(entrants, rules, 0, partial(rotated, players), judge_of_luck(bad, entrants, rules))
     for luck in score(series, play_chunk(series, range(600))).luck:
         assert 0 < abs(luck[:, 0].mean()) < 4 * luck[:, 0].std() / 600**0.5
     (result,) = evaluate("greedy", "random", matches=100, luck=bad, rules=rules).results
@@ -155,17 +187,6 @@ def test_a_failing_agent_stops_the_run_and_all_matches_before_are_kept(name, pro
     with pytest.raises((KeyError, IllegalAction)):
         game.step(getattr(arena_agents, name)().act(failure.view))
     assert failure.finished == evaluate(f"arena_agents:{name}", "greedy", matches=failure.match, **SHORT)
-
-
-def test_a_failure_comes_back_from_another_process(monkeypatch):
-    monkeypatch.setattr(workers, "PROCESS_AFTER_SECONDS", 0)
-    failures = []
-    for count in 1, 2:
-        with pytest.raises(AgentFailure) as caught:
-            evaluate("arena_agents:Fragile", "greedy", workers=count, **SHORT)
-        failures.append((str(caught.value), caught.value.record, caught.value.finished))
-    assert failures[0] == failures[1]
-    assert caught.value.match >= 4  # past the chunk that is played before any process starts
 
 
 def test_the_command_saves_the_failed_match_and_prints_the_finished_ones(capsys):
@@ -208,6 +229,8 @@ def test_the_table_fits_80_columns(capsys):
         ({"seed": -1}, "seed must be"),
         ({"seed": None}, "seed must be"),
         ({"workers": 0}, "workers must be"),
+        ({"workers": Processes(0)}, "workers must be"),
+        ({"against": Bot}, "'Bot' cannot be built without arguments"),
         ({"luck": "greedy"}, "cannot measure luck"),
         ({"rules": 4}, "must be a Rules"),
     ],
@@ -218,24 +241,16 @@ def test_bad_input_is_refused_by_name(arguments, message):
 
 
 def test_worker_processes_leave_when_the_command_is_killed(tmp_path):
-    command = ["evaluate", "arena_agents:Seeded", "--against", "greedy", "--no-luck", "--workers", "2"]
-    script = (
-        f"import skyjo_agents.arena.workers as w, skyjo_agents.cli as c; w.PROCESS_AFTER_SECONDS = 0; c.main({command})"
+    command = ["evaluate", "arena_agents:Seeded", "--against", "greedy", "--no-luck", "--processes", "1"]
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    environment = os.environ | {"ARENA_TEST_PIDS": str(tmp_path), "PYTHONPATH": paths}
+    process = subprocess.Popen(
+        [sys.executable, "-m", "skyjo_agents", *command], env=environment, stderr=subprocess.PIPE
     )
-    environment = os.environ | {"ARENA_TEST_PIDS": str(tmp_path), "PYTHONPATH": str(Path(__file__).parent)}
-    process = subprocess.Popen([sys.executable, "-c", script], env=environment, stderr=subprocess.PIPE)
     try:
-        while process.poll() is None and len(list(tmp_path.iterdir())) < 2:
+        while process.poll() is None and not any(tmp_path.iterdir()):
             time.sleep(0.02)
         assert process.poll() is None
     finally:
         process.kill()
     process.communicate(timeout=60)  # the pipe stays open for as long as any worker lives
-
-
-def test_a_name_too_long_for_the_terminal_becomes_a_footnote(capsys, monkeypatch):
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setenv("COLUMNS", "30")
-    print_table(["agent", "wins"], [["a/" * 20, "50.0%"], ["short", "1.0%"]])
-    lines = capsys.readouterr().out.splitlines()
-    assert [line.split() for line in lines[-3:]] == [["[1]", "50.0%"], ["short", "1.0%"], ["[1]", "a/" * 20]]

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def test_a_mixed_table_sits_in_turn_order_after_the_agent():
     (result,) = evaluate(NoteTaker(), [others], matches=24, seed=3, rules=rules, **QUIET).results
     assert result.opponent == "greedy + expert + greedy"
     assert (result.win_rate, result.round_score) == pytest.approx((np.mean(wins), np.mean(scores)))
-    with pytest.raises(ValueError, match="needs 3 opponents, not 2"):
+    with pytest.raises(ValueError, match="3 at a table of 4, not 2"):
         evaluate("expert", [["greedy", "guide"]], rules=rules)
 
 
@@ -77,6 +78,82 @@ def test_an_illegal_move_can_forfeit_its_match_alone(agent):
     assert other.forfeits == 0 < other.opponent_forfeits
     with pytest.raises(ValueError, match=r"illegal|act_batch"):
         evaluate(agent, "greedy", matches=20, **QUIET)
+
+
+class Careless:
+    """Plays as `greedy`, but a share of its answers is illegal."""
+
+    def __init__(self, share):
+        self.share, self.bot = share, Bot("greedy")
+
+    def act(self, view):
+        return self.act_batch(Views.of(view))[0]
+
+    def act_batch(self, views):
+        return np.where(np.random.random(len(views)) < self.share, 99, self.bot.act_batch(views))
+
+
+FORFEITING = {"illegal": "forfeit", **QUIET}
+
+
+@pytest.mark.parametrize("share", [0.2, 0.01])
+def test_a_forfeit_flatters_no_figure_of_the_agents(share):
+    clean, careless = (
+        evaluate(agent, "greedy", matches=12, errors=True, target_score=50, **FORFEITING).results[0]
+        for agent in ("greedy", Careless(share))
+    )
+    assert careless.forfeits > 4
+    for figure in "per_move", "per_match", "points_per_move":
+        assert getattr(careless.errors, figure) > getattr(clean.errors, figure)
+    assert all(loss.per_match > clean.errors.by_kind[kind].per_match for kind, loss in careless.errors.by_kind.items())
+    assert careless.round_score > clean.round_score and careless.margin < clean.margin
+
+
+def test_habits_and_a_matchs_errors_leave_out_what_an_opponents_forfeit_cut_short():
+    rules, played_out, forfeits = Rules(max_rounds=2), [], 0
+    for match in range(20):
+        game, seat, turns = Game(rules, seed=0, match=match, purpose="evaluate"), match % 2, Counter()
+        while not game.over and not (game.player != seat and Slip(99).slips(game.view(game.player))):
+            view = game.view(game.player)
+            turns[view.round] += game.player == seat and view.phase is Phase.CHOOSING
+            game.step(Bot("greedy" if game.player == seat else "expert").act(view))
+        played_out += [(scored.scores[seat], turns[number]) for number, scored in enumerate(game.rounds)]
+        forfeits += not game.over
+    (result,) = evaluate("greedy", Slip(99), matches=20, habits=True, rules=rules, **FORFEITING).results
+    assert result.opponent_forfeits == forfeits > 0 == result.habits.turn_limit
+    assert [result.round_score, result.habits.turns_per_round] == pytest.approx(np.mean(played_out, axis=0))
+
+
+def test_figures_of_which_forfeits_left_nothing_are_null(capsys, monkeypatch):
+    monkeypatch.setitem(globals(), "always", Careless(1))
+    command = ["evaluate", "greedy", "--against", f"{__name__}:always", "--illegal", "forfeit", "--matches", "4"]
+    main([*command, "--errors", "--habits", "--json"])
+    (result,) = json.loads(capsys.readouterr().out)["results"]
+    assert (result["round_score"], result["habits"]["finishes"], result["errors"]["per_match"]) == (None, None, None)
+    main([*command, "--errors", "--habits"])
+    assert "nan" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_where_forfeits_are_possible_the_margins_interval_allows_for_one_that_the_sample_lacks(side):
+    def result(matches, seed):
+        agents = [Careless(0.002), "greedy"][::side]  # it forfeits one match in twenty
+        return evaluate(*agents, matches=matches, seed=seed, max_rounds=1, workers=1, **FORFEITING).results[0]
+
+    truth, samples = result(4000, 1000).margin, [result(20, seed) for seed in range(60)]
+    assert sum(each.forfeits + each.opponent_forfeits == 0 for each in samples) > 10
+    assert sum(each.margin_ci.low <= truth <= each.margin_ci.high for each in samples) >= 57
+
+
+def test_intervals_allow_for_a_forfeit_only_where_one_is_possible():
+    def result(agent, illegal):
+        return evaluate(agent, "greedy", matches=12, errors=True, luck=True, max_rounds=1, illegal=illegal).results[0]
+
+    assert result("greedy", "forfeit") == result("greedy", "raise")
+    strict, lenient = result(Careless(0), "raise"), result(Careless(0), "forfeit")
+    assert lenient.margin_ci.low < strict.margin_ci.low - 50
+    assert lenient.raw_margin_ci.high == strict.raw_margin_ci.high
+    assert lenient.errors.per_match_ci.high > strict.errors.per_match_ci.high + 0.1
 
 
 def test_errors_are_what_the_judge_says_of_each_move():

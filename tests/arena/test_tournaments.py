@@ -16,10 +16,11 @@ import pytest
 
 from skyjo_agents import runs
 from skyjo_agents.arena import AgentFailure, replay, tournament, write_report
-from skyjo_agents.arena.lineup import line_up, mixed_tables
+from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_agents.cli import main
 from skyjo_agents.value.champion import champion_checkpoint
-from skyjo_env import Game, Rules
+from skyjo_env import Game
 
 QUIET = {"timed": False, "progress": False}
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
@@ -221,11 +222,6 @@ def test_the_report_is_self_contained_and_names_stay_text(run):
         assert text in page.text
 
 
-def test_a_bot_keeps_its_fingerprint_so_that_older_tournaments_resume():
-    standings = tournament("guide", matches=2, **QUIET).standings
-    assert {each.name: each.fingerprint for each in standings}["greedy"] == "58fb8acf641e"
-
-
 def test_the_command_needs_none_of_the_shared_flags(capsys):
     main(["tournament", "guide", "--matches", "2"])
     output = capsys.readouterr().out
@@ -241,6 +237,11 @@ def test_the_reports_command_repeats_the_tournament(capsys):
     assert capsys.readouterr().out == table
 
 
+def test_the_reports_command_names_the_champions_version():
+    main(["tournament", "champion", "--matches", "2", "--max-rounds", "1", "--report", "r.html"])
+    assert "skyjo tournament champion-v2 --matches=2" in Page("r.html").text
+
+
 def test_names_stay_text_in_the_terminal(capsys):
     name = "[bold]a\x1b[2J" if sys.platform != "win32" else "[bold]a"
     champion_checkpoint(2).save(name)
@@ -251,8 +252,7 @@ def test_names_stay_text_in_the_terminal(capsys):
 
 
 def test_an_agent_keeps_its_name_in_a_worker_process():
-    entrants = line_up({"family": "guide"}, Rules(), latest=False).entrants
-    assert [entrant.name for entrant in pickle.loads(pickle.dumps(entrants))] == ["family", "greedy"]
+    assert pickle.loads(pickle.dumps(Entrant.of("guide").named("family"))).name == "family"
 
 
 def test_an_agent_is_reset_for_timing_even_if_no_match_is_left_to_play():

@@ -22,15 +22,12 @@ shout("at import")
 atexit.register(shout, "at exit")
 
 class Noisy:
-    def reset(self, seed):
-        pass
-
     def act(self, view):
         if not vars(self):
             self.heard = shout("in play")
         return view.legal_actions[-1 if view.held is not None else 0]
 """
-SKYJO = "import skyjo_agents.arena.workers as w, skyjo_agents.cli as c; w.PROCESS_AFTER_SECONDS = 0; c.main({})"
+SKYJO = "import skyjo_agents.cli as c; c.main({})"
 EVALUATE = ["evaluate", "noisy:Noisy", "--against", "greedy", "--no-luck", "--max-rounds", "1", "--matches", "8"]
 
 
@@ -42,12 +39,12 @@ def run(folder, script, *arguments):
 
 def test_nothing_that_an_agent_writes_lands_in_the_json(tmp_path):
     (tmp_path / "noisy.py").write_text(NOISY)
-    done = run(tmp_path, SKYJO.format(""), *EVALUATE, "--workers", "2", "--json")
+    done = run(tmp_path, SKYJO.format(""), *EVALUATE, "--processes", "1", "--json")
     assert json.loads(done.stdout)["results"][0]["matches"] == 8
     for way in "print", "original", "descriptor", "stdio", "child":
-        for when in "at import", "in play", "at exit":
+        for when in "at import", "at exit":
             assert f"{way} {when}\n" in done.stderr
-    assert "descriptor in play in a worker" in done.stderr
+    assert "descriptor in play in a worker" in done.stderr and "Playing in 1 process." in done.stderr
 
 
 def test_a_caller_from_python_gets_its_standard_output_back(tmp_path):
@@ -55,14 +52,17 @@ def test_a_caller_from_python_gets_its_standard_output_back(tmp_path):
     script = (
         f"print('before'); {SKYJO.format([*EVALUATE, '--workers', '1', '--json'])}; import os; os.write(1, b'after')"
     )
-    output = run(tmp_path, script).stdout
-    assert json.loads(output.removeprefix("before").removesuffix("after"))["results"][0]["matches"] == 8
+    done = run(tmp_path, script)
+    assert json.loads(done.stdout.removeprefix("before").removesuffix("after"))["results"][0]["matches"] == 8
+    for way in "print", "original", "descriptor", "stdio", "child":
+        assert f"{way} in play\n" in done.stderr
 
 
 # Its kernel has no source file, so is never cached. Ctrl-C comes at `moment`, and compiling then gets no further.
 COMPILING = """
 import signal, sys, threading, time
 from numba.core import codegen, event
+from skyjo_agents.arena.entrants import Entrant
 from skyjo_env.jit import kernel
 
 def press():
@@ -83,9 +83,9 @@ class Presser(event.Listener):
 presses, namespace, hook = [press], {{}}, codegen.CPUCodeLibrary._object_compiled_hook
 exec("def fresh(): return 0", namespace)
 
-class Compiling:
-    thread_safe = {threads}
+Entrant.is_ours = {threads}  # only those play on threads
 
+class Compiling:
     def act(self, view):
         if "{moment}" == "pass":
             event.register("numba:run_pass", Presser())
@@ -104,4 +104,4 @@ def test_ctrl_c_stops_the_compiler(tmp_path, threads, moment):
     (tmp_path / "compiling.py").write_text(COMPILING.format(threads=threads, moment=moment))
     script = "import signal, skyjo_agents.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
     done = run(tmp_path, script, "evaluate", "compiling:Compiling", *EVALUATE[2:], "--workers", "1")
-    assert (done.returncode, done.stderr) == (130, "")
+    assert (done.returncode, done.stderr) == (130, "Playing on 1 core.\n")

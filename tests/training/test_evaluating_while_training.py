@@ -4,7 +4,7 @@ from tiny_runs import ITERATION, after, resume, same_weights, train_tiny
 
 from outside_agents import NoteTaker
 from skyjo_agents import evaluate, runs, train
-from skyjo_agents.arena import playing
+from skyjo_agents.arena import series
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training import evaluation
 
@@ -45,7 +45,7 @@ def test_they_use_other_deals_than_evaluate(tmp_path, monkeypatch):
         return evaluations(run)[ITERATION]["eval/greedy/margin"]
 
     ours, (result,) = logged("a"), evaluate(tmp_path / "a", "greedy", matches=20, progress=False).results
-    monkeypatch.setattr(evaluation, "PURPOSE", playing.PURPOSE)
+    monkeypatch.setattr(evaluation, "PURPOSE", series.PURPOSE)
     assert ours != logged("b") == result.margin
 
 

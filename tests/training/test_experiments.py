@@ -11,10 +11,8 @@ import pytest
 from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, train_tiny
 
 from skyjo_agents import evaluate, report, runs, train
-from skyjo_agents.arena.statistics import SHARES
 from skyjo_agents.cli import main
 from skyjo_agents.reports.outputs import write_html
-from skyjo_agents.reports.seeds import interval_of, plausible_means
 from skyjo_env import Pool
 from users_models import Recurrent
 
@@ -61,8 +59,8 @@ def test_a_report_measures_each_seed_and_says_what_one_seed_cannot(folder):
     summary = report(named, matches=30, progress=False)
     finals = {final.experiment: final for final in summary.finals}
     alone = [
-        evaluate(f"users_models:Recurrent@{run}", "random", matches=30, max_rounds=1, progress=False).results[0]
-        for run in runs.seed_runs(folder / "gru").values()
+        evaluate(f"users_models:Recurrent@{run}", "random", matches=30, max_rounds=1, seed=index << 64).results[0]
+        for index, run in enumerate(runs.seed_runs(folder / "gru").values())
     ]
     assert [point.margin for point in finals["gru"].seeds] == [result.raw_margin for result in alone]
     assert finals["gru"].win_rate == pytest.approx(np.mean([result.win_rate for result in alone]))
@@ -92,18 +90,6 @@ def test_the_command_writes_a_page_and_a_table_in_which_names_stay_text(folder, 
     with pytest.raises(SystemExit):
         main(["report", "two", "--csv", f"two/{runs.EXPERIMENT}"])
     assert (tmp_path / "two" / runs.EXPERIMENT).read_text() == settings and json.loads(settings)["seeds"] == [4, 5]
-
-
-@pytest.mark.parametrize(("seeds", "spread"), [(2, 0.05), (3, 0.05), (3, 0.0), (8, 0.05)])
-def test_the_interval_covers_the_mean_over_all_seeds(seeds, spread):
-    generator, covered, widths = np.random.default_rng(1), [], []
-    for _ in range(300):
-        rates = generator.binomial(1000, generator.normal(0.6, spread, seeds)) / 1000
-        low, high = interval_of(plausible_means(rates, 0.24 / 1000, generator), SHARES)
-        covered.append(low <= 0.6 <= high)
-        widths.append(high - low)
-    assert np.mean(covered) > 0.9
-    assert seeds < 8 or np.mean(widths) < 0.1
 
 
 def test_a_failing_callback_stops_the_seeds_and_a_refused_resume_changes_nothing(tmp_path):

@@ -13,9 +13,10 @@ from browsing import deal, open_match, place, press, says
 from playwright.sync_api import expect
 
 from outside_agents import NoteTaker
+from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_agents.web.app import create_app
-from skyjo_agents.web.server import data_folder
-from skyjo_env import FLIP, Game
+from skyjo_agents.web.server import data_folder, open_lobby
+from skyjo_env import FLIP, Game, Rules
 from table_client import Table, upload
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -35,16 +36,49 @@ def test_a_restart_at_any_step_changes_nothing(make_lobby):
 
 
 def test_a_match_of_version_1_still_opens(make_lobby, folder):
-    """Never write this file again. Its agent's hash is of no agent, so that no later release can make it differ."""
+    """Never write this file again."""
     match_id = "0123456789abcdef01234567"
     shutil.copy(FIXTURES / "match_v1.jsonl", folder / f"{match_id}.jsonl")
     client = create_app(make_lobby()).test_client()
     state = client.get(f"/api/matches/{match_id}").json
     assert (state["names"], state["step"], state["frame"]["totals"]) == (["You", "greedy"], 46, [23, 14])
-    assert state["frame"]["scored"] and "greedy has changed" in state["halted"]
+    assert state["frame"]["scored"] and not state["halted"]
     assert client.get("/api/lobby").json["matches"][0]["totals"] == state["frame"]["totals"]
     client.post(f"/api/matches/{match_id}/stop", json={})
     assert client.get(f"/api/matches/{match_id}/review").json["steps"][-1]["frame"] == state["frame"]
+
+
+@pytest.mark.parametrize(
+    ("fixture", "hashes"),
+    [
+        ("champion-0.3.0", "as stored"),
+        ("champion-0.4.0", "as stored"),
+        ("mixed-0.3.0", "as stored"),
+        ("mixed-0.4.0", "as stored"),
+        ("champion-0.3.0", "of another machine"),
+        ("champion-format-2", "as stored"),
+    ],
+)
+def test_a_kept_match_goes_on_against_its_own_champion(folder, fixture, hashes):
+    """Never write these files again. Each release played its match on too, with the person's last legal action."""
+    text = (FIXTURES / f"{fixture}.jsonl").read_text()
+    table = Table(open_lobby([], Rules(), folder))
+    (folder / f"{table.id}.jsonl").write_text(text if hashes == "as stored" else text.replace("011cc86a9a4e", "0" * 12))
+    while not table.state["ended"]:
+        if table.state["step"] in (0, 20):  # by then the file has been written anew
+            table.restart(open_lobby(["outside_agents:NoteTaker"], Rules(), folder))
+        table.play(table.state["legal"][-1] if table.state["legal"] else None)
+    expected = Game.from_json((FIXTURES / f"{fixture}-played-on.json").read_text())
+    assert Game.from_json(table.finish()).actions == expected.actions and "champion" in table.state["names"]
+
+
+def test_a_match_stores_its_champions_version_and_a_checkpoints_hash(folder, tmp_path):
+    champion_checkpoint(3).save(path := tmp_path / "mine.safetensors")
+    table = Table(open_lobby([path], Rules(), folder), [None, "champion", str(path)])
+    assert '"agent": "champion", "version": "champion-v2"' in (folder / f"{table.id}.jsonl").read_text()
+    champion_checkpoint(3, "champion-v1").save(path)
+    table.restart(open_lobby([path], Rules(), folder))
+    assert "mine.safetensors has changed" in table.state["halted"]
 
 
 def test_the_page_cannot_read_a_running_matchs_file(make_lobby, folder):
@@ -83,7 +117,7 @@ def test_a_move_that_cannot_be_written_is_not_made_nor_remembered(make_lobby, mo
     [
         (lambda text: "", "is not a Skyjo table match"),
         (lambda text: text[:-40], "its game record cannot be read"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade skyjo-rl"),
+        (lambda text: text.replace('"version": 2', '"version": 3', 1), "upgrade skyjo-rl"),
         (lambda text: text.replace('"seats": [null, ', '"seats": ['), "its seats do not fit"),
     ],
 )

@@ -1,11 +1,13 @@
 """At the table, an agent plays as in a plain loop: in several seats, in several matches, and after a restart."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from outside_agents import Connected, NoteTaker, Planner, Recurrent, plain_loop
+from skyjo_agents.web.server import open_lobby
 from skyjo_env import Bot, Game, Rules
 from table_client import Table
 
@@ -74,8 +76,8 @@ def test_an_agent_is_reset_once_and_asked_only_about_its_own_seat(make_lobby):
 
 
 class Tuned:
-    def __init__(self, choice, remark=""):
-        self.choice, self.remark = choice, remark
+    def __init__(self, choice, version=None):
+        self.choice, self.version = choice, version
 
     def act(self, view):
         return view.legal_actions[self.choice]
@@ -86,21 +88,41 @@ class Rewritten(Tuned):
 
 
 @pytest.mark.parametrize(
-    ("agents", "reason"),
+    ("version", "agents", "reason"),
     [
-        ({}, "mine is not on offer"),
-        ({"mine": Rewritten(0)}, "mine has changed"),
-        ({"mine": Tuned(-1)}, "mine has changed"),
+        (None, {}, "mine is not on offer"),
+        (None, {"mine": Tuned(-1)}, "mine has changed"),
+        (1, {"mine": Tuned(0, version=2)}, "mine has changed"),
     ],
 )
-def test_a_match_goes_on_only_with_the_agent_that_began_it(make_lobby, agents, reason):
-    table = watched(make_lobby(mine=Tuned(0)))
+def test_a_match_goes_on_only_with_the_agent_that_began_it(make_lobby, version, agents, reason):
+    table = watched(make_lobby(mine=Tuned(0, version)))
     table.play(*[None] * 6)
     table.restart(make_lobby(**agents))
     table.send()
     assert (table.look()["step"], table.look()["halted"][: len(reason)]) == (6, reason)
-    table.restart(make_lobby(mine=Tuned(0, remark="plays the same")))
+    table.restart(make_lobby(mine=Rewritten(0, version)))
     assert table.play(None)["step"] == 7
+
+
+def test_an_agent_that_draws_its_moves_plays_on_with_a_warning(make_lobby, caplog):
+    class Drawing:
+        generator = random.Random(0)
+
+        def act(self, view):
+            return self.generator.choice(view.legal_actions)
+
+    table = watched(make_lobby(mine=Drawing))
+    table.play(*[None] * 6)
+    assert not caplog.text
+    table.restart(make_lobby(mine=Drawing))
+    assert table.play(None)["step"] == 7 and "mine does not repeat its moves" in caplog.text
+
+
+def test_a_class_is_built_for_each_seat(folder):
+    table = Table(open_lobby([Connected], Rules(), folder), ["Connected"] * 2, max_rounds=1)
+    game = Game.from_json(table.finish())
+    assert all(Bot("expert").act(before.view(before.player)) == action for before, action in game.replay())
 
 
 def test_a_stored_match_chooses_no_code(make_lobby, folder, tmp_path, monkeypatch):

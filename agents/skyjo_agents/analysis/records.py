@@ -37,7 +37,7 @@ def checked_length(game: Game) -> Game:
 
 
 def _game_in_line(text: str) -> Game:
-    from skyjo_agents.arena.lines import game_of, parse_line  # late: the arena's statistics take a second to import
+    from skyjo_agents.arena.storage import game_of, parse_line  # late: the arena's statistics take a second to import
 
     try:
         from_json(text)

@@ -3,12 +3,12 @@
 from skyjo_agents.arena.comparison import Comparison, compare
 from skyjo_agents.arena.evaluation import Evaluation, Result, evaluate
 from skyjo_agents.arena.habits import Habits
-from skyjo_agents.arena.lines import replay
-from skyjo_agents.arena.playing import AgentFailure
-from skyjo_agents.arena.report import write_report
-from skyjo_agents.arena.standings import HeadToHead, Standing, Tournament
+from skyjo_agents.arena.pages import write_report
+from skyjo_agents.arena.scheduling import Processes
+from skyjo_agents.arena.series import AgentFailure
 from skyjo_agents.arena.statistics import Interval
-from skyjo_agents.arena.tournaments import tournament
+from skyjo_agents.arena.storage import replay
+from skyjo_agents.arena.tournaments import HeadToHead, Standing, Tournament, tournament
 
 __all__ = [
     "AgentFailure",
@@ -17,6 +17,7 @@ __all__ = [
     "Habits",
     "HeadToHead",
     "Interval",
+    "Processes",
     "Result",
     "Standing",
     "Tournament",

@@ -1,21 +1,29 @@
 """`compare`: plays until a sequential test says which of two agents is better."""
 
 import reprlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skyjo_agents.arena.adjusting import LuckChoice, choose_judge
-from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.playing import AgentFailure, Scored, Series
-from skyjo_agents.arena.sequential import ControlVariate, SequentialTest, Verdict
-from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Interval, Ratio
-from skyjo_agents.arena.workers import checked_workers, results
+from skyjo_agents.arena.entrants import LuckChoice, enter, judge_of_luck
+from skyjo_agents.arena.scheduling import checked_workers, results
+from skyjo_agents.arena.series import AgentFailure, Scored, Series
+from skyjo_agents.arena.statistics import (
+    BAD_ROUND,
+    MARGINS,
+    SHARES,
+    ControlVariate,
+    Interval,
+    Ratio,
+    SequentialTest,
+    Verdict,
+)
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.process import Stopwatch
-from skyjo_agents.support.terminal import printable
+from skyjo_agents.support.tables import Tabulated
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
@@ -28,7 +36,7 @@ MAX_MATCHES = 10_000_000  # the test keeps 16 bytes for each pair
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabulated):
     a: str
     b: str
     verdict: Verdict
@@ -46,8 +54,8 @@ class Comparison:
     rules: Rules
     seed: int
 
-    def __str__(self) -> str:
-        a, b, (low, high) = printable(self.a), printable(self.b), self.interval
+    def parts(self) -> Iterator[str]:
+        a, b, (low, high) = self.a, self.b, self.interval
         if self.metric == "win":
             within = f"{100 * self.tolerance:g}% of an even share of the wins"
             evidence = f"{a} wins {self.estimate:.1%} ({low:.1%} to {high:.1%}"
@@ -60,8 +68,8 @@ class Comparison:
             "equal": f"{a} and {b} are equal to within {within}",
             "undecided": f"Undecided between {a} and {b} when the budget ended",
         }[self.verdict]
-        luck = f", luck removed by {printable(self.luck_network)}" if self.luck_network else ""
-        return f"{answer}: {evidence}, {100 * (1 - self.alpha):g}% confidence) over {self.matches:,} matches{luck}."
+        luck = f", luck removed by {self.luck_network}" if self.luck_network else ""
+        yield f"{answer}: {evidence}, {100 * (1 - self.alpha):g}% confidence) over {self.matches:,} matches{luck}."
 
 
 def compare(
@@ -93,7 +101,7 @@ def compare(
     tolerance = _number("tolerance", tolerance, 0, 0.25 if metric == "win" else 100)
     seconds = np.inf if minutes is None else 60 * _number("minutes", minutes, 1e-6, 1e7)
     table = enter([a, b], rules)
-    seating, judge = partial(mirrored, rules.num_players), choose_judge(luck, table, rules)
+    seating, judge = partial(mirrored, rules.num_players), judge_of_luck(luck, table, rules)
     series = Series(table, rules, seed, seating, judge, paired=True)
     series.check_seats()
     test, raw, control = new_test(metric, rules, alpha, tolerance), Ratio(), ControlVariate()
@@ -110,13 +118,13 @@ def compare(
             raw_estimate=raw.estimate,
             alpha=alpha,
             tolerance=tolerance,
-            luck_network=series.judge.name if series.judge else None,
+            luck_network=judge.name if judge else None,
             rules=rules,
             seed=series.seed,
         )
 
     try:
-        with Stopwatch() as clock, results(series, matches, workers, "comparing" if progress else None) as chunks:
+        with Stopwatch() as clock, results([series], matches, workers, "comparing" if progress else None) as chunks:
             for scored in chunks:
                 sums, lucks, weights = _by_pair(scored, metric)
                 used = test.add(control.subtract(sums, weights, lucks), weights)
@@ -130,12 +138,12 @@ def compare(
 
 
 def mirrored(players: int, indices: Array) -> tuple[Array, Array]:
-    """A B A B ..., then the same cards for B A B A ..."""
+    """Seat A B A B ..., and then B A B A ... with the same cards."""
     return indices // 2, (indices[:, None] + np.arange(players)) % 2
 
 
 def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> SequentialTest:
-    """Its results are sums over a pair of matches, which can hardly stray further than two wins or two lost matches."""
+    """A test of sums over a pair of matches, which can hardly stray further than two wins or two lost matches."""
     if metric == "win":
         return SequentialTest(0.5, tolerance, alpha, 2.0, SHARES)
     bad_match = min(rules.target_score, (rules.max_rounds - 1) * BAD_ROUND) + BAD_ROUND

@@ -1,33 +1,30 @@
-"""Who plays: each agent with its name, and what may safely be done with it."""
+"""The agents that take part in matches, each with its name and the source that builds it again."""
 
 import dataclasses
-import hashlib
 import os
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.terminal import printable
 from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.champion import is_champion
 from skyjo_agents.value.search_agent import SearchAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
-from skyjo_env.agent import check_agent, declares, is_batched, is_thread_safe, name_of
+from skyjo_env.agent import check_agent, is_batched, name_of
 from skyjo_env.bots import is_plain_bot
 from skyjo_env.copies import Copies
-from skyjo_env.generators import is_generator
 
-# The release in which a built-in agent last changed its moves without new weights. Older tournaments cannot resume.
-_PLAY_REVISION, _SEARCH_REVISION = "0.1.0", "0.3.0"
+Source: TypeAlias = str | Checkpoint | type
+LuckChoice: TypeAlias = bool | AgentLike | None
+"""True for the champion's network, False for none, or a value agent for its own. None: wherever it saves time."""
 
-_CHAMPIONS = ValueAgent, SearchAgent
-
-Source: TypeAlias = str | Checkpoint
+_VALUE_AGENTS = ValueAgent, SearchAgent
 
 
 @dataclass(frozen=True)
@@ -35,113 +32,96 @@ class Entrant:
     name: str
     agent: Agent
     source: Source | None
-    """What another process can build the same agent from. None for an object that the caller passed in."""
+    """What `load` builds the same agent from. None for an object that the caller passed in."""
 
-    @classmethod
-    def of(cls, given: AgentLike) -> Self:
+    @staticmethod
+    def of(given: "AgentLike | Entrant") -> "Entrant":
+        """From a name, a checkpoint, an agent or an agent's class."""
+        if isinstance(given, Entrant):
+            return given
         if isinstance(given, Checkpoint):
-            return cls(given.name, loading.from_checkpoint(given), given)
+            return Entrant(given.name, loading.load(given), given)
         if not isinstance(given, str | os.PathLike):
-            return cls(_honest_name(given), loading.load(given), None)
+            agent = loading.load(given)
+            return Entrant(_own_name(agent), agent, given if isinstance(given, type) else None)
         if checkpoint := loading.checkpoint_named(given):
-            return cls.of(checkpoint)  # read once: a run that is still training moves on
-        return cls(os.fspath(given), loading.load(given), os.fspath(given))
+            return Entrant.of(checkpoint)  # read once: a run that is still training moves on
+        return Entrant(os.fspath(given), loading.load(given), os.fspath(given))
+
+    def named(self, name: str) -> "Entrant":
+        return dataclasses.replace(self, name=name)
+
+    def fresh(self) -> "Entrant":
+        """With another instance, which has played nothing; with the same one, if it cannot be built or copied."""
+        return dataclasses.replace(self, agent=self._copies.twin().agent)
 
     @property
     def scripted(self) -> bool:
         return is_plain_bot(self.agent)
 
     @property
-    def is_built_in(self) -> bool:
-        return self.scripted or loading.is_champion(self.source)
-
-    @property
     def is_ours(self) -> bool:
-        """Whether it runs only our code."""
-        return self.is_built_in or (isinstance(self.source, Checkpoint) and self.source.model is None)
+        """Whether it runs only our code, which remembers nothing, never moves illegally, and may run on threads."""
+        if isinstance(self.source, Checkpoint):
+            return not self.source.needs_model
+        return self.scripted or (type(self.agent) in _VALUE_AGENTS and self.batched)
 
     @property
     def batched(self) -> bool:
         return is_batched(self.agent)
 
-    @cached_property
+    @property
     def player(self) -> Agent | Copies:
         """What a runner seats."""
-        make = None if self.source is None else partial(loading.load, self.source)
-        return self.agent if self.batched else Copies(self.agent, self.name, make)
+        return self.agent if self.batched else self._copies
 
     @cached_property
     def twin(self) -> Agent | Copies:
-        return self.player.twin() if isinstance(self.player, Copies) else self.player
-
-    def spare(self) -> Self:
-        """With a copy of an agent that has only `act`, if there can be one."""
-        return dataclasses.replace(self, agent=self.player.twin().agent) if isinstance(self.player, Copies) else self
-
-    def require_seats(self, seats: int, rules: Rules) -> None:
-        if isinstance(self.player, Copies):
-            self.player.require(seats)
+        """What a runner seats for cards that `player` has seen."""
+        return self.agent if self.batched else self._copies.twin()
 
     @cached_property
-    def fits_threads(self) -> bool:
-        """Threads share one object, which could not be reset for each of their chunks, nor draw in a fixed order."""
-        if not is_thread_safe(self.agent) or hasattr(self.agent, "reset"):
-            return self.scripted
-        return not any(map(is_generator, vars(self.agent).values()))
+    def _copies(self) -> Copies:
+        return Copies(self.agent, self.name, None if self.source is None else partial(loading.load, self.source))
 
-    @property
-    def fits_processes(self) -> bool:
-        """Whether a copy in another process is sure to play a chunk as this one would."""
-        if self.is_built_in or isinstance(self.source, Checkpoint):
-            return True
-        return self.source is not None and (self.fits_threads or declares(self.agent, "reset"))
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of what decides its moves, as far as that can be seen. Take it before the agent plays."""
-        if isinstance(self.source, Checkpoint):
-            decisive = b"".join(self.source.tensors[name].tobytes() for name in sorted(self.source.tensors))
-            decisive += fingerprint(self.source.model).encode() if self.source.model else b""
-        elif self.is_built_in:
-            weights = getattr(getattr(self.agent, "network", None), "digest", "")
-            revision = _SEARCH_REVISION if isinstance(self.agent, SearchAgent) else _PLAY_REVISION
-            decisive = f"{name_of(self.agent)} {weights} {revision}".encode()
-        else:
-            return fingerprint(self.agent)
-        return hashlib.sha256(decisive).hexdigest()[:12]
+    def require_seats(self, seats: int) -> None:
+        """Raise ValueError unless it can take this many seats at once."""
+        if not self.batched:
+            self._copies.require(seats)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process loads the agent anew, so that no agent has to be picklable."""
-        return _load_again, (self.name, name_of(self.agent) if self.scripted else self.source)
+        """Another process builds it from its source, so that only an object has to be picklable."""
+        return _entered_again, (self.name, self.agent if self.source is None else self.source)
 
 
-def _honest_name(agent: Agent) -> str:
-    """A subclass or wrapper inherits a built-in agent's name, and must not pass for it."""
+def _entered_again(name: str, given: AgentLike) -> Entrant:
+    return Entrant.of(given).named(name)
+
+
+def _own_name(agent: Agent) -> str:
+    """The agent's name, and its class's too if it has inherited that of a built-in agent."""
     name, kind = name_of(agent), type(agent)
-    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else loading.is_champion(name) and kind not in _CHAMPIONS
+    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else is_champion(name) and kind not in _VALUE_AGENTS
     return f"{kind.__name__}({name})" if borrowed else name
 
 
-def _load_again(name: str, source: Source) -> Entrant:
-    return dataclasses.replace(Entrant.of(source), name=name)
-
-
-def enter(given: Iterable[AgentLike], rules: Rules) -> list[Entrant]:
-    """Load all the agents and check them against the rules, before any match is played."""
-    entrants = [Entrant.of(agent) for agent in given]
-    for entrant in entrants:
-        check_agent(entrant.agent, rules, entrant.name)
-    warn_of_other_rules(entrants, rules)
-    return entrants
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """The name, or the first of "name#2", "name#3", ... that is not taken."""
+    names = set(taken)
+    candidates = [name, *(f"{name}#{number}" for number in range(2, len(names) + 2))]
+    return next(each for each in candidates if each not in names)
 
 
 class OtherRules(UserWarning):
     """An agent is measured under rules that it was not trained for."""
 
 
-def warn_of_other_rules(entrants: Iterable[Entrant], rules: Rules) -> None:
+def enter(given: Iterable[AgentLike | Entrant], rules: Rules) -> list[Entrant]:
+    """Load all the agents and check them against the rules, before any match is played."""
+    entrants = [Entrant.of(agent) for agent in given]
     names_by_rules: dict[Rules, list[str]] = {}
     for entrant in entrants:
+        check_agent(entrant.agent, rules, entrant.name)
         if isinstance(entrant.source, Checkpoint):
             trained = dataclasses.replace(entrant.source.rules, num_players=rules.num_players)
             names_by_rules.setdefault(trained, []).append(entrant.name)
@@ -149,4 +129,49 @@ def warn_of_other_rules(entrants: Iterable[Entrant], rules: Rules) -> None:
         if trained != rules:
             who = printable(names[0]) + (f", like {len(names) - 1} more," if names[1:] else "")
             message = f"{who} was trained under other rules ({trained.describe()}) than these ({rules.describe()})"
-            warnings.warn(message, OtherRules, stacklevel=4)
+            warnings.warn(message, OtherRules, stacklevel=3)
+    return entrants
+
+
+@dataclass(frozen=True)
+class ValueJudge:
+    """A value agent, whose network measures luck or errors."""
+
+    entrant: Entrant
+
+    @staticmethod
+    def of(choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "ValueJudge":
+        (entrant,) = enter(["champion" if choice is True else choice], rules)
+        if not isinstance(entrant.agent, ValueAgent):
+            raise ValueError(f"{entrant.name!r} cannot measure {task}: only a value agent can, such as 'champion'")
+        return ValueJudge(entrant)
+
+    @property
+    def agent(self) -> ValueAgent:
+        assert isinstance(self.entrant.agent, ValueAgent)
+        return self.entrant.agent
+
+    @property
+    def name(self) -> str:
+        return f"{self.entrant.name} {self.agent.network.digest}"
+
+
+def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None:
+    if choice is False:
+        return None
+    judge = ValueJudge.of(choice, rules, "errors")
+    judge.agent.evaluator_of_wins(rules)  # raises if it knows no chances of winning
+    return judge
+
+
+def judge_of_luck(choice: LuckChoice, entrants: Iterable[Entrant], rules: Rules) -> ValueJudge | None:
+    """By default there is none among bots and policy networks, for which more matches are cheaper.
+
+    That goes by their kind and never by a timing, so that results repeat.
+    """
+    if choice is None:
+        choice = any(
+            isinstance(each.agent, ValueAgent) or not (each.scripted or isinstance(each.source, Checkpoint))
+            for each in entrants
+        )
+    return None if choice is False else ValueJudge.of(choice, rules, "luck")

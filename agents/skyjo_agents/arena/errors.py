@@ -1,10 +1,14 @@
 """The error rate: what an agent's moves throw away by a value agent's figures, as backgammon's programs measure it."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from skyjo_agents.arena.statistics import SHARES, Interval, Ratio
+from skyjo_agents.arena.wording import percent_range
+from skyjo_agents.support.tables import Table
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.search.records import tables_at
 from skyjo_env import Rules
@@ -13,9 +17,9 @@ from skyjo_env.engine.state import WORST_SCORE, Array
 from skyjo_env.records.match_log import MatchLog
 
 KINDS = "opening", "pile", "drawn card", "taken card"  # of decision, in the order of the phases
-DECISIONS, CHANCE, POINTS = range(3)
+DECISIONS, CHANCE, POINTS, FORFEITED = range(4)
+_FORFEIT_CHANCE, _FORFEIT_POINTS = 1.0, WORST_SCORE  # it throws away the whole match: more than any legal move
 _MATCHES_AT_ONCE = 16
-_ANY = Interval(0.0, float(WORST_SCORE))
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Loss:
     per_move: float
     per_move_ci: Interval
     per_match: float
+    """Leaves out the matches that an opponent forfeited, and is NaN if that leaves none."""
     per_match_ci: Interval
 
 
@@ -37,37 +42,57 @@ class Errors(Loss):
     by_kind: dict[str, Loss]
     judge: str
 
+    def parts(self, opponent: str) -> Iterator[str | Table]:
+        rows = [
+            [
+                kind,
+                f"{loss.decisions:,}",
+                percent_range(loss.per_move, loss.per_move_ci, digits=3),
+                percent_range(loss.per_match, loss.per_match_ci),
+            ]
+            for kind, loss in {**self.by_kind, "all": self}.items()
+        ]
+        yield f"The chance of winning thrown away against {opponent}, by {self.judge}:"
+        yield Table(["decision", "moves", "a move", "a match"], rows)
+        low, high = self.points_per_move_ci
+        yield f"In points: {self.points_per_move:.3f} ({low:.3f} to {high:.3f}) a move."
+
 
 def losses(judge: ValueAgent, log: MatchLog, rules: Rules, agent: int) -> Array:
-    """`[matches, kinds, 3]`: that agent's DECISIONS, and the CHANCE and the POINTS that they gave up."""
-    found = np.zeros((len(log), len(KINDS), 3))
+    """`[matches, kinds, 4]`: that agent's DECISIONS, the CHANCE and POINTS that they gave up, and if it FORFEITED."""
+    found = np.zeros((len(log), len(KINDS), 4))
     for first in range(0, len(log), _MATCHES_AT_ONCE):
         steps = log[first : first + _MATCHES_AT_ONCE].replay(with_steps=True).steps
         matches = first + steps["match"]
-        rows = np.flatnonzero((log.seats[matches, steps["table"]["to_move"]] == agent) & (steps["action"] != FORFEIT))
+        rows = np.flatnonzero(log.seats[matches, steps["table"]["to_move"]] == agent)
         if len(rows):
-            tables = tables_at(steps, rows)
+            tables, forfeited = tables_at(steps, rows), steps["action"][rows] == FORFEIT
             values = judge.values(rules, tables)
-            lost = np.nanmax(values, axis=1) - values[np.arange(len(rows)), steps["action"][rows]]
-            np.add.at(found, (matches[rows], tables["phase"]), np.insert(lost, DECISIONS, 1, axis=1))
+            lost = np.nanmax(values, axis=1) - values[np.arange(len(rows)), steps["action"][rows] * ~forfeited]
+            lost[forfeited] = _FORFEIT_CHANCE, _FORFEIT_POINTS
+            np.add.at(found, (matches[rows], tables["phase"]), np.column_stack([np.ones(len(rows)), lost, forfeited]))
     return found
 
 
-class ErrorBook:
-    """The running sums. Matches are independent, and their decisions are not."""
+class ErrorSums:
+    """The running sums of `losses`. Matches are independent, and their decisions are not."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_forfeit: bool) -> None:
         self._decisions = np.zeros(len(KINDS) + 1, int)  # the last is for all kinds together
         self._per_move, self._per_match = ([Ratio() for _ in self._decisions] for _ in range(2))
         self._points = Ratio()
+        self._rare_chance = _FORFEIT_CHANCE if may_forfeit else None
+        self._rare_points = _FORFEIT_POINTS if may_forfeit else None
 
-    def add(self, by_kind: Array) -> None:
+    def add(self, by_kind: Array, opponent_forfeited: Array) -> None:
         found = np.concatenate([by_kind, by_kind.sum(axis=1, keepdims=True)], axis=1)
         self._decisions += found[..., DECISIONS].sum(axis=0).astype(int)
         self._points.add(found[:, -1, POINTS], found[:, -1, DECISIONS])
+        # A forfeit spares the agent the rest of its decisions, so it weighs on every kind's sum for that match.
+        sums = found[..., CHANCE] + found[:, -1:, FORFEITED] - found[..., FORFEITED]
         for kind, (per_move, per_match) in enumerate(zip(self._per_move, self._per_match, strict=True)):
             per_move.add(found[:, kind, CHANCE], found[:, kind, DECISIONS])
-            per_match.add(found[:, kind, CHANCE])
+            per_match.add(sums[~opponent_forfeited, kind])
 
     def result(self, judge: str) -> Errors | None:
         if not self._decisions[-1]:
@@ -75,17 +100,17 @@ class ErrorBook:
         return Errors(
             **vars(self._loss(-1)),
             points_per_move=self._points.estimate,
-            points_per_move_ci=self._points.interval(_ANY),
+            points_per_move_ci=self._points.interval(Interval(0.0, WORST_SCORE), rare_high=self._rare_points),
             by_kind={name: self._loss(kind) for kind, name in enumerate(KINDS) if self._decisions[kind]},
             judge=judge,
         )
 
     def _loss(self, kind: int) -> Loss:
-        move, match = self._per_move[kind], self._per_match[kind]
+        move, match, decisions = self._per_move[kind], self._per_match[kind], int(self._decisions[kind])
         return Loss(
-            int(self._decisions[kind]),
+            decisions,
             move.estimate,
-            move.interval(SHARES),
-            match.estimate,
-            match.interval(Interval(0.0, self._decisions[kind] / match.count)),
+            move.interval(SHARES, rare_high=self._rare_chance),
+            match.estimate if match.count else math.nan,
+            match.interval(Interval(0.0, decisions / move.count + 1), rare_high=self._rare_chance),
         )

@@ -1,36 +1,39 @@
 """`evaluate`: one agent against a table of each opponent in turn."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from typing import Any, cast, overload
+from typing import Any, TypeAlias, cast, overload
 
 import numpy as np
 
-from skyjo_agents.arena.adjusting import LuckChoice, choose_critic, choose_judge
-from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.errors import ErrorBook, Errors
-from skyjo_agents.arena.habits import Habits, habits_from
-from skyjo_agents.arena.playing import AgentFailure, Scored, Series
+from skyjo_agents.arena.entrants import Entrant, LuckChoice, enter, judge_of_errors, judge_of_luck
+from skyjo_agents.arena.errors import Errors, ErrorSums
+from skyjo_agents.arena.habits import COUNTS, FORFEITS, Habits, habits_from, habits_table
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, results
+from skyjo_agents.arena.series import AGENT, OPPONENT, AgentFailure, Scored, Series, rotated, time_a_move
 from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Estimate, Interval, Ratio, win_interval
-from skyjo_agents.arena.tables import AGENT, OPPONENT, Against, Opposition, drawn
-from skyjo_agents.arena.tally import COUNTS, FORFEITS
-from skyjo_agents.arena.timing import time_a_move
-from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.arena.wording import number, percent_range, points_range
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
+from skyjo_agents.support.tables import Table, Tabulated
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
+from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
+from skyjo_env.opponents import seat_odds
 from skyjo_env.spaces import Illegal
 
 DEFAULT_MATCHES = 2000
+_TRAINING_CHUNK = 100  # few calls of a network, and still two chunks in a usual evaluation
+
+Against: TypeAlias = AgentLike | Pool | Sequence[AgentLike | Pool]
+"""A list has one for each other seat, in turn order after the agent."""
 
 
 @dataclass(frozen=True)
-class Result:
-    """Against one opponent. Intervals are at 95%."""
+class Result(Tabulated):
+    """An agent's figures against one opponent. Intervals are at 95%."""
 
     opponent: str
     matches: int
@@ -62,9 +65,14 @@ class Result:
             return Estimate(self.win_rate, self.win_rate_ci)
         return Estimate(self.adjusted_win_rate, self.adjusted_win_rate_ci)
 
+    def parts(self) -> Iterator[str | Table]:
+        return _tables([self], with_matches=True)
+
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabulated):
+    """An agent's results against each of its opponents."""
+
     agent: str
     rules: Rules
     seed: int
@@ -72,9 +80,48 @@ class Evaluation:
     trained_rules: Rules | None
     """Those of a checkpoint's training, which may differ."""
 
+    def parts(self) -> Iterator[str | Table]:
+        alike = len({result.matches for result in self.results}) == 1
+        each = f", {self.results[0].matches:,} matches each" if alike else ""
+        yield f"{self.agent}: {self.rules.describe()}, seed {self.seed}{each}"
+        yield from _tables(self.results, with_matches=not alike)
+
+
+class Evaluations(Tabulated, tuple[Evaluation, ...]):
+    """A tuple with an evaluation for each agent."""
+
+    def parts(self) -> Iterator[str | Table]:
+        for evaluation in self:
+            yield from evaluation.parts()
+            yield ""
+
+
+def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | Table]:
+    forfeited = any(result.forfeits or result.opponent_forfeits for result in found)
+    rows = [
+        {"against": result.opponent}
+        | ({"matches": f"{result.matches:,}"} if with_matches else {})
+        | {"wins": percent_range(*result.wins), "margin": points_range(result.margin, result.margin_ci)}
+        | {"score": number(result.round_score, ".1f")}
+        | ({"forfeits": f"{result.forfeits:,}", "theirs": f"{result.opponent_forfeits:,}"} if forfeited else {})
+        for result in found
+    ]
+    yield Table(list(rows[0]), [list(row.values()) for row in rows])
+    yield "Intervals are at 95%. Margin and score are in points a round."
+    if forfeited:
+        yield "They include the large total that a forfeit scores, so go by the wins."
+    if network := found[0].luck_network:
+        yield f"Wins and margin have the luck taken out, by {network}."
+    if habits := [(result.opponent, result.habits) for result in found if result.habits]:
+        yield habits_table("against", habits)
+    for result in found:
+        if result.errors:
+            yield ""
+            yield from result.errors.parts(result.opponent)
+
 
 @overload
-def evaluate(agent: list[Any] | tuple[Any, ...], against: Any = ..., **options: Any) -> tuple[Evaluation, ...]: ...
+def evaluate(agent: list[Any] | tuple[Any, ...], against: Any = ..., **options: Any) -> Evaluations: ...
 @overload
 def evaluate(agent: AgentLike, against: Any = ..., **options: Any) -> Evaluation: ...
 def evaluate(
@@ -91,10 +138,11 @@ def evaluate(
     progress: bool = True,
     rules: Rules | None = None,
     **rule_keywords: Any,
-) -> Evaluation | tuple[Evaluation, ...]:
+) -> Evaluation | Evaluations:
     """Play `matches` matches against a table of each opponent, moving one seat on after every match.
 
     An opponent may be a `Pool`, or a list with one for each other seat. A list of agents gives an evaluation of each.
+    `workers` is the number of cores, by default all; a user's agent plays on one, unless it is `Processes(n)`.
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
     `habits` adds how the agent plays, and `errors` what its moves throw away, by the champion or by that value agent.
     Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
@@ -106,50 +154,101 @@ def evaluate(
     if not (players and tables):
         raise ValueError("name an agent, and at least one opponent")
     # One judge for all, so that one table has one kind of figure.
-    judge = choose_judge(luck, [*players, *(entrant for table in tables for entrant in table.entrants)], rules)
-    options: dict[str, Any] = {"judge": judge, "critic": choose_critic(errors, rules), "illegal": illegal}
-    lots = checks.stream(checks.integer("seed", seed, 0, checks.MAX_SEED), "seating")
-    books = [
-        [
-            Book(
-                table.name, Series([player, *table.entrants], rules, seed, partial(drawn, table.odds, lots), **options)
-            )
-            for table in tables
-        ]
-        for player in players
-    ]
-    for book in chain(*books):
-        book.series.check_seats()
+    luck_judge = judge_of_luck(luck, [*players, *(entrant for table in tables for entrant in table.entrants)], rules)
+    options = {"luck_judge": luck_judge, "error_judge": judge_of_errors(errors, rules), "illegal": illegal}
+    by_player = [[table.sums_for(player, rules, seed, **options) for table in tables] for player in players]
 
     def so_far(timed: bool) -> Any:
-        found = tuple(_evaluation(own, habits, timed) for own in books if own[0].wins.count)
+        found = Evaluations(_evaluation(own, habits, timed) for own in by_player if own[0].wins.count)
         return (found if several else found[0]) if found else None
 
-    for book in chain(*books):
-        try:
-            with results(book.series, matches, workers, f"against {book.opponent}" if progress else None) as chunks:
-                for scored in chunks:
-                    book.add(scored)
-        except AgentFailure as failure:
-            failure.finished = so_far(timed=False)
-            raise
+    try:
+        play_into([sums for own in by_player for sums in own], matches, workers, progress)
+    except AgentFailure as failure:
+        failure.finished = so_far(timed=False)
+        raise
     return cast(Evaluation, so_far(timed=habits))
 
 
-def _evaluation(books: list["Book"], habits: bool, timed: bool) -> Evaluation:
-    series, player = books[0].series, books[0].series.entrants[AGENT]
+def _evaluation(own: list["ResultSums"], habits: bool, timed: bool) -> Evaluation:
+    series, player = own[0].series, own[0].series.entrants[AGENT]
     seconds_per_move = time_a_move(player, series.rules) if timed else None
-    found = tuple(book.result(habits, seconds_per_move) for book in books if book.wins.count)
+    found = tuple(sums.result(habits, seconds_per_move) for sums in own if sums.wins.count)
     trained = player.source.rules if isinstance(player.source, Checkpoint) else None
     return Evaluation(player.name, series.rules, series.seed, found, trained)
 
 
-class Book:
-    """The running sums against one opponent."""
+def play_into(all_sums: Sequence["ResultSums"], matches: int, workers: int, progress: bool) -> None:
+    """Play the series of each in turn, and add up its matches."""
+    with results([sums.series for sums in all_sums], matches, workers, "evaluating" if progress else None) as chunks:
+        for scored in chunks:
+            all_sums[scored.series].add(scored)
+
+
+def play_matches(
+    agent: Entrant, opponent: Entrant, rules: Rules, *, matches: int, seed: int, purpose: str, workers: int = 1
+) -> tuple[Result, Array]:
+    """Play on the deals of this purpose, without luck or progress. Returns the result, and each match's win share."""
+    seating = partial(rotated, rules.num_players)
+    series = Series([agent, opponent], rules, seed, seating, purpose=purpose, chunk_size=_TRAINING_CHUNK)
+    sums, shares = ResultSums(opponent.name, series), []
+    with results([series], matches, workers) as chunks:
+        for scored in chunks:
+            sums.add(scored)
+            shares.append(scored.tally.shares[scored.log.seats == AGENT])
+    return sums.result(), np.concatenate(shares)
+
+
+@dataclass(frozen=True)
+class Opposition:
+    """Who sits with the agent: one opponent in every seat, a fixed mixed table, or a pool."""
+
+    name: str
+    entrants: list[Entrant]
+    odds: Array  # [other seats, entrants]
+
+    @staticmethod
+    def of(against: Against, rules: Rules) -> "Opposition":
+        members, odds = seat_odds(against, rules)
+        entrants = enter(members, rules)
+        seats = against if isinstance(against, list | tuple) else [against]
+        names = [
+            _seat_name(entrants, shares, isinstance(seat, Pool)) for seat, shares in zip(seats, odds, strict=False)
+        ]
+        return Opposition(" + ".join(names), entrants, odds)
+
+    def sums_for(self, player: Entrant, rules: Rules, seed: int, **options: Any) -> "ResultSums":
+        """Empty sums for that player's matches at this table. The options are fields of `Series`."""
+        seating = partial(_drawn, self.odds, checks.stream(seed, "seating"))
+        series = Series([player, *self.entrants], rules, seed, seating, **options)
+        series.check_seats()
+        return ResultSums(self.name, series)
+
+
+def _seat_name(entrants: list[Entrant], shares: Array, is_pool: bool) -> str:
+    drawn = [(entrant.name, share) for entrant, share in zip(entrants, shares, strict=True) if share]
+    uneven = len({share for _, share in drawn}) > 1
+    names = ", ".join(f"{name} {share:.0%}" if uneven else name for name, share in drawn)
+    return f"pool({names})" if is_pool else names
+
+
+def _drawn(odds: Array, stream: int, indices: Array) -> tuple[Array, Array]:
+    """As `rotated`, with each other seat's opponent drawn by its odds."""
+    others = len(odds)
+    generator = np.random.Generator(np.random.PCG64(stream % 2**64).advance(int(indices[0]) * others))
+    lots = generator.random((len(indices), others, 1))
+    after_agent = OPPONENT + (lots * odds.sum(axis=1, keepdims=True) >= odds.cumsum(axis=1)[:, :-1]).sum(axis=2)
+    table = np.column_stack([np.full(len(indices), AGENT), after_agent])
+    return indices, np.take_along_axis(table, (np.arange(others + 1) - indices[:, None]) % (others + 1), axis=1)
+
+
+class ResultSums:
+    """The running sums of a series, from which its first entrant's `Result` is made."""
 
     def __init__(self, opponent: str, series: Series) -> None:
         self.opponent, self.series = opponent, series
-        self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorBook()
+        self._may_forfeit = [series.illegal == "forfeit" and not entrant.is_ours for entrant in series.entrants]
+        self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorSums(self._may_forfeit[AGENT])
         self.counts = np.zeros((len(series.entrants), COUNTS), np.int64)
 
     def add(self, scored: Scored) -> None:
@@ -158,28 +257,37 @@ class Book:
         self.margin.add(counted.margins[own], counted.rounds, scored.luck.margin[own])
         self.counts += counted.counts
         if scored.losses is not None:
-            self.errors.add(scored.losses)
+            self.errors.add(scored.losses, (counted.forfeited & ~own).any(axis=1))
 
     def result(self, with_habits: bool = False, seconds_per_move: float | None = None) -> Result:
-        judge, habits = self.series.judge, habits_from(self.counts[AGENT])
-        wins_ci, margin_ci = win_interval(self.wins.estimate, self.wins.count), self.margin.interval(MARGINS)
-        wins = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES)
-        margin = self.margin.adjusted(margin_ci, MARGINS, extremes=Interval(-BAD_ROUND, BAD_ROUND))
+        luck_judge, error_judge = self.series.luck_judge, self.series.error_judge
+        habits, wins_ci = habits_from(self.counts[AGENT]), win_interval(self.wins.estimate, self.wins.count)
+        wins, (raw_margin_ci, margin) = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES), self._margins()
         return Result(
             opponent=self.opponent,
             matches=self.wins.count,
             win_rate=self.wins.estimate,
             win_rate_ci=wins_ci,
-            adjusted_win_rate=wins.value if judge else None,
-            adjusted_win_rate_ci=wins.interval if judge else None,
+            adjusted_win_rate=wins.value if luck_judge else None,
+            adjusted_win_rate_ci=wins.interval if luck_judge else None,
             margin=margin.value,
             margin_ci=margin.interval,
             raw_margin=self.margin.estimate,
-            raw_margin_ci=margin_ci,
+            raw_margin_ci=raw_margin_ci,
             round_score=habits.round_score,
-            luck_network=judge.name if judge else None,
+            luck_network=luck_judge.name if luck_judge else None,
             habits=dataclasses.replace(habits, seconds_per_move=seconds_per_move) if with_habits else None,
-            errors=self.errors.result(self.series.critic.name) if self.series.critic else None,
+            errors=self.errors.result(error_judge.name) if error_judge else None,
             forfeits=int(self.counts[AGENT, FORFEITS]),
             opponent_forfeits=int(self.counts[OPPONENT:, FORFEITS].sum()),
         )
+
+    def _margins(self) -> tuple[Interval, Estimate]:
+        """The raw interval, and the margin less luck. Both allow for a forfeit by whoever may move illegally."""
+        rules = self.series.rules
+        forfeit = rules.target_score + WORST_SCORE - BEST_SCORE  # about the widest gap between two totals
+        low = -forfeit if self._may_forfeit[AGENT] else None
+        high = forfeit / (rules.num_players - 1) if any(self._may_forfeit[OPPONENT:]) else None
+        possible = Interval(low or MARGINS.low, max(high or 0, MARGINS.high))
+        raw = self.margin.interval(possible, low, high)
+        return raw, self.margin.adjusted(raw, possible, extremes=Interval(low or -BAD_ROUND, high or BAD_ROUND))

@@ -1,10 +1,12 @@
-"""Estimates and their intervals, in constant memory. docs/statistics.md gives the method."""
+"""Estimates with their intervals, ratings, and the sequential test. docs/statistics.md gives the methods."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
+import choix
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
 
@@ -12,6 +14,7 @@ UPPER_QUANTILE = 0.975  # of a two-sided 95% interval
 LEAST_COVERAGE = 0.93  # of a win rate's interval, at any true rate and number of matches
 FEWEST_TO_ADJUST = 10  # matches: from fewer, the luck's weight cannot be told
 BAD_ROUND = 50  # points
+RESAMPLES = 20_000  # of an experiment's seeds
 
 
 class Interval(NamedTuple):
@@ -82,15 +85,20 @@ class Ratio:
     def estimate(self) -> float:
         return float(self._moments[0, 2] / self._moments[0, 1])
 
-    def interval(self, possible: Interval) -> Interval:
-        """For a number of matches that was fixed beforehand."""
-        if self.count < 2:
+    def interval(self, possible: Interval, rare_low: float | None = None, rare_high: float | None = None) -> Interval:
+        """The 95% interval, for a number of matches that was fixed beforehand.
+
+        `rare_low` and `rare_high` are the y of matches that the sample may lack, such as forfeits, with an x of 1.
+        """
+        if self.count < 2 or not self._moments[0, 1]:
             return possible
-        residual = np.array([0, -self.estimate, 1, 0])
-        squares = max(residual @ self._moments @ residual, 0)
-        error = math.sqrt(squares * self.count / (self.count - 1)) / self._moments[0, 1]
-        low, high = Interval.around(self.estimate, student(self.count - 1) * error, possible)
-        return Interval(min(low, self.estimate), max(high, self.estimate))  # a forfeit's margin is beyond any round's
+        count, value, residual = self.count, self.estimate, np.array([0, -self.estimate, 1, 0])
+        variance, mean_x = max(residual @ self._moments @ residual, 0) / (count - 1), self._moments[0, 1] / count
+        below, above = (
+            _reach(variance, 0 if rare is None else abs(rare - value), count, count - 1) / mean_x
+            for rare in (rare_low, rare_high)
+        )
+        return Interval(min(possible.nearest(value - below), value), max(possible.nearest(value + above), value))
 
     def adjusted(self, raw: Interval, possible: Interval, extremes: Interval) -> Estimate:
         """The estimate less the luck, weighted by how well that predicts; the raw one, unless this is narrower.
@@ -106,17 +114,172 @@ class Ratio:
         residual = np.array([0, -value, 1, -weight])
         variance = max(residual @ scatter @ residual, 0) / (count - 2) * (1 + sums[3] ** 2 / count / scatter[3, 3])
         mean_x, value = sums[1] / count, possible.nearest(value)
-        below, above = (_reach(variance, abs(extreme - value * mean_x), count) / mean_x for extreme in extremes)
+        below, above = (_reach(variance, abs(each - value * mean_x), count, count - 2) / mean_x for each in extremes)
         interval = Interval(possible.nearest(value - below), possible.nearest(value + above))
         return Estimate(value, interval) if interval.width < raw.width else Estimate(self.estimate, raw)
 
 
-def _reach(variance: float, distance: float, count: int) -> float:
+def _reach(variance: float, distance: float, count: int, degrees: int) -> float:
     """How far the true mean may lie from the sample's, towards a rare result at this distance that the sample lacks.
 
     Mixing in enough of that result to move the mean by d adds about d × distance to the variance, as in Wilson's
     interval. This solves d² = t² (variance + d × distance) / count.
     """
-    weight = student(count - 2) ** 2 / count
+    weight = student(degrees) ** 2 / count
     half = weight * distance / 2
     return half + math.sqrt(half**2 + weight * variance)
+
+
+def over_seeds(rates: Sequence[float], matches: int, generator: np.random.Generator) -> tuple[Interval, Array | None]:
+    """The interval of the mean win rate over all possible seeds, and draws of that mean.
+
+    `matches` are those of all the seeds. With one seed there are no draws, and the interval is only its own.
+    """
+    count, mean = len(rates), float(np.mean(rates))
+    pooled = win_interval(mean, matches)
+    if count < 2:
+        return pooled, None
+    # A plain bootstrap of so few is far too sure, so each deviation is scaled as Student's t scales a normal one.
+    deviations = generator.choice(rates, (RESAMPLES, count)).mean(axis=1) - mean
+    deviations *= np.sqrt(count / generator.chisquare(count - 1, RESAMPLES))
+    # Where the seeds happen to lie closer than their matches' noise allows, the rest of that is added.
+    middle = (pooled.low + pooled.high) / 2  # not the rate, which shows no noise at 0 or 1
+    missing = max(middle * (1 - middle) * count / matches - float(np.var(rates, ddof=1)), 0)
+    means = mean + deviations + generator.normal(0, math.sqrt(missing / count), RESAMPLES)
+    low, high = map(SHARES.nearest, np.quantile(means, [1 - UPPER_QUANTILE, UPPER_QUANTILE]))
+    return Interval(min(low, pooled.low), max(high, pooled.high)), means
+
+
+ELO = 400 / math.log(10)
+# Matches are added up in groups by their index, whose scatter gives the intervals. A prime above any number of
+# agents, so that every group gets every pairing.
+GROUPS = 127
+PRIOR_WINS = 0.5  # and as many losses, for each agent: one that never wins or never loses keeps a finite rating
+
+
+class Wins:
+    """Who beat whom, for Elo-scaled ratings and the cross table. A table's winner beats each of its other seats."""
+
+    def __init__(self, agents: int) -> None:
+        self._by_group = np.zeros((GROUPS, agents, agents))
+        self._met = np.zeros((agents, agents))  # as in their sum, but once a match, however many seats the loser had
+
+    def add(self, first: int, seats: Array, shares: Array) -> None:
+        rows, winning_seats = np.nonzero(shares)
+        tables, winners, share = seats[rows], seats[rows, winning_seats][:, None], shares[rows, winning_seats][:, None]
+        beaten = share * (tables != winners)
+        copies = (tables[:, :, None] == tables[:, None, :]).sum(axis=2)
+        np.add.at(self._by_group, (((first + rows) % GROUPS)[:, None], winners, tables), beaten)
+        np.add.at(self._met, (winners, tables), beaten / copies)
+
+    def head_to_head(self, row: int, column: int) -> tuple[float, float]:
+        """Of the matches that one of these two won with the other at the table: the first one's share, and how many."""
+        won, lost = self._by_group[:, row, column].sum(), self._by_group[:, column, row].sum()
+        return float(won / (won + lost)) if won else 0.0, float(self._met[row, column] + self._met[column, row])
+
+    def ratings(self, anchor: int) -> tuple[Array, Array]:
+        """Each agent's Elo points above the anchor, and half its 95% interval."""
+        agents = len(self._met)
+        prior = PRIOR_WINS / (agents - 1) * (1 - np.eye(agents))
+        wins = self._by_group.sum(axis=0) + prior
+        strengths = choix.ilsr_pairwise_dense(wins, max_iter=10_000, tol=1e-6)
+        expected = special.expit(strengths[:, None] - strengths)
+        # The sandwich estimator: one match gives several comparisons, which the likelihood takes for independent.
+        surprises = self._by_group * expected.T
+        scores = surprises.sum(axis=2) - surprises.sum(axis=1)
+        scatter = scores.T @ scores + _laplacian(prior * expected.T**2)
+        free = np.ix_(*2 * [np.arange(agents) != anchor])
+        inverse = np.linalg.inv(_laplacian(wins * expected * expected.T)[free])
+        errors = np.insert(np.sqrt(np.diag(inverse @ scatter[free] @ inverse)), anchor, 0)
+        return ELO * (strengths - strengths[anchor]), ELO * student(GROUPS - 1) * errors
+
+
+def _laplacian(weights: Array) -> Array:
+    both = weights + weights.T
+    return np.asarray(np.diag(both.sum(axis=1)) - both)
+
+
+Verdict = Literal["better", "worse", "equal", "undecided"]
+
+ABOVE, BELOW = 1, -1
+_STAKES = 0.5 ** np.arange(10)  # bold ones find a large lead soon, timid ones a small lead at all
+_FUNDS = 0.7 ** np.arange(10) / np.sum(0.7 ** np.arange(10))
+_TRUST = 3  # luck starts with its full weight, as if it had earned that in this many results
+_RUINED, _RICH = 1e-300, 500.0  # keep logarithms and exponentials finite
+
+
+class SequentialTest:
+    """A test by betting of whether the ratio of y to x is above `even`, below it, or within `tolerance` of it.
+
+    To test a value of the ratio, gamblers stake fixed shares of their wealth on each result falling above it, or below.
+    If the value is true the bets are fair, and the chance that a wealth of 1 ever reaches w is at most 1 / w.
+    A wrong verdict has a chance of at most `alpha`, for results of any distribution within `reach` of their mean.
+    """
+
+    def __init__(self, even: float, tolerance: float, alpha: float, reach: float, possible: Interval) -> None:
+        self.verdict: Verdict = "undecided"
+        self._stakes, self._goal, self._possible = _STAKES / reach, 2 / alpha, possible
+        self._bets = (even, ABOVE), (even, BELOW), (even - tolerance, ABOVE), (even + tolerance, BELOW)
+        self._log_wealth = np.zeros((len(self._bets), 1, len(_STAKES)))
+        self._ratio = Ratio()
+        self._taken: list[tuple[Array, Array]] = []  # to find the interval from
+
+    def add(self, y: Array, x: Array) -> int:
+        """Take results in order, up to the one that decides. Returns how many were taken."""
+        if self.verdict != "undecided" or not len(y):
+            return 0
+        log_wealth = self._log_wealth + np.cumsum([self._log_gains(y, x, *bet) for bet in self._bets], axis=1)
+        better, worse, not_much_worse, not_much_better = _wealth(log_wealth) >= self._goal
+        reached: dict[Verdict, Array] = {"better": better, "worse": worse, "equal": not_much_worse & not_much_better}
+        last = int(next(iter(np.flatnonzero(better | worse | reached["equal"])), len(y) - 1))
+        self.verdict = next((verdict for verdict, at in reached.items() if at[last]), "undecided")
+        self._log_wealth = log_wealth[:, [last]]
+        self._taken.append((y[: last + 1].copy(), x[: last + 1].copy()))
+        self._ratio.add(*self._taken[-1])
+        return last + 1
+
+    def _log_gains(self, y: Array, x: Array, value: float, side: int) -> Array:
+        return np.log(np.maximum(1 + np.outer(side * (y - value * x), self._stakes), _RUINED))
+
+    @property
+    def count(self) -> int:
+        return self._ratio.count
+
+    @property
+    def estimate(self) -> float:
+        return self._possible.nearest(self._ratio.estimate)
+
+    def interval(self) -> Interval:
+        """The values against which betting has not got rich."""
+        return Interval(self._bound(ABOVE), self._bound(BELOW))
+
+    def _bound(self, side: int) -> float:
+        def surplus(value: float) -> float:
+            log_wealth = np.sum([self._log_gains(y, x, value, side).sum(axis=0) for y, x in self._taken], axis=0)
+            return float(_wealth(log_wealth) - self._goal)
+
+        outermost = self._possible.low if side == ABOVE else self._possible.high
+        if surplus(outermost) < 0:
+            return float(outermost)
+        if surplus(self.estimate) >= 0:  # the estimate was beyond what is possible
+            return self.estimate
+        return float(optimize.bisect(surplus, outermost, self.estimate, xtol=1e-9))
+
+
+class ControlVariate:
+    """Takes the luck out of each result, weighted by how well it predicted those before. So the bets stay fair."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(6)  # of x, y, x × luck, y × luck, luck² and 1
+
+    def subtract(self, y: Array, x: Array, luck: Array) -> Array:
+        terms = np.stack([x, y, x * luck, y * luck, luck**2, np.ones(len(y))], axis=1)
+        sums = np.vstack([self._sums, terms]).cumsum(axis=0)
+        self._sums, (xs, ys, x_luck, y_luck, squares, count) = sums[-1], sums[:-1].T
+        slope = (y_luck - ys / np.maximum(xs, 1) * x_luck) / np.maximum(squares, _RUINED)
+        weight = (count * slope.clip(0, 1) + _TRUST) / (count + _TRUST)
+        return np.asarray(y - weight * luck)
+
+
+def _wealth(log_wealth: Array) -> Array:
+    return np.asarray(np.exp(np.minimum(log_wealth, _RICH)) @ _FUNDS)

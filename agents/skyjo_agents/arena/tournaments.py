@@ -1,25 +1,109 @@
 """`tournament`: several agents at mixed tables, rated."""
 
 import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from rich.console import Console
+import numpy as np
 
-from skyjo_agents.arena.folder import TournamentFolder, default_folder, open_folder
-from skyjo_agents.arena.lineup import Agents, line_up, mixed_tables
-from skyjo_agents.arena.playing import AgentFailure, Series
-from skyjo_agents.arena.standings import Book, Tournament
-from skyjo_agents.arena.tally import tally
-from skyjo_agents.arena.timing import time_a_move
-from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents import runs
+from skyjo_agents.arena import wording
+from skyjo_agents.arena.entrants import Entrant, enter, unused_name
+from skyjo_agents.arena.habits import COUNTS, Habits, Tally, habits_from, tally
+from skyjo_agents.arena.identity import version_of
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, results
+from skyjo_agents.arena.series import AgentFailure, Series, time_a_move
+from skyjo_agents.arena.statistics import SHARES, Interval, Ratio, Wins, win_interval
+from skyjo_agents.arena.storage import TournamentFolder, default_folder, open_folder
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.loading import AgentLike, listed, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
-from skyjo_agents.support.terminal import printable
+from skyjo_agents.support.tables import Table, Tabulated
+from skyjo_agents.support.terminal import say
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
+from skyjo_env.engine.state import Array
 
+ANCHOR = "greedy"
+MAX_AGENTS = 100
 MATCHES_PER_AGENT = 1000
+_CROSS_COLUMNS = 4  # abreast, so that the cross table fits 80 columns
+
+Agents: TypeAlias = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]
+"""A mapping gives each agent its name."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    rating: float
+    """Elo points above `greedy`."""
+    rating_ci: Interval
+    matches: int
+    win_rate: float
+    """For each seat that it took, against whoever it met."""
+    win_rate_ci: Interval
+    habits: Habits
+    fingerprint: str | None
+    """Its version, or the hash of its weights. None for an agent that is known only by its moves."""
+    run: str | None
+    """The run's folder that it was taken from."""
+    steps: int | None
+    """How long a checkpoint was trained."""
+
+
+@dataclass(frozen=True)
+class HeadToHead:
+    """The matches that one of two agents won while the other was at the table."""
+
+    win_rate: float
+    """The first one's share of them, seat for seat."""
+    win_rate_ci: Interval
+    matches: int
+
+
+@dataclass(frozen=True)
+class Tournament(Tabulated):
+    standings: tuple[Standing, ...]
+    """Best first."""
+    cross_table: tuple[tuple[HeadToHead | None, ...], ...]
+    """[agent][opponent], in the order of the standings. None where neither won a match in which they met."""
+    matches: int
+    rules: Rules
+    seed: int
+    agents: tuple[str, ...]
+    """The names in the order of entry, on which the seating depends."""
+    out: Path | None = field(compare=False)
+
+    def parts(self) -> Iterator[str | Table]:
+        size = len(self.standings)
+        labels = [f"{place:>{len(str(size))}} {each.name}" for place, each in enumerate(self.standings, start=1)]
+        rows = [
+            [
+                label,
+                wording.rating(each.rating),
+                wording.rating_range(each.rating_ci),
+                f"{each.matches:,}",
+                wording.percent_range(each.win_rate, each.win_rate_ci),
+            ]
+            for label, each in zip(labels, self.standings, strict=True)
+        ]
+        yield f"{self.matches:,} matches: {self.rules.describe()}, seed {self.seed}"
+        yield Table(["agent", "rating", "interval", "matches", "wins"], rows)
+        yield "Ratings are Elo points above greedy. Intervals are at 95%."
+        cells = [
+            [f"{100 * met.win_rate:.1f} of {met.matches:,}" if met else "-" for met in row] for row in self.cross_table
+        ]
+        for first in range(0, size, _CROSS_COLUMNS):
+            last = min(first + _CROSS_COLUMNS, size)
+            rows = [[label, *row[first:last]] for label, row in zip(labels, cells, strict=True)]
+            yield Table(["agent", *map(str, range(first + 1, last + 1))], rows)
+        yield wording.cross_caption(self.rules)
+        yield "Each cell gives its number of matches."
 
 
 def tournament(
@@ -38,44 +122,148 @@ def tournament(
     """Rate the agents, and `greedy` with them, over `matches` matches in all: by default 1,000 for each agent.
 
     A run's folder stands for all its checkpoints, unless `latest`. `out` is a folder that keeps every match, or True
-    for one under ./tournaments; the matches that it holds already are not played again. `timed` measures each
-    agent's time a move. The other arguments are as for `evaluate`.
+    for one under ./tournaments; a tournament that it holds already is continued. `timed` measures each agent's time a
+    move. The other arguments are as for `evaluate`.
     """
-    rules = rules_from(rules, rule_keywords, tournament)
-    workers, lineup = checked_workers(workers), line_up(agents, rules, latest)
-    size = len(lineup.entrants)
+    rules, workers = rules_from(rules, rule_keywords, tournament), checked_workers(workers)
+    entrants, run_folders = _line_up(agents, latest)
+    size = len(enter(entrants, rules))
     matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)
-    seating = partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
-    series, book = Series(lineup.entrants, rules, seed, seating), Book(lineup)
+    series = Series(
+        entrants, rules, seed, partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
+    )
     series.check_seats()
-    folder = default_folder(series, lineup.fingerprints) if out is True else user_path(out) if out else None
-    try:
-        with open_folder(folder, series, lineup.fingerprints) if folder else nullcontext() as opened:
-            for log, counted in opened.kept(matches) if opened else ():
-                book.add(log.seats, counted)
-            if folder and progress:
-                note = f"Matches are kept in {printable(str(folder))}, which holds {book.matches:,} of {matches:,}."
-                Console(stderr=True).out(note, highlight=False)
-            if book.matches < matches:
-                _play(series, matches, workers, progress, book, opened)
-    except AgentFailure as failure:
-        failure.finished = book.result(rules, series.seed, folder) if book.matches else None
-        raise
-    timings = [time_a_move(entrant, rules) for entrant in lineup.entrants] if timed else None
-    return book.result(rules, series.seed, folder, timings)
+    path = default_folder(series) if out is True else user_path(out) if out else None
+    with open_folder(path, series) if path else nullcontext() as folder:
+        sums = _StandingSums(folder.series if folder else series, run_folders, path)
+        for log, counted in folder.kept(matches) if folder else ():
+            sums.add(log.seats, counted)
+        for note in folder.notes(sums.matches, matches) if folder and progress else ():
+            say(note)
+        try:
+            _play(sums, folder, matches, workers, progress)
+        except AgentFailure as failure:
+            failure.finished = sums.result(timed=False) if sums.matches else None
+            raise
+    return sums.result(timed)
 
 
-def _play(
-    series: Series, matches: int, workers: int, progress: bool, book: Book, folder: TournamentFolder | None
-) -> None:
-    start = 0 if folder and folder.must_play_again else book.matches
-    with results(series, matches, workers, "tournament" if progress else None, start) as chunks:
+def _play(sums: "_StandingSums", folder: TournamentFolder | None, matches: int, workers: int, progress: bool) -> None:
+    """Play the matches that are missing, after those kept if an agent has to repeat them."""
+    to_repeat, series = folder.to_repeat if folder else 0, sums.series
+    if sums.matches == matches and not to_repeat:
+        return
+    label, start = "tournament" if progress else None, 0 if to_repeat else sums.matches
+    with results([series], max(matches, to_repeat), workers, label, start) as chunks:
         for scored in chunks:
+            if folder and scored.first < to_repeat:
+                folder.check_repeated(scored)
             # A chunk that was only partly kept is played whole again, since an agent's randomness runs through it.
-            skipped = book.matches - scored.first
-            new = scored.log[skipped:]
+            new = scored.log[max(sums.matches - scored.first, 0) : max(matches - scored.first, 0)]
             if len(new):
-                counted = tally(new, len(series.entrants)) if skipped else scored.tally
+                counted = scored.tally if len(new) == len(scored.log) else tally(new, len(series.entrants))
                 if folder:
-                    folder.append(book.matches, new, counted.totals)
-                book.add(new.seats, counted)
+                    folder.append(sums.matches, new, counted.totals)
+                sums.add(new.seats, counted)
+
+
+def _line_up(agents: Agents, latest: bool) -> tuple[list[Entrant], list[str | None]]:
+    """The agents under distinct names, with the anchor if it was left out; and the run that each was taken from."""
+    named = agents.items() if isinstance(agents, Mapping) else [(None, agent) for agent in listed(agents)]
+    entrants: list[Entrant] = []
+    folders: list[str | None] = []
+
+    def add(entrant: Entrant, name: str, run: str | None) -> None:
+        entrants.append(entrant.named(unused_name(name, (other.name for other in entrants))))
+        folders.append(run)
+
+    for name, given in named:
+        last = Entrant.of(given)
+        run = _run_of(given) if isinstance(given, str | os.PathLike) and isinstance(last.source, Checkpoint) else None
+        for entrant, suffix in _checkpoints(run, last) if run and not latest else [(last, "")]:
+            if len(entrants) == MAX_AGENTS:
+                raise ValueError(f"a tournament takes at most {MAX_AGENTS} agents, counting each checkpoint of a run")
+            add(entrant, f"{entrant.name if name is None else name}{suffix}", run)
+    if ANCHOR not in map(version_of, entrants):
+        add(Entrant.of(ANCHOR), ANCHOR, None)
+    if len(entrants) < 2:
+        raise ValueError(f"a tournament needs at least one agent besides {ANCHOR}")
+    return entrants, folders
+
+
+def _run_of(given: str | os.PathLike[str]) -> str | None:
+    *_, path = split_address(given) or [os.fspath(given)]
+    return path if user_path(path).is_dir() else None
+
+
+def _checkpoints(run: str, last: Entrant) -> Iterator[tuple[Entrant, str]]:
+    assert isinstance(last.source, Checkpoint)
+    for steps, path in runs.checkpoints(user_path(run)).items():
+        yield Entrant.of(read_checkpoint(path).with_model(last.source.model)).named(str(Path(last.name))), f"@{steps}"
+
+
+def mixed_tables(agents: int, players: int, stream: int, indices: Array) -> tuple[Array, Array]:
+    """Seat every ordered pair of agents in turn, joined by others drawn by lot, in seats drawn by lot.
+
+    An agent takes a second seat only when all have one. Two players keep their order, so seats are exactly even.
+    """
+    generator = np.random.PCG64(stream % 2**64).advance(int(indices[0]) * (agents + players))
+    agent_lots, seat_lots = np.hsplit(np.random.Generator(generator).random((len(indices), agents + players)), [agents])
+    rows, first = np.arange(len(indices)), indices % agents
+    second = (first + 1 + indices // agents % (agents - 1)) % agents
+    agent_lots[rows, first], agent_lots[rows, second] = -2, -1
+    tables = agent_lots.argsort(axis=1)[:, np.arange(players) % agents]
+    return indices, tables if players == 2 else np.take_along_axis(tables, seat_lots.argsort(axis=1), axis=1)
+
+
+class _StandingSums:
+    """The running sums from which a `Tournament` is made."""
+
+    def __init__(self, series: Series, run_folders: list[str | None], out: Path | None) -> None:
+        self.series, self.matches = series, 0
+        self._runs, self._out, self._versions = run_folders, out, [version_of(each) for each in series.entrants]
+        self._wins, self._shares = Wins(len(run_folders)), [Ratio() for _ in run_folders]
+        self._counts = np.zeros((len(run_folders), COUNTS), np.int64)
+
+    def add(self, seats: Array, counted: Tally) -> None:
+        """Add the matches that follow those added so far."""
+        self._wins.add(self.matches, seats, counted.shares)
+        self.matches += len(seats)
+        self._counts += counted.counts
+        for agent, shares in enumerate(self._shares):
+            own = seats == agent
+            present = own.any(axis=1)
+            shares.add((counted.shares * own).sum(axis=1)[present], own.sum(axis=1)[present])
+
+    def result(self, timed: bool) -> Tournament:
+        ratings, radii = self._wins.ratings(anchor=self._versions.index(ANCHOR))
+        order = np.argsort(-ratings, kind="stable").tolist()
+        return Tournament(
+            standings=tuple(self._standing(each, float(ratings[each]), float(radii[each]), timed) for each in order),
+            cross_table=tuple(tuple(self._head_to_head(row, column) for column in order) for row in order),
+            matches=self.matches,
+            rules=self.series.rules,
+            seed=self.series.seed,
+            agents=tuple(entrant.name for entrant in self.series.entrants),
+            out=self._out,
+        )
+
+    def _standing(self, agent: int, rating: float, radius: float, timed: bool) -> Standing:
+        entrant, shares = self.series.entrants[agent], self._shares[agent]
+        win_rate = shares.estimate if shares.count else 0.0
+        return Standing(
+            name=entrant.name,
+            rating=rating,
+            rating_ci=Interval(rating - radius, rating + radius),
+            matches=shares.count,
+            win_rate=win_rate,
+            win_rate_ci=win_interval(win_rate, shares.count) if shares.count else SHARES,
+            habits=habits_from(self._counts[agent], time_a_move(entrant, self.series.rules) if timed else None),
+            fingerprint=self._versions[agent],
+            run=self._runs[agent],
+            steps=entrant.source.steps if isinstance(entrant.source, Checkpoint) else None,
+        )
+
+    def _head_to_head(self, row: int, column: int) -> HeadToHead | None:
+        share, matches = self._wins.head_to_head(row, column)
+        return HeadToHead(share, win_interval(share, matches), max(round(matches), 1)) if matches else None

@@ -1,30 +1,23 @@
-"""Figures as text, the same in a terminal and in the report."""
+"""Figures as text, the same in a terminal and in a report."""
 
 import math
-from collections.abc import Iterable
 
-from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.statistics import Interval
 from skyjo_env import Rules
 
-HABITS = {
-    "score": "mean round score",
-    "sd": "its standard deviation",
-    "finishes": "rounds in which it was the finisher",
-    "doubled": "finishes that were doubled",
-    "clears": "columns cleared a round",
-    "takes": "turns in which it took the discard",
-    "turns": "its turns a round",
-    "limit": "rounds that reached the turn limit",
-    "a move": "time a move, in batches",
-}
 _UNITS = (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")
 
 
-def percent_range(share: float, interval: Interval) -> str:
-    """The interval is rounded outwards, so that it never looks narrower than it is."""
-    low, high = math.floor(round(1000 * interval.low, 6)) / 10, math.ceil(round(1000 * interval.high, 6)) / 10
-    return f"{share:.1%} ({low:.1f}-{high:.1f})"
+def number(value: float, form: str) -> str:
+    """The value in that format, or a dash if nothing was measured."""
+    return "-" if math.isnan(value) else format(value, form)
+
+
+def percent_range(share: float, interval: Interval, digits: int = 1) -> str:
+    """The share with its interval, which is rounded outwards so that it never looks narrower than it is."""
+    scale = 10**digits
+    low, high = math.floor(round(100 * scale * interval.low, 6)), math.ceil(round(100 * scale * interval.high, 6))
+    return "-" if math.isnan(share) else f"{share:.{digits}%} ({low / scale:.{digits}f}-{high / scale:.{digits}f})"
 
 
 def points_range(points: float, interval: Interval) -> str:
@@ -50,22 +43,3 @@ def duration(seconds: float | None) -> str:
         return "-"
     scale, unit = next((scale, unit) for scale, unit in _UNITS if seconds >= scale or unit == "ns")
     return f"{float(f'{seconds / scale:.2g}'):g} {unit}"
-
-
-def habit_rows(habits: Iterable[Habits]) -> tuple[list[str], list[list[str]]]:
-    """Column headers, and a row for each agent."""
-    rows = [
-        [
-            f"{habit.round_score:.1f}",
-            f"{habit.round_score_sd:.1f}",
-            f"{habit.finishes:.0%}",
-            f"{habit.doubled:.0%}",
-            f"{habit.columns_cleared:.2f}",
-            f"{habit.discards_taken:.0%}",
-            f"{habit.turns_per_round:.1f}",
-            f"{habit.turn_limit:.1%}",
-            duration(habit.seconds_per_move),
-        ]
-        for habit in habits
-    ]
-    return list(HABITS), rows

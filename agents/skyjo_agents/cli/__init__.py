@@ -1,4 +1,4 @@
-"""The `skyjo` command. Each subcommand is `cli/<name>.py:<name>`, imported only when it is called."""
+"""The `skyjo` command. Each subcommand is a function of its name, in a module that is imported when it is called."""
 
 import sys
 import traceback
@@ -14,17 +14,17 @@ from skyjo_agents.support.process import interruptible
 from skyjo_agents.support.terminal import keep_meaning_in_any_encoding, printable, results_apart
 
 COMMANDS = {
-    "train": "Train an agent, into a run's folder.",
-    "evaluate": "Measure an agent against others.",
-    "report": "Sum up experiments over their seeds.",
-    "compare": "Play until it is clear which of two agents is better.",
-    "tournament": "Rate several agents against each other.",
-    "replay": "Show a match of a tournament again.",
-    "exploit": "Train a best response to an agent, and see how much it wins.",
-    "collect": "Write an agent's games as a Minari data set.",
-    "play": "Play or watch in the browser.",
-    "advise": "Rank the moves of a position.",
-    "review": "Find the costliest moves of a recorded match.",
+    "train": ("train", "Train an agent, into a run's folder."),
+    "evaluate": ("measuring", "Measure an agent against others."),
+    "report": ("measuring", "Sum up experiments over their seeds."),
+    "compare": ("measuring", "Play until it is clear which of two agents is better."),
+    "tournament": ("tournament", "Rate several agents against each other."),
+    "replay": ("tournament", "Show a match of a tournament again."),
+    "exploit": ("measuring", "Train a best response to an agent, and see how much it wins."),
+    "collect": ("collect", "Write an agent's games as a Minari data set."),
+    "play": ("play", "Play or watch in the browser."),
+    "advise": ("advise", "Rank the moves of a position."),
+    "review": ("review", "Find the costliest moves of a recorded match."),
 }
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -37,8 +37,8 @@ def build_app() -> App:
         default_parameter=Parameter(negative_iterable=()),
         result_action="return_value",
     )
-    for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"skyjo_agents.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    for position, (name, (module, summary)) in enumerate(COMMANDS.items()):
+        app.command(f"skyjo_agents.cli.{module}:{name}", name=name, help=summary, sort_key=position)
     return app
 
 

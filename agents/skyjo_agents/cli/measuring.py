@@ -1,25 +1,28 @@
-"""What the commands that measure agents share: their flags, their output, and what they do when an agent fails."""
+"""The commands that measure agents, and what they share: flags, output, and what they do when an agent fails."""
 
 import dataclasses
 import json
-import sys
+import re
+import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import Parameter
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
-from skyjo_agents.arena import AgentFailure, Habits
-from skyjo_agents.arena.wording import habit_rows
-from skyjo_agents.cli.options import STANDARD_RULES, Json, RulesFlags
-from skyjo_agents.support.files import write_atomically
-from skyjo_agents.support.terminal import printable, prints_aside
+import skyjo_agents
+from skyjo_agents.arena import AgentFailure, Processes
+from skyjo_agents.arena.comparison import DEFAULT_ALPHA, DEFAULT_BUDGET, Metric
+from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
+from skyjo_agents.cli.options import STANDARD_RULES, AgentNames, Json, RulesFlags, typed_flags
+from skyjo_agents.loading import is_path
+from skyjo_agents.support.files import read_toml, write_atomically
+from skyjo_agents.support.terminal import prints_aside
+from skyjo_env import BOT_NAMES, Pool, Rules
+from skyjo_env.spaces import Illegal
 
 T = TypeVar("T")
 
@@ -28,28 +31,36 @@ Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value net
 LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
 
-_GAP = 2  # between columns
-_PIPE_WIDTH = 1000  # a file has no edge to fold names at
+if TYPE_CHECKING:
+    TypedRules = dict[str, Any]
+else:
+    TypedRules = typed_flags(Rules, "Rules")
+
+_PROCESSES = "Play in this many processes: for an agent of yours that carries nothing from match to match."
+_NAMED_AGENT = re.compile(r"([^=:@/\\]+)=(.+)", re.DOTALL)
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class PlainFlags:
-    """Those of every such command."""
+    """The flags of every command that plays matches."""
 
     seed: Annotated[int, Parameter(help="The same seed gives the same result.")] = 0
     workers: Annotated[int | None, Parameter(help="How many cores to use. Default: all.")] = None
+    processes: Annotated[int | None, Parameter(help=_PROCESSES)] = None
     json: Json = False
 
     def keywords(self) -> dict[str, Any]:
-        """For the command's Python function."""
-        return {"seed": self.seed, "workers": self.workers}
+        """The flags as arguments of the command's Python function."""
+        if self.processes is not None and self.workers is not None:
+            raise ValueError("give --workers or --processes, not both")
+        return {"seed": self.seed, "workers": self.workers if self.processes is None else Processes(self.processes)}
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Flags(PlainFlags):
-    """Those of a command that is told the rules."""
+    """The flags of a command that is told the rules."""
 
     rules: RulesFlags = STANDARD_RULES
 
@@ -60,7 +71,7 @@ class Flags(PlainFlags):
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class LuckFlags(Flags):
-    """Those of a command that can take the luck out."""
+    """The flags of a command that can take the luck out."""
 
     luck: Luck = None
     luck_network: LuckNetwork = None
@@ -94,32 +105,170 @@ def _save_record(record: str) -> str:
 
 
 def _print_json(result: Any) -> None:
-    print(json.dumps(_plain(result), indent=2, allow_nan=False, default=str))
+    fields = list(map(dataclasses.asdict, result)) if isinstance(result, tuple) else dataclasses.asdict(result)
+    measured = json.loads(json.dumps(fields, default=str), parse_constant=lambda _: None)  # JSON has no NaN
+    print(json.dumps(measured, indent=2))
 
 
-def _plain(result: Any) -> Any:
-    return list(map(_plain, result)) if isinstance(result, tuple) else dataclasses.asdict(result)
+def evaluate(
+    *agents: AgentName,
+    against: AgentNames | None = None,
+    table: AgentNames | None = None,
+    pool: AgentNames | None = None,
+    matches: int = DEFAULT_MATCHES,
+    habits: ShowHabits = False,
+    errors: Annotated[bool, Parameter(negative=())] = False,
+    judge: str | None = None,
+    illegal: Illegal = "raise",
+    flags: LuckFlags = LuckFlags(),
+) -> None:
+    """Measure agents against others.
+
+    Parameters
+    ----------
+    against
+        The opponents: each in turn fills all the other seats. Default: the four bots.
+    table
+        A mixed table: an opponent for each other seat, in turn order after the agent.
+    pool
+        Opponents of which each other seat draws one for each match. Repeat one to draw it more often.
+    matches
+        Against each opponent.
+    errors
+        Also show the chance of winning that its moves throw away, by the champion's values.
+    judge
+        A value agent to count those errors, instead of the champion.
+    illegal
+        What an illegal move does: raise stops the run, and forfeit loses that match.
+    """
+    opponents = [*(against or []), *([table] if table else []), *([Pool(pool)] if pool else [])] or BOT_NAMES
+    options = {"matches": matches, "habits": habits, "errors": judge or errors, "illegal": illegal}
+    measure(
+        partial(skyjo_agents.evaluate, agents[0] if len(agents) == 1 else agents, opponents, **options), print, flags
+    )
 
 
-def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Names in the first column, figures in the others. No cell is read as markup, and none is cut short."""
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
-    head, *body = [[Text(printable(cell)) for cell in row] for row in (headers, *rows)]
-    widths = [max(cell.cell_len for cell in column) for column in zip(head, *body, strict=True)]
-    room, footnotes = max(console.width - sum(width + _GAP for width in widths[1:]), head[0].cell_len), []
-    for number, row in enumerate(body, start=1):
-        if row[0].cell_len > room:  # a checkpoint's path, say
-            footnotes.append(f"[{number}] {row[0].plain}")
-            row[0] = Text(f"[{number}]")
-    columns = [Column(cell, justify="right" if index else "left", overflow="fold") for index, cell in enumerate(head)]
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for row in body:
-        table.add_row(*row)
-    console.print("", table)
-    for footnote in footnotes:
-        print(footnote)
+def compare(
+    a: AgentName,
+    b: str,
+    *,
+    metric: Metric = "win",
+    matches: int = DEFAULT_BUDGET,
+    minutes: float | None = None,
+    alpha: float = DEFAULT_ALPHA,
+    tolerance: float | None = None,
+    flags: LuckFlags = LuckFlags(),
+) -> None:
+    """Play until it is clear which of two agents is better.
+
+    Parameters
+    ----------
+    b
+        The other agent. At a larger table the two take alternate seats.
+    metric
+        Judge by matches won, or by points a round.
+    matches
+        Give up after this many.
+    minutes
+        Give up after this long too.
+    alpha
+        The greatest chance of a wrong verdict.
+    tolerance
+        Call them equal once they are known to be this close. Default: 0.01 of the wins, or 0.1 points a round.
+    """
+    limits: dict[str, Any] = {"matches": matches, "minutes": minutes, "alpha": alpha, "tolerance": tolerance}
+    measure(partial(skyjo_agents.compare, a, b, metric=metric, **limits), print, flags)
 
 
-def print_habits(heading: str, habits: Mapping[str, Habits]) -> None:
-    headers, rows = habit_rows(habits.values())
-    print_table([heading, *headers], [[name, *row] for name, row in zip(habits, rows, strict=True)])
+def exploit(
+    agent: AgentName,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    init: str | None = None,
+    config: Path | None = None,
+    out: Path | None = None,
+    resume: Annotated[bool, Parameter(negative=())] = False,
+    matches: int = DEFAULT_MATCHES,
+    flags: LuckFlags = LuckFlags(),
+) -> None:
+    """Train a best response to an agent, and see how much it wins.
+
+    Parameters
+    ----------
+    minutes
+        Of training. Default: one.
+    steps
+        A budget in steps instead, which repeats exactly.
+    init
+        A value checkpoint, or champion, to start from. Default: random weights.
+    config
+        A TOML file whose [td] table has further settings of the trainer.
+    out
+        The folder for the best response's run. Default: a new one under ./runs.
+    resume
+        Continue the run in that folder. Give the same agent, rules and seed.
+    matches
+        How many to measure it on.
+    """
+    settings = read_toml(config) if config else {}
+    if others := [name for name, value in settings.items() if name != "td" or not isinstance(value, dict)]:
+        raise ValueError(f"{config} may only have a [td] table, not {others[0]!r}")
+    if out is None and not resume:
+        out = Path("runs", time.strftime("exploit-%Y%m%d-%H%M%S"))
+    training: dict[str, Any] = {
+        "minutes": minutes,
+        "steps": steps,
+        "init": init,
+        "td": settings.get("td"),
+        "resume": resume,
+    }
+    measure(partial(skyjo_agents.exploit, agent, out=out, matches=matches, **training), print, flags)
+
+
+def report(
+    *experiments: str,
+    out: Path | None = None,
+    csv: Path | None = None,
+    against: AgentNames | None = None,
+    matches: int = DEFAULT_MATCHES,
+    rules: Annotated[TypedRules | None, Parameter(name="*")] = None,
+    flags: PlainFlags = PlainFlags(),
+) -> None:
+    """Sum up experiments over their seeds: final results, which is better, and learning curves.
+
+    Parameters
+    ----------
+    experiments
+        Each is the --out of one training, with one seed or many; for your own model, my_module:Net@FOLDER. To report
+        any agents, give NAME=AGENT for each seed of the experiment NAME.
+    out
+        Write an HTML file with the tables and the curves.
+    csv
+        Write all the figures to this file. Default: beside --out.
+    against
+        The opponents for the final results. Default: those of the evaluations while training, or greedy.
+    matches
+        For each seed, against each opponent.
+    """
+    from skyjo_agents.reports import outputs  # late: it reads runs' settings, which the other commands do not need
+
+    groups: dict[str, list[str]] = {}
+    for given in experiments:
+        parts = None if is_path(given) else _NAMED_AGENT.fullmatch(given)
+        name, agent = parts.groups() if parts else (given, given)
+        groups.setdefault(name, []).append(agent)
+
+    def run(**shared: Any) -> object:
+        page = out and outputs.page_path(out)
+        table = outputs.csv_path(named) if (named := csv or (page and page.with_suffix(".csv"))) else None
+        if page and page == table:
+            raise ValueError(f"{page} cannot be both the page and the CSV file: name the page as report.html")
+        summary = skyjo_agents.report(groups, against=against, matches=matches, **shared, **(rules or {}))
+        if page:
+            outputs.write_html(summary, page)
+        if table:
+            outputs.write_csv(summary, table)
+        return summary
+
+    measure(run, print, flags)

@@ -1,4 +1,4 @@
-"""`skyjo tournament`."""
+"""`skyjo tournament`, and `skyjo replay` for one of its matches."""
 
 import shlex
 from pathlib import Path
@@ -7,12 +7,15 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from skyjo_agents import arena
-from skyjo_agents.arena import wording
-from skyjo_agents.arena.report import report_path
-from skyjo_agents.cli.measuring import Flags, ShowHabits, measure, print_habits, print_table
+from skyjo_agents.arena.habits import habits_table
+from skyjo_agents.arena.pages import report_path
+from skyjo_agents.arena.storage import find_line, game_of
+from skyjo_agents.cli.measuring import Flags, ShowHabits, measure
 from skyjo_agents.cli.options import STANDARD_RULES
-
-_CROSS_COLUMNS = 4  # abreast, so that the table fits 80 columns
+from skyjo_agents.support.files import user_path
+from skyjo_agents.support.tables import Table
+from skyjo_agents.value.champion import is_champion
+from skyjo_env import Round
 
 
 def tournament(
@@ -50,44 +53,48 @@ def tournament(
             arena.write_report(result, page, _command(agents, latest, result))
         return result
 
-    measure(run, lambda result: show(result, habits), flags)
+    def show(result: arena.Tournament) -> None:
+        print(result)
+        if habits:
+            print("", habits_table("agent", [(each.name, each.habits) for each in result.standings]), sep="\n")
+
+    measure(run, show, flags)
 
 
 def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) -> str:
-    words = ["skyjo", "tournament", *agents, *["--latest"] * latest, f"--matches={result.matches}"]
+    """The command that repeats the tournament, also once there is a newer champion."""
+    versions = {each.name: each.fingerprint for each in result.standings if is_champion(each.name)}
+    words = ["skyjo", "tournament", *(versions.get(name) or name for name in agents)]
+    words += [*["--latest"] * latest, f"--matches={result.matches}"]
     for name, value in {"seed": result.seed, **vars(result.rules)}.items():
         if value != getattr(STANDARD_RULES, name, None):
             words.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
     return shlex.join(words)
 
 
-def show(result: arena.Tournament, habits: bool) -> None:
-    standings = result.standings
-    labels = [f"{place:>{len(str(len(standings)))}} {each.name}" for place, each in enumerate(standings, start=1)]
-    print(f"{result.matches:,} matches: {result.rules.describe()}, seed {result.seed}")
-    print_table(
-        ["agent", "rating", "interval", "matches", "wins"],
-        [
-            [
-                label,
-                wording.rating(each.rating),
-                wording.rating_range(each.rating_ci),
-                f"{each.matches:,}",
-                wording.percent_range(each.win_rate, each.win_rate_ci),
-            ]
-            for label, each in zip(labels, standings, strict=True)
-        ],
-    )
-    print("\nRatings are Elo points above greedy. Intervals are at 95%.")
-    for first in range(0, len(standings), _CROSS_COLUMNS):
-        columns = range(first, min(first + _CROSS_COLUMNS, len(standings)))
-        cells = [[_cell(row[column]) for column in columns] for row in result.cross_table]
-        headers = ["agent", *(str(column + 1) for column in columns)]
-        print_table(headers, [[label, *row] for label, row in zip(labels, cells, strict=True)])
-    print(f"\n{wording.cross_caption(result.rules)}\nEach cell gives its number of matches.")
-    if habits:
-        print_habits("agent", {each.name: each.habits for each in standings})
+def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(negative=())] = False) -> None:
+    """Show a match of a tournament again.
+
+    Parameters
+    ----------
+    tournament
+        Its folder, or a file with lines of its matches.jsonl.
+    match
+        The match's number, from 0.
+    json
+        Print the game record, which `skyjo review` and the browser table open, instead of the score sheet.
+    """
+    line = find_line(user_path(tournament), match)
+    game = game_of(line)
+    if json:
+        print(game.to_json())
+        return
+    rows = [[str(number), *_scores(scored)] for number, scored in enumerate(game.rounds, start=1)]
+    sheet = Table(["round", *line.players], [*rows, ["total", *map(str, game.totals)]])
+    heading = f"Match {match}: {game.rules.describe()}, seed {line.seed}"
+    print(heading, sheet, "* finished, ** finished and was doubled", sep="\n\n")
 
 
-def _cell(cell: arena.HeadToHead | None) -> str:
-    return f"{100 * cell.win_rate:.1f} of {cell.matches:,}" if cell else "-"
+def _scores(scored: Round) -> list[str]:
+    mark = "**" if scored.doubled else "*"
+    return [f"{mark * (seat == scored.finisher)}{score}" for seat, score in enumerate(scored.scores)]

@@ -8,9 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.playing import Series
-from skyjo_agents.arena.tables import AGENT, rotated
-from skyjo_agents.arena.workers import MAX_MATCHES, checked_workers, results
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, results
+from skyjo_agents.arena.series import AGENT, Series, rotated
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.agent import ValueAgent
@@ -69,7 +68,7 @@ class Collection:
 
     def parts(self, progress: bool) -> Iterator[Columns]:
         """A few whole matches at a time, in order."""
-        with results(self.series, self.matches, self.workers, "collecting" if progress else None) as chunks:
+        with results([self.series], self.matches, self.workers, "collecting" if progress else None) as chunks:
             for chunk in chunks:
                 for start in range(0, len(chunk.log), _MATCHES_AT_ONCE):
                     yield self._columns(chunk.log[start : start + _MATCHES_AT_ONCE], chunk.first + start)

@@ -16,6 +16,7 @@ from gymnasium.spaces import Discrete
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
+from skyjo_agents.arena.identity import identity_of
 from skyjo_agents.datasets.collecting import Collection, Columns
 from skyjo_agents.support.files import PARTIAL_SUFFIX, locked
 from skyjo_env.engine.state import ACTIONS
@@ -33,7 +34,7 @@ def write_minari(collection: Collection, out: Path, progress: bool) -> tuple[int
         h5py.File(data / "main_data.hdf5", "w", track_order=True).close()
         name = re.sub(r"[^-\w]", "-", out.resolve().name)
         about = {"version": LAYOUT_VERSION, "release": version("skyjo-rl"), "rules": dataclasses.asdict(series.rules)}
-        about |= {"agents": [{"name": each.name, "hash": each.fingerprint} for each in series.entrants]}
+        about |= {"agents": [{"name": each.name, "hash": identity_of(each, series.rules)} for each in series.entrants]}
         about |= {"seed": series.seed, "reward": collection.reward, "observation": collection.observation}
         storage.update_metadata(
             {

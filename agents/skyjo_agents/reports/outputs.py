@@ -1,4 +1,4 @@
-"""A report as rows of text, as one HTML file that loads nothing and runs nothing, and as CSV."""
+"""A report as one HTML file that loads nothing and runs nothing, and as CSV."""
 
 import csv
 import dataclasses
@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from skyjo_agents.arena.pages import COLOURS, chart, data_url, output_path, write_page
-from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.reports.summary import Point, Summary
 from skyjo_agents.support.files import write_atomically
 from skyjo_agents.support.terminal import printable
@@ -19,33 +18,6 @@ from skyjo_agents.support.terminal import printable
 TITLE = "Skyjo experiments"
 _COLUMNS = ["kind", *(field.name for field in dataclasses.fields(Point)), "win_rate_low", "win_rate_high"]
 _DASHES = "-", "--", ":"
-Rows = tuple[list[str], list[list[str]]]
-
-
-def final_rows(summary: Summary) -> Rows:
-    rows = [
-        [
-            final.experiment,
-            final.opponent,
-            f"{len(final.seeds)} × {min(point.matches for point in final.seeds):,}",
-            percent_range(final.win_rate, final.win_rate_ci),
-            f"{100 * min(rates):.1f}-{100 * max(rates):.1f}"
-            if (rates := [p.win_rate for p in final.seeds])[1:]
-            else "-",
-            f"{final.margin:+.2f}",
-        ]
-        for final in summary.finals
-    ]
-    return ["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows
-
-
-def advantage_rows(summary: Summary) -> Rows:
-    rows = [[each.better, each.worse, each.opponent, _chance(each.chance)] for each in summary.advantages]
-    return ["experiment", "is better than", "against", "chance"], rows
-
-
-def _chance(chance: float | None) -> str:
-    return "unknown" if chance is None else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def page_path(path: str | os.PathLike[str]) -> Path:
@@ -57,6 +29,7 @@ def csv_path(path: str | os.PathLike[str]) -> Path:
 
 
 def write_html(summary: Summary, path: str | os.PathLike[str]) -> None:
+    """Write the tables and the learning curves. It replaces an earlier report, and no other file."""
     names = list(dict.fromkeys(final.experiment for final in summary.finals))
     styles = dict(zip(names, ((colour, dash) for dash, colour in itertools.product(_DASHES, COLOURS)), strict=False))
     opponents = dict.fromkeys(point.opponent for point in summary.curves)
@@ -65,7 +38,7 @@ def write_html(summary: Summary, path: str | os.PathLike[str]) -> None:
         Path(__file__).with_name("report.html.jinja"),
         title=TITLE,
         summary=summary,
-        tables={"Final results": final_rows(summary), "Which setting is better?": advantage_rows(summary)},
+        tables={"Final results": summary.finals_table(), "Which setting is better?": summary.advantages_table()},
         curves={opponent: _curves(summary, opponent, styles) for opponent in opponents},
     )
 
@@ -77,7 +50,7 @@ def _curves(summary: Summary, opponent: str, styles: dict[str, tuple[str, str]])
             by_steps = defaultdict(list)
             for point in summary.curves:
                 if (point.experiment, point.opponent) == (name, opponent):
-                    by_steps[point.steps].append(100 * point.win_rate)
+                    by_steps[point.steps or 0].append(100 * point.win_rate)
             # Where only the faster seeds have got to, a mean would be of other seeds.
             seeds = max(map(len, by_steps.values()), default=0)
             if steps := sorted(each for each, rates in by_steps.items() if len(rates) == seeds):
@@ -94,7 +67,7 @@ def _curves(summary: Summary, opponent: str, styles: dict[str, tuple[str, str]])
 
 
 def write_csv(summary: Summary, path: str | os.PathLike[str]) -> None:
-    """A row for each evaluation while training, each seed's final result, and each experiment's mean of those."""
+    """Write a row for each evaluation while training, each seed's final result, and each experiment's mean."""
     rows = [{"kind": "curve", **vars(point)} for point in summary.curves]
     for final in summary.finals:
         rows += [{"kind": "final", **vars(point)} for point in final.seeds]

@@ -1,59 +1,59 @@
-"""An experiment's runs, as they lie on disk."""
+"""An experiment's seeds: the runs in a training's folder, or any agents."""
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from skyjo_agents import runs
-from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.loading import read_checkpoint, split_address
+from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.loading import AgentLike, is_path, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
-from skyjo_agents.support.imports import import_users
 from skyjo_agents.training.folder import read_experiment, read_settings
-from skyjo_agents.training.settings import Settings
+from skyjo_env import Rules
 
 
 @dataclass(frozen=True)
-class Run:
-    settings: Settings
-    checkpoint: Checkpoint  # the latest
-    reports: list[dict[str, float]]
+class TrainedRun:
+    """What a report needs of a run's folder."""
+
+    seed: int
+    rules: Rules
+    eval_opponents: tuple[str, ...]
+    metrics: list[dict[str, float]]
+    finished: bool
     planned_seeds: tuple[int, ...]  # of its experiment, begun or not
-
-    @property
-    def finished(self) -> bool:
-        return self.settings.spent(self.checkpoint.steps, self.checkpoint.seconds) >= 1
-
-    @property
-    def playable(self) -> bool:
-        return not self.checkpoint.needs_model or self.checkpoint.model is not None
-
-    def evaluations(self, opponent: str) -> dict[int, dict[str, float]]:
-        """By steps, each with its figures' plain names."""
-        prefix = runs.evaluation_figure(opponent, "")
-        return {
-            int(report["steps"]): {name.removeprefix(prefix): value for name, value in report.items()}
-            for report in self.reports
-            if f"{prefix}win_rate" in report
-        }
-
-    @property
-    def opponents(self) -> list[str]:
-        return list(dict.fromkeys(name for report in self.reports for name in runs.evaluated(report, "win_rate")))
+    address: str  # how to name its folder, with the user's model
 
 
-def read_runs(name: str | os.PathLike[str]) -> list[Run]:
-    """Of the folder of one training, with one seed or many. For a user's model, it may be "my_module:Net@FOLDER"."""
-    address = split_address(name)
-    folder, model = user_path(address[1] if address else name), address and import_users(address[0], "model")
+@dataclass(frozen=True)
+class Seed:
+    """One agent of an experiment."""
+
+    entrant: Entrant | None  # None for a run of a model that the user has not named
+    run: TrainedRun | None
+
+
+def read_seeds(given: AgentLike) -> list[Seed]:
+    """The seeds of a training's folder, which may be "my_module:Net@FOLDER"; or else the one agent that this is."""
+    address = split_address(given) if isinstance(given, str | os.PathLike) else None
+    if not (address or (isinstance(given, str | os.PathLike) and is_path(given))):
+        return [Seed(Entrant.of(given), None)]
+    code, path = address or (None, str(given))
+    folder = user_path(path)
     folders = [run for run in runs.seed_runs(folder).values() if runs.checkpoints(run)] or [folder]
     if not (folders[0] / runs.SETTINGS).is_file():
-        raise ValueError(f"{os.fspath(name)} holds no run: name the --out of a training")
-    planned = read_experiment(folder).seeds if (folder / runs.EXPERIMENT).exists() else ()
-    return [_read(run, model, planned) for run in folders]
-
-
-def _read(folder: Path, model: Any, planned: tuple[int, ...]) -> Run:
-    settings, checkpoint = read_settings(folder), read_checkpoint(folder).with_model(model)
-    return Run(settings, checkpoint, runs.read_metrics(folder), planned or (settings.seed,))
+        return [Seed(Entrant.of(given), None)]
+    planned, seeds = read_experiment(folder).seeds if (folder / runs.EXPERIMENT).exists() else (), []
+    for each in folders:
+        settings, latest = read_settings(each), read_checkpoint(each)
+        run = TrainedRun(
+            seed=settings.seed,
+            rules=settings.rules,
+            eval_opponents=tuple(settings.eval_opponents),
+            metrics=runs.read_metrics(each),
+            finished=settings.spent(latest.steps, latest.seconds) >= 1,
+            planned_seeds=planned or (settings.seed,),
+            address=f"{latest.architecture.get('model')}@{path}",
+        )
+        playable = code or not latest.needs_model
+        seeds.append(Seed(Entrant.of(f"{code}@{each}" if code else latest) if playable else None, run))
+    return seeds

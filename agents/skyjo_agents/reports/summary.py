@@ -1,25 +1,34 @@
-"""The figures of a report."""
+"""`report`: each experiment's result over its seeds, and which experiment is better."""
 
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from skyjo_agents.arena import AgentFailure, evaluate
-from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
-from skyjo_agents.arena.lineup import unused_name
-from skyjo_agents.arena.statistics import SHARES, Interval, win_interval
-from skyjo_agents.loading import AgentLike, is_champion, is_path, listed
-from skyjo_agents.reports.reading import Run, read_runs
-from skyjo_agents.reports.seeds import interval_of, plausible_means
-from skyjo_env import BOT_NAMES, Rules
+from skyjo_agents import runs
+from skyjo_agents.arena.entrants import Entrant, enter, unused_name
+from skyjo_agents.arena.evaluation import DEFAULT_MATCHES, Against, Opposition, play_into
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers
+from skyjo_agents.arena.statistics import Interval, over_seeds
+from skyjo_agents.arena.wording import percent_range
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.loading import AgentLike, is_path, listed
+from skyjo_agents.reports.reading import Seed, TrainedRun, read_seeds
+from skyjo_agents.support.tables import Table, Tabulated
+from skyjo_agents.support.validation import rules_from
+from skyjo_agents.value.champion import is_champion
+from skyjo_env import BOT_NAMES, Rules, checks
 
-Folder: TypeAlias = str | os.PathLike[str]
 MAX_EXPERIMENTS = 20
+_SEED_STRIDE = 2**64  # between the evaluation seeds of two agents: further than any two that people type
+
+Group: TypeAlias = AgentLike | Sequence[AgentLike]
+"""An experiment: the `out` of one training, or an agent for each seed."""
+_Experiments: TypeAlias = dict[str, dict[int, Seed]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,9 @@ class Point:
     experiment: str
     opponent: str
     seed: int
-    steps: int
+    """That of its training, or else its place among the experiment's agents, from 1."""
+    steps: int | None
+    """How long it was trained, if that is known."""
     matches: int
     win_rate: float
     margin: float
@@ -37,6 +48,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Final:
+    """One experiment's result against one opponent."""
+
     experiment: str
     opponent: str
     seeds: tuple[Point, ...]
@@ -57,7 +70,7 @@ class Advantage:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Tabulated):
     finals: tuple[Final, ...]
     advantages: tuple[Advantage, ...]
     curves: tuple[Point, ...]
@@ -68,85 +81,136 @@ class Summary:
     notes: tuple[str, ...]
     """Where the final results come from, and what they cannot say."""
 
+    def parts(self) -> Iterator[str | Table]:
+        yield self.rules.describe() + ("" if self.seed is None else f", seed {self.seed}")
+        yield self.finals_table()
+        yield "Intervals are at 95%, and include the spread between seeds. The range is the seeds'."
+        yield self.advantages_table() if self.advantages else ""
+        yield from self.notes
 
-class _Measured(NamedTuple):
-    points: list[Point]
-    notes: list[str]
+    def finals_table(self) -> Table:
+        rows = []
+        for final in self.finals:
+            rates = [100 * point.win_rate for point in final.seeds]
+            played = f"{len(rates)} × {min(point.matches for point in final.seeds):,}"
+            spread = f"{min(rates):.1f}-{max(rates):.1f}" if rates[1:] else "-"
+            wins = percent_range(final.win_rate, final.win_rate_ci)
+            rows.append([final.experiment, final.opponent, played, wins, spread, f"{final.margin:+.2f}"])
+        return Table(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
+
+    def advantages_table(self) -> Table:
+        rows = [[each.better, each.worse, each.opponent, _chance(each.chance)] for each in self.advantages]
+        return Table(["experiment", "is better than", "against", "chance"], rows)
+
+
+def _chance(chance: float | None) -> str:
+    return "unknown" if chance is None else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def report(
-    experiments: Folder | Sequence[Folder] | Mapping[str, Folder],
+    experiments: Group | Sequence[Group] | Mapping[str, Group],
     *,
-    against: AgentLike | Sequence[AgentLike] | None = None,
+    against: AgentLike | Sequence[Against] | None = None,
     matches: int = DEFAULT_MATCHES,
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
+    rules: Rules | None = None,
+    **rule_keywords: Any,
 ) -> Summary:
-    """Sum up experiments, each the `out` of one training. A mapping gives them their names.
+    """Sum up experiments over their seeds. A mapping gives them their names.
 
-    Each seed's latest checkpoint plays `matches` fresh matches against the opponents, by default those of the
-    evaluations while training.
+    An experiment is the `out` of one training, or a list with any agent for each seed. Each seed plays `matches`
+    matches on deals of its own against each opponent: by default those of the evaluations while training, or `greedy`.
+    The rules are by default those of the runs. The other arguments are as for `evaluate`.
     """
-    folders = [experiments] if isinstance(experiments, str | os.PathLike) else experiments
-    named = folders if isinstance(folders, Mapping) else {os.fspath(folder): folder for folder in folders}
-    if not 0 < len(named) <= MAX_EXPERIMENTS:
-        raise ValueError(f"a report takes 1 to {MAX_EXPERIMENTS} experiments, not {len(named)}")
-    found = {name: read_runs(folder) for name, folder in named.items()}
-    if len(rules := {run.settings.rules: name for name, each in found.items() for run in each}) > 1:
-        described = " and ".join(f"{name} ({each.describe()})" for each, name in rules.items())
-        raise ValueError(f"results under different rules cannot be compared: {described}")
-    curves = [
-        Point(name, opponent, run.settings.seed, steps, *_figures(figures))
-        for name, each in found.items()
-        for run in each
-        for opponent in run.opponents
-        for steps, figures in run.evaluations(opponent).items()
-    ]
-    asked = against is not None or (matches, seed) != (DEFAULT_MATCHES, 0)
-    if unnamed := [(name, each[0]) for name, each in found.items() if not each[0].playable]:
-        measured = _last_evaluations(found, curves, f"{unnamed[0][1].settings.model}@{named[unnamed[0][0]]}", asked)
+    matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
+    found = _read(experiments)
+    trained = [(name, each.run) for name, seeds in found.items() for each in seeds.values() if each.run]
+    asked = against is not None or rules or rule_keywords or (matches, seed) != (DEFAULT_MATCHES, 0)
+    rules, curves = rules_from(rules or _common_rules(trained), rule_keywords, report), _curves(found)
+    if unnamed := [each.run for seeds in found.values() for each in seeds.values() if each.run and not each.entrant]:
+        advice = f"a file may not choose code, so to measure the latest checkpoints, name it as {unnamed[0].address}"
+        points = list({(point.experiment, point.opponent, point.seed): point for point in curves}.values())
+        if asked or {point.experiment for point in points} != found.keys():
+            raise ValueError(f"an experiment has a model of yours, and {advice}")
+        origin = f"Final results are the last evaluations while training: {advice}"
     else:
-        opponents = _usual_opponents(found) if against is None else listed(against)
-        measured = _final_checkpoints(found, opponents, matches=matches, seed=seed, workers=workers, progress=progress)
-    finals, advantages = _compared(measured.points)
-    notes = (*measured.notes, *_cautions(found))
-    return Summary(finals, advantages, tuple(curves), next(iter(rules)), None if unnamed else seed, notes)
+        opponents = _usual_opponents(trained) if against is None else listed(cast(Any, against))
+        points = _play(found, opponents, rules, matches, seed, workers, progress)
+        origin = "Each seed has played deals of its own, which training never used"
+        origin += ", and a run with its latest checkpoint." if trained else "."
+    return Summary(*_compared(points), tuple(curves), rules, None if unnamed else seed, (origin, *_cautions(found)))
 
 
-def _figures(logged: dict[str, float]) -> tuple[int, float, float]:
-    return int(logged.get("matches", 1)), logged["win_rate"], logged.get("margin", 0.0)
+def _read(experiments: Any) -> _Experiments:
+    groups = experiments.items() if isinstance(experiments, Mapping) else [(None, each) for each in listed(experiments)]
+    if not 0 < len(groups) <= MAX_EXPERIMENTS:
+        raise ValueError(f"a report takes 1 to {MAX_EXPERIMENTS} experiments, not {len(groups)}")
+    found: _Experiments = {}
+    for name, group in groups:
+        members = listed(group)
+        if not (seeds := [seed for member in members for seed in read_seeds(member)]):
+            raise ValueError(f"an experiment needs at least one agent, and {name or 'one'} has none")
+        first = members[0] if isinstance(members[0], str | os.PathLike) else cast(Entrant, seeds[0].entrant).name
+        by_number = {seed.run.seed: seed for seed in seeds if seed.run}
+        if len(by_number) < len(seeds):
+            by_number = dict(enumerate(seeds, start=1))
+        found[unused_name(os.fspath(first) if name is None else str(name), found)] = by_number
+    return found
 
 
-def _usual_opponents(found: dict[str, list[Run]]) -> list[AgentLike]:
+def _common_rules(trained: list[tuple[str, TrainedRun]]) -> Rules | None:
+    if len(names := {run.rules: name for name, run in trained}) > 1:
+        described = " and ".join(f"{name} ({rules.describe()})" for rules, name in names.items())
+        raise ValueError(f"results under different rules cannot be compared: {described}")
+    return next(iter(names), None)
+
+
+def _curves(found: _Experiments) -> list[Point]:
+    points = []
+    for name, seeds in found.items():
+        for number, seed in seeds.items():
+            for line in seed.run.metrics if seed.run else ():
+                matches, margins = runs.evaluated(line, "matches"), runs.evaluated(line, "margin")
+                points += [
+                    Point(name, each, number, int(line["steps"]), int(matches.get(each, 1)), rate, margins.get(each, 0))
+                    for each, rate in runs.evaluated(line, "win_rate").items()
+                ]
+    return points
+
+
+def _usual_opponents(trained: list[tuple[str, TrainedRun]]) -> list[Any]:
     """Those of the evaluations while training that are still there. A file may not choose code to run."""
-    all_runs = itertools.chain(*found.values())
-    names = dict.fromkeys(name for run in all_runs for name in run.opponents if name in run.settings.eval_opponents)
+    logged = ((run, name) for _, run in trained for line in run.metrics for name in runs.evaluated(line, "win_rate"))
+    names = dict.fromkeys(name for run, name in logged if name in run.eval_opponents)
     return [name for name in names if name in BOT_NAMES or is_champion(name) or is_path(name)] or ["greedy"]
 
 
-def _final_checkpoints(found: dict[str, list[Run]], opponents: list[AgentLike], **options: object) -> _Measured:
+def _play(
+    found: _Experiments, against: list[Any], rules: Rules, matches: int, seed: int, workers: int, progress: bool
+) -> list[Point]:
+    tables: dict[str, Opposition] = {}
+    for table in (Opposition.of(each, rules) for each in against):
+        tables[unused_name(table.name, tables)] = table
+    if not tables:
+        raise ValueError("name at least one opponent")
+    players = {(name, number): each.entrant for name in found for number, each in found[name].items() if each.entrant}
+    enter(players.values(), rules)
+    # The intervals and the chances take all seeds' matches for independent, so no two agents share a deal.
+    seed = checks.integer("seed", seed, 0, checks.MAX_SEED)
+    all_sums = {
+        (*key, opponent): table.sums_for(player, rules, (seed + index * _SEED_STRIDE) % (checks.MAX_SEED + 1))
+        for index, (key, player) in enumerate(players.items())
+        for opponent, table in tables.items()
+    }
+    play_into(list(all_sums.values()), matches, workers, progress)
     points = []
-    for name, each in found.items():
-        for run in each:
-            try:
-                results = evaluate(run.checkpoint, opponents, luck=False, rules=run.settings.rules, **options).results
-            except AgentFailure as failure:
-                failure.finished = None  # one seed's matches are no report
-                raise
-            seed, steps, met = run.settings.seed, run.checkpoint.steps, set[str]()
-            for one in results:
-                met.add(opponent := unused_name(one.opponent, met))
-                points.append(Point(name, opponent, seed, steps, one.matches, one.win_rate, one.margin))
-    return _Measured(points, ["Final results are each seed's latest checkpoint's, on deals that training never used."])
-
-
-def _last_evaluations(found: dict[str, list[Run]], curves: list[Point], address: str, asked: bool) -> _Measured:
-    advice = f"a file may not choose code, so to measure the latest checkpoints, name it as {address}"
-    last = {(point.experiment, point.opponent, point.seed): point for point in curves}
-    if asked or {key[0] for key in last} != found.keys():
-        raise ValueError(f"an experiment has a model of yours, and {advice}")
-    return _Measured(list(last.values()), [f"Final results are the last evaluations while training: {advice}"])
+    for (name, number, opponent), sums in all_sums.items():
+        source, result = players[name, number].source, sums.result()
+        steps = source.steps if isinstance(source, Checkpoint) else None
+        points.append(Point(name, opponent, number, steps, result.matches, result.win_rate, result.margin))
+    return points
 
 
 def _compared(points: list[Point]) -> tuple[tuple[Final, ...], tuple[Advantage, ...]]:
@@ -155,35 +219,28 @@ def _compared(points: list[Point]) -> tuple[tuple[Final, ...], tuple[Advantage, 
         means, ranked = {}, []
         for name in dict.fromkeys(point.experiment for point in points if point.opponent == opponent):
             seeds = tuple(point for point in points if (point.experiment, point.opponent) == (name, opponent))
-            rates, matches = [point.win_rate for point in seeds], sum(point.matches for point in seeds)
-            interval = win_interval(fmean(rates), matches)
-            if len(seeds) > 1:
-                middle = (interval.low + interval.high) / 2  # not the rate, which shows no noise at 0 or 1
-                means[name] = plausible_means(rates, middle * (1 - middle) * len(seeds) / matches, generator)
-                low, high = interval_of(means[name], SHARES)
-                interval = Interval(min(low, interval.low), max(high, interval.high))
+            rates = [point.win_rate for point in seeds]
+            interval, means[name] = over_seeds(rates, sum(point.matches for point in seeds), generator)
             ranked.append(Final(name, opponent, seeds, fmean(rates), interval, fmean(point.margin for point in seeds)))
         ranked.sort(key=lambda final: (-final.win_rate, -final.margin))
         for better, worse in itertools.combinations([final.experiment for final in ranked], 2):
-            known = better in means and worse in means
-            advantages.append(
-                Advantage(opponent, better, worse, float(np.mean(means[better] > means[worse])) if known else None)
-            )
+            high, low = means[better], means[worse]
+            chance = None if high is None or low is None else float(np.mean(high > low))
+            advantages.append(Advantage(opponent, better, worse, chance))
         finals += ranked
     return tuple(finals), tuple(advantages)
 
 
-def _cautions(found: dict[str, list[Run]]) -> list[str]:
-    notes = []
-    for name, each in found.items():
-        if len(each) == 1:
-            notes.append(
+def _cautions(found: _Experiments) -> Iterator[str]:
+    for name, seeds in found.items():
+        if len(seeds) == 1:
+            yield (
                 f"{name} has one seed. Its interval covers only that agent's matches: how much training varies from "
-                "seed to seed cannot be known, nor whether it beats another setting. It needs several --seeds."
+                "seed to seed cannot be known, nor whether it beats another setting. That needs several seeds."
             )
-        finished = {run.settings.seed for run in each if run.finished}
-        if unfinished := [str(seed) for seed in each[0].planned_seeds if seed not in finished]:
-            notes.append(f"{name} has not finished training: seed {', '.join(unfinished)}.")
-        if not any(run.opponents for run in each):
-            notes.append(f"{name} has no learning curve: it ended before its first evaluation. Lower --eval-every.")
-    return notes
+        trained = [seed.run for seed in seeds.values() if seed.run]
+        planned = {number for run in trained for number in run.planned_seeds}
+        if unfinished := sorted(planned - {run.seed for run in trained if run.finished}):
+            yield f"{name} has not finished training: seed {', '.join(map(str, unfinished))}."
+        if trained and not any(runs.evaluated(line, "win_rate") for run in trained for line in run.metrics):
+            yield f"{name} has no learning curve: it ended before its first evaluation. Lower --eval-every."

@@ -1,12 +1,20 @@
-"""Text on its way to a terminal or a pipe, and keeping a command's results apart from all else that is written."""
+"""Text and progress on their way to a terminal, a notebook or a pipe, and keeping a command's results apart."""
 
 import codecs
 import ctypes
+import html
 import io
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
+from typing import TypeAlias
+
+ShowProgress: TypeAlias = Callable[[float, str], None]
+"""Takes the share that is done, from 0 to 1, and a line of text."""
+
+PIPED_LINE_SECONDS, NOTEBOOK_SECONDS = 10.0, 0.2  # between two reports of progress
 
 _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "×": "x", "µ": "u", "′": "'", "…": "...", "±": "+/-", "λ": "lambda"})
 
@@ -28,6 +36,60 @@ def _plain_spelling(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
     missing = error.object[error.start : error.end]
     return missing.translate(_PLAIN_SIGNS).encode("ascii", "backslashreplace").decode(), error.end
+
+
+def say(text: str) -> None:
+    """Write a line about the work to standard error, where progress goes."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(show: bool = True, keep: bool = False) -> Iterator[ShowProgress]:
+    """One bar, in a terminal or a notebook. With `keep` it stays at the end, and a pipe gets a line now and then."""
+    from rich.console import Console  # late: it would slow `skyjo --help`
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.table import Column
+
+    console = Console(stderr=True)
+    if show and console.is_jupyter:
+        from IPython.display import display  # rich would need ipywidgets
+
+        output = display({"text/plain": ""}, raw=True, display_id=True)
+        try:
+            yield _at_intervals(NOTEBOOK_SECONDS, lambda *state: output.update(_notebook_bar(*state), raw=True))
+        finally:
+            if not keep:
+                output.update({"text/plain": ""}, raw=True)
+    elif show and console.is_interactive:
+        line = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
+        columns = BarColumn(bar_width=None), TaskProgressColumn(), TimeRemainingColumn(compact=True), line
+        with Progress(
+            *columns, console=console, transient=not keep, refresh_per_second=2, redirect_stdout=False
+        ) as bar:
+            task = bar.add_task("starting", total=1.0)
+            yield lambda share, text: bar.update(task, completed=share, description=printable(text))
+    elif show and keep:
+        yield _at_intervals(PIPED_LINE_SECONDS, lambda share, text: say(f"{share:4.0%}  {text}"))
+    else:
+        yield lambda share, text: None
+
+
+def _at_intervals(seconds: float, show: ShowProgress) -> ShowProgress:
+    """Pass on the first report, the last one, and one in every so many seconds."""
+    due = 0.0
+
+    def show_if_due(share: float, text: str) -> None:
+        nonlocal due
+        if share >= 1 or time.monotonic() >= due:
+            due = time.monotonic() + seconds
+            show(min(share, 1.0), text)
+
+    return show_if_due
+
+
+def _notebook_bar(share: float, text: str) -> dict[str, str]:
+    line = f"{share:.0%} {printable(text)}"
+    return {"text/plain": line, "text/html": f'<progress value="{share:.3f}"></progress> <tt>{html.escape(line)}</tt>'}
 
 
 _OUTPUT, _ERRORS = 1, 2

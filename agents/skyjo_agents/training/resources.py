@@ -1,28 +1,23 @@
 """What a run's settings name: a model, opponents, a network to continue. Files are rank 0's, for every rank."""
 
 import dataclasses
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.playing import Series, play_chunk
-from skyjo_agents.arena.tables import rotated
+from skyjo_agents.arena.identity import identity_of
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.identity import fingerprint
 from skyjo_agents.loading import checkpoint_named, read_checkpoint, split_address
 from skyjo_agents.support.imports import blamed_on, import_users
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.settings import Settings
 from skyjo_agents.training.state import pack, unpack
-from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_agents.value.champion import champion_checkpoint, is_champion
 from skyjo_env import Agent, Pool, Rules, checks
 from skyjo_env.agent import check_agent, reset_agent
 from skyjo_env.copies import copy_agent
-
-_TRIAL_MATCHES = 2
 
 
 class Resources:
@@ -38,8 +33,8 @@ class Resources:
         return name and (self._objects[name] if name in self._objects else import_users(name, "model"))
 
     def checkpoint(self, name: str, players: int) -> Checkpoint:
-        if name == "champion":
-            return champion_checkpoint(players)
+        if is_champion(name):
+            return champion_checkpoint(players, name)
         checkpoint = self._from_rank_zero(read_checkpoint(name) if self._group.is_rank_zero else None)
         assert checkpoint is not None
         return checkpoint
@@ -66,12 +61,12 @@ class Resources:
 
     def fits_threads(self, name: str) -> bool:
         """Only our own code is known to draw from no global generator, and so to repeat beside the learner."""
-        return self.entrant(name).is_ours and self.entrant(name).fits_threads
+        return self.entrant(name).is_ours
 
     def opponent(self, name: str, seed: int) -> Agent:
         """A copy, if it may remember things, so that each trainer meets it as it was given."""
         entrant = self.entrant(name)
-        agent = entrant.spare().agent
+        agent = entrant.agent if entrant.batched else entrant.fresh().agent
         if entrant.batched:
             reset_agent(agent, checks.stream(seed, f"opponent {name}") % 2**32, name)
         return agent
@@ -82,21 +77,12 @@ class Resources:
 
     def identities(self) -> dict[str, str]:
         """For each opponent, what must stay the same all through the run, and on every rank."""
-        own = {name: self._identity(name) for name in self._settings.opponents}
+        own = {name: identity_of(self.entrant(name), self._settings.rules) for name in self._settings.opponents}
         first = json.loads(self._group.broadcast(json.dumps(own).encode()))
         for name in own:
-            if own[name].split()[0] != first[name].split()[0]:  # its moves may differ by rounding
+            if own[name] != first[name] and not own[name].startswith("moves"):  # those may differ by rounding
                 raise ValueError(f"the opponent {name} of rank {self._group.rank} is not the same as that of rank 0")
         return own
-
-    def _identity(self, name: str) -> str:
-        """Of a user's agent: its code and weights, and its moves in a few matches; if they vary, its attributes."""
-        entrant = self.entrant(name)
-        if entrant.is_ours:
-            return entrant.fingerprint
-        weights, attributes = fingerprint(entrant.agent, plain_values=False), fingerprint(entrant.agent)
-        moves, again = (_trial(self.opponent(name, 0), name, self._settings.rules) for _ in range(2))
-        return f"{weights} {moves if moves == again else attributes}"
 
     def _from_rank_zero(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
         if self._group.size == 1:
@@ -104,12 +90,3 @@ class Resources:
         fields = checkpoint and vars(checkpoint) | {"rules": vars(checkpoint.rules), "model": None}
         received = unpack(self._group.broadcast(pack({"fields": fields})))["fields"]
         return received and Checkpoint(**received | {"rules": Rules(**received["rules"])})
-
-
-def _trial(agent: Agent, name: str, rules: Rules) -> str:
-    entrants = [Entrant(name, agent, None), Entrant.of("greedy")]
-    series = Series(entrants, rules, 0, partial(rotated, rules.num_players), purpose="trial")
-    played = play_chunk(series, range(_TRIAL_MATCHES))
-    if played.failure:
-        raise played.failure
-    return hashlib.sha256(played.log.moves.tobytes()).hexdigest()[:12]

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ from werkzeug.exceptions import TooManyRequests
 from skyjo_agents.analysis.judge import load_judge
 from skyjo_agents.analysis.outcome import numbered
 from skyjo_agents.analysis.records import MAX_BYTES
+from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.match import Match
 from skyjo_agents.web.moment import Moment
@@ -39,15 +40,15 @@ class Lobby:
 
     def __init__(
         self,
-        agents: dict[str, Agent],
+        agents: Mapping[str, Agent | Entrant],
         suggested: list[str],
         rules: Rules,
         folder: Path,
         deal: Callable[[Rules], Game] = Game,
     ) -> None:
         self.suggested, self.rules, self._folder, self._deal = suggested, rules, folder, deal
-        self.judge = load_judge(agents["champion"])
         self._opponents = {name: Opponent(name, agent) for name, agent in agents.items()}
+        self.judge = load_judge(self._opponents["champion"].agent)
         self._lock = threading.Lock()  # for `_open`; never held while an agent thinks
         self._open: dict[str, Match] = {}
 

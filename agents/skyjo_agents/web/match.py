@@ -10,7 +10,7 @@ from werkzeug.exceptions import BadGateway, Conflict, Forbidden
 from skyjo_agents.analysis.judge import Judge
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.moment import Moment
-from skyjo_agents.web.opponents import AgentChanged, Opponent, Visit, waiting_for
+from skyjo_agents.web.opponents import AgentChanged, AgentSeats, Opponent, waiting_for
 from skyjo_agents.web.storage import Gone, Heading, MatchFile
 from skyjo_env import AgentError
 
@@ -24,15 +24,15 @@ class Match:
     def __init__(self, file: MatchFile, now: Moment, opponents: Mapping[str, Opponent]) -> None:
         self.now, self._file, self._opponents = now, file, opponents
         self._moving, self._saving = threading.Lock(), threading.RLock()
-        self._visits: dict[str, Visit] = {}
+        self._seats: dict[str, AgentSeats] = {}
         self._halted: str | None = None  # why its agents cannot go on
         for seat, seated in enumerate(now.status.seats):
             if seated is None:
                 continue
-            self._visits.setdefault(seated.agent, Visit({})).seats[seat] = seated
+            self._seats.setdefault(seated.agent, AgentSeats({})).seats[seat] = seated
             if seated.agent not in opponents:
                 self._halted = f"{seated.agent} is not on offer here: start the server with it after --against"
-            elif opponents[seated.agent].code != seated.code:
+            elif not opponents[seated.agent].fits(seated):
                 self._halted = str(AgentChanged(seated.agent))
 
     @property
@@ -80,18 +80,18 @@ class Match:
         seat = before.game.player or 0
         seated = before.status.seats[seat]
         assert seated is not None
-        visit = self._visits[seated.agent]
+        seats = self._seats[seated.agent]
         try:
-            self._go_on(before.after(self._opponents[seated.agent].move(visit, before.game)))
+            self._go_on(before.after(self._opponents[seated.agent].move(seats, before.game)))
         except AgentChanged as error:
             self._halted = str(error)
         except AgentError:
-            visit.in_step = False
+            seats.in_step = False
             # The error describes the agent's view, drawn card and all, so only the terminal gets it.
             logging.getLogger(__name__).exception("%s failed to move", before.names[seat])
             raise BadGateway(f"{before.names[seat]} failed to move: the terminal has the details") from None
         except OSError:
-            visit.in_step = False  # it remembers a move that was not made
+            seats.in_step = False  # it remembers a move that was not made
             raise
 
     def _go_on(self, after: Moment) -> None:
@@ -118,5 +118,5 @@ class Match:
             self.free_agents()
 
     def free_agents(self) -> None:
-        for visit in self._visits.values():
-            visit.in_step = False
+        for seats in self._seats.values():
+            seats.in_step = False

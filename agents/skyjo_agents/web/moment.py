@@ -7,7 +7,7 @@ from skyjo_agents.analysis.judge import Judge, ranked, seat_chances
 from skyjo_agents.analysis.outcome import played_rounds, played_totals, player_names
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame, score_sheet
-from skyjo_agents.web.storage import Ending, Status, Summary
+from skyjo_agents.web.storage import Ending, ListEntry, Status
 from skyjo_agents.web.story import Story
 from skyjo_env import Game, View
 
@@ -58,10 +58,10 @@ class Moment:
         """The person's view. A spectator gets that of a seat which is not moving, and so knows only what is public."""
         return self.game.view(self.person if self.person is not None else int(self.game.player == 0))
 
-    def summary(self) -> Summary:
+    def summary(self) -> ListEntry:
         game = self.game
         totals, rounds = list(played_totals(game)), len(played_rounds(game))
-        return Summary(self.names, game.rules, totals, rounds, list(game.winners), self.ending)
+        return ListEntry(self.names, game.rules, totals, rounds, list(game.winners), self.ending)
 
     def outline(self) -> Json:
         """What a match's page and its review both show."""

@@ -10,14 +10,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from werkzeug.exceptions import Conflict
 
-from skyjo_agents.identity import fingerprint
-from skyjo_agents.loading import CHAMPIONS
+from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.arena.identity import as_stored, version_of
+from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
 from skyjo_env import BOT_NAMES, Agent, Game, Rules, View, Views
 from skyjo_env.agent import ask, ask_batch, check_agent, reset_agent
-from skyjo_env.copies import Copies, playable
+from skyjo_env.copies import Copies
 
-BUILT_IN = (*CHAMPIONS, *reversed(BOT_NAMES))  # none of them remembers anything
+BUILT_IN = "champion", "champion-search", *reversed(BOT_NAMES)  # always on offer
 PATIENCE = 1.0  # seconds that a request waits for another, so that a slow agent ties up only one thread
+_TRIES = 5  # an agent that gives the same other answers this often has changed, and did not just draw them
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,18 @@ class Seated:
     """An agent's seat, as a stored match describes it. The name is only ever looked up among the agents on offer."""
 
     agent: str
-    code: str  # a hash of its source and weights
-    settings: str  # and of its other attributes, which may also be what it had remembered before the server started
+    version: str | None  # without one, the agent is known by its moves
     seed: int
 
 
 @dataclass(eq=False)
-class Visit:
-    """One agent's seats in one match."""
+class AgentSeats:
+    """One agent's seats in one match, and the instances that sit in them."""
 
     seats: dict[int, Seated]
     instances: dict[int, Agent] = field(default_factory=dict)
     in_step: bool = False  # whether the agent has seen the match so far. Once unset, its objects are free for others.
+    known: Entrant | None = None  # the agent, once it is known to be the one that began the match
 
 
 class AgentChanged(ValueError):
@@ -55,70 +57,91 @@ def waiting_for(lock: threading.Lock) -> Iterator[None]:
 
 
 class Opponent:
-    """Asked one thing at a time, since users' agents need not be thread-safe."""
+    """An agent on offer. It is asked one thing at a time, since users' agents need not be thread-safe."""
 
-    def __init__(self, name: str, agent: Agent) -> None:
-        self.name, self.agent = name, agent
-        self.code, self.settings = fingerprint(agent, plain_values=False), fingerprint(agent)  # before it plays
-        self._player = playable(agent)
-        if not isinstance(self._player, Copies):
-            reset_agent(agent, secrets.randbits(32), name)
+    def __init__(self, name: str, agent: Agent | Entrant) -> None:
+        self._entrant = Entrant.of(agent).named(name)
+        self.name, self.agent, self._player = name, self._entrant.agent, self._entrant.player
+        if self._entrant.batched:
+            reset_agent(self.agent, secrets.randbits(32), name)
         self._lock = threading.Lock()
-        self._visits: list[Visit] = []  # those that hold its objects, the one that it last moved in last
+        self._holders: list[AgentSeats] = []  # those that hold its objects, the one that it last moved in last
 
     def check(self, rules: Rules, seats: int) -> None:
         check_agent(self.agent, rules, self.name)
-        if isinstance(self._player, Copies):
-            self._player.require(seats)
+        self._entrant.require_seats(seats)
 
     def seated(self) -> Seated:
-        return Seated(self.name, self.code, self.settings, secrets.randbits(32))
+        return Seated(self.name, version_of(self._entrant), secrets.randbits(32))
 
-    def move(self, visit: Visit, game: Game) -> int:
+    def fits(self, seated: Seated) -> bool:
+        """Whether it may be the agent of that seat. If no version was stored, its first move will tell."""
+        return seated.version in (None, version_of(as_stored(self._entrant, seated.version)))
+
+    def move(self, seats: AgentSeats, game: Game) -> int:
         with waiting_for(self._lock):
-            if not visit.in_step:
-                self._sit_down(visit, game.rules)
-                self._show_past(visit, game)
-                visit.in_step = True
-            self._visits.sort(key=lambda other: other is visit)
-            return self._ask(visit, game.view(game.player or 0))
+            if seats.known is None:
+                seats.known = self._recognise(seats, game)
+            elif not seats.in_step:
+                self._catch_up(seats.known, seats, game)
+            seats.in_step = True
+            self._holders.sort(key=lambda other: other is seats)
+            return self._ask(seats.known, seats, game.view(game.player or 0))
 
-    def _sit_down(self, visit: Visit, rules: Rules) -> None:
-        self._release([other for other in self._visits if not other.in_step])
-        self._visits.append(visit)
-        if not isinstance(self._player, Copies):
-            return
-        for seat, seated in visit.seats.items():
-            try:
-                visit.instances[seat] = self._player.acquire(seated.seed)
-            except ValueError:  # it cannot be copied, so another match must give it up
-                self._release(self._visits[:-1])
-                visit.instances[seat] = self._player.acquire(seated.seed)
-
-    def _release(self, visits: list[Visit]) -> None:
-        for visit in visits:
-            visit.in_step = False
-            self._visits.remove(visit)
-            while visit.instances and isinstance(self._player, Copies):
-                self._player.release(visit.instances.popitem()[1])
-
-    def _show_past(self, visit: Visit, game: Game) -> None:
-        """Rebuild its memory. Its answers also tell whether it is still the agent that played."""
-        if self.name in BUILT_IN:
-            return
-        repeats = [
-            self._ask(visit, before.view(before.player)) == action
-            for before, action in game.replay()
-            if before.player is not None and before.player in visit.seats
-        ]
-        if all(repeats):
-            return
-        if any(seated.settings != self.settings for seated in visit.seats.values()):
+    def _recognise(self, seats: AgentSeats, game: Game) -> Entrant:
+        """The agent that began the match, shown its past. Raises AgentChanged if this one plays otherwise."""
+        version, entrant = next(iter(seats.seats.values())).version, self._entrant
+        if version or entrant.scripted:
+            self._catch_up(entrant := as_stored(entrant, version), seats, game)
+            return entrant
+        candidates = [entrant] * _TRIES
+        if is_champion(entrant.source):
+            candidates = [as_stored(entrant, versioned_name(entrant.source, each)) for each in reversed(VERSIONS)]
+        answers, kept = set(), tuple(action for _, action in _decisions(seats, game))
+        for candidate in candidates:
+            if (answered := self._show_past(candidate, seats, game)) == kept:
+                return candidate
+            answers.add(answered)
+        if len(answers) == 1 or entrant.is_ours:
             raise AgentChanged(self.name)
-        message = "%s looks unchanged but does not repeat its moves, so what it remembers of this match may be wrong"
+        message = (
+            "%s does not repeat its moves, so it may have changed, and what it remembers of this match may be wrong"
+        )
         logging.getLogger(__name__).warning(message, self.name)
+        return entrant
 
-    def _ask(self, visit: Visit, view: View) -> int:
+    def _catch_up(self, entrant: Entrant, seats: AgentSeats, game: Game) -> None:
+        if not entrant.is_ours:  # ours remember nothing
+            self._show_past(entrant, seats, game)
+
+    def _show_past(self, entrant: Entrant, seats: AgentSeats, game: Game) -> tuple[int, ...]:
+        """Seat it anew, and ask for each of its moves so far, which rebuilds its memory. Returns its answers."""
+        self._release([other for other in self._holders if not other.in_step])
+        self._holders.append(seats)
         if isinstance(self._player, Copies):
-            return ask(visit.instances[view.player], view, name=self.name)
-        return int(ask_batch(self._player, Views.of(view), np.zeros(1, int), self.name)[0])
+            for seat, seated in seats.seats.items():
+                try:
+                    seats.instances[seat] = self._player.acquire(seated.seed)
+                except ValueError:  # it cannot be copied, so another match must give it up
+                    self._release(self._holders[:-1])
+                    seats.instances[seat] = self._player.acquire(seated.seed)
+        return tuple(self._ask(entrant, seats, view) for view, _ in _decisions(seats, game))
+
+    def _release(self, holders: list[AgentSeats]) -> None:
+        for seats in holders:
+            seats.in_step = False
+            self._holders.remove(seats)
+            while seats.instances and isinstance(self._player, Copies):
+                self._player.release(seats.instances.popitem()[1])
+
+    def _ask(self, entrant: Entrant, seats: AgentSeats, view: View) -> int:
+        if entrant.batched:
+            return int(ask_batch(entrant.agent, Views.of(view), np.zeros(1, int), self.name)[0])
+        return ask(seats.instances[view.player], view, name=self.name)
+
+
+def _decisions(seats: AgentSeats, game: Game) -> Iterator[tuple[View, int]]:
+    """What the agent has seen and done in this match."""
+    for before, action in game.replay():
+        if before.player is not None and before.player in seats.seats:
+            yield before.view(before.player), action

@@ -12,13 +12,14 @@ import platformdirs
 from waitress import create_server
 
 from skyjo_agents.analysis.records import MAX_BYTES
-from skyjo_agents.loading import AgentLike, listed, load
+from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.loading import AgentLike, listed
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby
 from skyjo_agents.web.opponents import BUILT_IN
-from skyjo_env import Agent, Rules, checks
+from skyjo_env import Rules, checks
 from skyjo_env.agent import name_of
 
 HOST = "127.0.0.1"
@@ -63,18 +64,19 @@ def data_folder(given: str | os.PathLike[str] | None) -> Path:
 
 
 def open_lobby(against: list[AgentLike], rules: Rules, folder: Path) -> Lobby:
-    agents: dict[str, Agent] = {}
+    agents: dict[str, Entrant] = {}
     suggested = []
     for given in against:
+        entrant = Entrant.of(given)
         if isinstance(given, str | os.PathLike):
             name = os.fspath(given)
         else:  # objects may share a name, with each other or with a built-in agent
-            name = name_of(given)
+            name = name_of(entrant.agent)
             while name in agents or name in BUILT_IN:
                 name += "′"
-        agents[name] = load(given)
+        agents[name] = entrant
         suggested.append(name)
-    agents |= {name: load(name) for name in BUILT_IN if name not in agents}
+    agents |= {name: Entrant.of(name) for name in BUILT_IN if name not in agents}
     return Lobby(agents, suggested or ["champion"], rules, folder)
 
 

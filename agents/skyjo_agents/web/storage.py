@@ -3,18 +3,19 @@
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from werkzeug.exceptions import NotFound
 
 from skyjo_agents.analysis.recognising import KEPT_MATCH_FORMAT
+from skyjo_agents.arena.identity import version_at_the_table
 from skyjo_agents.support.files import MAX_TEXT_BYTES, Format, write_atomically
 from skyjo_agents.support.validation import validated
 from skyjo_agents.web.opponents import Seated
 from skyjo_env import Game, Rules
 from skyjo_env.records import json_record
 
-FORMAT = Format(KEPT_MATCH_FORMAT, version=1)
+FORMAT = Format(KEPT_MATCH_FORMAT, version=2)
 ID_BYTES = 12
 _ID = re.compile(f"[0-9a-f]{{{2 * ID_BYTES}}}")
 _SUFFIX = ".jsonl"
@@ -34,7 +35,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ListEntry:
     """What the list shows, so that it needs no match replayed."""
 
     names: list[str]
@@ -48,7 +49,7 @@ class Summary:
 @dataclass(frozen=True)
 class Heading:
     status: Status
-    summary: Summary
+    summary: ListEntry
 
 
 class Gone(NotFound):
@@ -100,7 +101,18 @@ class MatchFile:
         except FileNotFoundError:
             raise Gone from None
         content = FORMAT.loads(first.decode(errors="replace"), self.path)
+        match content:
+            case {"status": {"seats": list(seats)}}:
+                content["status"]["seats"] = [_upgraded(seat) for seat in seats]
         return validated(Heading, content, f"{self.path} is damaged"), rest
+
+
+def _upgraded(seat: Any) -> Any:
+    """A seat of format version 1, which had hashes of the agent's code, as one of today's."""
+    match seat:
+        case {"agent": str(agent), "code": str(code), "seed": seed}:
+            return {"agent": agent, "version": version_at_the_table(agent, code), "seed": seed}
+    return seat
 
 
 def match_files(folder: Path) -> list[MatchFile]:

@@ -1,0 +1,70 @@
+"""Results as tables: plain text for `print`, and HTML for a notebook. Users' names stay text in both."""
+
+import html
+import io
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rich import box, console, table
+from rich.text import Text
+
+from skyjo_agents.support.terminal import printable
+
+_GAP = 2  # between columns
+_PIPE_WIDTH = 1000  # a file has no edge to fold names at
+
+
+class Table(NamedTuple):
+    """Names in the first column, and figures in the others."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def __str__(self) -> str:
+        """No cell is cut short: a name that the terminal has no room for becomes a footnote."""
+        width = shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else _PIPE_WIDTH
+        head, *body = [[Text(printable(cell)) for cell in row] for row in (self.headers, *self.rows)]
+        widths = [max(cell.cell_len for cell in column) for column in zip(head, *body, strict=True)]
+        room, footnotes = max(width - sum(each + _GAP for each in widths[1:]), head[0].cell_len), []
+        for number, row in enumerate(body, start=1):
+            if row[0].cell_len > room:
+                footnotes.append(f"[{number}] {row[0].plain}")
+                row[0] = Text(f"[{number}]")
+        drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for index, cell in enumerate(head):
+            drawn.add_column(cell, justify="right" if index else "left", overflow="fold")
+        for row in body:
+            drawn.add_row(*row)
+        text = io.StringIO()
+        console.Console(file=text, width=width, color_system=None, force_jupyter=False).print(drawn)
+        return "\n".join([*text.getvalue().splitlines(), *footnotes])
+
+    def html(self) -> str:
+        head = "".join(_element("th", cell) for cell in self.headers)
+        body = "".join(f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in self.rows)
+        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+class Tabulated:
+    """A result that prints as its tables, and shows as them in a notebook. Its `repr` still lists its fields."""
+
+    def parts(self) -> Iterator[str | Table]:
+        """Its tables, and the lines of text around them."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        shown = (f"\n{part}\n" if isinstance(part, Table) else printable(part) for part in self.parts())
+        return "\n".join(shown).replace("\n\n\n", "\n\n").strip("\n")
+
+    def _repr_html_(self) -> str:
+        body = "".join(part.html() if isinstance(part, Table) else _element("p", part) for part in self.parts())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # or a name with dollars is a formula
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def _element(tag: str, text: str) -> str:
+    return f"<{tag}>{html.escape(printable(text))}</{tag}>"
