@@ -4,7 +4,6 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,6 @@ def torch_types(*names: str) -> tuple[type, ...]:
     return (
         tuple(getattr(torch.nn if name in ("Module", "Parameter") else torch, name) for name in names) if torch else ()
     )
-
-
-def global_states() -> tuple[Any, ...]:
-    """Equal before and after some code, unless it drew from a global generator."""
-    torch, (_, words, *position) = sys.modules.get("torch"), np.random.get_state()
-    return random.getstate(), words.tobytes(), position, torch.get_rng_state().numpy().tobytes() if torch else None  # type: ignore[attr-defined]
 
 
 def seed_globals(seed: int) -> None:

@@ -20,6 +20,7 @@ from skyjo_env.records.match_log import MatchLog
 
 _SAMPLE_MATCHES = 2
 _MOVES_VARY = "moves vary"
+_ADDRESSES = "model", "trainer"  # in an architecture: where the user's code lay, which decides no move
 
 
 def version_of(entrant: Entrant) -> str | None:
@@ -29,8 +30,7 @@ def version_of(entrant: Entrant) -> str | None:
     if is_champion(entrant.source):
         return versioned_name(entrant.source)
     if isinstance(entrant.source, Checkpoint):
-        # Where a user's model is imported from decides no move.
-        settings = {name: value for name, value in entrant.source.architecture.items() if name != "model"}
+        settings = {name: value for name, value in entrant.source.architecture.items() if name not in _ADDRESSES}
         return f"weights {_weights_hash(entrant.source)}-{_hash(json.dumps(settings, sort_keys=True).encode())[:4]}"
     declared = cast(Any, entrant.agent).version if declares(entrant.agent, "version") else None
     return None if declared is None else f"version {declared}"

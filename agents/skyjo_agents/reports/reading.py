@@ -52,7 +52,7 @@ def read_seeds(given: AgentLike) -> list[Seed]:
             metrics=runs.read_metrics(each),
             finished=settings.spent(latest.steps, latest.seconds) >= 1,
             planned_seeds=planned or (settings.seed,),
-            address=f"{latest.architecture.get('model')}@{path}",
+            address=latest.address(path),
         )
         playable = code or not latest.needs_model
         seeds.append(Seed(Entrant.of(f"{code}@{each}" if code else latest) if playable else None, run))
