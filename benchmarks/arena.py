@@ -12,14 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from skyjo_agents import report
 from skyjo_agents.arena import evaluate, tournament
-from skyjo_agents.arena.adjusting import choose_judge
 from skyjo_agents.arena.comparison import mirrored
-from skyjo_agents.arena.entrants import enter
-from skyjo_agents.arena.series import Series, play_chunk, score
-from skyjo_agents.arena.statistics import MARGINS, SHARES, Ratio, win_interval
-from skyjo_agents.arena.tables import AGENT, rotated
-from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.arena.entrants import enter, judge_of_luck
+from skyjo_agents.arena.series import AGENT, Series, play_chunk, rotated, score
+from skyjo_agents.arena.statistics import SHARES, Ratio, win_interval
 from skyjo_env import Rules
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "arena"))
@@ -76,7 +74,7 @@ def speed():
 def sample(agents, matches, rules, seating=rotated, judge=True):
     """The first agent's margins and wins a match, raw and less all luck; the rounds; the cost to play and to score."""
     entrants = enter(agents, rules)
-    series = Series(entrants, rules, 0, partial(seating, rules.num_players), choose_judge(judge, entrants, rules))
+    series = Series(entrants, rules, 0, partial(seating, rules.num_players), judge_of_luck(judge, entrants, rules))
     score(series, play_chunk(series, range(2)))  # compiles
     played, playing = timed(play_chunk, series, range(matches), clock=time.process_time)
     scored, scoring = timed(score, series, played, clock=time.process_time)
@@ -108,32 +106,14 @@ def luck():
         return f"`{agent}`, `{opponent}`", players, f"{matches:,}", target, *gains, *costs, saved
 
     cases = [
-        ("champion", "champion", 2, 1000, "5×, aim 10×"),
-        ("champion", "champion", 4, 300),
+        ("champion", "champion", 2, 500, "5×, aim 10×"),
+        ("champion", "champion", 4, 200),
         ("champion", "expert", 2, 500),
         ("champion", "greedy", 2, 500),
         ("expert", "greedy", 2, 500),
     ]
     headers = ["agents", "players", "matches", "target", "margin", "wins", "playing a match", "its luck", "time saved"]
     table("Variance removed with luck; time saved is for the same margin interval", headers, (row(*c) for c in cases))
-
-
-def bias():
-    def row(name, judge, players, matches):
-        (raw_margin, margin, raw_win, win), rounds, *_ = sample(
-            ["guide", "greedy"], matches, Rules(players), judge=judge
-        )
-        cells = []
-        for lucks, weights in (raw_margin - margin, rounds), (raw_win - win, 1.0):
-            mean = Ratio()
-            mean.add(lucks, weights)
-            cells.append(f"{mean.estimate:+.4f} ± {np.ptp(mean.interval(MARGINS)) / 2:.4f}")
-        return name, players, f"{matches:,}", 0, *cells
-
-    networks = {"champion": True, "random weights": ValueAgent.untrained(1)}
-    rows = (row(name, judge, *size) for name, judge in networks.items() for size in [(2, 2000), (4, 500)])
-    headers = ["network", "players", "matches", "target", "points a round", "share of the win"]
-    table("Mean luck of `guide` against `greedy`", headers, rows)
 
 
 def same_cards():
@@ -143,7 +123,7 @@ def same_cards():
         adjusted = gains[1::2] if judge else ["", ""]
         return f"`{agent}`, `{opponent}`", f"{matches:,}", *gains[::2], *adjusted
 
-    cases = [("guide", "greedy", 20_000, False), ("expert", "guide", 4000, False), ("champion", "expert", 1000, True)]
+    cases = [("guide", "greedy", 20_000, False), ("expert", "guide", 4000, False), ("champion", "expert", 500, True)]
     headers = ["agents", "matches", "margin", "wins", "margin, luck removed", "wins, luck removed"]
     table("Variance removed by dealing both seatings the same cards", headers, (row(*case) for case in cases))
 
@@ -156,6 +136,10 @@ def coverage():
             intervals = np.array([getattr(result, f"{figure}_ci") for result in found])
             held = np.mean((intervals[:, 0] <= getattr(truth, figure)) & (getattr(truth, figure) <= intervals[:, 1]))
             yield f"`{figure}`, 300 real matches of `guide` against `greedy`", 1000, held
+
+        finals = [report({"a": ["guide"] * 5}, matches=200, seed=seed, progress=False).finals[0] for seed in range(400)]
+        held = np.mean([final.win_rate_ci.low <= truth.win_rate <= final.win_rate_ci.high for final in finals])
+        yield "`report` of five seeds that play alike, 200 real matches each", 400, held
 
     def adjusted(agent, opponent, rules):
         """Resamples real matches, whose mean is then the truth."""
@@ -195,7 +179,7 @@ def sequential():
     table("The sequential test: 500 trials of up to 20,000 matches", headers, map(row, simulations.PAIRS))
 
 
-PARTS = {part.__name__: part for part in (memory, speed, luck, bias, same_cards, coverage, sequential)}
+PARTS = {part.__name__: part for part in (memory, speed, luck, same_cards, coverage, sequential)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

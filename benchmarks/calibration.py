@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 import skyjo_agents
-from skyjo_agents.arena.statistics import SHARES, Ratio
 from skyjo_agents.arena.habits import tally
+from skyjo_agents.arena.statistics import SHARES, Ratio
 from skyjo_agents.value.evaluators.queue import WIN, learners_of
 from skyjo_agents.value.search.chances import win_chances
 from skyjo_agents.value.search.control_variates import step_luck
@@ -23,7 +23,7 @@ from skyjo_env.engine.state import CHOOSING
 from skyjo_env.runner import Runner
 
 SEED = 5303
-MATCHES = {2: 400, 4: 400, 8: 900}
+MATCHES = {2: 400, 4: 400}
 EDGES = np.linspace(0, 1, 11)
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "calibration.png"
 
@@ -61,9 +61,9 @@ def gaps(counts, stated, outcomes):
 
 
 def main(*, scale: float = 1.0):
-    figure = Figure(figsize=(9.5, 3.6), dpi=130, layout="constrained")
+    figure = Figure(figsize=(7, 3.4), dpi=130, layout="constrained")
     print("| players | matches | largest gap in a tenth, luck removed (95%; target: 3 points) |\n|---|---|---|")
-    for axes, (players, matches) in zip(figure.subplots(1, 3, sharey=True), MATCHES.items(), strict=True):
+    for axes, (players, matches) in zip(figure.subplots(1, len(MATCHES), sharey=True), MATCHES.items(), strict=True):
         matches = round(matches * scale)
         counts, stated, raw, adjusted = measure(players, matches)
         axes.axhspan(-0.03, 0.03, color="#009e73", alpha=0.12, linewidth=0, label="within 3 points")

@@ -1,13 +1,10 @@
 """The champion's results, on a seed that was used neither to train nor to choose it.
 
-    python benchmarks/champion.py                  # all parts: over an hour on one core
-    python benchmarks/champion.py greedy expert    # some
-
-`champion-0.2.0/` holds that release's networks, which are the fixed yardstick: never train them anew.
+python benchmarks/champion.py                  # all parts: over an hour on one core
+python benchmarks/champion.py greedy expert    # some
 """
 
 import time
-from pathlib import Path
 
 import cyclopts
 import numpy as np
@@ -17,7 +14,6 @@ from skyjo_agents.arena.wording import percent_range, points_range
 from skyjo_env import Game, Rules
 
 SEED = 5202
-YARDSTICK = Path(__file__).parent / "champion-0.2.0"
 VARIANTS = {
     "Speed": {"target_score": 50},
     "Marathon to 150": {"target_score": 150},
@@ -57,22 +53,17 @@ def variants(workers):
             row(f"`expert`, {name}", "expert", players, 120, f"over {1 / players:.0%}", workers, luck=False, **rules)
 
 
-def former_champion(players):
-    return YARDSTICK / f"{'duel' if players == 2 else 'table'}.safetensors"
-
-
 def former(workers):
     print(HEADER)
     for players, matches in {2: 2000, 3: 400, 4: 2000, 5: 250, 6: 250, 7: 250, 8: 250}.items():
         target = {2: "51%", 4: "26%"}.get(players, f"{1 / players:.1%}")
-        row("the 0.2.0 champion", former_champion(players), players, matches, target, workers)
+        row("`champion-v1`", "champion-v1", players, matches, target, workers)
 
 
 def search(workers):
     print(HEADER)
     for players, matches, target in (2, 300, "53%"), (4, 200, "27.5%"):
-        label = "the 0.2.0 champion, as `champion-search`"
-        row(label, former_champion(players), players, matches, target, workers, "champion-search")
+        row("`champion-v1`, as `champion-search`", "champion-v1", players, matches, target, workers, "champion-search")
 
 
 def turn_limit(workers):
@@ -81,7 +72,7 @@ def turn_limit(workers):
         + "|---" * 4
         + "|"
     )
-    for players, matches in (2, 600), (4, 400), (8, 100):
+    for players, matches in (2, 300), (4, 200), (8, 60):
         options = {"matches": matches, "seed": SEED, "luck": False, "habits": True, "progress": False}
         (result,) = skyjo_agents.evaluate(
             "champion", "champion", workers=workers, num_players=players, **options

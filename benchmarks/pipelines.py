@@ -12,11 +12,11 @@ import gymnasium
 import numpy as np
 import torch
 from sb3_contrib.ppo_mask import ppo_mask
-
 from skyjo_agents.training.process_group import ProcessGroup
 from skyjo_agents.training.resources import Resources
 from skyjo_agents.training.sb3.settings import SB3Settings
 from skyjo_agents.training.sb3.trainer import SB3Trainer
+
 from skyjo_agents.training.settings import Settings
 
 GAMES, PASSES, ITERATIONS = 1024, 5, 10

@@ -47,9 +47,7 @@ def importance(values, late):
 def main(*sizes: int):
     for players in sizes:
         rules, generator, count = Rules(num_players=players), np.random.default_rng(players), DECISIONS[players]
-        judge = skyjo_agents.load(
-            FOLDER.with_name("champion-0.2.0") / f"{'duel' if players == 2 else 'table'}.safetensors"
-        )
+        judge = skyjo_agents.load("champion-v1")
         matches = play(judge, rules, count // A_MATCH, generator)
         views, evaluator = matches.views(matches.judged), judge.evaluator(rules)
         late = np.array([is_late(table) for table in views.tables])

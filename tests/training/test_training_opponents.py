@@ -98,10 +98,10 @@ def test_a_users_agent_that_has_changed_is_refused(tmp_path, monkeypatch, settin
     del sys.modules["changing"]
 
 
-def test_an_opponent_that_draws_its_own_moves_is_known_by_its_settings(tmp_path):
+def test_an_opponent_that_draws_its_own_moves_is_known_by_its_version(tmp_path):
     class Exploring:
         def __init__(self, share):
-            self.share, self.generator = share, random.SystemRandom()
+            self.share, self.version, self.generator = share, share, random.SystemRandom()
 
         def act(self, view):
             return self.generator.choice(view.legal_actions) if self.generator.random() < self.share else worst(view)
@@ -124,7 +124,7 @@ def test_an_edit_elsewhere_in_an_opponents_file_is_no_change(tmp_path, monkeypat
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     write("STEPS = 200")
     train_against("run", "ppo", "job:Mine", halfway)
-    write("STEPS = 200", seldom=98)
+    write("STEPS = 200", seldom=-99)
     with pytest.raises(ValueError, match="has changed"):
         resume("run", ppo={"opponent": "job:Mine"})
     write("\nSTEPS = 400")

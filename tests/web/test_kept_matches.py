@@ -62,13 +62,16 @@ def test_a_match_of_version_1_still_opens(make_lobby, folder):
 def test_a_kept_match_goes_on_against_its_own_champion(folder, fixture, hashes):
     """Never write these files again. Each release played its match on too, with the person's last legal action."""
     text = (FIXTURES / f"{fixture}.jsonl").read_text()
+    expected = Game.from_json((FIXTURES / f"{fixture}-played-on.json").read_text())
+    if hashes == "of another machine":  # then the moves must tell, and the champions first differ at move 30
+        later = next(before.to_json() for before, _ in expected.replay() if len(before.actions) == 31)
+        text = f"{text.splitlines()[0].replace('011cc86a9a4e', '0' * 12)}\n{later}"
     table = Table(open_lobby([], Rules(), folder))
-    (folder / f"{table.id}.jsonl").write_text(text if hashes == "as stored" else text.replace("011cc86a9a4e", "0" * 12))
+    (folder / f"{table.id}.jsonl").write_text(text)
     while not table.state["ended"]:
         if table.state["step"] in (0, 20):  # by then the file has been written anew
             table.restart(open_lobby(["outside_agents:NoteTaker"], Rules(), folder))
         table.play(table.state["legal"][-1] if table.state["legal"] else None)
-    expected = Game.from_json((FIXTURES / f"{fixture}-played-on.json").read_text())
     assert Game.from_json(table.finish()).actions == expected.actions and "champion" in table.state["names"]
 
 

@@ -22,7 +22,7 @@ from skyjo_agents.support.validation import rules_from
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
 from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
 from skyjo_env.opponents import seat_odds
-from skyjo_env.spaces import Illegal
+from skyjo_env.spaces import Illegal, forfeits
 
 DEFAULT_MATCHES = 2000
 _TRAINING_CHUNK = 100  # few calls of a network, and still two chunks in a usual evaluation
@@ -247,7 +247,7 @@ class ResultSums:
 
     def __init__(self, opponent: str, series: Series) -> None:
         self.opponent, self.series = opponent, series
-        self._may_forfeit = [series.illegal == "forfeit" and not entrant.is_ours for entrant in series.entrants]
+        self._may_forfeit = [forfeits(series.illegal) and not entrant.is_ours for entrant in series.entrants]
         self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorSums(self._may_forfeit[AGENT])
         self.counts = np.zeros((len(series.entrants), COUNTS), np.int64)
 

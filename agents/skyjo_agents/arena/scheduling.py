@@ -5,28 +5,23 @@ user's may remember things, so it plays in order on the calling thread, unless t
 """
 
 import functools
-import multiprocessing
-import os
 import pickle
-import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import cloudpickle
-import loky
 
 from skyjo_agents.arena.series import Scored, Series, play_chunk, score
-from skyjo_agents.support.process import MAX_WORKERS, available_cores, interruptible
+from skyjo_agents.support.process import MAX_WORKERS, available_cores, interruptible, process_pool
 from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_env import checks
 
 MAX_MATCHES = 10**9
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 Submit: TypeAlias = Callable[[int, range], Future[Scored]]
 """Starts on a chunk of the series with that index."""
@@ -146,29 +141,16 @@ def _in_processes(all_series: Sequence[Series], workers: int, stack: ExitStack) 
     except Exception as error:
         advice = "give its class or its name, from which each process builds it"
         raise ValueError(f"an agent cannot be sent to other processes ({error}): {advice}") from None
-    lifeline, own_end = multiprocessing.Pipe(duplex=False)
-    stack.callback(lifeline.close)
-    stack.callback(own_end.close)
-    # Unlike multiprocessing, loky neither forks nor runs the caller's script again.
-    processes = loky.ProcessPoolExecutor(int(workers), initializer=_join, initargs=(pickled, lifeline), env=_ONE_THREAD)
-    stack.callback(processes.shutdown, kill_workers=True)
+    processes = stack.enter_context(process_pool(int(workers), functools.partial(_receive, pickled)))
     return functools.partial(processes.submit, _play_in_process)
 
 
 _this_process: dict[str, Any] = {}
 
 
-def _join(pickled: bytes, lifeline: Any) -> None:
-    threading.Thread(target=_leave_with_caller, args=[lifeline], daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller ends the workers
-    _this_process["all_series"] = functools.cache(lambda: pickle.loads(pickled))  # in a task, whose errors come back
-
-
-def _leave_with_caller(lifeline: Any) -> None:
-    """End this process when the caller is gone, even if it was killed. Nothing is ever sent: the pipe just closes."""
-    with suppress(EOFError, OSError):
-        lifeline.recv_bytes()
-    os._exit(1)
+def _receive(pickled: bytes) -> None:
+    """Keep the series in this worker process. The first task unpickles them, so that an error reaches the caller."""
+    _this_process["all_series"] = functools.cache(lambda: pickle.loads(pickled))
 
 
 def _play_in_process(index: int, chunk: range) -> Scored:

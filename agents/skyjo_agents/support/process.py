@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
@@ -22,13 +22,13 @@ def available_cores() -> int:
 
 
 @contextmanager
-def process_pool(workers: int) -> Iterator[Any]:
+def process_pool(workers: int, set_up: Callable[[], object] | None = None) -> Iterator[Any]:
     """An executor whose processes leave Ctrl-C to the caller, and end with it however that ends.
 
     Unlike multiprocessing's, they neither fork nor run the caller's script again.
     """
     lifeline, own_end = multiprocessing.Pipe(duplex=False)
-    pool = loky.ProcessPoolExecutor(workers, initializer=_follow_caller, initargs=(lifeline,), env=_ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_follow_caller, initargs=(lifeline, set_up), env=_ONE_THREAD)
     with lifeline, own_end:
         try:
             yield pool
@@ -36,7 +36,7 @@ def process_pool(workers: int) -> Iterator[Any]:
             pool.shutdown(kill_workers=True)
 
 
-def _follow_caller(lifeline: Any) -> None:
+def _follow_caller(lifeline: Any, set_up: Callable[[], object] | None) -> None:
     def leave_with_caller() -> None:
         with suppress(EOFError, OSError):  # nothing is ever sent: the pipe closes when the caller is gone
             lifeline.recv_bytes()
@@ -45,6 +45,8 @@ def _follow_caller(lifeline: Any) -> None:
     threading.Thread(target=leave_with_caller, daemon=True).start()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
+    if set_up:
+        set_up()
 
 
 @contextmanager
