@@ -2,7 +2,7 @@
 
     python benchmarks/yardstick_labels.py 2 4 8    # about an hour in all on one core
 
-The values are model-labelled, by the 0.2.0 champion's networks. Close moves are worked out to the round's end where
+The values are model-labelled, by champion-v1's networks. Close moves are worked out to the round's end where
 that is affordable, and otherwise by long rollouts with control variates; the others keep the network's value.
 """
 

@@ -39,7 +39,7 @@ def test_a_notebook_shows_tables_in_which_names_stay_text():
     evaluation = evaluate("guide", opponent, habits=True, luck=False, **SHORT)
     for shown in evaluation, evaluation.results[0]:
         assert shown._repr_html_().count("<td>&lt;b&gt;\\x1b</td>") == 2 and "<b>" not in shown._repr_html_()
-        assert "<b>\\x1b" in str(shown)
+        assert "<b>\\x1b" in str(shown) == shown._repr_mimebundle_(include=None)["text/plain"]
 
 
 def test_a_name_too_long_for_the_terminal_becomes_a_footnote(monkeypatch):

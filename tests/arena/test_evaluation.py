@@ -106,7 +106,7 @@ def test_names_classes_and_objects_play_and_fail_the_same_in_other_processes(tmp
 
     class FailsSoon(arena_agents.Quick):
         def act(self, view):
-            return DRAW if view.held == view.discard > 8 else super().act(view)
+            return DRAW if view.held == view.discard == 7 else super().act(view)
 
     monkeypatch.setenv("ARENA_TEST_PIDS", str(tmp_path))
     in_order = outcome(2)

@@ -62,8 +62,8 @@ class Tabulated:
         body = "".join(part.html() if isinstance(part, Table) else _element("p", part) for part in self.parts())
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # or a name with dollars is a formula
 
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}  # for IPython in a terminal
 
 
 def _element(tag: str, text: str) -> str:
