@@ -1,7 +1,7 @@
 """What one player knows: all that an agent is ever given."""
 
+import threading
 from collections.abc import Iterable
-from enum import StrEnum
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,36 +9,16 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
-from skyjo_env.engine.moves import MOVE
-from skyjo_env.engine.observation import Observation, observation_size
-from skyjo_env.engine.state import (
-    ACTIONS,
-    DRAW,
-    HIGHEST,
-    LOWEST,
-    NOBODY,
-    SLOTS,
-    TABLE,
-    UNKNOWN,
-    VALUES,
-    Array,
-)
-from skyjo_env.moves import Move, unpack_moves
+from skyjo_env.engine.moves import MOVE, History
+from skyjo_env.engine.observation import KINDS, Observation, observation_size
+from skyjo_env.engine.state import ACTIONS, DRAW, HIGHEST, LOWEST, NOBODY, SLOTS, TABLE, UNKNOWN, VALUES, Array, Phase
+from skyjo_env.render.text import render_line, render_text
 from skyjo_env.rules import Rules, stored_rules
 
 Grids = tuple[tuple[int, ...], ...]
 
 
-class Phase(StrEnum):
-    OPENING = "opening"
-    CHOOSING = "choosing"
-    HOLDING_DRAWN = "holding_drawn"
-    HOLDING_TAKEN = "holding_taken"
-    OVER = "over"
-    REVEAL = "reveal"  # the round's last move is made; a game passes through this at once, `View.after` stops here
-
-
-PHASES = tuple(Phase)  # in the order of the engine's constants
+_PHASES = tuple(Phase)
 _DUTIES = {
     Phase.OPENING: "must turn up a face-down card",
     Phase.CHOOSING: "must draw or take the discard",
@@ -106,8 +86,14 @@ class View:
         return hash((self.player, self._bytes))
 
     def __repr__(self) -> str:
-        names = "player", "to_move", "grids", "discard", "held", "totals", "finisher"
-        return f"View(phase='{self.phase}', {', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+        return f"<View of player {self.player}, {render_line(self)}>"
+
+    def __str__(self) -> str:
+        return render_text(self).rstrip()
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Show the table in a notebook too."""
+        printer.text(str(self))
 
     @property
     def tables(self) -> Array:
@@ -141,9 +127,9 @@ class View:
         return tuple(cards)
 
     @property
-    def history(self) -> tuple[Move, ...]:
+    def history(self) -> History:
         """The match's moves so far, as this player saw them."""
-        return unpack_moves(self._moves, self.player, self.held, self.round, self.phase is Phase.OPENING)
+        return History(self._moves, self.player, self.held, self.round, self.turns)
 
     @property
     def held(self) -> int | None:
@@ -156,7 +142,7 @@ class View:
 
     @property
     def phase(self) -> Phase:
-        return PHASES[int(self._table["phase"])]
+        return _PHASES[int(self._table["phase"])]
 
     @property
     def totals(self) -> tuple[int, ...]:
@@ -203,7 +189,7 @@ class View:
     def observation(self, kind: Observation = "full") -> Array:
         """The environments' vector."""
         number = checks.observation(kind)
-        observation = np.empty(observation_size(self.rules.num_players, kind), np.float32)
+        observation = np.empty(observation_size(self.rules.num_players, KINDS[number]), np.float32)
         calls.observe_table(self.tables, self.player, number, observation)
         return observation
 
@@ -247,3 +233,15 @@ class View:
 def tables_of(views: Iterable[View]) -> Array:
     """For kernels: a new array of these views' engine tables."""
     return np.frombuffer(bytearray().join([view._bytes for view in views]), TABLE)
+
+
+_numbering = threading.Lock()
+_next_number = 1  # 0 stands for a view that belongs to no game
+
+
+def new_game_numbers(count: int) -> int:
+    """The first of `count` numbers that no other game in this process has: one agent may play in many environments."""
+    global _next_number
+    with _numbering:
+        _next_number += count
+        return _next_number - count

@@ -8,7 +8,7 @@ from skyjo_env import checks
 from skyjo_env.bots.expert import expert_move
 from skyjo_env.bots.greedy import greedy_move
 from skyjo_env.bots.guide import guide_move
-from skyjo_env.bots.uniform import random_move
+from skyjo_env.engine.chance import random_move
 from skyjo_env.engine.state import Array, Table
 from skyjo_env.jit import inlined, kernel
 from skyjo_env.view import View
@@ -38,8 +38,8 @@ class Bot:
     """A scripted bot as an agent."""
 
     def __init__(self, name: str, seed: int | None = None) -> None:
-        self.number = checks.choice("bot", name, BOT_NAMES)
-        self.name = name
+        self.name = checks.choice("bot", name, BOT_NAMES)
+        self.number = BOT_NAMES.index(self.name)
         self.reset(seed)
 
     def __repr__(self) -> str:

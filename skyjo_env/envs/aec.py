@@ -8,15 +8,14 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from skyjo_env import checks
+from skyjo_env import checks, render
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.observation import FULL, Observation, observation_size
+from skyjo_env.engine.observation import FULL, KINDS, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
-from skyjo_env.render import modes
 from skyjo_env.rules import Rules
 from skyjo_env.spaces import (
     MASK_ADVICE,
@@ -43,9 +42,9 @@ class SkyjoEnv(AECEnv):
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "skyjo_v0",
-        "render_modes": list(modes.MODES),
+        "render_modes": list(render.MODES),
         "is_parallelizable": False,
-        "render_fps": modes.FRAMES_PER_SECOND,
+        "render_fps": render.FRAMES_PER_SECOND,
     }
 
     def __init__(
@@ -64,7 +63,7 @@ class SkyjoEnv(AECEnv):
         self._kind = checks.observation(observation)
         self.max_cycles = None if max_cycles is None else checks.integer("max_cycles", max_cycles, 1, checks.MAX_STEPS)
         self._reward, self._forfeits = reward_kind(reward, self.rules), forfeits(illegal)
-        self.render_mode = modes.checked_mode(render_mode)
+        self.render_mode = render.checked_mode(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.state_space = observation_space(self.rules)
@@ -72,7 +71,7 @@ class SkyjoEnv(AECEnv):
         self.observation_spaces = {agent: masked_space(self.rules, observation) for agent in self._seats}
         self._seed: int | None = None
         self._match = 0
-        self._size = observation_size(self.rules.num_players, observation)
+        self._size = observation_size(self.rules.num_players, KINDS[self._kind])
         self._dealt = False
         self.set_position(position)
 
@@ -92,7 +91,7 @@ class SkyjoEnv(AECEnv):
         Options, for this match only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
         """
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
-        start, stream = self._start.unless(**start_options(options)), checks.stream(seed)
+        start, stream = self._start.overridden(**start_options(options)), checks.stream(seed)
         self.game = Game.from_key(self.rules, derive(stream, match), start.deck, start.view(stream, match))
         self._seed, self._match = seed, match
         self.agents = self.possible_agents.copy()
@@ -131,7 +130,7 @@ class SkyjoEnv(AECEnv):
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         if agent not in self._seats:
-            checks.choice("agent", agent, self.possible_agents)
+            checks.exactly("agent", agent, self.possible_agents)
         observation, mask = np.empty(self._size, _FLOAT), np.empty(ACTIONS, _BYTE)
         calls.observe_game(self.game.state, self._seats[agent], self._kind, observation, mask)
         return {"observation": observation, "action_mask": mask}
@@ -148,8 +147,8 @@ class SkyjoEnv(AECEnv):
         """The table from that agent's seat, or the selected one's, with the hidden cards: for critics only."""
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        seat = checks.choice("agent", self.agent_selection if agent is None else agent, self.possible_agents)
-        state: Array = privileged_states(self.rules, self.game.state, np.array([seat]))[0]
+        agent = checks.exactly("agent", self.agent_selection if agent is None else agent, self.possible_agents)
+        state: Array = privileged_states(self.rules, self.game.state, np.array([self._seats[agent]]))[0]
         return state
 
     def step(self, action: int | None) -> None:
@@ -213,12 +212,12 @@ class SkyjoEnv(AECEnv):
 
     def render(self) -> str | Array | None:
         """The table as an onlooker sees it: without the drawn card."""
-        return modes.render(self.render_mode, self._onlookers_view)
+        return render.frame(self.render_mode, self._onlookers_view)
 
     def _onlookers_view(self) -> View:
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        return self.game.view(1 if self.game.player == 0 else 0)
+        return self.game.onlookers_view()
 
     def close(self) -> None:
         """There is nothing to release."""

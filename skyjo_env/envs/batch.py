@@ -29,11 +29,10 @@ from skyjo_env.envs.transitions import (
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import ANY_SEAT, Opponents, Seating
 from skyjo_env.records.integrity import as_bytes, restore_array
-from skyjo_env.records.move_log import prefetch_game
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
-from skyjo_env.views import Views
+from skyjo_env.views import Views, prefetch_game
 
 
 @dataclass(frozen=True)
@@ -81,12 +80,12 @@ class Batch:
             raise ValueError("against opponents, each step is a transition of the caller's: leave out transitions")
         self.runner = Runner(rules, size, [None], reward=reward, illegal=illegal, record=opponents is not None)
         self.rules, self.size, self.games = rules, self.runner.size, self.runner.matches.games
-        self.matches = np.arange(self.size) - self.size  # the match that each game plays; negative before a reset
+        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # that each game plays; negative before a reset
         self._seating = None if opponents is None else Seating(self.runner, opponents)
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._purpose, self._stream = purpose, checks.stream(seed, purpose)
         self._kind = checks.observation(observation)
-        self._observation_size = observation_size(rules.num_players, observation)
+        self._observation_size = observation_size(rules.num_players, KINDS[self._kind])
         self._decisions = no_decisions(self.size, rules.num_players) if transitions else None
         self._ready = False
         self._seed_opponents(seed)
@@ -97,7 +96,11 @@ class Batch:
 
         Options, for these matches only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
         """
-        start, stream, matches = self._start.unless(**start_options(options)), self._stream, self.matches + self.size
+        start, stream, matches = (
+            self._start.overridden(**start_options(options)),
+            self._stream,
+            self.matches + self.size,
+        )
         if seed is not None:
             stream, matches = checks.stream(seed, self._purpose), np.arange(self.size)
         self._seed_opponents(seed)

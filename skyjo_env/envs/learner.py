@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from skyjo_env import checks
+from skyjo_env import checks, render
 from skyjo_env.agent import Agent
-from skyjo_env.engine.observation import Observation, observation_size, observe, write_sampling_mask
+from skyjo_env.engine.observation import KINDS, Observation, observation_size, observe, write_sampling_mask
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, OVER, Array
 from skyjo_env.envs.start import Positions, Start
@@ -17,7 +17,6 @@ from skyjo_env.game import Game
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import ANY_SEAT, CALLER, Opponents, Seating
 from skyjo_env.records.integrity import restore_array
-from skyjo_env.render import modes
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space, privileged_states
@@ -80,14 +79,14 @@ class LearnerGames:
         self.rules = Rules.from_keywords(fields, KEYWORDS, rules)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
         self.runner = Runner(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
-        self.render_mode, self._mask_in_observation = modes.checked_mode(render_mode), mask_in_observation
-        self.matches = np.arange(self.size) - self.size  # the match that each game plays
+        self.render_mode, self._mask_in_observation = render.checked_mode(render_mode), mask_in_observation
+        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
         self._fixed_seat = ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
-        self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose))
+        self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose), np.int64)
         self._strides = np.full(self.size, self.size)  # from each game's match to its next
-        self._kind, self._observation = checks.observation(observation), observation
-        self._observation_size = observation_size(self.rules.num_players, observation)
+        self._kind = checks.observation(observation)
+        self._observation_size = observation_size(self.rules.num_players, KINDS[self._kind])
         self._steps, self._max_steps = np.zeros(self.size, np.int64), _checked_limit(max_episode_steps)
         self._ready = False
         self.set_opponents(opponents)
@@ -108,7 +107,7 @@ class LearnerGames:
 
     def reset(self, seed: Seeds = None, deck: Any = None, position: Positions = None) -> None:
         """Start every game on its next match, or with a seed, on that seed's first."""
-        start, rows = self._usual_start.unless(position, deck), np.arange(self.size)
+        start, rows = self._usual_start.overridden(position, deck), np.arange(self.size)
         if (first_seed := self._seed(rows, seed)) is not None:
             self._seating.reset(first_seed, self._purpose)
         self._start(rows, start)
@@ -117,7 +116,7 @@ class LearnerGames:
         """As `reset`, for these games only."""
         self._require_reset()
         if len(rows):
-            start, rows = self._usual_start.unless(position, deck), np.arange(self.size)[rows]
+            start, rows = self._usual_start.overridden(position, deck), np.arange(self.size)[rows]
             self._seed(rows, seed)
             self._start(rows, start)
 
@@ -157,7 +156,7 @@ class LearnerGames:
         table = self.runner.matches.games[row]["table"]
         if table["phase"] == OVER or table["round"] != position.round:
             raise ValueError(
-                f"seat {self._fixed_seat} has no move left in the round of {position}: "
+                f"seat {self._fixed_seat} has no move left in the round of {position!r}: "
                 "leave out seat, and the learner takes that of the player to move"
             )
 
@@ -209,7 +208,7 @@ class LearnerGames:
     def observation_space(self) -> spaces.Space[Any]:
         """That of one game."""
         space = masked_space if self._mask_in_observation else observation_space
-        return space(self.rules, self._observation)
+        return space(self.rules, KINDS[self._kind])
 
     def observation(self, seen: Seen, games: int | slice = slice(None)) -> Any:
         """The observation of these games, in the form of `observation_space`."""
@@ -245,7 +244,7 @@ class LearnerGames:
 
     def render(self, game: int) -> str | Array | None:
         """That game as its learner sees it."""
-        return modes.render(self.render_mode, lambda: self.view(game))
+        return render.frame(self.render_mode, lambda: self.view(game))
 
     def lineup(self, game: int) -> list[Agent | None]:
         """Who sits in each seat of that game; None is the learner."""

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import arena_agents
@@ -63,6 +65,11 @@ def test_the_command_groups_by_name_beside_a_run_whose_rules_it_may_change(tmp_p
     summary = json.loads(capsys.readouterr().out)
     steps = {final["experiment"]: [point["steps"] for point in final["seeds"]] for final in summary["finals"]}
     assert steps == {"mine": [None, None], "lr=0.1": [512], "again": [512, 512]} and summary["rules"]["max_rounds"] == 1
+
+
+def test_it_needs_no_torch():
+    script = f"import sys, skyjo_agents; sys.modules['torch'] = None; skyjo_agents.report({str(RUN)!r}, matches=1)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,8 @@ from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.terminal import printable
-from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.agent import SearchAgent, ValueAgent
 from skyjo_agents.value.champion import is_champion
-from skyjo_agents.value.search_agent import SearchAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
 from skyjo_env.agent import check_agent, is_batched, name_of
 from skyjo_env.bots import is_plain_bot

@@ -8,13 +8,12 @@ import numpy as np
 
 from skyjo_agents.arena import wording
 from skyjo_agents.support import tables
-from skyjo_env.engine.bits import count_bits
 from skyjo_env.engine.moves import ACTION_MASK, PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.play import forfeit_total
 from skyjo_env.engine.rewards import margin
 from skyjo_env.engine.rules import face_up_sum, win_share
 from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, ROWS, TAKE, WORST_SCORE, Array, Table
-from skyjo_env.jit import kernel
+from skyjo_env.jit import count_bits, kernel
 from skyjo_env.records.match_log import MatchLog
 
 # The columns of an agent's counts. Rounds that scored `s` are counted in column `SCORES + s - BEST_SCORE`.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
 from skyjo_agents.support.imports import import_object, missing_extra, users_frames
 from skyjo_agents.support.process import interruptible
@@ -36,6 +36,7 @@ def build_app(tokens: Sequence[str] = ()) -> App:
         version=lambda: version("skyjo-rl"),
         default_parameter=Parameter(negative_iterable=()),
         result_action="return_value",
+        config=_accept_any_letter_case,
     )
     for position, (name, (module, summary)) in enumerate(COMMANDS.items()):
         command: Any = f"skyjo_agents.cli.{module}:{name}"
@@ -43,6 +44,15 @@ def build_app(tokens: Sequence[str] = ()) -> App:
             command = import_object("skyjo_agents.cli.train:train_command")(tokens) if name in tokens[:1] else _nothing
         app.command(command, name=name, help=summary, sort_key=position)
     return app
+
+
+def _accept_any_letter_case(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Spell each typed keyword as its flag lists it."""
+    from skyjo_env.checks import as_listed  # late: `skyjo --help` must not wait for numba
+
+    for argument in arguments:
+        choices = argument.get_choices() or ()
+        argument.tokens[:] = [token.evolve(value=as_listed(token.value, choices)) for token in argument.tokens]
 
 
 def _nothing() -> None:

@@ -127,9 +127,9 @@ def policy_keywords(stored: Mapping[str, Any], extractor: Any, extractor_args: M
     """A policy's keywords as a run stores them, with torch's classes in place of their names."""
     keywords = dict(stored)
     for name, value in stored.items():
-        checks.choice("policy keyword", name, _KEYWORDS)
+        checks.exactly("policy keyword", name, _KEYWORDS)
         if name in _CLASSES:
-            keywords[name] = list(_CLASSES[name].values())[checks.choice(name, value, list(_CLASSES[name]))]
+            keywords[name] = _CLASSES[name][checks.choice(name, value, list(_CLASSES[name]))]
     own = {"features_extractor_class": extractor, "features_extractor_kwargs": dict(extractor_args)}
     return keywords | (own if extractor else {})
 

@@ -1,8 +1,11 @@
 """Runs of earlier format versions, as today's have them."""
 
-from typing import Any
+from __future__ import annotations
 
-from skyjo_agents.training.state import State
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # it imports torch, without which `report` must read a run's settings
+    from skyjo_agents.training.state import State
 
 
 def migrated_settings(stored: Any) -> Any:

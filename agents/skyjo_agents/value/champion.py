@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from skyjo_agents.checkpoint import Checkpoint
 
 if TYPE_CHECKING:  # imported late, so that reading a name costs nothing
-    from skyjo_agents.value.agent import ValueAgent
-    from skyjo_agents.value.network import Network
+    from skyjo_agents.value.agent import Network, ValueAgent
 
 VERSIONS = "v1", "v2"
 """Oldest first. A version's moves never change: a stronger champion is one more entry, with its files in WEIGHTS."""
@@ -36,8 +35,7 @@ def champion_checkpoint(players: int, name: str = "champion") -> Checkpoint:
 
 
 def load_champion(name: str) -> "ValueAgent":
-    from skyjo_agents.value.agent import ValueAgent
-    from skyjo_agents.value.search_agent import DEFAULT_BUDGET, SearchAgent
+    from skyjo_agents.value.agent import DEFAULT_BUDGET, SearchAgent, ValueAgent
 
     parts = _parts(name)
     network = _network(f"champion-{parts['version']}")
@@ -54,6 +52,6 @@ def _parts(name: str) -> re.Match[str]:
 
 @functools.cache
 def _network(name: str) -> "Network":
-    from skyjo_agents.value.network import Network
+    from skyjo_agents.value.agent import Network
 
     return Network([champion_checkpoint(2, name), champion_checkpoint(3, name)])

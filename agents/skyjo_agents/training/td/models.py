@@ -15,12 +15,12 @@ from skyjo_agents.models import module_arrays, with_weights
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.td.settings import TDSettings
+from skyjo_agents.value.agent import read_network
 from skyjo_agents.value.architecture import KIND, ROLES, USER_VALUE, UserValueArchitecture, ValueArchitecture
 from skyjo_agents.value.evaluators.module import TorchEvaluator
 from skyjo_agents.value.evaluators.queue import Evaluator, Style
 from skyjo_agents.value.evaluators.simd import SimdEvaluator
-from skyjo_agents.value.features.table import FROZEN_SCALAR
-from skyjo_agents.value.network import read_network
+from skyjo_agents.value.features.encoders import FROZEN_SCALAR
 from skyjo_agents.value.torch_network import ValueNetwork
 from skyjo_env import Rules
 

@@ -31,15 +31,13 @@ from skyjo_agents.value.evaluators.queue import (
 from skyjo_agents.value.features.shared import ROUND_POINTS, up_next
 from skyjo_agents.value.search.control_variates import move_luck, plan_draws, sample_keys
 from skyjo_agents.value.search.expectimax import PLAN
-from skyjo_agents.value.search.records import take
-from skyjo_agents.value.search.reveal import before_first_discard, reveal_values
-from skyjo_agents.value.search.states import deal_values, state_values, wanted
+from skyjo_agents.value.search.values import before_first_discard, deal_values, reveal_values, state_values, wanted
 from skyjo_env import Rules
 from skyjo_env.engine.chance import below, derive
 from skyjo_env.engine.knowledge import afterstate
 from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.rules import turns_card_up
-from skyjo_env.engine.state import DRAW, GAME, NOBODY, OVER, TABLE, UNKNOWN, Array, Table
+from skyjo_env.engine.state import DRAW, GAME, NOBODY, OVER, TABLE, UNKNOWN, Array, Table, take
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.integrity import as_bytes, check_games, check_indices, restore_array
 from skyjo_env.records.match_log import MatchLog
