@@ -8,7 +8,7 @@ import pytest
 from skyjo_agents import compare, evaluate, report, tournament
 from skyjo_agents.cli import main
 from skyjo_agents.support import terminal
-from skyjo_agents.support.tables import Table
+from skyjo_agents.support.tables import TextTable
 from skyjo_env import Bot
 
 SHORT = {"matches": 4, "max_rounds": 1}
@@ -45,7 +45,7 @@ def test_a_notebook_shows_tables_in_which_names_stay_text():
 def test_a_name_too_long_for_the_terminal_becomes_a_footnote(monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "30")
-    lines = str(Table(["agent", "wins"], [["a/" * 20, "50.0%"], ["short", "1.0%"]])).splitlines()
+    lines = str(TextTable(["agent", "wins"], [["a/" * 20, "50.0%"], ["short", "1.0%"]])).splitlines()
     assert [line.split() for line in lines[-3:]] == [["[1]", "50.0%"], ["short", "1.0%"], ["[1]", "a/" * 20]]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skyjo_agents.arena.statistics import SHARES, Interval, Ratio
 from skyjo_agents.arena.wording import percent_range
-from skyjo_agents.support.tables import Table
+from skyjo_agents.support.tables import TextTable
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import Rules
 from skyjo_env.engine.moves import FORFEIT
@@ -41,7 +41,7 @@ class Errors(Loss):
     by_kind: dict[str, Loss]
     judge: str
 
-    def parts(self, opponent: str) -> Iterator[str | Table]:
+    def parts(self, opponent: str) -> Iterator[str | TextTable]:
         rows = [
             [
                 kind,
@@ -52,7 +52,7 @@ class Errors(Loss):
             for kind, loss in {**self.by_kind, "all": self}.items()
         ]
         yield f"The chance of winning thrown away against {opponent}, by {self.judge}:"
-        yield Table(["decision", "moves", "a move", "a match"], rows)
+        yield TextTable(["decision", "moves", "a move", "a match"], rows)
         low, high = self.points_per_move_ci
         yield f"In points: {self.points_per_move:.3f} ({low:.3f} to {high:.3f}) a move."
 

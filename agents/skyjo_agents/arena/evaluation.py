@@ -17,7 +17,7 @@ from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Estimate, 
 from skyjo_agents.arena.wording import number, percent_range, points_range
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
-from skyjo_agents.support.tables import Table, Tabulated
+from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
 from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
@@ -65,7 +65,7 @@ class Result(Tabulated):
             return Estimate(self.win_rate, self.win_rate_ci)
         return Estimate(self.adjusted_win_rate, self.adjusted_win_rate_ci)
 
-    def parts(self) -> Iterator[str | Table]:
+    def parts(self) -> Iterator[str | TextTable]:
         return _tables([self], with_matches=True)
 
 
@@ -80,7 +80,7 @@ class Evaluation(Tabulated):
     trained_rules: Rules | None
     """Those of a checkpoint's training, which may differ."""
 
-    def parts(self) -> Iterator[str | Table]:
+    def parts(self) -> Iterator[str | TextTable]:
         alike = len({result.matches for result in self.results}) == 1
         each = f", {self.results[0].matches:,} matches each" if alike else ""
         yield f"{self.agent}: {self.rules.describe()}, seed {self.seed}{each}"
@@ -90,13 +90,13 @@ class Evaluation(Tabulated):
 class Evaluations(Tabulated, tuple[Evaluation, ...]):
     """A tuple with an evaluation for each agent."""
 
-    def parts(self) -> Iterator[str | Table]:
+    def parts(self) -> Iterator[str | TextTable]:
         for evaluation in self:
             yield from evaluation.parts()
             yield ""
 
 
-def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | Table]:
+def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | TextTable]:
     forfeited = any(result.forfeits or result.opponent_forfeits for result in found)
     rows = [
         {"against": result.opponent}
@@ -106,7 +106,7 @@ def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | Table
         | ({"forfeits": f"{result.forfeits:,}", "theirs": f"{result.opponent_forfeits:,}"} if forfeited else {})
         for result in found
     ]
-    yield Table(list(rows[0]), [list(row.values()) for row in rows])
+    yield TextTable(list(rows[0]), [list(row.values()) for row in rows])
     yield "Intervals are at 95%. Margin and score are in points a round."
     if forfeited:
         yield "They include the large total that a forfeit scores, so go by the wins."

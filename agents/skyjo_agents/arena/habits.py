@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skyjo_agents.arena import wording
-from skyjo_agents.support import tables
+from skyjo_agents.support.tables import TextTable
 from skyjo_env.engine.moves import ACTION_MASK, PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.play import forfeit_total
 from skyjo_env.engine.rewards import margin
@@ -74,8 +74,8 @@ class Habits:
         ]
 
 
-def habits_table(heading: str, named: Iterable[tuple[str, Habits]]) -> tables.Table:
-    return tables.Table([heading, *HEADERS], [[name, *habits.cells()] for name, habits in named])
+def habits_table(heading: str, named: Iterable[tuple[str, Habits]]) -> TextTable:
+    return TextTable([heading, *HEADERS], [[name, *habits.cells()] for name, habits in named])
 
 
 def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:

@@ -22,7 +22,7 @@ from skyjo_agents.arena.storage import TournamentFolder, default_folder, open_fo
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
-from skyjo_agents.support.tables import Table, Tabulated
+from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.support.terminal import say
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
@@ -79,7 +79,7 @@ class Tournament(Tabulated):
     """The names in the order of entry, on which the seating depends."""
     out: Path | None = field(compare=False)
 
-    def parts(self) -> Iterator[str | Table]:
+    def parts(self) -> Iterator[str | TextTable]:
         size = len(self.standings)
         labels = [f"{place:>{len(str(size))}} {each.name}" for place, each in enumerate(self.standings, start=1)]
         rows = [
@@ -93,7 +93,7 @@ class Tournament(Tabulated):
             for label, each in zip(labels, self.standings, strict=True)
         ]
         yield f"{self.matches:,} matches: {self.rules.describe()}, seed {self.seed}"
-        yield Table(["agent", "rating", "interval", "matches", "wins"], rows)
+        yield TextTable(["agent", "rating", "interval", "matches", "wins"], rows)
         yield "Ratings are Elo points above greedy. Intervals are at 95%."
         cells = [
             [f"{100 * met.win_rate:.1f} of {met.matches:,}" if met else "-" for met in row] for row in self.cross_table
@@ -101,7 +101,7 @@ class Tournament(Tabulated):
         for first in range(0, size, _CROSS_COLUMNS):
             last = min(first + _CROSS_COLUMNS, size)
             rows = [[label, *row[first:last]] for label, row in zip(labels, cells, strict=True)]
-            yield Table(["agent", *map(str, range(first + 1, last + 1))], rows)
+            yield TextTable(["agent", *map(str, range(first + 1, last + 1))], rows)
         yield wording.cross_caption(self.rules)
         yield "Each cell gives its number of matches."
 

@@ -13,7 +13,7 @@ from skyjo_agents.arena.storage import find_line, game_of
 from skyjo_agents.cli.measuring import Flags, ShowHabits, measure
 from skyjo_agents.cli.options import STANDARD_RULES
 from skyjo_agents.support.files import user_path
-from skyjo_agents.support.tables import Table
+from skyjo_agents.support.tables import TextTable
 from skyjo_agents.value.champion import is_champion
 from skyjo_env import Round
 
@@ -90,7 +90,7 @@ def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(nega
         print(game.to_json())
         return
     rows = [[str(number), *_scores(scored)] for number, scored in enumerate(game.rounds, start=1)]
-    sheet = Table(["round", *line.players], [*rows, ["total", *map(str, game.totals)]])
+    sheet = TextTable(["round", *line.players], [*rows, ["total", *map(str, game.totals)]])
     heading = f"Match {match}: {game.rules.describe()}, seed {line.seed}"
     print(heading, sheet, "* finished, ** finished and was doubled", sep="\n\n")
 

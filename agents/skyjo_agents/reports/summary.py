@@ -18,7 +18,7 @@ from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, is_path, listed
 from skyjo_agents.reports.reading import Seed, TrainedRun, read_seeds
-from skyjo_agents.support.tables import Table, Tabulated
+from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.champion import is_champion
 from skyjo_env import BOT_NAMES, Rules, checks
@@ -81,14 +81,14 @@ class Summary(Tabulated):
     notes: tuple[str, ...]
     """Where the final results come from, and what they cannot say."""
 
-    def parts(self) -> Iterator[str | Table]:
+    def parts(self) -> Iterator[str | TextTable]:
         yield self.rules.describe() + ("" if self.seed is None else f", seed {self.seed}")
         yield self.finals_table()
         yield "Intervals are at 95%, and include the spread between seeds. The range is the seeds'."
         yield self.advantages_table() if self.advantages else ""
         yield from self.notes
 
-    def finals_table(self) -> Table:
+    def finals_table(self) -> TextTable:
         rows = []
         for final in self.finals:
             rates = [100 * point.win_rate for point in final.seeds]
@@ -96,11 +96,11 @@ class Summary(Tabulated):
             spread = f"{min(rates):.1f}-{max(rates):.1f}" if rates[1:] else "-"
             wins = percent_range(final.win_rate, final.win_rate_ci)
             rows.append([final.experiment, final.opponent, played, wins, spread, f"{final.margin:+.2f}"])
-        return Table(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
+        return TextTable(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
 
-    def advantages_table(self) -> Table:
+    def advantages_table(self) -> TextTable:
         rows = [[each.better, each.worse, each.opponent, _chance(each.chance)] for each in self.advantages]
-        return Table(["experiment", "is better than", "against", "chance"], rows)
+        return TextTable(["experiment", "is better than", "against", "chance"], rows)
 
 
 def _chance(chance: float | None) -> str:

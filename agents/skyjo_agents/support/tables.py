@@ -16,7 +16,7 @@ _GAP = 2  # between columns
 _PIPE_WIDTH = 1000  # a file has no edge to fold names at
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Names in the first column, and figures in the others."""
 
     headers: Sequence[str]
@@ -50,16 +50,16 @@ class Table(NamedTuple):
 class Tabulated:
     """A result that prints as its tables, and shows as them in a notebook. Its `repr` still lists its fields."""
 
-    def parts(self) -> Iterator[str | Table]:
+    def parts(self) -> Iterator[str | TextTable]:
         """Its tables, and the lines of text around them."""
         raise NotImplementedError
 
     def __str__(self) -> str:
-        shown = (f"\n{part}\n" if isinstance(part, Table) else printable(part) for part in self.parts())
+        shown = (f"\n{part}\n" if isinstance(part, TextTable) else printable(part) for part in self.parts())
         return "\n".join(shown).replace("\n\n\n", "\n\n").strip("\n")
 
     def _repr_html_(self) -> str:
-        body = "".join(part.html() if isinstance(part, Table) else _element("p", part) for part in self.parts())
+        body = "".join(part.html() if isinstance(part, TextTable) else _element("p", part) for part in self.parts())
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # or a name with dollars is a formula
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
