@@ -1,6 +1,6 @@
 """The arena: its speed and memory, what removing luck gains, and whether its intervals and its test are right.
 
-`python benchmarks/arena.py` runs all the parts, in about six minutes; name some to run only those.
+`python benchmarks/arena.py` runs all the parts, in about ten minutes; name some to run only those.
 """
 
 import resource
