@@ -51,7 +51,7 @@ def open_kept(path):
 
 READERS = {
     "position": read_position,
-    "settings": lambda path: parse_settings(read_config(path)),
+    "settings": lambda path: parse_settings(read_config(path), {}),
     "review": review,
     "record": lambda path: Game.from_json(path.open("rb").read(2**23)),
     "lines": lambda path: find_line(path, 0),

@@ -179,7 +179,7 @@ def test_luck_is_removed_by_default_only_where_it_saves_time():
 
 @pytest.mark.parametrize(("name", "problem"), [("Fragile", "raised KeyError.*arena_agents.py"), ("Cheat", "illegal")])
 def test_a_failing_agent_stops_the_run_and_all_matches_before_are_kept(name, problem):
-    with pytest.raises(AgentFailure, match=f"arena_agents:{name}.*{problem}.*held=-2") as caught:
+    with pytest.raises(AgentFailure, match=f"arena_agents:{name}.*{problem}.*drew -2") as caught:
         evaluate(f"arena_agents:{name}", "greedy", **SHORT)
     failure = caught.value
     game = Game.from_json(failure.record)

@@ -68,7 +68,7 @@ def test_the_command_groups_by_name_beside_a_run_whose_rules_it_may_change(tmp_p
 
 
 def test_it_needs_no_torch():
-    script = f"import sys, skyjo_agents; sys.modules['torch'] = None; skyjo_agents.report({str(RUN)!r}, matches=1)"
+    script = f"import sys, skyjo_agents as s; s.report({str(RUN)!r}, matches=1); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -6,11 +6,11 @@ import re
 import pytest
 from browsing import LANDSCAPE, LOW_LANDSCAPE, PHONE, centre, fits, open_match, says, tap
 from playwright.sync_api import expect
-from skyjo_agents.experiments.outputs import write_html
-from skyjo_agents.experiments.summary import Advantage, Final, Point, Summary
 
 from skyjo_agents import tournament
 from skyjo_agents.arena import Interval, write_report
+from skyjo_agents.reports.outputs import write_html
+from skyjo_agents.reports.summary import Advantage, Final, Point, Summary
 from skyjo_env import DRAW, HIDDEN, Bot, Phase, Position, Rules
 from table_client import Table
 

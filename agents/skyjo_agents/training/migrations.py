@@ -45,7 +45,8 @@ def migrated_state(old: State, algo: str, new: State) -> State:
 
 def _joined_moments(old: State) -> dict[int, State]:
     """Before version 3, `td` had Adam, and with SOAP a second optimiser for the matrices."""
-    split, moments = len(old["optimizers"]) > 1, dict[int, State]()
+    split = len(old["optimizers"]) > 1
+    moments: dict[int, State] = {}
     for is_soap, saved in enumerate(old["optimizers"]):
         own = [index for index, each in enumerate(old["module"].values()) if (split and each.ndim == 2) == is_soap]
         moments |= {own[int(index)]: values for index, values in saved["state"].items()}
