@@ -2,7 +2,7 @@
 
     python benchmarks/yardstick_labels.py 2 4 8    # about an hour in all on one core
 
-The values are model-labelled, by the 0.2.0 champion's networks. Close moves are worked out to the round's end where
+The values are model-labelled, by champion-v1's networks. Close moves are worked out to the round's end where
 that is affordable, and otherwise by long rollouts with control variates; the others keep the network's value.
 """
 
@@ -47,9 +47,7 @@ def importance(values, late):
 def main(*sizes: int):
     for players in sizes:
         rules, generator, count = Rules(num_players=players), np.random.default_rng(players), DECISIONS[players]
-        judge = skyjo_agents.load(
-            FOLDER.with_name("champion-0.2.0") / f"{'duel' if players == 2 else 'table'}.safetensors"
-        )
+        judge = skyjo_agents.load("champion-v1")
         matches = play(judge, rules, count // A_MATCH, generator)
         views, evaluator = matches.views(matches.judged), judge.evaluator(rules)
         late = np.array([is_late(table) for table in views.tables])

@@ -1,10 +1,9 @@
-"""The random generators that agents draw from: the global ones of `random`, numpy and torch, and their own."""
+"""The global random generators that agents may draw from: those of `random`, numpy and torch."""
 
 import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import numpy as np
 
@@ -15,17 +14,6 @@ def torch_types(*names: str) -> tuple[type, ...]:
     return (
         tuple(getattr(torch.nn if name in ("Module", "Parameter") else torch, name) for name in names) if torch else ()
     )
-
-
-def is_generator(part: object) -> bool:
-    kinds = random.Random, np.random.Generator, np.random.RandomState, *torch_types("Generator")
-    return issubclass(type(part), kinds)
-
-
-def global_states() -> tuple[Any, ...]:
-    """Equal before and after some code, unless it drew from a global generator."""
-    torch, (_, words, *position) = sys.modules.get("torch"), np.random.get_state()
-    return random.getstate(), words.tobytes(), position, torch.get_rng_state().numpy().tobytes() if torch else None  # type: ignore[attr-defined]
 
 
 def seed_globals(seed: int) -> None:

@@ -14,11 +14,11 @@ from skyjo_env.engine.state import BEST_SCORE, COLUMNS, GAME, LOWEST, MAX_PLAYER
 
 Penalty = Literal["beaten", "tied_or_beaten", "off"]
 PENALTIES = get_args(Penalty)  # in the order of the engine's constants
+RulesName = Literal["standard", "mini"]
 LIMIT = 10_000
-NAMES = "standard", "mini"  # of the rules that can be given by name
+STANDARD_CARDS = {"columns": COLUMNS, "copies": STANDARD_DECK, "with_replacement": False}
 
 _RANGES = {"num_players": (MIN_PLAYERS, MAX_PLAYERS), "columns": (MIN_COLUMNS, COLUMNS)}
-_STANDARD_CARDS = {"columns": COLUMNS, "copies": STANDARD_DECK, "with_replacement": False}
 _SPARE_CARDS = 2  # beside the grids: the top discard, and one to draw
 _STANDARD_BEST = 5 * -2 + 7 * -1
 
@@ -88,7 +88,7 @@ class Rules:
     @classmethod
     def named(cls, name: str) -> Self:
         """The rules "standard" or "mini"."""
-        return cls.mini() if checks.choice("rules", name, NAMES) == "mini" else cls()
+        return cls.mini() if checks.choice("rules", name, get_args(RulesName)) == "mini" else cls()
 
     @property
     def slots(self) -> int:
@@ -98,7 +98,7 @@ class Rules:
     @property
     def has_standard_cards(self) -> bool:
         """Whether the columns, the deck and the way of drawing are those of the game in the box."""
-        return all(getattr(self, name) == value for name, value in _STANDARD_CARDS.items())
+        return all(getattr(self, name) == value for name, value in STANDARD_CARDS.items())
 
     def as_dict(self) -> dict[str, Any]:
         """The fields as JSON has them, for `Rules(**fields)`.
@@ -106,7 +106,7 @@ class Rules:
         With standard cards it leaves out their three, so that such files and their hashes are those of any release.
         """
         if self.has_standard_cards:
-            return {name: value for name, value in vars(self).items() if name not in _STANDARD_CARDS}
+            return {name: value for name, value in vars(self).items() if name not in STANDARD_CARDS}
         return vars(self) | {"copies": {str(card): count for card, count in self.copies.items()}}
 
     def describe(self) -> str:

@@ -3,22 +3,14 @@
 import dataclasses
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 import skyjo_agents
-from skyjo_agents.cli.options import Json, typed_flags
+from skyjo_agents.cli.options import Json, RulesFlags
 from skyjo_agents.support.terminal import printable, prints_aside
-from skyjo_env import Rules
-
-if TYPE_CHECKING:
-    Flags = dict[str, Any]
-else:
-    Flags = typed_flags(Rules, "Rules")
 
 
 def advise(
@@ -26,7 +18,7 @@ def advise(
     *,
     judge: str = "champion",
     json: Json = False,
-    rules: Annotated[Flags | None, Parameter(name="*")] = None,
+    rules: RulesFlags = None,
 ) -> None:
     """Rank the moves of a position.
 

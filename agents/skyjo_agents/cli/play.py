@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import skyjo_agents
-from skyjo_agents.cli.options import STANDARD_RULES, AgentNames, RulesFlags
+from skyjo_agents.cli.options import AgentNames, RulesFlags
 from skyjo_agents.web.server import DEFAULT_PORT
 
 
@@ -16,7 +16,7 @@ def play(
     port: int = DEFAULT_PORT,
     data: Path | None = None,
     open_browser: Annotated[bool, Parameter(name="--open", negative=())] = False,
-    rules: RulesFlags = STANDARD_RULES,
+    rules: RulesFlags = None,
 ) -> None:
     """Play, watch or get advice in the browser. The page starts out with the opponents and rules given here.
 
@@ -31,4 +31,4 @@ def play(
     open_browser
         Open the page in the default browser.
     """
-    skyjo_agents.play(against or (), rules=rules, port=port, data=data, open_browser=open_browser)
+    skyjo_agents.play(against or (), port=port, data=data, open_browser=open_browser, **(rules or {}))

@@ -16,7 +16,7 @@ from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from skyjo_env import checks
-from skyjo_env.rules import Rules, checked_rules
+from skyjo_env.rules import Rules
 
 T = TypeVar("T")
 MOST_FAULTS_NAMED = 3
@@ -33,11 +33,10 @@ def validated(kind: type[T], data: object, what: str) -> T:
     return result
 
 
-def rules_from(rules: Rules | None, keywords: dict[str, Any], caller: Callable[..., object]) -> Rules:
-    """Rules given whole, as keywords, or both. The caller's own keywords count for a "did you mean"."""
-    whole = vars(checked_rules(rules)) if rules is not None else {}
+def rules_from(rules: Rules | str | None, keywords: dict[str, Any], caller: Callable[..., object]) -> Rules:
+    """Rules given whole or by name, as keywords, or both. The caller's own keywords count for a "did you mean"."""
     own = [name for name, each in inspect.signature(caller).parameters.items() if each.default is not each.empty]
-    return Rules.from_keywords(whole | keywords, tuple(own))
+    return Rules.from_keywords(keywords, tuple(own), rules)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -1,14 +1,12 @@
 """Evaluating while training, and choosing the best checkpoint. Its deals are never those of `evaluate`."""
 
 import dataclasses
-from functools import partial
 from statistics import NormalDist, fmean
+from typing import Any
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.evaluation import Book
-from skyjo_agents.arena.playing import Series, play_chunk, score
-from skyjo_agents.arena.tables import rotated
+from skyjo_agents.arena.evaluation import play_matches
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.training.folder import Leader, RunFolder
 from skyjo_agents.training.run import Run
@@ -83,18 +81,8 @@ class Validation:
     def _figures(self, checkpoint: Checkpoint) -> dict[str, float]:
         agent, settings, figures = Entrant.of(checkpoint), self._settings, dict[str, float]()
         for opponent in self._opponents:
-            series = Series(
-                [agent, opponent],
-                settings.rules,
-                settings.seed,
-                partial(rotated, settings.rules.num_players),
-                purpose=PURPOSE,
-            )
-            book, played = Book(opponent.name, series), play_chunk(series, range(settings.eval_matches))
-            if played.failure:
-                raise played.failure
-            book.add(score(series, played))
-            result = book.result()
+            options: dict[str, Any] = {"matches": settings.eval_matches, "seed": settings.seed, "purpose": PURPOSE}
+            result, _ = play_matches(agent, opponent, settings.rules, workers=self._run.workers, **options)
             named = {"win_rate": result.win_rate, "margin": result.margin, "round_score": result.round_score}
             named |= {"win_rate_low": result.win_rate_ci.low, "win_rate_high": result.win_rate_ci.high}
             named |= {"matches": result.matches}

@@ -1,8 +1,11 @@
 """Runs of earlier format versions, as today's have them."""
 
-from typing import Any
+from __future__ import annotations
 
-from skyjo_agents.training.state import State
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # it imports torch, without which `report` must read a run's settings
+    from skyjo_agents.training.state import State
 
 
 def migrated_settings(stored: Any) -> Any:
@@ -42,7 +45,8 @@ def migrated_state(old: State, algo: str, new: State) -> State:
 
 def _joined_moments(old: State) -> dict[int, State]:
     """Before version 3, `td` had Adam, and with SOAP a second optimiser for the matrices."""
-    split, moments = len(old["optimizers"]) > 1, dict[int, State]()
+    split = len(old["optimizers"]) > 1
+    moments: dict[int, State] = {}
     for is_soap, saved in enumerate(old["optimizers"]):
         own = [index for index, each in enumerate(old["module"].values()) if (split and each.ndim == 2) == is_soap]
         moments |= {own[int(index)]: values for index, values in saved["state"].items()}

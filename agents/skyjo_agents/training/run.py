@@ -12,6 +12,7 @@ from torch import nn
 
 from skyjo_agents import loading
 from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.arena.identity import as_stored, fits, identity_of
 from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, Probe, is_trainer
 from skyjo_agents.models import LOADING_SEED, build_model, module_arrays, with_weights
 from skyjo_agents.policy.architecture import PPO, USER_POLICY, UserPolicyArchitecture
@@ -21,7 +22,7 @@ from skyjo_agents.support.validation import Address, Keywords
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.settings import OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
-from skyjo_agents.value.champion import champion_checkpoint
+from skyjo_agents.value.champion import champion_checkpoint, is_champion
 from skyjo_env import Agent, Bot, Pool, Rules, checks
 from skyjo_env.agent import check_agent, checked_agent, reset_agent
 from skyjo_env.engine.observation import Observation
@@ -104,9 +105,11 @@ class Run:
             found = self._from_rank_zero(loading.checkpoint_named(name) if self.rank == 0 else None)
             address = loading.split_address(name)
             given = name if found is None else found.with_model(address and loading.import_code(address[0]))
-        entrant = dataclasses.replace(Entrant.of(given), name=name)
+        entrant = as_stored(Entrant.of(given).named(name), self.identities.get(name))
         check_agent(entrant.agent, self.rules, name)
-        if self.identities.setdefault(name, entrant.fingerprint) != entrant.fingerprint:
+        if name not in self.identities:
+            self.identities[name] = identity_of(entrant, self.rules)
+        elif not fits(entrant, self.identities[name], self.rules):
             raise ValueError(
                 f"cannot resume {self._settings.out}: its opponent {name} has changed since. Put it back as it was; "
                 "or, if it only evaluates, give the new one another name"
@@ -179,8 +182,8 @@ class Run:
         if isinstance(module := self._object(name), nn.Module):
             plain = Checkpoint(USER_POLICY, self.rules, {"observation": self.observation}, module_arrays(module))
             return dataclasses.replace(network_checkpoint(module, self.rules, self.observation) or plain, name=name)
-        if loading.is_champion(name):
-            return champion_checkpoint(players)
+        if is_champion(name):
+            return champion_checkpoint(players, name)
         checkpoint = self._from_rank_zero(loading.read_checkpoint(name) if self.rank == 0 else None)
         assert checkpoint is not None
         if not checkpoint.needs_model:

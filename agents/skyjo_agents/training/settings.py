@@ -115,15 +115,17 @@ class Settings:
 
 
 def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
-    """Merge settings, later sources winning. Names may have hyphens, and rules may stand outside `rules`."""
+    """Merge settings, later sources winning. Names may have hyphens, and rules may stand outside `rules`, and change it."""
     given: Given = {}
     rule_names = {rule.name for rule in dataclasses.fields(Rules)}
     for source in sources:
         values = _plain(vars(source) if isinstance(source, Settings) else source)
         if any(values.get(name) is not None for name in BUDGETS):
             given |= dict.fromkeys(BUDGETS)  # one kind of budget replaces the other
-        for name, value in values.items():
-            if name in rule_names:
+        for name, value in sorted(values.items(), key=lambda item: item[0] != "rules"):
+            if name == "rules":
+                value = _spelt_out(value)
+            elif name in rule_names:
                 name, value = "rules", {name: value}
             elif name in TRAINERS and isinstance(value, dict):
                 given |= (
@@ -135,6 +137,14 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
             elif value is not None or name not in BUDGETS:
                 given[name] = value
     return given
+
+
+def _spelt_out(rules: Any) -> Any:
+    """Their fields in place of the name of rules, which stands alone or, as the flags give it, among changes to them."""
+    fields = {"rules": rules} if isinstance(rules, str) else rules
+    if not (isinstance(fields, dict) and "rules" in fields):
+        return fields
+    return vars(Rules.named(fields["rules"])) | {name: value for name, value in fields.items() if name != "rules"}
 
 
 def read_config(path: Path) -> Given:
@@ -281,7 +291,7 @@ def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
     for name, value in values.items():
         if dataclasses.is_dataclass(value) and not (nested or isinstance(value, type) or name == "eval_against"):
             value = vars(value)
-        if isinstance(value, Mapping) and not nested:
+        if isinstance(value, Mapping) and not nested and name != "copies":  # whose hyphens are minus signs
             value = _plain(value, nested=True)
         plain[str(name).replace("-", "_")] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return plain

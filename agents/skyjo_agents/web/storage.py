@@ -8,13 +8,14 @@ from typing import Any, Literal
 from werkzeug.exceptions import NotFound
 
 from skyjo_agents.analysis.recognising import KEPT_MATCH_FORMAT
+from skyjo_agents.arena.identity import version_at_the_table
 from skyjo_agents.support.files import MAX_TEXT_BYTES, Format, write_atomically
 from skyjo_agents.support.validation import validated
 from skyjo_agents.web.opponents import Seated
 from skyjo_env import Game, Rules
 from skyjo_env.records import json_record
 
-FORMAT = Format(KEPT_MATCH_FORMAT, version=2)  # which added other cards; a match without them is written as 1
+FORMAT = Format(KEPT_MATCH_FORMAT, version=2)
 ID_BYTES = 12
 _ID = re.compile(f"[0-9a-f]{{{2 * ID_BYTES}}}")
 _SUFFIX = ".jsonl"
@@ -34,7 +35,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ListEntry:
     """What the list shows, so that it needs no match replayed."""
 
     names: list[str]
@@ -44,14 +45,11 @@ class Summary:
     winners: list[int]
     ending: Ending | None
 
-    def as_dict(self) -> dict[str, Any]:
-        return vars(self) | {"rules": self.rules.as_dict()}
-
 
 @dataclass(frozen=True)
 class Heading:
     status: Status
-    summary: Summary
+    summary: ListEntry
 
 
 class Gone(NotFound):
@@ -78,9 +76,7 @@ class MatchFile:
         return found.st_ino, found.st_mtime_ns, found.st_size
 
     def write(self, heading: Heading, game: Game) -> None:
-        version = 1 if game.rules.has_standard_cards else FORMAT.version
-        content = {"version": version, "status": asdict(heading.status), "summary": heading.summary.as_dict()}
-        write_atomically(self.path, f"{FORMAT.dumps(content)}\n{game.to_json()}\n".encode())
+        write_atomically(self.path, f"{FORMAT.dumps(asdict(heading))}\n{game.to_json()}\n".encode())
         self._seen = self._stamp()
 
     def heading(self) -> Heading:
@@ -105,7 +101,18 @@ class MatchFile:
         except FileNotFoundError:
             raise Gone from None
         content = FORMAT.loads(first.decode(errors="replace"), self.path)
+        match content:
+            case {"status": {"seats": list(seats)}}:
+                content["status"]["seats"] = [_upgraded(seat) for seat in seats]
         return validated(Heading, content, f"{self.path} is damaged"), rest
+
+
+def _upgraded(seat: Any) -> Any:
+    """A seat of format version 1, which had hashes of the agent's code, as one of today's."""
+    match seat:
+        case {"agent": str(agent), "code": str(code), "seed": seed}:
+            return {"agent": agent, "version": version_at_the_table(agent, code), "seed": seed}
+    return seat
 
 
 def match_files(folder: Path) -> list[MatchFile]:
