@@ -18,7 +18,7 @@ from statistics import median
 import numpy as np
 
 import skyjo_env
-from skyjo_env import Batch, Rules, checks
+from skyjo_env import TERMINAL, Batch, Nodes, Rules, checks
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive, random_bits, random_move
 from skyjo_env.engine.state import GAME, OVER, SECRET
@@ -103,6 +103,32 @@ def transitions_row():
     )
 
 
+def nodes_rate(size, steps, listing=False):
+    """Down random paths that are out of step with each other. A search is `listing` each node's branches too."""
+    nodes, fresh, generator = Nodes.new(RULES, size), Nodes.new(RULES), np.random.default_rng(0)
+    script = []
+    for _ in range(1000 + steps):
+        script = [*script[1 - steps :], (nodes, nodes.sample(generator))]
+        nodes = nodes.step(script[-1][1])
+        nodes[nodes.player == TERMINAL] = fresh
+
+    def replay():
+        for parents, branches in script:
+            children = parents.step(branches)
+            _kept = (children.player, children.mask, children.odds) if listing else children
+        return size * steps
+
+    return best_rate(replay)
+
+
+def nodes_rows():
+    """Each beside `Batch`, in pairs as the transitions are."""
+    for name, listing, target in ("", False, "10 M steps/s"), (", with players, masks and odds", True, ""):
+        pairs = [(nodes_rate(1024, 300, listing), batch_rate(1024, 300)) for _ in range(REPEATS)]
+        rate, ratio = median(rate for rate, _ in pairs), median(rate / batch for rate, batch in pairs)
+        yield f"| `Nodes` of 1,024{name} | {rate:,.0f} steps/s, {ratio:.1f}× `Batch` | {target} |"
+
+
 def aec_rate():
     env, generator, actions = skyjo_env.env(num_players=4), np.random.default_rng(0), []
 
@@ -148,7 +174,7 @@ def main():
     cold, warm, usage = start_up()
     print("\n| what | measured | target |\n|---|--:|--:|")
     print(f"| `Batch` of 100,000 | {large:,.0f} steps/s, {small / large:.2f}× the time a step | within 2× of 1,024 |")
-    print(transitions_row())
+    print(transitions_row(), *nodes_rows(), sep="\n")
     print(f"| state of a game | {GAME.itemsize} bytes | under 1 KB |")
     print(f"| a first step, before the cache | {cold:.1f} s | under 20 s |")
     print(f"| a first step, once cached | {warm:.2f} s | under 2 s |")

@@ -1,9 +1,12 @@
 """`guide`: the advice that rules guides give a family player, as docs/bots.md lists it."""
 
-from skyjo_env.engine.knowledge import column_mates, estimate, fewest_face_down
+import math
+
+from skyjo_env.engine.knowledge import column_mates, deck_mean, estimate, fewest_face_down
 from skyjo_env.engine.rules import column_matches, face_up_sum
 from skyjo_env.engine.state import (
     CHOOSING,
+    COLUMNS,
     DRAW,
     EMPTY,
     FLIP,
@@ -20,12 +23,11 @@ from skyjo_env.jit import count_bits, kernel, lowest_bit
 
 VERY_LOW = 2  # cards up to this are taken from the discard pile
 LOW = 3  # cards up to this are kept
-MIDDLING = 6  # cards up to this are better than a gamble
+MIDDLING = 1  # cards up to this much above the average are better than a gamble
 HIGH = 8  # cards from this up are worth a column
 VERY_HIGH = 10
-AVERAGE = 5  # what a face-down card is taken to be
 TIME_FOR_A_COLUMN = 4  # face-down cards that every opponent must still have
-SAFE_LEAD = 10  # an opponent's last turn and face-down cards may save them this much
+SAFE_LEAD = 2.5  # for each column: an opponent's last turn and face-down cards may save them this much
 PATIENCE = 30  # turns each; at a large table the low cards run out, and nobody ever gets a safe lead
 
 # Reasons to put a card in a slot, from the worst to the best.
@@ -42,7 +44,7 @@ COMPLETE = 9
 
 
 @kernel
-def _reason(table: Table, card: int, slot: int) -> int:
+def _reason(table: Table, card: int, slot: int, average: int) -> int:
     """The best reason to put `card` in this slot, the end of the round aside."""
     old = table.grid[table.to_move, slot]
     second, third = column_mates(table, table.to_move, slot)
@@ -55,18 +57,18 @@ def _reason(table: Table, card: int, slot: int) -> int:
     if has_time and LOW < old < HIDDEN and old in (second, third):
         return RELUCTANT  # it would break up a pair
     pairs = card in (second, third)
-    if pairs and card < 0:
+    if pairs and card < 0 and table.rules.columns == COLUMNS:  # a smaller grid has no room to keep them apart
         return RELUCTANT
     if VERY_HIGH <= old < HIDDEN and card < VERY_HIGH:
         return LOWER_VERY_HIGH
-    if pairs and has_time and card >= HIGH and old > MIDDLING:
+    if pairs and has_time and card >= HIGH and old > average + MIDDLING:
         return PAIR_HIGH
-    if AVERAGE <= old < HIDDEN and card < old:
+    if average <= old < HIDDEN and card < old:
         return LOWER_HIGH
     if pairs and card < HIGH and card < old:
         return PAIR
     if old == HIDDEN:
-        return COVER if card <= MIDDLING else RELUCTANT
+        return COVER if card <= average + MIDDLING else RELUCTANT
     return IMPROVE if card < old else STALL
 
 
@@ -76,7 +78,7 @@ def _may_finish(table: Table, score: int) -> bool:
     if table.turns >= PATIENCE * table.rules.num_players:
         return True
     for player in range(table.rules.num_players):
-        if player != table.to_move and estimate(table, player) < score + SAFE_LEAD:
+        if player != table.to_move and estimate(table, player) < score + SAFE_LEAD * table.rules.columns:
             return False
     return True
 
@@ -93,16 +95,16 @@ def _finishes_too_soon(table: Table, card: int, slot: int) -> bool:
 
 
 @kernel
-def _best_place(table: Table, card: int) -> tuple[int, int]:
+def _best_place(table: Table, card: int, average: int) -> tuple[int, int]:
     """The best reason to place `card`, and its slot. Between equal reasons, the higher card goes."""
     best, best_slot = (NEVER - 1, 0), 0
     for slot in range(SLOTS):
         old = table.grid[table.to_move, slot]
         if old != EMPTY:
-            reason = _reason(table, card, slot)
+            reason = _reason(table, card, slot, average)
             if _finishes_too_soon(table, card, slot):
                 reason = min(reason, RELUCTANT)
-            rank = reason, AVERAGE if old == HIDDEN else old
+            rank = reason, average if old == HIDDEN else old
             if rank > best:
                 best, best_slot = rank, slot
     return best[0], best_slot
@@ -128,12 +130,13 @@ def guide_move(table: Table) -> int:
     if table.phase == OPENING:
         return FLIP if face_down & 1 else FLIP + ROWS
     card = table.discard if table.phase == CHOOSING else table.held
-    reason, slot = _best_place(table, card)
+    average = math.floor(deck_mean(table))  # what a face-down card is taken to be: in the standard deck, 5
+    reason, slot = _best_place(table, card, average)
     if table.phase == CHOOSING:
         return TAKE if reason == COMPLETE or (card <= VERY_LOW and reason > IMPROVE) else DRAW
     if table.phase != HOLDING_DRAWN or reason >= IMPROVE:
         return slot
     last_card = table.finisher == NOBODY and count_bits(face_down) == 1
-    if last_card and reason == STALL and not _may_finish(table, face_up_sum(table, table.to_move) + AVERAGE):
+    if last_card and reason == STALL and not _may_finish(table, face_up_sum(table, table.to_move) + average):
         return slot
     return FLIP + _slot_to_turn_up(table)

@@ -72,18 +72,25 @@ def test_in_the_opening_those_who_are_done_sit_before_the_mover():
     assert (view.phase, view.to_move, view.grids[0][:2]) == (Phase.OPENING, 1, (1, 2))
 
 
-@pytest.mark.parametrize("rules", [Rules(num_players=3), Rules(clear_rows=True)])
+def test_a_file_may_name_its_rules_and_rows_have_their_columns():
+    text = with_grids("2 ?\n2 ?\n? ?", "6 ? x x\n11 ? x x\n? ? x x", head='discard = 2\nrules = "mini"')
+    assert parse_position(text).rules == Rules.mini() and parse_position(text, max_turns=3).rules.columns == 2
+    with pytest.raises(ValueError, match="player 2, row 1: a row has 2 cards, not 4"):
+        parse_position(text.replace("6 ? x x", "6 ? 2 x"))
+
+
+@pytest.mark.parametrize("rules", [Rules(num_players=3), Rules(clear_rows=True), Rules.mini()])
 def test_every_position_of_a_real_round_can_be_typed(rules):
     game, bot, players = Game(rules, seed=2), Bot("greedy"), rules.num_players
     while not game.rounds:
         view = game.view(game.player)
         listed = [view.grids[(view.player + offset) % players] for offset in range(players)]
-        symbols = [[{HIDDEN: "?", EMPTY: "x"}.get(card, str(card)) for card in grid] for grid in listed]
+        symbols = [[{HIDDEN: "?", EMPTY: "x"}.get(card, str(card)) for card in grid[: rules.slots]] for grid in listed]
         head = f"discard = {view.discard}\nseen = {Position.of(view).buried}\n"
         head += "" if view.held is None else f"drawn = {view.held}"
         if view.phase is not Phase.HOLDING_TAKEN:
             grids = ("\n".join(" ".join(grid[row::3]) for row in range(3)) for grid in symbols)
-            typed = parse_position(with_grids(*grids, head=head), clear_rows=rules.clear_rows)
+            typed = parse_position(with_grids(*grids, head=head), rules=rules)
             assert typed.legal_actions == view.legal_actions
             assert typed.flip_odds.tolist() == view.flip_odds.tolist()
             if view.finisher is not None:

@@ -2,6 +2,8 @@ import codecs
 import dataclasses
 import json
 import pickle
+import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -20,7 +22,7 @@ from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_agents.cli import main
 from skyjo_agents.value.champion import champion_checkpoint
-from skyjo_env import Game
+from skyjo_env import Game, Rules
 
 QUIET = {"timed": False, "progress": False}
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
@@ -128,7 +130,7 @@ def test_a_file_saved_by_an_editor_resumes(ledger):
         (lambda lines: [*lines[:3], "{\n", *lines[4:]], "line 4: not a match's line"),
         (lambda lines: [lines[0].replace('"actions": "', '"actions": "z'), *lines[1:]], "match 0 is damaged at move 1"),
         (lambda lines: [lines[0].replace('"totals": [', '"totals": [1'), *lines[1:]], "do not lead to its totals"),
-        (lambda lines: [lines[0].replace('"version": 1', '"version": 2'), *lines[1:]], "format version 2"),
+        (lambda lines: [lines[0].replace('"version": 1', '"version": 3'), *lines[1:]], "format version 3"),
     ],
 )
 def test_a_damaged_file_is_refused_and_left_as_it_is(ledger, damage, message):
@@ -229,12 +231,35 @@ def test_the_command_needs_none_of_the_shared_flags(capsys):
     assert output.count(".0 of 2") == 2  # each cell of the cross table has its count
 
 
-def test_the_reports_command_repeats_the_tournament(capsys):
-    main(["tournament", "random", "guide", "--clear-rows", "--num-players", "3", "--seed", "4", "--report", "r.html"])
+@pytest.mark.parametrize("rules", [["--clear-rows"], ["--rules", "mini"]])
+def test_the_reports_command_repeats_the_tournament(capsys, rules):
+    main(["tournament", "random", "guide", *rules, "--num-players", "3", "--seed", "4", "--report", "r.html"])
     table = capsys.readouterr().out
     (command,) = [line for line in Page("r.html").text.splitlines() if line.startswith("skyjo tournament")]
-    main([*command.split()[1:], "--out", "again"])
+    main([*shlex.split(command)[1:], "--out", "again"])
     assert capsys.readouterr().out == table
+
+
+def test_a_stored_tournament_with_other_cards_resumes_only_with_those():
+    folder = shutil.copytree(Path(__file__).parent / "fixtures" / "mini", Path("mini"))
+    with pytest.raises(ValueError, match="another tournament .its columns is 2; its copies is"):
+        tournament(["guide"], matches=4, out=folder, max_rounds=1, max_turns=15, **QUIET)
+    result = tournament(["guide"], matches=4, out=folder, rules="mini", **QUIET)
+    lines = (folder / "matches.jsonl").read_text().splitlines()
+    assert [(json.loads(line)["version"], replay(line).rules) for line in lines] == [(2, Rules.mini())] * 4
+    assert all(each.habits.columns_cleared < 1 for each in result.standings)  # those that are missing do not count
+
+
+def test_habits_count_scores_below_any_of_the_standard_deck():
+    result = tournament(["guide"], matches=300, copies="-2..-1:15", max_rounds=1, **QUIET)
+    scores = [score for each in result.standings for score in each.habits.round_scores]
+    assert -20 <= min(scores) < -17 and max(scores) <= 0
+
+
+def test_a_deck_too_small_for_its_table_is_refused_in_one_line(capsys):
+    with pytest.raises(SystemExit):
+        main(["tournament", "guide", "--copies", "1..5:2"])
+    assert capsys.readouterr().err.count("\n") == 1
 
 
 def test_the_reports_command_names_the_champions_version():

@@ -32,9 +32,10 @@ def test_each_bot_beats_the_one_before(before, bot, players):
 
 
 @pytest.mark.parametrize("rules", [Rules.mini(), Rules(columns=3, copies="0..5:10")], ids=Rules.describe)
-@pytest.mark.parametrize(("bot", "other"), [("greedy", "random"), ("guide", "random"), ("expert", "greedy")])
-def test_the_bots_play_sensibly_with_other_cards(rules, bot, other):
-    assert ladder.win_rate(ladder.play(rules, bot, other, 400, SEED)).low > 0.55
+@pytest.mark.parametrize(("before", "bot"), list(itertools.pairwise(BOT_NAMES)))
+def test_the_ladder_holds_with_other_cards(rules, before, bot):
+    matches = 4000 if rules.max_rounds == 1 else 100
+    assert ladder.win_rate(ladder.play(rules, bot, before, matches, SEED)).low > 0.5
 
 
 def test_expert_wins_85_percent_against_greedy():

@@ -137,7 +137,7 @@ def test_a_recurrent_model_learns_from_the_very_states_that_it_played_with(oppon
     "named",
     [
         {"num_players": 8, "clear_rows": True},
-        {"max_rounds": 1, "max_turns": 1},
+        {"rules": "mini", "max_turns": 1},
         {"ppo": {"network": "mlp", "reward": "win"}},
     ],
 )

@@ -56,6 +56,17 @@ def test_settings_survive_being_given_as_an_object():
     assert parse_settings(given_settings(MEANT), {}) == MEANT
 
 
+def test_named_rules_come_first_and_other_settings_change_them(tmp_path, capsys):
+    config = 'algo = "ppo"\nnum-players = 3\nrules = "Mini"\ncopies = {-1 = 3, 5 = 2}\n'
+    (tmp_path / "run.toml").write_text(config, encoding="utf-8")
+    assert from_file(tmp_path / "run.toml").rules == dataclasses.replace(Rules.mini(), num_players=3, copies="-1:3,5:2")
+    flags = ["--columns", "3", "--rules", "mini", "--copies", "-2..0:4,9:1", "--algo", "ppo", "--steps", "1"]
+    main(["train", "--out", str(tmp_path), *flags, *TINY_FLAGS])
+    assert read_settings(tmp_path).rules == dataclasses.replace(Rules.mini(), columns=3, copies="-2..0:4,9:1")
+    capsys.readouterr()
+    assert "copies is {-2: 4" in refusal(capsys, "--out", tmp_path, "--resume", "--rules", "mini")
+
+
 def test_flags_win_over_the_file_and_leave_the_rest(tmp_path, capsys):
     (tmp_path / "run.toml").write_text(CONFIG.replace("steps = 1e6", "minutes = 5\nseed = 4"), encoding="utf-8")
     flags = ["--config", f"{tmp_path}/run.toml", "--steps", "1", "--seed", "0", "--penalty", "off", *TINY_FLAGS]

@@ -165,3 +165,21 @@ def test_it_beats_the_expert(players):
 
 def test_the_weights_fit_in_five_megabytes():
     assert 0 < sum(file.stat().st_size for file in WEIGHTS.iterdir()) < 5e6
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        Rules.mini(),
+        Rules(3, columns=2, copies="-2..2:4", max_rounds=1),
+        Rules(3, copies={12: 1, 11: 1}, with_replacement=True, clear_rows=True, max_rounds=1),
+    ],
+    ids=["mini", "tight", "high"],
+)
+def test_with_other_cards_it_moves_legally_and_its_values_are_chances(rules):
+    game, agents = Game(rules, seed=1), [load("champion-search-1"), load("champion-v1"), load("champion")]
+    while not game.over:
+        view = game.view(game.player)
+        values = agents[-1].action_values(Views.of(view))[0, view.legal_actions]
+        assert ((values >= 0) & (values <= 1)).all()
+        game.step(agents[game.player].act(view))

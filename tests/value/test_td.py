@@ -68,6 +68,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, td):
         {"num_players": 8, "clear_rows": True},
         {"num_players": 3, "max_turns": 1, "max_rounds": 2},
         {"target_score": 1, "penalty": "off"},
+        Rules.mini().as_dict(),
     ],
 )
 def test_it_trains_under_any_rules(tmp_path, rules):

@@ -29,7 +29,11 @@ def client(lobby):
 
 @pytest.mark.parametrize(
     ("rules", "bot"),
-    [({"num_players": 8, "max_rounds": 1}, "random"), ({"clear_rows": True, "max_rounds": 2}, "expert")],
+    [
+        ({"num_players": 8, "max_rounds": 1}, "random"),
+        ({"clear_rows": True, "max_rounds": 2}, "expert"),
+        ({"columns": 2, "copies": {0: 1, 9: 1}, "with_replacement": True, "max_rounds": 2}, "guide"),
+    ],
 )
 def test_a_whole_game_can_be_followed_with_only_the_cards_that_show(client, rules, bot):
     game, player, reshuffled = Game(Rules(**rules), seed=2), Bot(bot, 1), False
@@ -193,6 +197,18 @@ def test_a_position_file_opens_with_its_fault_marked_and_its_round_is_scored(pag
 def open_kept(page, version):
     kept = (Path(__file__).parent / "fixtures" / f"advice_v{version}.json").read_text()
     page.evaluate("(kept) => { localStorage.advice = kept; location.hash = 'advice' }", kept)
+
+
+def test_a_game_with_other_cards_has_its_own_grids_and_keys_and_is_kept(page):
+    open_kept(page, 3)
+    expect(page.locator(".own .card")).to_have_count(6)
+    expect(page.locator(".keypad button:visible")).to_have_text(["−1", "2", "6", "11", "?", "none"])
+    page.select_option("#columns", "3")
+    tap_in(page, "2 6 ? ? ? ? ? ? ? 11 11 ? ? ? ? ? ? ? -1")
+    press(page, "Advise")
+    says(page, "Player 1: take the −1")
+    expect(page.locator(".own .face")).to_have_text(["2", "", "", "6", *[""] * 5])
+    assert json.loads(page.evaluate("localStorage.advice"))["version"] == 3
 
 
 def test_a_rounds_last_cards_are_asked_row_by_row_and_none_is_lost(page):

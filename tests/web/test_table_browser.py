@@ -267,6 +267,21 @@ def test_the_help_the_form_and_the_sheet_tell_the_rules_of_this_match(visit, lob
     expect(page.get_by_role("dialog")).not_to_contain_text("double")
 
 
+def test_the_form_deals_other_cards_and_the_standard_ones_again(visit, make_lobby):
+    lobby = make_lobby()
+    lobby.rules = Rules.mini()
+    page = visit(lobby)
+    expect(page.locator(".how")).to_contain_text("Your six cards")
+    page.get_by_label("Cards of 7", exact=True).select_option("3")
+    deal(page, columns="3")
+    expect(page.locator(".own .card")).to_have_count(9)
+    expect(page.locator("#subtitle")).to_contain_text("3 columns · a deck of −1, 2, 6, 7 and 11 · with replacement")
+    page.goto("/")
+    press(page, "Standard")
+    deal(page)
+    expect(page.locator(".own .card")).to_have_count(12)
+
+
 class Slow:
     def __init__(self, asked, released):
         self.act = lambda view: asked.set() or (released.wait(60) and Bot("greedy").act(view))

@@ -103,4 +103,6 @@ def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def _called_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
+    frames = traceback.extract_tb(error.__traceback__)
+    written = [frame for frame in frames if (frame.filename, frame.name) != ("<string>", "__init__")]  # no dataclass's
+    return [frame for frame in written if is_users(frame.filename)]

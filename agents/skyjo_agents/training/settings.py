@@ -115,7 +115,7 @@ class Settings:
 
 
 def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
-    """Merge settings, later sources winning. Names may have hyphens, and rules may stand outside `rules`, and change it."""
+    """Merge settings, later sources winning. Names may have hyphens. Rules that stand outside `rules` change it."""
     given: Given = {}
     rule_names = {rule.name for rule in dataclasses.fields(Rules)}
     for source in sources:
@@ -140,7 +140,7 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
 
 
 def _spelt_out(rules: Any) -> Any:
-    """Their fields in place of the name of rules, which stands alone or, as the flags give it, among changes to them."""
+    """The fields of named rules. The name stands alone or, as the flags give it, among changes to them."""
     fields = {"rules": rules} if isinstance(rules, str) else rules
     if not (isinstance(fields, dict) and "rules" in fields):
         return fields

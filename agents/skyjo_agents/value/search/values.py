@@ -98,7 +98,8 @@ def _list_deals(queries: Array, start: int, tables: Array, whose: Array) -> tupl
             return count, row
         assign(dealt, tables[row])
         for index in range(VALUES):
-            if chance := copies(dealt, index) / deck_size(dealt):
+            if copies(dealt, index):
+                chance = copies(dealt, index) / deck_size(dealt)
                 begin_round(dealt)
                 start_discards(dealt, LOWEST + index)
                 count = enqueue_seats(queries, count, dealt, whose[row].seats, whose[row].learner, row, chance)
