@@ -3,7 +3,7 @@
 import numpy as np
 
 from skyjo_agents.arena.comparison import new_test
-from skyjo_agents.arena.statistics import ELO, MARGINS, SHARES, Ratio, Wins, win_interval
+from skyjo_agents.arena.statistics import ELO, SHARES, Ratio, Wins, possible_margins, win_interval
 from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_env import Rules
 
@@ -43,7 +43,7 @@ def margin_coverage(matches, trials, seed=0):
     for _ in range(trials):
         rounds, ratio = generator.integers(2, 9, matches), Ratio()
         ratio.add(generator.normal(60 - 5 * rounds, 16 * rounds**0.5), rounds)
-        low, high = ratio.interval(MARGINS)
+        low, high = ratio.interval(possible_margins(Rules()))
         held += low <= truth <= high
     return held / trials
 

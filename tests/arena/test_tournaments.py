@@ -22,7 +22,7 @@ from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_agents.cli import main
 from skyjo_agents.value.champion import champion_checkpoint
-from skyjo_env import Game, Rules
+from skyjo_env import EMPTY, Game, Rules
 
 QUIET = {"timed": False, "progress": False}
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
@@ -242,12 +242,13 @@ def test_the_reports_command_repeats_the_tournament(capsys, rules):
 
 def test_a_stored_tournament_with_other_cards_resumes_only_with_those():
     folder = shutil.copytree(Path(__file__).parent / "fixtures" / "mini", Path("mini"))
-    with pytest.raises(ValueError, match="another tournament .its columns is 2; its copies is"):
+    with pytest.raises(ValueError, match="its columns is 2; its copies is"):
         tournament(["guide"], matches=4, out=folder, max_rounds=1, max_turns=15, **QUIET)
     result = tournament(["guide"], matches=4, out=folder, rules="mini", **QUIET)
     lines = (folder / "matches.jsonl").read_text().splitlines()
     assert [(json.loads(line)["version"], replay(line).rules) for line in lines] == [(2, Rules.mini())] * 4
-    assert all(each.habits.columns_cleared < 1 for each in result.standings)  # those that are missing do not count
+    cleared = sum(grid[:6].count(EMPTY) / 3 for line in lines for grid in replay(line).rounds[0].grids)
+    assert sum(4 * each.habits.columns_cleared for each in result.standings) == cleared  # and no missing ones
 
 
 def test_habits_count_scores_below_any_of_the_standard_deck():
