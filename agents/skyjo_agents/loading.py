@@ -58,8 +58,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         return from_checkpoint(read_checkpoint(name).with_model(model))
     if not isinstance(name, str | os.PathLike):
         return checked_agent(name)
-    if isinstance(name, str) and name in BOT_NAMES:
-        return Bot(name)
+    if (name := respelled(name)) in BOT_NAMES:
+        return Bot(str(name))
     if is_champion(name):
         return load_champion(name)
     text = os.fspath(name)
@@ -72,6 +72,12 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         f"unknown agent {text!r}: it is no run's folder, checkpoint, my_module:my_agent or built-in name; "
         + did_you_mean(text, [*BOT_NAMES, *CHAMPIONS])
     )
+
+
+def respelled(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """A built-in agent's name in lower case, unless it is typed as a path that exists. Any other stays as it is."""
+    built_in = isinstance(name, str) and (name.lower() in BOT_NAMES or is_champion(name.lower()))
+    return str(name).lower() if built_in and not is_path(name) else name
 
 
 def is_path(name: str | os.PathLike[str]) -> bool:

@@ -98,3 +98,7 @@ main(["train", "--out", sys.argv[1] + "/new"])
     assert done.stderr == 'skyjo: error: this needs torch: run pip install ".[train]" in a clone of the project\n'
     assert (done.returncode, int(done.stdout)) == (1, 12)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_built_in_name_means_the_same_in_any_letter_case():
+    assert load("GREEDY").name == "greedy" and load("Champion-V1").network is load("champion-v1").network

@@ -9,6 +9,7 @@ from tiny_runs import ITERATION, resume
 
 from skyjo_agents import load, report, runs
 from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.training.folder import read_experiment, read_settings
 from skyjo_env import Game
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -24,10 +25,19 @@ def test_a_stored_agent_repeats_its_recorded_round(name):
 @pytest.mark.parametrize("run", sorted(FIXTURES.glob("*-run*")), ids=lambda path: path.name)
 def test_a_stored_run_resumes_from_its_weights_and_keeps_its_last_checkpoint(tmp_path, run):
     run, stored = shutil.copytree(run, tmp_path / "run"), read_checkpoint(run)
-    result = resume(run, model=stored.architecture.get("model"))
+    result = resume(
+        run, model=stored.architecture.get("model"), algo=stored.architecture.get("trainer", read_settings(run).algo)
+    )
     assert result.finished and result.steps > stored.steps > 0
     # Resuming writes that checkpoint again, from the state.
     np.testing.assert_equal(read_checkpoint(runs.checkpoints(run)[stored.steps]).tensors, stored.tensors)
+
+
+@pytest.mark.parametrize("run", sorted(FIXTURES.glob("*-model-run*")), ids=lambda path: path.name)
+def test_a_stored_model_plays_with_or_without_stored_answers(run):
+    stored = read_checkpoint(run)
+    assert bool(stored.probe) == run.name.endswith("v5")
+    assert load(stored.address(run)).act(Game(seed=0).view(0)) in range(12, 24)
 
 
 def test_a_stored_ppo_run_resumes(tmp_path):
@@ -44,7 +54,15 @@ def test_a_stored_experiment_resumes_and_is_reported(tmp_path):
     assert [point.steps // ITERATION for point in summary.curves] == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(("name", "kind"), [("experiment-sb3-v1", "sb3"), ("experiment-v2", "ppo")])
-def test_a_stored_sb3_experiment_goes_on_with_its_own_network_in_new_seeds_too(tmp_path, name, kind):
-    experiment = resume(shutil.copytree(FIXTURES / name, tmp_path / "experiment"), seeds=[1, 2])
-    assert experiment.finished and [read_checkpoint(run.out).kind for run in experiment.runs.values()] == [kind] * 2
+def test_a_stored_sb3_experiment_goes_on_with_its_own_network_in_new_seeds_too(tmp_path):
+    experiment = shutil.copytree(FIXTURES / "experiment-sb3-v1", tmp_path / "experiment")
+    experiment = resume(experiment, seeds=[1, 2], workers=2, eval_every=0)
+    assert experiment.finished and [read_checkpoint(run.out).kind for run in experiment.runs.values()] == ["sb3"] * 2
+
+
+@pytest.mark.parametrize("name", ["experiment-v2", "experiment-v3"])
+def test_a_stored_experiment_has_the_settings_of_its_seeds_which_resume(tmp_path, name):
+    experiment, seed = read_experiment(FIXTURES / name), read_settings(FIXTURES / name / "seed-1")
+    assert (experiment.seeds, experiment.algo, experiment.algo_args) == ((1,), "sb3", seed.algo_args)
+    resumed = resume(shutil.copytree(seed.out, tmp_path / "run"), eval_every=0)
+    assert resumed.finished and read_checkpoint(resumed.out).kind == "ppo"

@@ -45,7 +45,7 @@ class Entrant:
             return Entrant(_own_name(agent), agent, given if isinstance(given, type) else None)
         if checkpoint := loading.checkpoint_named(given):
             return Entrant.of(checkpoint)  # read once: a run that is still training moves on
-        return Entrant(os.fspath(given), loading.load(given), os.fspath(given))
+        return Entrant(os.fspath(given), loading.load(given), os.fspath(loading.respelled(given)))
 
     def named(self, name: str) -> "Entrant":
         return dataclasses.replace(self, name=name)

@@ -18,7 +18,9 @@ from skyjo_agents.support.terminal import printable, prints_aside
 from skyjo_env import Game, checks
 
 
-def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = "champion", json: Json = False) -> None:
+def review(
+    game: Path, *, top: int | None = None, player: int | None = None, judge: str = "champion", json: Json = False
+) -> None:
     """Find the costliest moves of a recorded match, and split its result into luck and skill.
 
     Parameters
@@ -26,13 +28,14 @@ def review(game: Path, *, top: int = 5, player: int | None = None, judge: str = 
     game
         A JSON record, from the table in the browser or from Game.to_json, or one line of a tournament.
     top
-        How many moves to list.
+        How many moves to list. Default: the worst five, and every large mistake.
     player
         List only this player's moves. Players count from 1, and at the table you are player 1.
     judge
         Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
     """
-    checks.integer("--top", top, 1, MAX_MOVES)
+    if top is not None:
+        checks.integer("--top", top, 1, MAX_MOVES)
     with prints_aside():
         result = skyjo_agents.review(game, judge=judge)
     seat = None if player is None else checks.integer("--player", player, 1, len(result.splits)) - 1

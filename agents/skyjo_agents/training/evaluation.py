@@ -11,7 +11,6 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.training.folder import Leader, RunFolder
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.settings import Settings, strings_in
-from skyjo_env.copies import copy_agent
 
 PURPOSE = "validate"
 FALSE_LEAD = 0.025  # the chance that noise alone puts an earlier checkpoint clearly ahead of the latest
@@ -23,7 +22,7 @@ def evaluation_opponents(run: Run, settings: Settings) -> list[Entrant]:
     for name in settings.eval_opponents:
         entrant = run.entrant(name)
         if name in strings_in(settings.algo_args) and not entrant.is_ours:
-            entrant = dataclasses.replace(entrant, agent=copy_agent(entrant.agent))
+            entrant = entrant.fresh()
         opponents.append(entrant)
     return opponents
 

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import signal
-import sys
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,9 +16,10 @@ import cloudpickle
 from skyjo_agents import runs
 from skyjo_agents.support.files import locked, write_atomically
 from skyjo_agents.support.process import available_cores, process_pool
+from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.folder import EXPERIMENT_FORMAT, read_experiment
-from skyjo_agents.training.logs import ProgressLine, open_progress
+from skyjo_agents.training.logs import ProgressLine
 from skyjo_agents.training.loop import TrainingResult, deferred_signals, train_run
 from skyjo_agents.training.rank_zero import Callback, Report, loggable, stops
 from skyjo_agents.training.settings import Given, Objects, Settings, code_of, parse_settings, resumed_settings
@@ -55,7 +55,7 @@ def train_experiment(given: Given, objects: Objects, callback: Callback | None, 
             raise
     if signals:
         if progress:
-            print("Stopped and saved. To go on, add --resume to the command.", file=sys.stderr)
+            say("Stopped and saved. To go on, add --resume to the command.")
         signal.raise_signal(signals[0])
     finished = len(results) == len(settings.seeds) and all(result.finished for result in results.values())
     return Experiment(out, dict(sorted(results.items())), finished)
@@ -100,7 +100,7 @@ def _settings(given: Given, objects: Objects, out: Path) -> Settings:
 
 
 def _train_seeds(
-    settings: Settings, objects: Objects, callback: Callback | None, show: bool, signals: list[int]
+    settings: Settings, objects: Objects, callback: Callback | None, progress: bool, signals: list[int]
 ) -> dict[int, TrainingResult]:
     """As many at a time as there are cores for. Each sends its reports here, and is told whether to stop."""
     # Every seed gets as many cores, the last too, so that a budget in minutes buys each the same.
@@ -108,19 +108,22 @@ def _train_seeds(
     at_once, waiting = max(available_cores() // workers, 1), list(settings.seeds)
     code = {name: code_of(name, objects) for name in (settings.algo, settings.model) if name}  # reports refer to it
     running, results = dict[Any, tuple[int, Future[Any], ProgressLine]](), dict[int, TrainingResult]()
-    failures: list[BaseException] = []
+    failures, spent = list[BaseException](), dict[int, float]()
     with ExitStack() as stack:
-        progress, pool = stack.enter_context(open_progress(show)), stack.enter_context(process_pool(at_once))
+        if progress:
+            say(f"Training {len(waiting)} seeds, {at_once} at a time, each with {workers} core(s).")
+        show, pool = stack.enter_context(progress_bar(progress, keep=True)), stack.enter_context(process_pool(at_once))
         while running or (waiting and not (signals or failures)):
             if waiting and len(running) < at_once and not (signals or failures):
                 seed, (ours, theirs) = waiting.pop(0), map(stack.enter_context, Pipe())
                 own = {"out": str(runs.seed_run(settings.out, seed)), "seed": seed, "workers": workers, "resume": True}
                 given = cloudpickle.dumps((settings.stored() | own, code | dict(objects)))
-                running[ours] = seed, pool.submit(_train_seed, given, theirs), ProgressLine(progress, f"seed {seed}  ")
+                running[ours] = seed, pool.submit(_train_seed, given, theirs), ProgressLine()
             for connection in cast(list[Connection], wait(list(running), _POLL_SECONDS)):
                 report = cloudpickle.loads(connection.recv_bytes())
-                spent = settings.spent(report.steps, report.seconds)
-                running[connection][2].show(report.steps, report.seconds, spent, report.metrics)
+                spent[report.seed] = min(settings.spent(report.steps, report.seconds), 1)
+                line = running[connection][2].text(report.steps, report.metrics)
+                show(sum(spent.values()) / len(settings.seeds), f"seed {report.seed}  {line}")
                 answer = _answer(callback, report, failures)
                 connection.send((loggable(report.metrics, answer), bool(signals or failures) or stops(answer)))
             for seed, future, _ in [running.pop(each) for each in list(running) if running[each][1].done()]:

@@ -4,40 +4,32 @@ import json
 import time
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Column
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from skyjo_agents import runs
-from skyjo_agents.support.terminal import printable
+from skyjo_agents.support.terminal import ShowProgress
 
 HEADLINE = {"round_score": "score {:.1f}", "turns_per_round": "turns {:.1f}", "loss": "loss {:.3g}"}
-PIPED_LINE_SECONDS = 10.0
 
 
 class ProgressLine:
-    def __init__(self, progress: Progress, label: str = "") -> None:
-        self._progress, self._label = progress, label
-        self._task = progress.add_task(f"{label}starting", total=1.0)
-        self._due, self._wins = 0.0, dict[str, float]()
+    """A run's latest figures in words."""
 
-    def show(self, steps: int, seconds: float, spent: float, metrics: dict[str, float]) -> None:
+    def __init__(self) -> None:
+        self._wins: dict[str, float] = {}
+
+    def text(self, steps: int, metrics: dict[str, float]) -> str:
         self._wins |= runs.evaluated(metrics, "win_rate")
-        wins = [f"wins {rate:.0%} against {printable(opponent)}" for opponent, rate in self._wins.items()]
+        wins = [f"wins {rate:.0%} against {opponent}" for opponent, rate in self._wins.items()]
         figures = [form.format(metrics[name]) for name, form in HEADLINE.items() if name in metrics]
-        line = self._label + "  ".join([f"{steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s", *wins, *figures])
-        self._progress.update(self._task, completed=min(spent, 1.0), description=line)
-        if self._progress.disable and (seconds >= self._due or spent >= 1):
-            self._progress.console.out(f"{min(spent, 1.0):4.0%}  {seconds:,.0f} s  {line}", highlight=False)
-            self._due = seconds + PIPED_LINE_SECONDS
+        return "  ".join([f"{steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s", *wins, *figures])
 
 
 class Logs:
-    def __init__(self, run: Path, steps: int, progress: Progress) -> None:
-        self._metrics, self.line = run / runs.METRICS, ProgressLine(progress)
+    def __init__(self, run: Path, steps: int, show: ShowProgress) -> None:
+        self._metrics, self._line, self._show = run / runs.METRICS, ProgressLine(), show
         (run / runs.TENSORBOARD).mkdir(exist_ok=True)
         self._events = run / runs.TENSORBOARD / f"events.out.tfevents.{time.time_ns()}.skyjo"
         self._write_event(Event(file_version="brain.Event:2"))
@@ -50,17 +42,11 @@ class Logs:
         values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
         self._write_event(Event(step=steps, summary=Summary(value=values)))
 
+    def show(self, steps: int, spent: float, metrics: dict[str, float]) -> None:
+        self._show(spent, self._line.text(steps, metrics))
+
     def _write_event(self, event: Event) -> None:
         # SummaryWriter writes on a thread of its own, where a full disk would not stop the run cleanly.
         event.wall_time = time.time()
         with self._events.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
-
-
-def open_progress(show: bool) -> Progress:
-    """On a terminal progress is one live bar; in a pipe, a plain line now and then."""
-    console = Console(stderr=True, quiet=not show)
-    line = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
-    columns = BarColumn(bar_width=None), TaskProgressColumn(), TimeRemainingColumn(compact=True), line
-    hidden = not console.is_interactive
-    return Progress(*columns, console=console, disable=hidden, refresh_per_second=2, redirect_stdout=False)

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import platform
 import signal
-import sys
 import threading
 import time
 import warnings
@@ -22,11 +21,12 @@ from skyjo_agents import loading, runs
 from skyjo_agents.checkpoint import BadWeights
 from skyjo_agents.models import ModelError
 from skyjo_agents.support.process import Stopwatch
+from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.distributed import ProcessGroup, join_group
 from skyjo_agents.training.evaluation import Validation, evaluation_opponents
 from skyjo_agents.training.folder import open_folder
-from skyjo_agents.training.logs import Logs, open_progress
+from skyjo_agents.training.logs import Logs
 from skyjo_agents.training.migrations import migrated_state
 from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged, numbers_of
 from skyjo_agents.training.run import Run, Trainer
@@ -63,7 +63,7 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
         own = json.dumps(folder and folder.settings.stored() | {"out": str(folder.path)})
         settings = validated(Settings, json.loads(group.broadcast(own.encode())), "bad settings")
         if folder and progress and given.get("resume") and not folder.saved.states:
-            print(f"{settings.out} holds nothing to resume, so the run starts now.", file=sys.stderr)
+            say(f"{settings.out} holds nothing to resume, so the run starts now.")
         stack.enter_context(_torch_threads(settings.workers or 1))
         stack.enter_context(torch.random.fork_rng(devices=[]))
 
@@ -80,7 +80,10 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
         stack.enter_context(deferred_signals(signals))
         if folder:
             folder.begin()
-            logs = Logs(folder.path, folder.saved.steps, stack.enter_context(open_progress(progress)))
+            if progress:
+                threads = f"torch on {torch.get_num_threads()}"
+                say(f"Training {settings.algo} in {run.ranks} process(es), each with {run.workers} core(s), {threads}.")
+            logs = Logs(folder.path, folder.saved.steps, stack.enter_context(progress_bar(progress, keep=True)))
             clock, validation = stack.enter_context(Stopwatch()), Validation(folder, run, opponents)
             rank_zero = RankZero(folder, run, trainer, logs, clock, validation, callback)
         last = _run(settings, group, run, trainer, rank_zero, signals)
@@ -88,7 +91,7 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
         raise rank_zero.failure
     if signals:
         if progress and group.is_rank_zero:
-            print(f"Stopped and saved at step {last.steps:,}. To go on, add --resume to the command.", file=sys.stderr)
+            say(f"Stopped and saved at step {last.steps:,}. To go on, add --resume to the command.")
         signal.raise_signal(signals[0])
     checkpoint, best = runs.checkpoint_path(settings.out, last.steps), settings.out / runs.BEST
     finished, name = settings.spent(last.steps, last.seconds) >= 1, f"{address}{checkpoint}"

@@ -152,7 +152,7 @@ class RankZero:
             own = {name: value for name, value in added.items() if name not in evaluation}
             self._logs.write(self._steps, self._seconds, own | metrics)
         spent = self._settings.spent(self._steps, self._seconds)
-        self._logs.line.show(self._steps, self._seconds, spent, metrics | evaluation)
+        self._logs.show(self._steps, spent, metrics | evaluation)
         if stop and self._settings.eval_every and not due:  # the last checkpoint competes, wherever the run ends
             self._validation.evaluate(self._checkpoint(checked=True), planned=False)
         return stop

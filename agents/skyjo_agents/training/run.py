@@ -12,7 +12,7 @@ from torch import nn
 
 from skyjo_agents import loading
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.identity import as_stored, fits, identity_of
+from skyjo_agents.arena.identity import as_stored, fits, identity_of, version_of
 from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, Probe, is_trainer
 from skyjo_agents.models import LOADING_SEED, build_model, module_arrays, with_weights
 from skyjo_agents.policy.architecture import PPO, USER_POLICY, UserPolicyArchitecture
@@ -107,6 +107,8 @@ class Run:
             given = name if found is None else found.with_model(address and loading.import_code(address[0]))
         entrant = as_stored(Entrant.of(given).named(name), self.identities.get(name))
         check_agent(entrant.agent, self.rules, name)
+        if self._group.broadcast(version := str(version_of(entrant)).encode()) != version:
+            raise ValueError(f"the opponent {name} of rank {self.rank} is not the same as that of rank 0")
         if name not in self.identities:
             self.identities[name] = identity_of(entrant, self.rules)
         elif not fits(entrant, self.identities[name], self.rules):
