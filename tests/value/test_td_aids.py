@@ -107,5 +107,5 @@ def test_a_run_recycles_until_its_last_stretch_if_it_has_the_samples_to_judge_by
     monkeypatch.setattr(trainer, "RECYCLE_CHANCE", 1)
     monkeypatch.setattr(trainer, "RECYCLE_SAMPLES", fewest)
     settings = {"steps": 1000, "workers": 1, "report_seconds": 0, "td": {"games": 4, "minibatch": 16}}
-    train(settings, lambda report: steps.append(report.steps), out=tmp_path, progress=False)
+    train(settings, lambda report: steps.append(report.steps), out=tmp_path, eval_every=0, progress=False)
     assert (600 < max(recycled) < 700 and min(recycled.values()) >= fewest) if recycles else not recycled

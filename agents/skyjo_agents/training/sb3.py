@@ -144,7 +144,7 @@ class SB3:
         self.algorithm.ent_coef = self.settings.entropy_bonus * (1 - spent)
         try:
             self.algorithm.learn(self.moves, reset_num_timesteps=False)
-        except ValueError:  # torch refuses logits that are NaN before any loss could show it
+        except (ValueError, RuntimeError):  # torch refuses logits that are NaN before any loss could show it
             check_weights("the policy", {name: each.numpy(force=True) for name, each in self.module.named_parameters()})
             raise
         gather_statistics(AsModel(self.module), self._observations())

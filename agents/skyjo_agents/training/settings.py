@@ -86,9 +86,9 @@ class Settings:
     """How many checkpoints to keep, spread over the whole run."""
     rules: Rules = field(default_factory=Rules)
     # Other names for `algo_args`, with which `given_settings` merges them.
-    td: dict[str, Any] = field(default_factory=dict)
-    ppo: dict[str, Any] = field(default_factory=dict)
-    sb3: dict[str, Any] = field(default_factory=dict)
+    td: dict[str, Any] = field(default_factory=dict, compare=False)
+    ppo: dict[str, Any] = field(default_factory=dict, compare=False)
+    sb3: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
