@@ -75,6 +75,6 @@ def test_in_flags_and_typed_positions():
     flags = ["collect", "My:Agent", "--out", "WIN", "--reward", "WIN", "--penalty", "Off"]
     given = build_app().parse_args(flags, exit_on_error=False)[1].arguments
     assert (given["agent"], given["out"].name, given["reward"]) == ("My:Agent", "WIN", "win")
-    assert given["flags"].rules.penalty == "off"
+    assert given["flags"].keywords()["rules"].penalty == "off"
     player = '[[players]]\ngrid = """1 ? ? ?\n2 ? ? ?\n? ? ? ?"""\n'
     assert parse_position(f'discard = 3\n[rules]\npenalty = "OFF"\n{player * 2}').rules.penalty == "off"

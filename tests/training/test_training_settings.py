@@ -60,7 +60,7 @@ def test_named_rules_come_first_and_other_settings_change_them(tmp_path, capsys)
     config = 'algo = "ppo"\nnum-players = 3\nrules = "Mini"\ncopies = {-1 = 3, 5 = 2}\n'
     (tmp_path / "run.toml").write_text(config, encoding="utf-8")
     assert from_file(tmp_path / "run.toml").rules == dataclasses.replace(Rules.mini(), num_players=3, copies="-1:3,5:2")
-    flags = ["--columns", "3", "--rules", "mini", "--copies", "-2..0:4,9:1", "--algo", "ppo", "--steps", "1"]
+    flags = ["--columns", "3", "--rules", "mini", "--copies", "-2..0:4,9:1", "--steps", "1"]
     main(["train", "--out", str(tmp_path), *flags, *TINY_FLAGS])
     assert read_settings(tmp_path).rules == dataclasses.replace(Rules.mini(), columns=3, copies="-2..0:4,9:1")
     capsys.readouterr()

@@ -206,7 +206,7 @@ def test_a_game_with_other_cards_has_its_own_grids_and_keys_and_is_kept(page):
     page.select_option("#columns", "3")
     tap_in(page, "2 6 ? ? ? ? ? ? ? 11 11 ? ? ? ? ? ? ? -1")
     press(page, "Advise")
-    says(page, "Player 1: take the −1")
+    expect(page.locator(".ranked")).to_contain_text("Take the −1")
     expect(page.locator(".own .face")).to_have_text(["2", "", "", "6", *[""] * 5])
     assert json.loads(page.evaluate("localStorage.advice"))["version"] == 3
 

@@ -60,6 +60,7 @@ def test_the_whole_table_and_the_last_move_are_in_view_and_legible(page, table, 
 def test_a_doubled_total_stays_whole(page, lobby):
     grids = [[seat, seat + 1, *[HIDDEN] * 10] for seat in range(8)]
     grids[1] = [12, 11, 10, 9, 8, 2, 0, 0, -1, -1, 1, 1]
+    grids[2] = [2, 3, 4] * 4  # so that the finisher is beaten, whatever is dealt
     view = Position(grids, [0] * 8, 7, 3, Phase.HOLDING_DRAWN, finisher=1).view(Rules(num_players=8))
     match_id = lobby.start(view.rules, [None, *["greedy"] * 7], view)
     lobby.find(match_id).advance(0, 0)
