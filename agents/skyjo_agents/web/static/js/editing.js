@@ -44,7 +44,8 @@ export function withPlayers({ position, names }, players) {
 export function withRules({ position }, rules) {
   const changed = { ...position, rules, round: Math.min(position.round, rules.max_rounds - 1) };
   if (sameCards(rules, position.rules)) return { position: changed };
-  const grids = position.grids.map((grid) => [...grid, ...Array(slotsOf(rules)).fill(FACE_DOWN)].slice(0, slotsOf(rules)));
+  const dealt = Array(slotsOf(rules)).fill(FACE_DOWN);
+  const grids = position.grids.map((grid) => [...grid, ...dealt].slice(0, dealt.length));
   return { position: edited(changed, { grids }), cursor: FIRST_PLACE };
 }
 

@@ -66,11 +66,12 @@ function cardFields(rules) {
       show(cards);
       columns.dispatchEvent(new Event("change", { bubbles: true }));
     });
+  const presets = [preset("Standard", STANDARD_CARDS), preset("Mini", MINI_CARDS)];
   const element = h(
     "details",
     { class: "cards", open: !sameCards(rules, STANDARD_CARDS) },
     h("summary", {}, "Columns and deck"),
-    h("div", { class: "presets" }, field("Columns", columns), preset("Standard", STANDARD_CARDS), preset("Mini", MINI_CARDS)),
+    h("div", { class: "presets" }, field("Columns", columns), presets),
     h(
       "fieldset",
       { class: "copies" },

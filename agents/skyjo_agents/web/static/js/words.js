@@ -37,8 +37,8 @@ export function valueWords(rules) {
     if (runs.at(-1)?.at(-1) === value - 1) runs.at(-1).push(value);
     else runs.push([value]);
   }
-  const parts = runs.flatMap((run) => (run.length > 2 ? `${number(run[0])} to ${number(run.at(-1))}` : run.map(number)));
-  return new Intl.ListFormat("en-GB").format(parts);
+  const worded = (run) => (run.length > 2 ? `${number(run[0])} to ${number(run.at(-1))}` : run.map(number));
+  return new Intl.ListFormat("en-GB").format(runs.flatMap(worded));
 }
 
 function otherCards(rules) {
