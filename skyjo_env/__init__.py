@@ -7,7 +7,7 @@ from skyjo_env.agent import Agent, AgentError
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine.moves import Move
-from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Phase
+from skyjo_env.engine.state import DRAW, EMPTY, FLIP, HIDDEN, TAKE, UNKNOWN, Phase
 from skyjo_env.engine.tree import CHANCE, TERMINAL
 from skyjo_env.envs.aec import SkyjoEnv
 from skyjo_env.envs.batch import Batch, Step
@@ -33,6 +33,7 @@ __all__ = [
     "HIDDEN",
     "TAKE",
     "TERMINAL",
+    "UNKNOWN",
     "Agent",
     "AgentError",
     "Batch",

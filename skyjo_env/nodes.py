@@ -9,7 +9,7 @@ import numpy as np
 from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls, tree
-from skyjo_env.engine.observation import KINDS, Observation, observation_size
+from skyjo_env.engine.observation import Observation, empty_observations
 from skyjo_env.engine.state import ACTIONS, NOBODY, TABLE, Array, tables_at
 from skyjo_env.engine.tree import CHANCE, NODE
 from skyjo_env.rules import Rules, new_games
@@ -156,7 +156,7 @@ class Nodes:
     def observation(self, kind: Observation = "full") -> Array:
         """The movers' observations, as the environments give them. Where no seat is to move, a row of zeros."""
         number = checks.observation(kind)
-        observations = np.empty((len(self), observation_size(self.rules.num_players, KINDS[number])), np.float32)
+        observations = empty_observations(self.rules.num_players, number, len(self))
         tree.write_observations(self.records, number, observations)
         return observations
 

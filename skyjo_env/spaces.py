@@ -7,9 +7,11 @@ from gymnasium.spaces import Box, Dict
 
 from skyjo_env import checks
 from skyjo_env.engine.observation import (
+    FIELDS_OF,
     NEXT_DRAWS,
+    TOKENS,
     Observation,
-    observation_fields,
+    empty_observations,
     observation_size,
     observe_privileged,
 )
@@ -25,20 +27,21 @@ MASK_ADVICE = 'Choose among the actions that the action mask allows, or pass ill
 def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, slice]:
     """Where each named part lies in that kind of observation."""
     slices, start = {}, 0
-    for field in observation_fields(checks.observation(kind)):
+    for field in FIELDS_OF[checks.observation(kind)]:
         stop = start + field.size * (checked_rules(rules).num_players if field.per_player else 1)
         slices[field.name], start = slice(start, stop), stop
     return slices
 
 
 def observation_space(rules: Rules, kind: Observation = "full") -> Box:
-    slices = observation_slices(rules, kind)
-    low, high = np.empty((2, max(part.stop for part in slices.values())), np.float32)
-    for field in observation_fields(checks.observation(kind)):
+    slices, number = observation_slices(rules, kind), checks.observation(kind)
+    low, high = empty_observations(rules.num_players, number, 2)
+    for field in FIELDS_OF[number]:
         low[slices[field.name]], high[slices[field.name]] = field.low, field.high
-    low[slices["totals"]] = best_score(rules) * rules.max_rounds / rules.target_score
-    high[slices["totals"]] = (rules.target_score + WORST_SCORE) / rules.target_score
-    return Box(low, high, dtype=np.float32)
+    if number != TOKENS:
+        low[slices["totals"]] = best_score(rules) * rules.max_rounds / rules.target_score
+        high[slices["totals"]] = (rules.target_score + WORST_SCORE) / rules.target_score
+    return Box(low, high, dtype=low.dtype.type)
 
 
 def masked_space(rules: Rules, kind: Observation = "full") -> Dict:

@@ -10,7 +10,7 @@ from skyjo_env import checks
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE, History
-from skyjo_env.engine.observation import KINDS, Observation, observation_size
+from skyjo_env.engine.observation import Observation, empty_observations
 from skyjo_env.engine.state import ACTIONS, DRAW, HIGHEST, LOWEST, NOBODY, SLOTS, TABLE, UNKNOWN, VALUES, Array, Phase
 from skyjo_env.render.text import render_line, render_text
 from skyjo_env.rules import Rules, stored_rules
@@ -192,7 +192,7 @@ class View:
     def observation(self, kind: Observation = "full") -> Array:
         """The environments' vector."""
         number = checks.observation(kind)
-        observation = np.empty(observation_size(self.rules.num_players, KINDS[number]), np.float32)
+        observation = empty_observations(self.rules.num_players, number)
         calls.observe_table(self.tables, self.player, number, observation)
         return observation
 

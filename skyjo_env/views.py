@@ -10,7 +10,7 @@ from skyjo_env import checks
 from skyjo_env.deck import counts_of
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE, have_not_moved
-from skyjo_env.engine.observation import KINDS, Observation, observation_size
+from skyjo_env.engine.observation import Observation, empty_observations
 from skyjo_env.engine.state import (
     ACTIONS,
     EMPTY,
@@ -122,7 +122,7 @@ class Views:
 
     def observation(self, kind: Observation = "full") -> Array:
         number = checks.observation(kind)
-        observations = np.empty((len(self), observation_size(self.rules.num_players, KINDS[number])), np.float32)
+        observations = empty_observations(self.rules.num_players, number, len(self))
         calls.observe_tables(self.tables, number, observations)
         return observations
 

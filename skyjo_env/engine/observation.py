@@ -1,11 +1,11 @@
-"""The observation vector: one table of named slices, and the kernels that fill it and the critics' privileged state."""
+"""The kinds of observation, the table of parts of those that are floats, and the critics' privileged state."""
 
-from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
 from skyjo_env.engine.chance import next_card
+from skyjo_env.engine.fields import Fields, at
 from skyjo_env.engine.knowledge import deck_mean, drawable, mean_face_down
 from skyjo_env.engine.rules import ALL_SLOTS, legal_actions, next_player, turns_left
 from skyjo_env.engine.state import (
@@ -23,100 +23,80 @@ from skyjo_env.engine.state import (
     SECRET,
     SLOTS,
     SYMBOLS,
+    TABLE,
     TIED_OR_BEATEN,
     VALUES,
     Array,
     Table,
 )
+from skyjo_env.engine.tokens import TOKEN_FIELDS, read_tokens, write_tokens
 from skyjo_env.jit import assign, count_bits, inlined, kernel, scratch
-from skyjo_env.jit.primitives import add_at_bits, prefetch, sum_up_to, write_bits, write_scaled
+from skyjo_env.jit.primitives import add_at_bits, by_dtype, prefetch, sum_up_to, write_bits, write_scaled
 
 CARD_SCALE, SUM_SCALE, COUNT_SCALE = 6, 30, 10
 NEXT_DRAWS = MAX_PLAYERS  # in a privileged state: one for everybody, at any table
 
-Observation = Literal["full", "no_counts"]
+Observation = Literal["full", "no_counts", "tokens"]
 KINDS: tuple[Observation, ...] = get_args(Observation)
-FULL, NO_COUNTS = range(len(KINDS))  # for kernels
-
-
-@dataclass(frozen=True)
-class Field:
-    name: str
-    size: int
-    per_player: bool  # then there is one of `size` for each player: the observer first, the others in turn order
-    low: float
-    high: float
-    meaning: str
-
-
-FIELDS: list[Field] = []
-
-
-def _field(
-    name: str, size: int, meaning: str, low: float = 0, high: float = 1, per_player: bool = False
-) -> tuple[int, int]:
-    """Add a field, and return where it starts: at `first + second * players`."""
-    start = sum(f.size for f in FIELDS if not f.per_player), sum(f.size for f in FIELDS if f.per_player)
-    FIELDS.append(Field(name, size, per_player, low, high, meaning))
-    return start
-
+FULL, NO_COUNTS, TOKENS = range(len(KINDS))  # for kernels
+DTYPES = np.dtype(np.float32), np.dtype(np.float32), np.dtype(np.int8)
 
 _CARD = LOWEST / CARD_SCALE, HIGHEST / CARD_SCALE
 _SUM = SLOTS * LOWEST / SUM_SCALE, SLOTS * HIGHEST / SUM_SCALE
 _GAIN = (HIGHEST - LOWEST) / CARD_SCALE + 1e-6  # a sum of rounded terms
 
-FACE_UP = _field("cards", SLOTS, f"each face-up card / {CARD_SCALE}; otherwise 0", *_CARD, per_player=True)
-FACE_DOWN = _field("face_down", SLOTS, "1 for a face-down card", per_player=True)
-CLEARED = _field("empty", SLOTS, "1 for an empty slot", per_player=True)
-SUMS = _field("expected_sum", 1, f"the grid's sum / {SUM_SCALE}, face-down cards at their mean", *_SUM, per_player=True)
-LEFT = _field("face_down_count", 1, f"face-down cards / {SLOTS}", per_player=True)
-TOTALS = _field("totals", 1, "the match total / `target_score`", -np.inf, np.inf, per_player=True)
-TO_MOVE = _field("to_move", 1, "1 for the player to move", per_player=True)
-STARTER = _field("starter", 1, "1 for this round's starter, once that is known", per_player=True)
-FINISHER = _field("finisher", 1, "1 for the finisher", per_player=True)
-PHASE = _field("phase", PHASES, "one-hot, in the order of `Phase`")
-DISCARD = _field("discard", VALUES, "the top discard, one-hot from −2 to 12")
-DISCARD_VALUE = _field("discard_value", 1, f"the top discard / {CARD_SCALE}", *_CARD)
-HELD = _field("held", VALUES, "the held card, one-hot; all 0 if there is none or another player drew it")
-HELD_VALUE = _field("held_value", 1, f"that card / {CARD_SCALE}", *_CARD)
-GAINS = _field(
+FIELDS = Fields()
+_add = FIELDS.add
+FACE_UP = _add("cards", SLOTS, f"each face-up card / {CARD_SCALE}; otherwise 0", *_CARD, per_player=True)
+FACE_DOWN = _add("face_down", SLOTS, "1 for a face-down card", per_player=True)
+CLEARED = _add("empty", SLOTS, "1 for an empty slot", per_player=True)
+SUMS = _add("expected_sum", 1, f"the grid's sum / {SUM_SCALE}, face-down cards at their mean", *_SUM, per_player=True)
+LEFT = _add("face_down_count", 1, f"face-down cards / {SLOTS}", per_player=True)
+TOTALS = _add("totals", 1, "the match total / `target_score`", -np.inf, np.inf, per_player=True)
+TO_MOVE = _add("to_move", 1, "1 for the player to move", per_player=True)
+STARTER = _add("starter", 1, "1 for this round's starter, once that is known", per_player=True)
+FINISHER = _add("finisher", 1, "1 for the finisher", per_player=True)
+PHASE = _add("phase", PHASES, "one-hot, in the order of `Phase`")
+DISCARD = _add("discard", VALUES, "the top discard, one-hot from −2 to 12")
+DISCARD_VALUE = _add("discard_value", 1, f"the top discard / {CARD_SCALE}", *_CARD)
+HELD = _add("held", VALUES, "the held card, one-hot; all 0 if there is none or another player drew it")
+HELD_VALUE = _add("held_value", 1, f"that card / {CARD_SCALE}", *_CARD)
+GAINS = _add(
     "gains",
     SLOTS,
     f"own card (face down: the mean) less the card in play, / {CARD_SCALE}; in play is the held card, else the discard",
     -_GAIN,
     _GAIN,
 )
-MATCHING = _field("matches", SLOTS, "the share of the other two cards in that own column which equal the card in play")
-PAIRS = _field("pairs", SLOTS, "1 for an own face-up card with an equal one in its column")
-UNSEEN = _field("face_down_pool", VALUES, f"cards of each value that a flip may show / {COUNT_SCALE}", high=1.5)
-DRAWABLE = _field("draw_pool", VALUES, f"cards of each value that a draw may bring / {COUNT_SCALE}", high=1.5)
-PILE_SIZE = _field("pile_size", 1, f"cards in the draw pile / {DECK_SIZE}")
-RESHUFFLED = _field("reshuffled", 1, "1 once the two pools are separate")
-TURNS_LEFT = _field("turns_left", 1, "the share of the round's turns that is left before `max_turns`")
-ROUNDS_LEFT = _field("rounds_left", 1, "rounds left, this one included, / `max_rounds`")
-VARIANT = _field("variant", 4, "100 / (100 + `target_score`); doubling is on; a tie is doubled; rows clear")
+MATCHING = _add("matches", SLOTS, "the share of the other two cards in that own column which equal the card in play")
+PAIRS = _add("pairs", SLOTS, "1 for an own face-up card with an equal one in its column")
+UNSEEN = _add("face_down_pool", VALUES, f"cards of each value that a flip may show / {COUNT_SCALE}", high=1.5)
+DRAWABLE = _add("draw_pool", VALUES, f"cards of each value that a draw may bring / {COUNT_SCALE}", high=1.5)
+PILE_SIZE = _add("pile_size", 1, f"cards in the draw pile / {DECK_SIZE}")
+RESHUFFLED = _add("reshuffled", 1, "1 once the two pools are separate")
+TURNS_LEFT = _add("turns_left", 1, "the share of the round's turns that is left before `max_turns`")
+ROUNDS_LEFT = _add("rounds_left", 1, "rounds left, this one included, / `max_rounds`")
+VARIANT = _add("variant", 4, "100 / (100 + `target_score`); doubling is on; a tie is doubled; rows clear")
 
 # What only a player who counts cards knows. These lie side by side, and "no_counts" leaves them out.
 _COUNTS = "face_down_pool", "draw_pool", "pile_size", "reshuffled"
 _COUNTS_SIZE = sum(field.size for field in FIELDS if field.name in _COUNTS)
-_END = sum(f.size for f in FIELDS if not f.per_player), sum(f.size for f in FIELDS if f.per_player)
+FIELDS_OF = FIELDS, Fields(field for field in FIELDS if field.name not in _COUNTS), TOKEN_FIELDS
+_ENDS = [fields.end() for fields in FIELDS_OF]
 _TOP_ROW = sum(1 << top for top in range(0, SLOTS, ROWS))
 _SYMBOLS = LOWEST + np.arange(SYMBOLS)
 _SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.float32(1 / CARD_SCALE)
 
 
-def observation_fields(kind: int) -> list[Field]:
-    return [field for field in FIELDS if kind == FULL or field.name not in _COUNTS]
-
-
 def observation_size(players: int, kind: Observation = "full") -> int:
-    return _END[0] + _END[1] * players - _COUNTS_SIZE * (KINDS.index(kind) == NO_COUNTS)
+    fixed, each = _ENDS[KINDS.index(kind)]
+    return fixed + each * players
 
 
-@kernel
-def _at(start: tuple[int, int], players: int, offset: int) -> int:
-    """Unsigned, which spares the compiled code its test for a negative index."""
-    return np.uint64(start[0] + start[1] * players + offset)  # type: ignore[return-value]
+def empty_observations(players: int, kind: int, *rows: int) -> Array:
+    """For kernels to fill."""
+    fixed, each = _ENDS[kind]
+    return np.empty((*rows, fixed + each * players), DTYPES[kind])
 
 
 @inlined
@@ -125,18 +105,32 @@ def observed_mean(seen: Table, kind: int) -> float:
     return mean_face_down(seen) if kind == FULL else deck_mean(seen)
 
 
+@inlined
+def observe(seen: Table, observer: int, out: Array, kind: int) -> None:
+    """Fill `out`, which has that kind's dtype, from `seen`, which must hold no more than `observer` knows."""
+    by_dtype(out, _write_floats, write_tokens)(seen, observer, out, kind)
+
+
 @kernel
-def observe(seen: Table, observer: int, out: Array, kind: int = FULL) -> None:
-    """Fill `out` from `seen`, which must hold no more than `observer` knows."""
+def expand_tokens(tokens: Array, players: int, observations: Array) -> None:
+    """Fill a full observation for each row of tokens."""
+    seen = scratch(TABLE)
+    for row in range(len(tokens)):
+        read_tokens(tokens[row], players, seen)
+        observe(seen, 0, observations[row], FULL)
+
+
+@kernel
+def _write_floats(seen: Table, observer: int, out: Array, kind: int) -> None:
     players, mean = seen.rules.num_players, np.float32(observed_mean(seen, kind))
     prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)  # in a batch, the next game's row
     player = observer
     for position in range(players):
         _observe_player(seen, player, players, position, mean, out)
         player = next_player(seen, player)
-    write_bits(out, _at(PHASE, players, 0), PHASES, 1 << seen.phase)
-    _observe_card(seen.discard, _at(DISCARD, players, 0), _at(DISCARD_VALUE, players, 0), out)
-    _observe_card(seen.held, _at(HELD, players, 0), _at(HELD_VALUE, players, 0), out)
+    write_bits(out, at(PHASE, players, 0), PHASES, 1 << seen.phase)
+    _observe_card(seen.discard, at(DISCARD, players, 0), at(DISCARD_VALUE, players, 0), out)
+    _observe_card(seen.held, at(HELD, players, 0), at(HELD_VALUE, players, 0), out)
     _observe_options(seen, observer, players, mean, out)
     if kind == FULL:
         _observe_counts(seen, players, out)
@@ -146,15 +140,15 @@ def observe(seen: Table, observer: int, out: Array, kind: int = FULL) -> None:
 @inlined
 def _observe_player(seen: Table, player: int, players: int, position: int, mean: np.float32, out: Array) -> None:
     face_down, face_up = count_bits(seen.face_down[player]), sum_up_to(seen.grid[player], SLOTS, HIGHEST)
-    write_scaled(out, _at(FACE_UP, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
-    write_bits(out, _at(FACE_DOWN, players, SLOTS * position), SLOTS, seen.face_down[player])
-    write_bits(out, _at(CLEARED, players, SLOTS * position), SLOTS, seen.empty[player])
-    out[_at(SUMS, players, position)] = (np.float32(face_up) + np.float32(face_down) * mean) * np.float32(1 / SUM_SCALE)
-    out[_at(LEFT, players, position)] = np.float32(face_down) * np.float32(1 / SLOTS)
-    out[_at(TOTALS, players, position)] = np.float32(seen.totals[player]) / np.float32(seen.rules.target_score)
-    out[_at(TO_MOVE, players, position)] = player == seen.to_move
-    out[_at(STARTER, players, position)] = player == seen.starter
-    out[_at(FINISHER, players, position)] = player == seen.finisher
+    write_scaled(out, at(FACE_UP, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
+    write_bits(out, at(FACE_DOWN, players, SLOTS * position), SLOTS, seen.face_down[player])
+    write_bits(out, at(CLEARED, players, SLOTS * position), SLOTS, seen.empty[player])
+    out[at(SUMS, players, position)] = (np.float32(face_up) + np.float32(face_down) * mean) * np.float32(1 / SUM_SCALE)
+    out[at(LEFT, players, position)] = np.float32(face_down) * np.float32(1 / SLOTS)
+    out[at(TOTALS, players, position)] = np.float32(seen.totals[player]) / np.float32(seen.rules.target_score)
+    out[at(TO_MOVE, players, position)] = player == seen.to_move
+    out[at(STARTER, players, position)] = player == seen.starter
+    out[at(FINISHER, players, position)] = player == seen.finisher
 
 
 @inlined
@@ -174,8 +168,8 @@ def _observe_options(seen: Table, observer: int, players: int, mean: np.float32,
             equal |= (grid[top + row] == in_play) << top + row
             like_next |= (grid[top + row] == grid[top + (row + 1) % ROWS]) << top + row
     face_down = seen.face_down[observer]
-    write_bits(out, _at(PAIRS, players, 0), SLOTS, (like_next | _roll(_roll(like_next))) & filled & ~face_down)
-    gains, matches = _at(GAINS, players, 0), _at(MATCHING, players, 0)
+    write_bits(out, at(PAIRS, players, 0), SLOTS, (like_next | _roll(_roll(like_next))) & filled & ~face_down)
+    gains, matches = at(GAINS, players, 0), at(MATCHING, players, 0)
     write_bits(out, matches, SLOTS, 0)
     if in_play > HIGHEST:
         write_bits(out, gains, SLOTS, 0)
@@ -195,33 +189,31 @@ def _roll(slots: int) -> int:
 
 @inlined
 def _observe_counts(seen: Table, players: int, out: Array) -> None:
-    write_scaled(out, _at(UNSEEN, players, 0), VALUES, seen.unseen, MAX_COPIES, 1 / COUNT_SCALE)
+    write_scaled(out, at(UNSEEN, players, 0), VALUES, seen.unseen, MAX_COPIES, 1 / COUNT_SCALE)
     if seen.pile_size:
         pool = seen.pile if seen.reshuffled else seen.unseen
-        write_scaled(out, _at(DRAWABLE, players, 0), VALUES, pool, MAX_COPIES, 1 / COUNT_SCALE)
+        write_scaled(out, at(DRAWABLE, players, 0), VALUES, pool, MAX_COPIES, 1 / COUNT_SCALE)
     else:
         for index in range(VALUES):
-            out[_at(DRAWABLE, players, index)] = np.float32(drawable(seen, index)) * np.float32(1 / COUNT_SCALE)
-    out[_at(PILE_SIZE, players, 0)] = seen.pile_size * (1 / DECK_SIZE)
-    out[_at(RESHUFFLED, players, 0)] = seen.reshuffled
+            out[at(DRAWABLE, players, index)] = np.float32(drawable(seen, index)) * np.float32(1 / COUNT_SCALE)
+    out[at(PILE_SIZE, players, 0)] = seen.pile_size * (1 / DECK_SIZE)
+    out[at(RESHUFFLED, players, 0)] = seen.reshuffled
 
 
 @inlined
 def _observe_rules(seen: Table, players: int, shift: int, out: Array) -> None:
     rules = seen.rules
-    out[_at(TURNS_LEFT, players, shift)] = turns_left(seen) / (rules.max_turns * players)
-    out[_at(ROUNDS_LEFT, players, shift)] = (rules.max_rounds - seen.round) / rules.max_rounds
-    out[_at(VARIANT, players, shift)] = 100 / (100 + rules.target_score)
-    out[_at(VARIANT, players, shift + 1)] = rules.penalty != NO_PENALTY
-    out[_at(VARIANT, players, shift + 2)] = rules.penalty == TIED_OR_BEATEN
-    out[_at(VARIANT, players, shift + 3)] = rules.clear_rows
+    out[at(TURNS_LEFT, players, shift)] = turns_left(seen) / (rules.max_turns * players)
+    out[at(ROUNDS_LEFT, players, shift)] = (rules.max_rounds - seen.round) / rules.max_rounds
+    out[at(VARIANT, players, shift)] = 100 / (100 + rules.target_score)
+    out[at(VARIANT, players, shift + 1)] = rules.penalty != NO_PENALTY
+    out[at(VARIANT, players, shift + 2)] = rules.penalty == TIED_OR_BEATEN
+    out[at(VARIANT, players, shift + 3)] = rules.clear_rows
 
 
-@kernel
+@inlined
 def write_mask(seen: Table, observer: int, mask: Array) -> None:
-    legal = legal_actions(seen) if observer == seen.to_move else 0
-    for action in range(ACTIONS):
-        mask[action] = legal >> action & 1
+    write_bits(mask, 0, ACTIONS, legal_actions(seen) if observer == seen.to_move else 0)
 
 
 @inlined

@@ -105,9 +105,7 @@ def legal_actions(table: Table) -> int:
         return 0
     places: int = ALL_SLOTS & ~table.empty[table.to_move]
     flips: int = table.face_down[table.to_move] << FLIP
-    if table.phase == OPENING:
-        return flips
-    return places if table.phase == HOLDING_TAKEN else places | flips
+    return int(places * (table.phase != OPENING) | flips * (table.phase != HOLDING_TAKEN))  # a branch would be a guess
 
 
 @kernel

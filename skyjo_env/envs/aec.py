@@ -12,7 +12,7 @@ from skyjo_env import checks, render
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import derive
-from skyjo_env.engine.observation import FULL, KINDS, Observation, observation_size
+from skyjo_env.engine.observation import DTYPES, FULL, KINDS, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
@@ -31,7 +31,7 @@ from skyjo_env.view import View
 
 _KEYWORDS = "rules", "reward", "illegal", "observation", "position", "max_cycles", "render_mode"
 _NOT_RESET = "call reset() first"
-_FLOAT, _BYTE = np.dtype(np.float32), np.dtype(np.int8)
+_BYTE = np.dtype(np.int8)
 
 
 class SkyjoEnv(AECEnv):
@@ -131,7 +131,7 @@ class SkyjoEnv(AECEnv):
             raise RuntimeError(_NOT_RESET)
         if agent not in self._seats:
             checks.exactly("agent", agent, self.possible_agents)
-        observation, mask = np.empty(self._size, _FLOAT), np.empty(ACTIONS, _BYTE)
+        observation, mask = np.empty(self._size, DTYPES[self._kind]), np.empty(ACTIONS, _BYTE)
         calls.observe_game(self.game.state, self._seats[agent], self._kind, observation, mask)
         return {"observation": observation, "action_mask": mask}
 

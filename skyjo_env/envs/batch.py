@@ -12,13 +12,16 @@ from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
-from skyjo_env.engine.observation import KINDS, Observation, observation_size, observe, write_mask
+from skyjo_env.engine.observation import KINDS, TOKENS, Observation, empty_observations, observe
 from skyjo_env.engine.rewards import pay
+from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import ACTIONS, NOBODY, OVER, Array
 from skyjo_env.envs.start import Positions, Start, start_options
+from skyjo_env.envs.threads import MAX_WORKERS, in_threads, split
 from skyjo_env.envs.transitions import (
     Decisions,
     Transitions,
+    close_gaps,
     complete_decision,
     complete_matches,
     empty_rows,
@@ -27,6 +30,7 @@ from skyjo_env.envs.transitions import (
     prefetch_decisions,
 )
 from skyjo_env.jit import kernel
+from skyjo_env.jit.primitives import copy_row, write_bits
 from skyjo_env.opponents import ANY_SEAT, Opponents, Seating
 from skyjo_env.records.integrity import as_bytes, restore_array
 from skyjo_env.rules import Rules
@@ -34,12 +38,14 @@ from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
 from skyjo_env.views import Views, prefetch_game
 
+_BLOCK = 32  # games that move and are then observed: two short loops run faster than one long one
+
 
 @dataclass(frozen=True)
 class Step:
     """The batch after a step. Every step has arrays of its own, so they can be kept."""
 
-    observation: Array  # [size, n] float32, for the player to move
+    observation: Array  # [size, n], for the player to move
     action_mask: Array  # [size, 26] int8
     player: Array  # [size]
     rewards: Array  # [size, players] float32, by seat
@@ -60,6 +66,7 @@ class Batch:
     """`size` matches that restart as they end. Game i plays the seed's matches i, i + size, i + 2 size, ...
 
     With `opponents`, the caller holds one seat, drawn for each match, and a step goes on to its next move.
+    `workers` threads share out the games, which changes no result.
     """
 
     def __init__(
@@ -75,6 +82,7 @@ class Batch:
         observation: Observation = "full",
         position: Positions = None,
         transitions: bool = False,
+        workers: int = 1,
     ) -> None:
         if transitions and opponents is not None:
             raise ValueError("against opponents, each step is a transition of the caller's: leave out transitions")
@@ -85,8 +93,9 @@ class Batch:
         self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
         self._purpose, self._stream = purpose, checks.stream(seed, purpose)
         self._kind = checks.observation(observation)
-        self._observation_size = observation_size(rules.num_players, KINDS[self._kind])
-        self._decisions = no_decisions(self.size, rules.num_players) if transitions else None
+        self._spans = split(self.size, checks.integer("workers", workers, 1, MAX_WORKERS))
+        self._decisions = no_decisions(self.size, rules.num_players, self._kind) if transitions else None
+        self._legal = np.zeros(self.size, np.int32)  # each game's actions as bits, or 0 until it is observed
         self._ready = False
         self._seed_opponents(seed)
         self.set_position(position)
@@ -118,7 +127,8 @@ class Batch:
         """Make one move in every game. If one is illegal, none is made."""
         self._require_reset()
         actions = checks.actions(actions, self.size)
-        if not self._forfeits and (game := first_illegal(self.games, actions)) != NOBODY:
+        checked = self._forfeits or _all_legal(self._legal, actions)
+        if not checked and (game := first_illegal(self.games, actions)) != NOBODY:
             raise IllegalAction(f"game {game}: {self.views()[game].refusal(actions[game])}. {MASK_ADVICE}")
         if self._seating:
             return self._step_with_opponents(actions)
@@ -155,20 +165,21 @@ class Batch:
         self._require_reset()
         state = self.runner.state_dict() | {"matches": self.matches.copy(), "stream": self._stream}
         if self._decisions is not None:
-            tables, actions, rewards = self._decisions
-            state["decisions"] = [as_bytes(tables), actions.copy(), rewards.copy()]
+            state["decisions"] = list(map(as_bytes, self._decisions))
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Then `observe` gives the games. If a release has changed the engine's records, each starts its next match."""
         self._ready, self._stream = False, checks.key("stream", state.get("stream", self._stream))
         restore_array(self.matches, state["matches"])
+        self._legal[:] = 0
         if not self.runner.load_state_dict(state):
             self.reset()
         elif self._decisions is not None:
             for array, saved in zip(self._decisions, state["decisions"], strict=True):
                 restore_array(array, saved)
-            Views(self.rules, self._decisions.tables[self._decisions.actions != PASS])  # checks them
+            if self._kind != TOKENS:
+                Views(self.rules, self._decisions.seen[self._decisions.actions != PASS])  # checks them
         self._ready = True
 
     def _require_reset(self) -> None:
@@ -184,7 +195,7 @@ class Batch:
         if self._seating:
             callers = np.array([positions[row].player if row in positions else ANY_SEAT for row in range(len(rows))])
             seats = self._seating.draw(np.full(len(rows), stream), matches, callers)
-        self._stream, self.matches[rows], self._ready = stream, matches, False
+        self._stream, self.matches[rows], self._legal[rows], self._ready = stream, matches, 0, False
         self.runner.start(rows, stream, matches, seats, start.deck, positions)
         if self._seating:
             self.runner.run()
@@ -204,7 +215,7 @@ class Batch:
     def _step(self, actions: Array) -> Step:
         size, players = self.size, self.rules.num_players
         arrays = (
-            np.empty((size, self._observation_size), np.float32),
+            empty_observations(players, self._kind, size),
             np.empty((size, ACTIONS), np.int8),
             np.empty(size, np.int64),
             np.zeros((size, players), np.float32),
@@ -214,24 +225,36 @@ class Batch:
         )
         games, log, decisions, kind = self.games, self.runner.log, self._decisions, self._kind
         # A game completes one transition at most, unless its match ends. The rest is room for the usual few that do.
-        rows: Any = None if decisions is None else empty_rows(size + size // 16 + players, self._observation_size)
-        state = games, log.moves, log.lengths, self._stream, self.matches
-        log_full, count = _step(*state, self._reward, kind, decisions, rows, actions, *arrays)
-        if log_full:
+        rows: Any = None if decisions is None else empty_rows(size + size // 16 + players, players, kind)
+        state = games, log.moves, log.lengths, self._stream, self.matches, self._legal
+        results = in_threads(_step, self._spans, *state, self._reward, kind, decisions, rows, actions, *arrays)
+        if any(log_full for log_full, _ in results):
             log.make_room()
-        step = Step(*arrays)
         if decisions is None:
-            return step
-        return Step(*arrays, complete_matches(decisions, games, step.done.nonzero()[0], kind, rows, count))
+            return Step(*arrays)
+        count, ended = close_gaps(rows, [filled for _, filled in results]), arrays[5].nonzero()[0]
+        return Step(*arrays, complete_matches(decisions, games, ended, kind, rows, count))
+
+
+@kernel
+def _all_legal(legal: Array, actions: Array) -> bool:
+    """Much quicker than `first_illegal`, which reads every game."""
+    allowed = 1
+    for row in range(len(legal)):
+        allowed &= legal[row] >> actions[row]
+    return bool(allowed)
 
 
 @kernel
 def _step(
+    start: int,
+    stop: int,
     games: Array,
     moves: Array,
     lengths: Array,
     stream: int,
     matches: Array,
+    legal: Array,
     reward: int,
     kind: int,
     decisions: Decisions | None,
@@ -244,34 +267,41 @@ def _step(
     round_over: Array,
     done: Array,
     totals: Array,
-) -> tuple[bool, int]:
-    """Returns whether a game's log is full, and the count of `rows`. For None, numba compiles `decisions` out."""
-    log_full, count = False, 0
-    for row in range(len(games)):
-        prefetch_game(games, moves, lengths, row + 2)
-        if decisions is not None:
-            prefetch_decisions(decisions, row + 1)
-        game = games[row]
-        table = game.table
-        if actions[row] != PASS:
+) -> tuple[bool, tuple[int, int]]:
+    """Step the games from `start` to `stop`. Returns whether a game's log is full, and the span of `rows` it filled.
+
+    For None, numba compiles `decisions` out.
+    """
+    log_full, count = False, start
+    for first in range(start, stop, _BLOCK):
+        block = range(np.uint64(first), np.uint64(min(first + _BLOCK, stop)))  # unsigned indices need no test
+        for row in block:
+            prefetch_game(games, moves, lengths, np.int64(row) + 2)
+            game = games[row]
+            if actions[row] == PASS:
+                continue
             if decisions is not None:
-                open_decision(decisions, row, table, actions[row])
-            if step_and_log(game, actions[row], moves, row, lengths[row]):
-                round_over[row] = True
+                open_decision(decisions, row, game.table, actions[row], lengths[row] > 0)
+            round_over[row] = step_and_log(game, actions[row], moves, row, lengths[row])
+            lengths[row] += 1
+            log_full |= lengths[row] == moves.shape[1]
+            if round_over[row]:
                 pay(game.scored, reward, rewards[row])
                 if decisions is not None:
                     pay(game.scored, reward, decisions.rewards[row])
-            lengths[row] += 1
-            log_full |= lengths[row] == moves.shape[1]
-        for player in range(table.rules.num_players):
-            totals[row, player] = table.totals[player]
-        if table.phase == OVER:
-            done[row], lengths[row] = True, 0
-            matches[row] += len(games)
-            play.begin_match(game, derive(stream, matches[row]))
-        players[row] = table.to_move
-        observe(table, table.to_move, observations[row], kind)
-        write_mask(table, table.to_move, masks[row])
-        if decisions is not None and not done[row]:
-            count = complete_decision(decisions, row, table.to_move, observations[row], masks[row], kind, rows, count)
-    return log_full, count
+        for row in block:
+            if decisions is not None:
+                prefetch_decisions(decisions, np.int64(row) + 1)
+            table = games[row].table
+            copy_row(totals[row], table.totals[: totals.shape[1]])
+            if table.phase == OVER:
+                done[row], lengths[row] = True, 0
+                matches[row] += len(games)
+                play.begin_match(games[row], derive(stream, matches[row]))
+            players[row] = player = table.to_move
+            observe(table, player, observations[row], kind)
+            legal[row] = legal_actions(table)
+            write_bits(masks[row], 0, ACTIONS, legal[row])
+            if decisions is not None and not done[row]:
+                count = complete_decision(decisions, row, player, observations[row], masks[row], kind, rows, count)
+    return log_full, (start, count)

@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 
 from skyjo_env import checks, render
 from skyjo_env.agent import Agent
-from skyjo_env.engine.observation import KINDS, Observation, observation_size, observe, write_sampling_mask
+from skyjo_env.engine.observation import KINDS, Observation, empty_observations, observe, write_sampling_mask
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, OVER, Array
 from skyjo_env.envs.start import Positions, Start
@@ -34,7 +34,7 @@ KEYWORDS = (
 class Seen(NamedTuple):
     """Every game from its learner's seat, in arrays that are never written again."""
 
-    observation: Array  # [size, n] float32
+    observation: Array  # [size, n]
     reward: Array  # [size] float32: paid since the last look, on anyone's turn
     done: Array  # [size] bool: the match is over
     action_mask: Array  # [size, 26] int8; a finished game allows a draw, since callers sample from every row
@@ -86,7 +86,6 @@ class LearnerGames:
         self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose), np.int64)
         self._strides = np.full(self.size, self.size)  # from each game's match to its next
         self._kind = checks.observation(observation)
-        self._observation_size = observation_size(self.rules.num_players, KINDS[self._kind])
         self._steps, self._max_steps = np.zeros(self.size, np.int64), _checked_limit(max_episode_steps)
         self._ready = False
         self.set_opponents(opponents)
@@ -181,7 +180,7 @@ class LearnerGames:
         self._require_reset()
         size, matches = self.size, self.runner.matches
         seen = Seen(
-            np.empty((size, self._observation_size), np.float32),
+            empty_observations(self.rules.num_players, self._kind, size),
             np.empty(size, np.float32),
             np.empty(size, bool),
             np.empty((size, ACTIONS), np.int8),

@@ -4,15 +4,17 @@ The kernel that plays the games calls `open_decision` before each move, adds rew
 `complete_decision` after a move that does not end the match. `complete_matches` then adds those that did.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from skyjo_env.engine.moves import PASS
-from skyjo_env.engine.observation import observe, write_mask, write_sampling_mask
+from skyjo_env.engine.observation import TOKENS, empty_observations, observe, write_sampling_mask
+from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import ACTIONS, TABLE, Array, Table
 from skyjo_env.jit import assign, inlined, kernel
-from skyjo_env.jit.primitives import copy_row, prefetch
+from skyjo_env.jit.primitives import copy_row, prefetch, write_bits
 
 
 class Transitions(NamedTuple):
@@ -20,7 +22,7 @@ class Transitions(NamedTuple):
 
     game: Array  # [n]
     player: Array  # [n]
-    observation: Array  # [n, size] float32
+    observation: Array  # [n, size]
     action_mask: Array  # [n, 26] int8
     action: Array  # [n]
     reward: Array  # [n] float32: all that the seat was paid in between, on anyone's turn
@@ -32,22 +34,24 @@ class Transitions(NamedTuple):
 class Decisions(NamedTuple):
     """For each game and seat, the decision whose outcome is still to come."""
 
-    tables: Array
+    seen: Array  # the tokens; or for floats the table, which is smaller than they are
+    legal: Array  # a bit for each action
     actions: Array  # PASS where there is none
     rewards: Array
 
 
-def no_decisions(size: int, players: int) -> Decisions:
+def no_decisions(size: int, players: int, kind: int) -> Decisions:
     seats = size, players
-    return Decisions(np.zeros(seats, TABLE), np.full(seats, PASS, np.int8), np.zeros(seats, np.float32))
+    seen = np.zeros_like(empty_observations(players, kind, *seats)) if kind == TOKENS else np.zeros(seats, TABLE)
+    return Decisions(seen, np.zeros(seats, np.int32), np.full(seats, PASS, np.int8), np.zeros(seats, np.float32))
 
 
-def empty_rows(count: int, observation_size: int) -> Transitions:
+def empty_rows(count: int, num_players: int, kind: int) -> Transitions:
     """For kernels to fill."""
-    games, players, actions = np.empty((3, count), np.int64)
-    seen, masks = np.empty((2, count, observation_size), np.float32), np.empty((2, count, ACTIONS), np.int8)
+    ids = np.empty((3, count), np.int64)
+    seen, masks = empty_observations(num_players, kind, 2, count), np.empty((2, count, ACTIONS), np.int8)
     rewards, terminated = np.empty(count, np.float32), np.empty(count, bool)
-    return Transitions(games, players, seen[0], masks[0], actions, rewards, seen[1], masks[1], terminated)
+    return Transitions(ids[0], ids[1], seen[0], masks[0], ids[2], rewards, seen[1], masks[1], terminated)
 
 
 def complete_matches(
@@ -61,11 +65,22 @@ def complete_matches(
     return Transitions(*[array[:count] for array in rows])
 
 
+def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
+    """Move the rows of each span, a start and a stop, up to those before. Returns the count of all."""
+    count = 0
+    for start, stop in spans:
+        for array in rows if start > count else ():
+            array[count : count + stop - start] = array[start:stop]
+        count += stop - start
+    return count
+
+
 @inlined
-def open_decision(decisions: Decisions, game: int, table: Table, action: int) -> None:
-    """The player to move is about to take this action."""
-    assign(decisions.tables[game, table.to_move], table)
-    decisions.actions[game, table.to_move], decisions.rewards[game, table.to_move] = action, 0
+def open_decision(decisions: Decisions, game: int, table: Table, action: int, observed: bool) -> None:
+    """The player to move is about to take this action. If `observed`, `complete_decision` was given what they see."""
+    seat = game, table.to_move
+    decisions.legal[seat], decisions.actions[seat], decisions.rewards[seat] = legal_actions(table), action, 0
+    _keep_table(decisions.seen, game, table, observed)
 
 
 @inlined
@@ -80,26 +95,52 @@ def complete_decision(
     count: int,
 ) -> int:
     """It is this player's move again, and they see this. Returns the new count of rows."""
-    if decisions.actions[game, player] == PASS:
-        return count
-    copy_row(rows.next_observation[count], observation)
-    copy_row(rows.next_action_mask[count], mask)
-    rows.terminated[count] = False
-    prefetch(rows.next_observation, (count + 1) * rows.observation.strides[0], rows.observation.strides[0])
-    _close(decisions, game, player, kind, rows, count)
-    return count + 1
+    if decisions.actions[game, player] != PASS:
+        copy_row(rows.next_observation[count], observation)
+        copy_row(rows.next_action_mask[count], mask)
+        rows.terminated[count] = False
+        prefetch(rows.next_observation, (count + 1) * rows.observation.strides[0], rows.observation.strides[0])
+        _close(decisions, game, player, kind, rows, count)
+        count += 1
+    _keep_observation(decisions.seen, game, player, observation)
+    return count
 
 
 @inlined
 def prefetch_decisions(decisions: Decisions, game: int) -> None:
-    game_bytes = decisions.tables.strides[0]
-    prefetch(decisions.tables, game * game_bytes, game_bytes)
+    game_bytes = decisions.seen.strides[0]
+    prefetch(decisions.seen, game * game_bytes, game_bytes)
+
+
+# In these three, numba compiles only the branch for the argument's `ndim`.
+
+
+@inlined
+def _keep_table(seen: Array, game: int, table: Table, observed: bool) -> None:
+    if seen.ndim == 2:
+        assign(seen[game, table.to_move], table)
+    elif not observed:
+        observe(table, table.to_move, seen[game, table.to_move], TOKENS)
+
+
+@inlined
+def _keep_observation(seen: Array, game: int, player: int, observation: Array) -> None:
+    if seen.ndim == 3:
+        copy_row(seen[game, player], observation)
+
+
+@inlined
+def _recall(seen: Array, game: int, player: int, kind: int, observation: Array) -> None:
+    if seen.ndim == 2:
+        observe(seen[game, player], player, observation, kind)
+    else:
+        copy_row(observation, seen[game, player])
 
 
 @inlined
 def _close(decisions: Decisions, game: int, player: int, kind: int, rows: Transitions, row: int) -> None:
-    observe(decisions.tables[game, player], player, rows.observation[row], kind)
-    write_mask(decisions.tables[game, player], player, rows.action_mask[row])
+    _recall(decisions.seen, game, player, kind, rows.observation[row])
+    write_bits(rows.action_mask[row], 0, ACTIONS, decisions.legal[game, player])
     rows.game[row], rows.player[row], rows.reward[row] = game, player, decisions.rewards[game, player]
     rows.action[row], decisions.actions[game, player] = decisions.actions[game, player], PASS
 

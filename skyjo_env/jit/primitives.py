@@ -1,7 +1,7 @@
 """What kernels have in place of allocation and of numpy: records on the stack, sets as bits, and whole rows at once.
 
 numba unrolls loops as short as a grid instead of vectorising them, which would make observing most of a step's cost.
-In the functions on rows, `numbers` is a contiguous int8 array, `out` a contiguous float32 one, and `count` a constant.
+In the functions on rows, `numbers` is a contiguous int8 array, `out` a contiguous one, and `count` a constant.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,8 +15,6 @@ from skyjo_env.jit.compiler import inlined
 
 _BYTE, _WORD, _FLOAT = ir.IntType(8), ir.IntType(32), ir.FloatType()
 _CACHE_LINE = 64
-_FOUR = ir.VectorType(_FLOAT, 4)
-_FOUR_BITS = ir.ArrayType(_FOUR, 16)([_FOUR([float(bits >> lane & 1) for lane in range(4)]) for bits in range(16)])
 
 
 @inlined
@@ -54,6 +52,12 @@ def _assign(_: Any, target: Any, source: Any) -> Any:
     return (types.none(target, source), generate) if target == source else None
 
 
+def _by_dtype(_: Any, array: Any, for_floats: Any, for_bytes: Any) -> Any:
+    """`by_dtype(array, for_floats, for_bytes)`: one of these two kernels. The other is not compiled."""
+    chosen = for_bytes if array.dtype == types.int8 else for_floats
+    return chosen(array, for_floats, for_bytes), lambda context, *_: context.get_dummy_value()
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Any) -> Any:
     """Where `vector` lies in `array`, from `start` on."""
     assert kind.ndim == 1 and kind.layout == "C" and context.get_data_type(kind.dtype) == vector.element
@@ -76,22 +80,48 @@ def _load_up_to(context: Any, builder: Any, kind: Any, array: Any, count: int, h
     return builder.select(builder.icmp_signed("<=", numbers, _repeated(builder, highest, count)), numbers, vector(None))
 
 
-def _fours(context: Any, builder: Any, out: Any, count: int, arguments: Any) -> Iterator[tuple[Any, Any]]:
-    """For each four of `count` bits, their address in `out` and their zeros and ones. The last four may overlap."""
+def _bit_vectors(context: Any, builder: Any, out: Any, count: int, arguments: Any) -> Iterator[tuple[Any, Any]]:
+    """For each 4 floats or 8 bytes of `count`, their place in `out` and their zeros and ones. The last may overlap."""
     array, start, _, bits = arguments[:4]
-    table = context.insert_unique_const(builder.module, "four_bits", _FOUR_BITS)
-    for first in [*range(0, count - 4, 4), count - 4]:
-        index = builder.and_(builder.lshr(bits, bits.type(first)), bits.type(15))
-        address = _address(context, builder, out, array, builder.add(start, start.type(first)), _FOUR)
+    vector = ir.VectorType(*((_BYTE, 8) if out.dtype == types.int8 else (_FLOAT, 4)))
+    lanes, patterns = vector.count, range(1 << vector.count)
+    rows = [vector([pattern >> lane & 1 for lane in range(lanes)]) for pattern in patterns]
+    table = context.insert_unique_const(builder.module, f"bits_{lanes}", ir.ArrayType(vector, len(rows))(rows))
+    for first in [*range(0, count - lanes, lanes), count - lanes]:
+        index = builder.and_(builder.lshr(bits, bits.type(first)), bits.type(patterns[-1]))
+        address = _address(context, builder, out, array, builder.add(start, start.type(first)), vector)
         yield address, builder.load(builder.gep(table, [bits.type(0), index]))
 
 
 def _write_bits(_: Any, out: Any, start: Any, count: Any, bits: Any) -> Any:
-    """`write_bits(out, start, count, bits)`: the lowest `count` bits, four or more, as zeros and ones."""
+    """`write_bits(out, start, count, bits)`: the lowest `count` bits, as zeros and ones: 4 floats, 8 bytes, or more."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        for address, ones in _fours(context, builder, out, count.literal_value, arguments):
-            builder.store(ones, address, align=4)
+        for address, ones in _bit_vectors(context, builder, out, count.literal_value, arguments):
+            builder.store(ones, address, align=1)
+
+    return types.none(out, types.intp, count, types.int64), generate
+
+
+def _write_bytes(_: Any, out: Any, start: Any, count: Any, numbers: Any) -> Any:
+    """`write_bytes(out, start, count, numbers)`: the numbers as they are."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        vector = ir.VectorType(_BYTE, count.literal_value)
+        source = _address(context, builder, numbers, arguments[3], cgutils.intp_t(0), vector)
+        target = _address(context, builder, out, arguments[0], arguments[1], vector)
+        cgutils.raw_memcpy(builder, target, source, cgutils.intp_t(vector.count), 1)
+
+    return types.none(out, types.intp, count, numbers), generate
+
+
+def _write_integer(_: Any, out: Any, start: Any, count: Any, integer: Any) -> Any:
+    """`write_integer(out, start, count, integer)`: its `count` lowest bytes, the lowest first."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        vector, narrow = ir.VectorType(_BYTE, count.literal_value), ir.IntType(8 * count.literal_value)
+        target = _address(context, builder, out, arguments[0], arguments[1], vector)
+        builder.store(builder.trunc(arguments[3], narrow), builder.bitcast(target, narrow.as_pointer()), align=1)
 
     return types.none(out, types.intp, count, types.int64), generate
 
@@ -100,7 +130,7 @@ def _add_at_bits(_: Any, out: Any, start: Any, count: Any, bits: Any, amount: An
     """`add_at_bits(out, start, count, bits, amount)`: add where a bit is set. `count` is a multiple of four."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        for address, ones in _fours(context, builder, out, count.literal_value, arguments):
+        for address, ones in _bit_vectors(context, builder, out, count.literal_value, arguments):
             added = builder.fmul(ones, _repeated(builder, arguments[4], 4), flags=["contract"])
             builder.store(builder.fadd(builder.load(address, align=4), added, flags=["contract"]), address, align=4)
 
@@ -151,9 +181,9 @@ def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
         data = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [data.type, _WORD, _WORD, _WORD])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        end = builder.add(*arguments[1:])
-        with cgutils.for_range_slice(builder, arguments[1], end, cgutils.intp_t(_CACHE_LINE)) as (byte, _):
-            builder.call(fetch, [builder.gep(data, [byte]), _WORD(1), _WORD(3), _WORD(1)])  # write, keep near, data
+        first, line = builder.gep(data, [arguments[1]]), cgutils.intp_t(_CACHE_LINE)
+        with cgutils.for_range_slice(builder, cgutils.intp_t(0), arguments[2], line) as (byte, _):
+            builder.call(fetch, [builder.gep(first, [byte]), _WORD(1), _WORD(3), _WORD(1)])  # write, keep near, data
 
     return types.none(array, types.intp, types.intp), generate
 
@@ -161,7 +191,10 @@ def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
 _primitive = intrinsic(prefer_literal=True)
 scratch: Callable[[Any], Any] = intrinsic(_scratch)
 assign: Callable[[Any, Any], None] = intrinsic(_assign)
+by_dtype: Callable[[Any, Any, Any], Any] = intrinsic(_by_dtype)
 write_bits: Callable[[Any, int, int, int], None] = _primitive(_write_bits)
+write_bytes: Callable[[Any, int, int, Any], None] = _primitive(_write_bytes)
+write_integer: Callable[[Any, int, int, int], None] = _primitive(_write_integer)
 add_at_bits: Callable[[Any, int, int, int, Any], None] = _primitive(_add_at_bits)
 write_scaled: Callable[[Any, int, int, Any, int, Any], None] = _primitive(_write_scaled)
 sum_up_to: Callable[[Any, int, int], int] = _primitive(_sum_up_to)

@@ -15,7 +15,7 @@ from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import WIN
 from skyjo_env import Rules, checks
-from skyjo_env.engine.observation import Observation, observation_size, observe, write_mask
+from skyjo_env.engine.observation import Observation, empty_observations, observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import ACTIONS, Array, tables_at
 from skyjo_env.envs.transitions import (
@@ -76,8 +76,8 @@ class Collection:
     def _columns(self, log: MatchLog, first: int) -> Columns:
         rules, agent, kind = self.series.rules, self.series.entrants[AGENT].agent, checks.observation(self.observation)
         finals, rounds, steps = log.replay(with_steps=True)
-        size, decisions = observation_size(rules.num_players, self.observation), no_decisions(*log.seats.shape)
-        rows, seen, mask = empty_rows(len(steps), size), np.empty(size, np.float32), np.empty(ACTIONS, np.int8)
+        rows, decisions = empty_rows(len(steps), rules.num_players, kind), no_decisions(*log.seats.shape, kind)
+        seen, mask = empty_observations(rules.num_players, kind), np.empty(ACTIONS, np.int8)
         count = _list_transitions(steps, rounds, reward_kind(self.reward, rules), kind, decisions, rows, seen, mask)
         rows = complete_matches(decisions, finals, np.arange(len(log)), kind, rows, count)
         own = _by_episode(log, rows.game, rows.player)
@@ -139,7 +139,7 @@ def _list_transitions(
         observe(table, table.to_move, seen, kind)
         write_mask(table, table.to_move, mask)
         count = complete_decision(decisions, game, table.to_move, seen, mask, kind, rows, count)
-        open_decision(decisions, game, table, steps[index].action)
+        open_decision(decisions, game, table, steps[index].action, True)
         if scored < len(rounds) and rounds[scored].step == index:
             pay(rounds[scored].table, reward, decisions.rewards[game])
             scored += 1
