@@ -89,9 +89,6 @@ class Nodes:
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self.rules, self.records.tobytes())  # numba keeps every dtype object that it meets
 
-    def __deepcopy__(self, _: object) -> "Nodes":
-        return _from_bytes(self.rules, self.records.tobytes())
-
     def __repr__(self) -> str:
         return f"<{len(self)} Nodes: {self.rules.describe()}>"
 

@@ -76,9 +76,6 @@ class Rules:
     def __repr__(self) -> str:
         return f"Rules({', '.join(f'{name}={getattr(self, name)!r}' for name in self.as_dict())})"
 
-    def __deepcopy__(self, _: object) -> Self:
-        return self
-
     @classmethod
     def mini(cls) -> Self:
         """A game that is small enough to solve."""

@@ -65,17 +65,20 @@ class AgentBot(pyspiel.Bot):
             raise ValueError("expected a state of python_skyjo in which a player is to move")
         node, player, seat = state.node, state.current_player(), self._seat(state)
         table = node.view(0, player).tables.tobytes()
-        action = ask(seat.agent, View(node.rules, player, table, state.moves[seat.forgotten :], self._game_number))
-        seat.moves, seat.action = state.moves, action
+        action = ask(
+            seat.agent, View(node.rules, player, table, state.descent.moves[seat.forgotten :], self._game_number)
+        )
+        seat.moves, seat.action = state.descent.moves, action
         return action
 
     def _seat(self, state: SkyjoState) -> _Seat:
         """The mover's seat, taken anew at its first decision in a match or after a restart."""
-        moves, player = np.frombuffer(state.moves, MOVE), state.current_player()
+        moves, player = np.frombuffer(state.descent.moves, MOVE), state.current_player()
         seat, own = self._seats.get(player), np.flatnonzero(moves >> PLAYER_SHIFT & PLAYER_MASK == player)
         if seat and len(own):
             if self._remembers and not (
-                state.moves[: own[-1] * MOVE.itemsize] == seat.moves and moves[own[-1]] & ACTION_MASK == seat.action
+                state.descent.moves[: own[-1] * MOVE.itemsize] == seat.moves
+                and moves[own[-1]] & ACTION_MASK == seat.action
             ):
                 raise ValueError(
                     f"agent {name_of(self.agent)!r} may remember its match, and this state does not follow its last "
@@ -207,8 +210,10 @@ class BotRolloutEvaluator:
     def evaluate(self, state: SkyjoState) -> Array:
         """The mean returns. For the margin only this round is played: later ones would add little but noise."""
         sums, key = np.zeros((2, state.node.rules.num_players)), int(self._generator.integers(2**63))
-        _roll_out(state.node.records, self._bot, self._rollouts, key, state.reward == "margin", sums[0], sums[1])
-        return state.rewards_for(*sums / self._rollouts)
+        _roll_out(
+            state.node.records, self._bot, self._rollouts, key, state.descent.reward == "margin", sums[0], sums[1]
+        )
+        return state.descent.rewards_for(*sums / self._rollouts)
 
     def prior(self, state: SkyjoState) -> list[tuple[int, float]]:
         if state.is_chance_node():

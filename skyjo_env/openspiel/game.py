@@ -1,7 +1,7 @@
 """The game `python_skyjo`: OpenSpiel's states and observers, over the nodes of the game tree."""
 
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import pyspiel
@@ -108,64 +108,84 @@ class SkyjoGame(pyspiel.Game):
         return Observer(self.first, iig_obs_type or pyspiel.IIGObservationType(perfect_recall=False))
 
 
+class Descent(NamedTuple):
+    """A way down the tree. Nothing in it is ever changed, so a state's clones share it."""
+
+    root: Nodes  # one row
+    node: Nodes  # likewise
+    player: int  # the node's
+    moves: bytes  # packed, since the root
+    reward: ZeroSumReward
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def step(self, branch: int) -> "Descent":
+        if self.player == TERMINAL:
+            raise self.node.refusal(0, branch)
+        child = self.node.step([branch])
+        player, move = child.records["player"].item(), child.records["move"].item()
+        moves = self.moves if move == NO_MOVE else self.moves + MOVE.type(move).tobytes()
+        return Descent(self.root, child, player, moves, self.reward)
+
+    def rewards_for(self, wins: Array, totals: Array) -> Array:
+        """What each seat is paid for a match that goes from the root to these shares of the win, and these totals."""
+        if self.reward == "win":
+            return np.asarray(wins - 1 / len(wins))
+        scores = (totals - self.root.totals[0]).tolist()
+        margins = [(sum(scores) - score) / (len(scores) - 1) - score for score in scores]
+        return np.array(margins) / POINTS_PER_REWARD
+
+
 class SkyjoState(pyspiel.State):
     """Holds no card that has not shown, so a clone has no future in common with it."""
 
     def __init__(self, game: SkyjoGame, root: Nodes) -> None:
         super().__init__(game)
-        self.root = self.node = root  # one row each
-        self.moves = b""  # packed, since the root
-        self.reward, self._player = game.reward, root.records["player"].item()
+        self.descent = Descent(root, root, root.records["player"].item(), b"", game.reward)
+
+    @property
+    def node(self) -> Nodes:
+        return self.descent.node
 
     def view(self, player: int) -> View:
         """What that player knows. A move that waits for chance is not yet made in it."""
-        return View(self.node.rules, player, self.node.view(0, player).tables.tobytes(), self.moves)
+        return View(self.node.rules, player, self.node.view(0, player).tables.tobytes(), self.descent.moves)
 
     @property
     def began_the_match(self) -> bool:
         """Whether its root is the game's initial state."""
-        return bool(self.root.records.tobytes() == self.get_game().first.records.tobytes())
+        return bool(self.descent.root.records.tobytes() == self.get_game().first.records.tobytes())
 
     def current_player(self) -> int:
-        return int(self._player)
+        return self.descent.player
 
     def is_terminal(self) -> bool:
-        return bool(self._player == TERMINAL)
+        return self.descent.player == TERMINAL
 
     def _legal_actions(self, _: int) -> list[int]:
         return list(self.node.mask.nonzero()[1].tolist())
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        if self._player != CHANCE:
+        if self.descent.player != CHANCE:
             raise ValueError("only a chance node has outcomes")
         return [(outcome, odds) for outcome, odds in enumerate(self.node.odds[0].tolist()) if odds]
 
     def _apply_action(self, action: int) -> None:
-        if self._player == TERMINAL:
-            raise self.node.refusal(0, action)
-        self.node = self.node.step([action])
-        self._player, move = self.node.records["player"].item(), self.node.records["move"].item()
-        if move != NO_MOVE:
-            self.moves += MOVE.type(move).tobytes()
+        self.descent = self.descent.step(action)
 
     def returns(self) -> list[float]:
         """All the rewards since the root, at the match's end; 0 before."""
-        if self._player != TERMINAL:
+        if self.descent.player != TERMINAL:
             return [0.0] * self.node.rules.num_players
-        return list(self.rewards_for(self.node.wins[0], self.node.totals[0]).tolist())
-
-    def rewards_for(self, wins: Array, totals: Array) -> Array:
-        """What each seat is paid for a match that goes from the root to these shares of the win, and these totals."""
-        players, scores = len(wins), totals - self.root.totals[0]
-        margins = (scores.sum() - scores) / (players - 1) - scores
-        return np.asarray(wins - 1 / players if self.reward == "win" else margins / POINTS_PER_REWARD)
+        return list(self.descent.rewards_for(self.node.wins[0], self.node.totals[0]).tolist())
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "SkyjoState":
         """A state that `player` cannot tell from this one: another's drawn card is drawn anew."""
         if drawer(self.node) in (None, player):
             clone: SkyjoState = self.clone()
             return clone
-        state, drawn = SkyjoState(self.get_game(), self.root), drawn_card_index(self)
+        state, drawn = SkyjoState(self.get_game(), self.descent.root), drawn_card_index(self)
         if drawn < 0:
             raise ValueError("this state began with the card in hand, so it has no draw to make anew")
         for index, action in enumerate(self.history()):
@@ -207,7 +227,8 @@ class Observer:
         history = list(map(str, state.history()))
         if drawer(node) not in (None, self._witness(node, player)) and (drawn := drawn_card_index(state)) >= 0:
             history[drawn] = "?"
-        start = "" if state.began_the_match else describe_node(state.root, self._witness(state.root, player))
+        root = state.descent.root
+        start = "" if state.began_the_match else describe_node(root, self._witness(root, player))
         return heading + start + " ".join(history)
 
     def _witness(self, node: Nodes, player: int) -> int:
