@@ -131,10 +131,10 @@ class Descent(NamedTuple):
     def rewards_for(self, wins: Array, totals: Array) -> Array:
         """What each seat is paid for a match that goes from the root to these shares of the win, and these totals."""
         if self.reward == "win":
-            return np.asarray(wins - 1 / len(wins))
+            return wins - 1 / len(wins)
         scores = (totals - self.root.totals[0]).tolist()
         margins = [(sum(scores) - score) / (len(scores) - 1) - score for score in scores]
-        return np.array(margins) / POINTS_PER_REWARD
+        return np.array([margin / POINTS_PER_REWARD for margin in margins])
 
 
 class SkyjoState(pyspiel.State):
