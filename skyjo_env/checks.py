@@ -96,7 +96,7 @@ def one_for_each(values: Any, size: int, rows: str) -> Array:
 def actions(values: Any, size: int) -> Array:
     """One action for each of `size` games, as a new int64 array."""
     array = one_for_each(values, size, "games")
-    if size and not 0 <= array.item(array.view(np.uint64).argmax()) < ACTIONS:  # unsigned, a negative one is largest
+    if size and (array.min() < 0 or array.max() >= ACTIONS):
         game = int(np.argmax((array < 0) | (array >= ACTIONS)))
         integer(f"game {game}: an action", int(array[game]), 0, ACTIONS - 1, IllegalAction)
     return array

@@ -197,4 +197,4 @@ def _gather(games: Array, log: Array, rows: Array, lengths: Array, tables: Array
 def prefetch_game(games: Array, moves: Array, lengths: Array, row: int) -> None:
     if row < len(games):
         prefetch(games, row * games.itemsize, _BYTES_IN_USE)
-        prefetch(moves, (row * moves.shape[1] + lengths[row]) * moves.itemsize, moves.itemsize)
+        prefetch(moves, (row * moves.shape[1] + lengths[row]) * moves.itemsize, 1)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skyjo_agents.datasets.collecting import collect
     from skyjo_agents.loading import load
     from skyjo_agents.policy.networks import MLPNetwork, SymmetricNetwork
+    from skyjo_agents.policy.table_encoder import TableEncoder
     from skyjo_agents.policy.torch_agent import TorchAgent
     from skyjo_agents.reports import report
     from skyjo_agents.support.soap import SOAP
@@ -34,6 +35,7 @@ __all__ = [
     "Run",
     "Settings",
     "SymmetricNetwork",
+    "TableEncoder",
     "TorchAgent",
     "advise",
     "collect",
@@ -59,6 +61,7 @@ _HOMES = {
     "Settings": "skyjo_agents.training.settings:Settings",
     "SymmetricNetwork": "skyjo_agents.policy.networks:SymmetricNetwork",
     "TD": "skyjo_agents.training.td.trainer:TD",
+    "TableEncoder": "skyjo_agents.policy.table_encoder:TableEncoder",
     "TorchAgent": "skyjo_agents.policy.torch_agent:TorchAgent",
     "advise": "skyjo_agents.analysis:advise",
     "collect": "skyjo_agents.datasets.collecting:collect",

@@ -124,7 +124,7 @@ def initial_state(module: Any, count: int) -> Tensor | None:
 
 def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> PolicyOutputs:
     """Call a policy model, and check what it returns. Its logits and value come as float32, whatever it computes in."""
-    shapes = {"logits": (len(x), ACTIONS), "value": (len(x),)}
+    x, shapes = _as_given(x), {"logits": (len(x), ACTIONS), "value": (len(x),)}
     if state is None:
         logits, value, *extras = _checked(module, module, [x], shapes)
         return PolicyOutputs(logits.float(), value.float(), None, extras)
@@ -134,11 +134,16 @@ def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> Po
 
 def call_value(module: nn.Module, *inputs: Tensor) -> Sequence[Tensor]:
     """Call a value model: `[batch, 2]` for the logit of winning and the margin, and whatever further it returns."""
-    return _checked(module, module, inputs, {"values": (len(inputs[0]), 2)})
+    return _checked(module, module, list(map(_as_given, inputs)), {"values": (len(inputs[0]), 2)})
 
 
 def call_extractor(module: Any, x: Tensor) -> Tensor:
     return _checked(module, module, [x], {"features": (len(x), module.features_dim)})[0]
+
+
+def _as_given(x: Tensor) -> Tensor:
+    """Tokens stay bytes until they are on the model's device, where it gets them as it gets any observation."""
+    return x.float() if x.dtype == torch.int8 else x
 
 
 @torch.no_grad()

@@ -74,7 +74,7 @@ def write_tokens(seen: Table, observer: int, out: Array, _: int) -> None:
     out[at(PENALTY, players, 0)] = rules.penalty
     out[at(CLEAR_ROWS, players, 0)] = rules.clear_rows
     for position in range(players):
-        seat = np.uint64(player)
+        seat = np.uint64(player)  # which needs no test for a negative index
         write_integer(out, at(TOTALS, players, _LONG * position), _LONG, _signed_digits(seen.totals[seat]))
         write_bytes(out, at(CARDS, players, SLOTS * position), SLOTS, seen.grid[seat])
         player = player + 1 if player + 1 < players else 0

@@ -38,7 +38,7 @@ from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
 from skyjo_env.views import Views, prefetch_game
 
-_BLOCK = 32  # games that move and are then observed: two short loops run faster than one long one
+_BLOCK = 32  # games that move before they are observed as tokens: two short loops run faster than one long one
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,11 @@ class Batch:
     def step(self, actions: Array) -> Step:
         """Make one move in every game. If one is illegal, none is made."""
         self._require_reset()
-        actions = checks.actions(actions, self.size)
-        checked = self._forfeits or _all_legal(self._legal, actions)
-        if not checked and (game := first_illegal(self.games, actions)) != NOBODY:
-            raise IllegalAction(f"game {game}: {self.views()[game].refusal(actions[game])}. {MASK_ADVICE}")
+        actions = checks.one_for_each(actions, self.size, "games")
+        if not _all_legal(self._legal, actions):
+            checks.actions(actions, self.size)
+            if not self._forfeits and (game := first_illegal(self.games, actions)) != NOBODY:
+                raise IllegalAction(f"game {game}: {self.views()[game].refusal(actions[game])}. {MASK_ADVICE}")
         if self._seating:
             return self._step_with_opponents(actions)
         step = self._step(actions)
@@ -228,7 +229,7 @@ class Batch:
         rows: Any = None if decisions is None else empty_rows(size + size // 16 + players, players, kind)
         state = games, log.moves, log.lengths, self._stream, self.matches, self._legal
         results = in_threads(_step, self._spans, *state, self._reward, kind, decisions, rows, actions, *arrays)
-        if any(log_full for log_full, _ in results):
+        if max(results)[0]:  # a log is full
             log.make_room()
         if decisions is None:
             return Step(*arrays)
@@ -241,7 +242,7 @@ def _all_legal(legal: Array, actions: Array) -> bool:
     """Much quicker than `first_illegal`, which reads every game."""
     allowed = 1
     for row in range(len(legal)):
-        allowed &= legal[row] >> actions[row]
+        allowed &= legal[row] >> min(np.uint64(actions[row]), np.uint64(ACTIONS))
     return bool(allowed)
 
 
@@ -272,9 +273,9 @@ def _step(
 
     For None, numba compiles `decisions` out.
     """
-    log_full, count = False, start
-    for first in range(start, stop, _BLOCK):
-        block = range(np.uint64(first), np.uint64(min(first + _BLOCK, stop)))  # unsigned indices need no test
+    log_full, count, length = False, start, _BLOCK if kind == TOKENS else 1
+    for first in range(start, stop, length):
+        block = range(np.uint64(first), np.uint64(min(first + length, stop)))  # unsigned indices need no test
         for row in block:
             prefetch_game(games, moves, lengths, np.int64(row) + 2)
             game = games[row]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skyjo_env import Rules, observation_slices
-from skyjo_env.engine.observation import KINDS, observation_size
+from skyjo_env.engine.observation import FULL, KINDS, empty_observations, expand_tokens, observation_size
 from skyjo_env.engine.state import ROWS, SLOTS, VALUES, Array
 from skyjo_env.jit import kernel
 
@@ -15,9 +15,12 @@ _CARDS, _FACE_DOWN, _EMPTY, _HELD, _HELD_VALUE, _DISCARD_VALUE = 0, 1, 2, 6, 7, 
 
 
 class SlotEncoder:
+    """Tokens are read as the full observation that they stand for."""
+
     def __init__(self, players: int, inputs: int) -> None:
         (kind,) = (kind for kind in KINDS if observation_size(players, kind) == inputs)
-        slices, positions = observation_slices(Rules(num_players=players), kind), np.arange(inputs)
+        self._expands, read = kind == "tokens", "full" if kind == "tokens" else kind
+        slices, positions = observation_slices(Rules(num_players=players), read), np.arange(observation_size(players, read))
         self._starts = np.array([slices[name].start for name in (*_SLOT_FIELDS, "held", "held_value", "discard_value")])
         self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
         self._players, self._inputs = players, inputs
@@ -27,6 +30,9 @@ class SlotEncoder:
         """`[n, 12, SLOT_INPUTS]` and `[n, table_inputs]`."""
         if observations.shape[1:] != (self._inputs,):
             raise ValueError(f"expected rows of {self._inputs} numbers, not shape {observations.shape}")
+        if self._expands:
+            tokens, observations = observations, empty_observations(self._players, FULL, len(observations))
+            expand_tokens(np.ascontiguousarray(tokens, np.int8), self._players, observations)
         slots = np.empty((len(observations), SLOTS, SLOT_INPUTS), np.float32)
         table = np.empty((len(observations), self.table_inputs), np.float32)
         _encode(np.ascontiguousarray(observations, np.float32), self._starts, self._unordered, slots, table)

@@ -13,6 +13,7 @@ from skyjo_agents.value.features.encoders import (
     FeatureEncoder,
     FlatFeatureEncoder,
     ObservationEncoder,
+    TokenEncoder,
 )
 from skyjo_agents.value.features.shared import DESCRIPTIONS
 from skyjo_env.engine.observation import Observation
@@ -94,7 +95,9 @@ class UserValueArchitecture:
             raise ValueError("the observation's length depends on the table size: for several, set td.inputs")
 
     @property
-    def encoder(self) -> ObservationEncoder | FlatFeatureEncoder:
-        if self.inputs == "observation":
-            return ObservationEncoder(self.table_sizes[0], self.observation)
-        return FlatFeatureEncoder(SCALAR_SETS[self.inputs])
+    def encoder(self) -> ObservationEncoder | TokenEncoder | FlatFeatureEncoder:
+        if self.inputs != "observation":
+            return FlatFeatureEncoder(SCALAR_SETS[self.inputs])
+        if self.observation == "tokens":
+            return TokenEncoder(self.table_sizes[0])
+        return ObservationEncoder(self.table_sizes[0], self.observation)

@@ -40,7 +40,7 @@ class BuiltInModel:
     def __init__(self, run: Run, settings: TDSettings, sizes: tuple[int, ...], start: Checkpoint | None) -> None:
         if settings.inputs == "observation":
             raise ValueError("td.inputs = observation is for a model of your own: name it with --model")
-        if run.observation != "full":
+        if run.observation == "no_counts":
             raise ValueError(_COUNTING)
         shape: Any = {name: getattr(settings, name) for name in SHAPE} | {"inputs": settings.inputs or "match"}
         self.architecture = ValueArchitecture(**_common(settings, sizes), **shape, counts_top_discard=False)
@@ -86,7 +86,7 @@ class UserModel:
         inputs = start.read_architecture(UserValueArchitecture).inputs if start else settings.inputs or "observation"
         if start and settings.inputs not in (None, inputs):
             raise ValueError(f"{start.name} has td.inputs {inputs}, and keeps them: leave yours out")
-        if run.observation != "full" and inputs != "observation":
+        if run.observation == "no_counts" and inputs != "observation":
             raise ValueError(_COUNTING)
         named = {
             "model": run.model_name,

@@ -52,7 +52,7 @@ class Style(NamedTuple):
 
     @classmethod
     def of(cls, architecture: ValueArchitecture | UserValueArchitecture) -> "Style":
-        counts_cards = isinstance(architecture, ValueArchitecture) or architecture.observation == "full"
+        counts_cards = isinstance(architecture, ValueArchitecture) or architecture.observation != "no_counts"
         return cls(float(architecture.aim == "win"), float(architecture.doubt), architecture.responds, counts_cards)
 
 

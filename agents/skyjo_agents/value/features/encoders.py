@@ -39,6 +39,7 @@ from skyjo_env.engine.observation import (
     CARD_SCALE,
     KINDS,
     SUM_SCALE,
+    TOKENS,
     Observation,
     observation_size,
     observe,
@@ -185,6 +186,29 @@ class ObservationEncoder:
         starts = slices["cards"].start, slices["expected_sum"].start, observation_size(self.players, self.kind)
         _observe_all(queries, KINDS.index(self.kind), *starts, rows)
         return (rows,)
+
+
+@dataclass(frozen=True)
+class TokenEncoder:
+    """The judged seat's tokens, and one more that is 1 in the seat of a best response's opponent."""
+
+    players: int
+
+    @property
+    def size(self) -> int:
+        return observation_size(self.players, "tokens") + 1
+
+    def encode(self, queries: Array) -> tuple[Array, ...]:
+        rows = np.empty((len(queries), self.size), np.int8)
+        _tokenize_all(queries, rows)
+        return (rows,)
+
+
+@kernel
+def _tokenize_all(queries: Array, rows: Array) -> None:
+    for row in range(len(queries)):
+        observe(queries[row].table, queries[row].seat, rows[row], TOKENS)
+        rows[row, -1] = queries[row].frozen
 
 
 @kernel
