@@ -1,8 +1,15 @@
 """What an agent is, and how it is asked to move."""
 
+import asyncio
+import inspect
 import math
+import os
 import reprlib
+import threading
 import traceback
+from collections.abc import Awaitable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
@@ -17,11 +24,15 @@ from skyjo_env.views import Views
 
 # What an agent's own code may raise. Its call of `sys.exit` must not end a command as if all had gone well.
 AGENT_FAULTS = Exception, SystemExit
+MAX_CONCURRENCY = 256
+_LOOP_THREAD, _starting_loop = "skyjo-agents", threading.Lock()
 
 
 @runtime_checkable
 class Agent(Protocol):
-    """Any object with `act`. It plays one seat of one match at a time, so it may remember things. It may also have:
+    """Any object with `act`, plain or async. It plays one seat of one match at a time, so it may remember things.
+
+    It may also have:
 
     - `act_batch(views: Views)`, which returns an action for each view, and tells its matches apart by `views.key`;
     - `reset(seed: int)`, so that its own randomness repeats;
@@ -31,7 +42,7 @@ class Agent(Protocol):
     - `name`, for results and errors.
     """
 
-    def act(self, view: View) -> int: ...
+    def act(self, view: View) -> Any: ...
 
 
 class AgentError(ValueError):
@@ -113,13 +124,50 @@ def is_thread_safe(agent: Any) -> bool:
     return declares(agent, "thread_safe") and bool(agent.thread_safe)
 
 
+def awaited(answer: Any) -> Any:
+    """What a call returned, or for an async function, its result.
+
+    All of those run on one event loop, in a thread of its own: async clients stay bound to their first loop, and the
+    caller's thread may be running one already, as in a notebook.
+    """
+    if not inspect.isawaitable(answer):
+        return answer
+    if threading.current_thread().name == _LOOP_THREAD:
+        raise RuntimeError("an async agent cannot wait for another like this: await asyncio.to_thread(other.act, view)")
+    with _starting_loop:
+        future = asyncio.run_coroutine_threadsafe(_result_or_exit(answer), _event_loop(os.getpid()))
+    try:
+        result = future.result()
+    finally:
+        future.cancel()  # after Ctrl-C
+    if isinstance(result, SystemExit):
+        raise result
+    return result
+
+
+@cache
+def _event_loop(_process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a fork leaves the thread behind."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(MAX_CONCURRENCY))  # or `to_thread` would run only a few calls at once
+    threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
+    return loop
+
+
+async def _result_or_exit(answer: Awaitable[Any]) -> Any:
+    try:
+        return await answer
+    except SystemExit as error:  # it would end the loop
+        return error
+
+
 def ask(agent: Agent, view: View, row: int = 0, name: str | None = None, forfeit: bool = False) -> int:
     """The agent's legal action, or an AgentError, in which `row` names the view's game.
 
     With `forfeit`, an illegal action is no error, and gives FORFEIT.
     """
     try:
-        action = agent.act(view)
+        action = awaited(agent.act(view))
     except AGENT_FAULTS as error:
         raise AgentError(name or name_of(agent), f"raised {located(error)}", view, row) from error
     try:
@@ -130,16 +178,18 @@ def ask(agent: Agent, view: View, row: int = 0, name: str | None = None, forfeit
         raise AgentError(name or name_of(agent), f"moved illegally ({error})", view, row) from None
 
 
-def ask_batch(agent: Any, views: Views, rows: Array, name: str | None = None, forfeit: bool = False) -> Array:
-    """As `ask`, of a batched agent, for many views in one call."""
+def ask_batch(
+    agent: Any, views: Views, rows: Array, name: str | None = None, forfeit: bool = False, find_view: bool = True
+) -> Array:
+    """As `ask`, of a batched agent, for many views in one call. If that fails, `find_view` asks about each alone."""
     masks = views.action_mask()
     try:
-        given = agent.act_batch(views)
+        given = awaited(agent.act_batch(views))
         if forfeit and np.shape(given) == (len(views),) and np.asarray(given).dtype.kind in "iu":
             return np.where(np.isin(given, range(FORFEIT)), given, FORFEIT).astype(np.int64)  # the engine sees the rest
         actions = checks.actions(given, len(views))
     except AGENT_FAULTS as error:
-        for view, row in zip(views, rows.tolist(), strict=True):  # find the position that it fails on
+        for view, row in zip(views, rows.tolist(), strict=True) if find_view else ():
             ask(agent, view, row, name, forfeit)
         problem = f"failed in act_batch with {located(error)}"
         raise AgentError(name or name_of(agent), problem, views[0], int(rows[0])) from error

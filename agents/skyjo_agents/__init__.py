@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from skyjo_agents.arena import compare, evaluate, replay, tournament
     from skyjo_agents.arena.exploitation import exploit
     from skyjo_agents.datasets.collecting import collect
+    from skyjo_agents.datasets.puzzles import puzzle_losses, puzzle_reward, puzzles
     from skyjo_agents.loading import load
     from skyjo_agents.policy.networks import MLPNetwork, SymmetricNetwork
     from skyjo_agents.policy.torch_agent import TorchAgent
     from skyjo_agents.reports import report
     from skyjo_agents.support.soap import SOAP
+    from skyjo_agents.text_agent import TextAgent, chat
     from skyjo_agents.training.entry import train
     from skyjo_agents.training.league import League
     from skyjo_agents.training.ppo import PPO
@@ -34,14 +36,19 @@ __all__ = [
     "Run",
     "Settings",
     "SymmetricNetwork",
+    "TextAgent",
     "TorchAgent",
     "advise",
+    "chat",
     "collect",
     "compare",
     "evaluate",
     "exploit",
     "load",
     "play",
+    "puzzle_losses",
+    "puzzle_reward",
+    "puzzles",
     "replay",
     "report",
     "review",
@@ -59,14 +66,19 @@ _HOMES = {
     "Settings": "skyjo_agents.training.settings:Settings",
     "SymmetricNetwork": "skyjo_agents.policy.networks:SymmetricNetwork",
     "TD": "skyjo_agents.training.td.trainer:TD",
+    "TextAgent": "skyjo_agents.text_agent:TextAgent",
     "TorchAgent": "skyjo_agents.policy.torch_agent:TorchAgent",
     "advise": "skyjo_agents.analysis:advise",
+    "chat": "skyjo_agents.text_agent:chat",
     "collect": "skyjo_agents.datasets.collecting:collect",
     "compare": "skyjo_agents.arena:compare",
     "evaluate": "skyjo_agents.arena:evaluate",
     "exploit": "skyjo_agents.arena.exploitation:exploit",
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.web:play",
+    "puzzle_losses": "skyjo_agents.datasets.puzzles:puzzle_losses",
+    "puzzle_reward": "skyjo_agents.datasets.puzzles:puzzle_reward",
+    "puzzles": "skyjo_agents.datasets.puzzles:puzzles",
     "replay": "skyjo_agents.arena:replay",
     "report": "skyjo_agents.reports:report",
     "review": "skyjo_agents.analysis:review",

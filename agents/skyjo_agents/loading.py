@@ -13,6 +13,7 @@ from skyjo_agents.checkpoint import Checkpoint, is_trainer
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
+from skyjo_agents.text_agent import CHAT, chat
 from skyjo_agents.value.champion import VERSIONS, is_champion, load_champion
 from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
@@ -46,8 +47,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is, and an agent's class is built.
 
     A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), a run's folder (its
-    latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy" for a
-    folder of that name.
+    latest checkpoint), a checkpoint, "my_module:my_agent", or a language model's, "chat:MODEL". Built-in names come
+    first: write "./greedy" for a folder of that name.
 
     A run of the user's own model or trainer is "my_module:Net@PATH", or the path with the class as `model`; of both,
     "my_module:Trainer+my_module:Net@PATH". If what stands before the @ is neither, it is called with the path.
@@ -62,6 +63,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         return Bot(str(name))
     if is_champion(name):
         return load_champion(name)
+    if is_chat(name):
+        return chat(str(name)[len(CHAT) :])
     text = os.fspath(name)
     if checkpoint := checkpoint_named(name):
         return from_checkpoint(checkpoint)
@@ -80,9 +83,13 @@ def respelled(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return str(name).lower() if built_in and not is_path(name) else name
 
 
+def is_chat(name: str | os.PathLike[str]) -> bool:
+    return isinstance(name, str) and name.lower().startswith(CHAT)
+
+
 def is_path(name: str | os.PathLike[str]) -> bool:
     """Whether `load` would read this from a checkpoint or a run's folder."""
-    if name in ("", *BOT_NAMES) or is_champion(name):
+    if name in ("", *BOT_NAMES) or is_champion(name) or is_chat(name):
         return False
     return os.path.exists(user_path(name))  # noqa: PTH110 (pathlib's raises on a name that is too long)
 
@@ -95,13 +102,13 @@ def listed(agents: AgentLike | Iterable[AgentLike]) -> list[AgentLike]:
 
 
 def names_code(name: str) -> bool:
-    """Whether loading this agent would import a module. Such a name must come from the user, never from a file."""
-    return bool(_PYTHON_ADDRESS.fullmatch(name))
+    """Whether loading this agent would import a module or call a server, which only the user may ask, never a file."""
+    return is_chat(name) or bool(_PYTHON_ADDRESS.fullmatch(name))
 
 
 def split_address(name: str | os.PathLike[str]) -> tuple[str, str] | None:
     """The two parts of "my_module:Name@PATH"."""
-    found = None if is_path(name) else _PYTHON_ADDRESS.fullmatch(os.fspath(name))
+    found = None if is_path(name) or is_chat(name) else _PYTHON_ADDRESS.fullmatch(os.fspath(name))
     return (found[1], found[2]) if found and found[2] else None
 
 

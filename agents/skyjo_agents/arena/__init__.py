@@ -9,6 +9,7 @@ from skyjo_agents.arena.series import AgentFailure
 from skyjo_agents.arena.statistics import Interval
 from skyjo_agents.arena.storage import replay
 from skyjo_agents.arena.tournaments import HeadToHead, Standing, Tournament, tournament
+from skyjo_agents.arena.transcripts import Replies
 
 __all__ = [
     "AgentFailure",
@@ -18,6 +19,7 @@ __all__ = [
     "HeadToHead",
     "Interval",
     "Processes",
+    "Replies",
     "Result",
     "Standing",
     "Tournament",

@@ -10,7 +10,7 @@ import numpy as np
 
 from skyjo_agents.arena.entrants import LuckChoice, enter, judge_of_luck
 from skyjo_agents.arena.scheduling import checked_workers, results
-from skyjo_agents.arena.series import AgentFailure, Scored, Series
+from skyjo_agents.arena.series import AgentFailure, AgentSums, Scored, Series
 from skyjo_agents.arena.statistics import (
     BAD_ROUND,
     MARGINS,
@@ -21,9 +21,10 @@ from skyjo_agents.arena.statistics import (
     SequentialTest,
     Verdict,
 )
+from skyjo_agents.arena.transcripts import Replies, replies_parts
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.process import Stopwatch
-from skyjo_agents.support.tables import Tabulated
+from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
@@ -53,8 +54,10 @@ class Comparison(Tabulated):
     luck_network: str | None
     rules: Rules
     seed: int
+    replies: tuple[Replies, ...] = ()
+    """Of each text agent."""
 
-    def parts(self) -> Iterator[str]:
+    def parts(self) -> Iterator[str | TextTable]:
         a, b, (low, high) = self.a, self.b, self.interval
         if self.metric == "win":
             within = f"{100 * self.tolerance:g}% of an even share of the wins"
@@ -70,6 +73,7 @@ class Comparison(Tabulated):
         }[self.verdict]
         luck = f", luck removed by {self.luck_network}" if self.luck_network else ""
         yield f"{answer}: {evidence}, {100 * (1 - self.alpha):g}% confidence) over {self.matches:,} matches{luck}."
+        yield from replies_parts([(each.agent, each) for each in self.replies])
 
 
 def compare(
@@ -83,6 +87,7 @@ def compare(
     tolerance: float | None = None,
     seed: int = 0,
     workers: int | None = None,
+    concurrency: int = 1,
     luck: LuckChoice = None,
     progress: bool = True,
     rules: Rules | None = None,
@@ -102,9 +107,9 @@ def compare(
     seconds = np.inf if minutes is None else 60 * _number("minutes", minutes, 1e-6, 1e7)
     table = enter([a, b], rules)
     seating, judge = partial(mirrored, rules.num_players), judge_of_luck(luck, table, rules)
-    series = Series(table, rules, seed, seating, judge, paired=True)
+    series = Series(table, rules, seed, seating, judge, paired=True, concurrency=concurrency)
     series.check_seats()
-    test, raw, control = new_test(metric, rules, alpha, tolerance), Ratio(), ControlVariate()
+    test, raw, control, agents = new_test(metric, rules, alpha, tolerance), Ratio(), ControlVariate(), AgentSums(2)
 
     def so_far() -> Comparison:
         return Comparison(
@@ -121,11 +126,13 @@ def compare(
             luck_network=judge.name if judge else None,
             rules=rules,
             seed=series.seed,
+            replies=agents.replies(series),
         )
 
     try:
         with Stopwatch() as clock, results([series], matches, workers, "comparing" if progress else None) as chunks:
             for scored in chunks:
+                agents.add(scored)
                 sums, lucks, weights = _by_pair(scored, metric)
                 used = test.add(control.subtract(sums, weights, lucks), weights)
                 raw.add(sums[:used], weights[:used])

@@ -1,6 +1,7 @@
 """The agents that take part in matches, each with its name and the source that builds it again."""
 
 import dataclasses
+import inspect
 import os
 import warnings
 from collections.abc import Iterable
@@ -12,10 +13,11 @@ from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.terminal import printable
+from skyjo_agents.text_agent import TextAgent
 from skyjo_agents.value.agent import SearchAgent, ValueAgent
 from skyjo_agents.value.champion import is_champion
 from skyjo_env import BOT_NAMES, Agent, Rules
-from skyjo_env.agent import check_agent, is_batched, name_of
+from skyjo_env.agent import check_agent, is_batched, is_thread_safe, name_of
 from skyjo_env.bots import is_plain_bot
 from skyjo_env.copies import Copies
 
@@ -64,6 +66,20 @@ class Entrant:
         if isinstance(self.source, Checkpoint):
             return not self.source.needs_model
         return self.scripted or (type(self.agent) in _VALUE_AGENTS and self.batched)
+
+    @property
+    def may_be_slow(self) -> bool:
+        """Whether its moves may be worth keeping one by one: it is neither ours nor a checkpoint."""
+        return not (self.is_ours or isinstance(self.source, Checkpoint))
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is of a kind that waits for its moves."""
+        return isinstance(self.agent, TextAgent) or inspect.iscoroutinefunction(self.agent.act)
+
+    @property
+    def may_remember(self) -> bool:
+        return not (self.is_ours or is_thread_safe(self.agent))
 
     @property
     def batched(self) -> bool:

@@ -1,7 +1,9 @@
 """`evaluate`: one agent against a table of each opponent in turn."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, cast, overload
@@ -10,15 +12,20 @@ import numpy as np
 
 from skyjo_agents.arena.entrants import Entrant, LuckChoice, enter, judge_of_errors, judge_of_luck
 from skyjo_agents.arena.errors import Errors, ErrorSums
-from skyjo_agents.arena.habits import COUNTS, FORFEITS, Habits, habits_from, habits_table
-from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, results
-from skyjo_agents.arena.series import AGENT, OPPONENT, AgentFailure, Scored, Series, rotated, time_a_move
+from skyjo_agents.arena.habits import FORFEITS, Habits, habits_from, habits_table
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play, results
+from skyjo_agents.arena.series import AGENT, OPPONENT, AgentFailure, AgentSums, Scored, Series, rotated, time_a_move
 from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Estimate, Interval, Ratio, win_interval
+from skyjo_agents.arena.storage import open_folder, play_and_keep
+from skyjo_agents.arena.transcripts import Replies, replies_parts
 from skyjo_agents.arena.wording import number, percent_range, points_range
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
+from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
+from skyjo_agents.support.terminal import say
 from skyjo_agents.support.validation import rules_from
+from skyjo_agents.text_agent import TextAgent
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
 from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
 from skyjo_env.opponents import seat_odds
@@ -55,8 +62,10 @@ class Result(Tabulated):
     habits: Habits | None
     errors: Errors | None
     forfeits: int
-    """Matches that the agent lost by an illegal move, under illegal="forfeit"."""
+    """Matches that the agent lost by an illegal move under illegal="forfeit", or as a text agent by giving none."""
     opponent_forfeits: int
+    replies: tuple[Replies, ...] = ()
+    """Of each text agent at the table, the agent first."""
 
     @property
     def wins(self) -> Estimate:
@@ -112,6 +121,9 @@ def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | TextT
         yield "They include the large total that a forfeit scores, so go by the wins."
     if network := found[0].luck_network:
         yield f"Wins and margin have the luck taken out, by {network}."
+    yield from replies_parts(
+        [(each.agent + f" ({result.opponent})" * (len(found) > 1), each) for result in found for each in result.replies]
+    )
     if habits := [(result.opponent, result.habits) for result in found if result.habits]:
         yield habits_table("against", habits)
     for result in found:
@@ -131,6 +143,8 @@ def evaluate(
     matches: int = DEFAULT_MATCHES,
     seed: int = 0,
     workers: int | None = None,
+    concurrency: int = 1,
+    out: str | os.PathLike[str] | None = None,
     luck: LuckChoice = None,
     habits: bool = False,
     errors: bool | AgentLike = False,
@@ -143,6 +157,8 @@ def evaluate(
 
     An opponent may be a `Pool`, or a list with one for each other seat. A list of agents gives an evaluation of each.
     `workers` is the number of cores, by default all; a user's agent plays on one, unless it is `Processes(n)`.
+    `concurrency` is how many calls of slow agents run at once, each in a match of its own.
+    `out` is a folder that keeps every move as it is made; an evaluation that it holds already is continued.
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
     `habits` adds how the agent plays, and `errors` what its moves throw away, by the champion or by that value agent.
     Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
@@ -156,6 +172,7 @@ def evaluate(
     # One judge for all, so that one table has one kind of figure.
     luck_judge = judge_of_luck(luck, [*players, *(entrant for table in tables for entrant in table.entrants)], rules)
     options = {"luck_judge": luck_judge, "error_judge": judge_of_errors(errors, rules), "illegal": illegal}
+    options["concurrency"] = concurrency
     by_player = [[table.sums_for(player, rules, seed, **options) for table in tables] for player in players]
 
     def so_far(timed: bool) -> Any:
@@ -163,7 +180,7 @@ def evaluate(
         return (found if several else found[0]) if found else None
 
     try:
-        play_into([sums for own in by_player for sums in own], matches, workers, progress)
+        play_into([sums for own in by_player for sums in own], matches, workers, progress, out)
     except AgentFailure as failure:
         failure.finished = so_far(timed=False)
         raise
@@ -172,17 +189,33 @@ def evaluate(
 
 def _evaluation(own: list["ResultSums"], habits: bool, timed: bool) -> Evaluation:
     series, player = own[0].series, own[0].series.entrants[AGENT]
-    seconds_per_move = time_a_move(player, series.rules) if timed else None
+    seconds_per_move = time_a_move(player, series) if timed else None
     found = tuple(sums.result(habits, seconds_per_move) for sums in own if sums.wins.count)
     trained = player.source.rules if isinstance(player.source, Checkpoint) else None
     return Evaluation(player.name, series.rules, series.seed, found, trained)
 
 
-def play_into(all_sums: Sequence["ResultSums"], matches: int, workers: int, progress: bool) -> None:
-    """Play the series of each in turn, and add up its matches."""
-    with results([sums.series for sums in all_sums], matches, workers, "evaluating" if progress else None) as chunks:
-        for scored in chunks:
-            all_sums[scored.series].add(scored)
+def play_into(
+    all_sums: Sequence["ResultSums"], matches: int, workers: int, progress: bool, out: str | os.PathLike[str] | None = None
+) -> None:
+    """Play the series of each in turn, and add up its matches. `out` keeps the first, and out/2, out/3, ... the rest."""
+
+    def add(scored: Scored) -> None:
+        all_sums[scored.series].add(scored)
+
+    label = "evaluating" if progress else None
+    if out is None:
+        if progress and any(sums.series.slow for sums in all_sums):
+            say(f"None of these {matches * len(all_sums):,} matches is kept. To go on after an error, give --out, or out=.")
+        play([sums.series for sums in all_sums], matches, workers, label, add)
+        return
+    with ExitStack() as stack:
+        folders = []
+        for number, sums in enumerate(all_sums, start=1):
+            path = user_path(out) / (str(number) if number > 1 else "")
+            folders.append(stack.enter_context(open_folder(path, sums.series, sums.opponent)))
+            sums.series = folders[-1].series
+        play_and_keep(folders, matches, workers, label, add)
 
 
 def play_matches(
@@ -247,15 +280,18 @@ class ResultSums:
 
     def __init__(self, opponent: str, series: Series) -> None:
         self.opponent, self.series = opponent, series
-        self._may_forfeit = [forfeits(series.illegal) and not entrant.is_ours for entrant in series.entrants]
+        self._may_forfeit = [
+            (forfeits(series.illegal) and not each.is_ours) or isinstance(each.agent, TextAgent) for each in series.entrants
+        ]
         self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorSums(self._may_forfeit[AGENT])
-        self.counts = np.zeros((len(series.entrants), COUNTS), np.int64)
+        self._agents = AgentSums(len(series.entrants))
+        self.counts = self._agents.counts
 
     def add(self, scored: Scored) -> None:
         own, counted = scored.log.seats == AGENT, scored.tally
         self.wins.add(counted.shares[own], luck=scored.luck.win[own])
         self.margin.add(counted.margins[own], counted.rounds, scored.luck.margin[own])
-        self.counts += counted.counts
+        self._agents.add(scored)
         if scored.losses is not None:
             self.errors.add(scored.losses, (counted.forfeited & ~own).any(axis=1))
 
@@ -280,6 +316,7 @@ class ResultSums:
             errors=self.errors.result(error_judge.name) if error_judge else None,
             forfeits=int(self.counts[AGENT, FORFEITS]),
             opponent_forfeits=int(self.counts[OPPONENT:, FORFEITS].sum()),
+            replies=self._agents.replies(self.series),
         )
 
     def _margins(self) -> tuple[Interval, Estimate]:

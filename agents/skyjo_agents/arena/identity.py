@@ -60,12 +60,14 @@ def fits(entrant: Entrant, stored: str, rules: Rules) -> bool:
     else:
         return stored_version(entrant, stored) == version_of(entrant) is not None
     if same and now == _MOVES_VARY:
-        advice = "give it reset(seed), or a version"
+        advice = "give it a version" if entrant.is_slow else "give it reset(seed), or a version"
         warnings.warn(f"{entrant.name} does not repeat its moves, so it may have changed: {advice}", stacklevel=2)
     return same
 
 
 def _by_moves(entrant: Entrant, rules: Rules) -> str:
+    if entrant.is_slow:  # it is asked for no move that is not played
+        return _MOVES_VARY
     first, second = (_sample(entrant, rules) for _ in range(2))
     return f"moves {_actions_hash(first)}" if _actions_hash(first) == _actions_hash(second) else _MOVES_VARY
 

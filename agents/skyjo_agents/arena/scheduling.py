@@ -1,27 +1,28 @@
 """Spreads matches over the cores, and hands back the results in order.
 
 Chunks are fixed by who plays, so the number of workers changes nothing but the time. Our own agents play on threads. A
-user's may remember things, so it plays in order on the calling thread, unless the user asks for `Processes`.
+user's may remember things, so it plays in order on the calling thread, unless the user asks for `Processes`, or
+for concurrency: then each match has a thread, which waits for its agents' calls.
 """
 
 import functools
 import pickle
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import cloudpickle
 
-from skyjo_agents.arena.series import Scored, Series, play_chunk, score
+from skyjo_agents.arena.series import MATCHES_A_CALL, Scored, Series, Threads, play_chunk, score, seeded
 from skyjo_agents.support.process import MAX_WORKERS, available_cores, interruptible, process_pool
 from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_env import checks
 
 MAX_MATCHES = 10**9
+_PROGRESS_SECONDS = 0.5
 
 Submit: TypeAlias = Callable[[int, range], Future[Scored]]
 """Starts on a chunk of the series with that index."""
@@ -39,13 +40,15 @@ def checked_workers(workers: int | None) -> int:
     return Processes(count) if isinstance(workers, Processes) else count
 
 
-def chunks(series: Series, matches: int) -> Iterator[range]:
-    """The matches that are played together. All sizes are even.
+def chunks(series: Series, wanted: range) -> Iterator[range]:
+    """The matches that are played together, to get those that are wanted. A pair is never split.
 
-    They start small, so that a slow agent shows progress and a test can stop early.
+    They start small, so that progress shows and a test can stop early.
     """
     others = [entrant for entrant in series.entrants if not entrant.scripted]
-    if series.chunk_size:
+    if series.slow and not all(entrant.batched for entrant in others):
+        smallest = largest = 1 + series.paired
+    elif series.chunk_size:
         smallest = largest = series.chunk_size
     elif not others and series.luck_judge is None:
         smallest, largest = 512, 2048
@@ -54,38 +57,58 @@ def chunks(series: Series, matches: int) -> Iterator[range]:
     else:
         smallest, largest = 4, 128
     first = 0
-    while first < matches:
-        size = min(max(first // 8 * 2, smallest), largest)
-        yield range(first, min(first + size, matches))
-        first += size
+    while wanted and first < wanted.stop:
+        last = min(first + min(max(first // 8 * 2, smallest), largest), wanted.stop)
+        if last > wanted.start:
+            # An agent's randomness runs through a chunk, so it is played whole; but no kept move is asked for again.
+            yield range(max(first, wanted.start) if series.transcripts else first, last)
+        first = last
 
 
 @contextmanager
 def results(
-    all_series: Sequence[Series], matches: int, workers: int, label: str | None = None, start: int = 0
+    all_series: Sequence[Series], matches: int | Sequence[range], workers: int, label: str | None = None
 ) -> Iterator[Iterator[Scored]]:
-    """The chunks that hold matches `start` to `matches`, of each series in turn. A failed one is the last, and raises.
+    """The chunks that hold so many matches, or those of a range, of each series in turn. A failure ends them, raising.
 
     Leaving the block stops the work. With a label, it says how the cores are used, and shows the progress.
     """
+    wanted = [range(matches)] * len(all_series) if isinstance(matches, int) else matches
+    concurrency = max(series.concurrency if series.concurrent else 1 for series in all_series)
+    if concurrency > 1 and isinstance(workers, Processes):
+        raise ValueError("give concurrency or processes, not both")
     if label:
-        say(_choice_of_cores(all_series, workers))
+        say(_choice_of_cores(all_series, workers, concurrency))
     with interruptible(), ExitStack() as stack:
-        show, total = stack.enter_context(progress_bar(label is not None)), matches * len(all_series)
-        submit = (_in_processes if isinstance(workers, Processes) else _on_threads)(all_series, workers, stack)
+        show, threads = stack.enter_context(progress_bar(label is not None)), Threads(concurrency)
+        if isinstance(workers, Processes):
+            submit = _in_processes(all_series, workers, stack)
+        else:
+            submit = _on_threads(all_series, workers, threads, stack)
         futures = (
             (index, submit(index, chunk))
             for index, series in enumerate(all_series)
-            for chunk in chunks(series, matches)
-            if chunk.stop > start
+            for chunk in chunks(series, wanted[index])
         )
 
+        def report(index: int, reached: int) -> None:
+            done, total = sum(each.stop for each in wanted[:index]) + reached, sum(each.stop for each in wanted)
+            moves = f", {threads.moves:,} moves" if concurrency > 1 else ""
+            show(done / total, f"{label}: {done:,} of {total:,} matches{moves}")
+
         def in_order() -> Iterator[Scored]:
-            for index, future in _ahead(futures, 2 * workers):
+            reached, unbroken = (0, wanted[0].start), True
+            # One long match must not keep later ones from starting.
+            for index, future in _ahead(futures, 2 * workers if concurrency == 1 else 4 * MATCHES_A_CALL * concurrency):
+                while not wait([future], _PROGRESS_SECONDS).done:
+                    report(*reached)
+                if isinstance(future.exception(), InterruptedError):  # by the error of a later chunk
+                    unbroken = False
+                    continue
                 scored = replace(future.result(), series=index)
-                done = index * matches + scored.first + len(scored.log)
-                show(done / total, f"{label}: {done:,} of {total:,} matches")
-                yield scored
+                if unbroken:
+                    report(*(reached := (index, scored.first + len(scored.log))))
+                    yield scored
                 if scored.failure:
                     raise scored.failure
 
@@ -95,10 +118,27 @@ def results(
             raise ValueError(f"a worker process died; try without processes ({error})") from error
 
 
-def _choice_of_cores(all_series: Sequence[Series], workers: int) -> str:
+def play(
+    all_series: Sequence[Series],
+    matches: int | Sequence[range],
+    workers: int,
+    label: str | None,
+    add: Callable[[Scored], None],
+) -> None:
+    """Call `add` with all the `results`."""
+    with results(all_series, matches, workers, label) as chunks:
+        for scored in chunks:
+            add(scored)
+
+
+def _choice_of_cores(all_series: Sequence[Series], workers: int, concurrency: int) -> str:
     users = [entrant.name for series in all_series for entrant in series.entrants if not entrant.is_ours]
     if isinstance(workers, Processes):
         return f"Playing in {workers:d} process{'es' * (workers > 1)}."
+    if concurrency > 1:
+        return f"Making up to {concurrency} calls at once."
+    if any(series.slow for series in all_series):
+        return "Making one call at a time. For more, give --concurrency 32, or concurrency=32."
     if workers == 1 or not users:
         return f"Playing on {workers} core{'s' * (workers > 1)}."
     return (
@@ -117,18 +157,30 @@ def _ahead(futures: Iterator[tuple[int, Future[Scored]]], most: int) -> Iterator
     yield from pending
 
 
-def _on_threads(all_series: Sequence[Series], workers: int, stack: ExitStack) -> Submit:
-    threads, abandoned = ThreadPoolExecutor(workers), threading.Event()
-    stack.callback(threads.shutdown, cancel_futures=True)
-    stack.callback(abandoned.set)
+def _on_threads(all_series: Sequence[Series], workers: int, threads: Threads, stack: ExitStack) -> Submit:
+    if concurrent := [series for series in all_series if series.concurrent]:
+        entrants = [entrant for series in concurrent for entrant in series.entrants]
+        stack.enter_context(seeded(entrants, concurrent[0].seed, 0))
+    cores, tables = ThreadPoolExecutor(workers), ThreadPoolExecutor(MATCHES_A_CALL * all_series[0].concurrency)
+    for pool in cores, threads.callers, tables:
+        stack.callback(pool.shutdown, cancel_futures=True)  # calls that are under way end, and are kept
+    stack.callback(threads.stop.set)
+
+    def play_beside_others(series: Series, chunk: range) -> Scored:
+        played = play_chunk(series, chunk, threads)
+        return cores.submit(score, series, played).result()
 
     def submit(index: int, chunk: range) -> Future[Scored]:
         series = all_series[index]
+        if series.concurrent:
+            return tables.submit(play_beside_others, series, chunk)
         if all(entrant.is_ours for entrant in series.entrants):
-            return threads.submit(lambda: score(series, play_chunk(series, chunk, abandoned)))
+            return cores.submit(lambda: score(series, play_chunk(series, chunk, threads)))
         played = play_chunk(series, chunk)
-        scored = threads.submit(score, series, played)  # luck and errors are measured meanwhile
-        if workers == 1 or played.failure:
+        scored = cores.submit(score, series, played)  # luck and errors are measured meanwhile
+        if played.failure:
+            cores.shutdown()  # with all chunks done, the failure is raised before another is started
+        elif workers == 1:
             scored.result()
         return scored
 

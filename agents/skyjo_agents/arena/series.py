@@ -5,26 +5,34 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skyjo_agents.arena.entrants import Entrant, ValueJudge
 from skyjo_agents.arena.errors import losses
-from skyjo_agents.arena.habits import Tally, tally
+from skyjo_agents.arena.habits import COUNTS, FORFEITS, Tally, tally
+from skyjo_agents.arena.lines import actions_of, letters_of
+from skyjo_agents.arena.transcripts import OUTCOMES, Replies, Transcript, replies_from
+from skyjo_agents.text_agent import Call, Listener, NoMove, listener
 from skyjo_agents.value.search.control_variates import Luck, match_luck
 from skyjo_env import AgentError, Rules, View, Views, checks
-from skyjo_env.agent import reset_agent
-from skyjo_env.engine.state import Array
+from skyjo_env.agent import MAX_CONCURRENCY, ask_batch, awaited, reset_agent
+from skyjo_env.engine.moves import ACTION_MASK, FORFEIT
+from skyjo_env.engine.state import OVER, Array
 from skyjo_env.generators import borrowed_globals
-from skyjo_env.records.match_log import MatchLog
+from skyjo_env.records.match_log import IllegalMove, MatchLog
 from skyjo_env.runner import Runner
 from skyjo_env.spaces import Illegal
 
 PURPOSE = "evaluate"  # training deals from other streams
 AGENT, OPPONENT = range(2)  # their indices among a series' entrants; further opponents follow
+MATCHES_A_CALL = 4  # under way for each call at once, so that the calls stay busy while the last matches end
 _TIMED_BATCHES, _ENOUGH_SECONDS = (1, 4, 16, 64, 256, 1024), 0.05
 
 Schedule = Callable[[Array], tuple[Array, Array]]
@@ -65,19 +73,35 @@ class Series:
     purpose: str = PURPOSE
     chunk_size: int | None = None
     """By default chunks grow."""
+    concurrency: int = 1
+    """How many calls of users' agents run at once."""
+    transcripts: Path | None = None
+    """The folder in which each move of a user's agent is kept."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", checks.integer("seed", self.seed, 0, checks.MAX_SEED))
+        object.__setattr__(self, "concurrency", checks.integer("concurrency", self.concurrency, 1, MAX_CONCURRENCY))
 
     @property
     def stream(self) -> int:
         return checks.stream(self.seed, self.purpose)
 
+    @property
+    def concurrent(self) -> bool:
+        """Whether matches run side by side on threads. Batched agents alone are better asked in batches."""
+        return self.concurrency > 1 and any(each.may_be_slow and not each.batched for each in self.entrants)
+
+    @property
+    def slow(self) -> bool:
+        """Whether calls are dear, so that none is made but for a new move of these matches."""
+        return self.concurrent or any(entrant.is_slow for entrant in self.entrants)
+
     def check_seats(self) -> None:
-        """Raise ValueError if an agent has to take more seats at a table than it can."""
+        """Raise ValueError if an agent has to take more seats at once than it can."""
         _, seats = self.seating(np.arange(256))
+        tables = MATCHES_A_CALL * self.concurrency if self.concurrent else 1
         for index, entrant in enumerate(self.entrants):
-            entrant.require_seats(int((seats == index).sum(axis=1).max()))
+            entrant.require_seats(tables * int((seats == index).sum(axis=1).max()))
 
 
 def rotated(players: int, indices: Array) -> tuple[Array, Array]:
@@ -90,6 +114,7 @@ class Played:
     first: int  # the first match's index in the series
     log: MatchLog
     failure: AgentFailure | None  # what cut the chunk short
+    calls: Array | None = field(default=None, kw_only=True)  # [matches, players, outcomes], if text agents made any
 
 
 @dataclass(frozen=True)
@@ -100,50 +125,167 @@ class Scored(Played):
     series: int = 0  # its index, where several are played in turn
 
 
-def play_chunk(series: Series, chunk: range, abandoned: threading.Event | None = None) -> Played:
-    """Play these matches. With `abandoned`, other threads are playing too, so the global generators are left alone."""
-    entrants, indices = series.entrants, np.arange(chunk.start, chunk.stop)
-    deals, seats = series.seating(indices)
-    players, taken = [entrant.player for entrant in entrants], seats
-    if series.paired:
-        players, taken = players + [entrant.twin for entrant in entrants], seats + indices[:, None] % 2 * len(players)
+class AgentSums:
+    """The running sums of what each agent of a series did."""
+
+    def __init__(self, agents: int) -> None:
+        self.counts, self._calls = np.zeros((agents, COUNTS), np.int64), np.zeros((agents, len(OUTCOMES)), np.int64)
+
+    def add(self, scored: Scored) -> None:
+        self.counts += scored.tally.counts
+        if scored.calls is not None:
+            np.add.at(self._calls, scored.log.seats, scored.calls)
+
+    def replies(self, series: Series) -> tuple[Replies, ...]:
+        return replies_from((each.name for each in series.entrants), self._calls, self.counts[:, FORFEITS])
+
+
+class Threads:
+    """What chunks that are played at once share: the sign to stop, and the calls of users' agents."""
+
+    def __init__(self, concurrency: int) -> None:
+        self.stop, self.moves = threading.Event(), 0
+        self.callers = ThreadPoolExecutor(concurrency)  # unlike a semaphore it goes in order, so no match falls behind
+        self._one_at_a_time = threading.Lock()
+
+    def call(self, function: Callable[[], Any], alone: bool) -> Any:
+        """Call it in its turn. After the first error, this and all calls under way can only raise InterruptedError."""
+        with self._one_at_a_time if alone else nullcontext():
+            return self.callers.submit(self._unless_stopped, function).result()
+
+    def _unless_stopped(self, function: Callable[[], Any]) -> Any:
+        if self.stop.is_set():
+            raise InterruptedError
+        try:
+            self.moves += 1
+            return function()
+        except BaseException:
+            if self.stop.is_set():
+                raise InterruptedError from None
+            self.stop.set()
+            raise
+
+
+class _ChunkRunner(Runner):
+    """Plays matches of a series. It counts text agents' calls, keeps users' agents' moves, and goes on from those."""
+
+    def __init__(self, series: Series, chunk: range, threads: Threads | None) -> None:
+        entrants, indices = series.entrants, np.arange(chunk.start, chunk.stop)
+        self._series, self._threads, (self._deals, self.seats) = series, threads, series.seating(indices)
+        players, self._taken = [entrant.player for entrant in entrants], self.seats
+        if series.paired:
+            players += [entrant.twin for entrant in entrants]
+            self._taken = self.seats + indices[:, None] % 2 * len(entrants)
+        super().__init__(series.rules, len(chunk), players, agents_illegal=series.illegal, record=True)
+        self._users = {index: entrant for index, entrant in enumerate([*entrants, *entrants]) if not entrant.is_ours}
+        self._batched = {index for index, entrant in self._users.items() if entrant.batched}
+        self._transcripts = [Transcript(series.transcripts, match) for match in chunk] if series.transcripts else []
+        self._calls = np.zeros((*self.seats.shape, len(OUTCOMES)), np.int64)
+        self._stop = threads.stop if threads else None
+
+    def play(self, rows: Array) -> None:
+        self.start(rows, self._series.stream, self._deals[rows], self._taken[rows])
+        keeping = rows.tolist() if self._transcripts else []
+        for row in keeping:
+            self._resume(row)
+        self.run(stop=self._stop)
+        for row in keeping:
+            self._keep(row, [])
+        if self._stop and self._stop.is_set():
+            raise InterruptedError
+
+    def played(self, first: int, matches: int, failure: AgentFailure | None = None) -> Played:
+        log, calls = dataclasses.replace(self.match_log(), seats=np.ascontiguousarray(self.seats)), self._calls[:matches]
+        return Played(first, log[:matches], failure, calls=calls if self._users and calls.any() else None)
+
+    def _resume(self, row: int) -> None:
+        """Put the game where its transcript ends, unless an agent would have to go on without its memory."""
+        series, transcript, seats = self._series, self._transcripts[row], self.seats[row : row + 1]
+        calls, moves = transcript.read(), len(transcript.letters)
+        if not moves:
+            return
+        log = MatchLog.dealt(self.rules, series.stream, self._deals[[row]], seats, [actions_of(transcript.letters)])
+        try:
+            games = log.replay().games
+        except IllegalMove as error:
+            raise ValueError(f"{transcript.path} is damaged at move {error.move + 1}: delete it to play anew") from None
+        if games["table"]["phase"][0] != OVER and any(series.entrants[agent].may_remember for agent in seats[0]):
+            transcript.begin_anew()
+            return
+        while self.log.moves.shape[1] <= moves:
+            self.log.make_room()
+        self.matches.games[row], self._calls[row] = games[0], calls[: self.rules.num_players]
+        self.log.moves[row, :moves], self.log.lengths[row] = log.moves[0], moves
+
+    def _ask(self, index: int, rows: Array) -> Any:
+        if index not in self._users:
+            return super()._ask(index, rows)
+        ask = partial(self._ask_batched if index in self._batched else self._ask_one, index, rows)
+        return self._threads.call(ask, alone=index in self._batched) if self._threads else ask()
+
+    def _ask_batched(self, index: int, rows: Array) -> Array:
+        views, find_view = self.log.views(self.rules, self.matches.games, rows), not self._transcripts
+        actions = ask_batch(self.players[index], views, rows, forfeit=self._agents_forfeit, find_view=find_view)
+        if self._transcripts:
+            for row, action, legal in zip(rows.tolist(), actions.tolist(), views.action_mask(), strict=True):
+                self._keep(row, [action if action == FORFEIT or legal[action] else FORFEIT])
+        return actions
+
+    def _ask_one(self, index: int, rows: Array) -> Any:
+        """With an agent that is not batched, matches are played one by one."""
+        row, calls = rows.item(), list[Call]()
+        before = listener.set(Listener(calls, self._stop))
+        try:
+            actions = super()._ask(index, rows)
+        except AgentError as error:
+            if not isinstance(error.__cause__, NoMove):
+                raise
+            actions = [FORFEIT]
+        finally:
+            listener.reset(before)
+        seat = int(self.matches.games[row]["table"]["to_move"]) if calls else 0
+        for call in calls:
+            self._calls[row, seat, OUTCOMES.index(call.outcome)] += 1
+        if self._transcripts:
+            self._keep(row, list(actions), seat, calls)
+        return actions
+
+    def _keep(self, row: int, chosen: list[int], seat: int = 0, calls: Sequence[Call] = ()) -> None:
+        """Keep the match so far, with an action that is about to be made."""
+        made = self.log.moves[row, : self.log.lengths[row]] & ACTION_MASK
+        self._transcripts[row].keep(letters_of(np.append(made, chosen).astype(np.int8)), seat, calls)
+
+
+def play_chunk(series: Series, chunk: range, threads: Threads | None = None) -> Played:
+    """Play these matches. With `threads`, others are playing too, so the global generators are left alone."""
+    entrants, runner, rows = series.entrants, _ChunkRunner(series, chunk, threads), np.arange(len(chunk))
     together = all(entrant.batched for entrant in entrants)
-    runner = Runner(series.rules, len(chunk), players, agents_illegal=series.illegal, record=True)
-    rows = np.arange(len(chunk))
     try:
-        with closing(runner), nullcontext() if abandoned else _seeded(entrants, series.seed, chunk.start):
+        with closing(runner), nullcontext() if threads else seeded(entrants, series.seed, chunk.start):
             for group in [rows] if together else rows[:, None]:
-                runner.start(group, series.stream, deals[group], taken[group])
-                runner.run(stop=abandoned)
-                if abandoned and abandoned.is_set():
-                    raise InterruptedError
+                runner.play(group)
     except AgentError as error:
-        row, record = error.row, runner.game(error.row).to_json()
-        failure = AgentFailure(
-            entrants[seats[row, error.view.player]].name, error.problem, error.view, chunk[row], record
-        )
+        row, name = error.row, entrants[runner.seats[error.row, error.view.player]].name
+        failure = AgentFailure(name, error.problem, error.view, chunk[row], runner.game(row).to_json())
         failure.__cause__ = error.__cause__
-        if together and row:  # the matches before it were cut short too, perhaps in the middle of an agent's call
-            before = play_chunk(series, chunk[:row], abandoned)
-            return Played(chunk.start, before.log, before.failure or failure)
-        return Played(chunk.start, _log(runner, seats)[:row], failure)
-    return Played(chunk.start, _log(runner, seats), None)
+        if together and row and not series.transcripts:  # the matches before it were cut short too
+            before = play_chunk(series, chunk[:row], threads)
+            return dataclasses.replace(before, failure=before.failure or failure)
+        return runner.played(chunk.start, 0 if together else row, failure)
+    return runner.played(chunk.start, len(chunk))
 
 
-def _log(runner: Runner, seats: Array) -> MatchLog:
-    return dataclasses.replace(runner.match_log(), seats=np.ascontiguousarray(seats))
-
-
-def score(series: Series, played: Played) -> Scored:
-    """Count what happened in these matches, and measure their luck and errors."""
+def score(series: Series, played: Played, counted: Tally | None = None) -> Scored:
+    """Count what happened in these matches, unless that is `counted`, and measure their luck and errors."""
     log, judge, nothing = played.log, series.luck_judge, np.zeros(played.log.seats.shape)
     luck = match_luck(judge.agent.evaluator(series.rules), log) if judge and len(log) else Luck(nothing, nothing)
     lost = losses(series.error_judge.agent, log, series.rules, AGENT) if series.error_judge else None
-    return Scored(played.first, log, played.failure, tally(log, len(series.entrants)), luck, lost)
+    counted = counted or tally(log, len(series.entrants))
+    return Scored(played.first, log, played.failure, counted, luck, lost, calls=played.calls)
 
 
 @contextmanager
-def _seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator[None]:
+def seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator[None]:
     """Seed the global generators for a chunk, and the batched agents. The others are reset for each match."""
     sequence = np.random.SeedSequence(seed, spawn_key=(first_match,))
     shared_seed, *seeds = sequence.generate_state(1 + len(entrants)).tolist()
@@ -154,13 +296,16 @@ def _seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterato
         yield
 
 
-def time_a_move(entrant: Entrant, rules: Rules) -> float | None:
-    """Seconds a move, in whole matches against `greedy`, side by side if it is batched. None if it fails in one.
+def time_a_move(entrant: Entrant, series: Series) -> float | None:
+    """Seconds a move, in whole matches against `greedy`, side by side if it is batched. None if it is slow, or fails.
 
-    A series cannot say: bots move inside compiled code, and other threads run beside them.
+    The series cannot say: bots move inside compiled code, and other threads run beside them.
     """
+    if series.slow and entrant.may_be_slow:
+        return None
+    rules = series.rules
     try:
-        with _seeded([entrant], 0, 0):
+        with seeded([entrant], 0, 0):
             if not entrant.batched:
                 reset_agent(entrant.agent, 0, entrant.name)
             for size in _TIMED_BATCHES if entrant.batched else [1]:
@@ -184,10 +329,10 @@ class _Timed:
         self.batched, self.seconds, self.moves = entrant.batched, 0.0, 0
 
     def act(self, view: View) -> Any:
-        return self.agent.act(view)
+        return awaited(self.agent.act(view))
 
     def act_batch(self, views: Views) -> Any:
         view, started = views[0], time.perf_counter()
-        actions = self.agent.act_batch(views) if self.batched else [self.act(view)]
+        actions = awaited(self.agent.act_batch(views)) if self.batched else [self.act(view)]
         self.seconds, self.moves = self.seconds + time.perf_counter() - started, self.moves + len(views)
         return actions

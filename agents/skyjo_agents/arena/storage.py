@@ -1,36 +1,53 @@
-"""A tournament's folder: its settings, and a line for each match in order. It survives a kill at any moment."""
+"""The folder that keeps a series: its settings, a line for each match in order, and the transcripts.
+
+It survives a kill at any moment. A tournament has one, and an evaluation one for each agent and opponent.
+"""
 
 import codecs
 import hashlib
 import itertools
 import json
-import os
 import secrets
 import string
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
+from skyjo_agents.arena.entrants import Entrant, unused_name
 from skyjo_agents.arena.habits import Tally, tally
 from skyjo_agents.arena.identity import as_stored, stored_version, version_of
-from skyjo_agents.arena.series import PURPOSE, Played, Series, play_chunk
+from skyjo_agents.arena.lines import (
+    FORFEIT_LETTER,
+    MAX_BYTES,
+    Letters,
+    Versioned,
+    actions_of,
+    append_lines,
+    letters_of,
+    parsed,
+    read_lines,
+)
+from skyjo_agents.arena.scheduling import play
+from skyjo_agents.arena.series import PURPOSE, Played, Scored, Series, play_chunk, score
+from skyjo_agents.arena.transcripts import Transcript
 from skyjo_agents.support.files import Format, locked, read_text, write_atomically
+from skyjo_agents.support.terminal import say
 from skyjo_env import Game, Rules, checks
 from skyjo_env.engine.moves import PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.state import MAX_PLAYERS, Array
 from skyjo_env.records.match_log import IllegalMove, MatchLog
 
 FORMAT, LINE_VERSION = Format("Skyjo tournament", version=2), 1
-SETTINGS, MATCHES = "tournament.json", "matches.jsonl"
+EVALUATION_FORMAT = Format("Skyjo evaluation", version=1)
+SETTINGS, MATCHES, TRANSCRIPTS = "tournament.json", "matches.jsonl", "transcripts"
 DEFAULT_PARENT = Path("tournaments")
-MAX_BYTES = 16_000_000  # of a line
 MAX_OTHER_BYTES = 256 * 1024  # besides the letters: parsed, a long list takes hundreds of times its size
-_FIRST_LETTER = ord(string.ascii_lowercase[0])  # the 26 actions are written as the 26 letters
 _BATCH_LINES = 2048
 
 
@@ -47,76 +64,141 @@ def _settings(series: Series) -> dict[str, Any]:
 
 
 @contextmanager
-def open_folder(path: Path, series: Series) -> Iterator["TournamentFolder"]:
-    """Lock the folder, for a new tournament or for more of the same one."""
+def open_folder(path: Path, series: Series, against: str | None = None) -> Iterator["MatchFolder"]:
+    """Lock the folder, for a new series or for more of the same one. An evaluation names whom it is `against`."""
+    kind, form = ("tournament", FORMAT) if against is None else ("evaluation", EVALUATION_FORMAT)
+    file, table = path / f"{kind}.json", {} if against is None else {"against": against}
+    entrants: list[Entrant] = []
+    for each in series.entrants:  # an agent may meet another of its name
+        name = unused_name(each.name, (other.name for other in entrants))
+        entrants.append(each if name == each.name else each.named(name))
+    series = replace(series, entrants=entrants)
     if path.exists() and not path.is_dir():
-        raise ValueError(f"{path} is a file, not a folder for a tournament")
+        raise ValueError(f"{path} is a file, not a folder for the {kind}")
     path.mkdir(parents=True, exist_ok=True)
     with locked(path):
-        if not (path / SETTINGS).exists():
-            if (path / MATCHES).exists():
-                raise ValueError(f"{path} has a {MATCHES} but no {SETTINGS}: choose another folder")
-            _write_settings(path / SETTINGS, _settings(series))
-        stored = FORMAT.loads(read_text(path / SETTINGS), path / SETTINGS)
+        if not file.exists():
+            for name in MATCHES, TRANSCRIPTS:
+                if (path / name).exists():
+                    raise ValueError(f"{path} has a {name} but no {file.name}: choose another folder")
+            _write_settings(file, form, _settings(series) | table)
+        stored = form.loads(read_text(file), file)
         (path / MATCHES).touch()
-        folder = TournamentFolder(path, series, stored)
-        settings = _settings(folder.series)
+        folder = MatchFolder(path, kind, series, stored, _conflicts(stored, _settings(series) | table))
+        settings = _settings(folder.series) | table
         yield folder
         if stored != settings:  # its agents have now shown that they are the same
-            _write_settings(path / SETTINGS, settings)
+            _write_settings(file, form, settings)
 
 
-def _write_settings(path: Path, settings: dict[str, Any]) -> None:
-    text = FORMAT.dumps(settings, indent=2)
-    FORMAT.loads(text, path)  # what could not be read back is refused now, before any match is played
+def _write_settings(path: Path, form: Format, settings: dict[str, Any]) -> None:
+    text = form.dumps(settings, indent=2)
+    form.loads(text, path)  # what could not be read back is refused now, before any match is played
     write_atomically(path, f"{text}\n".encode())
 
 
-class TournamentFolder:
-    """The kept matches of a tournament with these settings. Read what is `kept` before appending."""
+def play_and_keep(
+    folders: Sequence["MatchFolder"], matches: int, workers: int, label: str | None, add: Callable[[Scored], None]
+) -> None:
+    """Call `add` with each folder's first `matches` in order: those that it holds, and then the rest as it gets them."""
+    for index, folder in enumerate(folders):
+        for scored in folder.kept(matches):
+            add(replace(scored, series=index))
+        for note in folder.notes(matches) if label else ():
+            say(note)
+    wanted = [
+        range(max(matches, folder.to_repeat)) if folder.to_repeat else range(folder.count, matches)
+        for folder in folders
+    ]
 
-    def __init__(self, folder: Path, series: Series, stored: dict[str, Any]) -> None:
-        self._folder, self._path = folder, folder / MATCHES
-        self._end = 0  # of the last whole line
-        self._refuse(_conflicts(stored, _settings(series)))
+    def keep(scored: Scored) -> None:
+        if new := folders[scored.series].keep(scored, matches):
+            add(replace(new, series=scored.series))
+
+    if any(wanted):
+        play([folder.series for folder in folders], wanted, workers, label, keep)
+
+
+class MatchFolder:
+    """The kept matches of a series with these settings. Read what is `kept` before keeping more."""
+
+    def __init__(self, folder: Path, kind: str, series: Series, stored: dict[str, Any], conflicts: list[str]) -> None:
+        self._folder, self._kind, self._path = folder, kind, folder / MATCHES
+        self.count = self._end = 0  # of the matches read or written, and of the last one's line
+        self._refuse(conflicts)
         found = _table(stored.get("versions", stored.get("fingerprints")))  # version 1 had hashes
         versions = {each.name: stored_version(each, _text(found.get(each.name))) for each in series.entrants}
         self.series = replace(series, entrants=[as_stored(each, versions[each.name]) for each in series.entrants])
-        """With the champions that the tournament began with."""
+        """With the champions that it began with, and its transcripts."""
         now, typed = _settings(self.series)["versions"], _settings(series)["versions"]
         self._refuse([f"{name} has changed" for name, version in versions.items() if version not in (None, now[name])])
         self._earlier = {name: version for name, version in now.items() if version != typed[name]}
         self._unknown = [name for name, version in versions.items() if version is None]
-        self.to_repeat = sum(1 for _ in _read_lines(self._path)) if self._unknown else 0
+        self.to_repeat = 0
         """How many matches must be played again, to know an agent by its moves and to rebuild its memory."""
-        self._kept_actions = (line.action_array() for line, _ in _read_lines(self._path))
+        self._kept_actions = (actions_of(line.actions) for line, _ in read_lines(self._path, parse_line))
+        # An evaluation is kept only so that no call is made twice, so there any agent counts as slow.
+        if any(each.may_be_slow for each in series.entrants) and (series.slow or kind == "evaluation" or not self._unknown):
+            self._keep_moves()
+        elif self._unknown:
+            self.to_repeat = sum(1 for _ in read_lines(self._path, parse_line))
+
+    def _keep_moves(self) -> None:
+        (transcripts := self._folder / TRANSCRIPTS).mkdir(exist_ok=True)
+        self.series = replace(self.series, transcripts=transcripts)
+        if self._unknown and (self._path.stat().st_size or any(transcripts.iterdir())):
+            message = f"{self._unknown[0]} has no version, so only its name says that it played what {self._folder} holds"
+            warnings.warn(f"{message}: if it has changed since, choose another folder", stacklevel=2)
 
     def _refuse(self, conflicts: list[str]) -> None:
         if conflicts:
-            raise ValueError(f"{self._folder} holds another tournament ({'; '.join(conflicts)}): choose another folder")
+            raise ValueError(f"{self._folder} holds another {self._kind} ({'; '.join(conflicts)}): choose another folder")
 
-    def notes(self, kept: int, matches: int) -> Iterator[str]:
-        yield f"Matches are kept in {self._folder}, which holds {kept:,} of {matches:,}."
+    def notes(self, matches: int) -> Iterator[str]:
+        yield f"Matches are kept in {self._folder}, which holds {self.count:,} of {matches:,}."
         for name, version in self._earlier.items():
-            yield f"{name} goes on as {version}, with which this tournament began."
+            yield f"{name} goes on as {version}, with which this {self._kind} began."
         if self.to_repeat:
             yield f"No version is stored for {self._unknown[0]}, so it must first repeat the kept matches."
 
-    def kept(self, most: int) -> Iterator[tuple[MatchLog, Tally]]:
+    def kept(self, most: int) -> Iterator[Scored]:
         """The first matches, each checked by replaying it."""
-        first = self._end = 0
+        series = self.series
         for batch in self._batches(most):
             try:
-                checked = _log_of(batch, self.series, first)
+                log, counted = _log_of(batch, series, self.count)
             except ValueError as error:
                 raise ValueError(f"{self._path} is damaged: {error}") from None
-            yield checked
-            first += len(batch)
+            calls = [each.read()[: series.rules.num_players] for each in self._transcripts(len(log))]
+            yield score(series, Played(self.count, log, None, calls=np.stack(calls) if calls else None), counted)
+            self.count += len(log)
+
+    def keep(self, scored: Scored, most: int) -> Scored | None:
+        """Append those of the first `most` matches that are new in this chunk, and return them."""
+        if scored.first < self.to_repeat:
+            self._check_repeated(scored)
+        new = slice(max(self.count - scored.first, 0), max(most - scored.first, 0))
+        if not len(log := scored.log[new]):
+            return None
+        if len(log) < len(scored.log):
+            calls = None if scored.calls is None else scored.calls[new]
+            scored = score(self.series, Played(self.count, log, None, calls=calls))
+        self._end = append_lines(self._path, self._end, _write_lines(self.series, self.count, log, scored.tally.totals))
+        for row, transcript in enumerate(self._transcripts(len(log))):
+            if scored.calls is None or not scored.calls[row].any():  # the match's line has all that it holds
+                transcript.path.unlink(missing_ok=True)
+        self.count += len(log)
+        return scored
+
+    def _transcripts(self, matches: int) -> list[Transcript]:
+        """Those of the next matches, if moves are kept."""
+        folder = self.series.transcripts
+        return [Transcript(folder, self.count + row) for row in range(matches)] if folder else []
 
     def _batches(self, most: int) -> Iterator[list["Line"]]:
         batch: list[Line] = []
         longest = 0  # a batch's actions are padded to this
-        for line, end in itertools.islice(_read_lines(self._path), most):
+        for line, end in itertools.islice(read_lines(self._path, parse_line), most):
             longest, self._end = max(longest, len(line.actions)), end
             if len(batch) == _BATCH_LINES or len(batch) * longest > MAX_BYTES:
                 yield batch
@@ -125,7 +207,7 @@ class TournamentFolder:
         if batch:
             yield batch
 
-    def check_repeated(self, played: Played) -> None:
+    def _check_repeated(self, played: Played) -> None:
         """Raise ValueError unless these matches, the next of `to_repeat`, are those that were kept."""
         kept = list(itertools.islice(self._kept_actions, min(len(played.log), self.to_repeat - played.first)))
         if not (found := self._differences(played, kept)):
@@ -148,22 +230,12 @@ class TournamentFolder:
                 found[played.first + row] = self.series.entrants[log.seats[row, seat]].name
         return found
 
-    def append(self, first: int, log: MatchLog, totals: Array) -> None:
-        try:
-            with self._path.open("r+b") as file:
-                file.truncate(self._end)
-                file.seek(max(self._end - 1, 0))
-                unended = file.read(1) not in (b"", b"\n")
-                file.seek(0, os.SEEK_END)
-                file.write(b"\n" * unended + _write_lines(self.series, first, log, totals))
-                self._end = file.tell()
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self._path)) from None
-
 
 def _conflicts(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     if stored.get("agents") != wanted["agents"]:
         return [f"its agents are {str(stored.get('agents'))[:500]}"]
+    if stored.get("against") != wanted.get("against"):
+        return [f"it is against {str(stored.get('against'))[:500]}"]
     before, now = _table(stored.get("rules")) | {"seed": stored.get("seed")}, wanted["rules"] | {"seed": wanted["seed"]}
     return [f"its {name} is {before.get(name)!r}" for name, value in now.items() if before.get(name) != value]
 
@@ -176,13 +248,7 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-class _Versioned(BaseModel):
-    model_config = ConfigDict(strict=True)
-
-    version: Annotated[int, Field(ge=1)]
-
-
-class Line(_Versioned):
+class Line(Versioned):
     """One match as one line of JSON, from which it can be replayed without its agents."""
 
     model_config = ConfigDict(extra="forbid")
@@ -192,10 +258,7 @@ class Line(_Versioned):
     totals: Annotated[list[int], Field(max_length=MAX_PLAYERS)]
     seed: Annotated[int, Field(ge=0, le=checks.MAX_SEED)]
     rules: Rules
-    actions: Annotated[str, Field(pattern="^[a-z]+$")]
-
-    def action_array(self) -> Array:
-        return np.frombuffer(self.actions.encode(), np.int8) - np.int8(_FIRST_LETTER)
+    actions: Letters
 
 
 def _write_lines(series: Series, first: int, log: MatchLog, totals: Array) -> bytes:
@@ -217,29 +280,7 @@ def parse_line(text: bytes) -> Line:
         raise ValueError(f"a match's line has at most {MAX_BYTES:,} bytes")
     if len(text.translate(None, string.ascii_lowercase.encode())) > MAX_OTHER_BYTES:
         raise ValueError(f"a match's line has at most {MAX_OTHER_BYTES:,} bytes besides its actions")
-    text = text.removeprefix(codecs.BOM_UTF8)
-    try:
-        if (version := _Versioned.model_validate_json(text).version) > LINE_VERSION:
-            raise ValueError(f"this match's line has format version {version}; this release reads up to {LINE_VERSION}")
-        return Line.model_validate_json(text)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))[:100]
-        raise ValueError(": ".join(filter(None, ["not a match's line", place, first["msg"]]))) from None
-
-
-def _read_lines(path: Path) -> Iterator[tuple[Line, int]]:
-    """Each match with the offset at which its line ends. A last line that a kill has torn is left out."""
-    with path.open("rb") as file:
-        for number, text in enumerate(iter(lambda: file.readline(MAX_BYTES + 1), b""), start=1):
-            try:
-                line = parse_line(text) if text.strip() else None
-            except ValueError as error:
-                if not text.endswith(b"\n") and len(text) <= MAX_BYTES:
-                    return
-                raise ValueError(f"{path}, line {number}: {error}") from None
-            if line:
-                yield line, file.tell()
+    return parsed(Line, LINE_VERSION, "match's line", text.removeprefix(codecs.BOM_UTF8))
 
 
 def _log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog, Tally]:
@@ -248,7 +289,7 @@ def _log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog
     for row, (line, table) in enumerate(zip(lines, seats.tolist(), strict=True)):
         expected = first + row, [series.entrants[agent].name for agent in table], series.seed, series.rules
         if (line.match, line.players, line.seed, line.rules) != expected:
-            raise ValueError(f"where match {first + row} of this tournament should be, there is another")
+            raise ValueError(f"where match {first + row} of these should be, there is another")
     return _replayed(lines, seats, len(series.entrants))
 
 
@@ -262,7 +303,7 @@ def game_of(line: Line) -> Game:
 def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLog, Tally]:
     """Of lines with the same rules and seed."""
     stream, deals = checks.stream(lines[0].seed, PURPOSE), np.array([line.match for line in lines])
-    log = MatchLog.dealt(lines[0].rules, stream, deals, seats, [line.action_array() for line in lines])
+    log = MatchLog.dealt(lines[0].rules, stream, deals, seats, [actions_of(line.actions) for line in lines])
     try:
         counted = tally(log, agents)
     except IllegalMove as error:
@@ -275,16 +316,16 @@ def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLo
 
 
 def replay(line: str | bytes) -> Game:
-    """The finished match that a line of a tournament's `matches.jsonl` holds."""
+    """The finished match that a line of a `matches.jsonl` holds."""
     if not isinstance(line, str | bytes):
         raise ValueError(f"a match's line is JSON text, not {type(line).__name__}")
     return game_of(parse_line(line.encode(errors="replace") if isinstance(line, str) else line))
 
 
 def find_line(path: Path, match: int) -> Line:
-    """That match of a tournament's folder, or of any file of lines."""
+    """That match of a folder, or of any file of lines."""
     path = path / MATCHES if path.is_dir() else path
-    for line, _ in _read_lines(path):
+    for line, _ in read_lines(path, parse_line):
         if line.match == match:
             return line
     raise ValueError(f"{path} has no match {match}")

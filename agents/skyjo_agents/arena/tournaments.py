@@ -13,17 +13,17 @@ import numpy as np
 from skyjo_agents import runs
 from skyjo_agents.arena import wording
 from skyjo_agents.arena.entrants import Entrant, enter, unused_name
-from skyjo_agents.arena.habits import COUNTS, Habits, Tally, habits_from, tally
+from skyjo_agents.arena.habits import Habits, habits_from
 from skyjo_agents.arena.identity import version_of
-from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, results
-from skyjo_agents.arena.series import AgentFailure, Series, time_a_move
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play
+from skyjo_agents.arena.series import AgentFailure, AgentSums, Scored, Series, time_a_move
 from skyjo_agents.arena.statistics import SHARES, Interval, Ratio, Wins, win_interval
-from skyjo_agents.arena.storage import TournamentFolder, default_folder, open_folder
+from skyjo_agents.arena.storage import default_folder, open_folder, play_and_keep
+from skyjo_agents.arena.transcripts import Replies, replies_parts
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.terminal import say
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
@@ -78,6 +78,8 @@ class Tournament(Tabulated):
     agents: tuple[str, ...]
     """The names in the order of entry, on which the seating depends."""
     out: Path | None = field(compare=False)
+    replies: tuple[Replies, ...] = ()
+    """Of each text agent."""
 
     def parts(self) -> Iterator[str | TextTable]:
         size = len(self.standings)
@@ -104,6 +106,7 @@ class Tournament(Tabulated):
             yield TextTable(["agent", *map(str, range(first + 1, last + 1))], rows)
         yield wording.cross_caption(self.rules)
         yield "Each cell gives its number of matches."
+        yield from replies_parts([(each.agent, each) for each in self.replies])
 
 
 def tournament(
@@ -114,6 +117,7 @@ def tournament(
     latest: bool = False,
     seed: int = 0,
     workers: int | None = None,
+    concurrency: int = 1,
     timed: bool = True,
     progress: bool = True,
     rules: Rules | None = None,
@@ -123,48 +127,28 @@ def tournament(
 
     A run's folder stands for all its checkpoints, unless `latest`. `out` is a folder that keeps every match, or True
     for one under ./tournaments; a tournament that it holds already is continued. `timed` measures each agent's time a
-    move. The other arguments are as for `evaluate`.
+    move, but for slow ones. The other arguments are as for `evaluate`.
     """
     rules, workers = rules_from(rules, rule_keywords, tournament), checked_workers(workers)
     entrants, run_folders = _line_up(agents, latest)
     size = len(enter(entrants, rules))
     matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)
-    series = Series(
-        entrants, rules, seed, partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
-    )
+    seating = partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
+    series = Series(entrants, rules, seed, seating, concurrency=concurrency)
     series.check_seats()
     path = default_folder(series) if out is True else user_path(out) if out else None
     with open_folder(path, series) if path else nullcontext() as folder:
         sums = _StandingSums(folder.series if folder else series, run_folders, path)
-        for log, counted in folder.kept(matches) if folder else ():
-            sums.add(log.seats, counted)
-        for note in folder.notes(sums.matches, matches) if folder and progress else ():
-            say(note)
+        label = "tournament" if progress else None
         try:
-            _play(sums, folder, matches, workers, progress)
+            if folder:
+                play_and_keep([folder], matches, workers, label, sums.add)
+            else:
+                play([series], matches, workers, label, sums.add)
         except AgentFailure as failure:
             failure.finished = sums.result(timed=False) if sums.matches else None
             raise
     return sums.result(timed)
-
-
-def _play(sums: "_StandingSums", folder: TournamentFolder | None, matches: int, workers: int, progress: bool) -> None:
-    """Play the matches that are missing, after those kept if an agent has to repeat them."""
-    to_repeat, series = folder.to_repeat if folder else 0, sums.series
-    if sums.matches == matches and not to_repeat:
-        return
-    label, start = "tournament" if progress else None, 0 if to_repeat else sums.matches
-    with results([series], max(matches, to_repeat), workers, label, start) as chunks:
-        for scored in chunks:
-            if folder and scored.first < to_repeat:
-                folder.check_repeated(scored)
-            # A chunk that was only partly kept is played whole again, since an agent's randomness runs through it.
-            new = scored.log[max(sums.matches - scored.first, 0) : max(matches - scored.first, 0)]
-            if len(new):
-                counted = scored.tally if len(new) == len(scored.log) else tally(new, len(series.entrants))
-                if folder:
-                    folder.append(sums.matches, new, counted.totals)
-                sums.add(new.seats, counted)
 
 
 def _line_up(agents: Agents, latest: bool) -> tuple[list[Entrant], list[str | None]]:
@@ -223,13 +207,14 @@ class _StandingSums:
         self.series, self.matches = series, 0
         self._runs, self._out, self._versions = run_folders, out, [version_of(each) for each in series.entrants]
         self._wins, self._shares = Wins(len(run_folders)), [Ratio() for _ in run_folders]
-        self._counts = np.zeros((len(run_folders), COUNTS), np.int64)
+        self._agents = AgentSums(len(run_folders))
 
-    def add(self, seats: Array, counted: Tally) -> None:
+    def add(self, scored: Scored) -> None:
         """Add the matches that follow those added so far."""
+        seats, counted = scored.log.seats, scored.tally
         self._wins.add(self.matches, seats, counted.shares)
         self.matches += len(seats)
-        self._counts += counted.counts
+        self._agents.add(scored)
         for agent, shares in enumerate(self._shares):
             own = seats == agent
             present = own.any(axis=1)
@@ -246,6 +231,7 @@ class _StandingSums:
             seed=self.series.seed,
             agents=tuple(entrant.name for entrant in self.series.entrants),
             out=self._out,
+            replies=self._agents.replies(self.series),
         )
 
     def _standing(self, agent: int, rating: float, radius: float, timed: bool) -> Standing:
@@ -258,7 +244,7 @@ class _StandingSums:
             matches=shares.count,
             win_rate=win_rate,
             win_rate_ci=win_interval(win_rate, shares.count) if shares.count else SHARES,
-            habits=habits_from(self._counts[agent], time_a_move(entrant, self.series.rules) if timed else None),
+            habits=habits_from(self._agents.counts[agent], time_a_move(entrant, self.series) if timed else None),
             fingerprint=self._versions[agent],
             run=self._runs[agent],
             steps=entrant.source.steps if isinstance(entrant.source, Checkpoint) else None,

@@ -19,7 +19,7 @@ COMMANDS = {
     "report": ("measuring", "Sum up experiments over their seeds."),
     "compare": ("measuring", "Play until it is clear which of two agents is better."),
     "tournament": ("tournament", "Rate several agents against each other."),
-    "replay": ("tournament", "Show a match of a tournament again."),
+    "replay": ("tournament", "Show a kept match of a tournament or an evaluation again."),
     "exploit": ("measuring", "Train a best response to an agent, and see how much it wins."),
     "collect": ("collect", "Write an agent's games as a Minari data set."),
     "play": ("play", "Play or watch in the browser."),

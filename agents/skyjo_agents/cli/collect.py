@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skyjo_agents.cli.measuring import AgentName, Flags, measure
+from skyjo_agents.cli.measuring import AgentName, Concurrency, Flags, measure
 from skyjo_agents.datasets.collecting import Collection, Layout
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import import_object
@@ -29,6 +29,7 @@ def collect(
     reward: Reward = "margin",
     observation: Observation = "full",
     layout: Layout = "minari",
+    concurrency: Concurrency = 1,
     flags: Flags = Flags(),  # noqa: B008 (frozen)
 ) -> None:
     """Write an agent's games as a Minari data set, with an episode for each seat and match.
@@ -51,7 +52,8 @@ def collect(
 
     def run(**shared: Any) -> Written:
         write_minari = import_object("skyjo_agents.datasets.minari_writer:write_minari")  # --help needs no extra
-        collection = Collection.of(agent, against, matches, reward=reward, observation=observation, **shared)
+        shared |= {"reward": reward, "observation": observation, "concurrency": concurrency}
+        collection = Collection.of(agent, against, matches, **shared)
         return Written(user_path(out) / "data", *write_minari(collection, user_path(out), layout, progress=True))
 
     measure(run, show, flags)

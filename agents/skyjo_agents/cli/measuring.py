@@ -26,8 +26,9 @@ from skyjo_env.spaces import Illegal
 
 T = TypeVar("T")
 
-AgentName = Annotated[str, Parameter(help="A bot, champion, a run's folder, a checkpoint, or my_module:my_agent.")]
+AgentName = Annotated[str, Parameter(help="A bot, champion, a run's folder, a checkpoint, my_module:my_agent or chat:MODEL.")]
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
+Concurrency = Annotated[int, Parameter(help="How many calls of a slow agent, such as chat:MODEL, run at once.")]
 LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
 
@@ -120,6 +121,8 @@ def evaluate(
     errors: Annotated[bool, Parameter(negative=())] = False,
     judge: str | None = None,
     illegal: Illegal = "raise",
+    concurrency: Concurrency = 1,
+    out: Path | None = None,
     flags: LuckFlags = LuckFlags(),
 ) -> None:
     """Measure agents against others.
@@ -140,9 +143,12 @@ def evaluate(
         A value agent to count those errors, instead of the champion.
     illegal
         What an illegal move does: raise stops the run, and forfeit loses that match.
+    out
+        A folder that keeps every move as it is made. If it holds part of this evaluation, that is continued.
     """
     opponents = [*(against or []), *([table] if table else []), *([Pool(pool)] if pool else [])] or BOT_NAMES
     options = {"matches": matches, "habits": habits, "errors": judge or errors, "illegal": illegal}
+    options |= {"concurrency": concurrency, "out": out}
     measure(
         partial(skyjo_agents.evaluate, agents[0] if len(agents) == 1 else agents, opponents, **options), print, flags
     )
@@ -157,6 +163,7 @@ def compare(
     minutes: float | None = None,
     alpha: float = DEFAULT_ALPHA,
     tolerance: float | None = None,
+    concurrency: Concurrency = 1,
     flags: LuckFlags = LuckFlags(),
 ) -> None:
     """Play until it is clear which of two agents is better.
@@ -177,7 +184,7 @@ def compare(
         Call them equal once they are known to be this close. Default: 0.01 of the wins, or 0.1 points a round.
     """
     limits: dict[str, Any] = {"matches": matches, "minutes": minutes, "alpha": alpha, "tolerance": tolerance}
-    measure(partial(skyjo_agents.compare, a, b, metric=metric, **limits), print, flags)
+    measure(partial(skyjo_agents.compare, a, b, metric=metric, concurrency=concurrency, **limits), print, flags)
 
 
 def exploit(

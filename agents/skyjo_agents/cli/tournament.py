@@ -10,7 +10,7 @@ from skyjo_agents import arena
 from skyjo_agents.arena.habits import habits_table
 from skyjo_agents.arena.pages import report_path
 from skyjo_agents.arena.storage import find_line, game_of
-from skyjo_agents.cli.measuring import Flags, ShowHabits, measure
+from skyjo_agents.cli.measuring import Concurrency, Flags, ShowHabits, measure
 from skyjo_agents.cli.options import STANDARD_RULES
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import TextTable
@@ -25,6 +25,7 @@ def tournament(
     report: Path | None = None,
     latest: Annotated[bool, Parameter(negative=())] = False,
     habits: ShowHabits = False,
+    concurrency: Concurrency = 1,
     flags: Flags = Flags(),  # noqa: B008 (frozen)
 ) -> None:
     """Rate several agents against each other.
@@ -32,8 +33,8 @@ def tournament(
     Parameters
     ----------
     agents
-        Bots, champion, checkpoints, my_module:my_agent, or runs' folders for all their checkpoints. greedy always
-        takes part, as the anchor.
+        Bots, champion, checkpoints, my_module:my_agent, chat:MODEL, or runs' folders for all their checkpoints.
+        greedy always takes part, as the anchor.
     matches
         In all. Default: 1,000 for each agent.
     out
@@ -48,7 +49,8 @@ def tournament(
     def run(**shared: Any) -> arena.Tournament:
         page = report_path(report, out) if report else None
         timed = habits or bool(report)
-        result = arena.tournament(agents, matches=matches, out=out or True, latest=latest, timed=timed, **shared)
+        shared |= {"timed": timed, "concurrency": concurrency}
+        result = arena.tournament(agents, matches=matches, out=out or True, latest=latest, **shared)
         if page:
             arena.write_report(result, page, _command(agents, latest, result))
         return result
@@ -73,7 +75,7 @@ def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) ->
 
 
 def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(negative=())] = False) -> None:
-    """Show a match of a tournament again.
+    """Show a kept match of a tournament or an evaluation again.
 
     Parameters
     ----------

@@ -1,1 +1,1 @@
-"""An agent's games as data to learn from: arrays, or a Minari data set."""
+"""Data to learn from: an agent's games, as arrays or a Minari data set; and puzzles for language models."""

@@ -15,6 +15,7 @@ from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import WIN
 from skyjo_env import Rules, checks
+from skyjo_env.engine.moves import FORFEIT
 from skyjo_env.engine.observation import Observation, observation_size, observe, write_mask
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import ACTIONS, Array, tables_at
@@ -57,11 +58,13 @@ class Collection:
         observation: Observation,
         workers: int | None,
         rules: Rules,
+        concurrency: int = 1,
     ) -> "Collection":
         reward_kind(reward, rules), checks.observation(observation)
         entrants = enter([agent] if against is None else [agent, against], rules)
         seating = partial(_self_play if against is None else rotated, rules.num_players)
-        series = Series(entrants, rules, seed, seating, purpose="play")  # never the deals that `evaluate` measures on
+        # Never the deals that `evaluate` measures on.
+        series = Series(entrants, rules, seed, seating, purpose="play", concurrency=concurrency)
         series.check_seats()
         matches = checks.integer("matches", matches, 1, MAX_MATCHES)
         return cls(series, matches, reward, observation, checked_workers(workers))
@@ -82,6 +85,8 @@ class Collection:
         rows = complete_matches(decisions, finals, np.arange(len(log)), kind, rows, count)
         own = _by_episode(log, rows.game, rows.player)
         columns = {name: array[own] for name, array in rows._asdict().items()}
+        forfeits = columns["action"] == FORFEIT  # as an illegal action, by which an environment is forfeited too
+        columns["action"][forfeits] = columns["action_mask"][forfeits].argmin(axis=1)
         if isinstance(agent, ValueAgent) and agent.evaluator(rules).style.win_weight:
             tables = tables_at(steps, _by_episode(log, steps["match"], steps["table"]["to_move"]))
             columns["action_values"] = agent.values(rules, tables)[..., WIN].astype(np.float32)
@@ -97,6 +102,7 @@ def collect(
     reward: Reward = "margin",
     observation: Observation = "full",
     workers: int | None = None,
+    concurrency: int = 1,
     progress: bool = True,
     rules: Rules | None = None,
     **rule_keywords: Any,
@@ -107,7 +113,8 @@ def collect(
     `action_values`. Game `g` is `Game(rules, seed=seed, match=g)`.
     """
     rules = rules_from(rules, rule_keywords, collect)
-    parts = list(Collection.of(agent, against, matches, seed, reward, observation, workers, rules).parts(progress))
+    collection = Collection.of(agent, against, matches, seed, reward, observation, workers, rules, concurrency)
+    parts = list(collection.parts(progress))
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 

@@ -141,7 +141,7 @@ def read_config(path: Path) -> Given:
     """The settings in a TOML file."""
     given = given_settings(read_toml(path))
     for flag, name in _code(given):
-        raise ValueError(f"{path} names Python code, and a file may not: give it as {flag} {name}")
+        raise ValueError(f"{path} names Python code or a chat model, and a file may not: give it as {flag} {name}")
     return given
 
 
@@ -190,7 +190,7 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
     wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
     merged, before = validated(Settings, wanted, "bad settings"), stored
     if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if name not in strings_in(given)]:
-        raise ValueError(f"{stored.out} uses Python code: to allow it, name it again: {' '.join(unnamed)}")
+        raise ValueError(f"{stored.out} uses Python code or a chat model: to allow it, name it again: {' '.join(unnamed)}")
     if merged.algo == stored.algo:
         merged, before = parse_settings(wanted, objects), parse_settings(given_settings(stored), objects)
     old, new = _flat(before.stored()), _flat(merged.stored())

@@ -1,0 +1,75 @@
+"""Files with a JSON object on each line, which survive a kill at any moment, and actions as letters in them."""
+
+import os
+import string
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from skyjo_env.engine.state import Array
+
+MAX_BYTES = 16_000_000  # of a line
+FORFEIT_LETTER = "!"
+Letters = Annotated[str, Field(pattern=f"^[a-z]*[a-z{FORFEIT_LETTER}]$")]
+_LETTERS = f"{string.ascii_lowercase}{FORFEIT_LETTER}".encode()  # for the 26 actions, and FORFEIT
+_NUMBERS = bytes(range(len(_LETTERS)))
+
+
+def letters_of(actions: Array) -> str:
+    """From int8 actions."""
+    return actions.tobytes().translate(bytes.maketrans(_NUMBERS, _LETTERS)).decode()
+
+
+def actions_of(letters: str) -> Array:
+    return np.frombuffer(letters.encode().translate(bytes.maketrans(_LETTERS, _NUMBERS)), np.int8)
+
+
+class Versioned(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    version: Annotated[int, Field(ge=1)]
+
+
+T = TypeVar("T", bound=Versioned)
+
+
+def parsed(kind: type[T], newest: int, what: str, text: bytes) -> T:
+    try:
+        if (version := Versioned.model_validate_json(text).version) > newest:
+            raise ValueError(f"this {what} has format version {version}; this release reads up to {newest}")
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:100]
+        raise ValueError(": ".join(filter(None, [f"not a {what}", place, first["msg"]]))) from None
+
+
+def read_lines(path: Path, parse: Callable[[bytes], T]) -> Iterator[tuple[T, int]]:
+    """Each line with the offset at which it ends. A last one that a kill has torn is left out."""
+    with path.open("rb") as file:
+        for number, text in enumerate(iter(lambda: file.readline(MAX_BYTES + 1), b""), start=1):
+            try:
+                line = parse(text) if text.strip() else None
+            except ValueError as error:
+                if not text.endswith(b"\n") and len(text) <= MAX_BYTES:
+                    return
+                raise ValueError(f"{path}, line {number}: {error}") from None
+            if line:
+                yield line, file.tell()
+
+
+def append_lines(path: Path, end: int, lines: bytes) -> int:
+    """Write these in place of all that follows the line that ends at `end`. Returns their end."""
+    try:
+        with path.open("r+b" if end else "w+b") as file:
+            file.truncate(end)
+            file.seek(max(end - 1, 0))
+            unended = file.read(1) not in (b"", b"\n")
+            file.seek(0, os.SEEK_END)
+            file.write(b"\n" * unended + lines)
+            return file.tell()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,0 +1,75 @@
+import dataclasses
+import functools
+import json
+
+import numpy as np
+import pytest
+
+from skyjo_agents import TextAgent, load, puzzle_losses, puzzle_reward, puzzles
+from skyjo_agents.arena.entrants import judge_of_errors
+from skyjo_agents.datasets.puzzles import _canonical, puzzle_view
+from skyjo_env import Phase, Position, Rules, Views, prompts
+
+TINY = Rules(columns=2, copies={0: 5, 9: 5}, with_replacement=True, max_rounds=1, max_turns=2)
+
+
+@functools.cache
+def some(rules=None):
+    return puzzles(60, rules=rules)
+
+
+@pytest.mark.parametrize("rules", [Rules(), Rules(num_players=3), Rules.mini()])
+def test_a_puzzle_has_its_prompt_and_the_default_judges_values_with_one_best_move(rules):
+    found, judge = some(rules), judge_of_errors(True, rules)
+    views, values = list(map(puzzle_view, found)), np.array([puzzle["action_values"] for puzzle in found])
+    assert [puzzle["prompt"] for puzzle in found] == list(map(prompts.prompt, views))
+    assert values == pytest.approx(judge.agent.action_values(Views.of(*views)), nan_ok=True, abs=1e-5)
+    assert (np.diff(np.sort(np.nan_to_num(values, nan=-1))[:, -2:]) >= 0.001).all()
+    assert {view.phase for view in views} >= {Phase.CHOOSING, Phase.HOLDING_DRAWN, Phase.HOLDING_TAKEN}
+    assert {puzzle["judge"] for puzzle in json.loads(json.dumps(found))} == {judge.name}
+
+
+def test_a_seed_gives_one_list_of_which_a_count_takes_the_start():
+    assert puzzles(7) == some()[:7] != puzzles(7, seed=1)
+
+
+def test_none_repeats_and_the_splits_share_no_position_even_where_positions_are_few():
+    def key(puzzle):
+        view = puzzle_view(puzzle)
+        grids = view.grids[view.player], view.grids[1 - view.player]
+        return str([sorted(sorted(grid[top : top + 3]) for top in (0, 3)) for grid in grids]), view.held or view.discard
+
+    found = puzzles(60, rules=TINY, seed=1) + puzzles(20, rules=TINY, seed=2, split="test")
+    assert len(set(map(key, found))) == 80
+
+
+def test_a_reordered_position_counts_as_the_same():
+    for view in map(puzzle_view, some(Rules(num_players=3))):
+        grids = [grid[::-1] for grid in view.grids]
+        grids[view.player - 1], grids[view.player - 2] = grids[view.player - 2], grids[view.player - 1]
+        if view.finisher is None and view.phase is not Phase.OPENING:
+            assert _canonical(dataclasses.replace(Position.of(view), grids=grids).view(view.rules)) == _canonical(view)
+
+
+def test_more_than_there_are_is_refused():
+    with pytest.raises(ValueError, match=r"only \d+ test puzzles could be found"):
+        puzzles(1000, rules=TINY, copies={3: 5}, split="test")
+
+
+def test_the_reward_is_what_a_move_throws_away_and_less_without_one():
+    values = [None] * 24 + [1.0, 0.0]
+    replies = ["Answer: draw", "Answer: take the discard", "Answer: turn up column 1, row 1", "draw?"]
+    as_messages = [[{"role": "assistant", "content": reply}] for reply in replies]
+    for completions in replies, as_messages:
+        rewards = puzzle_reward(prompts=[""] * 4, completions=completions, action_values=[values] * 4, judge=None)
+        assert rewards == [0, -1, -1.1, -1.1]
+
+
+def test_agents_are_scored_as_replies_are():
+    found = some()
+    best, expert, worst, mute = (
+        puzzle_losses(agent, found) for agent in ("champion", "expert", "random", TextAgent(lambda _: ""))
+    )
+    assert best.mean() < expert.mean() < worst.mean() < mute.mean()
+    replies = [prompts.answer(view, load("expert").act(view)) for view in map(puzzle_view, found)]
+    assert puzzle_reward(None, replies, action_values=[each["action_values"] for each in found]) == (-expert).tolist()
