@@ -63,12 +63,17 @@ def main(model=MODEL, form_steps=16, steps=6, tests=24, rules="mini", out="runs/
     generate = pipeline("text-generation", trainer.model.eval(), tokenizer=trainer.processing_class)
 
     def complete(prompt):
-        return generate(as_chat(prompt), max_new_tokens=REPLY_TOKENS, do_sample=False)[0]["generated_text"][-1]["content"]
+        return generate(as_chat(prompt), max_new_tokens=REPLY_TOKENS, do_sample=False)[0]["generated_text"][-1][
+            "content"
+        ]
 
     unseen = skyjo_agents.puzzles(tests, rules=rules, split="test")
     agents = {"the model": skyjo_agents.TextAgent(complete), "random": "random", "expert": "expert"}
     scores = {name: skyjo_agents.puzzle_losses(agent, unseen).mean() for name, agent in agents.items()}
-    print(f"Chance of winning thrown away, over {tests} puzzles:", *(f"{name} {lost:.1%}" for name, lost in scores.items()))
+    print(
+        f"Chance of winning thrown away, over {tests} puzzles:",
+        *(f"{name} {lost:.1%}" for name, lost in scores.items()),
+    )
     return trainer, scores
 
 

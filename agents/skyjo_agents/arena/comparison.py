@@ -13,13 +13,13 @@ from skyjo_agents.arena.scheduling import checked_workers, results
 from skyjo_agents.arena.series import AgentFailure, AgentSums, Scored, Series
 from skyjo_agents.arena.statistics import (
     BAD_ROUND,
-    MARGINS,
     SHARES,
     ControlVariate,
     Interval,
     Ratio,
     SequentialTest,
     Verdict,
+    possible_margins,
 )
 from skyjo_agents.arena.transcripts import Replies, replies_parts
 from skyjo_agents.loading import AgentLike
@@ -90,7 +90,7 @@ def compare(
     concurrency: int = 1,
     luck: LuckChoice = None,
     progress: bool = True,
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Comparison:
     """Play until A is shown better, worse or equal within `tolerance`, or `matches` or `minutes` run out.
@@ -154,7 +154,7 @@ def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> Se
     if metric == "win":
         return SequentialTest(0.5, tolerance, alpha, 2.0, SHARES)
     bad_match = min(rules.target_score, (rules.max_rounds - 1) * BAD_ROUND) + BAD_ROUND
-    return SequentialTest(0.0, tolerance, alpha, 2.0 * bad_match, MARGINS)
+    return SequentialTest(0.0, tolerance, alpha, 2.0 * bad_match, possible_margins(rules))
 
 
 def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:

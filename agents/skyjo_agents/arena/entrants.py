@@ -138,10 +138,9 @@ def enter(given: Iterable[AgentLike | Entrant], rules: Rules) -> list[Entrant]:
     for entrant in entrants:
         check_agent(entrant.agent, rules, entrant.name)
         if isinstance(entrant.source, Checkpoint):
-            trained = dataclasses.replace(entrant.source.rules, num_players=rules.num_players)
-            names_by_rules.setdefault(trained, []).append(entrant.name)
+            names_by_rules.setdefault(entrant.source.rules, []).append(entrant.name)
     for trained, names in names_by_rules.items():
-        if trained != rules:
+        if vars(trained) | {"num_players": rules.num_players} != vars(rules):
             who = printable(names[0]) + (f", like {len(names) - 1} more," if names[1:] else "")
             message = f"{who} was trained under other rules ({trained.describe()}) than these ({rules.describe()})"
             warnings.warn(message, OtherRules, stacklevel=3)

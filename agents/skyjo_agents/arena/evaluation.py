@@ -15,7 +15,7 @@ from skyjo_agents.arena.errors import Errors, ErrorSums
 from skyjo_agents.arena.habits import FORFEITS, Habits, habits_from, habits_table
 from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play, results
 from skyjo_agents.arena.series import AGENT, OPPONENT, AgentFailure, AgentSums, Scored, Series, rotated, time_a_move
-from skyjo_agents.arena.statistics import BAD_ROUND, MARGINS, SHARES, Estimate, Interval, Ratio, win_interval
+from skyjo_agents.arena.statistics import BAD_ROUND, SHARES, Estimate, Interval, Ratio, possible_margins, win_interval
 from skyjo_agents.arena.storage import open_folder, play_and_keep
 from skyjo_agents.arena.transcripts import Replies, replies_parts
 from skyjo_agents.arena.wording import number, percent_range, points_range
@@ -27,7 +27,7 @@ from skyjo_agents.support.terminal import say
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.text_agent import TextAgent
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
-from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
+from skyjo_env.engine.state import Array
 from skyjo_env.opponents import seat_odds
 from skyjo_env.spaces import Illegal, forfeits
 
@@ -150,7 +150,7 @@ def evaluate(
     errors: bool | AgentLike = False,
     illegal: Illegal = "raise",
     progress: bool = True,
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Evaluation | Evaluations:
     """Play `matches` matches against a table of each opponent, moving one seat on after every match.
@@ -196,7 +196,11 @@ def _evaluation(own: list["ResultSums"], habits: bool, timed: bool) -> Evaluatio
 
 
 def play_into(
-    all_sums: Sequence["ResultSums"], matches: int, workers: int, progress: bool, out: str | os.PathLike[str] | None = None
+    all_sums: Sequence["ResultSums"],
+    matches: int,
+    workers: int,
+    progress: bool,
+    out: str | os.PathLike[str] | None = None,
 ) -> None:
     """Play the series of each in turn, and add up its matches. `out` keeps the first, and out/2, out/3, ... the rest."""
 
@@ -206,7 +210,9 @@ def play_into(
     label = "evaluating" if progress else None
     if out is None:
         if progress and any(sums.series.slow for sums in all_sums):
-            say(f"None of these {matches * len(all_sums):,} matches is kept. To go on after an error, give --out, or out=.")
+            say(
+                f"None of these {matches * len(all_sums):,} matches is kept. To go on after an error, give --out, or out=."
+            )
         play([sums.series for sums in all_sums], matches, workers, label, add)
         return
     with ExitStack() as stack:
@@ -281,7 +287,8 @@ class ResultSums:
     def __init__(self, opponent: str, series: Series) -> None:
         self.opponent, self.series = opponent, series
         self._may_forfeit = [
-            (forfeits(series.illegal) and not each.is_ours) or isinstance(each.agent, TextAgent) for each in series.entrants
+            (forfeits(series.illegal) and not each.is_ours) or isinstance(each.agent, TextAgent)
+            for each in series.entrants
         ]
         self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorSums(self._may_forfeit[AGENT])
         self._agents = AgentSums(len(series.entrants))
@@ -321,10 +328,10 @@ class ResultSums:
 
     def _margins(self) -> tuple[Interval, Estimate]:
         """The raw interval, and the margin less luck. Both allow for a forfeit by whoever may move illegally."""
-        rules = self.series.rules
-        forfeit = rules.target_score + WORST_SCORE - BEST_SCORE  # about the widest gap between two totals
+        rules, margins = self.series.rules, possible_margins(self.series.rules)
+        forfeit = rules.target_score + margins.high  # about the widest gap between two totals
         low = -forfeit if self._may_forfeit[AGENT] else None
         high = forfeit / (rules.num_players - 1) if any(self._may_forfeit[OPPONENT:]) else None
-        possible = Interval(low or MARGINS.low, max(high or 0, MARGINS.high))
+        possible = Interval(low or margins.low, max(high or 0, margins.high))
         raw = self.margin.interval(possible, low, high)
         return raw, self.margin.adjusted(raw, possible, extremes=Interval(low or -BAD_ROUND, high or BAD_ROUND))

@@ -11,8 +11,8 @@ from skyjo_agents.support.tables import TextTable
 from skyjo_env.engine.moves import ACTION_MASK, PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.play import forfeit_total
 from skyjo_env.engine.rewards import margin
-from skyjo_env.engine.rules import face_up_sum, win_share
-from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, ROWS, TAKE, WORST_SCORE, Array, Table
+from skyjo_env.engine.rules import dealt_slots, face_up_sum, win_share
+from skyjo_env.engine.state import BEST_SCORE, DRAW, NOBODY, OVER, ROWS, SLOTS, TAKE, WORST_SCORE, Array, Table
 from skyjo_env.jit import count_bits, kernel
 from skyjo_env.records.match_log import MatchLog
 
@@ -171,5 +171,5 @@ def _count_round(scored: Table, player: int, counts: Array) -> None:
     counts[SCORES + scored.scores[player] - BEST_SCORE] += 1
     counts[FINISHES] += scored.finisher == player
     counts[DOUBLINGS] += scored.finisher == player and scored.scores[player] != face_up_sum(scored, player)
-    counts[CLEARED_CARDS] += count_bits(scored.empty[player])
+    counts[CLEARED_CARDS] += count_bits(scored.empty[player]) - (SLOTS - dealt_slots(scored))
     counts[UNFINISHED_ROUNDS] += scored.finisher == NOBODY

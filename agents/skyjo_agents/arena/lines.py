@@ -12,9 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from skyjo_env.engine.state import Array
 
 MAX_BYTES = 16_000_000  # of a line
-FORFEIT_LETTER = "!"
-Letters = Annotated[str, Field(pattern=f"^[a-z]*[a-z{FORFEIT_LETTER}]$")]
-_LETTERS = f"{string.ascii_lowercase}{FORFEIT_LETTER}".encode()  # for the 26 actions, and FORFEIT
+Letters = Annotated[str, Field(pattern="^[a-z]*[a-z!]$")]
+_LETTERS = f"{string.ascii_lowercase}!".encode()  # for the 26 actions, and FORFEIT
 _NUMBERS = bytes(range(len(_LETTERS)))
 
 

@@ -103,7 +103,7 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
         report_path(path),
         Path(__file__).with_name("report.html.jinja"),
         result=result,
-        rules=vars(result.rules),
+        rules={name: getattr(result.rules, name) for name in result.rules.as_dict()},
         wording=wording,
         command=command,
         rivals=_rivals_for_first(result),

@@ -8,7 +8,8 @@ import choix
 import numpy as np
 from scipy import optimize, special
 
-from skyjo_env.engine.state import BEST_SCORE, WORST_SCORE, Array
+from skyjo_env.engine.state import WORST_SCORE, Array
+from skyjo_env.rules import Rules, best_score
 
 UPPER_QUANTILE = 0.975  # of a two-sided 95% interval
 LEAST_COVERAGE = 0.93  # of a win rate's interval, at any true rate and number of matches
@@ -39,7 +40,11 @@ class Estimate(NamedTuple):
 
 
 SHARES = Interval(0.0, 1.0)
-MARGINS = Interval(BEST_SCORE - WORST_SCORE, WORST_SCORE - BEST_SCORE)
+
+
+def possible_margins(rules: Rules) -> Interval:
+    widest = WORST_SCORE - best_score(rules)
+    return Interval(-widest, widest)
 
 
 def wilson(rate: float, matches: float) -> Interval:

@@ -23,7 +23,6 @@ from skyjo_agents.arena.entrants import Entrant, unused_name
 from skyjo_agents.arena.habits import Tally, tally
 from skyjo_agents.arena.identity import as_stored, stored_version, version_of
 from skyjo_agents.arena.lines import (
-    FORFEIT_LETTER,
     MAX_BYTES,
     Letters,
     Versioned,
@@ -42,9 +41,10 @@ from skyjo_env import Game, Rules, checks
 from skyjo_env.engine.moves import PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.state import MAX_PLAYERS, Array
 from skyjo_env.records.match_log import IllegalMove, MatchLog
+from skyjo_env.rules import STANDARD_CARDS
 
-FORMAT, LINE_VERSION = Format("Skyjo tournament", version=2), 1
-EVALUATION_FORMAT = Format("Skyjo evaluation", version=1)
+FORMAT, EVALUATION_FORMAT = Format("Skyjo tournament", version=2), Format("Skyjo evaluation", version=1)
+LINE_VERSION = 2  # a line with standard cards and no forfeit is written as 1
 SETTINGS, MATCHES, TRANSCRIPTS = "tournament.json", "matches.jsonl", "transcripts"
 DEFAULT_PARENT = Path("tournaments")
 MAX_OTHER_BYTES = 256 * 1024  # besides the letters: parsed, a long list takes hundreds of times its size
@@ -60,7 +60,7 @@ def default_folder(series: Series) -> Path:
 
 def _settings(series: Series) -> dict[str, Any]:
     versions = {entrant.name: version_of(entrant) for entrant in series.entrants}
-    return {"agents": list(versions), "versions": versions, "rules": vars(series.rules), "seed": series.seed}
+    return {"agents": list(versions), "versions": versions, "rules": series.rules.as_dict(), "seed": series.seed}
 
 
 @contextmanager
@@ -138,7 +138,9 @@ class MatchFolder:
         """How many matches must be played again, to know an agent by its moves and to rebuild its memory."""
         self._kept_actions = (actions_of(line.actions) for line, _ in read_lines(self._path, parse_line))
         # An evaluation is kept only so that no call is made twice, so there any agent counts as slow.
-        if any(each.may_be_slow for each in series.entrants) and (series.slow or kind == "evaluation" or not self._unknown):
+        if any(each.may_be_slow for each in series.entrants) and (
+            series.slow or kind == "evaluation" or not self._unknown
+        ):
             self._keep_moves()
         elif self._unknown:
             self.to_repeat = sum(1 for _ in read_lines(self._path, parse_line))
@@ -147,12 +149,16 @@ class MatchFolder:
         (transcripts := self._folder / TRANSCRIPTS).mkdir(exist_ok=True)
         self.series = replace(self.series, transcripts=transcripts)
         if self._unknown and (self._path.stat().st_size or any(transcripts.iterdir())):
-            message = f"{self._unknown[0]} has no version, so only its name says that it played what {self._folder} holds"
+            message = (
+                f"{self._unknown[0]} has no version, so only its name says that it played what {self._folder} holds"
+            )
             warnings.warn(f"{message}: if it has changed since, choose another folder", stacklevel=2)
 
     def _refuse(self, conflicts: list[str]) -> None:
         if conflicts:
-            raise ValueError(f"{self._folder} holds another {self._kind} ({'; '.join(conflicts)}): choose another folder")
+            raise ValueError(
+                f"{self._folder} holds another {self._kind} ({'; '.join(conflicts)}): choose another folder"
+            )
 
     def notes(self, matches: int) -> Iterator[str]:
         yield f"Matches are kept in {self._folder}, which holds {self.count:,} of {matches:,}."
@@ -183,7 +189,7 @@ class MatchFolder:
         if len(log) < len(scored.log):
             calls = None if scored.calls is None else scored.calls[new]
             scored = score(self.series, Played(self.count, log, None, calls=calls))
-        self._end = append_lines(self._path, self._end, _write_lines(self.series, self.count, log, scored.tally.totals))
+        self._end = append_lines(self._path, self._end, _write_lines(self.series, self.count, log, scored.tally))
         for row, transcript in enumerate(self._transcripts(len(log))):
             if scored.calls is None or not scored.calls[row].any():  # the match's line has all that it holds
                 transcript.path.unlink(missing_ok=True)
@@ -236,8 +242,9 @@ def _conflicts(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         return [f"its agents are {str(stored.get('agents'))[:500]}"]
     if stored.get("against") != wanted.get("against"):
         return [f"it is against {str(stored.get('against'))[:500]}"]
-    before, now = _table(stored.get("rules")) | {"seed": stored.get("seed")}, wanted["rules"] | {"seed": wanted["seed"]}
-    return [f"its {name} is {before.get(name)!r}" for name, value in now.items() if before.get(name) != value]
+    before, now = (STANDARD_CARDS | _table(each.get("rules")) | {"seed": each.get("seed")} for each in (stored, wanted))
+    changed = [name for name, value in now.items() if json.dumps(before.get(name)) != json.dumps(value)]
+    return [f"its {name} is {before.get(name)!r}" for name in changed]
 
 
 def _table(value: object) -> dict[str, Any]:
@@ -261,17 +268,18 @@ class Line(Versioned):
     actions: Letters
 
 
-def _write_lines(series: Series, first: int, log: MatchLog, totals: Array) -> bytes:
+def _write_lines(series: Series, first: int, log: MatchLog, counted: Tally) -> bytes:
     """The lines of matches `first`, `first + 1`, ..."""
     names = [json.dumps(entrant.name) for entrant in series.entrants]
     # Formatted directly: through `Line`, writing would take longer than bots take to play.
-    shared = json.dumps({"seed": series.seed, "rules": vars(series.rules), "version": LINE_VERSION})[1:-1]
-    letters, room = (log.actions + np.int8(_FIRST_LETTER)).tobytes().decode(), log.moves.shape[1]
-    rows = zip(log.seats.tolist(), totals.tolist(), log.lengths.tolist(), strict=True)
+    shared = json.dumps({"seed": series.seed, "rules": series.rules.as_dict()})[1:-1]
+    versions = np.where(counted.forfeited.any(axis=1) | (not series.rules.has_standard_cards), LINE_VERSION, 1)
+    letters, room = letters_of(log.actions), log.moves.shape[1]
+    rows = zip(log.seats.tolist(), counted.totals.tolist(), log.lengths.tolist(), versions.tolist(), strict=True)
     return "".join(
-        f'{{"match": {first + row}, "players": [{", ".join([names[agent] for agent in seats])}], '
-        f'"totals": {totals}, {shared}, "actions": "{letters[row * room : row * room + moves]}"}}\n'
-        for row, (seats, totals, moves) in enumerate(rows)
+        f'{{"match": {first + row}, "players": [{", ".join([names[agent] for agent in seats])}], "totals": {totals}, '
+        f'{shared}, "version": {version}, "actions": "{letters[row * room : row * room + moves]}"}}\n'
+        for row, (seats, totals, moves, version) in enumerate(rows)
     ).encode()
 
 

@@ -120,7 +120,7 @@ def tournament(
     concurrency: int = 1,
     timed: bool = True,
     progress: bool = True,
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Tournament:
     """Rate the agents, and `greedy` with them, over `matches` matches in all: by default 1,000 for each agent.

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
@@ -17,7 +17,7 @@ import skyjo_agents
 from skyjo_agents.arena import AgentFailure, Processes
 from skyjo_agents.arena.comparison import DEFAULT_ALPHA, DEFAULT_BUDGET, Metric
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
-from skyjo_agents.cli.options import STANDARD_RULES, AgentNames, Json, RulesFlags, typed_flags
+from skyjo_agents.cli.options import AgentNames, Json, RulesFlags
 from skyjo_agents.loading import is_path
 from skyjo_agents.support.files import read_toml, write_atomically
 from skyjo_agents.support.terminal import prints_aside
@@ -26,16 +26,13 @@ from skyjo_env.spaces import Illegal
 
 T = TypeVar("T")
 
-AgentName = Annotated[str, Parameter(help="A bot, champion, a run's folder, a checkpoint, my_module:my_agent or chat:MODEL.")]
+AgentName = Annotated[
+    str, Parameter(help="A bot, champion, a run's folder, a checkpoint, my_module:my_agent or chat:MODEL.")
+]
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
 Concurrency = Annotated[int, Parameter(help="How many calls of a slow agent, such as chat:MODEL, run at once.")]
 LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
-
-if TYPE_CHECKING:
-    TypedRules = dict[str, Any]
-else:
-    TypedRules = typed_flags(Rules, "Rules")
 
 _PROCESSES = "Play in this many processes: for an agent of yours that carries nothing from match to match."
 _NAMED_AGENT = re.compile(r"([^=:@/\\]+)=(.+)", re.DOTALL)
@@ -63,10 +60,12 @@ class PlainFlags:
 class Flags(PlainFlags):
     """The flags of a command that is told the rules."""
 
-    rules: RulesFlags = STANDARD_RULES
+    rules: RulesFlags = None
 
     def keywords(self) -> dict[str, Any]:
-        return super().keywords() | {"rules": self.rules}
+        fields = dict(self.rules or {})
+        named = fields.pop("rules", None)
+        return super().keywords() | {"rules": Rules.from_keywords(fields, whole=named)}
 
 
 @Parameter(name="*")
@@ -239,7 +238,7 @@ def report(
     csv: Path | None = None,
     against: AgentNames | None = None,
     matches: int = DEFAULT_MATCHES,
-    rules: Annotated[TypedRules | None, Parameter(name="*")] = None,
+    rules: RulesFlags = None,
     flags: PlainFlags = PlainFlags(),
 ) -> None:
     """Sum up experiments over their seeds: final results, which is better, and learning curves.

@@ -1,18 +1,16 @@
-"""Options that several commands share, as annotations: `rules: RulesFlags = STANDARD_RULES`."""
+"""Options that several commands share, as annotations: `json: Json = False`."""
 
 import dataclasses
 import json
-from typing import Annotated, Any, TypedDict, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from cyclopts import Parameter
 
 from skyjo_env import Rules
+from skyjo_env.rules import RulesName
 
-STANDARD_RULES = Rules()
-
-RulesFlags = Annotated[Rules, Parameter(name="*", group="Rules")]
-"""Every field of `Rules` as a flag of its own: `--num-players 4`."""
+_NAMED_RULES = "The rules to start from, which the other flags change. mini: a small game that can be solved."
 
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON instead of text.")]
 AgentNames = Annotated[list[str], Parameter(consume_multiple=True)]
@@ -27,7 +25,10 @@ def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None)
     """
     types = get_type_hints(settings)
     helps = {entry.arg_name: entry.description for entry in docstring_parser.parse_from_object(settings).params}
-    flags = {}
+    flags: dict[str, Any] = {}
+    if settings is Rules:
+        flags["rules"] = Annotated[RulesName, Parameter(help=_NAMED_RULES, group=group)]
+        types["copies"] = Annotated[str, Parameter(allow_leading_hyphen=True)]
     for field in dataclasses.fields(settings):
         kind = types[field.name]
         if field.name == "rules":
@@ -50,3 +51,12 @@ def _as_typed(kind: Any) -> Any:
         if get_origin(option) is tuple:
             return Annotated[option, Parameter(consume_multiple=True)]
     return kind
+
+
+if TYPE_CHECKING:
+    TypedRules = dict[str, Any]
+else:
+    TypedRules = typed_flags(Rules, "Rules")
+
+RulesFlags = Annotated[TypedRules | None, Parameter(name="*")]
+"""`--rules mini`, and each field of `Rules` as a flag of its own. Those that were typed are keywords of any command."""

@@ -11,11 +11,10 @@ from skyjo_agents.arena.habits import habits_table
 from skyjo_agents.arena.pages import report_path
 from skyjo_agents.arena.storage import find_line, game_of
 from skyjo_agents.cli.measuring import Concurrency, Flags, ShowHabits, measure
-from skyjo_agents.cli.options import STANDARD_RULES
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import TextTable
 from skyjo_agents.value.champion import is_champion
-from skyjo_env import Round
+from skyjo_env import Round, Rules
 
 
 def tournament(
@@ -69,7 +68,7 @@ def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) ->
     words = ["skyjo", "tournament", *(versions.get(name) or name for name in agents)]
     words += [*["--latest"] * latest, f"--matches={result.matches}"]
     for name, value in {"seed": result.seed, **vars(result.rules)}.items():
-        if value != getattr(STANDARD_RULES, name, None):
+        if value != getattr(Rules(), name, None):
             words.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
     return shlex.join(words)
 

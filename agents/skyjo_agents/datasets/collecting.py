@@ -104,7 +104,7 @@ def collect(
     workers: int | None = None,
     concurrency: int = 1,
     progress: bool = True,
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Columns:
     """Every seat's moves in matches between copies of `agent`; with `against`, only those of the agent's one seat.

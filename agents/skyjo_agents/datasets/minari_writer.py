@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -75,7 +75,7 @@ def _description(collection: Collection, layout: Layout) -> dict[str, Any]:
         "version": LAYOUT_VERSION,
         "layout": layout,
         "release": version("skyjo-rl"),
-        "rules": asdict(series.rules),
+        "rules": series.rules.as_dict(),
         "agents": [{"name": each.name, "hash": identity_of(each, series.rules)} for each in series.entrants],
         "seed": series.seed,
         "reward": collection.reward,
@@ -86,7 +86,7 @@ def _description(collection: Collection, layout: Layout) -> dict[str, Any]:
 def _environment(collection: Collection, layout: Layout) -> EnvSpec:
     """What `recover_environment` makes. It names the other seats' agent only if that is a bot, and so no code."""
     rules, opponent = collection.series.rules, collection.series.entrants[-1].agent
-    keywords = asdict(rules) | {"reward": collection.reward, "observation": collection.observation}
+    keywords = rules.as_dict() | {"reward": collection.reward, "observation": collection.observation}
     keywords["opponents"] = opponent.name if type(opponent) is Bot else "greedy"
     keywords["mask_in_observation"] = layout == "minari"
     longest_match = rules.max_rounds * (OPENING_FLIPS + 2 * (rules.max_turns + 1))

@@ -115,7 +115,7 @@ def report(
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Summary:
     """Sum up experiments over their seeds. A mapping gives them their names.

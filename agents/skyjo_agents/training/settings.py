@@ -115,15 +115,17 @@ class Settings:
 
 
 def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
-    """Merge settings, later sources winning. Names may have hyphens, and rules may stand outside `rules`."""
+    """Merge settings, later sources winning. Names may have hyphens. Rules that stand outside `rules` change it."""
     given: Given = {}
     rule_names = {rule.name for rule in dataclasses.fields(Rules)}
     for source in sources:
         values = _plain(vars(source) if isinstance(source, Settings) else source)
         if any(values.get(name) is not None for name in BUDGETS):
             given |= dict.fromkeys(BUDGETS)  # one kind of budget replaces the other
-        for name, value in values.items():
-            if name in rule_names:
+        for name, value in sorted(values.items(), key=lambda item: item[0] != "rules"):
+            if name == "rules":
+                value = _spelt_out(value)
+            elif name in rule_names:
                 name, value = "rules", {name: value}
             elif name in TRAINERS and isinstance(value, dict):
                 given |= (
@@ -135,6 +137,14 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
             elif value is not None or name not in BUDGETS:
                 given[name] = value
     return given
+
+
+def _spelt_out(rules: Any) -> Any:
+    """The fields of named rules. The name stands alone or, as the flags give it, among changes to them."""
+    fields = {"rules": rules} if isinstance(rules, str) else rules
+    if not (isinstance(fields, dict) and "rules" in fields):
+        return fields
+    return vars(Rules.named(fields["rules"])) | {name: value for name, value in fields.items() if name != "rules"}
 
 
 def read_config(path: Path) -> Given:
@@ -190,7 +200,9 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
     wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
     merged, before = validated(Settings, wanted, "bad settings"), stored
     if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if name not in strings_in(given)]:
-        raise ValueError(f"{stored.out} uses Python code or a chat model: to allow it, name it again: {' '.join(unnamed)}")
+        raise ValueError(
+            f"{stored.out} uses Python code or a chat model: to allow it, name it again: {' '.join(unnamed)}"
+        )
     if merged.algo == stored.algo:
         merged, before = parse_settings(wanted, objects), parse_settings(given_settings(stored), objects)
     old, new = _flat(before.stored()), _flat(merged.stored())
@@ -281,7 +293,7 @@ def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
     for name, value in values.items():
         if dataclasses.is_dataclass(value) and not (nested or isinstance(value, type) or name == "eval_against"):
             value = vars(value)
-        if isinstance(value, Mapping) and not nested:
+        if isinstance(value, Mapping) and not nested and name != "copies":  # whose hyphens are minus signs
             value = _plain(value, nested=True)
         plain[str(name).replace("-", "_")] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return plain

@@ -75,7 +75,7 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
         if wanted.position:
             view = wanted.position.view()
             return {"id": lobby.start(view.rules, wanted.seats, view)}
-        rules = Rules.from_keywords({**vars(lobby.rules), "num_players": len(wanted.seats), **wanted.rules})
+        rules = Rules.from_keywords({"num_players": len(wanted.seats), **wanted.rules}, whole=lobby.rules)
         return {"id": lobby.start(rules, wanted.seats)}
 
     @app.post("/api/matches/<match_id>/rematch")

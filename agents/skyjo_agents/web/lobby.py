@@ -67,7 +67,7 @@ class Lobby:
             "agents": list(self._opponents),
             "about": {name: {"strength": strength, "style": style} for name, (strength, style) in ABOUT.items()},
             "suggested": self.suggested,
-            "rules": vars(self.rules),
+            "rules": self.rules.as_dict(),
             "max_upload": MAX_BYTES,
             "matches": sorted(matches, key=lambda entry: entry.get("started", ""), reverse=True),
         }

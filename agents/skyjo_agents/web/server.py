@@ -29,7 +29,7 @@ DEFAULT_PORT = 8765
 def play(
     against: AgentLike | Iterable[AgentLike] = (),
     *,
-    rules: Rules | None = None,
+    rules: Rules | str | None = None,
     port: int = DEFAULT_PORT,
     data: str | os.PathLike[str] | None = None,
     open_browser: bool = False,
