@@ -33,11 +33,13 @@ test-installs: setup
 	$(BIN)/python tests/check_wheel.py --commands --train --versions oldest
 	$(BIN)/python tests/check_wheel.py --commands --train --versions newest --python $(NEWEST_PYTHON)
 
-# RLlib pins an older Gymnasium, so the outside trainers get an environment of their own.
+# RLlib pins an older Gymnasium, so the outside trainers get an environment of their own. The language model's tests
+# download a model and talk to a server on loopback, so they run apart from those that may use no network.
 test-integrations:
 	$(PYTHON) -m venv .venv-integrations
 	.venv-integrations/bin/python -m pip install --quiet $$(grep ^torch== constraints.txt)
 	.venv-integrations/bin/python -m pip install --quiet --requirement integrations/requirements.txt --editable .
 	.venv-integrations/bin/python -m pip install --quiet --no-deps d3rlpy==2.8.1
-	.venv-integrations/bin/pytest -rP --show-capture=stdout integrations \
+	.venv-integrations/bin/pytest -rP --show-capture=stdout integrations --ignore integrations/language_models \
 		tests/pipelines/test_single_env.py tests/pipelines/test_vector_env.py tests/pipelines/test_opponents.py
+	.venv-integrations/bin/pytest -rP --show-capture=stdout --noconftest integrations/language_models

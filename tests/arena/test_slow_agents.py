@@ -21,6 +21,7 @@ from skyjo_env.agent import ask
 from table_client import Table
 
 SHORT = {"max_rounds": 1, "max_turns": 3, "progress": False}  # a seat makes eight moves
+pytestmark = pytest.mark.filterwarnings("ignore:coroutine.*never awaited")
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +103,6 @@ def test_an_async_agent_is_an_opponent_in_an_environment_and_at_the_table(tmp_pa
     assert Game.from_json(record).actions[0] == 23
 
 
-@pytest.mark.filterwarnings("ignore:coroutine.*never awaited")
 def test_all_async_calls_share_one_loop_which_outlives_their_errors():
     loops, view = set(), Game(seed=0).view(0)
 

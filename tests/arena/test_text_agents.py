@@ -19,7 +19,9 @@ from skyjo_agents.arena import AgentFailure, Replies
 from skyjo_agents.cli import main
 from skyjo_agents.loading import is_path, names_code
 from skyjo_agents.training.settings import parse_settings, read_config, resumed_settings
-from skyjo_env import AgentError, Game
+from skyjo_agents.web.server import open_lobby
+from skyjo_env import AgentError, Game, Rules
+from table_client import Table
 
 SHORT = {"max_rounds": 1, "max_turns": 3, "progress": False}  # a seat makes eight moves
 MODEL, KEY = "org/model-1.5:latest@2026", "sk-not-a-real-key"
@@ -96,6 +98,18 @@ def test_as_an_environments_opponent_it_stops_play_like_any_agent_without_a_move
         gymnasium.make("skyjo_env:Skyjo-v0", opponents=TextAgent(lambda _: "hm"), seat=1).reset(seed=0)
 
 
+def test_at_the_table_it_is_asked_for_no_past_move_after_a_restart_or_a_failure(tmp_path):
+    asked = []
+    agent = TextAgent(lambda prompt: asked.append(prompt) or ("hm" if len(asked) in (4, 5) else quick_reply(prompt)))
+    table = Table(open_lobby([agent], Rules(), tmp_path), ["TextAgent"] * 2)
+    table.play(None, None, None)
+    assert table.send().status_code == 502
+    table.play(None)
+    table.restart(open_lobby([agent], Rules(), tmp_path))
+    table.play(None)
+    assert len(asked) == 7
+
+
 def test_no_second_try_starts_after_another_calls_error():
     prompts, both = [], threading.Barrier(2, timeout=20)
 
@@ -117,7 +131,7 @@ def test_a_stored_evaluation_goes_on_in_every_release():
     asked = []
     agent = TextAgent(lambda prompt: asked.append(prompt) or quick_reply(prompt), "model")
     agent.version = "1, prompt 1"
-    assert measured(agent, matches=3, out="kept").replies[0].calls == 17 + len(asked)
+    assert measured(agent, matches=3, out="kept").replies[0].calls == 14 + len(asked)
     assert len(asked) == 5 and replay(Path("kept/matches.jsonl").read_text().splitlines()[0]).forfeiter == 0
 
 

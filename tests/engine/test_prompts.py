@@ -33,10 +33,10 @@ def test_a_prompt_follows_from_the_view_and_tells_the_table_the_odds_and_the_mov
         cards = ", ".join(re.findall(r"^  column \d: (.*)", prompt, re.MULTILINE)).replace("?", "13").replace("x", "14")
         grids = view.grids[view.player :] + view.grids[: view.player]
         assert list(map(int, cards.split(", "))) == [card for grid in grids for card in grid[: rules.slots]]
-        pile = counts(prompt, "- The deck" if rules.with_replacement else "The draw pile") or counts(prompt, "Under it")
-        down = counts(prompt, "All players'") or pile
-        for pool, odds in (pile, view.draw_odds), (down, view.flip_odds):
-            assert [pool.get(card, 0) / sum(pool.values()) for card in range(-2, 13)] == pytest.approx(odds)
+        pile = counts(prompt, "- The deck" if rules.with_replacement else "The draw pile")
+        down, draws = counts(prompt, "All players'") or pile, pile if view.pile_size else counts(prompt, "Under it")
+        for pool, odds in (draws, view.draw_odds), (down, view.flip_odds):
+            assert [pool.get(card, 0) / sum(pool.values()) for card in range(-2, 13)] == odds.tolist()
         moves = re.findall(r"^- (.*)", prompt.partition("Your legal moves:")[2], re.MULTILINE)
         assert [prompts.parse(view, f"Answer: {move}") for move in moves] == view.legal_actions
         assert ("is the finisher, so" in prompt) == (view.finisher is not None)
@@ -54,7 +54,7 @@ def test_every_rule_shows_in_the_prompt():
 
 def test_the_wording_changes_only_with_its_version():
     texts = [prompts.second_prompt(view, "why") for rules in VARIANTS for _, view in views(rules)]
-    assert (prompts.VERSION, hashlib.sha256("".join(texts).encode()).hexdigest()[:12]) == (1, "")
+    assert (prompts.VERSION, hashlib.sha256("".join(texts).encode()).hexdigest()[:12]) == (1, "d8e83c72245e")
 
 
 def test_an_answer_means_its_action_and_an_illegal_one_is_told_apart():

@@ -36,8 +36,9 @@ def test_a_seed_gives_one_list_of_which_a_count_takes_the_start():
 def test_none_repeats_and_the_splits_share_no_position_even_where_positions_are_few():
     def key(puzzle):
         view = puzzle_view(puzzle)
+        card = view.discard if view.held is None else view.held
         grids = view.grids[view.player], view.grids[1 - view.player]
-        return str([sorted(sorted(grid[top : top + 3]) for top in (0, 3)) for grid in grids]), view.held or view.discard
+        return str([sorted(sorted(grid[top : top + 3]) for top in (0, 3)) for grid in grids]), card
 
     found = puzzles(60, rules=TINY, seed=1) + puzzles(20, rules=TINY, seed=2, split="test")
     assert len(set(map(key, found))) == 80

@@ -171,8 +171,8 @@ def evaluate(
         raise ValueError("name an agent, and at least one opponent")
     # One judge for all, so that one table has one kind of figure.
     luck_judge = judge_of_luck(luck, [*players, *(entrant for table in tables for entrant in table.entrants)], rules)
-    options = {"luck_judge": luck_judge, "error_judge": judge_of_errors(errors, rules), "illegal": illegal}
-    options["concurrency"] = concurrency
+    judges = {"luck_judge": luck_judge, "error_judge": judge_of_errors(errors, rules)}
+    options: dict[str, Any] = {**judges, "illegal": illegal, "concurrency": concurrency}
     by_player = [[table.sums_for(player, rules, seed, **options) for table in tables] for player in players]
 
     def so_far(timed: bool) -> Any:
@@ -202,7 +202,7 @@ def play_into(
     progress: bool,
     out: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Play the series of each in turn, and add up its matches. `out` keeps the first, and out/2, out/3, ... the rest."""
+    """Play the series of each in turn, and add up its matches. `out` keeps the first, and out/2, ... the rest."""
 
     def add(scored: Scored) -> None:
         all_sums[scored.series].add(scored)
@@ -210,15 +210,13 @@ def play_into(
     label = "evaluating" if progress else None
     if out is None:
         if progress and any(sums.series.slow for sums in all_sums):
-            say(
-                f"None of these {matches * len(all_sums):,} matches is kept. To go on after an error, give --out, or out=."
-            )
+            say(f"None of these {matches * len(all_sums):,} matches is kept: to go on after an error, give --out.")
         play([sums.series for sums in all_sums], matches, workers, label, add)
         return
     with ExitStack() as stack:
         folders = []
-        for number, sums in enumerate(all_sums, start=1):
-            path = user_path(out) / (str(number) if number > 1 else "")
+        for index, sums in enumerate(all_sums, start=1):
+            path = user_path(out) / (str(index) if index > 1 else "")
             folders.append(stack.enter_context(open_folder(path, sums.series, sums.opponent)))
             sums.series = folders[-1].series
         play_and_keep(folders, matches, workers, label, add)

@@ -100,7 +100,7 @@ def _write_settings(path: Path, form: Format, settings: dict[str, Any]) -> None:
 def play_and_keep(
     folders: Sequence["MatchFolder"], matches: int, workers: int, label: str | None, add: Callable[[Scored], None]
 ) -> None:
-    """Call `add` with each folder's first `matches` in order: those that it holds, and then the rest as it gets them."""
+    """Call `add` with each folder's first `matches` in order: those that it holds, and then the new ones."""
     for index, folder in enumerate(folders):
         for scored in folder.kept(matches):
             add(replace(scored, series=index))

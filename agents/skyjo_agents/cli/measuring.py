@@ -146,7 +146,7 @@ def evaluate(
         A folder that keeps every move as it is made. If it holds part of this evaluation, that is continued.
     """
     opponents = [*(against or []), *([table] if table else []), *([Pool(pool)] if pool else [])] or BOT_NAMES
-    options = {"matches": matches, "habits": habits, "errors": judge or errors, "illegal": illegal}
+    options: dict[str, Any] = {"matches": matches, "habits": habits, "errors": judge or errors, "illegal": illegal}
     options |= {"concurrency": concurrency, "out": out}
     measure(
         partial(skyjo_agents.evaluate, agents[0] if len(agents) == 1 else agents, opponents, **options), print, flags

@@ -16,7 +16,7 @@ from skyjo_agents.support.validation import rules_from
 from skyjo_agents.text_agent import NoMove, Outcome
 from skyjo_env import BOT_NAMES, AgentError, Position, Rules, View, Views, checks, prompts
 from skyjo_env.agent import ask, check_agent, reset_agent
-from skyjo_env.engine.state import ROWS, SLOTS, Array, tables_at
+from skyjo_env.engine.state import CHOOSING, ROWS, SLOTS, Array, tables_at
 from skyjo_env.runner import Runner
 
 Split = Literal["train", "test"]
@@ -27,7 +27,8 @@ LEAST_LEAD = 0.001  # of the best move over the next, in the chance of winning
 NO_MOVE_PENALTY = 0.1
 _TEST_EVERY = 4  # one position in so many belongs to the test split
 _MATCHES_AT_ONCE, _POSITIONS_A_MATCH = 32, 8  # few, since the positions of a match are alike
-_BARREN_BATCHES = 100
+_PILE_WEIGHT = 0.25  # a choice of pile seldom ties, so unweighted it would be three puzzles in four
+_BARREN_BATCHES = 40  # in a row with no new puzzle, after which there are taken to be no more
 
 
 def puzzles(
@@ -41,8 +42,8 @@ def puzzles(
 ) -> list[Puzzle]:
     """Distinct decisions from the bots' matches, each with one best move. A larger count adds to the same list.
 
-    Each is a dict of its "prompt", 26 "action_values" (the chance of winning, or NaN for an illegal action), the "judge"
-    who gave those, and its "position" as JSON. The splits share no position, whatever their seeds.
+    Each is a dict of its "prompt", 26 "action_values" (the chance of winning, or NaN for an illegal action), the
+    "judge" who gave those, and its "position" as JSON. The splits share no position, whatever their seeds.
     """
     rules, count = rules_from(rules, rule_keywords, puzzles), checks.integer("count", count, 1, MAX_COUNT)
     seed, split = checks.integer("seed", seed, 0, checks.MAX_SEED), checks.choice("split", split, get_args(Split))
@@ -73,10 +74,12 @@ def _positions(rules: Rules, stream: int) -> Iterator[Views]:
     generator, rows = np.random.default_rng(stream % 2**64), np.arange(_MATCHES_AT_ONCE)
     runner = Runner(rules, len(rows), BOT_NAMES, record=True)
     for first in itertools.count(0, len(rows)):
-        runner.start(rows, stream, first + rows, generator.integers(len(BOT_NAMES), size=runner.matches.seats.shape))
+        runner.start(rows, stream, first + rows, generator.choice(len(BOT_NAMES), (len(rows), rules.num_players)))
         runner.run()
         steps = runner.match_log().replay(with_steps=True).steps
-        yield Views(rules, tables_at(steps, generator.permutation(len(steps))[: _POSITIONS_A_MATCH * len(rows)]))
+        weights = np.where(steps["table"]["phase"] == CHOOSING, _PILE_WEIGHT, 1)
+        chosen = generator.choice(len(steps), _POSITIONS_A_MATCH * len(rows), replace=False, p=weights / weights.sum())
+        yield Views(rules, tables_at(steps, generator.permutation(chosen)))
 
 
 def _canonical(view: View) -> bytes:
@@ -116,7 +119,7 @@ def graded(reply: str, action_values: Sequence[float | None]) -> tuple[float, Ou
 def puzzle_reward(
     prompts: Any = None, completions: Iterable[Any] = (), *, action_values: Iterable[Any], **_: Any
 ) -> list[float]:
-    """A reward function for TRL's trainers: 0 for the best move, and less by the chance of winning that one throws away.
+    """A reward function for TRL's trainers: 0 for the best move, less the chance of winning that one throws away.
 
     A completion is text or a list of messages. One without a legal move earns less than any move could.
     """

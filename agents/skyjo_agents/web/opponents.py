@@ -91,7 +91,7 @@ class Opponent:
     def _recognise(self, seats: AgentSeats, game: Game) -> Entrant:
         """The agent that began the match, shown its past. Raises AgentChanged if this one plays otherwise."""
         version, entrant = next(iter(seats.seats.values())).version, self._entrant
-        if version or entrant.scripted:
+        if version or entrant.scripted or entrant.is_slow:
             self._catch_up(entrant := as_stored(entrant, version), seats, game)
             return entrant
         candidates = [entrant] * _TRIES
@@ -111,11 +111,17 @@ class Opponent:
         return entrant
 
     def _catch_up(self, entrant: Entrant, seats: AgentSeats, game: Game) -> None:
-        if not entrant.is_ours:  # ours remember nothing
+        if entrant.may_remember:
             self._show_past(entrant, seats, game)
+        elif not entrant.is_ours:
+            self._seat(seats)
 
     def _show_past(self, entrant: Entrant, seats: AgentSeats, game: Game) -> tuple[int, ...]:
         """Seat it anew, and ask for each of its moves so far, which rebuilds its memory. Returns its answers."""
+        self._seat(seats)
+        return tuple(self._ask(entrant, seats, view) for view, _ in _decisions(seats, game))
+
+    def _seat(self, seats: AgentSeats) -> None:
         self._release([other for other in self._holders if not other.in_step])
         self._holders.append(seats)
         if isinstance(self._player, Copies):
@@ -125,7 +131,6 @@ class Opponent:
                 except ValueError:  # it cannot be copied, so another match must give it up
                     self._release(self._holders[:-1])
                     seats.instances[seat] = self._player.acquire(seated.seed)
-        return tuple(self._ask(entrant, seats, view) for view, _ in _decisions(seats, game))
 
     def _release(self, holders: list[AgentSeats]) -> None:
         for seats in holders:
