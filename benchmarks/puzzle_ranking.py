@@ -63,8 +63,8 @@ def main(matches: int = 10_000, puzzles: int = 2000):
     for size in (size for size in (100, 500, puzzles) if size <= puzzles):
         sets = [losses[:, first : first + size] for first in range(0, puzzles - size + 1, size)]
         ranks = [spearmanr(rates, -each.mean(axis=1)).statistic for each in sets]
-        spread = f"{min(ranks):.2f} to {max(ranks):.2f} over {len(sets)} sets"
-        print(f"{len(agents)} agents, {size:,} puzzles: Spearman {np.mean(ranks):.2f} ({spread})")
+        spread = f" ({min(ranks):.2f} to {max(ranks):.2f} over {len(sets)} sets)" if sets[1:] else ""
+        print(f"{len(agents)} agents, {size:,} puzzles: Spearman {np.mean(ranks):.2f}{spread}")
 
 
 if __name__ == "__main__":

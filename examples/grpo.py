@@ -4,7 +4,7 @@
     python examples/grpo.py
 
 A model learns nothing while none of its replies is readable. So a small one is first shown the form of an answer, with
-random legal moves. The sizes here are for a CPU and a few minutes: real training needs a larger model and more steps.
+random legal moves. The sizes here are for a CPU and ten minutes: real training needs a larger model and more steps.
 """
 
 import random
@@ -31,11 +31,11 @@ def random_answer(puzzle):
     return prompts.answer(view, random.choice(view.legal_actions))
 
 
-def main(model=MODEL, form_steps=16, steps=6, tests=24, rules="mini", out="runs/grpo"):
+def main(model=MODEL, form_steps=10, steps=3, tests=10, rules="mini", out="runs/grpo"):
     random.seed(0)
     rows = [row | {"prompt": as_chat(row["prompt"])} for row in skyjo_agents.puzzles(1000, rules=rules)]
     shared = {"output_dir": out, "save_strategy": "no", "report_to": "none", "logging_steps": 1}
-    shared |= {"use_cpu": not torch.cuda.is_available(), "bf16": False, "gradient_checkpointing": False}
+    shared |= {"use_cpu": not torch.cuda.is_available(), "bf16": False, "activation_checkpointing": False}
 
     shown = [{"prompt": row["prompt"], "completion": as_chat(random_answer(row), "assistant")} for row in rows[:200]]
     settings = SFTConfig(max_steps=form_steps, per_device_train_batch_size=1, learning_rate=2e-4, **shared)

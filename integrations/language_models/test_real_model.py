@@ -44,7 +44,7 @@ def server():
                 patch.setenv(f"{service}_API_KEY", "none")
             yield
         finally:
-            process.kill()
+            process.terminate()
 
 
 def listens(port):
@@ -94,7 +94,7 @@ def test_inspect_scores_a_bots_answers_as_that_bot_and_cut_ones_as_unreadable():
 def test_grpo_takes_steps_by_the_reward():
     trainer, thrown_away = runpy.run_path(str(EXAMPLES / "grpo.py"))["main"]()
     steps = [entry for entry in trainer.state.log_history if "reward" in entry]
-    assert len(steps) == 6 and all(-1.1 <= step["reward"] <= 0 for step in steps)
+    assert len(steps) == 3 and all(-1.1 <= step["reward"] <= 0 for step in steps)
     assert any(step["grad_norm"] > 0 for step in steps)
     assert all(torch.isfinite(weights).all() for weights in trainer.model.parameters())
     print([round(step["reward"], 3) for step in steps], thrown_away)

@@ -15,7 +15,7 @@ from arena_agents import Quick
 from chat_server import chat_server, completion, quick_reply, refusal
 
 from skyjo_agents import TextAgent, chat, collect, compare, evaluate, load, replay, tournament
-from skyjo_agents.arena import AgentFailure, Replies
+from skyjo_agents.arena import AgentFailure, Replies, write_report
 from skyjo_agents.cli import main
 from skyjo_agents.loading import is_path, names_code
 from skyjo_agents.training.settings import parse_settings, read_config, resumed_settings
@@ -87,7 +87,8 @@ def test_it_forfeits_after_two_replies_and_no_move_is_made_in_its_place():
     assert "replies to prompt 1" in str(result) and measured(agent, out="kept", errors=True) == result
     for seat, line in enumerate(Path("kept/matches.jsonl").read_text().splitlines()):
         assert replay(line).forfeiter == seat and replay(line).actions[-1] == 24 and json.loads(line)["version"] == 2
-    assert tournament([agent], matches=2, **SHORT).replies == result.replies
+    write_report(league := tournament([agent], matches=2, **SHORT), "league.html")
+    assert league.replies == result.replies and "Unreadable replies: 4." in Path("league.html").read_text("utf-8")
     assert compare(agent, "greedy", matches=2, luck=False, **SHORT).replies == result.replies
     rows = collect(agent, 1, against="greedy", **SHORT)
     assert rows["action_mask"][range(4), rows["action"]].tolist() == [1, 1, 1, 0] and rows["reward"][-1] < 0
