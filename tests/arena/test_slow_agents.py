@@ -159,7 +159,7 @@ def test_after_errors_no_kept_move_is_asked_for_again(kind, agent, concurrency):
     assert run(kind, runs[2], concurrency=concurrency) == run(kind, runs[3])
     given = [move for each in runs for move in each.given]
     assert len(given) == 80 and set(given) == set(kept_moves()) and runs[3].calls == 0
-    assert not any(Path("kept/transcripts").iterdir())
+    assert not Path("kept/transcripts").exists()
 
 
 def test_no_call_follows_an_error_while_earlier_matches_are_still_being_scored(monkeypatch):
@@ -202,22 +202,26 @@ def test_an_agent_that_may_remember_plays_only_its_unfinished_matches_anew():
 def test_a_transcript_that_is_cut_anywhere_resumes_and_a_damaged_one_is_refused():
     with pytest.raises(AgentFailure):
         run("evaluate", Paid(quota=3), matches=1)
-    kept = Path("kept/transcripts/0.jsonl").read_bytes()
-    for cut in 0, 5, kept.index(b"\n"), len(kept) - 3, len(kept):
+    kept = (transcript := Path("kept/transcripts/0.jsonl")).read_bytes()
+
+    def leave_only(content):
         Path("kept/matches.jsonl").write_text("")
-        Path("kept/transcripts/0.jsonl").write_bytes(kept[:cut])
+        transcript.parent.mkdir(exist_ok=True)
+        transcript.write_bytes(content)
+
+    for cut in 0, 5, kept.index(b"\n"), len(kept) - 3, len(kept):
+        leave_only(kept[:cut])
         run("evaluate", agent := Paid(), matches=1)
         assert agent.calls == 8 - kept[:cut].count(b"}")
-    Path("kept/matches.jsonl").write_text("")
     for damaged, message in [
         (kept.replace(b'"actions": "', b'"actions": "z'), r"0\.jsonl is damaged at move 1"),
         (b"{\n" + kept, "line 1: not a transcript's line"),
         (kept.replace(b'"version": 1', b'"version": 2'), "format version 2"),
     ]:
-        Path("kept/transcripts/0.jsonl").write_bytes(damaged)
+        leave_only(damaged)
         with pytest.raises(ValueError, match=message):
             run("evaluate", Paid(), matches=1)
-        assert Path("kept/transcripts/0.jsonl").read_bytes() == damaged
+        assert transcript.read_bytes() == damaged
 
 
 def test_a_kept_evaluation_of_several_gives_the_figures_of_one_that_is_not_kept():

@@ -11,7 +11,7 @@ import secrets
 import string
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -87,6 +87,8 @@ def open_folder(path: Path, series: Series, against: str | None = None) -> Itera
         folder = MatchFolder(path, kind, series, stored, _conflicts(stored, _settings(series) | table))
         settings = _settings(folder.series) | table
         yield folder
+        with suppress(OSError):  # unless it holds any
+            (path / TRANSCRIPTS).rmdir()
         if stored != settings:  # its agents have now shown that they are the same
             _write_settings(file, form, settings)
 
