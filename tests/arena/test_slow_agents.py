@@ -162,6 +162,16 @@ def test_after_errors_no_kept_move_is_asked_for_again(kind, agent, concurrency):
     assert not Path("kept/transcripts").exists()
 
 
+def test_a_slow_batched_agents_moves_are_on_disk_before_its_next_call():
+    class Looking(PaidInBatches):
+        def act_batch(self, views):
+            on_disk = sum(path.read_text().count("\n") for path in Path("kept/transcripts").iterdir())
+            assert on_disk == len(self.given)
+            return super().act_batch(views)
+
+    assert run("evaluate", Looking(), matches=3).results[0].matches == 3
+
+
 def test_no_call_follows_an_error_while_earlier_matches_are_still_being_scored(monkeypatch):
     score = scheduling.score
     monkeypatch.setattr(scheduling, "score", lambda *given: time.sleep(0.1 * (given[1].first == 0)) or score(*given))

@@ -1,6 +1,7 @@
 """The runner under a chunk of a series: it asks users' agents in turn with other threads, and keeps their moves."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -20,6 +21,8 @@ from skyjo_env.runner import Runner
 
 if TYPE_CHECKING:
     from skyjo_agents.arena.series import Series
+
+_WORTH_KEEPING = 0.001  # seconds of a batched agent's for each match: writing would slow a quick one many times over
 
 
 class Threads:
@@ -64,15 +67,18 @@ class ChunkRunner(Runner):
         self._transcripts = [Transcript(series.transcripts, match) for match in chunk] if series.transcripts else []
         self.calls = np.zeros((*self.seats.shape, len(OUTCOMES)), np.int64)
         self._stop = threads.stop if threads else None
+        self._kept_at = time.perf_counter()
 
     def play(self, rows: Array) -> None:
         self.start(rows, self._series.stream, self._deals[rows], self._taken[rows])
         keeping = rows.tolist() if self._transcripts else []
         for row in keeping:
             self._resume(row)
-        self.run(stop=self._stop)
-        for row in keeping:
-            self._keep(row, [])
+        try:
+            self.run(stop=self._stop)
+        finally:
+            for row in keeping:
+                self._keep(row, [])
         if self._stop and self._stop.is_set():
             raise InterruptedError
 
@@ -104,9 +110,10 @@ class ChunkRunner(Runner):
     def _ask_batched(self, index: int, rows: Array) -> Array:
         views, find_view = self.log.views(self.rules, self.matches.games, rows), not self._transcripts
         actions = ask_batch(self.players[index], views, rows, forfeit=self._agents_forfeit, find_view=find_view)
-        if self._transcripts:
+        if self._transcripts and time.perf_counter() - self._kept_at >= _WORTH_KEEPING * len(rows):
             for row, action, legal in zip(rows.tolist(), actions.tolist(), views.action_mask(), strict=True):
                 self._keep(row, [action if action == FORFEIT or legal[action] else FORFEIT])
+            self._kept_at = time.perf_counter()
         return actions
 
     def _ask_one(self, index: int, rows: Array) -> Any:

@@ -15,15 +15,16 @@ MAX_BYTES = 16_000_000  # of a line
 Letters = Annotated[str, Field(pattern="^[a-z]*[a-z!]$")]
 _LETTERS = f"{string.ascii_lowercase}!".encode()  # for the 26 actions, and FORFEIT
 _NUMBERS = bytes(range(len(_LETTERS)))
+_TO_LETTERS, _TO_NUMBERS = bytes.maketrans(_NUMBERS, _LETTERS), bytes.maketrans(_LETTERS, _NUMBERS)
 
 
 def letters_of(actions: Array) -> str:
     """From int8 actions."""
-    return actions.tobytes().translate(bytes.maketrans(_NUMBERS, _LETTERS)).decode()
+    return actions.tobytes().translate(_TO_LETTERS).decode()
 
 
 def actions_of(letters: str) -> Array:
-    return np.frombuffer(letters.encode().translate(bytes.maketrans(_LETTERS, _NUMBERS)), np.int8)
+    return np.frombuffer(letters.encode().translate(_TO_NUMBERS), np.int8)
 
 
 class Versioned(BaseModel):
