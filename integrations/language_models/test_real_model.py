@@ -88,7 +88,7 @@ def test_inspect_scores_a_bots_answers_as_that_bot_and_cut_ones_as_unreadable():
 
     whole, cut = scored("stop"), scored("max_tokens")
     assert 0 < whole["thrown away"] == whole["guide bot"] < whole["random bot"] < cut["thrown away"]
-    assert (whole["unreadable"], whole["illegal"], cut["unreadable"]) == (0, 0, 1)
+    assert (whole["unreadable"], whole["illegal"], cut["unreadable"]) == (0, 0, 100)
 
 
 def test_grpo_takes_steps_by_the_reward():

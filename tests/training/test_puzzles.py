@@ -10,7 +10,7 @@ from skyjo_agents.arena.entrants import judge_of_errors
 from skyjo_agents.datasets.puzzles import _canonical, puzzle_view
 from skyjo_env import Phase, Position, Rules, Views, prompts
 
-TINY = Rules(columns=2, copies={0: 5, 9: 5}, with_replacement=True, max_rounds=1, max_turns=2)
+TINY = {"rules": dataclasses.replace(Rules.mini(), copies={0: 5, 9: 5}, max_turns=2), "judge": "champion"}
 
 
 @functools.cache
@@ -40,7 +40,7 @@ def test_none_repeats_and_the_splits_share_no_position_even_where_positions_are_
         grids = view.grids[view.player], view.grids[1 - view.player]
         return str([sorted(sorted(grid[top : top + 3]) for top in (0, 3)) for grid in grids]), card
 
-    found = puzzles(60, rules=TINY, seed=1) + puzzles(20, rules=TINY, seed=2, split="test")
+    found = puzzles(60, seed=1, **TINY) + puzzles(20, seed=2, split="test", **TINY)
     assert len(set(map(key, found))) == 80
 
 
@@ -54,7 +54,7 @@ def test_a_reordered_position_counts_as_the_same():
 
 def test_more_than_there_are_is_refused():
     with pytest.raises(ValueError, match=r"only \d+ test puzzles could be found"):
-        puzzles(1000, rules=TINY, copies={3: 5}, split="test")
+        puzzles(1000, copies={3: 5}, split="test", **TINY)
 
 
 def test_the_reward_is_what_a_move_throws_away_and_less_without_one():

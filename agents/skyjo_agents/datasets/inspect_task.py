@@ -36,7 +36,9 @@ def _thrown_away() -> Any:
         cut = not state.output.choices or state.output.stop_reason in ("max_tokens", "model_length", "content_filter")
         lost, outcome = graded("" if cut else state.output.completion, state.metadata["action_values"])
         refused = {kind: float(outcome == kind) for kind in ("unreadable", "illegal")}
-        return Score(value={"thrown away": lost, **refused, **state.metadata["bots"]}, answer=outcome)
+        shares = {"thrown away": lost, **refused, **state.metadata["bots"]}
+        # In percent, since Inspect shows three decimals, and a good player throws away about 0.001.
+        return Score(value={name: 100 * share for name, share in shares.items()}, answer=outcome)
 
     return score
 
