@@ -30,7 +30,7 @@ def main(folder):
     lobby = Lobby(agents, OPPONENTS, rules, folder, lambda rules: Game(rules, SEED))
     match_id = lobby.start(rules, [None, *OPPONENTS])
     match = lobby.find(match_id)
-    while not worth_showing(state := match.state(lobby.judge)):
+    while not worth_showing(state := match.state(hints=True)):
         match.advance(state["step"], state["hints"][0][0] if state["legal"] else None)
 
     listener = listen(0)

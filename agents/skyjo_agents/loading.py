@@ -14,6 +14,7 @@ from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
 from skyjo_agents.value.champion import VERSIONS, is_champion, load_champion
+from skyjo_env import Rules, View
 from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.generators import torch_types
@@ -28,6 +29,7 @@ KINDS = {
     "user-sb3": "skyjo_agents.sb3.policies:from_checkpoint",
     "user-trainer": "skyjo_agents.training.run:from_checkpoint",
 }
+PERFECT = "perfect"
 CHAMPIONS = "champion", "champion-search", *(f"champion-{version}" for version in VERSIONS)
 
 AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent | type
@@ -45,9 +47,9 @@ class ChangedCode(ValueError):
 def load(name: AgentLike, model: Any = None) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is, and an agent's class is built.
 
-    A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), a run's folder (its
-    latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy" for a
-    folder of that name.
+    A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), "perfect", a run's
+    folder (its latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy"
+    for a folder of that name.
 
     A run of the user's own model or trainer is "my_module:Net@PATH", or the path with the class as `model`; of both,
     "my_module:Trainer+my_module:Net@PATH". If what stands before the @ is neither, it is called with the path.
@@ -62,6 +64,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         return Bot(str(name))
     if is_champion(name):
         return load_champion(name)
+    if name == PERFECT:
+        return checked_agent(import_object("skyjo_agents.value.perfect:PerfectAgent"))
     text = os.fspath(name)
     if checkpoint := checkpoint_named(name):
         return from_checkpoint(checkpoint)
@@ -70,19 +74,28 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         return _from_python(text)
     raise ValueError(
         f"unknown agent {text!r}: it is no run's folder, checkpoint, my_module:my_agent or built-in name; "
-        + did_you_mean(text, [*BOT_NAMES, *CHAMPIONS])
+        + did_you_mean(text, [*BOT_NAMES, *CHAMPIONS, PERFECT])
     )
+
+
+def is_built_in(name: object) -> bool:
+    return name in (*BOT_NAMES, PERFECT) or is_champion(name)
+
+
+def default_judge(game: Rules | View) -> str:
+    """The name of the agent that values moves under these rules, or in this view's match, unless another is named."""
+    return PERFECT if import_object("skyjo_agents.value.perfect:is_solved")(game) else "champion"
 
 
 def respelled(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
     """A built-in agent's name in lower case, unless it is typed as a path that exists. Any other stays as it is."""
-    built_in = isinstance(name, str) and (name.lower() in BOT_NAMES or is_champion(name.lower()))
+    built_in = isinstance(name, str) and is_built_in(name.lower())
     return str(name).lower() if built_in and not is_path(name) else name
 
 
 def is_path(name: str | os.PathLike[str]) -> bool:
     """Whether `load` would read this from a checkpoint or a run's folder."""
-    if name in ("", *BOT_NAMES) or is_champion(name):
+    if name == "" or is_built_in(name):
         return False
     return os.path.exists(user_path(name))  # noqa: PTH110 (pathlib's raises on a name that is too long)
 

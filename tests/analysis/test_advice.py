@@ -91,7 +91,7 @@ class Fixed:
 def test_only_a_decided_position_is_ranked_by_points(chance, best):
     advice = advise(POSITION, judge=Fixed(chance))
     assert (advice.moves[0].action, advice.decided) == (best, best == TAKE)
-    points = ranking_points(ranked(Fixed(chance), advice.view))
+    points = ranking_points(Fixed(chance), ranked(Fixed(chance), advice.view))
     assert points == (pytest.approx({TAKE: -2, DRAW: -10}) if advice.decided else None)
 
 

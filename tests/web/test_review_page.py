@@ -6,7 +6,7 @@ from browsing import open_match, place, press, says
 from PIL import Image
 from playwright.sync_api import expect
 
-from skyjo_agents import review, tournament
+from skyjo_agents import load, review, tournament
 from skyjo_agents.analysis.judge import ranked
 from skyjo_env import FLIP, HIDDEN, Bot, Game, Phase, Position, Rules
 from table_client import MARKUP, Table
@@ -86,7 +86,7 @@ def test_every_large_mistake_is_marked_and_an_unfinished_match_says_so_throughou
 
 def test_a_better_move_on_the_same_card_is_shown_too(page, lobby, tmp_path):
     view = Position([[0, 1, *[HIDDEN] * 10], GRIDS[1]], [0, 0], 7, -2, Phase.HOLDING_DRAWN).view(Rules())
-    game, slot = Game.from_view(view, seed=0), ranked(lobby.judge, view)[0].action
+    game, slot = Game.from_view(view, seed=0), ranked(load("champion"), view)[0].action
     game.step(FLIP + slot)
     open_file(page, tmp_path / "same.json", game.to_json().encode())
     expect(page.locator(".card.played.better")).to_have_attribute("data-key", f"slot-0-{slot}")

@@ -330,13 +330,13 @@ def test_eight_agents_fit_a_phone_pause_and_step_and_their_names_stay_text(page,
     expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
     match = lobby.find(page.url.rpartition("/")[2])
     with match._moving:  # a move may have been on its way
-        step = match.state(None)["step"]
-    expect(page.locator(".log li")).to_have_count(len(match.state(None)["log"]))
+        step = match.state(hints=False)["step"]
+    expect(page.locator(".log li")).to_have_count(len(match.state(hints=False)["log"]))
     page.reload()
     with page.expect_response("**/step"):
         page.get_by_role("button", name="Step").click()
     page.wait_for_timeout(200)
-    assert match.state(None)["step"] == step + 1
+    assert match.state(hints=False)["step"] == step + 1
     expect(page.locator(".card:enabled")).to_have_count(0)
     expect(page.locator(".seat .name").nth(1)).to_have_text(MARKUP)
     for spacing in "normal", "0.3em":  # wider than any font
@@ -361,4 +361,4 @@ def test_a_page_from_another_origin_can_neither_read_nor_move(page, lobby):
         other = page.context.new_page()
         other.goto(address)
         assert other.evaluate(attempts, target) == ["rejected"] * 3
-    assert lobby.find(match_id).state(None)["step"] == 0
+    assert lobby.find(match_id).state(hints=False)["step"] == 0

@@ -125,7 +125,7 @@ def test_dealing_the_secrets_anew_never_changes_a_reply(make_lobby, seats):
         onlooker = 0 if seats[0] is None else (game.player + 1) % len(seats)
         twin = dataclasses.replace(match.now, game=game.resample(onlooker, seed=table.state["step"]))
         twin.game._rounds, twin.game.names = game._rounds, game.names
-        assert json.loads(json.dumps(twin.state(lobby.judge))) == table.state
+        assert json.loads(json.dumps(twin.state(hints=True))) == table.state
         table.play_as_hinted()
 
 

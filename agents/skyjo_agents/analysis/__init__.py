@@ -1,4 +1,4 @@
-"""What the champion thinks of a position, and of a whole match."""
+"""What a judge thinks of a position, and of a whole match."""
 
 from skyjo_agents.analysis.advice import Advice, Move, advise
 from skyjo_agents.analysis.positions import parse_position

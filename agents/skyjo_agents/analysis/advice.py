@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from skyjo_agents.analysis.judge import Judge, credit, is_decided, load_judge, ranked
+from skyjo_agents.analysis.judge import Judge, credit, load_judge, ranked, ranking_points
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.files import user_path
 from skyjo_env import DRAW, FLIP, TAKE, Rules, View
-from skyjo_env.agent import check_agent
 from skyjo_env.engine.state import LOWEST
 from skyjo_env.render.words import card_ranges, move_words, slot_words
 
@@ -29,23 +28,20 @@ class Advice:
     view: View
     moves: tuple[Move, ...]  # every legal action, best first
     credit: str  # who judged them, and how
-
-    @property
-    def decided(self) -> bool:
-        """Whether the match is all but won or lost, so that the moves are ranked by points."""
-        return is_decided([move.win_probability for move in self.moves])
+    decided: bool  # whether the match is all but won or lost, so that the moves are ranked by points
 
 
 def advise(
     position: str | os.PathLike[str] | View,
     *,
-    judge: AgentLike = "champion",
+    judge: AgentLike | None = None,
     rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Advice:
     """Rank the moves of a position: a TOML file, or the view of the player to move.
 
-    Rules, given whole, by name or as keywords, override those in the file.
+    Rules, given whole, by name or as keywords, override those in the file. The default `judge` is "perfect" where the
+    rules can be solved, and otherwise "champion".
     """
     given = ({} if rules is None else {"rules": rules}) | rule_keywords
     if not isinstance(position, View):
@@ -54,10 +50,10 @@ def advise(
         raise ValueError(f"a view brings its own rules, so leave out {', '.join(given)}")
     if not position.legal_actions:
         raise ValueError(f"player {position.player} is not to move, so has no moves to rank")
-    agent = load_judge(judge)
-    check_agent(agent, position.rules)
-    moves = (Move(*option, plan(agent, position, option.action)) for option in ranked(agent, position))
-    return Advice(position, tuple(moves), credit(agent))
+    agent = load_judge(judge, position)
+    options = ranked(agent, position)
+    moves = (Move(*option, plan(agent, position, option.action)) for option in options)
+    return Advice(position, tuple(moves), credit(agent), ranking_points(agent, options) is not None)
 
 
 def plan(judge: Judge, view: View, action: int) -> str:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from skyjo_agents.loading import AgentLike, load
+from skyjo_agents.loading import AgentLike, default_judge, load
 from skyjo_agents.value.agent import SearchAgent, ValueAgent
+from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_env import View
-from skyjo_env.agent import name_of
+from skyjo_env.agent import check_agent, name_of
 from skyjo_env.engine.state import Array
 
 DECIDED = 0.01  # a chance this close to 0 or 1 no longer tells good moves from bad ones
@@ -18,7 +19,7 @@ PRINTED_DIGITS = 3  # of a chance: tenths of a percent
 
 @runtime_checkable
 class Judge(Protocol):
-    """The champion, or any checkpoint of `--algo td`."""
+    """The champion, `perfect`, or any checkpoint of `--algo td`."""
 
     def act(self, view: View) -> int: ...
 
@@ -35,10 +36,12 @@ class Option(NamedTuple):
     margin: float  # the lead over the others' mean score that this round is expected to give
 
 
-def load_judge(name: AgentLike) -> Judge:
-    agent = load(name)
+def load_judge(name: AgentLike | None, view: View) -> Judge:
+    """That agent, or the default judge of this view's match."""
+    agent = load(default_judge(view) if name is None else name)
     if not isinstance(agent, Judge):
         raise ValueError(f"{name_of(agent)!r} cannot value moves: use 'champion' or a checkpoint of --algo td")
+    check_agent(agent, view.rules)
     return agent
 
 
@@ -46,6 +49,7 @@ def credit(judge: Judge) -> str:
     """A sentence on where the figures come from."""
     budget = judge.budget if isinstance(judge, SearchAgent) else None
     how = f"searches close moves further, with a budget of {budget:,}" if budget else "looks one turn ahead"
+    how = "has solved this game" if isinstance(judge, PerfectAgent) else how
     return f"Judged by {name_of(judge)}" + (f", which {how}." if isinstance(judge, ValueAgent) else ".")
 
 
@@ -54,25 +58,23 @@ def ranked(judge: Judge, view: View) -> list[Option]:
     options = [
         Option(int(move.action), float(move.win_probability), float(move.margin)) for move in judge.move_values(view)
     ]
-    if points := ranking_points(options):
+    if isinstance(judge, PerfectAgent):  # its own order is exact
+        return options
+    if points := ranking_points(judge, options):
         return sorted(options, key=lambda option: -points[option.action])
     return sorted(options, key=lambda option: (-round(option.chance, PRINTED_DIGITS), -option.margin))
 
 
-def ranking_points(options: Sequence[Option]) -> dict[int, float] | None:
+def ranking_points(judge: Judge, options: Sequence[Option]) -> dict[int, float] | None:
     """By action, the points that rank the moves of a match that is all but decided. None in any other match.
 
     They are a move's margin, less the worth of the chance that it gives up.
     """
     chances = [option.chance for option in options]
-    if not is_decided(chances):
+    exact_and_unequal = isinstance(judge, PerfectAgent) and min(chances) < max(chances)
+    if exact_and_unequal or DECIDED <= max(chances) <= 1 - DECIDED:
         return None
     return {option.action: option.margin - (max(chances) - option.chance) / POINT_WORTH for option in options}
-
-
-def is_decided(chances: Sequence[float]) -> bool:
-    """Whether the match is all but won or lost for a player whose moves have these chances."""
-    return not DECIDED <= max(chances) <= 1 - DECIDED
 
 
 def seat_chances(judge: Judge, view: View, best: Option | None) -> list[float]:

@@ -19,7 +19,6 @@ from skyjo_agents.analysis.records import checked_length, read_record_file
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.files import user_path
 from skyjo_env import TAKE, Game, View
-from skyjo_env.agent import check_agent
 from skyjo_env.render.words import move_words
 
 NEGLIGIBLE_COST = 0.0005  # it would print as 0.0%
@@ -108,11 +107,10 @@ class Review:
         return [move for rank, move in enumerate(mistakes) if rank < FEWEST_LISTED or move.large]
 
 
-def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike = "champion") -> Review:
-    """Judge every move of a match, or of the record in a file, by what its player knew."""
+def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike | None = None) -> Review:
+    """Judge every move of a match, or of the record in a file, by what its player knew. `judge` is as in `advise`."""
     game = checked_length(game.copy()) if isinstance(game, Game) else read_record_file(user_path(game))
-    agent = load_judge(judge)
-    check_agent(agent, game.rules)
+    agent = load_judge(judge, game.view(0))
     decisions = tuple(
         _judged(agent, number, before.view(before.player or 0), action)
         for number, (before, action) in enumerate(game.replay())
@@ -137,7 +135,7 @@ def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
         options={option.action: option.chance for option in options},
         chances=tuple(seat_chances(judge, view, best)),
         points=max(best.margin - played.margin, 0.0),
-        ranking_points=ranking_points(options),
+        ranking_points=ranking_points(judge, options),
     )
 
 

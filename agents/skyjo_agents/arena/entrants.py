@@ -10,10 +10,10 @@ from typing import Any, Literal, TypeAlias
 
 from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.loading import AgentLike
+from skyjo_agents.loading import AgentLike, default_judge, is_built_in
 from skyjo_agents.support.terminal import printable
 from skyjo_agents.value.agent import SearchAgent, ValueAgent
-from skyjo_agents.value.champion import is_champion
+from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
 from skyjo_env.agent import check_agent, is_batched, name_of
 from skyjo_env.bots import is_plain_bot
@@ -21,9 +21,9 @@ from skyjo_env.copies import Copies
 
 Source: TypeAlias = str | Checkpoint | type
 LuckChoice: TypeAlias = bool | AgentLike | None
-"""True for the champion's network, False for none, or a value agent for its own. None: wherever it saves time."""
+"""True for the default judge, False for none, or a value agent. None: wherever it saves time."""
 
-_VALUE_AGENTS = ValueAgent, SearchAgent
+_VALUE_AGENTS = ValueAgent, SearchAgent, PerfectAgent
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _entered_again(name: str, given: AgentLike) -> Entrant:
 def _own_name(agent: Agent) -> str:
     """The agent's name, and its class's too if it has inherited that of a built-in agent."""
     name, kind = name_of(agent), type(agent)
-    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else is_champion(name) and kind not in _VALUE_AGENTS
+    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else is_built_in(name) and kind not in _VALUE_AGENTS
     return f"{kind.__name__}({name})" if borrowed else name
 
 
@@ -139,7 +139,7 @@ class ValueJudge:
 
     @staticmethod
     def of(choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "ValueJudge":
-        (entrant,) = enter(["champion" if choice is True else choice], rules)
+        (entrant,) = enter([default_judge(rules) if choice is True else choice], rules)
         if not isinstance(entrant.agent, ValueAgent):
             raise ValueError(f"{entrant.name!r} cannot measure {task}: only a value agent can, such as 'champion'")
         return ValueJudge(entrant)
@@ -151,7 +151,7 @@ class ValueJudge:
 
     @property
     def name(self) -> str:
-        return f"{self.entrant.name} {self.agent.network.digest}"
+        return f"{self.entrant.name} {self.agent.network.digest}".rstrip()
 
 
 def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None:

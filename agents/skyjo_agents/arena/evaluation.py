@@ -144,7 +144,8 @@ def evaluate(
     An opponent may be a `Pool`, or a list with one for each other seat. A list of agents gives an evaluation of each.
     `workers` is the number of cores, by default all; a user's agent plays on one, unless it is `Processes(n)`.
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
-    `habits` adds how the agent plays, and `errors` what its moves throw away, by the champion or by that value agent.
+    `habits` adds how the agent plays, and `errors` what its moves throw away, by that value agent or by the default
+    judge: "perfect" where the rules can be solved, and otherwise the champion.
     Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
     """
     rules, several = rules_from(rules, rule_keywords, evaluate), isinstance(agent, list | tuple)

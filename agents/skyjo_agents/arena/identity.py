@@ -13,6 +13,7 @@ from typing import Any, cast
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.series import Series, play_chunk, rotated
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.loading import is_built_in
 from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
 from skyjo_env import BOT_NAMES, Rules
 from skyjo_env.agent import declares, name_of
@@ -27,8 +28,8 @@ def version_of(entrant: Entrant) -> str | None:
     """A built-in agent's versioned name, a checkpoint's hash, or the `version` that a user's agent declares."""
     if entrant.scripted:
         return name_of(entrant.agent)
-    if is_champion(entrant.source):
-        return versioned_name(entrant.source)
+    if is_built_in(entrant.source):
+        return versioned_name(str(entrant.source))
     if isinstance(entrant.source, Checkpoint):
         settings = {name: value for name, value in entrant.source.architecture.items() if name not in _ADDRESSES}
         return f"weights {_weights_hash(entrant.source)}-{_hash(json.dumps(settings, sort_keys=True).encode())[:4]}"

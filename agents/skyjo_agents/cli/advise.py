@@ -16,7 +16,7 @@ from skyjo_agents.support.terminal import printable, prints_aside
 def advise(
     position: Path,
     *,
-    judge: str = "champion",
+    judge: str | None = None,
     json: Json = False,
     rules: RulesFlags = None,
 ) -> None:
@@ -28,6 +28,7 @@ def advise(
         A TOML file that lists the players in turn order, the one to move first.
     judge
         Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
+        Default: perfect if the rules can be solved, and otherwise champion.
     """
     with prints_aside():
         advice = skyjo_agents.advise(position, judge=judge, **(rules or {}))

@@ -26,9 +26,9 @@ from skyjo_env.spaces import Illegal
 
 T = TypeVar("T")
 
-AgentName = Annotated[str, Parameter(help="A bot, champion, a run's folder, a checkpoint, or my_module:my_agent.")]
+AgentName = Annotated[str, Parameter(help="A bot, champion, perfect, a run, a checkpoint, or my_module:my_agent.")]
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
-LuckNetwork = Annotated[str | None, Parameter(help="A value checkpoint to measure luck with, instead of the champion.")]
+LuckNetwork = Annotated[str | None, Parameter(help="A value agent to measure luck with, instead of the default.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
 
 _PROCESSES = "Play in this many processes: for an agent of yours that carries nothing from match to match."
@@ -132,9 +132,9 @@ def evaluate(
     matches
         Against each opponent.
     errors
-        Also show the chance of winning that its moves throw away, by the champion's values.
+        Also show the chance of winning that its moves throw away: by perfect if the rules are solved, or champion.
     judge
-        A value agent to count those errors, instead of the champion.
+        A value agent to count those errors instead.
     illegal
         What an illegal move does: raise stops the run, and forfeit loses that match.
     """

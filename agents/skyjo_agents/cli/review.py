@@ -19,7 +19,7 @@ from skyjo_env import Game, checks
 
 
 def review(
-    game: Path, *, top: int | None = None, player: int | None = None, judge: str = "champion", json: Json = False
+    game: Path, *, top: int | None = None, player: int | None = None, judge: str | None = None, json: Json = False
 ) -> None:
     """Find the costliest moves of a recorded match, and split its result into luck and skill.
 
@@ -33,6 +33,7 @@ def review(
         List only this player's moves. Players count from 1, and at the table you are player 1.
     judge
         Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
+        Default: perfect if the rules can be solved, and otherwise champion.
     """
     if top is not None:
         checks.integer("--top", top, 1, MAX_MOVES)

@@ -16,12 +16,11 @@ from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers
 from skyjo_agents.arena.statistics import Interval, over_seeds
 from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.loading import AgentLike, is_path, listed
+from skyjo_agents.loading import AgentLike, is_built_in, is_path, listed
 from skyjo_agents.reports.reading import Seed, TrainedRun, read_seeds
 from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.support.validation import rules_from
-from skyjo_agents.value.champion import is_champion
-from skyjo_env import BOT_NAMES, Rules, checks
+from skyjo_env import Rules, checks
 
 MAX_EXPERIMENTS = 20
 _SEED_STRIDE = 2**64  # between the evaluation seeds of two agents: further than any two that people type
@@ -184,7 +183,7 @@ def _usual_opponents(trained: list[tuple[str, TrainedRun]]) -> list[Any]:
     """Those of the evaluations while training that are still there. A file may not choose code to run."""
     logged = ((run, name) for _, run in trained for line in run.metrics for name in runs.evaluated(line, "win_rate"))
     names = dict.fromkeys(name for run, name in logged if name in run.eval_opponents)
-    return [name for name in names if name in BOT_NAMES or is_champion(name) or is_path(name)] or ["greedy"]
+    return [name for name in names if is_built_in(name) or is_path(name)] or ["greedy"]
 
 
 def _play(

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 
 from skyjo_agents.analysis import advise
-from skyjo_agents.analysis.judge import Judge, Option, ranking_points, seat_chances
+from skyjo_agents.analysis.judge import Option, load_judge, ranking_points, seat_chances
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame, shown_grids
 from skyjo_agents.web.sketch import Sketch
@@ -14,13 +14,14 @@ from skyjo_env.position import Place
 from skyjo_env.render.words import number
 
 
-def advice_page(view: View, judge: Judge) -> Json:
+def advice_page(view: View) -> Json:
+    judge = load_judge(None, view)
     advice = advise(view, judge=judge)
     options = [Option(move.action, move.win_probability, move.margin) for move in advice.moves]
     return {
         "frame": frame(view, None),
         "moves": [asdict(move) for move in advice.moves],
-        "ranking_points": ranking_points(options),
+        "ranking_points": ranking_points(judge, options),
         "chances": seat_chances(judge, view, options[0]),
     }
 

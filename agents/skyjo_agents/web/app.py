@@ -102,7 +102,7 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
 
 def _add_match_routes(app: Flask, lobby: Lobby) -> None:
     def state(match: Match) -> Json:
-        return match.state(lobby.judge if "hints" in request.args else None)
+        return match.state("hints" in request.args)
 
     @app.get("/api/matches/<match_id>")
     def look(match_id: str) -> Json:
@@ -140,7 +140,7 @@ def _add_analysis_routes(app: Flask, lobby: Lobby) -> None:
     def judge(match_id: str) -> Response:
         ended = lobby.find(match_id).ended()
         with reviewing:
-            return jsonify(review_page(ended, lobby.judge))
+            return jsonify(review_page(ended))
 
     @app.get("/api/matches/<match_id>/positions/<int:moves_made>")
     def position(match_id: str, moves_made: int) -> Json:
@@ -148,7 +148,7 @@ def _add_analysis_routes(app: Flask, lobby: Lobby) -> None:
 
     @app.post("/api/advice")
     def advise() -> Json:
-        return advice_page(request_body(Sketch).view(), lobby.judge)
+        return advice_page(request_body(Sketch).view())
 
     @app.post("/api/advice/move")
     def follow_move() -> Json:

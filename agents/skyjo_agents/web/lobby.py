@@ -11,10 +11,10 @@ from pathlib import Path
 
 from werkzeug.exceptions import TooManyRequests
 
-from skyjo_agents.analysis.judge import load_judge
 from skyjo_agents.analysis.outcome import numbered
 from skyjo_agents.analysis.records import MAX_BYTES
 from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.loading import PERFECT, default_judge
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.match import Match
 from skyjo_agents.web.moment import Moment
@@ -26,6 +26,7 @@ from skyjo_env import Agent, Game, Rules, View, checks
 MAX_MATCHES = 2000
 PERSON = "You"
 ABOUT = {
+    PERFECT: ("unbeatable", "Has solved the small game, and plays no other. Only luck beats it. It gives the hints."),
     "champion": ("harder", "A trained network, which wins about 3 matches in 4 against expert. It gives the hints."),
     "champion-search": ("hardest", "The champion, looking further ahead: a little stronger, and slower."),
     "expert": ("hard", "Counts cards and minds the totals. It wins about 19 matches in 20 against guide."),
@@ -48,18 +49,17 @@ class Lobby:
     ) -> None:
         self.suggested, self.rules, self._folder, self._deal = suggested, rules, folder, deal
         self._opponents = {name: Opponent(name, agent) for name, agent in agents.items()}
-        self.judge = load_judge(self._opponents["champion"].agent)
         self._lock = threading.Lock()  # for `_open`; never held while an agent thinks
         self._open: dict[str, Match] = {}
 
     def warm_up(self) -> None:
         """Load the compiled code now, so that no move waits for it. Users' agents are asked nothing."""
-        for name in self._opponents.keys() & BUILT_IN:
-            game = Game(Rules(max_rounds=1, max_turns=3), seed=0)
+        for name in self._opponents.keys() & {*BUILT_IN, default_judge(self.rules)}:
+            game = Game(self.rules if name == PERFECT else Rules(max_rounds=1, max_turns=3), seed=0)
             now = Moment(Status(_now(), [None]), game, Story())
             while now.game.player is not None:
                 now = now.after(self._opponents[name].agent.act(now.game.view(now.game.player)))
-                now.state(self.judge)
+                now.state(hints=True)
 
     def offer(self) -> Json:
         matches = [entry for file in match_files(self._folder) if (entry := _list_entry(file))]

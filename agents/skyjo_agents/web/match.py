@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from werkzeug.exceptions import BadGateway, Conflict, Forbidden
 
-from skyjo_agents.analysis.judge import Judge
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.moment import Moment
 from skyjo_agents.web.opponents import AgentChanged, AgentSeats, Opponent, waiting_for
@@ -40,9 +39,9 @@ class Match:
         with self._saving:
             return self._file.changed
 
-    def state(self, judge: Judge | None) -> Json:
+    def state(self, hints: bool) -> Json:
         now = self.now
-        return now.state(judge, None if now.ended else self._halted)
+        return now.state(hints, None if now.ended else self._halted)
 
     def ended(self) -> Moment:
         now = self.now

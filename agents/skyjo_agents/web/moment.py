@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from skyjo_agents.analysis.judge import Judge, ranked, ranking_points, seat_chances
+from skyjo_agents.analysis.judge import load_judge, ranked, ranking_points, seat_chances
 from skyjo_agents.analysis.outcome import played_rounds, played_totals, player_names
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame, rounds_before, score_sheet
@@ -82,8 +82,8 @@ class Moment:
             return round_end_frame(last, played_rounds(self.game)[-1])
         return frame(self.view(), None if self.story.round_ended else last) | {"totals": played_totals(self.game)}
 
-    def state(self, judge: Judge | None, halted: str | None = None) -> Json:
-        """All that the page shows. With a judge, the chances of winning too."""
+    def state(self, hints: bool, halted: str | None = None) -> Json:
+        """All that the page shows. With hints, the chances of winning too."""
         view, story = self.view(), self.story
         legal = view.legal_actions if self.waits_for_person and not halted else []
         touched = {} if story.round_ended and not self.shows_scores else story.touched
@@ -97,10 +97,11 @@ class Moment:
             "halted": halted,
             "legal": legal,
         }
-        if judge:
+        if hints:
+            judge = load_judge(None, view)
             options = ranked(judge, view) if legal else []
             state["chances"] = seat_chances(judge, view, options[0] if options else None)
             if options:
                 state["hints"] = [[option.action, option.chance] for option in options]
-                state["ranking_points"] = ranking_points(options)
+                state["ranking_points"] = ranking_points(judge, options)
         return state

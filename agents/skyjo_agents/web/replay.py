@@ -3,7 +3,6 @@
 import dataclasses
 
 from skyjo_agents.analysis import Decision, review
-from skyjo_agents.analysis.judge import Judge
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame
 from skyjo_agents.web.moment import Moment
@@ -13,9 +12,9 @@ DIGITS = 4
 _OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "lost_points", "mistaken"
 
 
-def review_page(ended: Moment, judge: Judge) -> Json:
+def review_page(ended: Moment) -> Json:
     game = ended.game
-    result = review(game, judge=judge)
+    result = review(game)
     rounds = iter(game.rounds)
     chances = [move.chances for move in result.decisions] + [tuple(split.result for split in result.splits)]
     steps: list[Json] = []

@@ -13,7 +13,7 @@ from waitress import create_server
 
 from skyjo_agents.analysis.records import MAX_BYTES
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.loading import AgentLike, listed
+from skyjo_agents.loading import AgentLike, default_judge, is_built_in, listed
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.web.app import create_app
@@ -72,11 +72,11 @@ def open_lobby(against: list[AgentLike], rules: Rules, folder: Path) -> Lobby:
             name = os.fspath(given)
         else:  # objects may share a name, with each other or with a built-in agent
             name = name_of(entrant.agent)
-            while name in agents or name in BUILT_IN:
+            while name in agents or is_built_in(name):
                 name += "′"
         agents[name] = entrant
         suggested.append(name)
-    agents |= {name: Entrant.of(name) for name in BUILT_IN if name not in agents}
+    agents |= {name: Entrant.of(name) for name in (default_judge(rules), *BUILT_IN) if name not in agents}
     return Lobby(agents, suggested or ["champion"], rules, folder)
 
 

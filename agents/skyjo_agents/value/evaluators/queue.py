@@ -49,6 +49,7 @@ class Style(NamedTuple):
     threshold: float  # of the move filter: a move further behind the best keeps its first estimate
     responds: bool  # a best response, which tells its own seat from its opponent's
     counts_cards: bool  # if not, it weighs the cards that may come by what is in sight alone
+    exact: bool = False  # a solved game's values, so that luck is measured with no pruning and no samples
 
     @classmethod
     def of(cls, architecture: ValueArchitecture | UserValueArchitecture) -> "Style":

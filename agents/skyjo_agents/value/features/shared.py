@@ -36,9 +36,9 @@ _COLUMNS = np.array(list(combinations_with_replacement(range(LOWEST, UNKNOWN + 1
 COLUMN_KINDS = len(_COLUMNS)
 NO_COLUMN = COLUMN_KINDS  # pads the columns of a smaller table
 
-_KIND_OF = np.zeros((SYMBOLS,) * ROWS, np.int16)
+KIND_OF = np.zeros((SYMBOLS,) * ROWS, np.int16)
 for _order in permutations(range(ROWS)):
-    _KIND_OF[tuple((_COLUMNS[:, _order] - LOWEST).T)] = np.arange(COLUMN_KINDS)
+    KIND_OF[tuple((_COLUMNS[:, _order] - LOWEST).T)] = np.arange(COLUMN_KINDS)
 
 _face_up = _COLUMNS <= HIGHEST
 _unseen = (_COLUMNS == HIDDEN) | (_COLUMNS == UNKNOWN)
@@ -105,7 +105,7 @@ DESCRIPTIONS = _describe()
 def column_kind(table: Table, player: int, column: int) -> int:
     top = ROWS * column
     first, second, third = table.grid[player, top], table.grid[player, top + 1], table.grid[player, top + 2]
-    return int(_KIND_OF[np.uint8(first - LOWEST), np.uint8(second - LOWEST), np.uint8(third - LOWEST)])
+    return int(KIND_OF[np.uint8(first - LOWEST), np.uint8(second - LOWEST), np.uint8(third - LOWEST)])
 
 
 # Players are listed by *place*: 0 is the seat that is described, and the others follow in turn order.

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skyjo_agents.value.architecture import NO_FILTER
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, MARGIN, WIN, Evaluator, enqueue_seats, run_stage
-from skyjo_agents.value.search.expectimax import ODDS, PLAN, expectimax
+from skyjo_agents.value.search.expectimax import ODDS, PLAN, expectimax, lots_after
 from skyjo_agents.value.search.values import deal_values, reveal_values, scored_values, state_values, wanted
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
 from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds
 from skyjo_env.engine.moves import FORFEIT
-from skyjo_env.engine.rules import turns_card_up
+from skyjo_env.engine.rules import advance, turns_card_up
 from skyjo_env.engine.state import (
     DRAW,
     GAME,
     LOWEST,
-    MAX_PLAYERS,
     NOBODY,
     REVEAL,
     ROWS,
@@ -47,7 +47,7 @@ class Luck(NamedTuple):
 
 
 def match_luck(evaluator: Evaluator, log: MatchLog) -> Luck:
-    """Each seat's luck at the first discards, draws, flips and final reveals. No deck may have been stacked."""
+    """Each seat's luck at the first discards, lots, draws, flips and final reveals. No deck may be stacked."""
     parts = [log[start : start + _MATCHES_AT_ONCE] for start in range(0, len(log), _MATCHES_AT_ONCE)]
     luck = np.concatenate([_match_luck(evaluator, part) for part in parts])
     return Luck(luck[..., MARGIN], luck[..., WIN])
@@ -77,7 +77,10 @@ def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) 
     _afterstates(steps, last, unrevealed)
     keys, most = sample_keys(log, rounds["match"][ends], unrevealed), np.full(len(ends), _REVEAL_SAMPLES)
     luck[last] += scored_values(evaluator, tables_at(rounds, ends), whose, players)
-    luck[last] -= reveal_values(evaluator, unrevealed, whose, players, most, keys)
+    if evaluator.style.exact:
+        luck[last] -= state_values(evaluator, unrevealed, whose, players)
+    else:
+        luck[last] -= reveal_values(evaluator, unrevealed, whose, players, most, keys)
     return luck
 
 
@@ -89,8 +92,8 @@ def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
 
 def plan_draws(evaluator: Evaluator, steps: Array, rows: Array, whose: Array, plans: Array) -> None:
     """Fill these rows of `plans`, whose steps are draws, with what the evaluator would do with each card."""
-    learners = whose["learner"][rows].astype(np.int64)
-    copy_plans(expectimax(evaluator, tables_at(steps, rows), learners, threshold=None), rows, plans)
+    learners, threshold = whose["learner"][rows].astype(np.int64), NO_FILTER if evaluator.style.exact else None
+    copy_plans(expectimax(evaluator, tables_at(steps, rows), learners, threshold), rows, plans)
 
 
 def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, players: int) -> Array:
@@ -117,12 +120,12 @@ def _afterstates(steps: Array, rows: Array, tables: Array) -> None:
 def _list_outcomes(
     queries: Array, start: int, steps: Array, plans: Array, whose: Array, luck: Array
 ) -> tuple[int, int]:
-    """Each card that could have come, weighted by whether it did, less its odds."""
+    """Each card, and each lot of a tied opening, that could have come: weighted by whether it did, less its odds."""
     count, odds, holding, after = 0, scratch(ODDS), scratch(TABLE), scratch(TABLE)
     for row in range(start, len(steps)):
         step, plan, seats, learner = steps[row], plans[row], whose[row].seats, whose[row].learner
         table, mover, drawn = step.table, step.table.to_move, step.action == DRAW
-        if count + VALUES * MAX_PLAYERS > len(queries):
+        if count + VALUES * table.rules.num_players**2 > len(queries):
             return count, row
         if drawn:
             draw_odds(table, odds.of)
@@ -135,8 +138,14 @@ def _list_outcomes(
             if not odds.of[index]:
                 continue
             if not drawn:
-                afterstate(table, step.action, card, after)
-                count = enqueue_seats(queries, count, after, seats, learner, row, weight)
+                lots = lots_after(table, step.action, card)
+                for lot in range(lots):
+                    assign(after, table)
+                    advance(after, step.action, card, lot)
+                    share = weight / lots
+                    if lots > 1 and card == step.card and _goes_on(steps, row):
+                        share += (after.starter == steps[row + 1].table.starter) - 1 / lots
+                    count = enqueue_seats(queries, count, after, seats, learner, row, share)
                 continue
             for part in WIN, MARGIN:  # the plan has the mover's values, and of two players the other's mirror them
                 luck[row, mover, part] += weight * plan.values[index, part]
@@ -147,6 +156,11 @@ def _list_outcomes(
                 afterstate(holding, plan.actions[index], UNKNOWN, after)
                 count = enqueue_seats(queries, count, after, seats & ~(1 << mover), learner, row, weight)
     return count, NOBODY
+
+
+@kernel
+def _goes_on(steps: Array, row: int) -> bool:
+    return bool(row + 1 < len(steps) and steps[row + 1].match == steps[row].match)
 
 
 def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array, keys: Array, turns: int) -> Array:

@@ -23,8 +23,21 @@ from skyjo_agents.value.search.move_ordering import (
     promising,
 )
 from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds, forget_counts
-from skyjo_env.engine.rules import legal_actions, next_player, turns_card_up
-from skyjo_env.engine.state import ACTIONS, CHOOSING, DRAW, LOWEST, NOBODY, TABLE, TAKE, UNKNOWN, VALUES, Array, Table
+from skyjo_env.engine.rules import highest_openings, legal_actions, next_player, turns_card_up
+from skyjo_env.engine.state import (
+    ACTIONS,
+    CHOOSING,
+    DRAW,
+    LOWEST,
+    NOBODY,
+    OPENING,
+    TABLE,
+    TAKE,
+    UNKNOWN,
+    VALUES,
+    Array,
+    Table,
+)
 from skyjo_env.jit import count_bits, kernel, lowest_bit, scratch
 
 IN_HAND = VALUES  # after the cards that a draw may bring: the discard, or the card that is held already
@@ -76,7 +89,7 @@ def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: 
     """A CHOICE for the player to move at each table. With no `threshold`, from the quick pass alone."""
     choices, roots, cells = np.empty(len(tables), CHOICE), _workspace.roots, _workspace.cells
     passes = (True,) if threshold is None else (True, False) if threshold < NO_FILTER else (False,)
-    win_weight, gap = evaluator.style.win_weight, threshold or 0.0
+    win_weight, gap, every_flip = evaluator.style.win_weight, threshold or 0.0, evaluator.style.exact
     if not evaluator.style.counts_cards:
         forget_counts(tables := tables.copy())
     for start in range(0, len(tables), _BLOCK):
@@ -85,7 +98,7 @@ def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: 
         for quick in passes:
             run_stage(evaluator, _list_moves, cells, block, seats, roots, cells, quick)
             if any_choosing:
-                run_stage(evaluator, _list_draws, cells, block, seats, roots, cells, quick, win_weight)
+                run_stage(evaluator, _list_draws, cells, block, seats, roots, cells, quick, every_flip, win_weight)
             if not _back_up(block, roots, cells, win_weight, gap, choices[start : start + _BLOCK]):
                 break
     return choices
@@ -125,6 +138,16 @@ def _enqueue_actions(
                 afterstate(table, action, card, after)
                 count = enqueue(queries, count, after, table.to_move, learner, first + action, chance)
     return count
+
+
+@kernel
+def lots_after(table: Table, action: int, card: int) -> int:
+    """How many seats may start once this move has shown this card: 1, unless it ends the opening in a tie."""
+    if table.phase != OPENING or table.starter != NOBODY:
+        return 1
+    after = scratch(TABLE)
+    afterstate(table, action, card, after)
+    return 1 if after.phase == OPENING else count_bits(highest_openings(after))
 
 
 @kernel
@@ -193,6 +216,7 @@ def _list_draws(
     roots: Array,
     cells: Array,
     quick: bool,
+    every_flip: bool,
     win_weight: float,
 ) -> tuple[int, int]:
     """For the other cards that a draw may bring, and for the discard: the placements, and the probe's best flip."""
@@ -204,7 +228,8 @@ def _list_draws(
         if not root.open or table.phase != CHOOSING:
             continue
         probed, places = _first_cell(row, root.probe), root.tried[root.probe] & PLACES
-        flip = 1 << _best(cells, probed, root.tried[root.probe] & FLIPS, win_weight)
+        flips = root.tried[root.probe] & FLIPS
+        flip = flips if every_flip else 1 << _best(cells, probed, flips, win_weight)
         favourites = flip | (_favourite_slots(table, cells, probed, places, win_weight) if quick else places)
         index_slots(table, table.to_move, own)
         index_slots(table, next_player(table, table.to_move), following)

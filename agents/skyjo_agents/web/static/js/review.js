@@ -1,4 +1,4 @@
-// A match that has ended, to step through with the champion's verdict on each move.
+// A match that has ended, to step through with the judge's verdict on each move.
 
 import { downloadLink, get, startMatch } from "./api.js";
 import { board, compact, promptBox } from "./board.js";

@@ -20,7 +20,7 @@ export function verdict(match, step) {
   }
   const title = `${names[frame.to_move]}: ${move.words}`;
   const decided = move.ranking_points ? "The match was all but decided, so moves are judged by points. " : "";
-  if (!move.mistaken) return { title, detail: `${decided}The champion has nothing better.`, tone: "judged" };
+  if (!move.mistaken) return { title, detail: `${decided}The judge has nothing better.`, tone: "judged" };
   const detail = `${decided}This gave up ${losses(move).join(" and ")}. Better: ${move.best_words}.`;
   return { title, detail, tone: ["judged", "urgent"] };
 }

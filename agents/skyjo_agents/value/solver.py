@@ -1,0 +1,267 @@
+"""Backward induction for small games: two players and one round, with cards drawn with replacement.
+
+Nobody knows a face-down card, and a drawn one is private only within its turn, so this is a game of perfect information
+with chance. A position is two grids up to the order of their columns and cards, the top discard, and the turns left:
+both players may do best to pass until the limit, so values do not converge without them.
+
+A value is one integer, with the chance of winning in its high bits and the round's margin in its low ones. So the
+larger value has the better chance, or of equal chances the better margin, and every machine rounds it alike.
+"""
+
+import math
+import threading
+from itertools import combinations_with_replacement, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skyjo_agents.value.features.shared import COLUMN_KINDS, KIND_OF, column_kind, up_next
+from skyjo_agents.value.search.move_ordering import distinct_actions
+from skyjo_env import Rules
+from skyjo_env.engine.knowledge import afterstate
+from skyjo_env.engine.rewards import margin
+from skyjo_env.engine.rules import column_matches, highest_openings, score_round, turns_left, win_share
+from skyjo_env.engine.state import (
+    DRAW,
+    EMPTY,
+    FLIP,
+    HIDDEN,
+    HOLDING_DRAWN,
+    LOWEST,
+    NOBODY,
+    OPENING_FLIPS,
+    REVEAL,
+    ROWS,
+    SLOTS,
+    SYMBOLS,
+    TABLE,
+    VALUES,
+    Array,
+    Table,
+)
+from skyjo_env.jit import assign, inlined, kernel, scratch
+from skyjo_env.rules import new_games
+from skyjo_env.view import slot_bits
+
+MAX_POSITIONS = 150_000_000  # about a gigabyte
+
+_MARGIN_BITS = 28
+_CERTAIN, _POINT, _LEVEL = 1 << 34, 1 << 18, 1 << _MARGIN_BITS - 1  # a chance of 1, a point, and a margin of 0
+_BOTH = (_CERTAIN << _MARGIN_BITS) + 2 * _LEVEL  # the sum of the two players' values
+BY_CARD = np.dtype([("of", "i8", (VALUES,))])
+
+
+class Solution(NamedTuple):
+    """Values are those of the first grid's player, who has just moved. Grids with more cards face down come first."""
+
+    cards: Array  # the deck's values, whose index is a discard's axis
+    copies: Array
+    card_index: Array  # [symbol]
+    column_index: Array  # [column kind]
+    grid_index: Array  # by the indices of a grid's columns, as digits
+    column_count: int
+    opening: Array  # [grid, discard, grid], for the first seat, before any lot is drawn
+    turns: Array  # [turns left, grid, discard, grid], with no finisher
+    last_turn: Array  # [grid, discard, grid], for the finisher
+    reveals: Array  # [whether the second is the finisher, grid, grid]
+
+
+def positions(rules: Rules) -> int:
+    """How many positions a round of two players has, with replacement."""
+    cards = len(rules.copies)
+    kinds = (math.comb(symbols + ROWS - 1, ROWS) - cards + 1 for symbols in (cards + 1, cards))  # three alike leave
+    grids, finished = (math.comb(count + rules.columns - 1, rules.columns) for count in kinds)
+    return grids * cards * (grids - finished) * 2 * rules.max_turns
+
+
+def obstacle(rules: Rules) -> str | None:
+    """Why these rules cannot be solved. None if they can."""
+    needs = {
+        "two players": rules.num_players == 2,
+        "max_rounds=1": rules.max_rounds == 1,
+        "with_replacement": rules.with_replacement,
+        "no clear_rows": not rules.clear_rows,
+        f"at most {MAX_POSITIONS:,} positions, not {positions(rules):,}": positions(rules) <= MAX_POSITIONS,
+    }
+    unmet = [need for need, met in needs.items() if not met]
+    return f"solving a game needs {'; '.join(unmet)}. The rules 'mini' can be solved" if unmet else None
+
+
+_solved: dict[Rules, Solution] = {}
+_solving = threading.Lock()
+
+
+def solution_of(rules: Rules) -> Solution:
+    """Solve the rules, once for all threads. Solutions are kept while together they fit the limit."""
+    with _solving:
+        if rules not in _solved:
+            if problem := obstacle(rules):
+                raise ValueError(problem)
+            if sum(map(positions, [*_solved, rules])) > MAX_POSITIONS:
+                _solved.clear()
+            _solved[rules] = _solve(rules)
+        return _solved[rules]
+
+
+def _solve(rules: Rules) -> Solution:
+    grids, solution = _unsolved(rules)
+    opening, turns, last_turn, reveals = solution[-4:]
+    cards, open_grids = len(solution.cards), turns.shape[1]
+    tables = new_games(rules, len(grids))["table"].copy()
+    tables["grid"][:, 0], tables["finisher"], tables["phase"] = grids, NOBODY, HOLDING_DRAWN
+    tables["face_down"][:, 0], tables["empty"][:, 0] = slot_bits(grids == HIDDEN), slot_bits(grids == EMPTY)
+    moves = np.full((open_grids, cards, DRAW, cards), NOBODY)
+    starters = np.empty((len(opening), len(opening)), np.int64)
+    _list_moves(solution, tables, moves)
+    _compare_grids(tables, open_grids, reveals, starters)
+    flips = [each[each[:, 0] != NOBODY] // cards for each in moves[:, 0, FLIP:]]  # by grid: the grids `[flip, card]`
+
+    def expected(by_card: Array) -> Array:
+        return np.asarray(mean.py_func(by_card, solution.copies))  # type: ignore[attr-defined]
+
+    for by_grid in np.moveaxis(reveals, 1, 0), np.moveaxis(reveals, 2, 0):
+        for grid in reversed(range(open_grids)):
+            by_grid[grid] = expected(by_grid[flips[grid][0]])
+
+    finishers = np.repeat(reveals[1, :, open_grids:], cards, axis=0)
+    _back_up(moves, finishers, solution.copies, last_turn[open_grids:])
+    turns[0] = reveals[0, :open_grids, None, :open_grids]
+    for left in range(1, len(turns)):
+        last_turn[:open_grids] = turns[left - 1]  # rows that no finisher has: so one array holds every afterstate
+        _back_up(moves, last_turn.reshape(-1, open_grids), solution.copies, turns[left])
+
+    second = turns[-1, : len(opening), :, : len(opening)]  # if the second seat starts
+    first = _BOTH - second.transpose()
+    by_lot = mean.py_func([first, second], np.ones(2, np.int64))  # type: ignore[attr-defined]
+    opening[...] = np.choose(starters[:, None] - 1, [first, second, by_lot])
+    to_flip = np.flatnonzero((grids == HIDDEN).sum(axis=1) > rules.slots - OPENING_FLIPS)
+    for by_grid, best in (opening.transpose(), np.min), (opening, np.max):
+        for grid in reversed(to_flip):
+            by_grid[grid] = best([expected(by_grid[shown]) for shown in flips[grid]], axis=0)
+    return solution
+
+
+def _unsolved(rules: Rules) -> tuple[Array, Solution]:
+    """Every grid up to order, as `[grid, slot]`; and a solution with room for their values."""
+    cards, copies = np.array(list(rules.copies)), np.array(list(rules.copies.values()))
+    every = combinations_with_replacement([*rules.copies, HIDDEN], ROWS)
+    columns = np.array([each for each in every if not column_matches.py_func(*each)] + [(EMPTY,) * ROWS])  # type: ignore[attr-defined]
+    card_index, column_index = np.zeros(SYMBOLS, np.int64), np.zeros(COLUMN_KINDS, np.int64)
+    card_index[cards - LOWEST], column_index[KIND_OF[*(columns - LOWEST).T]] = range(len(cards)), range(len(columns))
+
+    ordered = np.array(list(product(range(len(columns)), repeat=rules.columns)))
+    keyed = np.column_stack([-(columns[ordered] == HIDDEN).sum(axis=(1, 2)), np.sort(ordered)])
+    distinct, grid_index = np.unique(keyed, axis=0, return_inverse=True)
+    grids, face_down = np.full((len(distinct), SLOTS), EMPTY), -distinct[:, 0]
+    grids[:, : rules.slots] = columns[distinct[:, 1:]].reshape(len(grids), -1)
+
+    openings, open_grids = (face_down >= rules.slots - OPENING_FLIPS).sum(), (face_down > 0).sum()
+    shapes = [
+        (openings, len(cards), openings),
+        (2 * rules.max_turns + 1, open_grids, len(cards), open_grids),
+        (len(grids), len(cards), open_grids),
+        (2, len(grids), len(grids)),
+    ]
+    indices = cards, copies, card_index, column_index, grid_index.ravel(), len(columns)
+    return grids, Solution(*indices, *(np.zeros(shape, np.int64) for shape in shapes))
+
+
+@inlined
+def _grid_index(solution: Solution, table: Table, player: int) -> int:
+    digits = 0
+    for column in range(table.rules.columns):
+        digits = digits * solution.column_count + solution.column_index[column_kind(table, player, column)]
+    return int(solution.grid_index[digits])
+
+
+@kernel
+def _list_moves(solution: Solution, tables: Array, moves: Array) -> None:
+    """`[grid, held card, action, card that shows]`: where each distinct action leads, as `grid × cards + discard`."""
+    after, cards = scratch(TABLE), solution.cards
+    for grid in range(len(moves)):
+        table, actions = tables[grid], distinct_actions(tables[grid])
+        for held in range(len(cards)):
+            table.held = cards[held]
+            for action in range(DRAW):
+                for shown in range(len(cards) if actions >> action & 1 else 0):
+                    afterstate(table, action, cards[shown], after)
+                    discard = solution.card_index[after.discard - LOWEST]
+                    moves[grid, held, action, shown] = _grid_index(solution, after, 0) * len(cards) + discard
+
+
+@kernel
+def _compare_grids(tables: Array, open_grids: int, reveals: Array, starters: Array) -> None:
+    """Score each pair of grids with no card face down, and list who may start after each pair of openings."""
+    pair = scratch(TABLE)
+    for first in range(len(tables)):
+        for second in range(len(tables)):
+            assign(pair, tables[first])
+            for slot in range(SLOTS):
+                pair.grid[1, slot] = tables[second].grid[0, slot]
+            if max(first, second) < len(starters):
+                starters[first, second] = highest_openings(pair)
+            for finished in range(2 if min(first, second) >= open_grids else 0):
+                pair.finisher, pair.totals[0], pair.totals[1] = 1 if finished else NOBODY, 0, 0
+                score_round(pair)
+                win, lead = int(win_share(pair, 0) * _CERTAIN), int(margin(pair, 0)) * _POINT
+                reveals[finished, first, second] = (win << _MARGIN_BITS) + _LEVEL + lead
+
+
+@kernel
+def _back_up(moves: Array, after: Array, copies: Array, before: Array) -> None:
+    """One turn: from the mover's values `[afterstate, other's grid]` to the other's before it."""
+    cards, shown, taken, drawn = len(copies), scratch(BY_CARD), scratch(BY_CARD), scratch(BY_CARD)
+    for grid in range(len(moves)):
+        for other in range(len(before)):
+            for held in range(cards):
+                best = 0
+                for action in range(DRAW):
+                    if action == FLIP:  # a card that was taken must be placed
+                        taken.of[held] = best
+                    first = moves[grid, held, action, 0]
+                    if first == NOBODY:
+                        continue
+                    if first == moves[grid, held, action, cards - 1]:  # no card shows, or none that matters
+                        best = max(best, after[first, other])
+                        continue
+                    for index in range(cards):
+                        shown.of[index] = after[moves[grid, held, action, index], other]
+                    best = max(best, mean(shown.of, copies))
+                drawn.of[held] = best
+            drawing = mean(drawn.of, copies)
+            for discard in range(cards):
+                before[other, discard, grid] = _BOTH - max(drawing, taken.of[discard])
+
+
+@inlined
+def mean(values: Any, weights: Array) -> Any:
+    """The weighted mean of some values, with each of its two parts rounded."""
+    wins = margins = total = 0
+    for index in range(len(weights)):
+        wins = wins + weights[index] * (values[index] >> _MARGIN_BITS)
+        margins = margins + weights[index] * (values[index] & 2 * _LEVEL - 1)
+        total += weights[index]
+    return ((wins + total // 2) // total << _MARGIN_BITS) + (margins + total // 2) // total
+
+
+@inlined
+def unpacked(value: Any) -> tuple[Any, Any]:
+    """A value's chance of winning, and its margin in points."""
+    return (value >> _MARGIN_BITS) / _CERTAIN, ((value & 2 * _LEVEL - 1) - _LEVEL) / _POINT
+
+
+@inlined
+def value_of(solution: Solution, table: Table, seat: int, opening: bool) -> int:
+    """The seat's value between turns. In the `opening`, or just after it, the table's starter is ignored."""
+    first = 0 if opening else 1 - up_next(table)
+    own, other = _grid_index(solution, table, first), _grid_index(solution, table, 1 - first)
+    discard = solution.card_index[table.discard - LOWEST]
+    if opening:
+        value = solution.opening[own, discard, other]
+    elif table.phase == REVEAL:
+        value = solution.reveals[int(table.finisher != NOBODY), own, other]
+    elif table.finisher != NOBODY:
+        value = solution.last_turn[own, discard, other]
+    else:
+        value = solution.turns[turns_left(table), own, discard, other]
+    return int(value if seat == first else _BOTH - value)
