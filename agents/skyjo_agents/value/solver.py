@@ -144,8 +144,8 @@ def _solve(rules: Rules) -> Solution:
 def _unsolved(rules: Rules) -> tuple[Array, Solution]:
     """Every grid up to order, as `[grid, slot]`; and a solution with room for their values."""
     cards, copies = np.array(list(rules.copies)), np.array(list(rules.copies.values()))
-    every = combinations_with_replacement([*rules.copies, HIDDEN], ROWS)
-    columns = np.array([each for each in every if not column_matches.py_func(*each)] + [(EMPTY,) * ROWS])  # type: ignore[attr-defined]
+    columns = np.array([*combinations_with_replacement([*rules.copies, HIDDEN], ROWS), (EMPTY,) * ROWS], np.int64)
+    columns = columns[~column_matches.py_func(*columns.T)]  # type: ignore[attr-defined]
     card_index, column_index = np.zeros(SYMBOLS, np.int64), np.zeros(COLUMN_KINDS, np.int64)
     card_index[cards - LOWEST], column_index[KIND_OF[*(columns - LOWEST).T]] = range(len(cards)), range(len(columns))
 
