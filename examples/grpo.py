@@ -31,9 +31,9 @@ def random_answer(puzzle):
     return prompts.answer(view, random.choice(view.legal_actions))
 
 
-def main(model=MODEL, form_steps=10, steps=3, tests=10, rules="mini", out="runs/grpo"):
+def main(model=MODEL, form_steps=10, steps=3, tests=10, rules="mini", judge=None, out="runs/grpo"):
     random.seed(0)
-    rows = [row | {"prompt": as_chat(row["prompt"])} for row in skyjo_agents.puzzles(1000, rules=rules)]
+    rows = [row | {"prompt": as_chat(row["prompt"])} for row in skyjo_agents.puzzles(1000, rules=rules, judge=judge)]
     shared = {"output_dir": out, "save_strategy": "no", "report_to": "none", "logging_steps": 1}
     shared |= {"use_cpu": not torch.cuda.is_available(), "bf16": False, "activation_checkpointing": False}
 
@@ -67,7 +67,7 @@ def main(model=MODEL, form_steps=10, steps=3, tests=10, rules="mini", out="runs/
             "content"
         ]
 
-    unseen = skyjo_agents.puzzles(tests, rules=rules, split="test")
+    unseen = skyjo_agents.puzzles(tests, rules=rules, judge=judge, split="test")
     agents = {"the model": skyjo_agents.TextAgent(complete), "random": "random", "expert": "expert"}
     scores = {name: skyjo_agents.puzzle_losses(agent, unseen).mean() for name, agent in agents.items()}
     print(

@@ -19,6 +19,7 @@ from skyjo_agents.datasets.puzzles import puzzle_view
 from skyjo_env import Bot, prompts
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+JUDGE = "champion-v2"  # as in the figures of docs/language-models.md
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -68,7 +69,12 @@ def test_chat_plays_and_its_replies_are_kept(server, capsys):
 
 
 def test_inspect_scores_the_model(server):
-    options = {"task_args": {"count": 12, "rules": "mini"}, "max_tokens": 48, "temperature": 0, "display": "none"}
+    options = {
+        "task_args": {"count": 12, "rules": "mini", "judge": JUDGE},
+        "max_tokens": 48,
+        "temperature": 0,
+        "display": "none",
+    }
     (log,) = inspect_ai.eval("skyjo_agents/puzzles", model=f"openai-api/local/{MODEL}", max_connections=2, **options)
     assert len(log.samples) == 12 and all(sample.output.completion for sample in log.samples)
     print(scores(log))
@@ -92,7 +98,7 @@ def test_inspect_scores_a_bots_answers_as_that_bot_and_cut_ones_as_unreadable():
 
 
 def test_grpo_takes_steps_by_the_reward():
-    trainer, thrown_away = runpy.run_path(str(EXAMPLES / "grpo.py"))["main"]()
+    trainer, thrown_away = runpy.run_path(str(EXAMPLES / "grpo.py"))["main"](judge=JUDGE)
     steps = [entry for entry in trainer.state.log_history if "reward" in entry]
     assert len(steps) == 3 and all(-1.1 <= step["reward"] <= 0 for step in steps)
     assert any(step["grad_norm"] > 0 for step in steps)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from skyjo_agents import TextAgent, load, puzzle_losses, puzzle_reward, puzzles
-from skyjo_agents.arena.entrants import judge_of_errors
 from skyjo_agents.datasets.puzzles import _canonical, puzzle_view
 from skyjo_env import Phase, Position, Rules, Views, prompts
 
+SOLVED = dataclasses.replace(Rules.mini(), copies={-1: 5, 4: 5, 9: 5}, max_turns=5)
 TINY = {"rules": dataclasses.replace(Rules.mini(), copies={0: 5, 9: 5}, max_turns=2), "judge": "champion"}
 
 
@@ -18,15 +18,17 @@ def some(rules=None):
     return puzzles(60, rules=rules)
 
 
-@pytest.mark.parametrize("rules", [Rules(), Rules(num_players=3), Rules.mini()])
-def test_a_puzzle_has_its_prompt_and_the_default_judges_values_with_one_best_move(rules):
-    found, judge = some(rules), judge_of_errors(True, rules)
+@pytest.mark.parametrize(
+    ("rules", "judge"), [(Rules(), "champion"), (Rules(num_players=3), "champion"), (SOLVED, "perfect")]
+)
+def test_a_puzzle_has_its_prompt_and_the_default_judges_values_with_one_best_move(rules, judge):
+    found = some(rules)
     views, values = list(map(puzzle_view, found)), np.array([puzzle["action_values"] for puzzle in found])
     assert [puzzle["prompt"] for puzzle in found] == list(map(prompts.prompt, views))
-    assert values == pytest.approx(judge.agent.action_values(Views.of(*views)), nan_ok=True, abs=1e-5)
+    assert values == pytest.approx(load(judge).action_values(Views.of(*views)), nan_ok=True, abs=1e-5)
     assert (np.diff(np.sort(np.nan_to_num(values, nan=-1))[:, -2:]) >= 0.001).all()
     assert {view.phase for view in views} >= {Phase.CHOOSING, Phase.HOLDING_DRAWN, Phase.HOLDING_TAKEN}
-    assert {puzzle["judge"] for puzzle in json.loads(json.dumps(found))} == {judge.name}
+    assert {puzzle["judge"].split()[0] for puzzle in json.loads(json.dumps(found))} == {judge}
 
 
 def test_a_seed_gives_one_list_of_which_a_count_takes_the_start():

@@ -160,7 +160,8 @@ def evaluate(
     `concurrency` is how many calls of slow agents run at once, each in a match of its own.
     `out` is a folder that keeps every move as it is made; an evaluation that it holds already is continued.
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
-    `habits` adds how the agent plays, and `errors` what its moves throw away, by the champion or by that value agent.
+    `habits` adds how the agent plays, and `errors` what its moves throw away, by that value agent or by the default
+    judge: "perfect" where the rules can be solved, and otherwise the champion.
     Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
     """
     rules, several = rules_from(rules, rule_keywords, evaluate), isinstance(agent, list | tuple)

@@ -10,12 +10,12 @@ from inspect_ai.solver import generate
 # Inspect imports this module whenever it starts, so the game is imported only inside the functions.
 
 
-def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **rule_keywords: Any) -> Any:
+def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **options: Any) -> Any:
     """Score a model on test puzzles by the chance of winning that it throws away, beside the bots on the same ones."""
     from skyjo_agents.datasets.puzzles import puzzle_losses, puzzles
     from skyjo_env import BOT_NAMES, prompts
 
-    found = puzzles(count, rules=rules, seed=seed, split="test", **rule_keywords)
+    found = puzzles(count, rules=rules, seed=seed, split="test", **options)
     bots = {f"{name} bot": puzzle_losses(name, found).tolist() for name in BOT_NAMES}
     samples = [
         Sample(
