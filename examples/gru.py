@@ -2,7 +2,7 @@
 
 The same from a shell, in this folder:
 
-    skyjo train --algo ppo --model gru:GRUPolicy --out runs/gru --minutes 5
+    skyjo train --algo ppo --model gru:GRUPolicy --observation tokens --out runs/gru --minutes 5
     skyjo evaluate gru:GRUPolicy@runs/gru --against greedy
 """
 
@@ -13,29 +13,27 @@ import skyjo_agents
 from skyjo_agents.arena import Result
 from skyjo_env import Rules
 
-ACTIONS = 26
-
 
 class GRUPolicy(nn.Module):
-    def __init__(self, rules: Rules, inputs: int, width: int = 96, memory: int = 32) -> None:
+    def __init__(self, rules: Rules, inputs: int, width: int = 32) -> None:
         super().__init__()
-        self.encoder = nn.Sequential(nn.Linear(inputs, width), nn.ReLU())
-        self.gru = nn.GRUCell(width, memory)
-        self.head = nn.Sequential(nn.Linear(width + memory, width), nn.ReLU(), nn.Linear(width, ACTIONS + 1))
+        self.encoder, self.gru = skyjo_agents.TableEncoder(rules, width), nn.GRUCell(width, width)
+        self.slot_head, self.table_head = nn.Linear(width, 2), nn.Linear(2 * width, 3)
 
     def initial_state(self, count: int) -> Tensor:
         """For a seat's first move in a match."""
         return torch.zeros(count, self.gru.hidden_size)
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        seen = self.encoder(x)
-        state = self.gru(seen, state)
-        logits, value = self.head(torch.cat([seen, state], dim=1)).split([ACTIONS, 1], dim=1)
-        return logits, value[:, 0], state
+        table, slots = self.encoder(x)
+        state = self.gru(table, state)
+        place_and_flip = self.slot_head((slots + state[:, None]).relu()).transpose(1, 2).flatten(1)
+        piles, value = self.table_head(torch.cat([table, state], dim=1)).split([2, 1], dim=1)
+        return torch.cat([place_and_flip, piles], dim=1), value[:, 0], state
 
 
 def main(out: str = "runs/gru", matches: int = 2000, **settings: object) -> Result:
-    run = skyjo_agents.train({"minutes": 5}, out=out, algo="ppo", model=GRUPolicy, **settings)
+    run = skyjo_agents.train({"minutes": 5, "observation": "tokens"}, out=out, algo="ppo", model=GRUPolicy, **settings)
     agent = skyjo_agents.load(run.checkpoint, model=GRUPolicy)
     (result,) = skyjo_agents.evaluate(agent, "greedy", matches=matches, luck=False).results
     low, high = result.win_rate_ci

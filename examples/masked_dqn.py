@@ -12,20 +12,23 @@ import numpy as np
 import torch
 from torch import nn
 
+from skyjo_agents import TableEncoder
 from skyjo_env import Batch, Transitions, Views
 
-GAMES, MINIBATCH, UPDATES, WIDTH = 256, 512, 32, 128
+GAMES, MINIBATCH, UPDATES, WIDTH = 256, 512, 32, 32
 GAMMA, EPSILON, POLYAK = 0.97, 0.05, 0.02
 
 
 class QNetwork(nn.Module):
-    def __init__(self, inputs):
+    def __init__(self, rules):
         super().__init__()
-        hidden = nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
-        self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, 1 + 26))
+        self.encoder = TableEncoder(rules, WIDTH)
+        self.slot_head, self.table_head = nn.Linear(WIDTH, 2), nn.Linear(WIDTH, 3)
 
     def forward(self, observation, mask):
-        value, advantage = self.layers(torch.as_tensor(observation)).split([1, 26], dim=1)
+        table, slots = self.encoder(torch.as_tensor(observation))
+        value, piles = self.table_head(table).split([1, 2], dim=1)
+        advantage = torch.cat([self.slot_head(slots).transpose(1, 2).flatten(1), piles], dim=1)
         mask = torch.as_tensor(mask)
         mean = (advantage * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)
         return (value + advantage - mean).masked_fill(mask == 0, -torch.inf)
@@ -34,15 +37,15 @@ class QNetwork(nn.Module):
         return self.act_batch(Views.of(view))[0]
 
     def act_batch(self, views):
-        return self(views.observation(), views.action_mask()).argmax(1).numpy()
+        return self(views.observation("tokens"), views.action_mask()).argmax(1).numpy()
 
 
 class DQN:
     def __init__(self, run, learning_rate=1e-3, memory=50_000):
         self.run, self.learning_rate, self.memory = run, learning_rate, memory
-        self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", transitions=True)
+        self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", observation="tokens", transitions=True)
         self.step, self.stored = self.batch.reset(), 0
-        self.module = QNetwork(self.step.observation.shape[1])
+        self.module = QNetwork(run.rules)
         self.target, self.optimizer = copy.deepcopy(self.module), torch.optim.Adam(self.module.parameters(), fused=True)
         self.replay = [np.zeros((memory, *field.shape[1:]), field.dtype) for field in self.step.transitions]
 

@@ -34,7 +34,7 @@ _LONGEST_HISTORY = 2**31 - 1  # OpenSpiel counts moves in an int
 
 def _parameters(rules: Rules, reward: ZeroSumReward) -> dict[str, Any]:
     fields = {"players" if name == "num_players" else name: value for name, value in vars(rules).items()}
-    return fields | {"copies": str(rules.copies), "reward": reward}
+    return fields | {"copies": str(rules.copies), "reward": reward, "observation": "full"}
 
 
 GAME_TYPE = pyspiel.GameType(

@@ -1,6 +1,7 @@
 """The agents that take part in matches, each with its name and the source that builds it again."""
 
 import dataclasses
+import inspect
 import os
 import warnings
 from collections.abc import Iterable
@@ -10,20 +11,21 @@ from typing import Any, Literal, TypeAlias
 
 from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.loading import AgentLike
+from skyjo_agents.loading import AgentLike, default_judge, is_built_in
 from skyjo_agents.support.terminal import printable
+from skyjo_agents.text_agent import TextAgent
 from skyjo_agents.value.agent import SearchAgent, ValueAgent
-from skyjo_agents.value.champion import is_champion
+from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
-from skyjo_env.agent import check_agent, is_batched, name_of
+from skyjo_env.agent import check_agent, is_batched, is_thread_safe, name_of
 from skyjo_env.bots import is_plain_bot
 from skyjo_env.copies import Copies
 
 Source: TypeAlias = str | Checkpoint | type
 LuckChoice: TypeAlias = bool | AgentLike | None
-"""True for the champion's network, False for none, or a value agent for its own. None: wherever it saves time."""
+"""True for the default judge, False for none, or a value agent. None: wherever it saves time."""
 
-_VALUE_AGENTS = ValueAgent, SearchAgent
+_VALUE_AGENTS = ValueAgent, SearchAgent, PerfectAgent
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,20 @@ class Entrant:
         return self.scripted or (type(self.agent) in _VALUE_AGENTS and self.batched)
 
     @property
+    def may_be_slow(self) -> bool:
+        """Whether its moves may be worth keeping one by one: it is neither ours nor a checkpoint."""
+        return not (self.is_ours or isinstance(self.source, Checkpoint))
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is of a kind that waits for its moves."""
+        return isinstance(self.agent, TextAgent) or inspect.iscoroutinefunction(self.agent.act)
+
+    @property
+    def may_remember(self) -> bool:
+        return not (self.is_ours or is_thread_safe(self.agent))
+
+    @property
     def batched(self) -> bool:
         return is_batched(self.agent)
 
@@ -100,7 +116,7 @@ def _entered_again(name: str, given: AgentLike) -> Entrant:
 def _own_name(agent: Agent) -> str:
     """The agent's name, and its class's too if it has inherited that of a built-in agent."""
     name, kind = name_of(agent), type(agent)
-    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else is_champion(name) and kind not in _VALUE_AGENTS
+    borrowed = not is_plain_bot(agent) if name in BOT_NAMES else is_built_in(name) and kind not in _VALUE_AGENTS
     return f"{kind.__name__}({name})" if borrowed else name
 
 
@@ -139,7 +155,7 @@ class ValueJudge:
 
     @staticmethod
     def of(choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "ValueJudge":
-        (entrant,) = enter(["champion" if choice is True else choice], rules)
+        (entrant,) = enter([default_judge(rules) if choice is True else choice], rules)
         if not isinstance(entrant.agent, ValueAgent):
             raise ValueError(f"{entrant.name!r} cannot measure {task}: only a value agent can, such as 'champion'")
         return ValueJudge(entrant)
@@ -151,7 +167,7 @@ class ValueJudge:
 
     @property
     def name(self) -> str:
-        return f"{self.entrant.name} {self.agent.network.digest}"
+        return f"{self.entrant.name} {self.agent.network.digest}".rstrip()
 
 
 def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None:

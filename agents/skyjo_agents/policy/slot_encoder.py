@@ -20,7 +20,10 @@ class SlotEncoder:
     def __init__(self, players: int, inputs: int) -> None:
         (kind,) = (kind for kind in KINDS if observation_size(players, kind) == inputs)
         self._expands, read = kind == "tokens", "full" if kind == "tokens" else kind
-        slices, positions = observation_slices(Rules(num_players=players), read), np.arange(observation_size(players, read))
+        slices, positions = (
+            observation_slices(Rules(num_players=players), read),
+            np.arange(observation_size(players, read)),
+        )
         self._starts = np.array([slices[name].start for name in (*_SLOT_FIELDS, "held", "held_value", "discard_value")])
         self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
         self._players, self._inputs = players, inputs
