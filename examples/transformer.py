@@ -38,9 +38,8 @@ class CardTransformer(nn.Module):
 
 
 def main(out: str = "runs/transformer", matches: int = 2000, **settings: object) -> Result:
-    run = skyjo_agents.train(
-        {"minutes": 5, "observation": "tokens"}, out=out, algo="ppo", model=CardTransformer, **settings
-    )
+    usual = {"minutes": 5, "observation": "tokens"}
+    run = skyjo_agents.train(usual, out=out, algo="ppo", model=CardTransformer, **settings)
     agent = skyjo_agents.load(run.checkpoint, model=CardTransformer)
     (result,) = skyjo_agents.evaluate(agent, "greedy", matches=matches, luck=False).results
     low, high = result.win_rate_ci

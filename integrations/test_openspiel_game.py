@@ -169,6 +169,12 @@ def test_information_states_recall_what_observations_forget():
         one.information_state_tensor(0)
 
 
+def test_the_tensor_may_be_the_tokens():
+    state = state_after([7, FLIP, 3], observation="tokens")
+    assert state.observation_tensor(1) == state.view(1).observation("tokens").tolist()
+    assert pyspiel.load_game(str(state.get_game())).observation_tensor_size() == len(state.observation_tensor(0)) == 82
+
+
 def test_the_observation_has_the_environments_named_parts():
     state = state_after([*opened(3, 1), TAKE])
     observer = observation.make_observation(state.get_game())

@@ -101,7 +101,7 @@ def read_tokens(tokens: Array, players: int, seen: Table) -> None:
     rules.max_turns = _number(tokens, MAX_TURNS, players, 0, _SHORT)
     rules.penalty, rules.clear_rows = tokens[at(PENALTY, players, 0)], tokens[at(CLEAR_ROWS, players, 0)]
     seen.phase, seen.to_move = tokens[at(PHASE, players, 0)], tokens[at(TO_MOVE, players, 0)]
-    seen.discard, seen.held = tokens[at(DISCARD, players, 0)], tokens[at(HELD, players, 0)]
+    seen.discard, seen.held = _symbol(tokens[at(DISCARD, players, 0)]), _symbol(tokens[at(HELD, players, 0)])
     seen.starter, seen.finisher = tokens[at(STARTER, players, 0)], tokens[at(FINISHER, players, 0)]
     seen.reshuffled, seen.pile_size = tokens[at(RESHUFFLED, players, 0)], _number(tokens, PILE_SIZE, players, 0, _SHORT)
     seen.turns, seen.round = _number(tokens, TURNS, players, 0, _LONG), _number(tokens, ROUND, players, 0, _SHORT)
@@ -115,6 +115,12 @@ def read_tokens(tokens: Array, players: int, seen: Table) -> None:
             card = seen.grid[player, slot] = tokens[at(CARDS, players, SLOTS * player + slot)]
             seen.face_down[player] |= (card == HIDDEN) << slot
             seen.empty[player] |= (card == EMPTY) << slot
+
+
+@kernel
+def _symbol(token: int) -> int:
+    """Any token as a symbol, since kernels index by those."""
+    return min(max(token, LOWEST), UNKNOWN)
 
 
 @kernel

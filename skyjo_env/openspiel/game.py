@@ -9,6 +9,7 @@ import pyspiel
 from skyjo_env import checks
 from skyjo_env.engine import calls
 from skyjo_env.engine.moves import MOVE
+from skyjo_env.engine.observation import KINDS, Observation
 from skyjo_env.engine.rewards import POINTS_PER_REWARD
 from skyjo_env.engine.state import (
     ACTIONS,
@@ -32,9 +33,9 @@ ZeroSumReward = Literal["win", "margin"]
 _LONGEST_HISTORY = 2**31 - 1  # OpenSpiel counts moves in an int
 
 
-def _parameters(rules: Rules, reward: ZeroSumReward) -> dict[str, Any]:
+def _parameters(rules: Rules, reward: ZeroSumReward, observation: Observation = "full") -> dict[str, Any]:
     fields = {"players" if name == "num_players" else name: value for name, value in vars(rules).items()}
-    return fields | {"copies": str(rules.copies), "reward": reward, "observation": "full"}
+    return fields | {"copies": str(rules.copies), "reward": reward, "observation": observation}
 
 
 GAME_TYPE = pyspiel.GameType(
@@ -63,6 +64,7 @@ class SkyjoGame(pyspiel.Game):
         fields = dict(self.parameters)
         players = checks.integer("players", fields.pop("players"), MIN_PLAYERS, MAX_PLAYERS)
         self.reward = reward = checks.choice("reward", fields.pop("reward"), get_args(ZeroSumReward))
+        self.observation = checks.choice("observation", fields.pop("observation"), KINDS)
         self.rules = rules = Rules(players, **fields)
         self.first = Nodes.new(rules)
 
@@ -105,7 +107,7 @@ class SkyjoGame(pyspiel.Game):
             iig_obs_type, params = None, iig_obs_type
         if params:
             raise ValueError(f"Skyjo's observations take no parameters, not {params}")
-        return Observer(self.first, iig_obs_type or pyspiel.IIGObservationType(perfect_recall=False))
+        return Observer(self.first, iig_obs_type or pyspiel.IIGObservationType(perfect_recall=False), self.observation)
 
 
 class Descent(NamedTuple):
@@ -204,17 +206,17 @@ class SkyjoState(pyspiel.State):
 class Observer:
     """OpenSpiel's observer of one kind. Only the default kind has a tensor: the environments' observation."""
 
-    def __init__(self, first: Nodes, kind: Any) -> None:
+    def __init__(self, first: Nodes, kind: Any, observation: Observation) -> None:
         self._recalls, self._public, self._private = kind.perfect_recall, kind.public_info, kind.private_info
-        self.tensor, self.dict = None, {}
+        self.tensor, self.dict, self._observation = None, {}, observation
         if self._public and not self._recalls and self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
-            self.tensor = np.zeros_like(first.observation()[0])
-            self.dict = {name: self.tensor[part] for name, part in observation_slices(first.rules).items()}
+            self.tensor = np.zeros_like(first.observation(observation)[0], np.float32)
+            self.dict = {name: self.tensor[part] for name, part in observation_slices(first.rules, observation).items()}
 
     def set_from(self, state: SkyjoState, player: int) -> None:
         if self.tensor is None:
             raise ValueError("Skyjo has this kind of observation only as a string: use the observation tensor")
-        self.tensor[:] = state.view(player).observation()
+        self.tensor[:] = state.view(player).observation(self._observation)
 
     def string_from(self, state: SkyjoState, player: int) -> str:
         node, own = state.node, self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER
@@ -276,9 +278,13 @@ def describe_node(node: Nodes, seat: int) -> str:
     return render_text(view) + "".join(f"\n{line}" for line in lines) + "\n"
 
 
-def load_game(rules: Rules = Rules(), reward: ZeroSumReward = "win") -> SkyjoGame:  # noqa: B008 (frozen)
+def load_game(
+    rules: Rules = Rules(),  # noqa: B008 (frozen)
+    reward: ZeroSumReward = "win",
+    observation: Observation = "full",
+) -> SkyjoGame:
     """`pyspiel.load_game("python_skyjo", ...)` for these rules."""
-    return SkyjoGame(_parameters(checked_rules(rules), reward))
+    return SkyjoGame(_parameters(checked_rules(rules), reward, observation))
 
 
 pyspiel.register_game(GAME_TYPE, SkyjoGame)

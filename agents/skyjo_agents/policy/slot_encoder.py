@@ -19,11 +19,9 @@ class SlotEncoder:
 
     def __init__(self, players: int, inputs: int) -> None:
         (kind,) = (kind for kind in KINDS if observation_size(players, kind) == inputs)
-        self._expands, read = kind == "tokens", "full" if kind == "tokens" else kind
-        slices, positions = (
-            observation_slices(Rules(num_players=players), read),
-            np.arange(observation_size(players, read)),
-        )
+        self._expands, kind = kind == "tokens", "full" if kind == "tokens" else kind
+        slices = observation_slices(Rules(num_players=players), kind)
+        positions = np.arange(observation_size(players, kind))
         self._starts = np.array([slices[name].start for name in (*_SLOT_FIELDS, "held", "held_value", "discard_value")])
         self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
         self._players, self._inputs = players, inputs
@@ -34,8 +32,11 @@ class SlotEncoder:
         if observations.shape[1:] != (self._inputs,):
             raise ValueError(f"expected rows of {self._inputs} numbers, not shape {observations.shape}")
         if self._expands:
-            tokens, observations = observations, empty_observations(self._players, FULL, len(observations))
-            expand_tokens(np.ascontiguousarray(tokens, np.int8), self._players, observations)
+            tokens = np.ascontiguousarray(observations, np.int8)
+            if not np.array_equal(tokens, observations):
+                raise ValueError("tokens are whole numbers from -128 to 127: give them as they are, not normalised")
+            observations = empty_observations(self._players, FULL, len(tokens))
+            expand_tokens(tokens, self._players, observations)
         slots = np.empty((len(observations), SLOTS, SLOT_INPUTS), np.float32)
         table = np.empty((len(observations), self.table_inputs), np.float32)
         _encode(np.ascontiguousarray(observations, np.float32), self._starts, self._unordered, slots, table)

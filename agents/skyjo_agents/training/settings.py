@@ -57,7 +57,7 @@ class Settings:
     model_args: Keywords = field(default_factory=dict)
     """Further keywords of the model's constructor."""
     observation: Observation = "full"
-    """What the model sees. no_counts: only what lies on the table now, which makes the game a memory task."""
+    """What the model sees. tokens: the same as bytes, for TableEncoder. no_counts: only what lies on the table now."""
     minutes: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
