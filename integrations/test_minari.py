@@ -109,8 +109,9 @@ def test_under_minaris_root_the_path_is_the_id(root, tmp_path):
     assert minari.load_dataset("skyjo/greedy-v0").id == "skyjo/greedy-v0" and contents(root) == ["linked-v3", "skyjo"]
 
 
-def test_the_recovered_environment_plays_an_episode_again(tmp_path):
-    write(tmp_path, "--against", "expert", "--reward", "win", "--observation", "no_counts", "--num-players", "3")
+@pytest.mark.parametrize("kind", ["no_counts", "tokens"])
+def test_the_recovered_environment_plays_an_episode_again(tmp_path, kind):
+    write(tmp_path, "--against", "expert", "--reward", "win", "--observation", kind, "--num-players", "3")
     dataset = minari.MinariDataset(tmp_path / "data")
     env, episode = dataset.recover_environment(seat=0), dataset[0]
     assert (env.observation_space, env.action_space) == (dataset.observation_space, dataset.action_space)

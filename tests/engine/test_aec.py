@@ -39,9 +39,9 @@ def finish(env):
     return np.array(list(returns.values()))
 
 
-@pytest.mark.parametrize("players", [2, 4, 8])
-def test_pettingzoos_api_test(players):
-    their.api_test(skyjo_env.env(num_players=players), num_cycles=300)
+@pytest.mark.parametrize(("players", "kind"), [(2, "full"), (4, "full"), (8, "full"), (3, "tokens")])
+def test_pettingzoos_api_test(players, kind):
+    their.api_test(skyjo_env.env(num_players=players, observation=kind), num_cycles=300)
 
 
 def test_pettingzoos_other_tests():

@@ -30,7 +30,13 @@ def test_against_opponents_it_plays_the_matches_of_the_vector_environment():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"transitions": True}, {"opponents": "random"}, {"opponents": NoteTaker}, {"opponents": Recurrent}]
+    "options",
+    [
+        {},
+        {"transitions": True},
+        {"transitions": True, "observation": "tokens"},
+        *({"opponents": opponents} for opponents in ("random", NoteTaker, Recurrent)),
+    ],
 )
 def test_a_saved_batch_goes_on_as_the_unbroken_one(options):
     unbroken, resumed = Batch(RULES, 3, seed=0, **options), Batch(RULES, 3, **options)

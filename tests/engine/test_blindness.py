@@ -14,7 +14,8 @@ from engine_helpers import ALL_CARDS, GREEDY, played
 
 import skyjo_env
 from skyjo_agents import evaluate, load
-from skyjo_env import DRAW, Game, Rules, Views, checks
+from skyjo_env import DRAW, Batch, Game, Move, Rules, Views, checks
+from skyjo_env.engine.observation import KINDS
 from skyjo_env.runner import Runner
 
 DUEL, FULL_TABLE = Rules(max_rounds=1), Rules(num_players=8, max_rounds=1, clear_rows=True)
@@ -29,7 +30,8 @@ class Spy:
         self.notes = []
 
     def note(self, view, *given):
-        self.notes.append((len(view.history), pickle.dumps([view, view.history, view.observation(), *given])))
+        seen = [view, view.history, *map(view.observation, KINDS)]
+        self.notes.append((len(view.history), pickle.dumps([*seen, *given])))
 
     def act(self, view):
         self.note(view)
@@ -41,7 +43,7 @@ class BatchedSpy(Spy):
         return self.act_batch(Views.of(view))[0]
 
     def act_batch(self, views):
-        self.note(views[0], views.tables.tobytes(), views.first, views.observation(), views.action_mask())
+        self.note(views[0], views.tables.tobytes(), views.first, *map(views.observation, KINDS), views.action_mask())
         return GREEDY.act_batch(views)
 
 
@@ -59,14 +61,27 @@ def through_runner(agent, rules, seed, deck):
     return runner.view(0, 0).history
 
 
-def through_vector_env(agent, rules, seed, deck):
-    env = gymnasium.make_vec("Skyjo-v0", 1, opponents=agent, seat=0, **vars(rules))
+def through_vector_env(agent, rules, seed, deck, observation="full"):
+    env = gymnasium.make_vec("Skyjo-v0", 1, opponents=agent, seat=0, observation=observation, **vars(rules))
     given = env.reset(seed=seed, options={"deck": deck})
     while (view := env.view(0)).to_move is not None:
         if isinstance(agent, Spy):
             agent.note(view, given)
         given = env.step([agent.act(view)])
     return view.history
+
+
+def through_vector_env_of_tokens(*arguments):
+    return through_vector_env(*arguments, observation="tokens")
+
+
+def through_batch_of_tokens(agent, rules, seed, deck):
+    batch = Batch(rules, 1, seed, observation="tokens", transitions=True)
+    step = batch.reset(options={"deck": deck})
+    while not step.done[0]:
+        agent.note(view := batch.views()[0], step)
+        step = batch.step([action := agent.act(view)])
+    return [*view.history, Move(view.player, action, None, None, 0)]
 
 
 def through_arena(agent, rules, seed, deck):
@@ -123,6 +138,11 @@ def test_an_agent_is_given_nothing_that_a_secret_changes(path, spy):
     assert_blind(path, spy(), DUEL, twins=3)
 
 
+@pytest.mark.parametrize("path", [through_vector_env_of_tokens, through_batch_of_tokens])
+def test_nor_do_an_environments_tokens_change(path):
+    assert_blind(path, Spy(), DUEL, twins=3)
+
+
 @PATHS
 def test_nor_after_a_reshuffle(path):
     class Drawing(BatchedSpy):
@@ -149,9 +169,11 @@ def test_nor_a_move_that_is_searched():
     assert_blind(through_runner, load("champion-search"), DUEL, twins=3)
 
 
-def test_only_the_drawer_is_told_the_drawn_card():
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_the_drawer_is_told_the_drawn_card(kind):
     def told_after_drawing(card):
-        env, runner = skyjo_env.env(num_players=3, render_mode="ansi"), Runner(Rules(num_players=3), 1, [None])
+        env = skyjo_env.env(num_players=3, render_mode="ansi", observation=kind)
+        runner = Runner(Rules(num_players=3), 1, [None])
         deck = [12, 12, *[0] * 10, *range(1, 13), *range(1, 13), 5, card]
         env.reset(seed=card, options={"deck": deck})
         runner.start([0], checks.stream(card), [0], np.zeros((1, 3), int), deck)

@@ -92,7 +92,7 @@ def test_nodes_of_views_hold_nothing_hidden():
     assert (drawing.step([14]).view(0, 1).held, drawing.step([14]).view(0, 0).held) == (12, None)
 
 
-@pytest.mark.parametrize("kind", ["full", "no_counts"])
+@pytest.mark.parametrize("kind", ["full", "no_counts", "tokens"])
 def test_they_observe_as_a_batch_does_and_with_zeros_where_no_seat_moves(kind):
     batch, bot = Batch(Rules(3), 8, seed=0, observation=kind), Bot("greedy")
     step = batch.reset()

@@ -1,24 +1,32 @@
-"""The observation's table in the docs is the real layout. Run this file to write it again."""
+"""The observations' tables in the docs are the real layouts. Run this file to write them again."""
 
 import re
 from pathlib import Path
 
-from skyjo_env.engine.observation import FIELDS, observation_size
+import pytest
+
+from skyjo_env.engine.observation import FIELDS_OF, KINDS
 
 PAGE = Path(__file__).parents[2] / "docs" / "environment.md"
-TABLE = re.compile(r"(?<=<!-- observation table -->\n).*?(?=<!-- end of observation table -->)", re.DOTALL)
+TABLES = {"observation": FIELDS_OF[KINDS.index("full")], "tokens": FIELDS_OF[KINDS.index("tokens")]}
 
 
-def table():
-    rows = [f"| `{field.name}` | {field.size}{' × players' * field.per_player} | {field.meaning} |" for field in FIELDS]
+def place_of(name):
+    return re.compile(rf"(?<=<!-- {name} table -->\n).*?(?=<!-- end of {name} table -->)", re.DOTALL)
+
+
+def table(fields):
+    rows = [f"| `{field.name}` | {field.size}{' × players' * field.per_player} | {field.meaning} |" for field in fields]
     return "\n".join(["", "| part, in order | size | meaning |", "|---|---|---|", *rows, "", ""])
 
 
-def test_the_documented_layout_is_the_real_one():
-    page = PAGE.read_text(encoding="utf-8")
-    assert TABLE.search(page).group() == table(), "run: python tests/engine/test_observation_docs.py"
-    assert f"`{observation_size(0)} + {observation_size(1) - observation_size(0)} × players`" in page
+@pytest.mark.parametrize("name", TABLES)
+def test_the_documented_layout_is_the_real_one(name):
+    page, fields = PAGE.read_text(encoding="utf-8"), TABLES[name]
+    assert place_of(name).search(page).group() == table(fields), "run: python tests/engine/test_observation_docs.py"
+    assert "`{} + {} × players`".format(*fields.end()) in page
 
 
 if __name__ == "__main__":
-    PAGE.write_text(TABLE.sub(lambda _: table(), PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for name, fields in TABLES.items():
+        PAGE.write_text(place_of(name).sub(table(fields), PAGE.read_text(encoding="utf-8")), encoding="utf-8")

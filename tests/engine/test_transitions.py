@@ -48,6 +48,8 @@ def by_batch(matches, size, rules, **options):
         (2, {"rules": Rules(4, target_score=50)}),
         (1, {"rules": Rules(2, target_score=40), "reward": "win", "observation": "no_counts"}),
         (3, {"rules": Rules(), "position": ENDGAME}),
+        (3, {"rules": Rules(), "position": ENDGAME, "observation": "tokens"}),
+        (2, {"rules": Rules(3, max_rounds=1), "observation": "tokens"}),
         (6, {"rules": Rules(8, max_turns=1, max_rounds=1)}),  # all end at once, with eight transitions each
     ],
 )

@@ -127,11 +127,12 @@ def to_next_match(game, kind="full"):
 
 
 @every_form
-def test_whole_rules_and_the_observation_without_counts(form):
-    game = form(rules=Rules(3, max_rounds=1), observation="no_counts")
+@pytest.mark.parametrize("kind", ["no_counts", "tokens"])
+def test_whole_rules_and_the_other_observations(form, kind):
+    game = form(rules=Rules(3, max_rounds=1), observation=kind)
     game.reset(0)
     assert game.view.rules == Rules(3, max_rounds=1)
-    to_next_match(game, "no_counts")
+    to_next_match(game, kind)
     with pytest.raises(ValueError, match="'full', 'no_counts'"):
         form(observation="memory")
     with pytest.raises(ValueError, match="rules must be a Rules"):

@@ -106,6 +106,7 @@ def test_a_policy_that_no_checkpoint_can_hold_is_refused_by_name_but_still_plays
         ("no_counts", False, None),
         ("full", False, {"clip_obs": np.inf}),
         ("full", True, None),
+        ("tokens", True, None),
         ("no_counts", True, {}),
         ("full", True, {"clip_obs": 0.1, "norm_obs_keys": ["observation"]}),
         ("full", True, {"clip_obs": 0.1, "norm_obs_keys": ["action_mask"]}),

@@ -17,10 +17,11 @@ from skyjo_env import IllegalAction
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0}
 
 
-def test_sb3s_check_passes_without_warnings():
+@pytest.mark.parametrize("kind", ["full", "tokens"])
+def test_sb3s_check_passes_without_warnings(kind):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(gymnasium.make("skyjo_env:Skyjo-v0", illegal="forfeit"))
+        check_env(gymnasium.make("skyjo_env:Skyjo-v0", illegal="forfeit", observation=kind))
 
 
 @pytest.mark.parametrize("limit", [None, 15])

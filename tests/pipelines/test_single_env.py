@@ -25,7 +25,9 @@ def finish(env, bot="greedy"):
     return steps
 
 
-@pytest.mark.parametrize("options", [{}, {"num_players": 5, "opponents": "random", "mask_in_observation": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"observation": "tokens"}, {"num_players": 5, "opponents": "random", "mask_in_observation": True}]
+)
 def test_gymnasiums_check_passes_without_warnings(options):
     with warnings.catch_warnings():
         warnings.simplefilter("error")

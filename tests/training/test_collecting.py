@@ -25,7 +25,7 @@ def by_hand(rules, seed, matches, kind):
     return dict(sorted(episodes.items())), ends
 
 
-@pytest.mark.parametrize(("agent", "kind"), [("expert", "full"), (NoteTaker(), "no_counts"), (Recurrent(), "full")])
+@pytest.mark.parametrize(("agent", "kind"), [("expert", "full"), (NoteTaker(), "no_counts"), (Recurrent(), "tokens")])
 def test_it_holds_every_seats_moves_as_a_plain_loop_sees_them(agent, kind):
     rules = Rules(num_players=3, max_rounds=2)
     data, (episodes, ends) = collect(agent, 18, seed=4, observation=kind, rules=rules), by_hand(rules, 4, 18, kind)
@@ -36,7 +36,7 @@ def test_it_holds_every_seats_moves_as_a_plain_loop_sees_them(agent, kind):
     following = [seen for key, episode in episodes.items() for seen in [*(move[0] for move in episode[1:]), ends[key]]]
     np.testing.assert_array_equal(data["next_observation"], following)
     assert list(np.flatnonzero(data["terminated"]) + 1) == list(np.cumsum([len(each) for each in episodes.values()]))
-    assert "action_values" not in data
+    assert "action_values" not in data and data["observation"].dtype == following[0].dtype
 
 
 def test_against_another_it_keeps_its_own_seat_and_a_value_agents_values():

@@ -27,9 +27,9 @@ def beats_random(agent):
 @pytest.mark.parametrize(
     ("name", "model", "settings"),
     [
-        ("value_mlp", "ValueMLP", {"steps": 15_000}),
-        ("transformer", "CardTransformer", {"steps": 50_000, "ppo": QUICK}),
-        ("gru", "GRUPolicy", {"steps": 100_000, "ppo": QUICK}),
+        ("value_mlp", "ValueMLP", {"steps": 8000}),
+        ("transformer", "CardTransformer", {"steps": 32_000, "ppo": QUICK}),
+        ("gru", "GRUPolicy", {"steps": 32_000, "ppo": QUICK | {"minibatches": 8, "sequence": 4}}),
     ],
 )
 def test_a_model_learns_and_is_evaluated(tmp_path, name, model, settings):
@@ -38,7 +38,7 @@ def test_a_model_learns_and_is_evaluated(tmp_path, name, model, settings):
 
 
 def test_the_masked_dqn_learns(tmp_path):
-    assert beats_random(train(out=tmp_path, algo="masked_dqn:DQN", steps=80_000, **QUIET).agent)
+    assert beats_random(train(out=tmp_path, algo="masked_dqn:DQN", steps=32_000, **QUIET).agent)
 
 
 def test_the_masked_dqn_resumes_exactly(tmp_path):
