@@ -13,8 +13,8 @@ setup: .venv/installed
 	touch $@
 
 run: setup
-	$(BIN)/skyjo train --out $(RUN) --minutes 1
-	$(BIN)/skyjo evaluate $(RUN) --against random greedy guide expert --matches 500
+	$(BIN)/skyjo train --out $(RUN) --minutes 0.5
+	$(BIN)/skyjo evaluate $(RUN) --against random greedy guide expert --matches 1000 --no-luck
 
 # Compiled code checks its indices in the tests. Each process gets one thread, since every core runs a process.
 test: setup

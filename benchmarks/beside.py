@@ -1,6 +1,8 @@
 """This checkout beside another, such as a `git worktree` of the last release: the champion's moves, and speed.
 
     python benchmarks/beside.py ../last-release [--parts environments champion td]
+    python benchmarks/beside.py tokens ../last-release       # this one's tokens, beside the other's floats
+    python benchmarks/beside.py first-run ../last-release    # `make run` with nothing compiled, by the clock
 
 The two take turns, each in a process of its own. A figure is the best of the passes, by CPU time.
 """
@@ -9,6 +11,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from functools import partial
@@ -49,6 +52,33 @@ def batch_rate(**options):
     batch.reset()
     times = [seconds(batch.step, bot.act_batch(batch.views())) for _ in range(1200)]
     return 1024 / np.mean(times[200:])  # once the games are out of step with each other
+
+
+def replay_rate(size, steps, clock=time.process_time, **options):
+    """With actions chosen beforehand, as in engine.py, so that nothing else passes through the processor's cache."""
+    import skyjo_env
+
+    batch, bot = skyjo_env.Batch(skyjo_env.Rules(num_players=4), size, **options), skyjo_env.Bot("random", 0)
+    batch.reset(seed=0)
+    script = []
+    for _ in range(200 + steps):
+        script.append(bot.act_batch(batch.views()))
+        batch.step(script[-1])
+    batch.reset(seed=0)
+    for index, actions in enumerate(script):
+        if index == 200:
+            started = clock()
+        _kept = batch.step(actions)  # as a caller holds one step while it makes the next
+    return size * steps / (clock() - started)
+
+
+def batches(observation="full"):
+    return {
+        "`Batch` of 1,024": replay_rate(1024, 1000, observation=observation),
+        "the same with transitions": replay_rate(1024, 1000, observation=observation, transitions=True),
+        "`Batch` of 1,024, with a bot reading its views between steps": batch_rate(observation=observation),
+        "that with transitions": batch_rate(observation=observation, transitions=True),
+    }, []
 
 
 def gymnasium_rate(env, games, steps):
@@ -132,9 +162,9 @@ def td():
 
 
 @app.command(show=False)
-def probe(part: Part):
+def probe(part: str, *arguments: str):
     """Print a part's rates and moves. It uses only what the manual shows, so that it runs on either checkout."""
-    print(json.dumps(globals()[part]()))
+    print(json.dumps(globals()[part](*arguments)))
 
 
 def environment_of(checkout):
@@ -144,9 +174,40 @@ def environment_of(checkout):
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "agents")])}
 
 
-def run_probe(checkout, part):
-    command = [sys.executable, __file__, "probe", part]
+def run_probe(checkout, *arguments):
+    command = [sys.executable, __file__, "probe", *arguments]
     return json.loads(subprocess.run(command, env=environment_of(checkout), check=True, stdout=subprocess.PIPE).stdout)
+
+
+def print_ratios(turns):
+    for name in turns[0][0][0]:
+        rate, base = (max(rates[name] for rates, _ in side) for side in zip(*turns, strict=True))
+        print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× |", flush=True)
+
+
+@app.command
+def tokens(other: Path, *, passes: int = 3):
+    """This checkout's tokens beside the other's floats, and two workers beside one by the clock."""
+    print("| steps a second | tokens | the other's floats | ratio (targets 3×, and 4× with transitions) |")
+    print("|---|--:|--:|--:|")
+    turns = [(run_probe(HERE, "batches", "tokens"), run_probe(other.resolve(), "batches")) for _ in range(passes)]
+    print_ratios(turns)
+    print("\n| steps a second | two workers | one | ratio (target 1.7×) |\n|---|--:|--:|--:|")
+    for size in 1024, 4096, 16_384:
+        rate = partial(replay_rate, size, 2**21 // size, time.perf_counter, observation="tokens")
+        name = f"`Batch` of {size:,}, tokens"
+        print_ratios([[({name: rate(workers=workers)}, []) for workers in (2, 1)] for _ in range(passes)])
+
+
+@app.command
+def first_run(other: Path):
+    """`make run` in each checkout, with this interpreter's packages and an empty cache of compiled code."""
+    for checkout in HERE, other.resolve():
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["make", "--old-file=setup", "run", f"BIN={sysconfig.get_path('scripts')}", f"RUN={folder}/run"]
+            started, environment = time.perf_counter(), environment_of(checkout) | {"NUMBA_CACHE_DIR": folder}
+            subprocess.run(command, cwd=checkout, env=environment, check=True)
+            print(f"{checkout}: {time.perf_counter() - started:.0f} s (target: 75)", flush=True)
 
 
 @app.default
@@ -160,10 +221,8 @@ def main(
     same = []
     for part in parts:
         turns = [(run_probe(HERE, part), run_probe(other.resolve(), part)) for _ in range(passes)]
-        (names, moves), (_, other_moves) = turns[0]
-        for name in names:
-            rate, base = (max(rates[name] for rates, _ in side) for side in zip(*turns, strict=True))
-            print(f"| {name} | {rate:,.1f} | {base:,.1f} | {rate / base:.2f}× |", flush=True)
+        (_, moves), (_, other_moves) = turns[0]
+        print_ratios(turns)
         same += [one == another for one, another in zip(moves, other_moves, strict=True)]
     if same:
         print(f"\nThe champion's move differs in {same.count(False)} of {len(same):,} positions.")

@@ -8,6 +8,7 @@ Training and evaluation draw their matches from separate series, and no seed her
 """
 
 import contextlib
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,6 @@ import skyjo_agents
 from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.loading import read_checkpoint
 
-EXAMPLES = HERE / "examples"
 MATCHES, OPPONENTS = 2000, ("greedy", "expert")
 FIRST_SEED, EVALUATION_SEED = 7101, 7100
 MEMORY_TARGET = 1.5  # GB
@@ -38,9 +38,15 @@ class Case:
     players: int = 2
     seeds: int = 3
 
-    @property
-    def flags(self):
-        return f"--algo {self.algo}" + (f" --model {self.model}" if self.model else "")
+    def example_in(self, checkout):
+        return checkout / "examples" / f"{self.model.partition(':')[0]}.py"
+
+    def flags(self, checkout):
+        """An example takes tokens if that checkout's does."""
+        if not self.model:
+            return f"--algo {self.algo}"
+        tokens = "--observation tokens" in self.example_in(checkout).read_text(encoding="utf-8")
+        return f"--algo {self.algo} --model {self.model}" + " --observation tokens" * tokens
 
 
 CASES = {
@@ -49,17 +55,18 @@ CASES = {
     "td-4": Case("td", 1, "68% against `greedy`", players=4, seeds=1),
     "ppo": Case("ppo", 3, "60% against `expert`"),
     "sb3": Case("sb3", 3, "35% against `expert`"),
-    "value": Case("td", 3, "85% against `greedy`", "value_mlp:ValueMLP", seeds=1),
-    "transformer": Case("ppo", 5, "70% against `greedy`", "transformer:CardTransformer", seeds=1),
+    "value": Case("td", 3, "65% against `expert`", "value_mlp:ValueMLP"),
+    "transformer": Case("ppo", 5, "50% against `expert`", "transformer:CardTransformer"),
     "gru": Case("ppo", 5, "60% against `greedy`", "gru:GRUPolicy", seeds=1),
 }
 
 
 def train(checkout, case, minutes, seed, out):
     """Returns the process's peak memory in GB."""
-    flags = f"{case.flags} --num-players {case.players} --minutes {minutes} --seed {seed}".split()
+    flags = f"{case.flags(checkout)} --num-players {case.players} --minutes {minutes} --seed {seed}".split()
     command = [sys.executable, "-m", "skyjo_agents", "train", "--out", out, *flags]
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=EXAMPLES, env=environment_of(checkout)), 0
+    place = {"cwd": checkout / "examples", "env": environment_of(checkout)}
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, **place), 0
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             peak = max(peak, process.memory_info().rss / 1e9)
@@ -70,12 +77,13 @@ def train(checkout, case, minutes, seed, out):
 
 
 def row(checkout, case, minutes, seed):
-    with tempfile.TemporaryDirectory() as out, contextlib.chdir(EXAMPLES):
-        peak, agent = train(checkout, case, minutes, seed, out), f"{case.model}@{out}" if case.model else out
+    model = case.model and runpy.run_path(case.example_in(checkout))[case.model.partition(":")[2]]
+    with tempfile.TemporaryDirectory() as out:
+        peak, agent = train(checkout, case, minutes, seed, out), skyjo_agents.load(out, model=model)
         options = {"matches": MATCHES, "seed": EVALUATION_SEED, "luck": False, "num_players": case.players}
         wins = [percent_range(*each.wins) for each in skyjo_agents.evaluate(agent, OPPONENTS, **options).results]
         steps = f"{read_checkpoint(out).steps / 1e6:.1f} M"
-    label = f"`{case.flags}`" + ("" if checkout == HERE else f", in {checkout.name}")
+    label = f"`{case.flags(checkout)}`" + ("" if checkout == HERE else f", in {checkout.name}")
     return label, case.players, f"{minutes:g}", seed, steps, *wins, case.target, f"{peak:.2f}"
 
 

@@ -166,7 +166,7 @@ class Batch:
         self._require_reset()
         state = self.runner.state_dict() | {"matches": self.matches.copy(), "stream": self._stream}
         if self._decisions is not None:
-            state["decisions"] = list(map(as_bytes, self._decisions))
+            state["decisions"] = [as_bytes(array) if array.dtype.names else array.copy() for array in self._decisions]
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -277,7 +277,7 @@ def _step(
     for first in range(start, stop, length):
         block = range(np.uint64(first), np.uint64(min(first + length, stop)))  # unsigned indices need no test
         for row in block:
-            prefetch_game(games, moves, lengths, np.int64(row) + 2)
+            prefetch_game(games, moves, lengths, row + 2)
             game = games[row]
             if actions[row] == PASS:
                 continue
@@ -292,7 +292,7 @@ def _step(
                     pay(game.scored, reward, decisions.rewards[row])
         for row in block:
             if decisions is not None:
-                prefetch_decisions(decisions, np.int64(row) + 1)
+                prefetch_decisions(decisions, row + 1)
             table = games[row].table
             copy_row(totals[row], table.totals[: totals.shape[1]])
             if table.phase == OVER:

@@ -27,7 +27,7 @@ def beats_random(agent):
 @pytest.mark.parametrize(
     ("name", "model", "settings"),
     [
-        ("value_mlp", "ValueMLP", {"steps": 8000}),
+        ("value_mlp", "ValueMLP", {"steps": 12_000}),
         ("transformer", "CardTransformer", {"steps": 32_000, "ppo": QUICK}),
         ("gru", "GRUPolicy", {"steps": 32_000, "ppo": QUICK | {"minibatches": 8, "sequence": 4}}),
     ],

@@ -79,7 +79,10 @@ class Collection:
     def _columns(self, log: MatchLog, first: int) -> Columns:
         rules, agent, kind = self.series.rules, self.series.entrants[AGENT].agent, checks.observation(self.observation)
         finals, rounds, steps = log.replay(with_steps=True)
-        rows, decisions = empty_rows(len(steps), rules.num_players, kind), no_decisions(*log.seats.shape, kind)
+        rows, decisions = (
+            empty_rows(len(steps), rules.num_players, kind),
+            no_decisions(len(log), rules.num_players, kind),
+        )
         seen, mask = empty_observations(rules.num_players, kind), np.empty(ACTIONS, np.int8)
         count = _list_transitions(steps, rounds, reward_kind(self.reward, rules), kind, decisions, rows, seen, mask)
         rows = complete_matches(decisions, finals, np.arange(len(log)), kind, rows, count)

@@ -39,7 +39,7 @@ class MLPNetwork(nn.Module):
         self.action_logits, self.value = _logits(width, ACTIONS), _linear(width, 1)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.second(self.first(x.to(self.first.weight.dtype)).relu_()).relu_()
+        hidden = self.second(self.first(x.type_as(self.first.weight)).relu_()).relu_()
         return self.action_logits(hidden), self.value(hidden)[:, 0]
 
 

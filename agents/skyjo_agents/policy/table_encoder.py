@@ -116,7 +116,8 @@ class TableEncoder(nn.Module):
         """From the observer, the next player, the most that any opponent has of each feature, and what all share."""
         players = torch.cat([seen.grids, self._players(seen)], 2)
         rivals = self.rival(players[:, 1:]).relu_().amax(1)
-        table: Tensor = self.whole(torch.cat([players[:, :2].flatten(1), rivals, *self._shared(seen)], 1))
+        inputs = as_floats([players[:, :2].flatten(1), rivals, *self._shared(seen)])
+        table: Tensor = self.whole(torch.cat(inputs, 1))
         return table.relu_()
 
     def _players(self, seen: Seen) -> Tensor:
@@ -128,7 +129,7 @@ class TableEncoder(nn.Module):
         in_match = [room / 50 - 1, ((room - seen.expected) / 20).tanh(), (totals - totals[:, :1] + behind) / 40]
         prospects = [(seen.savings, seen.offer), (seen.savings, 8 * seen.draws), (seen.singles, seen.offer)]
         in_cards = [(worth * chance[:, None]).sum(2) for worth, chance in prospects]
-        return torch.stack(in_round + in_turn + in_match + in_cards, 2).clamp(-8, 8)
+        return torch.stack(as_floats(in_round + in_turn + in_match + in_cards), 2).clamp(-8, 8)
 
     def _shared(self, seen: Seen) -> list[Tensor]:
         parts, values, counting = seen.parts, self.symbols[:VALUES, None], self.symbols[-LOWEST:]
@@ -156,7 +157,12 @@ class TableEncoder(nn.Module):
             completed, mates_value = alike[:, first] & alike[:, second], value[:, first] + value[:, second]
             features += [paired, paired * outs, matched, completed, completed * mates_value, mates_value / 2]
             features += [(one == other) & (one <= HIGHEST)]
-        return torch.stack(features, 2)
+        return torch.stack(as_floats(features), 2)
+
+
+def as_floats(tensors: list[Tensor]) -> list[Tensor]:
+    """All in the first one's type. torch would join booleans and floats as they are, but ONNX does not."""
+    return [tensor.type_as(tensors[0]) for tensor in tensors]
 
 
 def odds(counts: Tensor) -> Tensor:
@@ -165,10 +171,9 @@ def odds(counts: Tensor) -> Tensor:
 
 def number(digits: Tensor) -> Tensor:
     """From a number's tokens, in the last dimension, to the number."""
-    value, *higher = digits.split(1, -1)
-    for place, digit in enumerate(higher, start=1):
-        value = value + digit * 256**place
-    return value
+    first, *higher = digits.split(1, -1)
+    total: Tensor = sum((digit * 256**place for place, digit in enumerate(higher, start=1)), first)
+    return total
 
 
 def describe_lines(in_row: Tensor, cards: Tensor) -> tuple[Tensor, Tensor]:

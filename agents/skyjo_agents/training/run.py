@@ -22,6 +22,7 @@ from skyjo_agents.support.validation import Address, Keywords
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.settings import OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
+from skyjo_agents.value.architecture import KIND as VALUE
 from skyjo_agents.value.champion import champion_checkpoint, is_champion
 from skyjo_env import Agent, Bot, Pool, Rules, checks
 from skyjo_env.agent import check_agent, checked_agent, reset_agent
@@ -128,7 +129,8 @@ class Run:
         if (start := self.saved) is None and init is not None:
             start = self._named_checkpoint(init, players or self.rules.num_players)
         if start is not None:
-            stored = {"observation": "full", "model_args": self.model_args} | start.architecture
+            usual = self.observation if start.kind == VALUE else "full"  # the built-in value network reads neither
+            stored = {"observation": usual, "model_args": self.model_args} | start.architecture
             if stored["observation"] != self.observation:
                 raise ValueError(f"{start.name} was trained with --observation {stored['observation']}: give that too")
             if self.model_args not in ({}, stored["model_args"]) or not isinstance(stored["model_args"], dict):
