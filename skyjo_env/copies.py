@@ -62,7 +62,7 @@ class _Template(pickle.Pickler):
             self._shared[id(frozen)] = frozen
             return _deep_copy, (frozen,)
         if hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__") and kind.__reduce__ is object.__reduce__:
-            return _empty, (kind,), vars(part), None, None, _fill  # or the empty wrapper is asked for `__setstate__`
+            return *object.__reduce_ex__(part, 2), _fill  # or the empty wrapper is asked for `__setstate__`
         return NotImplemented
 
     def copy(self) -> Agent:
@@ -80,12 +80,10 @@ def _deep_copy(frozen: list[object]) -> object:
     return copy.deepcopy(frozen[0])
 
 
-def _empty(kind: type) -> object:
-    return object.__new__(kind)
-
-
-def _fill(wrapper: object, attributes: dict[str, Any]) -> None:
-    vars(wrapper).update(attributes)
+def _fill(wrapper: object, state: Any) -> None:
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    for name, value in ((attributes or {}) | slots).items():
+        object.__setattr__(wrapper, name, value)
 
 
 def copy_agent(agent: Agent) -> Agent:

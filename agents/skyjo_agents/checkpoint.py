@@ -91,7 +91,8 @@ class Checkpoint:
     def with_model(self, model: Any) -> "Checkpoint":
         """The checkpoint with the code that plays it. A trainer is ignored where its checkpoints play without it."""
         if self.kind != USER_TRAINER:
-            model = model[-1] if isinstance(model, tuple) else None if is_trainer(model) else model
+            model = model[-1] if isinstance(model, tuple) else model
+            model = None if is_trainer(model) else model
         if model is not None and not self.needs_model:
             raise ValueError(f"{self.name} holds a built-in network, not a model of yours: name it by its path alone")
         return self if model is None else dataclasses.replace(self, model=model)

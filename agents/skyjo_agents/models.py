@@ -103,13 +103,15 @@ def device_of(module: nn.Module) -> torch.device:
 @contextmanager
 def unchanged(module: nn.Module) -> Iterator[None]:
     """Put the module's buffers and modes back after the block, so that trying it out leaves no trace."""
-    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
     modes = [(part, part.training) for part in module.modules()]
+    buffers = [
+        (part, name, each, each.clone()) for part, _ in modes for name, each in part.named_buffers(recurse=False)
+    ]
     try:
         yield
     finally:
-        for name, before in buffers.items():
-            module.get_buffer(name).data = before
+        for part, name, buffer, before in buffers:  # in place: a trainer may learn through a view of one
+            setattr(part, name, buffer if buffer.equal(before) else buffer.resize_as_(before).copy_(before))
         for part, training in modes:
             part.training = training
 
@@ -118,7 +120,9 @@ def initial_state(module: Any, count: int) -> Tensor | None:
     """A recurrent model's state for so many seats that are yet to move. None for any other model."""
     if not callable(getattr(module, "initial_state", None)):
         return None
-    (state,) = _checked(module, module.initial_state, [count], {"state": (count, ...)})
+    state, *others = _checked(module, module.initial_state, [count], {"state": (count, ...)})
+    if others:
+        raise ModelError(f"initial_state of model {name_of(module)} must return one tensor: stack an LSTM's two")
     return state.to(device_of(module))
 
 
@@ -163,7 +167,7 @@ def check_repeats(module: nn.Module, x: Tensor) -> None:
         warnings.warn(
             f"model {name} learns in evaluation mode, as it plays: dropout is off, and batch statistics are gathered "
             "between updates",
-            stacklevel=2,
+            stacklevel=3,
         )
 
 

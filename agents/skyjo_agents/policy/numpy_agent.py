@@ -48,9 +48,8 @@ class NumpyAgent(PolicyAgent):
         count = len(table)
         slots = self._linear("slot", slots.reshape(count * SLOTS, -1)).clip(0)
         table = self._trunk(np.hstack([slots.reshape(count, SLOTS, -1).sum(1) / COLUMNS, table]))
-        slots = (
-            self._linear("slot_in_context", slots).reshape(count, SLOTS, -1) + self._linear("context", table)[:, None]
-        )
+        context = self._linear("context", table)[:, None]
+        slots = self._linear("slot_in_context", slots).reshape(count, SLOTS, -1) + context
         place_and_flip = self._linear("slot_logits", slots.clip(0).reshape(count * SLOTS, -1)).reshape(count, SLOTS, 2)
         return np.hstack([place_and_flip.swapaxes(1, 2).reshape(count, -1), self._linear("pile_logits", table)])
 

@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 import torch
 import torch.distributed as dist
+from torch.distributed.rendezvous import rendezvous
 
 from skyjo_agents.support.process import available_cores
 
@@ -61,7 +62,7 @@ class ProcessGroup:
         if self.size > 1:
             self._exchange(list(module.state_dict().values()), lambda flat: dist.broadcast(flat.view(torch.uint8), 0))
 
-    def pool_learning(self, module: torch.nn.Module) -> None:
+    def merge_weights(self, module: torch.nn.Module) -> None:
         """After an iteration: average the weights unless the gradients were, so that no rank's work is lost.
 
         They are synchronized in either case, since hosts round differently, and an optimiser can make much of that.
@@ -159,9 +160,13 @@ def join_group() -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield ProcessGroup()
         return
-    on_gpus = torch.cuda.is_available() and dist.is_nccl_available()
-    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=PATIENCE)
+    store, rank, size = next(rendezvous("env://", timeout=PATIENCE))
+    # torchrun's store outlives a restart and a script's earlier runs, whose addresses the new group must not read.
+    earlier_groups = (store.add("skyjo/joined", 1) - 1) // size
+    store = dist.PrefixStore(f"skyjo/{earlier_groups}", store)  # type: ignore[attr-defined]
+    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
+    dist.init_process_group(backend, timeout=PATIENCE, store=store, rank=rank, world_size=size)
     try:
-        yield ProcessGroup(dist.get_rank(), dist.get_world_size())
+        yield ProcessGroup(rank, size)
     finally:
         dist.destroy_process_group()

@@ -39,7 +39,7 @@ class Validation:
         if not every:
             return ()
         passed = [end // every * every] if end // every > before // every else []
-        return tuple(dict.fromkeys([*passed, *[end] * finished]))
+        return tuple(sorted({*passed, end} if finished else passed))
 
     def evaluate(self, checkpoint: Checkpoint, planned: bool = True) -> dict[str, float]:
         """Measure the latest checkpoint, and make it the best one unless an earlier one is clearly better.

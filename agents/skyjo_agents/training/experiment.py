@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+import traceback
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import cloudpickle
 
 from skyjo_agents import runs
 from skyjo_agents.support.files import locked, write_atomically
+from skyjo_agents.support.imports import users_frames
 from skyjo_agents.support.process import available_cores, process_pool
 from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_agents.support.validation import validated
@@ -39,11 +41,12 @@ class Experiment:
 def train_experiment(given: Given, objects: Objects, callback: Callback | None, progress: bool) -> Experiment:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise ValueError("torchrun trains one run: give each launch a --seed and an --out of its own, not --seeds")
-    out, signals = _check(given, objects).out, list[int]()
+    wanted = _check(given, objects)
+    out, signals = wanted.out, list[int]()
     wait_for_compilers()  # or each seed would compile the same
     out.mkdir(parents=True, exist_ok=True)
     with locked(out), deferred_signals(signals):
-        path, settings = out / runs.EXPERIMENT, _settings(given, objects, out)
+        path, settings = out / runs.EXPERIMENT, _settings(wanted, given, objects)
         before, trained = path.read_bytes() if path.exists() else None, _checkpoints(out)
         text = EXPERIMENT_FORMAT.dumps(settings.stored() | {"seeds": settings.seeds}, indent=2)
         write_atomically(path, f"{text}\n".encode())
@@ -51,7 +54,10 @@ def train_experiment(given: Given, objects: Objects, callback: Callback | None, 
             results = _train_seeds(settings, objects, callback, progress, signals)
         except Exception:
             if _checkpoints(out) == trained:  # settings that the seeds refuse must not stay
-                _restore(path, before)
+                if before is None:
+                    path.unlink()
+                else:
+                    write_atomically(path, before)
             raise
     if signals:
         if progress:
@@ -59,13 +65,6 @@ def train_experiment(given: Given, objects: Objects, callback: Callback | None, 
         signal.raise_signal(signals[0])
     finished = len(results) == len(settings.seeds) and all(result.finished for result in results.values())
     return Experiment(out, dict(sorted(results.items())), finished)
-
-
-def _restore(path: Path, before: bytes | None) -> None:
-    if before is None:
-        path.unlink()
-    else:
-        write_atomically(path, before)
 
 
 def _checkpoints(out: Path) -> list[Path]:
@@ -83,20 +82,18 @@ def _check(given: Given, objects: Objects) -> Settings:
     return settings if (settings.out / runs.EXPERIMENT).exists() else parse_settings(given, objects)
 
 
-def _settings(given: Given, objects: Objects, out: Path) -> Settings:
+def _settings(wanted: Settings, given: Given, objects: Objects) -> Settings:
     """Those of all its runs. They are stored, since a seed may not have begun when the experiment is stopped."""
-    path = out / runs.EXPERIMENT
-    if not (_checkpoints(out) or (given.get("resume") and path.exists())):
-        for run in runs.seed_runs(out).values():
-            (run / runs.SETTINGS).unlink(missing_ok=True)  # of a start that failed
-        settings = parse_settings(given, objects)
-    elif not given.get("resume"):
-        raise ValueError(f"{out} already holds an experiment: continue it with --resume, or choose another --out")
-    else:
+    out = wanted.out
+    if wanted.resume and (_checkpoints(out) or (out / runs.EXPERIMENT).exists()):
         stored = read_experiment(out)
-        seeds = tuple(dict.fromkeys([*stored.seeds, *given.get("seeds", ())]))
-        settings = dataclasses.replace(resumed_settings(stored, given, objects), seeds=seeds)
-    return settings
+        seeds = tuple(dict.fromkeys([*stored.seeds, *wanted.seeds]))
+        return dataclasses.replace(resumed_settings(stored, given, objects), seeds=seeds)
+    if _checkpoints(out) or not wanted.seeds:
+        raise ValueError(f"{out} already holds an experiment: continue it with --resume, or choose another --out")
+    for run in runs.seed_runs(out).values():
+        (run / runs.SETTINGS).unlink(missing_ok=True)  # of a start that failed
+    return parse_settings(given, objects)
 
 
 def _train_seeds(
@@ -129,8 +126,10 @@ def _train_seeds(
             for seed, future, _ in [running.pop(each) for each in list(running) if running[each][1].done()]:
                 if isinstance(error := future.exception(), BrokenExecutor):
                     error = ValueError(f"the process of seed {seed} died: --resume goes on from its last save")
-                failures += [error] if error else []
-                results |= {} if error else {seed: future.result()}
+                if error:
+                    failures.append(error)
+                else:
+                    results[seed] = future.result()
     if failures:
         raise failures[0]
     return results
@@ -152,4 +151,9 @@ def _train_seed(arguments: bytes, connection: Connection) -> TrainingResult:
         return stop
 
     given, objects = cloudpickle.loads(arguments)
-    return train_run(given, objects, ask, progress=False)
+    try:
+        return train_run(given, objects, ask, progress=False)
+    except ValueError as error:  # a command shows the user's lines with it, but no frames reach that process
+        if type(error) is ValueError:
+            error.args = ("".join([f"{error}\n", *traceback.format_list(users_frames(error))]).rstrip(),)
+        raise

@@ -73,11 +73,9 @@ class RunFolder:
 
     def begin(self) -> None:
         """Write the settings, and clear away what a killed process did after its last save."""
-        for partial in [
-            *self.path.glob(f".*{PARTIAL_SUFFIX}"),
-            *(self.path / runs.CHECKPOINTS).glob(f".*{PARTIAL_SUFFIX}"),
-        ]:
-            partial.unlink()
+        for folder in self.path, self.path / runs.CHECKPOINTS:
+            for partial in list(folder.glob(f".*{PARTIAL_SUFFIX}")):
+                partial.unlink()
         text = SETTINGS_FORMAT.dumps({"settings": self.settings.stored()}, indent=2)
         write_atomically(self.path / runs.SETTINGS, f"{text}\n".encode())
         if (self.path / runs.METRICS).exists():
@@ -125,9 +123,8 @@ def open_folder(given: Given, objects: Objects) -> Iterator[RunFolder]:
 def read_settings(run: Path) -> Settings:
     path = run / runs.SETTINGS
     stored = migrated_settings(SETTINGS_FORMAT.loads(read_text(path), path).get("settings"))
-    return validated(
-        Settings, stored | {"out": run} if isinstance(stored, dict) else stored, f"{path} has bad settings"
-    )
+    stored = stored | {"out": run} if isinstance(stored, dict) else stored
+    return validated(Settings, stored, f"{path} has bad settings")
 
 
 def read_experiment(out: Path) -> Settings:
@@ -139,12 +136,9 @@ def read_experiment(out: Path) -> Settings:
 def _new(settings: Settings) -> RunFolder:
     path = settings.out
     if any((path / name).exists() for name in (runs.STATE, runs.CHECKPOINTS, runs.METRICS)):
-        advice = (
-            f"its {runs.SETTINGS} is missing"
-            if settings.resume
-            else "continue it with --resume, or choose another --out"
-        )
-        raise ValueError(f"{path} already holds a run: {advice}")
+        if settings.resume:
+            raise ValueError(f"{path} already holds a run: its {runs.SETTINGS} is missing")
+        raise ValueError(f"{path} already holds a run: continue it with --resume, or choose another --out")
     if (path / runs.SETTINGS).exists():
         read_settings(path)  # may be replaced if it is from a start that failed, but not if it is someone else's
     return RunFolder(settings, Saved())

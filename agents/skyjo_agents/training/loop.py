@@ -1,7 +1,7 @@
 """The loop around every trainer. All ranks run it in step; rank 0 also keeps the clock and the folder."""
 
-import dataclasses
 import json
+import math
 import platform
 import signal
 import threading
@@ -37,6 +37,7 @@ from skyjo_env.generators import borrowed_globals
 
 # What torch, numpy and plain indexing raise when a saved state is not what its trainer expects.
 _MISFITS = AttributeError, LookupError, OverflowError, RuntimeError, SafetensorError, TypeError, ValueError
+_ECHO_SECONDS = 2  # a launcher may pass on a Ctrl-C that the process has had already
 
 
 @dataclass(frozen=True)
@@ -94,19 +95,17 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
             say(f"Stopped and saved at step {last.steps:,}. To go on, add --resume to the command.")
         signal.raise_signal(signals[0])
     checkpoint, best = runs.checkpoint_path(settings.out, last.steps), settings.out / runs.BEST
-    finished, name = settings.spent(last.steps, last.seconds) >= 1, f"{address}{checkpoint}"
-    return TrainingResult(
-        settings.out, checkpoint, last.steps, last.seconds, finished, best if best.exists() else None, name
-    )
+    finished, found = settings.spent(last.steps, last.seconds) >= 1, best if best.exists() else None
+    return TrainingResult(settings.out, checkpoint, last.steps, last.seconds, finished, found, f"{address}{checkpoint}")
 
 
 def _run(
     settings: Settings, group: ProcessGroup, run: Run, trainer: Any, rank_zero: RankZero | None, signals: list[int]
 ) -> Order:
     with group.keeping_alive():
-        following = rank_zero.first_order() if rank_zero else None
+        next_order = rank_zero.first_order() if rank_zero else None
     while True:
-        order = Order(**json.loads(group.broadcast(json.dumps(following and dataclasses.asdict(following)).encode())))
+        order = Order(*json.loads(group.broadcast(json.dumps(next_order).encode())))
         if order.save:
             own = trainer.state_dict() if hasattr(trainer, "state_dict") else None
             states = group.gather(pack({"module": trainer.module.state_dict(), "trainer": own}))
@@ -117,10 +116,10 @@ def _run(
         compiling: list[float] = []
         with install_timer("numba:compiler_lock", compiling.append):
             figures = _iterate(settings, group, run, trainer, order)
-        news = [json.loads(item) for item in group.gather(json.dumps([figures, bool(signals)]).encode())]
-        iterations, interrupted = [each for each, _ in news], any(signalled for _, signalled in news)
+        by_rank = [json.loads(item) for item in group.gather(json.dumps([figures, bool(signals)]).encode())]
+        iterations, interrupted = [each for each, _ in by_rank], any(signalled for _, signalled in by_rank)
         with group.keeping_alive():  # a callback or an evaluation may take any time
-            following = rank_zero.next_order(iterations, sum(compiling), interrupted) if rank_zero else None
+            next_order = rank_zero.next_order(iterations, sum(compiling), interrupted) if rank_zero else None
 
 
 def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer, order: Order) -> dict[str, float]:
@@ -131,7 +130,7 @@ def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer
             returned = trainer.iterate(settings.spent(order.steps, order.seconds))
         except BadWeights as error:
             raise diverged(settings.out, order.steps, str(error)) from None
-    group.pool_learning(trainer.module)
+    group.merge_weights(trainer.module)
     figures = _checked_figures(returned, settings.algo)
     if group.size > 1:
         figures["communication_share"] = (group.communication_seconds - communicated) / (time.perf_counter() - started)
@@ -142,9 +141,7 @@ def _checked_figures(returned: object, algo: str) -> dict[str, float]:
     figures = numbers_of(returned)
     if isinstance(returned, Mapping) and len(figures) == len(returned) and figures.get("steps", 0) >= 1:
         return {name: value for name, value in figures.items() if name != "seconds"}
-    raise ValueError(
-        f'iterate of {algo} must return a dict of numbers, with "steps" of at least 1, not {str(returned)[:300]}'
-    )
+    raise ValueError(f'{algo}.iterate must return a dict of numbers, with "steps" of at least 1, not {returned!s:.300}')
 
 
 def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:
@@ -182,9 +179,18 @@ def _torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def deferred_signals(received: list[int]) -> Iterator[None]:
-    """Only note Ctrl-C and SIGTERM, so that the run stops between iterations, where its state is whole."""
+    """Only note Ctrl-C and SIGTERM, so that the run stops between iterations. A later Ctrl-C stops it at once."""
+    first = math.inf
+
+    def note(number: int, _: object) -> None:
+        nonlocal first
+        if number == signal.SIGINT and time.monotonic() - first > _ECHO_SECONDS:
+            raise KeyboardInterrupt
+        first = min(first, time.monotonic())
+        received.append(number)
+
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
+    before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield
     finally:

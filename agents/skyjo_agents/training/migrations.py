@@ -1,20 +1,14 @@
 """Runs of earlier format versions, as today's have them."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:  # it imports torch, without which `report` must read a run's settings
-    from skyjo_agents.training.state import State
+State = dict[str, Any]
 
 
 def migrated_settings(stored: Any) -> Any:
     """Settings before version 5, which kept the trainer's own under its name, and left some of them implied."""
-    if (
-        not isinstance(stored, dict)
-        or "algo_args" in stored
-        or not isinstance(stored.get(str(stored.get("algo"))), dict)
-    ):
+    is_old = isinstance(stored, dict) and "algo_args" not in stored
+    if not (is_old and isinstance(stored.get(str(stored.get("algo"))), dict)):
         return stored
     implied = {"ppo": {"optimizer": "adam"}, "sb3": {"optimizer": "adam", "network": "mlp"}}.get(stored["algo"], {})
     own = implied | stored.pop(stored["algo"])

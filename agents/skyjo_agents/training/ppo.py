@@ -211,9 +211,8 @@ class PPO:
         settings, advantage = self.settings, moves["advantage"]
         log_ratio = outputs.log_policy.gather(1, moves["action"][:, None])[:, 0] - moves["log_probability"]
         ratio = log_ratio.exp()
-        policy_loss = -torch.min(
-            ratio * advantage, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantage
-        ).mean()
+        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        policy_loss = -torch.min(ratio * advantage, clipped * advantage).mean()
         value_loss = (outputs.value - moves["returns"]).square().mean()
         entropy = -(outputs.log_policy.exp() * outputs.log_policy).sum(1).mean()
         loss = policy_loss + settings.value_weight * value_loss - settings.entropy_bonus * self.remaining * entropy

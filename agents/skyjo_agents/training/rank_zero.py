@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import Any, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -53,8 +53,7 @@ Callback = Callable[[Report], object]
 """Called with every report. Returning True stops the run, after a save; a dict of figures is logged."""
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     """What every rank does next."""
 
     steps: int
@@ -87,31 +86,29 @@ class RankZero:
     def first_order(self) -> Order:
         """Saves at once, so that even a run killed in its first seconds has a checkpoint."""
         self._latest = self._checkpoint(checked=True)
-        due, self._folder.due = self._folder.due * bool(self._settings.eval_every), ()
-        logged = {
-            report["steps"] for report in runs.read_metrics(self._folder.path) if runs.evaluated(report, "margin")
-        }
-        for steps in [steps for steps in due if steps not in logged]:
-            self._logs.write(steps, self._seconds, self._validation.evaluate(self._latest))
+        logged = {line["steps"] for line in runs.read_metrics(self._folder.path) if runs.evaluated(line, "margin")}
+        for steps in self._folder.due:  # of an evaluation that failed
+            if self._settings.eval_every and steps not in logged:
+                self._logs.write(steps, self._seconds, self._validation.evaluate(self._latest))
+        self._folder.due = ()
         self._counted = self._clock.seconds()
         return Order(self._steps, self._seconds, save=True, stop=self._settings.spent(self._steps, self._seconds) >= 1)
 
     def next_order(self, iterations: list[dict[str, float]], compiling: float, interrupted: bool) -> Order:
         """Account for one iteration of every rank, of which so many seconds went to compiling."""
-        took, before, settings = (
-            max(self._clock.seconds() - self._counted - compiling, 1e-6),
-            self._steps,
-            self._settings,
-        )
+        took = max(self._clock.seconds() - self._counted - compiling, 1e-6)
+        before, settings = self._steps, self._settings
         self._seconds += took
         self._steps += sum(int(figures.pop("steps")) for figures in iterations)
         for name, value in chain.from_iterable(figures.items() for figures in iterations):
-            if not math.isfinite(value):
-                raise diverged(self._folder.path, self._steps, f"{name} is {value}")
-            self._unreported[name].append(value)
+            if math.isfinite(value):
+                self._unreported[name].append(value)
+            elif name == "loss":  # any other may be a mean of nothing
+                raise diverged(self._folder.path, self._steps, f"loss is {value}")
 
         finished = settings.spent(self._steps, self._seconds) >= 1
-        self._folder.due, stop = self._validation.due(before, self._steps, finished), interrupted or finished
+        self._folder.due = self._validation.due(before, self._steps, finished)
+        stop = interrupted or finished
         # Save now if one more iteration would make it late.
         save = stop or bool(self._folder.due) or self._seconds + took - self._saved_seconds >= settings.save_seconds
         if save or self._seconds - self._reported_seconds >= settings.report_seconds:
@@ -142,17 +139,16 @@ class RankZero:
                 evaluation, self._folder.due = self._validation.evaluate(checkpoint), ()
             for steps in due:
                 self._logs.write(steps, self._seconds, evaluation)
-            for steps in (due or [self._steps]) if self._callback else ():
-                checkpoint, told = checkpoint or self._checkpoint(checked=False), metrics | evaluation
-                answer = self._callback and self._callback(
-                    Report(steps, self._seconds, told, checkpoint, self._settings.seed)
-                )
-                added, stop = added | loggable(told, answer), stop or stops(answer)
+            if self._callback:
+                checkpoint = checkpoint or self._checkpoint(checked=False)
+                for steps in due or [self._steps]:
+                    report = Report(steps, self._seconds, metrics | evaluation, checkpoint, self._settings.seed)
+                    answer = self._callback(report)
+                    added, stop = added | loggable(report.metrics, answer), stop or stops(answer)
         finally:
             own = {name: value for name, value in added.items() if name not in evaluation}
             self._logs.write(self._steps, self._seconds, own | metrics)
-        spent = self._settings.spent(self._steps, self._seconds)
-        self._logs.show(self._steps, spent, metrics | evaluation)
+        self._logs.show(self._steps, self._settings.spent(self._steps, self._seconds), metrics | evaluation)
         if stop and self._settings.eval_every and not due:  # the last checkpoint competes, wherever the run ends
             self._validation.evaluate(self._checkpoint(checked=True), planned=False)
         return stop

@@ -23,7 +23,7 @@ from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.settings import OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
 from skyjo_agents.value.champion import champion_checkpoint, is_champion
-from skyjo_env import Agent, Bot, Pool, Rules, checks
+from skyjo_env import Agent, Pool, Rules, checks
 from skyjo_env.agent import check_agent, checked_agent, reset_agent
 from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import Array
@@ -80,6 +80,8 @@ class Run:
 
     def build_model(self, inputs: int) -> nn.Module:
         """A new instance of the user's model, in evaluation mode and on the run's device."""
+        if not self.model:
+            raise ValueError(f"{self._settings.algo} needs a model: give it as --model my_module:Net")
         module = build_model(self.model, self.rules, inputs, self.model_args)
         self._model_class = type(module)
         return module.to(self.device)
@@ -138,16 +140,18 @@ class Run:
 
     def warm_start(self, policy: nn.Module, start: Checkpoint | None) -> None:
         """Give a policy the weights of its `starting_point`. Layers that this lacks stay as they are."""
-        if start is not None and start is not self.saved:
-            tensors = {name: tensor.T if start.kind == PPO else tensor for name, tensor in start.tensors.items()}
-            with_weights(policy, dataclasses.replace(start, tensors=tensors), new_layers=True)
-            loading.check_probe(TorchAgent(policy, self.rules, self.observation), start)
+        if start is None or start is self.saved:
+            return
+        if start.kind not in (PPO, USER_POLICY, USER_TRAINER):
+            raise ValueError(f"init is of the kind {start.kind[:40]!r}: clone its moves into a policy first")
+        tensors = {name: tensor.T if start.kind == PPO else tensor for name, tensor in start.tensors.items()}
+        with_weights(policy, dataclasses.replace(start, tensors=tensors), new_layers=True)
+        loading.check_probe(TorchAgent(policy, self.rules, self.observation), start)
 
     def policy_checkpoint(self, policy: nn.Module) -> Checkpoint | None:
         """A checkpoint that plays without the trainer, if the policy is a built-in network or the run's model."""
-        if (built_in := network_checkpoint(policy, self.rules, self.observation)) or type(
-            policy
-        ) is not self._model_class:
+        built_in = network_checkpoint(policy, self.rules, self.observation)
+        if built_in or type(policy) is not self._model_class:
             return built_in
         architecture = UserPolicyArchitecture(
             model=self.model_name, model_args=self.model_args, observation=self.observation
@@ -181,12 +185,12 @@ class Run:
         return self._objects.get(name)
 
     def _named_checkpoint(self, name: str, players: int) -> Checkpoint:
-        if isinstance(module := self._object(name), nn.Module):
-            plain = Checkpoint(USER_POLICY, self.rules, {"observation": self.observation}, module_arrays(module))
-            return dataclasses.replace(network_checkpoint(module, self.rules, self.observation) or plain, name=name)
+        if isinstance(given := self._object(name), nn.Module):
+            plain = Checkpoint(USER_POLICY, self.rules, {"observation": self.observation}, module_arrays(given))
+            return dataclasses.replace(network_checkpoint(given, self.rules, self.observation) or plain, name=name)
         if is_champion(name):
             return champion_checkpoint(players, name)
-        checkpoint = self._from_rank_zero(loading.read_checkpoint(name) if self.rank == 0 else None)
+        checkpoint = self._from_rank_zero((given or loading.read_checkpoint(name)) if self.rank == 0 else None)
         assert checkpoint is not None
         if not checkpoint.needs_model:
             loading.load(checkpoint)  # which checks its architecture
@@ -203,16 +207,15 @@ class Run:
         return Checkpoint(**received | {"rules": Rules(**received["rules"]), "probe": probe})
 
 
-class _Playing(Run):
+class _RunForPlay(Run):
     """For a trainer that is built only to play a checkpoint."""
 
     def entrant(self, name: str) -> Entrant:
         """The names come from the file, which may not choose code. A bot stands in for any that is not plain data."""
         try:
-            plain = not loading.names_code(name) and Entrant.of(name)
+            return Entrant.of("random" if loading.names_code(name) else name)
         except (OSError, ValueError):
-            plain = False
-        return plain or Entrant.of(Bot("random"))
+            return Entrant.of("random")
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> Agent:
@@ -224,7 +227,7 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
     objects = dict(zip([stored["trainer"], stored["model"]], code, strict=False))
     settings = Settings(out=Path(checkpoint.name), algo=stored.pop("trainer"), rules=checkpoint.rules, **stored)
     with borrowed_globals(LOADING_SEED):
-        trainer = _Playing(settings, ProcessGroup(), objects, checkpoint).build_trainer()
+        trainer = _RunForPlay(settings, ProcessGroup(), objects, checkpoint).build_trainer()
         with_weights(trainer.module, checkpoint).eval()
         return checked_agent(trainer.agent(), f"what {settings.algo}.agent() returns")
 

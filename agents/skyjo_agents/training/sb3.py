@@ -1,7 +1,6 @@
 """sb3-contrib's MaskablePPO as a trainer, against a league or fixed opponents. An iteration is one update."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -132,9 +131,8 @@ class SB3:
         return algorithm
 
     def _past_self(self) -> AsModel:
-        return AsModel(
-            self.policy_class(self.env.observation_space, self.env.action_space, float, **self.policy_kwargs)
-        )
+        spaces = self.env.observation_space, self.env.action_space
+        return AsModel(self.policy_class(*spaces, lr_schedule=lambda _: 1.0, **self.policy_kwargs))
 
     def _observations(self) -> torch.Tensor:
         return torch.as_tensor(self.algorithm._last_obs, device=self.run.device)
@@ -154,8 +152,6 @@ class SB3:
 
         logged, rounds = self.algorithm.logger.name_to_value, self.env.games.runner.matches.games["scored"]
         figures = {ours: logged[f"train/{theirs}"] for ours, theirs in FIGURES.items()}
-        if math.isnan(figures["explained_variance"]):
-            del figures["explained_variance"]
         if wins := self.algorithm.ep_success_buffer:
             figures["win_rate"] = float(np.mean(wins))
             wins.clear()

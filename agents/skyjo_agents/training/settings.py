@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from skyjo_agents.checkpoint import is_trainer
+from skyjo_agents.checkpoint import Checkpoint, is_trainer
 from skyjo_agents.loading import import_code, names_code, split_address
 from skyjo_agents.support.files import read_toml, user_path
 from skyjo_agents.support.imports import import_object, import_users
@@ -21,6 +22,7 @@ from skyjo_env import Pool, Rules
 from skyjo_env.agent import name_of
 from skyjo_env.bots import is_plain_bot
 from skyjo_env.engine.observation import Observation
+from skyjo_env.generators import torch_types
 
 TRAINERS = {
     "td": "skyjo_agents.training.td.trainer:TD",
@@ -128,9 +130,8 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
             elif name in rule_names:
                 name, value = "rules", {name: value}
             elif name in TRAINERS and isinstance(value, dict):
-                given |= (
-                    {name: given.get(name, {}) | value} if value else {}
-                )  # stays, to tell whose they were meant for
+                if value:  # they stay under this name too, to tell whose they were meant to be
+                    given[name] = given.get(name, {}) | value
                 name = "algo_args"
             if isinstance(value, dict) and isinstance(given.get(name), dict):
                 given[name] = given[name] | value
@@ -150,8 +151,8 @@ def _spelt_out(rules: Any) -> Any:
 def read_config(path: Path) -> Given:
     """The settings in a TOML file."""
     given = given_settings(read_toml(path))
-    for flag, name in _code(given):
-        raise ValueError(f"{path} names Python code or a chat model, and a file may not: give it as {flag} {name}")
+    if code := " ".join(_code_flags(given).values()):
+        raise ValueError(f"{path} names Python code or a chat model, and a file may not: give it as {code}")
     return given
 
 
@@ -186,8 +187,9 @@ def code_of(name: str, objects: Objects) -> Any:
 def parse_settings(given: Given, objects: Objects) -> Settings:
     """The settings of a new run, with the trainer's own checked and completed."""
     settings = validated(Settings, given, "bad settings")
-    for algo in TRAINERS.keys() & given.keys() - {settings.algo} if settings.algo in TRAINERS else ():
-        raise ValueError(f"bad settings: those of {algo} would be ignored, since algo is {settings.algo!r}")
+    others = [algo for algo in TRAINERS if algo in given and algo != settings.algo]
+    if others and settings.algo in TRAINERS:
+        raise ValueError(f"bad settings: those of {others[0]} would be ignored, since algo is {settings.algo!r}")
     if settings.model_args and not settings.model:
         raise ValueError("bad settings: model_args would be ignored, since no model is named")
     if not is_trainer(trainer := code_of(settings.algo, objects)):
@@ -199,7 +201,7 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
     """The settings with which a stored run goes on. Whatever would change what it learns is refused."""
     wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
     merged, before = validated(Settings, wanted, "bad settings"), stored
-    if unnamed := [f"{flag} {name}" for flag, name in _code(merged.stored()) if name not in strings_in(given)]:
+    if unnamed := [flag for name, flag in _code_flags(merged.stored()).items() if name not in strings_in(given)]:
         raise ValueError(
             f"{stored.out} uses Python code or a chat model: to allow it, name it again: {' '.join(unnamed)}"
         )
@@ -215,17 +217,19 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
 
 
 def strings_in(value: Any) -> list[str]:
-    """All the text among nested values."""
+    """All the text among nested values, and the keys of their tables."""
     if isinstance(value, dict | list | tuple):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in strings_in(item)]
+        return [text for item in (value.items() if isinstance(value, dict) else value) for text in strings_in(item)]
     return [value] if isinstance(value, str) else []
 
 
 def _completed(trainer: Any, arguments: Given, algo: str) -> Given:
-    """A trainer's keywords. Those that its constructors do not name are its `Settings`', if it has such a dataclass."""
+    """A trainer's keywords, with every field of its `Settings` if it has some. A constructor's own default wins."""
     if dataclasses.is_dataclass(getattr(trainer, "Settings", None)):
-        named = {name for base in trainer.__mro__ for name in inspect.signature(base.__init__).parameters}
-        settings = {name: value for name, value in arguments.items() if name not in named}
+        fields = {each.name for each in dataclasses.fields(trainer.Settings)}
+        named = ChainMap[str, Any](*(dict(inspect.signature(base.__init__).parameters) for base in trainer.__mro__))
+        defaults = {name: each.default for name, each in named.items() if each.default is not each.empty}
+        settings = {name: each for name, each in (defaults | arguments).items() if name in fields or name not in named}
         arguments = arguments | dataclasses.asdict(validated(trainer.Settings, settings, f"bad settings of {algo}"))
     try:
         inspect.signature(trainer).bind("run", **arguments)
@@ -259,7 +263,7 @@ def _named(value: Any, objects: dict[str, Any]) -> Any:
         return [_named(item, objects) for item in value]
     if is_plain_bot(value):
         return value.name
-    if not any(hasattr(value, member) for member in ("act", "tensors", "state_dict")):
+    if not (hasattr(value, "act") or isinstance(value, (Checkpoint, *torch_types("Module")))):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
     name = OBJECT_PREFIX + (value.__name__ if isinstance(value, type) else name_of(value))
     while objects.setdefault(name, value) is not value:
@@ -272,20 +276,16 @@ def _address_of(code: Any) -> str:
     module, name = code.__module__, code.__qualname__
     if module == "__main__" or not module.replace(".", "").isidentifier():
         functions = [member for member in [code, *vars(code).values()] if inspect.isfunction(member)]
-        stem = Path(functions[0].__code__.co_filename).stem if functions else ""
+        stem = Path(inspect.unwrap(functions[0]).__code__.co_filename).stem if functions else ""
         module = stem if stem.isidentifier() else "__main__"
     return f"{module}:{name.rpartition('<locals>.')[2].strip('<>')}"
 
 
-def _code(given: Given) -> list[tuple[str, str]]:
-    """Each name that stands for Python code, with its flag."""
+def _code_flags(given: Given) -> dict[str, str]:
+    """What to type for each name that stands for Python code."""
     flat = _flat({name: given[name] for name in ("algo", "model", "eval_against", "algo_args") if name in given})
-    return [
-        (f"--{setting.replace('_', '-')}", name)
-        for setting, value in flat.items()
-        for name in strings_in(value)
-        if names_code(name)
-    ]
+    settings = {name: setting for setting, value in flat.items() for name in strings_in(value) if names_code(name)}
+    return {name: f"--{setting.replace('_', '-')} {name}" for name, setting in settings.items()}
 
 
 def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
@@ -304,7 +304,8 @@ def _flat(values: Given) -> Given:
     flat, algo = Given(), str(values.get("algo", "td")).lower()
     for name, value in values.items():
         prefix = algo if name == "algo_args" and algo in TRAINERS else name
-        flat |= (
-            {f"{prefix}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {name: value}
-        )
+        if isinstance(value, dict):
+            flat |= {f"{prefix}.{inner}": item for inner, item in value.items()}
+        else:
+            flat[name] = value
     return flat

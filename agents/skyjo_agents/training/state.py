@@ -16,14 +16,12 @@ import torch
 from skyjo_agents.models import as_array
 from skyjo_agents.support.files import Arrays
 
-State = dict[str, Any]
-
 # JSON's only containers are lists, and dicts with text for keys. A subclass comes back as the first that fits it.
 _MAPPINGS = {"$counter": Counter, "$ordered": OrderedDict, "$dict": dict}
 _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset, "$bytes": bytes}
 
 
-def pack(state: State) -> bytes:
+def pack(state: dict[str, Any]) -> bytes:
     arrays: Arrays = {}
 
     def set_aside(array: Any) -> str:
@@ -54,22 +52,22 @@ def _encoded(value: Any, set_aside: Callable[[Any], str]) -> Any:
     )
 
 
-def unpack(data: bytes, device: torch.device) -> State:
+def unpack(data: bytes, device: torch.device) -> Any:
     """Tensors that were not on the CPU go to `device`."""
     arrays = safetensors.numpy.load(data)
 
     def decoded(node: dict[str, Any]) -> object:
-        tag, content = next(iter(node.items()), ("", None))
+        content: Any
+        tag, content = next(iter(node.items()), ("", ""))
         if tag == "$tensor":
-            tensor = torch.from_numpy(arrays[node[tag]].copy()).to("cpu" if node.get("cpu", True) else device)
+            tensor = torch.from_numpy(arrays[content].copy()).to("cpu" if node.get("cpu", True) else device)
             return tensor.bfloat16() if node.get("bfloat16") else tensor
         if tag in ("$array", "$number"):
-            return arrays[node[tag]].copy() if tag == "$array" else arrays[node[tag]][()]
+            return arrays[content].copy() if tag == "$array" else arrays[content][()]
         if tag in _MAPPINGS:
-            return _MAPPINGS[tag](dict(node[tag]))
+            return _MAPPINGS[tag](dict(content))
         if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](content)
-        return deque(node[tag], node["maxlen"]) if tag == "$deque" else node
+        return deque(content, node["maxlen"]) if tag == "$deque" else node
 
-    state: State = json.loads(arrays["tree"].tobytes(), object_hook=decoded)
-    return state
+    return json.loads(arrays["tree"].tobytes(), object_hook=decoded)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from skyjo_agents import loading
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models import module_arrays, with_weights
+from skyjo_agents.models import blamed_on, module_arrays, name_of, with_weights
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.td.settings import TDSettings
@@ -88,13 +88,8 @@ class UserModel:
             raise ValueError(f"{start.name} has td.inputs {inputs}, and keeps them: leave yours out")
         if run.observation != "full" and inputs != "observation":
             raise ValueError(_COUNTING)
-        named = {
-            "model": run.model_name,
-            "model_args": run.model_args,
-            "inputs": inputs,
-            "observation": run.observation,
-        }
-        self.architecture = validated(UserValueArchitecture, _common(settings, sizes) | named, "bad settings")
+        own = {"model": run.model_name, "model_args": run.model_args, "inputs": inputs, "observation": run.observation}
+        self.architecture = validated(UserValueArchitecture, _common(settings, sizes) | own, "bad settings")
         self._run, self.module, self._replicas = run, run.build_model(self.architecture.encoder.size), list[nn.Module]()
         if start and start is not run.saved:
             loading.load(start, run.model)  # refuses a model that is not the one that it was
@@ -109,8 +104,9 @@ class UserModel:
         while len(self._replicas) < count:
             with torch.random.fork_rng(devices=[]):  # how many there are must not change what dropout draws
                 self._replicas.append(self._run.build_model(self.architecture.encoder.size))
-        for replica in self._replicas:
-            replica.load_state_dict(self.module.state_dict())
+        with blamed_on(name_of(self.module)):
+            for replica in self._replicas:
+                replica.load_state_dict(self.module.state_dict())
         return [TorchEvaluator(each, self.architecture.encoder, Style.of(self.architecture)) for each in self._replicas]
 
     def recycle(self, inputs: Sequence[Tensor], generator: np.random.Generator) -> None:

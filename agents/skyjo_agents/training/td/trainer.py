@@ -78,13 +78,12 @@ class TD:
         sizes = tuple(sorted(set(settings.table_sizes or [run.rules.num_players])))
         start = run.starting_point(settings.init, sizes[0])
         self.model = (UserModel if run.model else BuiltInModel)(run, settings, sizes, start)
-        self.turns = MATURE_TURNS * bool(start and start.architecture["aim"] in ("win", settings.aim))
+        self.turns = MATURE_TURNS if start and start.architecture["aim"] in ("win", settings.aim) else 0
         self.module = self.model.module.to(run.device)
         self.module.train()
         self.optimizer = self.build_optimizer(list(self.module.parameters()))
-        capacity = settings.memory and max(
-            settings.memory // run.ranks, settings.games * settings.positions * MOST_SEATS
-        )
+        one_iteration = settings.games * settings.positions * MOST_SEATS
+        capacity = max(settings.memory // run.ranks, one_iteration) if settings.memory else 0
         self.buffer = ReplayBuffer(capacity, self._samples(np.zeros(0, QUERY), np.zeros((0, 2), np.float32)))
         self.games = ShardedGames(run, settings)
         # Fixed beforehand, since all processes must take the same number of gradient steps.
@@ -211,7 +210,7 @@ class ReplayBuffer:
     """The latest samples. A turn costs much more to play than to learn from, so a large network sees each often."""
 
     def __init__(self, capacity: int, like: Samples) -> None:
-        self._like, self._capacity, self._added = like, capacity, 0
+        self._kinds, self._capacity, self._added = {name: array.dtype for name, array in like.items()}, capacity, 0
         # Inputs are kept in two bytes each, since every save of the run holds them.
         kinds = {name: array.dtype if name == "targets" else f"{array.dtype.kind}2" for name, array in like.items()}
         self._kept = {name: np.zeros((capacity, array.shape[1]), kinds[name]) for name, array in like.items()}
@@ -230,9 +229,7 @@ class ReplayBuffer:
             yield self._take(self._kept, generator.integers(min(self._added, self._capacity) or 1, size=size // count))
 
     def _take(self, samples: Samples, rows: Array) -> Samples:
-        return {
-            name: samples[name].take(rows, axis=0).astype(like.dtype, copy=False) for name, like in self._like.items()
-        }
+        return {name: samples[name].take(rows, axis=0).astype(kind, copy=False) for name, kind in self._kinds.items()}
 
     def state_dict(self) -> dict[str, Any]:
         return {"added": self._added, **self._kept}
