@@ -131,6 +131,22 @@ def test_an_object_that_cannot_take_several_seats_is_refused_before_any_match():
         evaluate("greedy", Connected(), num_players=3)
 
 
+def test_a_copy_keeps_a_dict_whose_items_are_attributes_and_a_wrapper_with_slots():
+    class Config(dict):
+        __getattr__ = dict.get
+
+    class Slotted:
+        __slots__ = ("inner",)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    agent = Slotted()
+    agent.inner = Config(depth=2)
+    other = copies.copy_agent(agent)
+    assert other.depth == 2 and other.inner is not agent.inner
+
+
 def test_copies_share_weights_and_generators_but_not_memory(monkeypatch):
     class Network(torch.nn.Linear):
         def __init__(self):

@@ -8,7 +8,7 @@ from skyjo_agents.arena import series
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training import evaluation
 
-OFTEN = {"eval_every": 300, "eval_matches": 10, "eval_against": ["random", "greedy"]}
+OFTEN = {"eval_every": 300, "eval_matches": 10, "eval_against": ["random", "greedy"], "max_rounds": 1}
 
 
 def evaluations(run):
@@ -80,7 +80,7 @@ def test_an_opponent_whose_file_was_replaced_is_refused(tmp_path):
 
 
 def test_they_change_nothing_that_is_learnt_and_survive_a_stop(tmp_path):
-    train_tiny(tmp_path / "without", 6, eval_every=0)
+    train_tiny(tmp_path / "without", 6, **OFTEN | {"eval_every": 0})
     train_tiny(tmp_path / "whole", 6, **OFTEN)
     train_tiny(tmp_path / "broken", 6, after(3), **OFTEN)
     resume(tmp_path / "broken")

@@ -8,18 +8,19 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, train_tiny
+from tiny_runs import ITERATION, TINY_FLAGS, after, resume, same_weights, seeds_in_this_process, train_tiny
 
-from skyjo_agents import evaluate, report, runs, train
+from skyjo_agents import evaluate, load, report, runs, train
 from skyjo_agents.cli import main
 from skyjo_agents.reports.outputs import write_html
-from skyjo_env import Pool
+from skyjo_env import Pool, Rules
 from users_models import Recurrent
 
-OFTEN = {"eval_every": ITERATION, "eval_matches": 10, "eval_against": ["random"], "max_rounds": 1}
+OFTEN = {"eval_every": ITERATION, "eval_matches": 10, "eval_against": ["random"], "max_rounds": 1, "max_turns": 20}
 
 
 @pytest.fixture(scope="module")
+@seeds_in_this_process()
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("experiments")
     small = {"algo": "ppo", "ppo": {"games": 8, "horizon": 32, "minibatches": 2}, "steps": 3 * ITERATION}
@@ -40,7 +41,9 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_they_resume_as_a_whole(
     assert seen == {1, 2} and not stopped.finished and runs.read_metrics(stopped.runs[2].out)[-1]["mine"] == 2
     with pytest.raises(ValueError, match="--resume"):
         train_tiny(tmp_path, 3, seeds=[1, 2], **OFTEN)
-    whole = resume(tmp_path)
+    with seeds_in_this_process():
+        whole = resume(tmp_path, seeds=np.arange(1, 4))
+    assert list(whole.runs) == [1, 2, 3]
     assert whole.finished and same_weights(whole.runs[1].out, folder / "=<b>one")
     assert not same_weights(whole.runs[1].out, whole.runs[2].out)
     with pytest.raises(ValueError, match="seed-1"):
@@ -58,8 +61,9 @@ def test_a_report_measures_each_seed_and_says_what_one_seed_cannot(folder):
     named = {"gru": f"users_models:Recurrent@{folder / 'gru'}", "one": folder / "=<b>one"}
     summary = report(named, matches=30, progress=False)
     finals = {final.experiment: final for final in summary.finals}
+    rules = Rules(max_rounds=1, max_turns=20)
     alone = [
-        evaluate(f"users_models:Recurrent@{run}", "random", matches=30, max_rounds=1, seed=index << 64).results[0]
+        evaluate(f"users_models:Recurrent@{run}", "random", matches=30, rules=rules, seed=index << 64).results[0]
         for index, run in enumerate(runs.seed_runs(folder / "gru").values())
     ]
     assert [point.margin for point in finals["gru"].seeds] == [result.raw_margin for result in alone]
@@ -75,10 +79,12 @@ def test_a_bare_folder_runs_no_code_and_says_what_to_type(folder):
     assert f"users_models:Recurrent@{folder / 'gru'}" in summary.notes[0]
 
 
+@seeds_in_this_process()
 def test_the_command_writes_a_page_and_a_table_in_which_names_stay_text(folder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(folder / "=<b>one", "=<b>one")
-    main(["train", *TINY_FLAGS, "--out", "two", "--seeds", "4", "5", "--steps", str(ITERATION), "--max-rounds", "1"])
+    short = ["--max-rounds", "1", "--max-turns", "20"]
+    main(["train", *TINY_FLAGS, "--out", "two", "--seeds", "4", "5", "--steps", str(ITERATION), *short])
     main(["report", "=<b>one", "two", "--matches", "20", "--out", "report.html"])
     assert "2 × 20" in capsys.readouterr().out
     page = (tmp_path / "report.html").read_text("utf-8")
@@ -92,6 +98,7 @@ def test_the_command_writes_a_page_and_a_table_in_which_names_stay_text(folder, 
     assert (tmp_path / "two" / runs.EXPERIMENT).read_text() == settings and json.loads(settings)["seeds"] == [4, 5]
 
 
+@seeds_in_this_process()
 def test_a_failing_callback_stops_the_seeds_and_a_refused_resume_changes_nothing(tmp_path):
     with pytest.raises(KeyError, match="absent"):
         train_tiny(tmp_path, 3, lambda told: told.metrics["absent"], seeds=[1], **OFTEN)
@@ -100,6 +107,9 @@ def test_a_failing_callback_stops_the_seeds_and_a_refused_resume_changes_nothing
     with pytest.raises(ValueError, match="unknown agent 'gredy'"):
         resume(tmp_path, eval_against="gredy")
     assert (tmp_path / runs.EXPERIMENT).read_text() == before
+    shutil.rmtree(tmp_path / "seed-1")  # as after a kill before any seed began
+    with pytest.raises(ValueError, match="already holds an experiment"):
+        train_tiny(tmp_path)
 
 
 def test_a_report_keeps_opponents_of_one_name_apart(folder):
@@ -135,10 +145,23 @@ def test_a_report_says_what_it_lacks(folder, tmp_path):
     assert [ElementTree.fromstring(base64.b64decode(each)).tag[-3:] for each in pictures] == ["svg", "svg"]
 
 
-def test_seeds_train_a_model_from_the_current_folder(tmp_path, monkeypatch):
+FAILING = """
+import skyjo_agents
+
+class Failing(skyjo_agents.PPO):
+    def schedule(self, spent):
+        return float("none" if spent else "0.001")
+"""
+
+
+def test_seeds_train_code_from_the_current_folder_and_show_where_it_fails(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     shutil.copy(sys.modules[Recurrent.__module__].__file__, "local_models.py")
-    ppo = {"games": 8, "horizon": 32, "minibatches": 2}
-    assert train(out="run", algo="ppo", model="local_models:Recurrent", seeds=[1], steps=1, ppo=ppo).finished
-    del sys.modules["local_models"]
+    (tmp_path / "local_trainers.py").write_text(FAILING)
+    flags = "--algo local_trainers:Failing --model local_models:Recurrent --ppo.games 8 --ppo.minibatches 2"
+    with pytest.raises(SystemExit):
+        main(["train", "--out", "run", "--seeds", "1", "--steps", "9999", "--save-seconds", "0", *flags.split()])
+    assert 'local_trainers.py", line 6' in capsys.readouterr().err
+    assert load("local_models:Recurrent@run/seed-1") and len(runs.checkpoints(tmp_path / "run/seed-1")) == 2
+    del sys.modules["local_models"], sys.modules["local_trainers"]

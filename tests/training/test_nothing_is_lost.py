@@ -54,6 +54,26 @@ def test_a_signal_takes_effect_after_a_save(tmp_path, unbroken, number):
     assert_ends_like(unbroken, tmp_path)
 
 
+@pytest.mark.parametrize(("pause", "saved"), [(0, [0, ITERATION]), (3, [0])])
+def test_a_later_ctrl_c_stops_an_iteration_that_hangs(tmp_path, monkeypatch, pause, saved):
+    iterate, monotonic = PPO.iterate, time.monotonic
+
+    def interrupted_twice(trainer, spent):
+        signal.raise_signal(signal.SIGINT)
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + pause)
+        signal.raise_signal(signal.SIGINT)
+        return iterate(trainer, spent)
+
+    monkeypatch.setattr(PPO, "iterate", interrupted_twice)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            train_tiny(tmp_path)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert list(runs.checkpoints(tmp_path)) == saved
+
+
 @pytest.mark.parametrize("writes", range(1, 6))
 def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(tmp_path, unbroken, monkeypatch, writes):
     count = itertools.count()

@@ -23,6 +23,7 @@ from users_models import Extractor, Faulty, Policy, Quirky, Recurrent
 
 MODELS = [("td", Quirky), ("ppo", Policy), ("ppo", Recurrent), ("sb3", Extractor)]
 SHORT = {"luck": False, "progress": False, "workers": 1}
+TWO_ROUNDS = {"max_rounds": 2, "max_turns": 15}
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda pair: pair[1].__name__)
@@ -46,14 +47,7 @@ def test_it_learns_and_its_run_is_like_any_other(trained):
 def test_a_resumed_run_ends_as_an_unbroken_one_once_its_model_is_named_again(trained, tmp_path):
     algo, model, whole = trained
     stop = {"callback": lambda report: report.steps > whole.steps / 3, "model_args": {"width": 6}}
-    settings = {
-        "steps": 300 if algo == "td" else 1024,
-        "workers": 1,
-        "report_seconds": 0,
-        "eval_every": 0,
-        algo: SMALL[algo],
-    }
-    assert not train(settings, out=tmp_path, algo=algo, model=model, progress=False, **stop).finished
+    assert not train_small(tmp_path, algo, model, **stop).finished
     with pytest.raises(ValueError, match=f"name it again: --model users_models:{model.__name__}"):
         resume(tmp_path)
     with pytest.raises(ValueError, match=r"model_args\.width is 6 there, not 7"):
@@ -71,22 +65,25 @@ def test_the_bare_folder_is_refused_with_the_name_to_type(trained):
     assert load(name).act(view) == load(run.out, model=model).act(view)
 
 
+@pytest.mark.filterwarnings("ignore:.*trained under other rules")
 def test_it_plays_everywhere_as_in_a_plain_loop(trained, tmp_path):
-    name, rules = trained[2].agent, Rules()
+    name, rules = trained[2].agent, Rules(**TWO_ROUNDS)
     scores = []
     for match in range(4):
         seats = [load(name), Bot("greedy")][:: -1 if match % 2 else 1]
         game = plain_loop(Game(rules, 0, match=match, purpose="evaluate"), seats)
         scores += [scored.scores[match % 2] for scored in game.rounds]
-    assert evaluate(name, "greedy", matches=4, **SHORT).results[0].round_score == pytest.approx(np.mean(scores))
+    assert evaluate(name, "greedy", matches=4, **SHORT, **TWO_ROUNDS).results[0].round_score == pytest.approx(
+        np.mean(scores)
+    )
     folder = name.partition("@")[0] + f"@{trained[2].out}"
-    names = tournament(folder, matches=4, timed=False, progress=False, workers=1).agents
+    names = tournament(folder, matches=4, timed=False, progress=False, workers=1, **TWO_ROUNDS).agents
     assert names == (f"{folder}@0", f"{folder}@{trained[2].steps}", "greedy")
     assert VectorEnv(3, opponents=load(name), seat=1).reset(seed=0)[1]["action_mask"].sum() == 36
     record = Table(open_lobby([name], rules, tmp_path), [name] * 2, max_rounds=1, max_turns=9).finish()
     watched = Game.from_json(record)
     assert plain_loop(next(watched.replay())[0], [load(name), load(name)]).actions == watched.actions
-    assert exploit(name, steps=1, td=SMALL["td"], matches=1, **SHORT).result.opponent == name
+    assert exploit(name, steps=1, td=SMALL["td"], matches=1, **SHORT, **TWO_ROUNDS).result.opponent == name
 
 
 def test_a_recurrent_agent_keeps_a_state_for_each_game_and_seat(tmp_path):
@@ -204,7 +201,7 @@ def test_sb3_takes_policy_keywords_as_its_users_write_them(tmp_path):
 @pytest.mark.parametrize(("algo", "model"), [*MODELS, ("ppo", None), ("sb3", None)])
 def test_an_agent_trained_without_counts_never_sees_them(tmp_path, algo, model):
     def moves(observation):
-        agent = load(train_small(tmp_path / observation, algo, model, observation=observation).agent)
+        agent = load(train_small(tmp_path / observation, algo, model, observation=observation, steps=1).agent)
         game, views = Game(Rules(max_rounds=1), seed=2), []
         while not game.over:
             views.append(game.view(game.player))

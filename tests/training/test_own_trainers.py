@@ -16,7 +16,7 @@ from skyjo_agents.cli import main
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training import ppo
 from skyjo_agents.web.server import open_lobby
-from skyjo_env import Game, Rules
+from skyjo_env import Bot, Game, Rules
 from table_client import Table
 from users_models import Policy
 from users_trainers import MyTD, Reinforce, TwoHeads
@@ -75,7 +75,8 @@ def test_with_a_model_of_its_own_both_are_named(tmp_path):
 
 
 def test_no_file_chooses_its_code_or_its_opponents(tmp_path, capsys, monkeypatch):
-    for text in f'algo = "{NAME}"', '[algo_args]\nopponent = "outside_agents:Planner"':
+    opponents = 'opponent = "outside_agents:Planner"', 'shares = {"outside_agents:Planner" = 1}'
+    for text in f'algo = "{NAME}"', *(f"[algo_args]\n{line}" for line in opponents):
         (tmp_path / "run.toml").write_text(text)
         with pytest.raises(SystemExit):
             main(["train", "--out", f"{tmp_path}/no", "--config", f"{tmp_path}/run.toml"])
@@ -96,11 +97,48 @@ def test_no_file_chooses_its_code_or_its_opponents(tmp_path, capsys, monkeypatch
         ({"state_dict": lambda self: {"optimizer": self.optimizer}}, "cannot hold a AdamW"),
         ({"__init__": lambda self, run: None}, "self.module"),
         ({"__init__": lambda self, run, needed: None}, "missing a required argument: 'needed'"),
+        ({"__init__": lambda self, run: run.build_model(3)}, "give it as --model"),
     ],
 )
 def test_one_that_breaks_the_contract_is_told_how(tmp_path, change, message):
     with pytest.raises(ValueError, match=message):
         train(out=tmp_path, algo=type("Broken", (Reinforce,), change), **QUIET)
+
+
+def test_a_class_among_its_keywords_is_refused_rather_than_turned_into_a_name(tmp_path):
+    with pytest.raises(ValueError, match=r"numbers, text, lists or tables.*Tanh"):
+        train(out=tmp_path, algo=Reinforce, algo_args={"rate": torch.nn.Tanh}, **QUIET)
+
+
+class Tabular:
+    """Learns through numpy's view of a buffer, and has no episode to report on at first."""
+
+    def __init__(self, run):
+        self.module = torch.nn.Module()
+        self.module.register_buffer("visits", torch.zeros(1))
+        self.visits = self.module.visits.numpy()
+
+    def iterate(self, spent):
+        self.visits += 1
+        return {"steps": 16, "mean_return": 1.0 if spent else np.nan}
+
+    def agent(self):
+        return Bot("greedy")
+
+
+def test_saves_leave_its_buffers_in_place_and_a_mean_of_nothing_is_no_divergence(tmp_path):
+    train(out=tmp_path, algo=Tabular, **QUIET)
+    assert read_checkpoint(tmp_path).tensors["visits"] == 3
+    assert [line.get("mean_return") for line in runs.read_metrics(tmp_path)] == [None, 1, 1]
+
+
+@pytest.mark.parametrize(("given", "rate"), [({}, 1e-4), ({"learning_rate": 0.02}, 0.02)])
+def test_a_subclass_may_give_a_setting_a_default_of_its_own(given, rate):
+    class Careful(skyjo_agents.PPO):
+        def __init__(self, run, learning_rate=1e-4, **settings):
+            super().__init__(run, learning_rate=learning_rate, **settings)
+
+    assert build_trainer(algo=Careful, ppo=TINY | given).settings.learning_rate == rate
 
 
 def test_ppo_copied_out_of_the_package_trains_to_the_same_weights(tmp_path, monkeypatch):
@@ -132,6 +170,10 @@ def test_ppo_starts_from_a_run_with_its_shape_or_from_a_module(tmp_path):
     start = train_tiny(tmp_path / "start", 1, ppo={"network": "mlp"})
     train_tiny(tmp_path / "next", 2, lambda _: True, ppo={"init": start.out, "width": 96})
     assert same_weights(runs.checkpoints(tmp_path / "next")[0], start.out)
+    given = build_trainer(algo="ppo", ppo=TINY | {"init": read_checkpoint(start.out)})
+    np.testing.assert_equal(given.checkpoint().tensors, read_checkpoint(start.out).tensors)
+    with pytest.raises(ValueError, match="kind 'value': clone its moves"):
+        build_trainer(algo="ppo", ppo=TINY | {"init": "champion"})
     shutil.rmtree(start.out)
     assert resume(tmp_path / "next").finished
     clone = Policy(Rules(), 196, width=8)

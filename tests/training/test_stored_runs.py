@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tiny_runs import ITERATION, resume
+from tiny_runs import ITERATION, resume, seeds_in_this_process
 
 from skyjo_agents import load, report, runs
 from skyjo_agents.loading import read_checkpoint
@@ -47,6 +47,7 @@ def test_a_stored_ppo_run_resumes(tmp_path):
     assert [report["steps"] // ITERATION for report in runs.read_metrics(run) if "loss" in report] == [1, 2, 3, 4]
 
 
+@seeds_in_this_process()
 def test_a_stored_experiment_resumes_and_is_reported(tmp_path):
     experiment = resume(shutil.copytree(FIXTURES / "experiment-v1", tmp_path / "experiment"))
     assert experiment.finished and experiment.runs[1].steps == 4 * ITERATION
@@ -54,6 +55,7 @@ def test_a_stored_experiment_resumes_and_is_reported(tmp_path):
     assert [point.steps // ITERATION for point in summary.curves] == [1, 2, 3, 4]
 
 
+@seeds_in_this_process()
 def test_a_stored_sb3_experiment_goes_on_with_its_own_network_in_new_seeds_too(tmp_path):
     experiment = shutil.copytree(FIXTURES / "experiment-sb3-v1", tmp_path / "experiment")
     experiment = resume(experiment, seeds=[1, 2], workers=2, eval_every=0)

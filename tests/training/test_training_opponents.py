@@ -1,6 +1,7 @@
 """Every trainer can train against any agent, which plays as in a plain loop and stays the same all through a run."""
 
 import dataclasses
+import functools
 import random
 import sys
 from pathlib import Path
@@ -38,15 +39,19 @@ def halfway(report):
     return report.steps > STEPS / 2
 
 
+@pytest.fixture(scope="module")
+def against_expert(tmp_path_factory):
+    return functools.cache(lambda algo: train_against(tmp_path_factory.mktemp(algo), algo, "expert").out)
+
+
 @pytest.mark.parametrize("algo", SMALL)
 @pytest.mark.parametrize("kind", [NoteTaker, Recurrent])
-def test_an_opponent_keeps_its_memory_even_over_a_stop(tmp_path, algo, kind):
-    train_against(tmp_path / "expert", algo, "expert")
+def test_an_opponent_keeps_its_memory_even_over_a_stop(tmp_path, against_expert, algo, kind):
     assert not train_against(tmp_path / "mine", algo, kind(), halfway).finished
     with pytest.raises(ValueError, match=f"{kind.__name__}.*name it again"):
         resume(tmp_path / "mine")
     resume(tmp_path / "mine", **{algo: {"opponent": kind()}})
-    assert same_weights(tmp_path / "mine", tmp_path / "expert")
+    assert same_weights(tmp_path / "mine", against_expert(algo))
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sb3"])
@@ -132,7 +137,7 @@ def test_an_edit_elsewhere_in_an_opponents_file_is_no_change(tmp_path, monkeypat
     del sys.modules["job"]
 
 
-def test_evaluations_do_not_disturb_the_opponent_that_it_trains_against(tmp_path):
+def test_evaluations_do_not_disturb_the_opponent_that_it_trains_against(tmp_path, against_expert):
     class Forgetting(Recurrent):
         def reset(self, seed):
             self.states = {}
@@ -140,4 +145,4 @@ def test_evaluations_do_not_disturb_the_opponent_that_it_trains_against(tmp_path
     agent, settings = Forgetting(), {"algo": "ppo", "steps": STEPS, "workers": 2}
     evaluations = {"eval_every": 128, "eval_matches": 2, "eval_against": agent}
     train(settings, out=tmp_path / "mine", ppo=SMALL["ppo"] | {"opponent": agent}, progress=False, **evaluations)
-    assert same_weights(train_against(tmp_path / "expert", "ppo", "expert").out, tmp_path / "mine")
+    assert same_weights(against_expert("ppo"), tmp_path / "mine")

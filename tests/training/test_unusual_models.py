@@ -1,7 +1,7 @@
 """A model is trained rightly, or refused by name: whatever its tensors' layout, and wherever it keeps them."""
 
 import functools
-import subprocess
+import runpy
 import sys
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import nn
 from skyjo_agents import load
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.models import ModelError
-from users_models import Extractor, Quirky
+from users_models import Extractor, Quirky, Recurrent
 
 
 class Unusual(nn.Module):
@@ -78,6 +78,12 @@ def test_an_extractors_fault_is_its_own(tmp_path):
         train_small(tmp_path, "sb3", Narrow)
 
 
+def test_a_state_of_two_tensors_is_refused_with_the_way_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(Recurrent, "initial_state", lambda _, count: (torch.zeros(count, 1),) * 2)
+    with pytest.raises(ModelError, match="Recurrent must return one tensor: stack"):
+        train_small(tmp_path, "ppo", Recurrent)
+
+
 def make(rules, inputs):
     return Quirky(rules, inputs)
 
@@ -103,6 +109,7 @@ SCRIPT = """
 import torch, skyjo_agents
 
 class Net(torch.nn.Linear):
+    @torch.no_grad()
     def __init__(self, rules, inputs):
         super().__init__(inputs, 2)
 
@@ -115,7 +122,9 @@ skyjo_agents.load(run.agent)
 """
 
 
-def test_a_script_loads_its_own_model_without_running_again(tmp_path):
+def test_a_script_loads_its_own_model_without_running_again(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "job.py").write_text(SCRIPT)
-    done = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout == "began\n"
+    assert runpy.run_path("job.py", run_name="__main__")["run"].agent.startswith("job:Net@")
+    assert capsys.readouterr().out == "began\n"

@@ -1,5 +1,9 @@
 """Runs whose iterations take milliseconds."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
 import numpy as np
 
 import skyjo_agents
@@ -41,6 +45,13 @@ def train_tiny(out, iterations=4, callback=None, **named):
     """Reports and saves after every iteration."""
     settings = {"algo": "ppo", "ppo": TINY, "workers": 1, "report_seconds": 0, "save_seconds": 0, "eval_every": 0}
     return skyjo_agents.train(settings | {"steps": iterations * ITERATION}, callback, out=out, progress=False, **named)
+
+
+@contextlib.contextmanager
+def seeds_in_this_process():
+    """An experiment's seeds take turns on a thread, which saves importing torch for each."""
+    with mock.patch("skyjo_agents.training.experiment.process_pool", lambda _: ThreadPoolExecutor(1)):
+        yield
 
 
 def build_trainer(**named):

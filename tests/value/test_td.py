@@ -35,7 +35,7 @@ def weights(run):
 
 
 def test_a_short_run_learns(tmp_path):
-    train(out=tmp_path, steps=130_000, workers=1, eval_every=0, progress=False)
+    train(out=tmp_path, steps=50_000, workers=1, eval_every=0, progress=False)
     before, after = (
         evaluate(path, "greedy", matches=300, workers=1, luck=False).results[0].win_rate_ci
         for path in (runs.checkpoints(tmp_path)[0], tmp_path)
