@@ -211,8 +211,9 @@ class ReplayBuffer:
 
     def __init__(self, capacity: int, like: Samples) -> None:
         self._kinds, self._capacity, self._added = {name: array.dtype for name, array in like.items()}, capacity, 0
-        # Inputs are kept in two bytes each, since every save of the run holds them.
-        kinds = {name: array.dtype if name == "targets" else f"{array.dtype.kind}2" for name, array in like.items()}
+        # Inputs are kept in two bytes at most, since every save of the run holds them.
+        kinds = {name: f"{array.dtype.kind}{min(array.itemsize, 2)}" for name, array in like.items()}
+        kinds["targets"] = like["targets"].dtype.str
         self._kept = {name: np.zeros((capacity, array.shape[1]), kinds[name]) for name, array in like.items()}
 
     def minibatches(self, new: Samples, count: int, epochs: int, generator: np.random.Generator) -> Iterator[Samples]:
