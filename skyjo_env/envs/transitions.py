@@ -14,7 +14,7 @@ from skyjo_env.engine.observation import TOKENS, empty_observations, observe, wr
 from skyjo_env.engine.rules import legal_actions
 from skyjo_env.engine.state import ACTIONS, TABLE, Array, Table
 from skyjo_env.jit import assign, inlined, kernel
-from skyjo_env.jit.primitives import copy_row, prefetch, write_bits
+from skyjo_env.jit.primitives import copy_row, prefetch, write_bits, write_bytes
 
 
 class Transitions(NamedTuple):
@@ -97,7 +97,7 @@ def complete_decision(
     """It is this player's move again, and they see this. Returns the new count of rows."""
     if decisions.actions[game, player] != PASS:
         copy_row(rows.next_observation[count], observation)
-        copy_row(rows.next_action_mask[count], mask)
+        write_bytes(rows.next_action_mask[count], 0, ACTIONS, mask)
         rows.terminated[count] = False
         prefetch(rows.next_observation, (count + 1) * rows.observation.strides[0], rows.observation.strides[0])
         _close(decisions, game, player, kind, rows, count)
