@@ -195,3 +195,11 @@ def test_a_privileged_critic_sees_the_hidden_cards_and_resumes_but_is_never_save
     train_tiny(tmp_path / "broken", 4, lambda _: True, ppo={"critic": "privileged"})
     assert same_weights(resume(tmp_path / "broken").out, whole.out)
     assert read_checkpoint(whole.out).tensors.keys() == skyjo_agents.SymmetricNetwork(Rules(), 196).state_dict().keys()
+
+
+def test_a_bug_in_the_first_iteration_leaves_the_folder_free_for_the_next_try(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        train(out=tmp_path, algo=type("Buggy", (Reinforce,), {"iterate": lambda self, spent: 1 / 0}), **QUIET)
+    assert train(out=tmp_path, algo=Reinforce, **QUIET).finished
+    with pytest.raises(ValueError, match="already holds a run"):
+        train(out=tmp_path, algo=Reinforce, **QUIET)

@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None = None, *, command: str | None = None) 
     except BrokenPipeError:  # the reader has left, as `head` does
         sys.exit(FAILED)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _fail((f"{error.filename}: {error.strerror}" if error.filename else str(error)) + _users_lines(error))
     except ValueError as error:
         _fail(str(error) + _users_lines(error))
     except MemoryError:

@@ -68,7 +68,8 @@ def train_experiment(given: Given, objects: Objects, callback: Callback | None, 
 
 
 def _checkpoints(out: Path) -> list[Path]:
-    return [path for run in runs.seed_runs(out).values() for path in runs.checkpoints(run).values()]
+    """Those of trained agents."""
+    return [path for run in runs.seed_runs(out).values() for steps, path in runs.checkpoints(run).items() if steps]
 
 
 def _check(given: Given, objects: Objects) -> Settings:

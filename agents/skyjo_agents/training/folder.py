@@ -19,6 +19,7 @@ from skyjo_agents.training.settings import Given, Objects, Settings, parse_setti
 SETTINGS_FORMAT = Format("Skyjo run", version=5)
 EXPERIMENT_FORMAT = Format("Skyjo experiment", version=3)
 STATE_FORMAT = Format("Skyjo training state", version=4, max_bytes=2**31)
+_SAVED = runs.STATE, runs.CHECKPOINTS
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ class RunFolder:
         for folder in self.path, self.path / runs.CHECKPOINTS:
             for partial in list(folder.glob(f".*{PARTIAL_SUFFIX}")):
                 partial.unlink()
+        if not self.saved.states:
+            runs.checkpoint_path(self.path, 0).unlink(missing_ok=True)
+            (self.path / runs.STATE).unlink(missing_ok=True)
         text = SETTINGS_FORMAT.dumps({"settings": self.settings.stored()}, indent=2)
         write_atomically(self.path / runs.SETTINGS, f"{text}\n".encode())
         if (self.path / runs.METRICS).exists():
@@ -135,7 +139,9 @@ def read_experiment(out: Path) -> Settings:
 
 def _new(settings: Settings) -> RunFolder:
     path = settings.out
-    if any((path / name).exists() for name in (runs.STATE, runs.CHECKPOINTS, runs.METRICS)):
+    # A run that failed in its first iteration has saved only its untrained agent, and may be replaced.
+    untrained = list((path / runs.CHECKPOINTS).glob("*")) == [runs.checkpoint_path(path, 0)]
+    if (path / runs.METRICS).exists() or (not untrained and any((path / name).exists() for name in _SAVED)):
         if settings.resume:
             raise ValueError(f"{path} already holds a run: its {runs.SETTINGS} is missing")
         raise ValueError(f"{path} already holds a run: continue it with --resume, or choose another --out")
