@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from skyjo_agents.policy.networks import MLPNetwork, SymmetricNetwork
     from skyjo_agents.policy.torch_agent import TorchAgent
     from skyjo_agents.reports import report
+    from skyjo_agents.sharing.exporting import export
     from skyjo_agents.support.soap import SOAP
     from skyjo_agents.training.entry import train
     from skyjo_agents.training.league import League
@@ -40,6 +41,7 @@ __all__ = [
     "compare",
     "evaluate",
     "exploit",
+    "export",
     "load",
     "play",
     "replay",
@@ -65,6 +67,7 @@ _HOMES = {
     "compare": "skyjo_agents.arena:compare",
     "evaluate": "skyjo_agents.arena:evaluate",
     "exploit": "skyjo_agents.arena.exploitation:exploit",
+    "export": "skyjo_agents.sharing.exporting:export",
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.web:play",
     "replay": "skyjo_agents.arena:replay",

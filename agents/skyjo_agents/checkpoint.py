@@ -88,12 +88,24 @@ class Checkpoint:
     def needs_model(self) -> bool:
         return self.kind.startswith("user-")
 
+    @property
+    def is_onnx(self) -> bool:
+        """Whether it stands for an ONNX file, whose bytes are then its one tensor."""
+        return self.kind.startswith("onnx-")
+
+    @property
+    def probe_rules(self) -> Rules:
+        """Its rules at a table size that it plays: a value network's may be other than its rules say."""
+        sizes = self.architecture.get("table_sizes") or [self.rules.num_players]
+        return dataclasses.replace(self.rules, num_players=sizes[0])
+
     def with_model(self, model: Any) -> "Checkpoint":
         """The checkpoint with the code that plays it. A trainer is ignored where its checkpoints play without it."""
         if self.kind != USER_TRAINER:
             model = model[-1] if isinstance(model, tuple) else None if is_trainer(model) else model
         if model is not None and not self.needs_model:
-            raise ValueError(f"{self.name} holds a built-in network, not a model of yours: name it by its path alone")
+            held = "an ONNX graph" if self.is_onnx else "a built-in network"
+            raise ValueError(f"{self.name} holds {held}, not a model of yours: name it by its path alone")
         return self if model is None else dataclasses.replace(self, model=model)
 
     def address(self, path: object) -> str:

@@ -28,6 +28,8 @@ KINDS = {
     "user-policy": "skyjo_agents.policy.torch_agent:from_checkpoint",
     "user-sb3": "skyjo_agents.sb3.policies:from_checkpoint",
     "user-trainer": "skyjo_agents.training.run:from_checkpoint",
+    "onnx-policy": "skyjo_agents.sharing.onnx_agents:from_checkpoint",
+    "onnx-value": "skyjo_agents.sharing.onnx_agents:from_checkpoint",
 }
 PERFECT = "perfect"
 CHAMPIONS = "champion", "champion-search", *(f"champion-{version}" for version in VERSIONS)
@@ -48,8 +50,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is, and an agent's class is built.
 
     A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), "perfect", a run's
-    folder (its latest checkpoint), a checkpoint, or "my_module:my_agent". Built-in names come first: write "./greedy"
-    for a folder of that name.
+    folder (its latest checkpoint), a checkpoint, an ONNX file, or "my_module:my_agent". Built-in names come first:
+    write "./greedy" for a folder of that name.
 
     A run of the user's own model or trainer is "my_module:Net@PATH", or the path with the class as `model`; of both,
     "my_module:Trainer+my_module:Net@PATH". If what stands before the @ is neither, it is called with the path.
@@ -149,11 +151,17 @@ def _is_model_factory(found: Any) -> bool:
 
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
-    """A checkpoint file, or the latest in a run's folder, named as the caller named it."""
+    """A checkpoint, an ONNX file, or the latest checkpoint in a run's folder, named as the caller named it."""
     _refuse_script(os.fspath(name))
     path = user_path(name)
-    checkpoint = Checkpoint.load(runs.latest_checkpoint(path) if path.is_dir() else path)
+    path = runs.latest_checkpoint(path) if path.is_dir() else path
+    read = import_object("skyjo_agents.sharing.onnx_file:read") if is_onnx(path) else Checkpoint.load
+    checkpoint: Checkpoint = read(path)
     return dataclasses.replace(checkpoint, name=os.fspath(name))
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> Agent:
@@ -176,9 +184,9 @@ def check_probe(agent: Agent, checkpoint: Checkpoint) -> None:
     """Raise ChangedCode unless the agent answers as the checkpoint's did when it was saved."""
     if checkpoint.probe and not import_object("skyjo_agents.probes:answers_alike")(agent, checkpoint.probe):
         trained_with = checkpoint.address("").rstrip("@")
+        cause = f"the code is not the {trained_with} that it was trained with" if trained_with else "it is damaged"
         raise ChangedCode(
-            f"{checkpoint.name} answers otherwise than when it was saved: the code is not the {trained_with} that "
-            "it was trained with, or has been changed since"
+            f"{checkpoint.name} answers otherwise than when it was saved: {cause}, or has been changed since"
         )
 
 

@@ -15,7 +15,7 @@ from skyjo_agents.support.terminal import printable
 from skyjo_agents.value.agent import SearchAgent, ValueAgent
 from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_env import BOT_NAMES, Agent, Rules
-from skyjo_env.agent import check_agent, is_batched, name_of
+from skyjo_env.agent import check_agent, is_batched, is_thread_safe, name_of
 from skyjo_env.bots import is_plain_bot
 from skyjo_env.copies import Copies
 
@@ -62,7 +62,7 @@ class Entrant:
     def is_ours(self) -> bool:
         """Whether it runs only our code, which remembers nothing, never moves illegally, and may run on threads."""
         if isinstance(self.source, Checkpoint):
-            return not self.source.needs_model
+            return not self.source.needs_model and is_thread_safe(self.agent)
         return self.scripted or (type(self.agent) in _VALUE_AGENTS and self.batched)
 
     @property

@@ -22,6 +22,7 @@ COMMANDS = {
     "replay": ("tournament", "Show a match of a tournament again."),
     "exploit": ("measuring", "Train a best response to an agent, and see how much it wins."),
     "collect": ("collect", "Write an agent's games as a Minari data set."),
+    "export": ("export", "Write a model of yours as one ONNX file, which plays without torch."),
     "play": ("play", "Play or watch in the browser."),
     "advise": ("advise", "Rank the moves of a position."),
     "review": ("review", "Find the costliest moves of a recorded match."),

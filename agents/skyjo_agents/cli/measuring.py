@@ -26,7 +26,9 @@ from skyjo_env.spaces import Illegal
 
 T = TypeVar("T")
 
-AgentName = Annotated[str, Parameter(help="A bot, champion, perfect, a run, a checkpoint, or my_module:my_agent.")]
+AgentName = Annotated[
+    str, Parameter(help="A bot, champion, perfect, a run, a checkpoint, FILE.onnx or my_module:my_agent.")
+]
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
 LuckNetwork = Annotated[str | None, Parameter(help="A value agent to measure luck with, instead of the default.")]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]

@@ -1,15 +1,19 @@
 """What the agents of all policy networks share."""
 
 from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from skyjo_agents.policy.architecture import Part
 from skyjo_env import Rules, View, Views
 from skyjo_env.engine.observation import Observation
-from skyjo_env.engine.state import Array
+from skyjo_env.engine.state import MAX_PLAYERS, Array
 
 _LOWEST_LOGIT = np.finfo(np.float32).min  # a model may mask by −inf, and must still choose a legal action
+_FEWEST_STATES = 2**15
 
 
 class PolicyAgent(ABC):
@@ -22,6 +26,10 @@ class PolicyAgent(ABC):
 
     def __init__(self, rules: Rules, observation: Observation, name: str) -> None:
         self.name, self._players, self.observation = name, rules.num_players, observation
+        self.rules = rules
+        # A recurrent network's, by the views' keys. Nobody says when a match is over, so the oldest are dropped.
+        self.states: OrderedDict[int, Any] = OrderedDict()
+        self._most_states = _FEWEST_STATES
 
     def inputs(self, views: Views) -> Array:
         observations = views.observation(self.observation)
@@ -32,6 +40,20 @@ class PolicyAgent(ABC):
 
     @abstractmethod
     def logits(self, views: Views) -> Array: ...
+
+    def recall(self, views: Views, fresh: Iterable[Any]) -> list[Any]:
+        """Each view's state: the one that its seat left, or else its row of `fresh`."""
+        seats = zip(views.key.tolist(), views.first.tolist(), fresh, strict=True)
+        return [start if first else self.states.get(key, start) for key, first, start in seats]
+
+    def remember(self, views: Views, states: Iterable[Any]) -> None:
+        """Keep each view's next state. Give copies: a row would keep its whole batch alive."""
+        self._most_states = max(self._most_states, 4 * MAX_PLAYERS * len(views))
+        for key, state in zip(views.key.tolist(), states, strict=True):
+            self.states[key] = state
+            self.states.move_to_end(key)
+        while len(self.states) > self._most_states:
+            self.states.popitem(last=False)
 
     def check_rules(self, rules: Rules) -> None:
         if rules.num_players != self._players:

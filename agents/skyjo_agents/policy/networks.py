@@ -63,15 +63,18 @@ class SymmetricNetwork(nn.Module):
 
     def trunk(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """What the heads read: the table, `[batch, width]`, and each own slot, `[batch, 12, width / 4]`."""
-        slots, table = (torch.from_numpy(array).to(x.device) for array in self.encoder.encode(x.numpy(force=True)))
+        if torch.compiler.is_compiling():  # or being exported
+            slots, table = self.encoder.encode_in_torch(x)
+        else:
+            slots, table = (torch.from_numpy(array).to(x.device) for array in self.encoder.encode(x.numpy(force=True)))
         slots = self.slot(slots.flatten(0, 1)).relu_()
-        table = torch.cat([slots.view(len(x), SLOTS, -1).sum(1) / COLUMNS, table], 1)
+        table = torch.cat([slots.unflatten(0, (-1, SLOTS)).sum(1) / COLUMNS, table], 1)
         table = self.second(self.first(table).relu_()).relu_()
-        return table, (self.slot_in_context(slots).view(len(x), SLOTS, -1) + self.context(table)[:, None]).relu_()
+        return table, (self.slot_in_context(slots).unflatten(0, (-1, SLOTS)) + self.context(table)[:, None]).relu_()
 
     def heads(self, table: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
         """The logits and the value."""
-        place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(len(table), SLOTS, 2)
+        place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(-1, SLOTS, 2)
         logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
         return logits, self.value(table)[:, 0]
 

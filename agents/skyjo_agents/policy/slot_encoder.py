@@ -1,5 +1,7 @@
 """The observation as the symmetric policy network reads it: each own slot, and the rest with no order of slots."""
 
+from typing import Any
+
 import numpy as np
 
 from skyjo_env import Rules, observation_slices
@@ -22,6 +24,7 @@ class SlotEncoder:
         self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
         self._players, self._inputs = players, inputs
         self.table_inputs = len(self._unordered) + _SUMMARIES * players
+        self._firsts, self._others = self._starts.tolist(), self._unordered.tolist()  # torch traces lists as constants
 
     def encode(self, observations: Array) -> tuple[Array, Array]:
         """`[n, 12, SLOT_INPUTS]` and `[n, table_inputs]`."""
@@ -31,6 +34,24 @@ class SlotEncoder:
         table = np.empty((len(observations), self.table_inputs), np.float32)
         _encode(np.ascontiguousarray(observations, np.float32), self._starts, self._unordered, slots, table)
         return slots, table
+
+    def encode_in_torch(self, x: Any) -> tuple[Any, Any]:
+        """The same from a tensor: slower, but in operations that torch can trace."""
+        import torch  # late: playing needs none
+
+        def part(field: int, size: int) -> Any:
+            return x[:, self._firsts[field] :][:, :size]
+
+        cards, face_down, empty = (part(field, SLOTS * self._players).unflatten(1, (-1, SLOTS)) for field in range(3))
+        face_up, previous = face_down + empty == 0, [slot - slot % ROWS + (slot - 1) % ROWS for slot in range(SLOTS)]
+        paired = (cards == cards[..., previous]) & face_up & face_up[..., previous]
+        in_play = torch.where(part(_HELD, VALUES).sum(1, True) > 0, part(_HELD_VALUE, 1), part(_DISCARD_VALUE, 1))
+        summaries = cards.amax(2), paired.sum(2) / 2, (paired & (cards == in_play[:, None])).sum(2).float()
+        own = torch.stack([part(field, SLOTS) for field in range(len(_SLOT_FIELDS))], 2)
+        means = own[..., list(_COLUMN_FIELDS)].unflatten(1, (-1, ROWS)).mean(2).repeat_interleave(ROWS, 1)
+        wanted = ((cards[:, 0, :, None] == cards[:, 1, None]) & paired[:, 1, None]).any(2) & face_up[:, 0]
+        slots = torch.cat([own, means, wanted[..., None].float()], 2)
+        return slots, torch.cat([x[:, self._others], *summaries], 1)
 
 
 @kernel

@@ -166,13 +166,11 @@ class Format:
     def write_arrays(self, path: Path, arrays: Arrays, content: Mapping[str, Any]) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         data = safetensors.numpy.save(arrays, {METADATA_KEY: self.dumps({**content, "crc32": _checksum(arrays)})})
-        self._check_size(path, len(data))
+        self.check_size(path, len(data))
         write_atomically(path, data)
 
     def read_arrays(self, path: Path) -> tuple[Arrays, dict[str, Any]]:
-        self._check_size(path, path.stat().st_size)
-        if not path.is_file():
-            raise ValueError(f"{path} is not a {self.name}: it is not a plain file")
+        self.check_file(path)
         try:
             with safetensors.safe_open(path, framework="np") as file:
                 content = self.loads((file.metadata() or {}).get(METADATA_KEY, ""), path)
@@ -185,7 +183,12 @@ class Format:
             raise ValueError(f"{path} is damaged: its tensors do not match their checksum{detail}")
         return arrays, content
 
-    def _check_size(self, path: Path, size: int) -> None:
+    def check_file(self, path: Path) -> None:
+        self.check_size(path, path.stat().st_size)
+        if not path.is_file():
+            raise ValueError(f"{path} is not a {self.name}: it is not a plain file")
+
+    def check_size(self, path: Path, size: int) -> None:
         if size > self.max_bytes:
             raise ValueError(f"{path} is too large for a {self.name}: the limit is {self.max_bytes // 2**20} MiB")
 

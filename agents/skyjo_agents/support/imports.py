@@ -15,6 +15,7 @@ from typing import Any
 EXTRAS = {
     **dict.fromkeys(["sb3_contrib", "stable_baselines3", "tensorboard", "torch"], "train"),
     **dict.fromkeys(["h5py", "minari"], "minari"),
+    **dict.fromkeys(["onnx", "onnxruntime", "onnxscript"], "onnx"),
 }
 
 

@@ -167,11 +167,10 @@ class RankZero:
         checkpoint = dataclasses.replace(checkpoint, steps=self._steps, seconds=self._seconds, name=str(settings.out))
         if not checkpoint.needs_model and (settings.algo in TRAINERS or not checked):
             return checkpoint
-        players = checkpoint.architecture.get("table_sizes", [settings.rules.num_players])[0]
         with unchanged(module):
             module.eval()
             agent = checked_agent(self._trainer.agent(), f"what {settings.algo}.agent() returns")
-            probe = take_probe(agent, dataclasses.replace(settings.rules, num_players=players))
+            probe = take_probe(agent, checkpoint.probe_rules)
         try:
             if checked:
                 check_probe(from_checkpoint(checkpoint), dataclasses.replace(checkpoint, probe=probe))

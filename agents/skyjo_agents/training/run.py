@@ -188,6 +188,8 @@ class Run:
             return champion_checkpoint(players, name)
         checkpoint = self._from_rank_zero(loading.read_checkpoint(name) if self.rank == 0 else None)
         assert checkpoint is not None
+        if checkpoint.is_onnx:
+            raise ValueError(f"{name} is only for playing: to train on, start from the run that it was exported from")
         if not checkpoint.needs_model:
             loading.load(checkpoint)  # which checks its architecture
         return checkpoint

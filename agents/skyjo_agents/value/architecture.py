@@ -19,7 +19,7 @@ from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS
 
 KIND = "value"
-USER_VALUE = "user-value"
+USER_VALUE, ONNX_VALUE = "user-value", "onnx-value"
 NO_FILTER = 2.0  # as a move filter's threshold: more than the utilities of two moves ever differ by
 MAX_WIDTH, MAX_HEAD_LAYERS = 512, 4
 BLOCK = 64  # the first layer is summed this many units at a time

@@ -1,0 +1,5 @@
+"""Agents as ONNX files, which play without torch or their author's code. docs/sharing.md is the contract."""
+
+import os
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to its makers, from its import on

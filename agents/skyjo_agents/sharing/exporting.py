@@ -1,0 +1,148 @@
+"""`export`: from an agent that plays by a user's torch model to an ONNX file."""
+
+import dataclasses
+import io
+import logging
+import os
+import warnings
+from contextlib import ExitStack, redirect_stderr
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxscript  # noqa: F401 (torch's exporter needs it: if it is missing, say so before any work)
+import torch
+from torch import Tensor, nn
+
+from skyjo_agents import loading
+from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.models import device_of, initial_state, name_of, trained_model, uncompiled
+from skyjo_agents.policy.architecture import part_size
+from skyjo_agents.policy.torch_agent import TorchAgent
+from skyjo_agents.probes import take_probe
+from skyjo_agents.sharing import onnx_file
+from skyjo_agents.sharing.onnx_agents import OnnxAgent, PolicyMetadata, ValueMetadata
+from skyjo_agents.support.files import METADATA_KEY, user_path, write_atomically
+from skyjo_agents.value.agent import ValueAgent
+from skyjo_agents.value.architecture import USER_VALUE, UserValueArchitecture
+
+_ROWS = 3  # of the example that is traced: torch would take a batch of 1 as fixed
+
+
+def export(agent: loading.AgentLike, out: str | os.PathLike[str]) -> Path:
+    """Write an agent that plays by your torch model as one ONNX file, once that is seen to play the same.
+
+    It replaces an earlier such file, and no other.
+    """
+    path, entrant = _checked_path(out), Entrant.of(agent)
+    if type(entrant.agent) is TorchAgent:
+        model, metadata = _policy(entrant.agent)
+    elif type(entrant.agent) is ValueAgent and entrant.agent.network.checkpoints[0].kind == USER_VALUE:
+        model, metadata = _value(entrant.agent)
+    elif entrant.is_ours or isinstance(entrant.agent, OnnxAgent):
+        raise ValueError(f"{entrant.name} already plays without torch or code of yours: hand on its name or its file")
+    else:
+        raise ValueError(
+            f"{entrant.name} chooses its moves by its own code, which no file can hold: only a model of td, ppo or "
+            "sb3, or a plain TorchAgent, can be exported"
+        )
+    steps = entrant.source.steps if isinstance(entrant.source, Checkpoint) else 0
+    onnx.helper.set_model_props(model, {METADATA_KEY: onnx_file.FORMAT.dumps(metadata | {"steps": steps})})
+    onnx_file.FORMAT.check_size(path, model.ByteSize())
+    data = model.SerializeToString()
+    try:
+        loading.load(onnx_file.as_checkpoint(data, Path(f"the ONNX graph of {entrant.name}")))
+    except loading.ChangedCode:
+        raise ValueError(f"as an ONNX graph, {entrant.name} gives other outputs, so nothing was written") from None
+    write_atomically(path, data)
+    return path
+
+
+def _checked_path(out: str | os.PathLike[str]) -> Path:
+    if not loading.is_onnx(path := user_path(out)):
+        raise ValueError(f"an ONNX file is known by its name, which must end in .onnx, not {os.fspath(out)!r}")
+    try:
+        if path.exists():
+            onnx_file.read(path)
+    except ValueError:
+        raise ValueError(f"{path} exists, and is not an exported agent: choose another name") from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _policy(given: TorchAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    agent = TorchAgent(given.module, given.rules, given.observation, given.name)  # which remembers nothing yet
+    agent.parts, rules = given.parts, given.rules
+    metadata = {"kind": "policy", "rules": rules.as_dict(), **vars(PolicyMetadata(agent.observation, agent.parts))}
+    metadata["probe"] = dataclasses.asdict(take_probe(agent, rules))
+    inputs = sum(part_size(part, rules.num_players, agent.observation) for part in agent.parts)
+    return _traced(agent.module, inputs, "logits"), metadata
+
+
+def _value(agent: ValueAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    checkpoint = agent.network.checkpoints[0]
+    architecture = checkpoint.read_architecture(UserValueArchitecture)
+    metadata = {"kind": "value", "rules": checkpoint.rules.as_dict()}
+    metadata |= {name: getattr(architecture, name) for name in vars(ValueMetadata())}
+    metadata["probe"] = dataclasses.asdict(take_probe(agent, checkpoint.probe_rules))
+    inputs = architecture.encoder.size
+    return _traced(trained_model(checkpoint, inputs, architecture.model_args), inputs, "values"), metadata
+
+
+class _Outputs(nn.Module):
+    """A model with only the outputs that a file has, as float32."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module, start = uncompiled(module), initial_state(module, 1)
+        self.start = None if start is None else nn.Buffer(start.detach().clone())
+
+    def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, ...]:
+        if state is None or self.start is None:
+            outputs = self.module(x)
+            return ((outputs if isinstance(outputs, Tensor) else outputs[0]).float(),)
+        logits, _, after, *_ = self.module(x, state.to(self.start.dtype))
+        return logits.float(), after.float(), self.start.float().clone()
+
+
+def _traced(module: nn.Module, inputs: int, output: str) -> onnx.ModelProto:
+    examples, outputs = {"x": torch.zeros(_ROWS, inputs, device=device_of(module))}, [output]
+    if (state := initial_state(module, _ROWS)) is not None:
+        examples["state"] = state.detach().float().contiguous()
+        outputs += "next_state", "initial_state"
+    with ExitStack() as quiet:  # the exporter prints pages about itself, which say nothing of the model
+        quiet.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        quiet.enter_context(warnings.catch_warnings(action="ignore"))
+        quiet.enter_context(redirect_stderr(io.StringIO()))
+        try:
+            program: Any = torch.onnx.export(
+                _Outputs(module),
+                tuple(examples.values()),
+                input_names=list(examples),
+                output_names=outputs,
+                dynamic_shapes=[{0: "batch"} for _ in examples],
+                dynamo=True,
+                verbose=False,
+            )
+        except Exception as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+            raise ValueError(f"torch {torch.__version__} cannot export {name_of(module)}: {cause}") from error
+    model: onnx.ModelProto = program.model_proto
+    for part in onnx_file.parts_of(model):
+        if hasattr(part, "metadata_props"):  # torch notes the user's paths and lines of code there
+            part.ClearField("metadata_props")
+        _widen_bfloat16(part)
+    return model
+
+
+def _widen_bfloat16(part: Any) -> None:
+    """Make a tensor, a cast or a declared type float32: on a CPU, onnxruntime cannot compute in autocast's type."""
+    narrow, wide = onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT
+    if isinstance(part, onnx.TensorProto) and part.data_type == narrow:
+        part.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(part).astype("float32"), part.name))
+    elif isinstance(part, onnx.AttributeProto) and (part.name, part.i) == ("to", narrow):
+        part.i = wide
+    elif isinstance(part, onnx.TypeProto.Tensor) and part.elem_type == narrow:
+        part.elem_type = wide
