@@ -13,6 +13,7 @@ from skyjo_agents.checkpoint import Checkpoint, is_trainer
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
+from skyjo_agents.text_agent import CHAT, chat
 from skyjo_agents.value.champion import VERSIONS, is_champion, load_champion
 from skyjo_env import Rules, View
 from skyjo_env.agent import Agent, checked_agent
@@ -50,8 +51,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     """The agent that `name` stands for. An agent is returned as it is, and an agent's class is built.
 
     A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), "perfect", a run's
-    folder (its latest checkpoint), a checkpoint, an ONNX file, or "my_module:my_agent". Built-in names come first:
-    write "./greedy" for a folder of that name.
+    folder (its latest checkpoint), a checkpoint, an ONNX file, "my_module:my_agent", or a language model's,
+    "chat:MODEL". Built-in names come first: write "./greedy" for a folder of that name.
 
     A run of the user's own model or trainer is "my_module:Net@PATH", or the path with the class as `model`; of both,
     "my_module:Trainer+my_module:Net@PATH". If what stands before the @ is neither, it is called with the path.
@@ -68,6 +69,8 @@ def load(name: AgentLike, model: Any = None) -> Agent:
         return load_champion(name)
     if name == PERFECT:
         return checked_agent(import_object("skyjo_agents.value.perfect:PerfectAgent"))
+    if is_chat(name):
+        return chat(str(name)[len(CHAT) :])
     text = os.fspath(name)
     if checkpoint := checkpoint_named(name):
         return from_checkpoint(checkpoint)
@@ -95,9 +98,13 @@ def respelled(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return str(name).lower() if built_in and not is_path(name) else name
 
 
+def is_chat(name: str | os.PathLike[str]) -> bool:
+    return isinstance(name, str) and name.lower().startswith(CHAT)
+
+
 def is_path(name: str | os.PathLike[str]) -> bool:
     """Whether `load` would read this from a checkpoint or a run's folder."""
-    if name == "" or is_built_in(name):
+    if name == "" or is_built_in(name) or is_chat(name):
         return False
     return os.path.exists(user_path(name))  # noqa: PTH110 (pathlib's raises on a name that is too long)
 
@@ -110,13 +117,13 @@ def listed(agents: AgentLike | Iterable[AgentLike]) -> list[AgentLike]:
 
 
 def names_code(name: str) -> bool:
-    """Whether loading this agent would import a module. Such a name must come from the user, never from a file."""
-    return bool(_PYTHON_ADDRESS.fullmatch(name))
+    """Whether loading this agent would import a module or call a server, which only the user may ask, never a file."""
+    return is_chat(name) or bool(_PYTHON_ADDRESS.fullmatch(name))
 
 
 def split_address(name: str | os.PathLike[str]) -> tuple[str, str] | None:
     """The two parts of "my_module:Name@PATH"."""
-    found = None if is_path(name) else _PYTHON_ADDRESS.fullmatch(os.fspath(name))
+    found = None if is_path(name) or is_chat(name) else _PYTHON_ADDRESS.fullmatch(os.fspath(name))
     return (found[1], found[2]) if found and found[2] else None
 
 
