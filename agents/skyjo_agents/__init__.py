@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from skyjo_agents.policy.table_encoder import TableEncoder
     from skyjo_agents.policy.torch_agent import TorchAgent
     from skyjo_agents.reports import report
+    from skyjo_agents.sharing.exporting import export
     from skyjo_agents.support.soap import SOAP
     from skyjo_agents.text_agent import TextAgent, chat
     from skyjo_agents.training.entry import train
@@ -46,6 +47,7 @@ __all__ = [
     "compare",
     "evaluate",
     "exploit",
+    "export",
     "load",
     "play",
     "puzzle_losses",
@@ -77,6 +79,7 @@ _HOMES = {
     "compare": "skyjo_agents.arena:compare",
     "evaluate": "skyjo_agents.arena:evaluate",
     "exploit": "skyjo_agents.arena.exploitation:exploit",
+    "export": "skyjo_agents.sharing.exporting:export",
     "load": "skyjo_agents.loading:load",
     "play": "skyjo_agents.web:play",
     "puzzle_losses": "skyjo_agents.datasets.puzzles:puzzle_losses",

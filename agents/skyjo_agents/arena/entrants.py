@@ -64,7 +64,7 @@ class Entrant:
     def is_ours(self) -> bool:
         """Whether it runs only our code, which remembers nothing, never moves illegally, and may run on threads."""
         if isinstance(self.source, Checkpoint):
-            return not self.source.needs_model
+            return not self.source.needs_model and is_thread_safe(self.agent)
         return self.scripted or (type(self.agent) in _VALUE_AGENTS and self.batched)
 
     @property

@@ -27,7 +27,7 @@ from skyjo_env.spaces import Illegal
 T = TypeVar("T")
 
 AgentName = Annotated[
-    str, Parameter(help="A bot, champion, perfect, a run, a checkpoint, my_module:my_agent or chat:MODEL.")
+    str, Parameter(help="A bot, champion, perfect, a run, a checkpoint, FILE.onnx, my_module:my_agent or chat:MODEL.")
 ]
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
 Concurrency = Annotated[int, Parameter(help="How many calls of a slow agent, such as chat:MODEL, run at once.")]
