@@ -10,12 +10,12 @@ import numpy as np
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.support.files import Arrays
 from skyjo_agents.support.imports import import_object
-from skyjo_agents.value.architecture import KIND, NO_FILTER, ValueArchitecture
+from skyjo_agents.value.architecture import KIND, THOROUGH, ValueArchitecture
 from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, learners_of
 from skyjo_agents.value.evaluators.simd import SimdEvaluator
 from skyjo_agents.value.search.expectimax import expectimax
 from skyjo_agents.value.search.lookahead import Effort, search
-from skyjo_agents.value.search.values import win_chances
+from skyjo_agents.value.search.values import turn_starts, win_chances
 from skyjo_env import Rules, View, Views, checks
 from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS, Array
 
@@ -130,9 +130,9 @@ class ValueAgent:
         """`[n, 26, 2]`, for engine tables: each action's chance of winning and margin."""
         evaluator = self.evaluator_of_wins(rules)
         learners = learners_of(evaluator, tables["to_move"], len(tables))
-        values: Array = self.choices(evaluator, tables, learners, NO_FILTER)["values"].copy()
-        if rules.num_players > 2:
-            values[..., WIN] /= win_chances(evaluator, tables, learners).sum(axis=1, keepdims=True)
+        values: Array = self.choices(evaluator, tables, learners, THOROUGH)["values"].copy()
+        if rules.num_players > 2:  # one scale for the whole turn, so that a move keeps its figure
+            values[..., WIN] /= win_chances(evaluator, turn_starts(tables), learners).sum(axis=1, keepdims=True)
         values[..., WIN] = values[..., WIN].clip(0, 1)
         return values
 

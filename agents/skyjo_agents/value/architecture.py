@@ -21,6 +21,7 @@ from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS
 KIND = "value"
 USER_VALUE = "user-value"
 NO_FILTER = 2.0  # as a move filter's threshold: more than the utilities of two moves ever differ by
+THOROUGH = 3.0  # likewise, and a pile is valued as its cards would be in hand; not even self-play takes the quick pass
 MAX_WIDTH, MAX_HEAD_LAYERS = 512, 4
 BLOCK = 64  # the first layer is summed this many units at a time
 COLUMN_HIDDEN = 64
@@ -37,7 +38,7 @@ Inputs = Literal["round", "match", "endings", "finishing"]
 ModelInputs = Literal["observation", "round", "match", "endings", "finishing"]
 Aim = Literal["win", "margin"]
 TableSizes = Annotated[tuple[TableSize, ...], Field(min_length=1)]
-Threshold = Annotated[float, Field(ge=0, le=NO_FILTER)]
+Threshold = Annotated[float, Field(ge=0, le=THOROUGH)]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from skyjo_agents.value.agent import Network, ValueAgent
-from skyjo_agents.value.architecture import NO_FILTER, OUTPUTS
+from skyjo_agents.value.architecture import OUTPUTS, THOROUGH
 from skyjo_agents.value.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY_COST, WIN, Style
 from skyjo_agents.value.search.move_ordering import distinct_actions
 from skyjo_agents.value.solver import BY_CARD, Solution, mean, obstacle, solution_of, unpacked, value_of
@@ -21,7 +21,10 @@ _SURE = 1e-15  # keeps a logit finite
 
 
 class ExactEvaluator:
-    style, cost = Style(_WIN_WEIGHT, NO_FILTER, responds=False, counts_cards=True, exact=True), QUERY_COST
+    style, cost = (
+        Style(_WIN_WEIGHT, THOROUGH, responds=False, counts_cards=True, exact=True),
+        QUERY_COST,
+    )
 
     def __init__(self, rules: Rules) -> None:
         self.solution = solution_of(rules)

@@ -16,7 +16,7 @@ from skyjo_agents.support.validation import validated
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.td.settings import TDSettings
 from skyjo_agents.value.agent import read_network
-from skyjo_agents.value.architecture import KIND, ROLES, USER_VALUE, UserValueArchitecture, ValueArchitecture
+from skyjo_agents.value.architecture import KIND, ROLES, THOROUGH, USER_VALUE, UserValueArchitecture, ValueArchitecture
 from skyjo_agents.value.evaluators.module import TorchEvaluator
 from skyjo_agents.value.evaluators.queue import Evaluator, Style
 from skyjo_agents.value.evaluators.simd import SimdEvaluator
@@ -26,12 +26,14 @@ from skyjo_env import Rules
 
 SHAPE = "column_width", "width", "head", "gated"  # the settings that shape the built-in network
 THRESHOLD = 0.01  # of the move filter: the quick pass is seldom wrong by more
+FEW_VALUES = 7  # in a deck: with no more, the quick pass saves little, and its rules of thumb cost matches
 DORMANT = 0.005  # a unit's mean activation, as a share of its layer's
 _COUNTING = "td's features count cards, so no_counts needs --algo ppo or sb3, or a --model on the observation"
 
 
-def _common(settings: TDSettings, sizes: tuple[int, ...]) -> dict[str, Any]:
-    return {"table_sizes": sizes, "aim": settings.aim, "responds": settings.opponent is not None, "doubt": THRESHOLD}
+def _common(rules: Rules, settings: TDSettings, sizes: tuple[int, ...]) -> dict[str, Any]:
+    doubt = THOROUGH if len(rules.copies) <= FEW_VALUES else THRESHOLD
+    return {"table_sizes": sizes, "aim": settings.aim, "responds": settings.opponent is not None, "doubt": doubt}
 
 
 class BuiltInModel:
@@ -43,7 +45,7 @@ class BuiltInModel:
         if run.observation != "full":
             raise ValueError(_COUNTING)
         shape: Any = {name: getattr(settings, name) for name in SHAPE} | {"inputs": settings.inputs or "match"}
-        self.architecture = ValueArchitecture(**_common(settings, sizes), **shape, counts_top_discard=False)
+        self.architecture = ValueArchitecture(**_common(run.rules, settings, sizes), **shape, counts_top_discard=False)
         tensors = self._take_shape_of(start, resumed=start is run.saved) if start else None
         self.module = ValueNetwork(self.architecture)
         if tensors:
@@ -53,7 +55,7 @@ class BuiltInModel:
         """Returns that network's weights, made to fit."""
         wanted, (start, tensors) = self.architecture, read_network(checkpoint)
         inputs = start.inputs if wanted.scalars < start.scalars else wanted.inputs
-        shape = {name: getattr(start, name) for name in (*SHAPE, "doubt")}
+        shape = {name: getattr(start, name) for name in SHAPE} | {"doubt": max(start.doubt, wanted.doubt)}
         self.architecture = start if resumed else dataclasses.replace(wanted, inputs=inputs, **shape)
         # New inputs start with no weight, so the network is at first the one that it continues.
         new_inputs = self.architecture.scalars - start.scalars
@@ -94,7 +96,9 @@ class UserModel:
             "inputs": inputs,
             "observation": run.observation,
         }
-        self.architecture = validated(UserValueArchitecture, _common(settings, sizes) | named, "bad settings")
+        self.architecture = validated(
+            UserValueArchitecture, _common(run.rules, settings, sizes) | named, "bad settings"
+        )
         self._run, self.module, self._replicas = run, run.build_model(self.architecture.encoder.size), list[nn.Module]()
         if start and start is not run.saved:
             loading.load(start, run.model)  # refuses a model that is not the one that it was

@@ -19,7 +19,7 @@ from skyjo_agents.training.td.targets import (
 )
 from skyjo_agents.value.evaluators.queue import Evaluator
 from skyjo_agents.value.features.shared import ROUND_POINTS, is_late
-from skyjo_agents.value.search.expectimax import expectimax
+from skyjo_agents.value.search.expectimax import playout_choices
 from skyjo_env import Agent, Rules
 from skyjo_env.checks import stream
 from skyjo_env.copies import Copies
@@ -175,7 +175,7 @@ class SelfPlay:
             if not (count := _due(games, slots, runner.log.lengths, horizon, rows)):
                 break
             due = rows[:count]
-            choices = expectimax(evaluator, tables_at(games, due), slots["learner"][due], threshold=None)
+            choices = playout_choices(evaluator, tables_at(games, due), slots["learner"][due])
             _decide(games, slots, due, choices, exploration, decisions, actions)
         made = np.flatnonzero(np.arange(horizon + 1) < slots["decisions"][:, None])
         owners, logs, learners = zip(*ended, self._stretches(everyone, starts), strict=True)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skyjo_agents.value.architecture import NO_FILTER
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, MARGIN, WIN, Evaluator, enqueue_seats, run_stage
-from skyjo_agents.value.search.expectimax import ODDS, PLAN, expectimax, lots_after
+from skyjo_agents.value.search.expectimax import ODDS, PLAN, lots_after, playout_choices
 from skyjo_agents.value.search.values import deal_values, reveal_values, scored_values, state_values, wanted
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive
@@ -92,8 +91,7 @@ def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
 
 def plan_draws(evaluator: Evaluator, steps: Array, rows: Array, whose: Array, plans: Array) -> None:
     """Fill these rows of `plans`, whose steps are draws, with what the evaluator would do with each card."""
-    learners, threshold = whose["learner"][rows].astype(np.int64), NO_FILTER if evaluator.style.exact else None
-    copy_plans(expectimax(evaluator, tables_at(steps, rows), learners, threshold), rows, plans)
+    copy_plans(playout_choices(evaluator, tables_at(steps, rows), whose["learner"][rows].astype(np.int64)), rows, plans)
 
 
 def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, players: int) -> Array:
@@ -173,7 +171,7 @@ def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array,
     steps, plans, made = np.empty(most, STEP), np.empty(most, PLAN), 0
     rows, running = np.arange(count), count
     while running:
-        choices = expectimax(evaluator, tables_at(games, rows[:running]), learners[rows[:running]], threshold=None)
+        choices = playout_choices(evaluator, tables_at(games, rows[:running]), learners[rows[:running]])
         if not made:
             choices["best"] = first
         made, running = made + running, _move(games, tables, turns, choices, rows, steps[made:], plans[made:])

@@ -1,7 +1,8 @@
 """The move chooser: expectimax to the end of the mover's turn, with the evaluator's values at the afterstates.
 
 A first pass is quick. It leaves a card that is about to show UNKNOWN, and tries few slots with each card that a draw
-may bring. A move filter then keeps the moves within a threshold of the best, and a second pass values those in full.
+may bring. A move filter then keeps the moves within a threshold of the best, and a second pass values those with
+every slot; with a card in hand, also over every card that may show. A thorough pass does all that before a draw too.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.value.architecture import NO_FILTER
+from skyjo_agents.value.architecture import NO_FILTER, THOROUGH
 from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, enqueue, run_stage, utility
 from skyjo_agents.value.search.move_ordering import (
     FLIPS,
@@ -23,7 +24,7 @@ from skyjo_agents.value.search.move_ordering import (
     promising,
 )
 from skyjo_env.engine.knowledge import afterstate, draw_odds, flip_odds, forget_counts
-from skyjo_env.engine.rules import highest_openings, legal_actions, next_player, turns_card_up
+from skyjo_env.engine.rules import advance, highest_openings, legal_actions, next_player, turns_card_up
 from skyjo_env.engine.state import (
     ACTIONS,
     CHOOSING,
@@ -38,7 +39,7 @@ from skyjo_env.engine.state import (
     Array,
     Table,
 )
-from skyjo_env.jit import count_bits, kernel, lowest_bit, scratch
+from skyjo_env.jit import assign, count_bits, kernel, lowest_bit, scratch
 
 IN_HAND = VALUES  # after the cards that a draw may bring: the discard, or the card that is held already
 ODDS = np.dtype([("of", "f8", (VALUES,))])
@@ -69,8 +70,10 @@ _ROOT = np.dtype(
 _Root: TypeAlias = Any
 _CELLS = (VALUES + 1) * ACTIONS
 _BLOCK = 256  # states at a time
-_MOST_QUERIES = _CELLS  # for one state in one stage
+_MOST_QUERIES = 2 * _CELLS  # for one state in one stage: an opening has few distinct flips, but many lots
 
+_QUICK, _FULL, _THOROUGH = range(3)  # a pass's depth
+_PLAN_GAP = 0.01  # in utility: with a card that may be drawn, a move further behind is not worked out
 _CLOSE = 0.3  # points: a quick plan tries the second-best slot too, if it is this close to the best
 _FEW_FACE_DOWN = 2
 _LONG_ROUND = 30  # turns by each player: twice the usual
@@ -88,20 +91,30 @@ _workspace = _Workspace()
 def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: float | None) -> Array:
     """A CHOICE for the player to move at each table. With no `threshold`, from the quick pass alone."""
     choices, roots, cells = np.empty(len(tables), CHOICE), _workspace.roots, _workspace.cells
-    passes = (True,) if threshold is None else (True, False) if threshold < NO_FILTER else (False,)
-    win_weight, gap, every_flip = evaluator.style.win_weight, threshold or 0.0, evaluator.style.exact
+    last = _THOROUGH if threshold == THOROUGH else _FULL
+    passes = (_QUICK,) if threshold is None else (_QUICK, last) if threshold < NO_FILTER else (last,)
+    win_weight, gap = evaluator.style.win_weight, threshold or 0.0
     if not evaluator.style.counts_cards:
         forget_counts(tables := tables.copy())
     for start in range(0, len(tables), _BLOCK):
         block, seats = tables[start : start + _BLOCK], learners[start : start + _BLOCK]
         any_choosing = _open_roots(block, roots)
-        for quick in passes:
-            run_stage(evaluator, _list_moves, cells, block, seats, roots, cells, quick)
+        for depth in passes:
+            run_stage(evaluator, _list_moves, cells, block, seats, roots, cells, depth)
             if any_choosing:
-                run_stage(evaluator, _list_draws, cells, block, seats, roots, cells, quick, every_flip, win_weight)
+                run_stage(evaluator, _list_draws, cells, block, seats, roots, cells, depth, win_weight)
+            if any_choosing and depth == _THOROUGH:
+                run_stage(evaluator, _list_plans, cells, block, seats, roots, cells, win_weight)
             if not _back_up(block, roots, cells, win_weight, gap, choices[start : start + _BLOCK]):
                 break
     return choices
+
+
+def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
+    """The choices of self-play, rollouts and luck: by the quick pass, unless the evaluator is a thorough one."""
+    style = evaluator.style
+    threshold = THOROUGH if style.exact else NO_FILTER if style.threshold == THOROUGH else None
+    return expectimax(evaluator, tables, learners, threshold)
 
 
 @kernel
@@ -120,23 +133,25 @@ def _open_roots(tables: Array, roots: Array) -> bool:
 
 @kernel
 def _enqueue_actions(
-    queries: Array, count: int, table: Table, learner: int, actions: int, every_card: bool, cells: Array, first: int
+    queries: Array, count: int, table: Table, learner: int, actions: int, depth: int, cells: Array, first: int
 ) -> int:
-    """The afterstate of each placement or flip, for the cell `first + action`. A card that it turns up is UNKNOWN,
-    unless `every_card` is to be tried."""
+    """The afterstate of each placement or flip, for the cell `first + action`. In a quick pass, a card that it
+    turns up is UNKNOWN; in any other, each card is tried."""
     after, odds = scratch(TABLE), scratch(ODDS)
-    if every_card:
+    if depth != _QUICK:
         flip_odds(table, odds.of)
     while actions:
         action = lowest_bit(actions)
         actions &= actions - 1
         cells[first + action, WIN] = cells[first + action, MARGIN] = 0
-        expanded = every_card and turns_card_up(table, action)
+        expanded = depth != _QUICK and turns_card_up(table, action)
         for index in range(VALUES if expanded else 1):
             card, chance = (LOWEST + index, odds.of[index]) if expanded else (UNKNOWN, 1.0)
-            if chance:
-                afterstate(table, action, card, after)
-                count = enqueue(queries, count, after, table.to_move, learner, first + action, chance)
+            lots = lots_after(table, action, card) if depth == _THOROUGH else 1
+            for lot in range(lots if chance else 0):
+                assign(after, table)
+                advance(after, action, card, lot)
+                count = enqueue(queries, count, after, table.to_move, learner, first + action, chance / lots)
     return count
 
 
@@ -157,7 +172,7 @@ def _first_cell(row: int, index: int) -> int:
 
 @kernel
 def _list_moves(
-    queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, quick: bool
+    queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, depth: int
 ) -> tuple[int, int]:
     """Every distinct placement and flip: with the card in hand, or before a draw with one probe card."""
     count, holding = 0, scratch(TABLE)
@@ -166,19 +181,26 @@ def _list_moves(
         if count + _MOST_QUERIES > len(queries):
             return count, row
         if root.open and table.phase == CHOOSING:
-            root.probe = index = probe_card(table, root.odds, quick)
+            root.probe = index = probe_card(table, root.odds, depth == _QUICK)
             afterstate(table, DRAW, LOWEST + index, holding)
             root.tried[index] = distinct_actions(holding)
             new = root.tried[index] & ~root.valued[index]
-            count = _enqueue_actions(queries, count, holding, learners[row], new, False, cells, _first_cell(row, index))
+            count = _enqueue_actions(
+                queries, count, holding, learners[row], new, _QUICK, cells, _first_cell(row, index)
+            )
             root.valued[index] |= new
         elif root.open:
             face_down = table.face_down[table.to_move]
             new = root.open & (~root.valued[IN_HAND] | face_down | FLIPS)  # the others' first values are exact
             first = _first_cell(row, IN_HAND)
-            count = _enqueue_actions(queries, count, table, learners[row], new, not quick, cells, first)
+            count = _enqueue_actions(queries, count, table, learners[row], new, depth, cells, first)
             root.valued[IN_HAND] |= new
     return count, NOBODY
+
+
+@kernel
+def _utility(cells: Array, cell: int, win_weight: float) -> float:
+    return utility(win_weight, cells[cell, WIN], cells[cell, MARGIN])
 
 
 @kernel
@@ -187,7 +209,7 @@ def _best(cells: Array, first: int, actions: int, win_weight: float) -> int:
     while actions:
         action = lowest_bit(actions)
         actions &= actions - 1
-        value = utility(win_weight, cells[first + action, WIN], cells[first + action, MARGIN])
+        value = _utility(cells, first + action, win_weight)
         best, highest = (action, value) if value > highest else (best, highest)
     return best
 
@@ -215,8 +237,7 @@ def _list_draws(
     learners: Array,
     roots: Array,
     cells: Array,
-    quick: bool,
-    every_flip: bool,
+    depth: int,
     win_weight: float,
 ) -> tuple[int, int]:
     """For the other cards that a draw may bring, and for the discard: the placements, and the probe's best flip."""
@@ -229,20 +250,43 @@ def _list_draws(
             continue
         probed, places = _first_cell(row, root.probe), root.tried[root.probe] & PLACES
         flips = root.tried[root.probe] & FLIPS
-        flip = flips if every_flip else 1 << _best(cells, probed, flips, win_weight)
-        favourites = flip | (_favourite_slots(table, cells, probed, places, win_weight) if quick else places)
+        flip = flips if depth == _THOROUGH else 1 << _best(cells, probed, flips, win_weight)
+        favourites = flip | (_favourite_slots(table, cells, probed, places, win_weight) if depth == _QUICK else places)
         index_slots(table, table.to_move, own)
         index_slots(table, next_player(table, table.to_move), following)
         for index in range(VALUES + 1):
             if index == IN_HAND or (root.odds[index] and index != root.probe):
                 card, tried = table.discard if index == IN_HAND else LOWEST + index, favourites
-                if quick:
+                if depth == _QUICK:
                     tried = (places | flip) & promising(table, own, following, card, favourites) or favourites
                 root.tried[index] = (tried & PLACES or favourites & PLACES) if index == IN_HAND else tried
                 new, first = root.tried[index] & ~root.valued[index], _first_cell(row, index)
                 afterstate(table, TAKE if index == IN_HAND else DRAW, card, holding)
-                count = _enqueue_actions(queries, count, holding, learners[row], new, False, cells, first)
+                count = _enqueue_actions(queries, count, holding, learners[row], new, _QUICK, cells, first)
                 root.valued[index] |= new
+    return count, NOBODY
+
+
+@kernel
+def _list_plans(
+    queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, win_weight: float
+) -> tuple[int, int]:
+    """Value the moves with each card as they would be valued with it in hand: over every card that they may show."""
+    count, holding = 0, scratch(TABLE)
+    for item in range(start, len(tables) * (VALUES + 1)):
+        row, index = divmod(item, VALUES + 1)
+        table, root, first = tables[row], roots[row], _first_cell(row, index)
+        if count + _MOST_QUERIES > len(queries):
+            return count, item
+        if not root.open or table.phase != CHOOSING or not (index == IN_HAND or root.odds[index]):
+            continue
+        if index != IN_HAND:
+            least = _utility(cells, first + _best(cells, first, root.tried[index], win_weight), win_weight) - _PLAN_GAP
+            for action in range(DRAW):
+                root.tried[index] &= ~((_utility(cells, first + action, win_weight) < least) << action)
+        afterstate(table, TAKE if index == IN_HAND else DRAW, LOWEST + index, holding)
+        showing = root.tried[index] & (table.face_down[table.to_move] | FLIPS)
+        count = _enqueue_actions(queries, count, holding, learners[row], showing, _THOROUGH, cells, first)
     return count, NOBODY
 
 

@@ -63,7 +63,10 @@ class Searched(NamedTuple):
 
 
 def search(evaluator: Evaluator, tables: Array, learners: Array, effort: Effort) -> Searched:
-    found = Searched(expectimax(evaluator, tables, learners, NO_FILTER), np.full((len(tables), ACTIONS), np.nan))
+    found = Searched(
+        expectimax(evaluator, tables, learners, max(evaluator.style.threshold, NO_FILTER)),
+        np.full((len(tables), ACTIONS), np.nan),
+    )
     for row in np.flatnonzero(tables["phase"] != OPENING).tolist():
         root, choice = tables[row : row + 1], found.choices[row]
         guessed = np.where(choice["distinct"] >> np.arange(ACTIONS) & 1, choice["utilities"], -np.inf)

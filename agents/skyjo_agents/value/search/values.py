@@ -20,12 +20,14 @@ from skyjo_env.engine.rules import (
     copies,
     deck_size,
     next_round,
+    put_back,
     score_round,
     start_discards,
     turn_up,
     win_share,
 )
 from skyjo_env.engine.state import (
+    CHOOSING,
     HIDDEN,
     HOLDING_DRAWN,
     HOLDING_TAKEN,
@@ -40,6 +42,7 @@ from skyjo_env.engine.state import (
     VALUES,
     Array,
     Table,
+    copy_records,
     take,
 )
 from skyjo_env.jit import assign, kernel, scratch
@@ -224,6 +227,20 @@ def win_chances(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
     if len(rows := np.flatnonzero(phases == OVER)):
         values[rows] = scored_values(evaluator, take(tables, rows), whose[rows], players)
     return values[..., WIN].clip(0)
+
+
+def turn_starts(tables: Array) -> Array:
+    """A copy of the movers' tables, in which any held card is back on its pile."""
+    _put_back(starts := copy_records(tables))
+    return starts
+
+
+@kernel
+def _put_back(tables: Array) -> None:
+    for table in tables:
+        if table.phase == HOLDING_DRAWN or table.phase == HOLDING_TAKEN:
+            put_back(table)
+            table.phase = CHOOSING
 
 
 def _after_the_turn(evaluator: Evaluator, tables: Array, learners: Array, players: int) -> Array:
