@@ -35,7 +35,7 @@ class Validation:
 
     def due(self, before: int, after: int, finished: bool) -> tuple[int, ...]:
         """The steps at which to log an evaluation after an iteration: the same for every seed, where they can be."""
-        every, end = self._settings.eval_every, min(after, self._settings.steps or after)
+        every, end = self._settings.eval_every, min(after, self._settings.last_step or after)
         if not every:
             return ()
         passed = [end // every * every] if end // every > before // every else []

@@ -132,6 +132,9 @@ def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer
             raise diverged(settings.out, order.steps, str(error)) from None
     group.merge_weights(trainer.module)
     figures = _checked_figures(returned, settings.algo)
+    if (actions := figures.pop("actions", None)) is not None:
+        figures[runs.ACTIONS_PER_STEP] = actions / figures["steps"]
+        figures["steps"] = actions if settings.actions else figures["steps"]
     if group.size > 1:
         figures["communication_share"] = (group.communication_seconds - communicated) / (time.perf_counter() - started)
     return figures
@@ -139,9 +142,11 @@ def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer
 
 def _checked_figures(returned: object, algo: str) -> dict[str, float]:
     figures = numbers_of(returned)
-    if isinstance(returned, Mapping) and len(figures) == len(returned) and figures.get("steps", 0) >= 1:
+    counts = figures.get("steps", 0), figures.get("actions", 1)
+    if isinstance(returned, Mapping) and len(figures) == len(returned) and all(1 <= n < math.inf for n in counts):
         return {name: value for name, value in figures.items() if name != "seconds"}
-    raise ValueError(f'{algo}.iterate must return a dict of numbers, with "steps" of at least 1, not {returned!s:.300}')
+    wanted = 'a dict of numbers, with "steps" of at least 1, and likewise any "actions"'
+    raise ValueError(f"{algo}.iterate must return {wanted}, not {returned!s:.300}")
 
 
 def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:

@@ -100,6 +100,7 @@ class PPO:
     """
 
     Settings = PPOSettings
+    looks_ahead = False
 
     def __init__(self, run: Run, **algo_args: Any) -> None:
         settings = self.Settings(**algo_args)
@@ -165,7 +166,8 @@ class PPO:
         scores, turns = self.batch.last_rounds()
         if (scored := (turns > 0) & ~self.against_past).any():
             figures |= {"round_score": scores[scored].mean(), "turns_per_round": turns[scored].mean()}
-        return {"steps": rollout["action"].size, "learning_rate": learning_rate, **figures}
+        counts = {"steps": rollout["action"].size, "actions": rollout["by_learner"].sum()}
+        return {**counts, "learning_rate": learning_rate, **figures}
 
     @torch.no_grad()
     def play(self) -> tuple[Rollout, Tensor | None]:

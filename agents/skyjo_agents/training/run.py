@@ -38,7 +38,7 @@ class Trainer(Protocol):
     """What is learnt: its `state_dict` is the checkpoint."""
 
     def iterate(self, spent: float) -> Mapping[str, Any]:
-        """Play and learn for about a second. Returns the "steps" taken, and figures to log."""
+        """Play and learn for about a second. Returns the "steps" taken, the learner's "actions", and figures to log."""
 
     def agent(self) -> Agent:
         """An agent that plays by `module`."""

@@ -78,6 +78,7 @@ class SB3:
     """A step is one action by the learner."""
 
     Settings = SB3Settings
+    looks_ahead = False
 
     def __init__(self, run: Run, **algo_args: Any) -> None:
         settings = self.Settings(**algo_args)
@@ -155,7 +156,7 @@ class SB3:
         if wins := self.algorithm.ep_success_buffer:
             figures["win_rate"] = float(np.mean(wins))
             wins.clear()
-        figures |= {"steps": self.moves, "entropy": -logged["train/entropy_loss"]}
+        figures |= {"steps": self.moves, "actions": self.moves, "entropy": -logged["train/entropy_loss"]}
         return figures | round_figures(rounds[rounds["turns"] > 0])
 
     def agent(self) -> TorchAgent:

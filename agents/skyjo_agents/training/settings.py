@@ -30,7 +30,7 @@ TRAINERS = {
     "sb3": "skyjo_agents.training.sb3:SB3",
 }
 DEFAULT_MINUTES = 1.0
-BUDGETS = ("minutes", "steps")
+BUDGETS = ("minutes", "steps", "actions")
 # These do not change what is being learnt, so a resumed run may set them anew.
 CHANGEABLE = {"out", "resume", "workers", "device", "report_seconds", "save_seconds", "keep", *BUDGETS}
 CHANGEABLE |= {"seeds", "eval_every", "eval_against", "eval_matches"}
@@ -64,6 +64,8 @@ class Settings:
     """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
     """The run's whole budget in steps instead, which makes it repeat exactly."""
+    actions: Annotated[int, Field(gt=0, le=10**15)] | None = None
+    """Or in the learner's actions, which all trainers count alike. Each is then a step in the run's logs and files."""
     seed: Seed = 0
     """Seeds the weights, the deals and the exploration."""
     seeds: Annotated[tuple[Seed, ...], Field(max_length=1000)] = ()
@@ -93,8 +95,8 @@ class Settings:
     sb3: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
-        if self.minutes is not None and self.steps is not None:
-            raise ValueError("give minutes or steps, not both")
+        if len(budgets := [name for name in BUDGETS if getattr(self, name) is not None]) > 1:
+            raise ValueError(f"give {budgets[0]} or {budgets[1]}, not both")
         if self.algo.lower() in TRAINERS:
             object.__setattr__(self, "algo", self.algo.lower())
         elif not names_code(self.algo):
@@ -106,9 +108,14 @@ class Settings:
     def eval_opponents(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.eval_against)) if self.eval_every else ()
 
+    @property
+    def last_step(self) -> int | None:
+        """Where the run ends, unless its budget is in minutes."""
+        return self.steps or self.actions
+
     def spent(self, steps: int, seconds: float) -> float:
         """The fraction of the budget that is used up; 1 or more ends the run."""
-        return steps / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
+        return steps / self.last_step if self.last_step else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
 
     def stored(self) -> Given:
         """What a run's folder keeps: plain values, without the folder's own path."""
@@ -205,6 +212,9 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
         raise ValueError(
             f"{stored.out} uses Python code or a chat model: to allow it, name it again: {' '.join(unnamed)}"
         )
+    if bool(merged.actions) != bool(stored.actions):
+        counted, flags = ("actions", "--actions") if stored.actions else ("steps", "--steps or --minutes")
+        raise ValueError(f"cannot resume {stored.out} with that kind of budget: it counts {counted}, so give {flags}")
     if merged.algo == stored.algo:
         merged, before = parse_settings(wanted, objects), parse_settings(given_settings(stored), objects)
     old, new = _flat(before.stored()), _flat(merged.stored())

@@ -71,6 +71,7 @@ class TD:
     """A step is one turn, by any seat. To change it, override `build_optimizer`, `schedule` or `loss`."""
 
     Settings = TDSettings
+    looks_ahead = True
 
     def __init__(self, run: Run, **algo_args: Any) -> None:
         settings = self.Settings(**algo_args)
@@ -121,7 +122,7 @@ class TD:
         figures, *played = self._side_by_side([partial(self._learn_from, unlearnt, own), *plays])
         self.games.unlearnt = self.games.by_size(played)
         self.turns += figures["steps"]
-        return dict(figures)
+        return {**figures, "actions": sum(shard.slots["decisions"].sum() for shard in self.games.shards)}
 
     def _samples(self, queries: Array, targets: Array) -> Samples:
         inputs = self.model.architecture.encoder.encode(queries)
