@@ -34,7 +34,7 @@ def environments():
         "web/static/index.html",
         "web/static/js/main.js",
         "arena/report.html.jinja",
-        "experiments/report.html.jinja",
+        "reports/report.html.jinja",
     ):
         assert files("skyjo_agents").joinpath(name).is_file(), name
 

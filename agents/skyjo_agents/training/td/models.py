@@ -55,7 +55,7 @@ class BuiltInModel:
         """Returns that network's weights, made to fit."""
         wanted, (start, tensors) = self.architecture, read_network(checkpoint)
         inputs = start.inputs if wanted.scalars < start.scalars else wanted.inputs
-        shape = {name: getattr(start, name) for name in SHAPE} | {"doubt": max(start.doubt, wanted.doubt)}
+        shape: Any = {name: getattr(start, name) for name in SHAPE} | {"doubt": max(start.doubt, wanted.doubt)}
         self.architecture = start if resumed else dataclasses.replace(wanted, inputs=inputs, **shape)
         # New inputs start with no weight, so the network is at first the one that it continues.
         new_inputs = self.architecture.scalars - start.scalars
