@@ -41,6 +41,8 @@ class QNetwork(nn.Module):
 
 
 class DQN:
+    looks_ahead = False
+
     def __init__(self, run, learning_rate=1e-3, memory=50_000):
         self.run, self.learning_rate, self.memory = run, learning_rate, memory
         self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", observation="tokens", transitions=True)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from skyjo_agents.analysis import advise, review
     from skyjo_agents.arena import compare, evaluate, replay, tournament
     from skyjo_agents.arena.exploitation import exploit
+    from skyjo_agents.benchmarking import benchmark
     from skyjo_agents.datasets.collecting import collect
     from skyjo_agents.datasets.puzzles import puzzle_losses, puzzle_reward, puzzles
     from skyjo_agents.loading import load
@@ -42,6 +43,7 @@ __all__ = [
     "TextAgent",
     "TorchAgent",
     "advise",
+    "benchmark",
     "chat",
     "collect",
     "compare",
@@ -74,6 +76,7 @@ _HOMES = {
     "TextAgent": "skyjo_agents.text_agent:TextAgent",
     "TorchAgent": "skyjo_agents.policy.torch_agent:TorchAgent",
     "advise": "skyjo_agents.analysis:advise",
+    "benchmark": "skyjo_agents.benchmarking:benchmark",
     "chat": "skyjo_agents.text_agent:chat",
     "collect": "skyjo_agents.datasets.collecting:collect",
     "compare": "skyjo_agents.arena:compare",

@@ -99,6 +99,8 @@ def test_a_flipped_bit_is_noticed(good, tmp_path):
 
 
 def test_foreign_files_are_refused_and_never_run(good, tmp_path):
+    import onnx  # noqa: F401 (it teaches numpy bfloat16)
+
     class Trap:
         def __reduce__(self):
             return (tmp_path / "ran").touch, ()

@@ -48,6 +48,14 @@ def test_the_masked_dqn_resumes_exactly(tmp_path):
     assert same_weights(resume(tmp_path / "broken", algo="masked_dqn:DQN").out, tmp_path / "whole")
 
 
+def test_expert_iteration_learns_and_its_search_improves_on_its_policy(tmp_path):
+    train(out=tmp_path, algo="expert_iteration:ExpertIteration", rules="mini", steps=20_000, **QUIET)
+    agents = [f"expert_iteration:{name}@{tmp_path}" for name in ("ExpertIteration", "searching")]
+    found = evaluate(agents, "perfect", rules="mini", matches=100, workers=1, progress=False)
+    policy, search = (each.results[0].wins for each in found)
+    assert 0.2 < policy.interval.low < policy.interval.high < search.interval.low
+
+
 def test_the_winner_head_learns_to_predict_the_winner(tmp_path):
     settings = {"algo": "winner_head:WinnerPPO", "ppo": QUICK | {"width": 32}, "steps": 60_000, "report_seconds": 0}
     run = train(settings, out=tmp_path, **QUIET)

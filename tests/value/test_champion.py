@@ -183,3 +183,16 @@ def test_with_other_cards_it_moves_legally_and_its_values_are_chances(rules):
         values = agents[-1].action_values(Views.of(view))[0, view.legal_actions]
         assert ((values >= 0) & (values <= 1)).all()
         game.step(agents[game.player].act(view))
+
+
+@pytest.mark.parametrize("players", [2, 4])
+def test_taking_the_discard_has_the_figure_of_its_best_move_in_hand(champion, players):
+    compared = 0
+    for game in islice(games_along(Rules(num_players=players), seed=8, every=3), 40):
+        if (view := game.view(game.player)).phase == Phase.CHOOSING:
+            before = champion.values(view.rules, view.tables)[0, TAKE]
+            held = view.after(TAKE)
+            in_hand = champion.values(view.rules, held.tables)[0]
+            assert np.nanmin(np.abs(in_hand - before).max(axis=1)) < 1e-5
+            compared += 1
+    assert compared > 5

@@ -1,5 +1,6 @@
 """`perfect` against brute force, and as the judge of errors and luck."""
 
+import copy
 import dataclasses
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,9 @@ from skyjo_agents.arena import errors
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.identity import version_of
 from skyjo_agents.value import solver
+from skyjo_agents.value.architecture import THOROUGH
 from skyjo_agents.value.search.control_variates import match_luck
+from skyjo_agents.value.search.expectimax import expectimax
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import CHANCE, EMPTY, HIDDEN, TERMINAL, Game, Nodes, Position, Rules
@@ -173,3 +176,15 @@ def test_the_table_offers_it_and_gives_its_hints(tmp_path):
     match = lobby.start(MINI, [None, "perfect"])
     hints = client.get(f"/api/matches/{match}?hints").json["hints"]
     assert hints == [list(move[:2]) for move in load("perfect").move_values(lobby.find(match).now.view())]
+
+
+def test_our_expectimax_loses_nothing_by_exact_values_if_it_prunes_nothing(decisions):
+    perfect, learners = load("perfect"), np.full(len(decisions), -1)
+    evaluator, exact = copy.copy(perfect.evaluator(MINI)), perfect.action_values(decisions)
+    evaluator.style = evaluator.style._replace(exact=False, win_weight=1e6)  # so that the margin decides only ties
+
+    def loss(threshold):
+        best = expectimax(evaluator, decisions.tables, learners, threshold)["best"]
+        return (np.nanmax(exact, axis=1) - exact[np.arange(len(exact)), best]).sum()
+
+    assert loss(THOROUGH) < 1e-5 < 0.01 < loss(None)

@@ -38,6 +38,9 @@ class Estimate(NamedTuple):
     value: float
     interval: Interval
 
+    def rounded(self, digits: int) -> "Estimate":
+        return Estimate(round(self.value, digits), Interval(*(round(each, digits) for each in self.interval)))
+
 
 SHARES = Interval(0.0, 1.0)
 
@@ -153,6 +156,15 @@ def over_seeds(rates: Sequence[float], matches: int, generator: np.random.Genera
     means = mean + deviations + generator.normal(0, math.sqrt(missing / count), RESAMPLES)
     low, high = map(SHARES.nearest, np.quantile(means, [1 - UPPER_QUANTILE, UPPER_QUANTILE]))
     return Interval(min(low, pooled.low), max(high, pooled.high)), means
+
+
+def mean_of(seeds: Sequence[Estimate], possible: Interval) -> Estimate:
+    """The mean over all possible seeds, by Student's t; never surer than these seeds' own intervals allow."""
+    values, intervals = np.array([each.value for each in seeds]), np.array([each.interval for each in seeds])
+    between = student(len(seeds) - 1) * values.std(ddof=1) / math.sqrt(len(seeds))
+    below, above = np.maximum(between, np.linalg.norm(intervals - values[:, None], axis=0) / len(seeds))
+    mean = float(values.mean())
+    return Estimate(mean, Interval(possible.nearest(mean - below), possible.nearest(mean + above)))
 
 
 ELO = 400 / math.log(10)

@@ -17,6 +17,7 @@ COMMANDS = {
     "train": ("train", "Train an agent, into a run's folder."),
     "evaluate": ("measuring", "Measure an agent against others."),
     "report": ("measuring", "Sum up experiments over their seeds."),
+    "benchmark": ("benchmark", "Score an agent or a trainer in fixed tasks, beside the reference results."),
     "compare": ("measuring", "Play until it is clear which of two agents is better."),
     "tournament": ("tournament", "Rate several agents against each other."),
     "replay": ("tournament", "Show a kept match of a tournament or an evaluation again."),

@@ -40,10 +40,9 @@ _NAMED_AGENT = re.compile(r"([^=:@/\\]+)=(.+)", re.DOTALL)
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class PlainFlags:
+class CoreFlags:
     """The flags of every command that plays matches."""
 
-    seed: Annotated[int, Parameter(help="The same seed gives the same result.")] = 0
     workers: Annotated[int | None, Parameter(help="How many cores to use. Default: all.")] = None
     processes: Annotated[int | None, Parameter(help=_PROCESSES)] = None
     json: Json = False
@@ -52,7 +51,18 @@ class PlainFlags:
         """The flags as arguments of the command's Python function."""
         if self.processes is not None and self.workers is not None:
             raise ValueError("give --workers or --processes, not both")
-        return {"seed": self.seed, "workers": self.workers if self.processes is None else Processes(self.processes)}
+        return {"workers": self.workers if self.processes is None else Processes(self.processes)}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class PlainFlags(CoreFlags):
+    """The flags of a command whose deals are the user's to choose."""
+
+    seed: Annotated[int, Parameter(help="The same seed gives the same result.")] = 0
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"seed": self.seed}
 
 
 @Parameter(name="*")
@@ -82,7 +92,7 @@ class LuckFlags(Flags):
         return super().keywords() | {"luck": self.luck_network or self.luck}
 
 
-def measure(run: Callable[..., T], show: Callable[[T], None], flags: PlainFlags) -> None:
+def measure(run: Callable[..., T], show: Callable[[T], None], flags: CoreFlags) -> None:
     """Run with the flags, and print. If an agent fails, print what was finished, and save the match it failed in."""
     output = _print_json if flags.json else show
     try:
@@ -247,7 +257,7 @@ def report(
     ----------
     experiments
         Each is the --out of one training, with one seed or many; for your own model, my_module:Net@FOLDER. To report
-        any agents, give NAME=AGENT for each seed of the experiment NAME.
+        any agents, give NAME=AGENT for each seed of the experiment NAME. Or each is the --out of a benchmark.
     out
         Write an HTML file with the tables and the curves.
     csv

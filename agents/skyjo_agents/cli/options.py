@@ -15,6 +15,7 @@ _NAMED_RULES = "The rules to start from, which the other flags change. mini: a s
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON instead of text.")]
 AgentNames = Annotated[list[str], Parameter(consume_multiple=True)]
 """Several names after one flag: `--against greedy expert`."""
+JsonTable = Annotated[Any, Parameter(converter=lambda _, tokens: json.loads(tokens[0].value), accepts_keys=False)]
 
 
 def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None) -> Any:
@@ -46,7 +47,7 @@ def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None)
 def _as_typed(kind: Any) -> Any:
     """A table is typed as JSON, and a list after one flag."""
     if get_origin(kind) is dict:
-        return Annotated[Any, Parameter(converter=lambda _, tokens: json.loads(tokens[0].value), accepts_keys=False)]
+        return JsonTable
     for option in kind, *get_args(kind):
         if get_origin(option) is tuple:
             return Annotated[option, Parameter(consume_multiple=True)]

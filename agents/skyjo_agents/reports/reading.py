@@ -1,11 +1,14 @@
-"""An experiment's seeds: the runs in a training's folder, or any agents."""
+"""What a report is of: the runs in a training's folder, any agents, or benchmarks' results."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.loading import AgentLike, is_path, read_checkpoint, split_address
+from skyjo_agents.benchmarking.results import RESULTS, Benchmarks, read_results
+from skyjo_agents.loading import AgentLike, is_path, listed, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
 from skyjo_agents.training.folder import read_experiment, read_settings
 from skyjo_env import Rules
@@ -30,6 +33,20 @@ class Seed:
 
     entrant: Entrant | None  # None for a run of a model that the user has not named
     run: TrainedRun | None
+
+
+def read_benchmarks(groups: Iterable[tuple[str | None, Any]]) -> Benchmarks:
+    """The results in these folders, under any names that they were given. Empty if none is a benchmark's."""
+    members = [(name, member) for name, group in groups for member in listed(group)]
+    found = []
+    for name, member in members:
+        path = (split_address(member) or [member])[-1] if isinstance(member, str | os.PathLike) else None
+        if path and is_path(path) and (user_path(path) / RESULTS).is_file():
+            results = read_results(user_path(path))
+            found.append(results if name in (None, member) else replace(results, name=str(name)))
+    if 0 < len(found) < len(members):
+        raise ValueError("report either benchmarks or other experiments; a benchmark's runs are in FOLDER/TASK")
+    return Benchmarks(found)
 
 
 def read_seeds(given: AgentLike) -> list[Seed]:

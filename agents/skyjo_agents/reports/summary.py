@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, TypeAlias, cast
@@ -17,7 +17,7 @@ from skyjo_agents.arena.statistics import Interval, over_seeds
 from skyjo_agents.arena.wording import percent_range
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, is_built_in, is_path, listed
-from skyjo_agents.reports.reading import Seed, TrainedRun, read_seeds
+from skyjo_agents.reports.reading import Seed, TrainedRun, read_benchmarks, read_seeds
 from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
@@ -116,17 +116,27 @@ def report(
     progress: bool = True,
     rules: Rules | str | None = None,
     **rule_keywords: Any,
-) -> Summary:
+) -> Any:
     """Sum up experiments over their seeds. A mapping gives them their names.
 
     An experiment is the `out` of one training, or a list with any agent for each seed. Each seed plays `matches`
     matches on deals of its own against each opponent: by default those of the evaluations while training, or `greedy`.
-    The rules are by default those of the runs. The other arguments are as for `evaluate`.
+    The rules are by default those of the runs. The other arguments are as for `evaluate`. It returns a `Summary`.
+
+    Experiments that are each the `out` of a `benchmark` play nothing, and give `Benchmarks`.
     """
     matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
-    found = _read(experiments)
-    trained = [(name, each.run) for name, seeds in found.items() for each in seeds.values() if each.run]
+    given: Any = experiments
+    groups = given.items() if isinstance(given, Mapping) else [(None, each) for each in listed(given)]
+    if not 0 < len(groups) <= MAX_EXPERIMENTS:
+        raise ValueError(f"a report takes 1 to {MAX_EXPERIMENTS} experiments, not {len(groups)}")
     asked = against is not None or rules or rule_keywords or (matches, seed) != (DEFAULT_MATCHES, 0)
+    if benchmarks := read_benchmarks(groups):
+        if asked:
+            raise ValueError("a benchmark fixes its opponents, matches, deals and rules, so a report takes none")
+        return benchmarks
+    found = _read(groups)
+    trained = [(name, each.run) for name, seeds in found.items() for each in seeds.values() if each.run]
     rules, curves = rules_from(rules or _common_rules(trained), rule_keywords, report), _curves(found)
     if unnamed := [each.run for seeds in found.values() for each in seeds.values() if each.run and not each.entrant]:
         advice = f"a file may not choose code, so to measure the latest checkpoints, name it as {unnamed[0].address}"
@@ -142,10 +152,7 @@ def report(
     return Summary(*_compared(points), tuple(curves), rules, None if unnamed else seed, (origin, *_cautions(found)))
 
 
-def _read(experiments: Any) -> _Experiments:
-    groups = experiments.items() if isinstance(experiments, Mapping) else [(None, each) for each in listed(experiments)]
-    if not 0 < len(groups) <= MAX_EXPERIMENTS:
-        raise ValueError(f"a report takes 1 to {MAX_EXPERIMENTS} experiments, not {len(groups)}")
+def _read(groups: Iterable[tuple[str | None, Any]]) -> _Experiments:
     found: _Experiments = {}
     for name, group in groups:
         members = listed(group)

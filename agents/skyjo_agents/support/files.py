@@ -175,6 +175,8 @@ class Format:
             with safetensors.safe_open(path, framework="np") as file:
                 content = self.loads((file.metadata() or {}).get(METADATA_KEY, ""), path)
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not iterable)
+            if foreign := [array.dtype for array in arrays.values() if array.dtype.type.__module__ != "numpy"]:
+                raise TypeError(f"it holds {foreign[0]}")  # which numpy knows only once onnx or JAX is imported
         except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # the last two: types numpy lacks
             raise ValueError(f"{path} is cut short, damaged or not a {self.name} ({str(error)[:200]})") from None
         if content.pop("crc32", None) != _checksum(arrays):
