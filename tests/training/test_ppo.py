@@ -166,3 +166,12 @@ def test_on_two_threads_a_resumed_run_ends_as_an_unbroken_one(tmp_path, model):
     skyjo_agents.train(settings, out=tmp_path / "whole", progress=False)
     skyjo_agents.train(settings, lambda report: report.steps >= 2048, out=tmp_path / "broken", progress=False)
     assert same_weights(resume(tmp_path / "broken", model=model).out, tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("rules", "given", "pays_wins"),
+    [({"max_rounds": 1}, {}, True), ({"max_rounds": 1}, {"reward": "margin"}, False), ({"max_rounds": 2}, {}, False)],
+)
+def test_a_match_of_one_round_is_played_for_the_win(rules, given, pays_wins):
+    rollout, _ = build_trainer(algo="ppo", ppo=TINY | given, max_turns=3, **rules).play()
+    assert (set(rollout["rewards"].ravel()) <= {-0.5, 0, 0.5}) == pays_wins and rollout["rewards"].any()

@@ -42,8 +42,8 @@ class PPOSettings:
     """An agent for all seats but one, or several, of which each seat draws one for each match. Default: self-play."""
     opponent_weights: tuple[NonNegativeFloat, ...] = ()
     """How often each of them is drawn. Default: equally."""
-    reward: Literal["margin", "win"] = "margin"
-    """margin: each round's lead in points, which learns much faster. win: the match."""
+    reward: Literal["margin", "win"] | None = None
+    """margin, the default: each round's lead in points. win: the match, and the default if that is one round."""
     games: Annotated[int, Field(ge=2)] = 512
     """Matches played side by side, in each process."""
     horizon: Annotated[int, Field(ge=32)] = 64
@@ -62,8 +62,8 @@ class PPOSettings:
     """How far advantages look ahead, for each move of the same seat."""
     clip: Annotated[float, Field(gt=0, le=1)] = 0.2
     """How far a move's probability may change in one update, as a ratio."""
-    entropy_bonus: Share = 0.04
-    """The weight of the policy's entropy at the start; it falls to zero over the budget."""
+    entropy_bonus: Share | None = None
+    """The weight of the policy's entropy, which falls to zero over the budget. Default: 0.04; for one round, 0.15."""
     move_cost: Share = 0.005
     """Taken from the reward for each move, so that self-play does not settle on never finishing; it falls to zero."""
     value_weight: Annotated[float, Field(ge=0, le=100)] = 0.5
@@ -105,8 +105,12 @@ class PPO:
     def __init__(self, run: Run, **algo_args: Any) -> None:
         settings = self.Settings(**algo_args)
         self.run, self.settings, self.players = run, settings, run.rules.num_players
+        # A long match is learnt much faster by its rounds' margins. But a single round is lost by playing for those.
+        reward, entropy_bonus = ("win", 0.15) if run.rules.max_rounds == 1 else ("margin", 0.04)
+        self.reward = settings.reward or reward
+        self.entropy_bonus = entropy_bonus if settings.entropy_bonus is None else settings.entropy_bonus
         opponents = run.opponents(settings.opponent, settings.opponent_weights)
-        options: dict[str, Any] = {"reward": settings.reward, "observation": run.observation, "purpose": "train"}
+        options: dict[str, Any] = {"reward": self.reward, "observation": run.observation, "purpose": "train"}
         self.batch = Batch(run.rules, settings.games, run.seed, opponents=opponents, **options)
         self.step = self.batch.reset()
         self.inputs = self.step.observation.shape[1]
@@ -202,7 +206,7 @@ class PPO:
         moved = rollout["player"][:, :, None] == np.arange(self.players)
         rewards = rollout["rewards"] - self.settings.move_cost * self.remaining * moved
         # A round's margin hardly bears on the next, so under that reward each round is an episode.
-        ended = rollout["round_over" if self.settings.reward == "margin" else "done"]
+        ended = rollout["round_over" if self.reward == "margin" else "done"]
         advantage, known = advantages(rollout["player"], rollout["value"], rewards, ended, self.settings.gae_lambda)
         usable = known & rollout["by_learner"]
         scaled = (advantage - advantage[usable].mean()) / (advantage[usable].std() + 1e-8)
@@ -217,7 +221,7 @@ class PPO:
         policy_loss = -torch.min(ratio * advantage, clipped * advantage).mean()
         value_loss = (outputs.value - moves["returns"]).square().mean()
         entropy = -(outputs.log_policy.exp() * outputs.log_policy).sum(1).mean()
-        loss = policy_loss + settings.value_weight * value_loss - settings.entropy_bonus * self.remaining * entropy
+        loss = policy_loss + settings.value_weight * value_loss - self.entropy_bonus * self.remaining * entropy
         with torch.no_grad():
             moved = {"approx_kl": ratio - 1 - log_ratio, "clip_fraction": ((ratio - 1).abs() > settings.clip).float()}
         losses = {"loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

@@ -42,8 +42,8 @@ class SB3Settings:
     """Keywords of the MlpPolicy, such as net_arch. Name activation_fn and optimizer_class as torch does."""
     width: Annotated[int, Field(ge=8, le=2048)] = 96
     """Units in each hidden layer; a slot's layers have a quarter as many."""
-    reward: Literal["margin", "win"] = "margin"
-    """margin: each round's lead in points, which learns much faster. win: the match."""
+    reward: Literal["margin", "win"] | None = None
+    """margin, the default: each round's lead in points. win: the match, and the default if that is one round."""
     games: Annotated[int, Field(ge=2)] = 512
     """Matches played side by side, in each process."""
     horizon: Annotated[int, Field(ge=2)] = 32
@@ -97,7 +97,8 @@ class SB3:
 
         opponents = run.opponents(settings.opponent, settings.opponent_weights)
         self.league = None if opponents else League(self._past_self, run, PAST_SELVES)
-        options: dict[str, Any] = {"reward": settings.reward, "observation": run.observation, "rules": run.rules}
+        reward = settings.reward or ("win" if run.rules.max_rounds == 1 else "margin")
+        options: dict[str, Any] = {"reward": reward, "observation": run.observation, "rules": run.rules}
         options["opponents"] = opponents or Pool([*BOTS, self.league], [*BOTS.values(), 1 - sum(BOTS.values())])
         self.env = SkyjoVecEnv(settings.games, seed=run.seed, purpose="train", record=True, **options)
         self.algorithm = self._build_algorithm()
