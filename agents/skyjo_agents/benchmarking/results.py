@@ -109,7 +109,7 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
                 yield TextTable(["task", "against", "matches", "wins", "margin"], rows)
             yield from (f"{score.task} is not scored: {score.cannot_play}" for score in own.scores if score.cannot_play)
             if own.method == "other":
-                yield "To be listed with its kind, give the trainer's class looks_ahead = True or False."
+                yield "A trainer that starts from nothing is listed with its kind, if its class declares looks_ahead."
             yield ""
         yield "The headline figures, beside the reference results:"
         yield from headline_tables(self.references(), self)

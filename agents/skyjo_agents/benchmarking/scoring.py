@@ -99,7 +99,8 @@ def _of_trainer(given: Given, folder: Path, budget: Budget) -> tuple[Benchmark, 
     addresses = [each for each in (settings.algo, settings.model) if each]
     trainer, *model = (code_of(each, objects) for each in addresses)
     name = "+".join(each.rpartition(":")[2] for each in addresses)
-    method = _METHODS.get(getattr(trainer, "looks_ahead", None), "other")
+    declared = None if settings.algo_args.get("init") else getattr(trainer, "looks_ahead", None)
+    method = _METHODS.get(declared, "other")
     stored = {each: settings.stored()[each] for each in TRAINING_SETTINGS if each != "device"}
     return _blank(name, method, stored, budget), (trainer, *model) if model else trainer
 
