@@ -52,11 +52,11 @@ def ship():
     results.REFERENCE.write_text("".join(each.dumps() for each in found), encoding="utf-8")
 
     lines = [f"| % of matches won (95%) | {' | '.join(f'`{task}`' for task in TASKS)} |", "|---" * 4 + "|"]
-    for (heading, *_), rows in results.headline_tables([each for each in found if each.budget != "small"]):
+    for (heading, *_), rows in results.headline_tables(found):
         lines += [f"| **{heading}** | | | |"]
-        lines += [
-            f"| `{name.removesuffix(', large')}` | {' | '.join(cells).replace('%', '')} |" for name, *cells in rows
-        ]
+        for label, *cells in rows:
+            name, comma, budget = label.partition(",")
+            lines += [f"| `{name}`{comma}{budget} | {' | '.join(cells).replace('%', '')} |"]
     text = re.sub(r"\| % of matches won.*?\n\n", "\n".join(lines) + "\n\n", README.read_text("utf-8"), flags=re.DOTALL)
     README.write_text(text, encoding="utf-8")
 

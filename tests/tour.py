@@ -34,6 +34,7 @@ def environments():
         "web/static/index.html",
         "web/static/js/main.js",
         "arena/report.html.jinja",
+        "benchmarking/reference-v1.jsonl",
         "reports/report.html.jinja",
     ):
         assert files("skyjo_agents").joinpath(name).is_file(), name
@@ -65,6 +66,7 @@ def commands():
     assert "greedy" in skyjo("evaluate champion --against greedy --matches 20 --num-players 3 --habits")
     assert "greedy" in skyjo("evaluate champion-search --against greedy --matches 2 --max-rounds 1")
     assert "better" in skyjo("compare expert random")
+    assert "champion-v2" in skyjo("benchmark greedy --tasks mini")
     assert "expert" in skyjo("tournament guide expert --matches 3000 --workers 2 --out league")
     assert "total" in skyjo("replay league 0")
     Path("match.json").write_text(skyjo("replay league 0 --json"), encoding="utf-8")

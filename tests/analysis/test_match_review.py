@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from skyjo_agents import load, review, tournament
-from skyjo_agents.analysis import records
+from skyjo_agents.analysis import files
 from skyjo_agents.cli import main
 from skyjo_agents.value.agent import MoveValue
 from skyjo_env import DRAW, EMPTY, FLIP, HIDDEN, TAKE, Bot, Game, Rules
@@ -149,10 +149,10 @@ def test_a_tournaments_match_keeps_its_names_as_a_line_and_as_a_record(tmp_path,
     line = (tmp_path / "matches.jsonl").read_bytes().splitlines()[1]
     main(["replay", str(tmp_path), "1", "--json"])
     for data in line, line.decode().encode("utf-16"), capsys.readouterr().out.encode():
-        game = records.read_record(data)
+        game = files.read_record(data)
         assert (list(game.names), list(game.totals)) == (json.loads(line)["players"], json.loads(line)["totals"])
     with pytest.raises(ValueError, match="line of a tournament is cut short"):
-        records.read_record(line[:-20])
+        files.read_record(line[:-20])
     with pytest.raises(ValueError, match=r"matches\.jsonl is a list of a tournament's matches.*skyjo replay"):
         review(tmp_path / "matches.jsonl")
     with pytest.raises(ValueError, match=r"tournament\.json is a tournament's settings.*skyjo replay"):
@@ -169,7 +169,7 @@ def picture(kind):
     [
         ("review", b"", " is empty, not a game record: choose a file that"),
         ("review", picture("PNG"), " is a picture, not a game record"),
-        ("review", picture("JPEG") + bytes(records.MAX_BYTES), " is a picture, not a game record"),
+        ("review", picture("JPEG") + bytes(files.MAX_BYTES), " is a picture, not a game record"),
         ("review", bytes(range(256)), " is a binary file"),
         ("review", b"Dear Ann", " is some other text"),
         ("review", Game(seed=0).to_json().encode()[:150], ": damaged game record: it is cut short"),
@@ -196,11 +196,11 @@ def test_a_damaged_record_is_refused_with_the_player_and_the_place(tmp_path):
 
 
 def test_input_past_the_limits_is_refused(tmp_path):
-    (tmp_path / "huge.json").write_bytes(b" " * (records.MAX_BYTES + 1))
+    (tmp_path / "huge.json").write_bytes(b" " * (files.MAX_BYTES + 1))
     with pytest.raises(ValueError, match="at most 1,000,000 bytes"):
         review(tmp_path / "huge.json")
     game = Game(Rules(max_turns=10_000), seed=0)
-    for action in [FLIP, FLIP + 1] * 2 + [TAKE, 0] * (records.MAX_MOVES // 2):
+    for action in [FLIP, FLIP + 1] * 2 + [TAKE, 0] * (files.MAX_MOVES // 2):
         game.step(action)
     with pytest.raises(ValueError, match="at most 20,000 moves"):
         review(game)
@@ -217,7 +217,7 @@ def test_any_edit_of_a_record_gives_a_review_or_a_clear_error():
     @given(st.integers(0, len(record)), st.integers(0, 2), pieces)
     def check(start, length, piece):
         try:
-            edited = records.read_record(record[:start] + piece + record[start + length :])
+            edited = files.read_record(record[:start] + piece + record[start + length :])
         except ValueError as error:
             assert "record" in str(error)
         else:

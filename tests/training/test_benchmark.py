@@ -211,8 +211,8 @@ def test_the_reference_results_are_of_these_tasks_and_the_readme_shows_them():
     readme = README.read_text(encoding="utf-8")
     assert {"greedy", "champion-v2", "td, large", "ppo, small", "DQN, small"} <= {each.label for each in reference()}
     for results in reference():
-        for score in (score for score in results.scores if not score.cannot_play):
-            wanted = [(each.name, each.matches) for each in TASKS[score.task].opponents]
-            assert [(figure.opponent, figure.matches) for figure in score.figures] == wanted
-            assert all(seed.curve[-1][0] == BUDGETS[results.budget] for seed in score.seeds)
-            assert results.budget == "small" or f"{100 * score.figures[0].win_rate:.1f} (" in readme
+        for task in (task for task in results.scores if not task.cannot_play):
+            wanted = [(each.name, each.matches) for each in TASKS[task.task].opponents]
+            assert [(figure.opponent, figure.matches) for figure in task.figures] == wanted
+            assert all(seed.curve[-1][0] == BUDGETS[results.budget] for seed in task.seeds)
+            assert f"{100 * task.figures[0].win_rate:.1f} (" in readme

@@ -12,13 +12,13 @@ from playwright.sync_api import expect
 
 from skyjo_agents import advise
 from skyjo_agents.analysis import parse_position
+from skyjo_agents.web.advice_page import EditedPosition
 from skyjo_agents.web.app import create_app
-from skyjo_agents.web.sketch import Sketch
 from skyjo_env import DRAW, HIDDEN, Bot, Game, Rules
 from table_client import Table
 
 TEXT = (Path(__file__).parents[1] / "analysis" / "position.toml").read_text()
-SKETCH = asdict(Sketch.of_view(parse_position(TEXT)))
+SKETCH = asdict(EditedPosition.of_view(parse_position(TEXT)))
 KEYS = {"?": "face down", "x": "no card"}
 
 
@@ -37,23 +37,23 @@ def client(lobby):
 )
 def test_a_whole_game_can_be_followed_with_only_the_cards_that_show(client, rules, bot):
     game, player, reshuffled = Game(Rules(**rules), seed=2), Bot(bot, 1), False
-    sketch = asdict(Sketch.of_view(game.view(0)))
+    edited = asdict(EditedPosition.of_view(game.view(0)))
     while not game.over:
         view, lying = game.view(game.player), game.cards
-        assert Sketch(**sketch).view() == view
-        move = {"position": sketch, "action": player.act(view), "cards": []}
-        round_ended, reshuffled = game.step(move["action"]), reshuffled or sketch["pile"] is not None
+        assert EditedPosition(**edited).view() == view
+        move = {"position": edited, "action": player.act(view), "cards": []}
+        round_ended, reshuffled = game.step(move["action"]), reshuffled or edited["pile"] is not None
         while "needs" in (reply := client.post("/api/advice/move", json=move).json):
             part, seat, slot = reply["needs"]
             assert part == "held" or view.grids[seat][slot] == HIDDEN
             move["cards"].append(game.view(view.player).held if part == "held" else lying[seat][slot])
-        sketch = reply.get("position")
+        edited = reply.get("position")
         if round_ended:
             assert (reply["frame"]["totals"], reply["winners"]) == (list(game.totals), list(game.winners))
-        if round_ended and sketch:
-            assert (sketch["discard"], sketch["to_move"]) == (None, game.rounds[-1].finisher)
-            sketch |= {"discard": game.view(0).discard, "to_move": 0}
-    assert sketch is None and reshuffled == (bot == "random")
+        if round_ended and edited:
+            assert (edited["discard"], edited["to_move"]) == (None, game.rounds[-1].finisher)
+            edited |= {"discard": game.view(0).discard, "to_move": 0}
+    assert edited is None and reshuffled == (bot == "random")
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,7 @@ def test_a_second_tap_plays_no_card_that_has_come_under_the_finger(page, lobby, 
     with page.expect_response("**/step"):
         tap(page, *elsewhere)
     assert sent().count("step") == 1
-    assert lobby.find(page.url.rpartition("/")[2]).now.story.touched[0] == 9
+    assert lobby.find(page.url.rpartition("/")[2]).now.events.touched[0] == 9
 
 
 def test_rematch_deals_once_however_slow_the_reply(page, lobby):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skyjo_agents.analysis.records import MAX_BYTES
+from skyjo_agents.analysis.files import MAX_BYTES
 from skyjo_agents.cli import main
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.server import open_lobby

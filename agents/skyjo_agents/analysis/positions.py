@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import StrictInt
 
-from skyjo_agents.analysis.recognising import Kind, kind_of, wrong_file
+from skyjo_agents.analysis.files import Kind, kind_of, wrong_file
 from skyjo_agents.support.files import MAX_TOML_BYTES, parse_toml
 from skyjo_agents.support.validation import validated
 from skyjo_env import EMPTY, HIDDEN, Phase, Position, Rules, View, checks

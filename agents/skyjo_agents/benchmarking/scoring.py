@@ -17,7 +17,7 @@ from skyjo_agents.arena.scheduling import checked_workers
 from skyjo_agents.arena.series import AgentFailure
 from skyjo_agents.arena.statistics import SHARES, Estimate, mean_of, possible_margins
 from skyjo_agents.benchmarking.results import RESULTS, Benchmark, Figure, Method, Score, SeedScore, read_results
-from skyjo_agents.benchmarking.tasks import BUDGETS, CURVE_POINTS, MOST_SPENT, SEEDS, TASKS, Budget, Opponent, Task
+from skyjo_agents.benchmarking.tasks import BUDGETS, CURVE_POINTS, MOST_SPENT, SEEDS, TASKS, Budget, FixedOpponent, Task
 from skyjo_agents.loading import AgentLike, read_checkpoint
 from skyjo_agents.support.files import locked, user_path, write_atomically
 from skyjo_agents.support.terminal import say
@@ -158,7 +158,7 @@ def _score_trainer(given: Given, code: Any, actions: int, folder: Path, options:
     return Score(task.name, tuple(_mean(figures, task) for figures in by_opponent), tuple(seeds))
 
 
-def _figure(player: Entrant, task: Task, opponent: Opponent, matches: int, seed: int, **options: Any) -> Figure:
+def _figure(player: Entrant, task: Task, opponent: FixedOpponent, matches: int, seed: int, **options: Any) -> Figure:
     luck = opponent.judges_luck and opponent.name
     options |= {"matches": matches, "seed": seed, "luck": luck, "rules": task.rules}
     (result,) = evaluate(cast(AgentLike, player), opponent.name, **options).results

@@ -16,7 +16,7 @@ CURVE_POINTS = 6
 
 
 @dataclass(frozen=True)
-class Opponent:
+class FixedOpponent:
     name: str
     matches: int  # a trainer's seeds share them, and so do the seats
     judges_luck: bool = True
@@ -26,19 +26,19 @@ class Opponent:
 class Task:
     name: TaskName
     rules: Rules
-    opponents: tuple[Opponent, ...]
+    opponents: tuple[FixedOpponent, ...]
     """The first gives the headline, and the last the learning curves."""
     curve_matches: int
 
-    def deals(self, opponent: Opponent, training_seed: int = 0) -> int:
+    def deals(self, opponent: FixedOpponent, training_seed: int = 0) -> int:
         """The seed for `evaluate`: 128 bits, which nobody types. Training deals for other purposes, from any seed."""
         digest = hashlib.sha256(f"{VERSION} {self.name} {opponent.name} {training_seed}".encode()).digest()
         return int.from_bytes(digest[:16])
 
 
-_EXPERT = Opponent("expert", 2400, judges_luck=False)  # it is so quick that more matches are cheaper
+_EXPERT = FixedOpponent("expert", 2400, judges_luck=False)  # it is so quick that more matches are cheaper
 TASKS = {
-    "mini": Task("mini", Rules.mini(), (Opponent("perfect", 12_000),), 1000),
-    "two": Task("two", Rules(num_players=2), (Opponent("champion-v2", 600), _EXPERT), 200),
-    "four": Task("four", Rules(num_players=4), (Opponent("champion-v2", 300), _EXPERT), 200),
+    "mini": Task("mini", Rules.mini(), (FixedOpponent("perfect", 12_000),), 1000),
+    "two": Task("two", Rules(num_players=2), (FixedOpponent("champion-v2", 600), _EXPERT), 200),
+    "four": Task("four", Rules(num_players=4), (FixedOpponent("champion-v2", 300), _EXPERT), 200),
 }

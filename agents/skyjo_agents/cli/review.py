@@ -11,8 +11,8 @@ from rich.text import Text
 
 import skyjo_agents
 from skyjo_agents.analysis import Decision, Review
+from skyjo_agents.analysis.files import MAX_MOVES
 from skyjo_agents.analysis.outcome import played_totals, player_names
-from skyjo_agents.analysis.records import MAX_MOVES
 from skyjo_agents.cli.options import Json
 from skyjo_agents.support.terminal import printable, prints_aside
 from skyjo_env import Game, checks

@@ -8,17 +8,15 @@ from typing import Any
 from flask import Flask, Response, jsonify, request
 from pydantic import StrictBool, StrictInt
 
+from skyjo_agents.analysis.files import MAX_BYTES, Kind, kind_of, read_record
 from skyjo_agents.analysis.outcome import LONGEST_NAME
 from skyjo_agents.analysis.positions import position_text, typed_position
-from skyjo_agents.analysis.recognising import Kind, kind_of
-from skyjo_agents.analysis.records import MAX_BYTES, read_record
-from skyjo_agents.web.advising import advice_page, follow
+from skyjo_agents.web.advice_page import Card, EditedPosition, advice_page, follow
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.guards import add_guards, request_body
 from skyjo_agents.web.lobby import Lobby
 from skyjo_agents.web.match import Match
-from skyjo_agents.web.replay import review_page, view_after
-from skyjo_agents.web.sketch import Card, Sketch
+from skyjo_agents.web.review_page import review_page, view_after
 from skyjo_env import Rules
 
 
@@ -26,7 +24,7 @@ from skyjo_env import Rules
 class NewMatch:
     seats: list[str | None]  # an offered agent's name, or null for the person at the page
     rules: dict[str, Any] = field(default_factory=dict)
-    position: Sketch | None = None  # to play on from, under its own rules
+    position: EditedPosition | None = None  # to play on from, under its own rules
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Pause:
 
 @dataclass(frozen=True)
 class RealMove:
-    position: Sketch
+    position: EditedPosition
     action: StrictInt
     cards: list[Card] = field(default_factory=list)
 
@@ -95,7 +93,7 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
             return {"id": lobby.add_record(read_record(data, name))}
         text = position_text(data, name)
         try:
-            return {"position": asdict(Sketch.of(*typed_position(text)))}
+            return {"position": asdict(EditedPosition.of(*typed_position(text)))}
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
 
@@ -144,11 +142,11 @@ def _add_analysis_routes(app: Flask, lobby: Lobby) -> None:
 
     @app.get("/api/matches/<match_id>/positions/<int:moves_made>")
     def position(match_id: str, moves_made: int) -> Json:
-        return {"position": asdict(Sketch.of_view(view_after(lobby.find(match_id).ended().game, moves_made)))}
+        return {"position": asdict(EditedPosition.of_view(view_after(lobby.find(match_id).ended().game, moves_made)))}
 
     @app.post("/api/advice")
     def advise() -> Json:
-        return advice_page(request_body(Sketch).view())
+        return advice_page(request_body(EditedPosition).view())
 
     @app.post("/api/advice/move")
     def follow_move() -> Json:

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from werkzeug.exceptions import TooManyRequests
 
+from skyjo_agents.analysis.files import MAX_BYTES
 from skyjo_agents.analysis.outcome import numbered
-from skyjo_agents.analysis.records import MAX_BYTES
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.loading import PERFECT, default_judge
+from skyjo_agents.web.events import EventLog
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.match import Match
-from skyjo_agents.web.moment import Moment
+from skyjo_agents.web.match_state import MatchState
 from skyjo_agents.web.opponents import BUILT_IN, Opponent
 from skyjo_agents.web.storage import ID_BYTES, Gone, MatchFile, Status, match_files
-from skyjo_agents.web.story import Story
 from skyjo_env import Agent, Game, Rules, View, checks
 
 MAX_MATCHES = 2000
@@ -56,7 +56,7 @@ class Lobby:
         """Load the compiled code now, so that no move waits for it. Users' agents are asked nothing."""
         for name in self._opponents.keys() & {*BUILT_IN, default_judge(self.rules)}:
             game = Game(self.rules if name == PERFECT else Rules(max_rounds=1, max_turns=3), seed=0)
-            now = Moment(Status(_now(), [None]), game, Story())
+            now = MatchState(Status(_now(), [None]), game, EventLog())
             while now.game.player is not None:
                 now = now.after(self._opponents[name].agent.act(now.game.view(now.game.player)))
                 now.state(hints=True)
@@ -84,7 +84,7 @@ class Lobby:
         game = self._deal(rules) if position is None else Game.from_view(position)
         game.names = numbered([names.get(seat, PERSON) for seat in range(len(seats))])
         seated = [self._opponents[names[seat]].seated() if seat in names else None for seat in range(len(seats))]
-        return self._add(secrets.token_hex(ID_BYTES), Moment(Status(_now(), seated), game, Story()))
+        return self._add(secrets.token_hex(ID_BYTES), MatchState(Status(_now(), seated), game, EventLog()))
 
     def rematch(self, match_id: str) -> str:
         now = self.find(match_id).now
@@ -95,7 +95,7 @@ class Lobby:
         match_id = hashlib.sha256(game.to_json().encode()).digest()[:ID_BYTES].hex()  # opened twice, it is listed once
         if MatchFile(self._folder, match_id).path.exists():
             return match_id
-        return self._add(match_id, Moment(Status(_now(), [], stopped=True), game, Story.of(game)))
+        return self._add(match_id, MatchState(Status(_now(), [], stopped=True), game, EventLog.of(game)))
 
     def find(self, match_id: str) -> Match:
         with self._lock:
@@ -104,7 +104,7 @@ class Lobby:
             if match_id not in self._open:
                 file = MatchFile(self._folder, match_id)
                 status, game = file.read()
-                self._hold(match_id, Match(file, Moment(status, game, Story.of(game)), self._opponents))
+                self._hold(match_id, Match(file, MatchState(status, game, EventLog.of(game)), self._opponents))
             return self._open[match_id]
 
     def delete(self, match_id: str) -> None:
@@ -113,7 +113,7 @@ class Lobby:
                 self._open.pop(match_id).delete()
             MatchFile(self._folder, match_id).path.unlink(missing_ok=True)
 
-    def _add(self, match_id: str, now: Moment) -> str:
+    def _add(self, match_id: str, now: MatchState) -> str:
         with self._lock:
             if len(match_files(self._folder)) >= MAX_MATCHES:
                 raise TooManyRequests(f"{MAX_MATCHES:,} matches are kept, which is the limit: delete some first")

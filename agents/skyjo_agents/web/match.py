@@ -8,7 +8,7 @@ from dataclasses import replace
 from werkzeug.exceptions import BadGateway, Conflict, Forbidden
 
 from skyjo_agents.web.frames import Json
-from skyjo_agents.web.moment import Moment
+from skyjo_agents.web.match_state import MatchState
 from skyjo_agents.web.opponents import AgentChanged, AgentSeats, Opponent, waiting_for
 from skyjo_agents.web.storage import Gone, Heading, MatchFile
 from skyjo_env import AgentError
@@ -20,7 +20,7 @@ class Match:
     `now` is replaced and never changed, so that looking at a match waits for nothing.
     """
 
-    def __init__(self, file: MatchFile, now: Moment, opponents: Mapping[str, Opponent]) -> None:
+    def __init__(self, file: MatchFile, now: MatchState, opponents: Mapping[str, Opponent]) -> None:
         self.now, self._file, self._opponents = now, file, opponents
         self._moving, self._saving = threading.Lock(), threading.RLock()
         self._seats: dict[str, AgentSeats] = {}
@@ -43,7 +43,7 @@ class Match:
         now = self.now
         return now.state(hints, None if now.ended else self._halted)
 
-    def ended(self) -> Moment:
+    def ended(self) -> MatchState:
         now = self.now
         if not now.ended:
             raise Forbidden("a record shows the face-down cards, so finish or end the match first")
@@ -75,7 +75,7 @@ class Match:
             else:
                 self._let_agent_move(before)
 
-    def _let_agent_move(self, before: Moment) -> None:
+    def _let_agent_move(self, before: MatchState) -> None:
         seat = before.game.player or 0
         seated = before.status.seats[seat]
         assert seated is not None
@@ -93,7 +93,7 @@ class Match:
             seats.in_step = False  # it remembers a move that was not made
             raise
 
-    def _go_on(self, after: Moment) -> None:
+    def _go_on(self, after: MatchState) -> None:
         """The match may have been paused, ended or deleted while an agent thought."""
         with self._saving:
             if self.now.ended:
@@ -101,7 +101,7 @@ class Match:
             else:
                 self.keep(replace(after, status=replace(after.status, paused=self.now.status.paused)))
 
-    def keep(self, now: Moment) -> None:
+    def keep(self, now: MatchState) -> None:
         with self._saving:
             if self.stale:
                 self.free_agents()

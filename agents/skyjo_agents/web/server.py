@@ -11,7 +11,7 @@ from typing import Any
 import platformdirs
 from waitress import create_server
 
-from skyjo_agents.analysis.records import MAX_BYTES
+from skyjo_agents.analysis.files import MAX_BYTES
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.loading import AgentLike, default_judge, is_built_in, listed
 from skyjo_agents.support.files import user_path

@@ -1,14 +1,19 @@
-"""Which kind of file someone has handed over, and what to tell them if it is the wrong one."""
+"""Files that people hand over: which kind each is, what to say of a wrong one, and the match in a record."""
 
 import io
 import re
 from enum import Enum
+from pathlib import Path
 
 from PIL import Image
+from pydantic_core import from_json
 
+from skyjo_env import Game
 from skyjo_env.checks import decode
 from skyjo_env.records.json_record import FORMAT as RECORD_FORMAT
 
+MAX_BYTES = 1_000_000
+MAX_MOVES = 20_000
 KEPT_MATCH_FORMAT = "Skyjo table match"
 _PICTURES = "BMP", "GIF", "JPEG", "PNG", "WEBP"
 _FORMAT = re.compile(r'"format"\s*:\s*"([^"]*)"')
@@ -65,3 +70,37 @@ def _is_picture(data: bytes) -> bool:
     except (OSError, ValueError, Image.DecompressionBombError):
         return False
     return True
+
+
+def read_record_file(path: Path) -> Game:
+    with path.open("rb") as file:
+        return read_record(file.read(MAX_BYTES + 1), str(path))
+
+
+def read_record(data: bytes, name: str = "the file") -> Game:
+    """The match in a record or in a tournament's line, if it is small enough to review."""
+    kind = kind_of(data)
+    if len(data) > MAX_BYTES and kind not in (Kind.PICTURE, Kind.LINES):
+        raise ValueError(f"{name} is too large: a record to review has at most {MAX_BYTES:,} bytes")
+    if kind not in (Kind.RECORD, Kind.LINE):
+        raise wrong_file(name, kind, Kind.RECORD)
+    try:
+        return checked_length(Game.from_json(data) if kind is Kind.RECORD else _game_in_line(decode(data)))
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def checked_length(game: Game) -> Game:
+    if len(game.actions) > MAX_MOVES:
+        raise ValueError(f"a match to review has at most {MAX_MOVES:,} moves, and this one has {len(game.actions):,}")
+    return game
+
+
+def _game_in_line(text: str) -> Game:
+    from skyjo_agents.arena.storage import game_of, parse_line  # late: the arena's statistics take a second to import
+
+    try:
+        from_json(text)
+    except ValueError:
+        raise ValueError("this line of a tournament is cut short or broken: copy the whole line again") from None
+    return game_of(parse_line(text.encode()))

@@ -1,17 +1,70 @@
-"""Advice on a game that is played elsewhere, and following that game as its cards are entered."""
+"""The advice page: advice on a game that is played elsewhere, and following that game as its cards are entered."""
 
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt
 
 from skyjo_agents.analysis import advise
 from skyjo_agents.analysis.judge import Option, load_judge, ranking_points, seat_chances
+from skyjo_agents.analysis.positions import finisher_of, phase_of
+from skyjo_agents.support.validation import validated
 from skyjo_agents.web.events import Event
-from skyjo_agents.web.frames import Json, frame, round_end_frame, shown_grids
-from skyjo_agents.web.sketch import Sketch
-from skyjo_env import DRAW, HIDDEN, Game, Phase, View
-from skyjo_env.engine.state import LOWEST, ROWS, SLOTS
+from skyjo_agents.web.frames import SYMBOLS, Json, frame, round_end_frame, shown_grids
+from skyjo_env import DRAW, EMPTY, HIDDEN, Game, Phase, Position, Rules, View, checks
+from skyjo_env.engine.state import HIGHEST, LOWEST, OPENING_FLIPS, ROWS, SLOTS
 from skyjo_env.position import Place
 from skyjo_env.render.words import number
+
+Card = Annotated[StrictInt, Field(ge=LOWEST, le=HIGHEST)]
+_MEANINGS: dict[object, int] = {symbol: card for card, symbol in SYMBOLS.items()}
+
+
+@dataclass(frozen=True)
+class EditedPosition:
+    """A position as the page holds it, less what follows from the cards. It may be impossible, and is never stored."""
+
+    rules: dict[str, Any]
+    grids: list[list[Card | Literal["?"] | None]]
+    totals: list[StrictInt]
+    discard: Card | None
+    held: Card | None = None
+    taken: StrictBool = False  # whether the held card is the discard's
+    to_move: StrictInt = 0  # once the opening is over, since that goes by seat
+    starter: StrictInt | None = None
+    buried: list[Card] = field(default_factory=list)
+    pile: list[Card] | None = None
+    round: StrictInt = 0
+    turns: StrictInt = 0
+
+    @classmethod
+    def of(cls, position: Position, rules: Rules) -> Self:
+        same = "totals", "discard", "held", "to_move", "starter", "buried", "pile", "round", "turns"
+        content = {name: getattr(position, name) for name in same}
+        if position.phase is Phase.OPENING and position.starter is not None:
+            content["to_move"] = position.starter
+        taken = position.phase is Phase.HOLDING_TAKEN
+        content |= {"rules": rules.as_dict(), "grids": shown_grids(position.grids, rules), "taken": taken}
+        return validated(cls, content, "the position")
+
+    @classmethod
+    def of_view(cls, view: View) -> Self:
+        return cls.of(Position.of(view), view.rules)
+
+    def view(self) -> View:
+        """The mover's. Raises ImpossiblePosition with the places to mark."""
+        rules = Rules.from_keywords(self.rules | {"num_players": len(self.grids)})
+        mover = checks.integer("to_move", self.to_move, 0, rules.num_players - 1)
+        grids = [[card if isinstance(card, int) else _MEANINGS[card] for card in grid] for grid in self.grids]
+        grids = [grid + [EMPTY] * (SLOTS - rules.slots) for grid in grids]
+        turned = [rules.slots - grid.count(HIDDEN) for grid in grids]
+        if self.held is None and min(turned) < OPENING_FLIPS and max(turned) <= OPENING_FLIPS:
+            mover = next(seat for seat, count in enumerate(turned) if count < OPENING_FLIPS)
+        content = {name: value for name, value in vars(self).items() if name not in ("rules", "grids", "taken")}
+        content["to_move"] = mover
+        phase = Phase.HOLDING_TAKEN if self.taken else phase_of(grids[mover], self.held, rules)
+        return Position(grids, phase=phase, finisher=finisher_of(grids, mover), **content).view(rules)
 
 
 def advice_page(view: View) -> Json:
@@ -47,7 +100,7 @@ def follow(view: View, action: int, cards: list[int]) -> Json:
         return {"needs": places[len(cards)], "frame": frame(after, None) | {"grids": grids}}
     if after.phase is not Phase.REVEAL:
         told = _told(Event.of(view, _with(view, known), action))
-        return {"position": asdict(Sketch.of_view(after)), "told": told, "used": len(known)}
+        return {"position": asdict(EditedPosition.of_view(after)), "told": told, "used": len(known)}
     return _round_end(view, action, known) | {"used": len(known)}
 
 
@@ -58,7 +111,7 @@ def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
     reply = {"frame": round_end_frame(event, game.rounds[-1]), "winners": game.winners, "told": _told(event)}
     if game.player is None:
         return reply
-    dealt = Sketch.of_view(game.view(game.player))  # by the engine: the real deal is for the person to enter
+    dealt = EditedPosition.of_view(game.view(game.player))  # by the engine: the real deal is for the person to enter
     return reply | {"position": asdict(replace(dealt, discard=None))}
 
 

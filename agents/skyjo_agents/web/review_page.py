@@ -5,14 +5,14 @@ import dataclasses
 from skyjo_agents.analysis import Decision, review
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import Json, frame, round_end_frame
-from skyjo_agents.web.moment import Moment
+from skyjo_agents.web.match_state import MatchState
 from skyjo_env import Game, View, checks
 
 DIGITS = 4
 _OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "lost_points", "mistaken"
 
 
-def review_page(ended: Moment) -> Json:
+def review_page(ended: MatchState) -> Json:
     game = ended.game
     result = review(game)
     rounds = iter(game.rounds)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyjo_agents.analysis.advice import plan
+from skyjo_agents.analysis.files import checked_length, read_record_file
 from skyjo_agents.analysis.judge import (
     Judge,
     credit,
@@ -15,7 +16,6 @@ from skyjo_agents.analysis.judge import (
     seat_chances,
     shared_among_others,
 )
-from skyjo_agents.analysis.records import checked_length, read_record_file
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.files import user_path
 from skyjo_env import TAKE, Game, View

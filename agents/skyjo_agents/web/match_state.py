@@ -5,18 +5,17 @@ from typing import Any, Self
 
 from skyjo_agents.analysis.judge import load_judge, ranked, ranking_points, seat_chances
 from skyjo_agents.analysis.outcome import played_rounds, played_totals, player_names
-from skyjo_agents.web.events import Event
+from skyjo_agents.web.events import Event, EventLog
 from skyjo_agents.web.frames import Json, frame, round_end_frame, rounds_before, score_sheet
 from skyjo_agents.web.storage import Ending, ListEntry, Status
-from skyjo_agents.web.story import Story
 from skyjo_env import Game, View
 
 
 @dataclass(frozen=True)
-class Moment:
+class MatchState:
     status: Status
     game: Game
-    story: Story
+    events: EventLog
 
     def changed(self, **changes: Any) -> Self:
         return replace(self, status=replace(self.status, **changes))
@@ -25,7 +24,7 @@ class Moment:
         game = self.game.copy()
         event = Event.of(game.view(game.player or 0), game.cards, action)
         status = replace(self.status, step=self.status.step + 1, scores_showing=game.step(action))
-        return type(self)(status, game, self.story.after(event))
+        return type(self)(status, game, self.events.after(event))
 
     @property
     def names(self) -> list[str]:
@@ -48,7 +47,7 @@ class Moment:
     @property
     def shows_scores(self) -> bool:
         """The game deals the next round at once. If the match ends before anyone moves in it, it was never played."""
-        return self.story.round_ended and (self.status.scores_showing or self.ended)
+        return self.events.round_ended and (self.status.scores_showing or self.ended)
 
     @property
     def waits_for_person(self) -> bool:
@@ -77,21 +76,21 @@ class Moment:
         }
 
     def frame(self) -> Json:
-        last = self.story.last
+        last = self.events.last
         if last and self.shows_scores:
             return round_end_frame(last, played_rounds(self.game)[-1])
-        return frame(self.view(), None if self.story.round_ended else last) | {"totals": played_totals(self.game)}
+        return frame(self.view(), None if self.events.round_ended else last) | {"totals": played_totals(self.game)}
 
     def state(self, hints: bool, halted: str | None = None) -> Json:
         """All that the page shows. With hints, the chances of winning too."""
-        view, story = self.view(), self.story
+        view, events = self.view(), self.events
         legal = view.legal_actions if self.waits_for_person and not halted else []
-        touched = {} if story.round_ended and not self.shows_scores else story.touched
+        touched = {} if events.round_ended and not self.shows_scores else events.touched
         state = self.outline() | {
             "step": self.status.step,
             "frame": self.frame(),
             "touched": [touched.get(seat) for seat in range(view.rules.num_players)],
-            "log": story.log,
+            "log": events.log,
             "ended": self.ended,
             "paused": self.status.paused,
             "halted": halted,
