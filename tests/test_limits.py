@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from skyjo_agents.analysis.files import MAX_BYTES
+from skyjo_agents.analysis.files import MAX_BYTES as MAX_RECORD_BYTES
 from skyjo_agents.arena.storage import MAX_BYTES, MAX_OTHER_BYTES
 from skyjo_agents.checkpoint import FORMAT
 from skyjo_agents.support.files import MAX_TEXT_BYTES, MAX_TOML_BYTES, METADATA_KEY
@@ -121,11 +121,11 @@ def test_the_worst_inputs_are_refused_within_the_caps(tmp_path, tmp_path_factory
     files = {
         "position": toml_files(MAX_TOML_BYTES),
         "settings": toml_files(MAX_TOML_BYTES),
-        "review": json_files(MAX_BYTES, RECORD),
+        "review": json_files(MAX_RECORD_BYTES, RECORD),
         "record": json_files(json_record.MAX_BYTES, RECORD),
         "lines": (line + b"\n" for size in (MAX_BYTES, MAX_OTHER_BYTES) for line in json_files(size - 1, LINE)),
         "checkpoint": [*map(as_checkpoint, metadata), (2**62).to_bytes(8, "little")],
-        "upload": json_files(MAX_BYTES, RECORD),
+        "upload": json_files(MAX_RECORD_BYTES, RECORD),
         "start": (body for start in NEW_MATCHES for body in requests(start)),
         "advice": (body for start in SKETCHES for body in requests(start)),
         "follow": requests('{"action": 24, "position": '),
