@@ -34,7 +34,7 @@ class Cloning:
             nn.functional.cross_entropy(logits, actions[rows]).backward()
             self.optimizer.step()
             agreed += (logits.argmax(1) == actions[rows]).sum()
-        return {"steps": len(actions), "agreement": agreed / len(actions)}
+        return {"steps": len(actions), "actions": len(actions), "agreement": agreed / len(actions)}
 
     def agent(self):
         return skyjo_agents.TorchAgent(self.module, self.run.rules)

@@ -156,7 +156,7 @@ class ExpertIteration:
         for _ in range(EPOCHS):
             for rows in torch.randperm(len(x)).split(MINIBATCH):
                 losses = self.learn(*(part[rows] for part in samples))
-        return {"steps": len(x), **losses}
+        return {"steps": len(x), "actions": len(x), **losses}
 
     def play(self, search):
         """Make one move in each game, drawn from the search's policy, and return what there is to learn from."""

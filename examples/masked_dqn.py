@@ -56,7 +56,7 @@ class DQN:
         for _ in range(UPDATES):
             self.play(epsilon=max(EPSILON, 1 - 10 * spent))
             losses.append(self.learn())
-        return {"steps": UPDATES * GAMES, "loss": np.mean(losses)}
+        return {"steps": UPDATES * GAMES, "actions": UPDATES * GAMES, "loss": np.mean(losses)}
 
     def play(self, epsilon):
         mask = self.step.action_mask

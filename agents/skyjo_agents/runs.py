@@ -11,6 +11,7 @@ EXPERIMENT = "experiment.json"  # in the folder that holds a run for each seed
 BEST = "best.safetensors"
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
+ACTIONS_PER_STEP = "actions_per_step"  # in the metrics of a trainer that counts its actions
 
 _CHECKPOINT_NAME = re.compile(r"step-([0-9]+)\.safetensors")
 

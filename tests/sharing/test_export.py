@@ -82,6 +82,12 @@ def test_a_trainers_torch_agent_may_use_the_symmetric_network_and_autocast(tmp_p
     assert_plays_alike(export(run.agent, tmp_path / "mine.onnx"), load(run.agent))
 
 
+def test_the_symmetric_network_on_tokens_is_refused_by_name(tmp_path):
+    agent = TorchAgent(SymmetricNetwork(Rules(), 82), Rules(), "tokens")
+    with pytest.raises(ValueError, match="cannot be traced on tokens"):
+        export(agent, tmp_path / "mine.onnx")
+
+
 @pytest.mark.parametrize(("players", "observation"), [(2, "full"), (5, "no_counts")])
 def test_the_slot_encoder_computes_the_same_in_torch(players, observation):
     batch, greedy = Batch(Rules(players), 16, seed=0, observation=observation), load("greedy")

@@ -101,6 +101,20 @@ def test_an_agent_gets_the_figures_of_evaluate_and_a_task_that_it_cannot_play_is
     assert any(line.startswith("* Duellist") and "cannot play" in line for line in str(found).splitlines())
 
 
+def test_a_bug_in_check_rules_is_no_refusal(tiny):
+    class Broken(Duellist):
+        def check_rules(self, rules):
+            return rules.players
+
+    with pytest.raises(ValueError, match="failed in check_rules"):
+        benchmark(Broken, **QUIET)
+
+
+def test_a_trainer_that_declares_nothing_is_marked_so(tiny, tmp_path):
+    found = benchmark(algo=Reinforce, tasks="two", out=tmp_path, **QUIET)
+    assert found.method == "other" and 'returns no "actions"' in str(found)
+
+
 def test_the_json_is_the_same_on_any_cores(tiny, capsys):
     printed = []
     for workers in "1", "2":
@@ -122,7 +136,7 @@ def test_a_trainer_resumes_as_a_whole_and_is_reported_over_the_reference(tiny, t
     whole, iterate, calls = benchmark(out=tmp_path / "whole", **options), loop._iterate, []
     seeds = whole.score("two").seeds
     assert whole.method == "plays" and [(seed.seed, seed.actions) for seed in seeds] == [(1, 96), (2, 96), (3, 96)]
-    assert [actions for actions, _ in seeds[0].curve] == [16, 32, 48, 64, 80, 96]
+    assert [actions for actions, _ in seeds[0].curve] == [16, 32, 48, 64, 80, 96] and "returns no" not in str(whole)
     mean = whole.score("two").figures[0]
     assert (mean.matches, mean.margin) == (6, pytest.approx(np.mean([s.figures[0].margin for s in seeds]), abs=1e-4))
 
@@ -160,7 +174,7 @@ class Greedy(Counting):
         ({"agent": "greedy", "algo": "ppo"}, "either an agent, or a trainer"),
         ({"agent": "greedy", "budget": "large"}, "either an agent, or a trainer"),
         ({"agent": "greedy", "tasks": "three"}, "unknown task"),
-        ({"algo": "ppo", "minutes": 3}, "to choose, not 'actions'|to choose, not 'minutes'"),
+        ({"algo": "ppo", "minutes": 3}, "to choose, not 'minutes'"),
         ({"algo": "ppo", "num_players": 3}, "to choose, not 'rules'"),
         ({"algo": Greedy, "tasks": "two"}, "took 180 actions, over 110% of the budget"),
     ],

@@ -6,6 +6,7 @@ import torch
 from value_helpers import architecture, games_along, query_of
 
 from skyjo_agents import load, train
+from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.td import models, targets, trainer
 from skyjo_agents.training.td.models import recycle
 from skyjo_agents.training.td.self_play import SelfPlay
@@ -109,3 +110,10 @@ def test_a_run_recycles_until_its_last_stretch_if_it_has_the_samples_to_judge_by
     settings = {"steps": 1000, "workers": 1, "report_seconds": 0, "td": {"games": 4, "minibatch": 16}}
     train(settings, lambda report: steps.append(report.steps), out=tmp_path, eval_every=0, progress=False)
     assert (600 < max(recycled) < 700 and min(recycled.values()) >= fewest) if recycles else not recycled
+
+
+def test_a_small_deck_is_never_pruned_and_the_standard_one_is_again_after_it(tmp_path):
+    settings = {"steps": 1, "td": {"games": 8, "minibatch": 64}, "eval_every": 0, "workers": 1, "progress": False}
+    small = train(out=tmp_path / "small", rules="mini", **settings).checkpoint
+    full = train(out=tmp_path / "full", **settings | {"td": settings["td"] | {"init": str(small)}}).checkpoint
+    assert [read_checkpoint(each).architecture["doubt"] for each in (small, full)] == [3, 0.01]

@@ -63,6 +63,8 @@ class Score:
     seeds: tuple[SeedScore, ...] = ()
     cannot_play: str | None = None
     """Why there are no figures."""
+    steps_as_actions: bool = False
+    """Whether the trainer counted no actions, so that its steps were taken for them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +110,8 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
             if rows := [_cells(score, figure) for score in own.scores for figure in score.figures]:
                 yield TextTable(["task", "against", "matches", "wins", "margin"], rows)
             yield from (f"{score.task} is not scored: {score.cannot_play}" for score in own.scores if score.cannot_play)
+            if any(score.steps_as_actions for score in own.scores):
+                yield 'Its iterate returns no "actions", so this holds only if each of its steps is one.'
             if own.method == "other":
                 yield "A trainer that starts from nothing is listed with its kind, if its class declares looks_ahead."
             yield ""

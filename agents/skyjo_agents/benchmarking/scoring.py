@@ -56,6 +56,8 @@ def benchmark(
         raise ValueError(f"name at least one task of {', '.join(TASKS)}")
     if (agent is None) != ("algo" in given) or (agent is not None and (given or budget)):
         raise ValueError("give either an agent, or a trainer as algo with its budget and settings")
+    if resume and not folder:
+        raise ValueError("name the folder to resume with --out")
     if agent is not None:
         entrant = Entrant.of(agent)
         found = _blank(entrant.name, "agent", {"version": version_of(entrant)})
@@ -92,7 +94,7 @@ def _blank(name: str, method: Method, settings: Given, budget: Budget | None = N
 
 def _of_trainer(given: Given, folder: Path, budget: Budget) -> tuple[Benchmark, Any]:
     """Its results without scores, and the code that plays its checkpoints."""
-    if others := given.keys() - {*TRAINING_SETTINGS, *TRAINERS}:
+    if others := {name for name, value in given.items() if value is not None} - {*TRAINING_SETTINGS, *TRAINERS}:
         raise ValueError(f"the benchmark leaves only {', '.join(TRAINING_SETTINGS)} to choose, not {min(others)!r}")
     named, objects = set_objects_aside(given | {"out": folder})
     settings = parse_settings(named, objects)
@@ -125,6 +127,8 @@ def _score_agent(entrant: Entrant, folder: Path | None, options: dict[str, Any],
     try:
         check_agent(entrant.agent, task.rules, entrant.name)
     except ValueError as error:
+        if error.__cause__:  # a bug in its check_rules, and no refusal
+            raise
         return Score(task.name, cannot_play=str(error))
     figures = []
     for opponent in task.opponents:
@@ -142,20 +146,21 @@ def _score_trainer(given: Given, code: Any, actions: int, folder: Path, options:
     seeds = []
     for seed, run in trained.runs.items():
         if run.steps > MOST_SPENT * actions:
-            raise ValueError(
-                f"seed {seed} took {run.steps:,} actions, over {MOST_SPENT:.0%} of the budget: make iterations shorter"
-            )
+            spent = f"seed {seed} took {run.steps:,} actions, over {MOST_SPENT:.0%} of the budget"
+            raise ValueError(f"{spent}: make its iterations shorter, and choose another --out")
         checkpoint = read_checkpoint(run.checkpoint)
         player = Entrant.of(checkpoint.with_model(code) if checkpoint.needs_model else checkpoint)
         figures = [
             _figure(player, task, each, each.matches // len(SEEDS), task.deals(each, seed), **options)
             for each in task.opponents
         ]
-        logged = [(line["steps"], runs.evaluated(line, "win_rate")) for line in runs.read_metrics(run.out)]
+        metrics = runs.read_metrics(run.out)
+        logged = [(line["steps"], runs.evaluated(line, "win_rate")) for line in metrics]
         points = tuple((int(steps), round(rate, _DIGITS)) for steps, rates in logged for rate in rates.values())
         seeds.append(SeedScore(seed, run.steps, tuple(figures), points))
     by_opponent = zip(*(seed.figures for seed in seeds), strict=True)
-    return Score(task.name, tuple(_mean(figures, task) for figures in by_opponent), tuple(seeds))
+    means, counted = tuple(_mean(each, task) for each in by_opponent), runs.ACTIONS_PER_STEP in metrics[-1]
+    return Score(task.name, means, tuple(seeds), steps_as_actions=not counted)
 
 
 def _figure(player: Entrant, task: Task, opponent: FixedOpponent, matches: int, seed: int, **options: Any) -> Figure:

@@ -49,6 +49,11 @@ class SlotEncoder:
         """The same from a tensor: slower, but in operations that torch can trace."""
         import torch  # late: playing needs none
 
+        if self._expands:
+            raise ValueError(
+                "SymmetricNetwork cannot be traced on tokens: it learns the same from the full observation"
+            )
+
         def part(field: int, size: int) -> Any:
             return x[:, self._firsts[field] :][:, :size]
 

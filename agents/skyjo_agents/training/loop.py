@@ -132,8 +132,9 @@ def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer
             raise diverged(settings.out, order.steps, str(error)) from None
     group.merge_weights(trainer.module)
     figures = _checked_figures(returned, settings.algo)
-    actions = figures.pop("actions", figures["steps"])
-    figures["steps"] = actions if settings.actions else figures["steps"]
+    if actions := figures.pop("actions", None):
+        figures[runs.ACTIONS_PER_STEP] = actions / figures["steps"]
+        figures["steps"] = actions if settings.actions else figures["steps"]
     if group.size > 1:
         figures["communication_share"] = (group.communication_seconds - communicated) / (time.perf_counter() - started)
     return figures

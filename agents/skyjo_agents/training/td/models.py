@@ -55,7 +55,8 @@ class BuiltInModel:
         """Returns that network's weights, made to fit."""
         wanted, (start, tensors) = self.architecture, read_network(checkpoint)
         inputs = start.inputs if wanted.scalars < start.scalars else wanted.inputs
-        shape: Any = {name: getattr(start, name) for name in SHAPE} | {"doubt": max(start.doubt, wanted.doubt)}
+        doubt = wanted.doubt if THOROUGH in (start.doubt, wanted.doubt) else start.doubt  # the deck decides that one
+        shape: Any = {name: getattr(start, name) for name in SHAPE} | {"doubt": doubt}
         self.architecture = start if resumed else dataclasses.replace(wanted, inputs=inputs, **shape)
         # New inputs start with no weight, so the network is at first the one that it continues.
         new_inputs = self.architecture.scalars - start.scalars

@@ -70,7 +70,6 @@ _ROOT = np.dtype(
 _Root: TypeAlias = Any
 _CELLS = (VALUES + 1) * ACTIONS
 _BLOCK = 256  # states at a time
-_MOST_QUERIES = 2 * _CELLS  # for one state in one stage: an opening has few distinct flips, but many lots
 
 _QUICK, _FULL, _THOROUGH = range(3)  # a pass's depth
 _PLAN_GAP = 0.01  # in utility: with a card that may be drawn, a move further behind is not worked out
@@ -166,6 +165,12 @@ def lots_after(table: Table, action: int, card: int) -> int:
 
 
 @kernel
+def _most_queries(depth: int) -> int:
+    """For one state in one stage. A thorough pass also tries each lot of a tied opening."""
+    return 2 * _CELLS if depth == _THOROUGH else _CELLS
+
+
+@kernel
 def _first_cell(row: int, index: int) -> int:
     return row * _CELLS + index * ACTIONS
 
@@ -178,7 +183,7 @@ def _list_moves(
     count, holding = 0, scratch(TABLE)
     for row in range(start, len(tables)):
         table, root = tables[row], roots[row]
-        if count + _MOST_QUERIES > len(queries):
+        if count + _most_queries(depth) > len(queries):
             return count, row
         if root.open and table.phase == CHOOSING:
             root.probe = index = probe_card(table, root.odds, depth == _QUICK)
@@ -244,7 +249,7 @@ def _list_draws(
     count, holding, own, following = 0, scratch(TABLE), scratch(SLOT_INDEX), scratch(SLOT_INDEX)
     for row in range(start, len(tables)):
         table, root = tables[row], roots[row]
-        if count + _MOST_QUERIES > len(queries):
+        if count + _most_queries(depth) > len(queries):
             return count, row
         if not root.open or table.phase != CHOOSING:
             continue
@@ -276,7 +281,7 @@ def _list_plans(
     for item in range(start, len(tables) * (VALUES + 1)):
         row, index = divmod(item, VALUES + 1)
         table, root, first = tables[row], roots[row], _first_cell(row, index)
-        if count + _MOST_QUERIES > len(queries):
+        if count + _most_queries(_THOROUGH) > len(queries):
             return count, item
         if not root.open or table.phase != CHOOSING or not (index == IN_HAND or root.odds[index]):
             continue
