@@ -64,8 +64,9 @@ def test_nor_do_its_deals_its_opponents_moves_and_its_luck(name, place):
     series = table.sums_for(Entrant.of("guide"), task.rules, task.deals(opponent), luck_judge=judge).series
     scored = score(series, play_chunk(series, range(4)))
     moves = b"".join(row[:length].tobytes() for row, length in zip(scored.log.actions, scored.log.lengths, strict=True))
-    found = hashlib.sha256(moves).hexdigest()[:12], *np.abs([scored.luck.win, scored.luck.margin]).mean(axis=(1, 2))
-    assert found == pytest.approx(PLAYED[name, place], rel=1e-3)
+    digest, *luck = PLAYED[name, place]
+    assert hashlib.sha256(moves).hexdigest()[:12] == digest
+    assert np.abs([scored.luck.win, scored.luck.margin]).mean(axis=(1, 2)) == pytest.approx(luck, rel=1e-3)
 
 
 @pytest.fixture

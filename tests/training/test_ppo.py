@@ -173,5 +173,23 @@ def test_on_two_threads_a_resumed_run_ends_as_an_unbroken_one(tmp_path, model):
     [({"max_rounds": 1}, {}, True), ({"max_rounds": 1}, {"reward": "margin"}, False), ({"max_rounds": 2}, {}, False)],
 )
 def test_a_match_of_one_round_is_played_for_the_win(rules, given, pays_wins):
-    rollout, _ = build_trainer(algo="ppo", ppo=TINY | given, max_turns=3, **rules).play()
+    rollout, _ = build_trainer(algo="ppo", ppo=TINY | given | {"pool_share": 0}, max_turns=3, **rules).play()
     assert (set(rollout["rewards"].ravel()) <= {-0.5, 0, 0.5}) == pays_wins and rollout["rewards"].any()
+
+
+def test_a_past_self_draws_its_moves_from_its_policy():
+    trainer = build_trainer(algo="ppo", ppo=TINY)
+    trainer.league.add(trainer.module)
+    batch = Batch(Rules(), 200, seed=0)
+    batch.reset()
+    assert set(trainer.league.act_batch(batch.views())) == set(range(12, 24))  # untrained, it flips any card
+
+
+def test_a_past_self_without_a_memory_leaves_its_seat_at_once():
+    trainer, batch = build_trainer(algo="ppo", ppo=TINY), Batch(Rules(), 4, seed=0)
+    league = skyjo_agents.League(trainer.build_model, trainer.run, size=1, samples=False)
+    batch.reset()
+    league.add(trainer.module)
+    batch.step(league.act_batch(batch.views()))
+    league.add(trainer.module)
+    assert list(league.state_dict()["selves"]) == [1]

@@ -41,6 +41,11 @@ class PolicyAgent(ABC):
     @abstractmethod
     def logits(self, views: Views) -> Array: ...
 
+    def legal_logits(self, views: Views) -> Array:
+        """With −inf for the illegal actions, and for no others."""
+        self.check_rules(views.rules)
+        return np.where(views.action_mask(), np.maximum(self.logits(views), _LOWEST_LOGIT), -np.inf)
+
     def recall(self, views: Views, fresh: Iterable[Any]) -> list[Any]:
         """Each view's state: the one that its seat left, or else its row of `fresh`."""
         seats = zip(views.key.tolist(), views.first.tolist(), fresh, strict=True)
@@ -63,7 +68,6 @@ class PolicyAgent(ABC):
         return int(self.act_batch(Views.of(view))[0])
 
     def act_batch(self, views: Views) -> Array:
-        self.check_rules(views.rules)
-        logits = np.where(views.action_mask(), np.maximum(self.logits(views), _LOWEST_LOGIT), -np.inf)
+        logits = self.legal_logits(views)
         actions: Array = np.minimum(logits, logits.max(axis=1, keepdims=True) - self.tie).argmax(axis=1)
         return actions

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from skyjo_agents.models import initial_state
 from skyjo_agents.policy.torch_agent import TorchAgent
 from skyjo_agents.training.run import Run
 from skyjo_env import View, Views
@@ -15,25 +16,30 @@ from skyjo_env.engine.state import Array
 class League:
     """An agent that plays as one of the latest `size` snapshots of a policy. `build` makes a model to hold one.
 
-    Each `add` draws the snapshot for the matches that begin from then on. A seat keeps its own to the end of its
-    match, so a recurrent one reads only the states that it wrote.
+    `pick` chooses the snapshot that plays from then on. A recurrent one keeps its seat to the end of the match, so it
+    reads only the states that it wrote; any other leaves at once, or long matches would fill up with beginners.
+    If it `samples`, moves are drawn from the policy, and otherwise they are the likeliest.
     """
 
     name = "a past self"
 
-    def __init__(self, build: Callable[[], nn.Module], run: Run, size: int = 8) -> None:
-        self._build, self._run, self._size = build, run, size
+    def __init__(self, build: Callable[[], nn.Module], run: Run, size: int = 8, samples: bool = True) -> None:
+        self._build, self._run, self._size, self._samples = build, run, size, samples
         self._generator = np.random.default_rng([run.seed, size])
         self._selves: dict[int, TorchAgent] = {}  # by their number, in order
-        self._seats: dict[int, int] = {}  # a self's number, by the views' keys
+        self._seats: dict[int, int] = {}  # a recurrent self's number, by the views' keys
         self._drawn = 0
 
     def add(self, module: nn.Module) -> None:
         number = max(self._selves, default=-1) + 1
         self._selves[number] = self._agent(module.state_dict())
-        latest = range(max(number + 1 - self._size, 0), number + 1)
-        self._drawn, needed = int(self._generator.choice(latest)), {*latest, *self._seats.values()}
+        needed = {*list(self._selves)[-self._size :], *self._seats.values()}
         self._selves = {number: agent for number, agent in self._selves.items() if number in needed}
+        self.pick()
+
+    def pick(self) -> None:
+        if self._selves:
+            self._drawn = int(self._generator.choice(list(self._selves)[-self._size :]))
 
     def act(self, view: View) -> int:
         return int(self.act_batch(Views.of(view))[0])
@@ -41,12 +47,19 @@ class League:
     def act_batch(self, views: Views) -> Array:
         if not self._selves:
             raise ValueError("the league is empty: add a policy to it first")
+        if initial_state(self._selves[self._drawn].module, 1) is None:
+            return self._moves(self._drawn, views)
         keys = views.key.tolist()
         self._seats |= dict.fromkeys(views.key[views.first].tolist(), self._drawn)
         numbers = np.array([self._seats.setdefault(key, self._drawn) for key in keys])
         actions = np.empty(len(keys), np.int64)
         for number in np.unique(numbers).tolist():
-            actions[numbers == number] = self._selves[number].act_batch(views[numbers == number])
+            actions[numbers == number] = self._moves(number, views[numbers == number])
+        return actions
+
+    def _moves(self, number: int, views: Views) -> Array:
+        logits = self._selves[number].legal_logits(views)
+        actions: Array = (logits + (self._generator.gumbel(size=logits.shape) if self._samples else 0)).argmax(axis=1)
         return actions
 
     def state_dict(self) -> dict[str, Any]:

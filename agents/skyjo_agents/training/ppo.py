@@ -162,6 +162,7 @@ class PPO:
             group["lr"] = learning_rate
         if self.updates % self.settings.pool_every == 0 and self.against_past.any():
             self.league.add(self.module)
+        self.league.pick()
         rollout, states = self.play()
         figures = self.learn(rollout | self.targets(rollout), states)
         gather_statistics(self.module, self.tensor(self.step.observation))

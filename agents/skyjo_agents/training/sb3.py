@@ -96,7 +96,7 @@ class SB3:
             self.policy_kwargs = policy_keywords(self.keywords, None, {}) | {"width": settings.width}
 
         opponents = run.opponents(settings.opponent, settings.opponent_weights)
-        self.league = None if opponents else League(self._past_self, run, PAST_SELVES)
+        self.league = None if opponents else League(self._past_self, run, PAST_SELVES, samples=False)
         reward = settings.reward or ("win" if run.rules.max_rounds == 1 else "margin")
         options: dict[str, Any] = {"reward": reward, "observation": run.observation, "rules": run.rules}
         options["opponents"] = opponents or Pool([*BOTS, self.league], [*BOTS.values(), 1 - sum(BOTS.values())])
@@ -142,6 +142,8 @@ class SB3:
     def iterate(self, spent: float) -> dict[str, float]:
         self.algorithm.lr_schedule = lambda _: self.settings.learning_rate * (1 - spent)
         self.algorithm.ent_coef = self.settings.entropy_bonus * (1 - spent)
+        if self.league:
+            self.league.pick()
         try:
             self.algorithm.learn(self.moves, reset_num_timesteps=False)
         except (ValueError, RuntimeError):  # torch refuses logits that are NaN before any loss could show it
