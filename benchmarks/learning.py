@@ -2,7 +2,7 @@
 
     python benchmarks/learning.py               # all of them: about an hour
     python benchmarks/learning.py td ppo        # some
-    python benchmarks/learning.py td --scale 0.5 --beside ../skyjo-0.2.0    # half the time, against another checkout
+    python benchmarks/learning.py td --beside ../last-release    # and another checkout in the same run
 
 Training and evaluation draw their matches from separate series, and no seed here was used to tune anything.
 """
@@ -50,14 +50,14 @@ class Case:
 
 
 CASES = {
-    "td-short": Case("td", 0.1, "in half the time, release 0.2.0's strength"),
-    "td": Case("td", 1, "in half the time, release 0.2.0's strength"),
+    "td": Case("td", 0.5, "70% against `expert`"),
     "td-4": Case("td", 1, "68% against `greedy`", players=4, seeds=1),
     "ppo": Case("ppo", 3, "60% against `expert`"),
     "sb3": Case("sb3", 3, "35% against `expert`"),
     "value": Case("td", 3, "65% against `expert`", "value_mlp:ValueMLP"),
     "transformer": Case("ppo", 5, "50% against `expert`", "transformer:CardTransformer"),
     "gru": Case("ppo", 5, "60% against `greedy`", "gru:GRUPolicy", seeds=1),
+    "expert-iteration": Case("expert_iteration:ExpertIteration", 5, "", seeds=1),
 }
 
 
@@ -78,6 +78,9 @@ def train(checkout, case, minutes, seed, out):
 
 def row(checkout, case, minutes, seed):
     model = case.model and runpy.run_path(case.example_in(checkout))[case.model.partition(":")[2]]
+    if ":" in case.algo:
+        module, trainer = case.algo.split(":")
+        model = runpy.run_path(checkout / "examples" / f"{module}.py")[trainer]
     with tempfile.TemporaryDirectory() as out:
         peak, agent = train(checkout, case, minutes, seed, out), skyjo_agents.load(out, model=model)
         options = {"matches": MATCHES, "seed": EVALUATION_SEED, "luck": False, "num_players": case.players}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,10 +17,11 @@ from skyjo_agents.training.settings import TRAINERS, Settings, given_settings, r
 
 def train_command(tokens: Sequence[str]) -> Callable[..., None]:
     """The command, with the flags of those trainers that the tokens need: importing one takes seconds."""
+    shows_all = {"--help", "-h"} & set(tokens) and find_spec("torch")  # without it, help has only the run's flags
     tables = {
         algo: import_object(address).Settings
         for algo, address in TRAINERS.items()
-        if any(token.startswith(f"--{algo}.") or token in ("--help", "-h") for token in tokens)
+        if shows_all or any(token.startswith(f"--{algo}.") for token in tokens)
     }
     flags_type = typed_flags(Settings, "The run", dict.fromkeys(TRAINERS) | tables)
 
