@@ -5,6 +5,7 @@ python benchmarks/reference.py run ppo td --budget large --tasks mini
 python benchmarks/reference.py ship                      # writes the shipped file, the table and the picture
 """
 
+import itertools
 import re
 import sys
 from pathlib import Path
@@ -60,14 +61,15 @@ def ship():
     text = re.sub(r"\| % of matches won.*?\n\n", "\n".join(lines) + "\n\n", README.read_text("utf-8"), flags=re.DOTALL)
     README.write_text(text, encoding="utf-8")
 
-    figure, panels = plt.subplots(1, len(TASKS), figsize=(10, 3.7), layout="constrained")
-    for axes, task in zip(panels, TASKS.values(), strict=True):
-        draw_curves(axes, task, [each for each in found if each.budget == "large"])
-        axes.set_title(f"{task.name}, against {task.opponents[-1].name}")
+    figure, panels = plt.subplots(len(BUDGETS), len(TASKS), figsize=(10, 6), layout="constrained", sharey="col")
+    for axes, (budget, task) in zip(panels.flat, itertools.product(BUDGETS, TASKS.values()), strict=True):
+        draw_curves(axes, task, [each for each in found if each.budget == budget])
+        axes.set_title(f"{task.name}, against {task.opponents[-1].name}: {budget}", fontsize=11)
         axes.xaxis.set_major_formatter(EngFormatter())
         axes.locator_params(nbins=4)
+        axes.autoscale(axis="y")
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=8, frameon=False)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=8, frameon=False)
     figure.savefig(PICTURE, dpi=110)
 
 
