@@ -61,13 +61,13 @@ def ship():
     text = re.sub(r"\| % of matches won.*?\n\n", "\n".join(lines) + "\n\n", README.read_text("utf-8"), flags=re.DOTALL)
     README.write_text(text, encoding="utf-8")
 
-    figure, panels = plt.subplots(len(BUDGETS), len(TASKS), figsize=(10, 6), layout="constrained", sharey="col")
+    figure, panels = plt.subplots(len(BUDGETS), len(TASKS), figsize=(10, 6), layout="constrained")
     for axes, (budget, task) in zip(panels.flat, itertools.product(BUDGETS, TASKS.values()), strict=True):
         draw_curves(axes, task, [each for each in found if each.budget == budget])
         axes.set_title(f"{task.name}, against {task.opponents[-1].name}: {budget}", fontsize=11)
         axes.xaxis.set_major_formatter(EngFormatter())
         axes.locator_params(nbins=4)
-        axes.autoscale(axis="y")
+        axes.set_ylim(0, {"mini": 55, "two": 80, "four": 50}[task.name])
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=8, frameon=False)
     figure.savefig(PICTURE, dpi=110)

@@ -93,6 +93,13 @@ class Benchmark(Tabulated):
             self, scores=tuple(by_task[task.name] for task in TASKS.values() if task.name in by_task)
         )
 
+    def notes(self) -> Iterator[str]:
+        yield from (f"{score.task} is not scored: {score.cannot_play}" for score in self.scores if score.cannot_play)
+        if any(score.steps_as_actions for score in self.scores):
+            yield 'Its iterate returns no "actions", so this holds only if each of its steps is one.'
+        if self.method == "other":
+            yield "A trainer that starts from nothing is listed with its kind, if its class declares looks_ahead."
+
     def dumps(self) -> str:
         return FORMAT.dumps(dataclasses.asdict(self)) + "\n"
 
@@ -109,11 +116,7 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
             yield f"{own.benchmark}: {own.name}{trained}"
             if rows := [_cells(score, figure) for score in own.scores for figure in score.figures]:
                 yield TextTable(["task", "against", "matches", "wins", "margin"], rows)
-            yield from (f"{score.task} is not scored: {score.cannot_play}" for score in own.scores if score.cannot_play)
-            if any(score.steps_as_actions for score in own.scores):
-                yield 'Its iterate returns no "actions", so this holds only if each of its steps is one.'
-            if own.method == "other":
-                yield "A trainer that starts from nothing is listed with its kind, if its class declares looks_ahead."
+            yield from own.notes()
             yield ""
         yield "The headline figures, beside the reference results:"
         yield from headline_tables(self.references(), self)

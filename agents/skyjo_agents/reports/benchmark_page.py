@@ -19,7 +19,7 @@ _OWN_MARKERS = "os^vDPX*"
 
 
 def benchmark_page(own: Benchmarks) -> dict[str, Any]:
-    tables = [(table.headers[0], table, LEGEND) for table in headline_tables(own.references(), own)]
+    tables = [(table.headers[0], table, "") for table in headline_tables(own.references(), own)]
     curves = {}
     for task in TASKS.values():
         for budget in dict.fromkeys(each.budget for each in own if (score := each.score(task.name)) and score.seeds):
@@ -30,10 +30,8 @@ def benchmark_page(own: Benchmarks) -> dict[str, Any]:
                 for text in axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)).get_texts():
                     text.set_parse_math(False)
                 curves[f"Task {task.name}, {budget} budget, against {task.opponents[-1].name}"] = data_url(axes)
-    notes = [
-        f"{each.label} is not scored in {s.task}: {s.cannot_play}" for each in own for s in each.scores if s.cannot_play
-    ]
-    return {"subject": VERSION, "tables": tables, "notes": notes, "curves": curves}
+    notes = [f"{each.label}: {note}" for each in own for note in each.notes()]
+    return {"subject": f"{VERSION}. {LEGEND}", "tables": tables, "notes": notes, "curves": curves}
 
 
 def draw_curves(axes: "Axes", task: Task, known: Sequence[Benchmark], own: Sequence[Benchmark] = ()) -> None:

@@ -50,7 +50,7 @@ def _page(summary: Summary) -> dict[str, Any]:
     styles = dict(zip(names, ((colour, dash) for dash, colour in itertools.product(_DASHES, COLOURS)), strict=False))
     opponents = dict.fromkeys(point.opponent for point in summary.curves)
     return {
-        "subject": summary.rules.describe() + ("" if summary.seed is None else f"; evaluation seed {summary.seed}"),
+        "subject": summary.rules.describe() + ("." if summary.seed is None else f"; evaluation seed {summary.seed}."),
         "tables": [
             ("Final results", summary.finals_table(), _FINALS),
             ("Which setting is better?", summary.advantages_table(), _ADVANTAGES),
