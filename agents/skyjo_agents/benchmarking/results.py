@@ -1,6 +1,7 @@
 """A benchmark's results, their file, and their tables beside the reference results."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,6 +150,7 @@ def _wins(score: Score | None) -> str:
     return percent_range(score.figures[0].win_rate, score.figures[0].win_rate_ci)
 
 
+@functools.cache
 def reference() -> tuple[Benchmark, ...]:
     """The shipped results, with each seed's figures and curve."""
     return tuple(_parsed(line, REFERENCE) for line in REFERENCE.read_text(encoding="utf-8").splitlines())
