@@ -3,7 +3,7 @@
 numba leaves short loops scalar. LLVM maps this vector type to whatever SIMD registers the machine has.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -15,6 +15,8 @@ Vector: TypeAlias = Any
 
 _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, LANES)
+# The lanes that each step of `dot` adds: the halves twice, then (0 + 1) + (2 + 3). The champions' moves depend on it.
+_ORDER_OF_SUM = (range(8), range(8, 16)), (range(4), range(4, 8)), ((0, 2), (1, 3)), ((0,), (1,))
 
 
 class _VectorType(types.Type):
@@ -37,9 +39,9 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> A
     return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32"), arguments, **flags)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32"), arguments)
 
 
 def _load(_: Any, array: Any, start: Any) -> Any:
@@ -96,9 +98,20 @@ def _maximum(_: Any, first: Any, second: Any) -> Any:
 
 
 def _dot(_: Any, first: Any, second: Any) -> Any:
-    return types.float32(_vector, _vector), lambda _, builder, __, args: _call(
-        builder, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), builder.fmul(*args), fastmath=("reassoc",)
-    )
+    """`dot(first, second)`. Its sum has a fixed order, so that it is rounded alike on every processor."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        sums = builder.fmul(*args)
+        for left, right in _ORDER_OF_SUM:
+            sums = builder.fadd(_lanes(builder, sums, left), _lanes(builder, sums, right))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return types.float32(_vector, _vector), generate
+
+
+def _lanes(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    """A shorter vector, of these lanes."""
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
 load: Callable[[Any, int], Vector] = intrinsic(_load)
