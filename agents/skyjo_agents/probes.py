@@ -12,11 +12,12 @@ from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import QUERY
 from skyjo_env import DRAW, Bot, Game, Rules, View, Views
 from skyjo_env.agent import ask, reset_agent
-from skyjo_env.engine.state import ROWS, SLOTS
+from skyjo_env.engine.state import ROWS, SLOTS, Array
 from skyjo_env.generators import borrowed_globals
 
 _MOVES, _POSITIONS = 200, 24  # of the match; and how many of them a network's outputs are kept for
 _TOLERANCE = 0.01  # of an output and of their spread: enough for another processor's rounding, in bfloat16 too
+_MASK_GAP = 20  # outputs that lie this far from all others come from a mask, and say nothing of rounding
 _SAME_MOVES = 0.95  # the share that must repeat: rounding may turn a close decision
 
 
@@ -31,10 +32,17 @@ def answers_alike(agent: Any, probe: Probe) -> bool:
     views = _views(probe.record)
     if probe.outputs:
         found, kept = np.array(_outputs(agent, views)), np.array(probe.outputs)
-        return found.shape == kept.shape and np.allclose(found, kept, _TOLERANCE, _TOLERANCE * kept.std() + 1e-6)
+        return found.shape == kept.shape and np.allclose(found, kept, _TOLERANCE, _TOLERANCE * _spread(kept) + 1e-6)
     moves = zip(views, _moves(agent, views), probe.moves, strict=False)
     same = sum(_effect(view, found) == _effect(view, kept) for view, found, kept in moves)
     return same >= _SAME_MOVES * len(probe.moves)
+
+
+def _spread(outputs: Array) -> float:
+    """Return the outputs' standard deviation, without the distance between masked and unmasked ones."""
+    ordered = np.sort(outputs)
+    groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > _MASK_GAP) + 1)
+    return max(float(group.std()) for group in groups)
 
 
 @functools.cache
