@@ -1,8 +1,11 @@
 """From a user's model to an ONNX file that plays the same."""
 
+import copy
+import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_by_hand
 import pytest
 import torch
@@ -14,6 +17,7 @@ from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.policy.slot_encoder import SlotEncoder
 from skyjo_env import Batch, Game, Rules, Views
 
+FILES = Path(__file__).parent / "fixtures"
 RUNS = Path(__file__).parents[1] / "training" / "fixtures"
 
 
@@ -36,7 +40,7 @@ def assert_plays_alike(file, agent, answer="logits", tolerance=1e-4):
     [("policy-v1.onnx", "ppo-model-run-v5", "logits"), ("value-v1.onnx", "td-model-run-v5", "action_values")],
 )
 def test_a_stored_file_plays_as_the_run_that_it_was_exported_from(file, run, answer):
-    assert_plays_alike(Path(__file__).parent / "fixtures" / file, load(address(run)), answer)
+    assert_plays_alike(FILES / file, load(address(run)), answer)
 
 
 def test_the_command_exports_a_recurrent_model_of_ppo(tmp_path, capfd):
@@ -49,7 +53,7 @@ def test_the_command_exports_a_recurrent_model_of_ppo(tmp_path, capfd):
 
 
 def test_an_extractor_of_sb3_replaces_an_earlier_export(tmp_path):
-    file = onnx_by_hand.saved(onnx_by_hand.linear(), tmp_path / "mine.onnx")
+    file = shutil.copy(FILES / "policy-v1.onnx", tmp_path / "mine.onnx")
     assert_plays_alike(export(address("sb3-model-run-v3"), file), load(address("sb3-model-run-v3")))
 
 
@@ -122,7 +126,7 @@ class Searching(TorchAgent):
         (Searching(Plain(196, 26), Rules()), "a.onnx", "chooses its moves by its own code"),
         (TorchAgent(Branching(196, 26), Rules()), "a.onnx", "cannot export Branching: .*data-dependent"),
         (TorchAgent(Plain(196, 26), Rules()), "a.zip", "must end in .onnx"),
-        (TorchAgent(Plain(196, 26), Rules()), "other.onnx", "exists, and is not an exported agent"),
+        (TorchAgent(Plain(196, 26), Rules()), "other.onnx", "exists, and export did not write it"),
     ],
 )
 def test_a_refusal_says_why_and_writes_nothing(tmp_path, capfd, agent, out, message):
@@ -137,3 +141,51 @@ def test_a_graph_that_plays_otherwise_is_not_written(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="gives other outputs"):
         export(TorchAgent(Plain(196, 26), Rules()), tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("copies_metadata", [False, True])
+def test_a_file_that_was_built_by_hand_is_not_replaced(tmp_path, copies_metadata):
+    model = onnx_by_hand.linear()
+    if copies_metadata:
+        model.metadata_props[0].value = onnx.load(FILES / "policy-v1.onnx").metadata_props[0].value
+    else:
+        model.producer_name = "pytorch"
+    file = onnx_by_hand.saved(model, tmp_path / "mine.onnx")
+    with pytest.raises(ValueError, match="exists, and export did not write it"):
+        export(TorchAgent(Plain(196, 26), Rules()), file)
+    assert file.read_bytes() == model.SerializeToString()
+
+
+class Regularised(nn.Sequential):
+    def __init__(self, layer):
+        super().__init__(nn.Linear(196, 8), layer, nn.Linear(8, 26))
+
+    def forward(self, x):
+        return super().forward(x), x[:, 0]
+
+
+@pytest.mark.parametrize("layer", [nn.BatchNorm1d(8), nn.Dropout(0.5)], ids=["batch norm", "dropout"])
+def test_a_model_that_training_mode_changes_is_refused_by_that_cause_and_left_as_it_was(tmp_path, layer):
+    module = Regularised(layer)
+    before = copy.deepcopy(module.state_dict())
+    with pytest.raises(ValueError, match=r"Regularised is in training mode.*\.eval\(\)"):
+        export(TorchAgent(module, Rules()), tmp_path / "a.onnx")
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert layer.training and not list(tmp_path.iterdir())
+
+
+class Counting(Regularised):
+    def __init__(self):
+        super().__init__(nn.BatchNorm1d(8).eval())
+        self.calls = nn.Buffer(torch.zeros(()))
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x)
+
+
+def test_an_export_leaves_the_models_buffers_and_modes_as_they_were(tmp_path):
+    agent = TorchAgent(module := Counting(), Rules())
+    file = export(agent, tmp_path / "a.onnx")
+    assert module.calls == 0 and module.training and not module[1].training
+    assert_plays_alike(file, agent)

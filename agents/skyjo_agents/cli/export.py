@@ -14,6 +14,6 @@ def export(agent: str, *, out: Path) -> None:
     agent
         A model or a trainer with its weights: my_module:Net@runs/mine.
     out
-        FILE.onnx, which is then the agent's name.
+        FILE.onnx, which is then the agent's name. An earlier export is replaced, and no other file.
     """
     print(printable(f"Wrote {skyjo_agents.export(agent, out)}, which plays as {agent} does."))

@@ -17,10 +17,10 @@ from torch import Tensor, nn
 from skyjo_agents import loading
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models import device_of, initial_state, name_of, trained_model, uncompiled
+from skyjo_agents.models import device_of, initial_state, name_of, trained_model, unchanged, uncompiled
 from skyjo_agents.policy.architecture import part_size
 from skyjo_agents.policy.torch_agent import TorchAgent
-from skyjo_agents.probes import take_probe
+from skyjo_agents.probes import answers_alike, take_probe
 from skyjo_agents.sharing import onnx_file
 from skyjo_agents.sharing.onnx_agents import OnnxAgent, PolicyMetadata, ValueMetadata
 from skyjo_agents.support.files import METADATA_KEY, user_path, write_atomically
@@ -28,12 +28,23 @@ from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.architecture import USER_VALUE, UserValueArchitecture
 
 _ROWS = 3  # of the example that is traced: torch would take a batch of 1 as fixed
+_PRODUCER = "pytorch"  # as torch's exporter signs a file
 
 
 def export(agent: loading.AgentLike, out: str | os.PathLike[str]) -> Path:
-    """Write an agent that plays by your torch model as one ONNX file, once that is seen to play the same.
+    """Write an agent that plays by a torch model as one ONNX file, which plays without torch or the model's code.
 
-    It replaces an earlier such file, and no other.
+    The file is written only if it gives the model's outputs. The model's buffers and modes stay as they were.
+
+    Args:
+        agent: An agent's name, such as `"my_module:Net@runs/mine"`, or a loaded agent, such as a `TorchAgent`.
+        out: The file to write, whose name ends in `.onnx`. It may be an earlier export, which is replaced.
+
+    Returns:
+        The file's path, which `load` and `evaluate` take as an agent's name.
+
+    Raises:
+        ValueError: If no ONNX graph plays as the agent does, or `out` is a file that `export` did not write.
     """
     path, entrant = _checked_path(out), Entrant.of(agent)
     if type(entrant.agent) is TorchAgent:
@@ -54,7 +65,11 @@ def export(agent: loading.AgentLike, out: str | os.PathLike[str]) -> Path:
     try:
         loading.load(onnx_file.as_checkpoint(data, Path(f"the ONNX graph of {entrant.name}")))
     except loading.ChangedCode:
-        raise ValueError(f"as an ONNX graph, {entrant.name} gives other outputs, so nothing was written") from None
+        raise ValueError(
+            f"as an ONNX graph, {entrant.name} gives other outputs, so nothing was written: a model must draw no "
+            "random numbers, and remember nothing between calls but the state that it returns"
+        ) from None
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)
     return path
 
@@ -62,22 +77,46 @@ def export(agent: loading.AgentLike, out: str | os.PathLike[str]) -> Path:
 def _checked_path(out: str | os.PathLike[str]) -> Path:
     if not loading.is_onnx(path := user_path(out)):
         raise ValueError(f"an ONNX file is known by its name, which must end in .onnx, not {os.fspath(out)!r}")
-    try:
-        if path.exists():
-            onnx_file.read(path)
-    except ValueError:
-        raise ValueError(f"{path} exists, and is not an exported agent: choose another name") from None
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not _is_an_export(path):
+        raise ValueError(f"{path} exists, and export did not write it: choose another name")
     return path
 
 
-def _policy(given: TorchAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
-    agent = TorchAgent(given.module, given.rules, given.observation, given.name)  # which remembers nothing yet
-    agent.parts, rules = given.parts, given.rules
+def _is_an_export(path: Path) -> bool:
+    """Tell an export, which can be made again, from an agent that was built or changed by hand."""
+    try:
+        has_probe = onnx_file.read(path).probe is not None
+    except ValueError:
+        return False
+    return has_probe and onnx.load_model_from_string(path.read_bytes()).producer_name == _PRODUCER
+
+
+def _policy(agent: TorchAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    module = agent.module
+    rules = agent.rules
+    with unchanged(module):
+        probe = take_probe(_without_memory(agent), rules)
+    if any(part.training for part in module.modules()):
+        with unchanged(module):
+            module.eval()
+            if not answers_alike(_without_memory(agent), probe):
+                raise ValueError(
+                    f"model {name_of(module)} is in training mode, where dropout or batch statistics change its "
+                    "outputs, and no file can play like that: call its .eval() before you export it"
+                )
     metadata = {"kind": "policy", "rules": rules.as_dict(), **vars(PolicyMetadata(agent.observation, agent.parts))}
-    metadata["probe"] = dataclasses.asdict(take_probe(agent, rules))
+    metadata["probe"] = dataclasses.asdict(probe)
     inputs = sum(part_size(part, rules.num_players, agent.observation) for part in agent.parts)
-    return _traced(agent.module, inputs, "logits"), metadata
+    with unchanged(module):
+        module.eval()
+        return _traced(module, inputs, "logits"), metadata
+
+
+def _without_memory(agent: TorchAgent) -> TorchAgent:
+    """Return an agent of the same module, without the recurrent states that this one has gathered."""
+    fresh = TorchAgent(agent.module, agent.rules, agent.observation, agent.name)
+    fresh.parts = agent.parts
+    return fresh
 
 
 def _value(agent: ValueAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
