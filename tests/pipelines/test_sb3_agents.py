@@ -10,6 +10,7 @@ from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
@@ -143,6 +144,12 @@ def test_a_model_whose_rewards_alone_were_normalised_needs_no_normaliser(views, 
     model = trained(VecNormalize(SkyjoVecEnv(4), norm_obs=False))
     model.save(tmp_path / "model.zip")
     assert np.array_equal(to_agent(MaskablePPO.load(tmp_path / "model.zip")).act_batch(views), predicted(model, views))
+
+
+def test_a_model_that_learnt_from_rounded_observations_is_told_so():
+    env = make_vec_env("skyjo_env:Skyjo-v0", 4, env_kwargs={"observation": "tokens"})
+    with pytest.warns(UserWarning, match="rounded.*SkyjoVecEnv"):
+        to_agent(trained(VecNormalize(env)))
 
 
 def test_what_is_no_skyjo_policy_is_refused():

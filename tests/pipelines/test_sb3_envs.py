@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 
 from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
 from skyjo_env import IllegalAction
@@ -89,3 +89,26 @@ def test_attributes_methods_and_options():
     assert [view.discard for view in env.env_method("view")] == [-2] * 3
     assert env.env_method("lineup", indices=1)[0][1].name == "guide"
     assert env.render().shape[2] == 3
+
+
+@pytest.mark.parametrize("options", [{"observation": "tokens"}, {"mask_in_observation": True}])
+def test_normalised_bytes_reach_the_rollout_buffer_unrounded(options):
+    env, shown = VecNormalize(SkyjoVecEnv(4, **options)), []
+    model = MaskablePPO("MlpPolicy" if "observation" in options else "MultiInputPolicy", env, **SMALL)
+    model.train = lambda: None
+    model.policy.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
+    stored = model.learn(128).rollout_buffer.observations
+    if "mask_in_observation" in options:
+        stored, shown = stored["action_mask"], [each["action_mask"] for each in shown]
+    assert np.array_equal(stored, np.stack(shown)) and (stored % 1).any()
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_model_of_tokens_moves_between_the_gymnasium_environment_and_ours(masked, tmp_path):
+    options = {"observation": "tokens", "mask_in_observation": masked}
+    envs = [make_vec_env("skyjo_env:Skyjo-v0", env_kwargs=options), SkyjoVecEnv(1, **options)]
+    for first, second in envs, envs[::-1]:
+        MaskablePPO("MultiInputPolicy" if masked else "MlpPolicy", first, **SMALL).save(tmp_path / "model.zip")
+        assert MaskablePPO.load(tmp_path / "model.zip", second).learn(32).num_timesteps == 32
+    with pytest.raises(ValueError, match="Observation spaces do not match"):
+        MaskablePPO.load(tmp_path / "model.zip", SkyjoVecEnv(1, num_players=3, **options))

@@ -3,7 +3,8 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast, get_args
 
@@ -155,6 +156,7 @@ class Normaliser:
         env = model.get_vec_normalize_env()
         if env is None or not env.norm_obs:
             return None
+        _warn_if_rounded(model, _by_part(env.obs_rms))
         moments = {
             part: (running.mean.astype(np.float32), (1 / np.sqrt(running.var + env.epsilon)).astype(np.float32))
             for part, running in _by_part(env.obs_rms).items()
@@ -172,6 +174,21 @@ class Normaliser:
 
 def _by_part(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"observation": value}
+
+
+def _spaces_by_part(model: MaskablePPO) -> dict[str, Any]:
+    return _by_part(getattr(model.observation_space, "spaces", model.observation_space))
+
+
+def _warn_if_rounded(model: MaskablePPO, normalised: Iterable[str]) -> None:
+    """Only over SB3's own vector environments can this happen, and nothing of ours runs there before training."""
+    spaces = _spaces_by_part(model)
+    if any(spaces[part].dtype == np.int8 for part in normalised):
+        warnings.warn(
+            "the model learnt from normalised observations that SB3's rollout buffer had rounded to int8, the type of "
+            "tokens and masks in Skyjo-v0: train it on a SkyjoVecEnv, which gives float32",
+            stacklevel=2,
+        )
 
 
 def _check_is_the_trained_one(model: MaskablePPO) -> None:
@@ -193,6 +210,6 @@ def _last_saw_plain_observations(model: MaskablePPO) -> bool:
     """Then only its rewards were normalised: centring takes the observation's many zeros out of its space."""
     if model._last_obs is None:
         return False
-    spaces = _by_part(getattr(model.observation_space, "spaces", model.observation_space))
+    spaces = _spaces_by_part(model)
     seen = _by_part(model._last_obs)
     return all(((space.low <= seen[part]) & (seen[part] <= space.high)).all() for part, space in spaces.items())

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
@@ -31,7 +32,7 @@ class SkyjoVecEnv(VecEnv):
     ) -> None:
         self.games = LearnerGames(num_envs, opponents=opponents, **options)
         self.rules, self.render_mode = self.games.rules, self.games.render_mode
-        super().__init__(self.games.size, self.games.observation_space(), gymnasium.spaces.Discrete(ACTIONS))
+        super().__init__(self.games.size, _float_space(self.games.observation_space()), spaces.Discrete(ACTIONS))
         self.metadata = dict(SingleEnv.metadata)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
         self._actions = np.empty(0, np.int64)
@@ -50,8 +51,7 @@ class SkyjoVecEnv(VecEnv):
         self._returns[:], self._lengths[:] = 0, 0
         seen = self.games.look()
         self.reset_infos = _infos(seen)
-        observation: VecEnvObs = self.games.observation(seen)
-        return observation
+        return _as_floats(self.games.observation(seen))
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
@@ -67,13 +67,13 @@ class SkyjoVecEnv(VecEnv):
             self.reset_infos[game] = seen.info(game)
             infos[game] |= final.info(index) | {
                 "TimeLimit.truncated": not final.done.item(index),
-                "terminal_observation": self.games.observation(final, index),
+                "terminal_observation": _as_floats(self.games.observation(final, index)),
                 "episode": {"r": self._returns.item(game), "l": self._lengths.item(game), "t": seconds},
                 "is_success": final.win.item(index),  # SB3 logs its mean as rollout/success_rate
                 "opponents": [name_of(agent) for agent in lineups[index] if agent is not None],
             }
         self._returns[ended], self._lengths[ended] = 0, 0
-        return self.games.observation(seen), seen.reward, seen.done | seen.truncated, infos
+        return _as_floats(self.games.observation(seen)), seen.reward, seen.done | seen.truncated, infos
 
     def action_masks(self) -> Array:
         """[num_envs, 26]: 1 for each legal action."""
@@ -129,6 +129,31 @@ class SkyjoVecEnv(VecEnv):
 
     def close(self) -> None:
         self.games.close()
+
+
+class _BytesAsFloats(spaces.Box):
+    """A space of bytes as float32. It equals the original, since SB3 loads a model only onto an equal space."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, spaces.Box):
+            return False
+        return np.array_equal(self.low, other.low) and np.array_equal(self.high, other.high)
+
+
+def _float_space(space: Any) -> Any:
+    """SB3's rollout buffer has the space's dtype, so over bytes it would round what `VecNormalize` gives it."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(name, _float_space(part)) for name, part in space.items()])
+    if space.dtype == np.float32:
+        return space
+    return _BytesAsFloats(_as_floats(space.low), _as_floats(space.high))
+
+
+def _as_floats(observation: Any) -> VecEnvObs:
+    if isinstance(observation, dict):
+        return {name: part.astype(np.float32, copy=False) for name, part in observation.items()}
+    floats: Array = observation.astype(np.float32, copy=False)
+    return floats
 
 
 def _plain_start(options: dict[str, Any]) -> dict[str, Any]:
