@@ -146,7 +146,7 @@ def _float_space(space: Any) -> Any:
         return spaces.Dict([(name, _float_space(part)) for name, part in space.items()])
     if space.dtype == np.float32:
         return space
-    return _BytesAsFloats(_as_floats(space.low), _as_floats(space.high))
+    return _BytesAsFloats(space.low.astype(np.float32), space.high.astype(np.float32))
 
 
 def _as_floats(observation: Any) -> VecEnvObs:
