@@ -1,17 +1,25 @@
 """`TableEncoder`: from tokens to a vector for the table, and one for each of the observer's slots.
 
-This file is plain torch, and imports only documented names: copy it and change it.
+It has two halves: `TokenReader` works out fixed features, and `TableEncoder` learns from them. This file imports only
+documented names: copy it and change it.
 """
 
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from skyjo_env import EMPTY, HIDDEN, UNKNOWN, Phase, Rules, observation_slices
 
-LOWEST, HIGHEST, TYPICAL = -2, 12, 5
-VALUES, SYMBOLS, SLOTS = HIGHEST - LOWEST + 1, UNKNOWN - LOWEST + 1, 12
+Array = Any  # numpy's or torch's
+
+LOWEST, HIGHEST = -2, 12
+TYPICAL = 5  # the mean of the deck, rounded
+VALUES = HIGHEST - LOWEST + 1
+SYMBOLS = UNKNOWN - LOWEST + 1  # the values, then HIDDEN, EMPTY and UNKNOWN
+SLOTS = 12
 
 # A line is three slots that leave if their cards are equal. In a row, it is the three on the left or on the right.
 COLUMN_LINES = [[top, top + 1, top + 2] for top in (0, 3, 6, 9)]
@@ -23,166 +31,267 @@ ROW_MATES = [
     for lines in ([(1, 2), (1, 2)], [(0, 2), (2, 3)], [(1, 3), (0, 1)], [(1, 2), (1, 2)])
     for row in range(3)
 ]
-# How many numbers `_players`, `_shared` and `_slots` stack.
-PLAYER_INPUTS, SHARED_INPUTS, SLOT_INPUTS, MATE_INPUTS = 13, len(Phase) + 2 * SYMBOLS + VALUES + 11, 6, 7
+
+LINE_INPUTS = SYMBOLS + 6
+PLAYER_INPUTS = 13
+SHARED_INPUTS = len(Phase) + 2 * SYMBOLS + VALUES + 11
+SLOT_INPUTS = 6  # of the slot itself
+MATE_INPUTS = 7  # for each line that the slot is in
 
 
-class Seen(NamedTuple):
-    """The tokens by name, and what follows from them at once."""
+class NotTokens(ValueError):
+    """A `TableEncoder` was given another observation than tokens."""
 
-    parts: dict[str, Tensor]
-    in_play: Tensor  # [batch, 1]: the held card, or else the top discard
-    offer: Tensor  # [batch, 15]: the odds of that card's value, which is certain unless it is about to show
-    draws: Tensor  # [batch, 15]: the odds of a draw
-    mean: Tensor  # [batch, 1]: of a face-down card
-    grids: Tensor  # [batch, players, width / 2]: what is learnt of each line, summed
-    savings: Tensor  # [batch, players, 15]: what clearing a line with each value would save, / 12
-    singles: Tensor  # [batch, players, 15]: the cards of each value in lines without a pair
-    expected: Tensor  # [batch, players]: the grid's sum, with unseen cards at their mean
-    face_down: Tensor  # [batch, players]
+
+class TableFeatures(NamedTuple):
+    """What `TokenReader` makes of a batch of tokens. Players are counted from the observer."""
+
+    lines: Tensor
+    """`[batch, players, lines]`: for each line of each grid, its row in `TokenReader.line_inputs`."""
+    players: Tensor
+    """`[batch, players, PLAYER_INPUTS]`."""
+    shared: Tensor
+    """`[batch, SHARED_INPUTS]`: the phase, the piles, the odds of a draw, and the rules."""
+    slots: Tensor
+    """`[batch, 12, TokenReader.slot_inputs]`: the observer's slots."""
+
+
+class TokenReader(nn.Module):
+    """Works out the fixed features of tokens: what a plain network is slow to find. It has no weights.
+
+    Args:
+        rules: The rules of the game. Their table size and `clear_rows` decide the shapes.
+    """
+
+    line_inputs: Tensor
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__()
+        self.num_players = rules.num_players
+        self.parts = observation_slices(rules, "tokens")
+        self.size = self.parts["cards"].stop
+        lines = torch.tensor(COLUMN_LINES + ROW_LINES * rules.clear_rows)
+        mates = torch.cat([torch.tensor(each) for each in [COLUMN_MATES] + [ROW_MATES] * rules.clear_rows], 1)
+        self.slot_inputs = SLOT_INPUTS + MATE_INPUTS * mates.shape[1]
+
+        # Only 1,140 columns differ in more than order. So a network can read them all once, and then look them up.
+        symbols = torch.arange(LOWEST, UNKNOWN + 1)
+        in_row, cards = torch.cartesian_prod(torch.arange(1 + rules.clear_rows), *[symbols] * 3).split([1, 3], 1)
+        distinct, line_kinds = torch.cat([in_row, cards.sort(1).values], 1).unique(dim=0, return_inverse=True)
+        line_inputs, line_facts = describe_lines(distinct[:, :1], distinct[:, 1:])
+        constants = {
+            "symbols": symbols.float()[:, None],
+            "line_slots": lines.T.contiguous(),
+            "line_offsets": (torch.arange(len(lines))[:, None] >= len(COLUMN_LINES)) * SYMBOLS**3,
+            "line_kinds": line_kinds,
+            "line_inputs": line_inputs,
+            "line_facts": line_facts,
+            "mate_slots": mates.permute(1, 2, 0).contiguous(),
+        }
+        for name, constant in constants.items():
+            self.register_buffer(name, constant, persistent=False)
+
+    def forward(self, x: Tensor, with_slots: bool = True) -> TableFeatures:
+        """Return the features of tokens `[batch, n]`, given as bytes or floats. Without slots, `slots` is empty."""
+        if x.ndim != 2 or x.shape[1] not in (self.size, self.size + 1):  # td adds one
+            raise NotTokens(
+                f"TableEncoder takes [batch, {self.size}] tokens at {self.num_players} players, not {list(x.shape)}: "
+                'it needs observation="tokens", or --observation tokens'
+            )
+        arrays: dict[str, Array] = dict(self.named_buffers()) | {"tokens": x.to(self.line_inputs.dtype).T.contiguous()}
+        # The features take some 200 small operations, and numpy starts one five times sooner than torch does.
+        traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or x.requires_grad  # type: ignore[attr-defined]
+        if x.is_cpu and self.line_inputs.dtype == torch.float32 and not traced:
+            reading = Reading(np, self.parts, {name: tensor.numpy() for name, tensor in arrays.items()})
+        else:
+            reading = Reading(torch, self.parts, arrays)
+        slots = reading.slots() if with_slots else arrays["tokens"][:0]
+        features = reading.lines, reading.players(), reading.shared(), slots
+        return TableFeatures(*(torch.as_tensor(each).movedim(-1, 0).contiguous() for each in features))
+
+
+class Reading:
+    """The features of one batch, in operations that numpy and torch share. The batch is each array's last dimension.
+
+    Args:
+        xp: The module `numpy` or `torch`.
+        parts: Where each part of the tokens lies.
+        arrays: The "tokens", `[n, batch]`, and the buffers of `TokenReader`.
+    """
+
+    def __init__(self, xp: ModuleType, parts: dict[str, slice], arrays: dict[str, Array]) -> None:
+        self.xp = xp
+        self.arrays = arrays
+        self.tokens = {name: arrays["tokens"][part] for name, part in parts.items()}
+        self.added = arrays["tokens"][parts["cards"].stop :]
+        self.symbols = arrays["symbols"]
+        self.values = self.symbols[:VALUES]
+        self.counting = self.symbols[-LOWEST:]  # 0, 1, 2, ...
+        self.num_players = len(self.tokens["cards"]) // SLOTS
+
+        flips = odds(self.tokens["face_down_pool"])
+        self.draws = odds(self.tokens["draw_pool"])
+        self.mean = (flips * self.values).sum(0)  # of a face-down card
+        held, discard = self.tokens["held"][0], self.tokens["discard"][0]
+        self.in_play = xp.where(held <= HIGHEST, held, discard)
+        # The odds of that card's value, which is certain unless the card is about to show.
+        self.offer = xp.where(self.in_play == UNKNOWN, flips, self.as_float(self.in_play == self.values))
+
+        indices = xp.asarray(self.tokens["cards"] - LOWEST, dtype=xp.int64)
+        grids = indices.reshape(self.num_players, SLOTS, -1)
+        first, second, third = (grids[:, slots] for slots in arrays["line_slots"])
+        self.lines = arrays["line_kinds"][(first * SYMBOLS + second) * SYMBOLS + third + arrays["line_offsets"]]
+        facts = look_up(arrays["line_facts"], self.lines).sum(1).swapaxes(1, 2)
+        self.savings = facts[:, :VALUES]  # [players, 15]: what clearing a line with each value would save, / 12
+        self.singles = facts[:, VALUES : 2 * VALUES]  # [players, 15]: the cards of each value in lines without a pair
+        points, unseen, self.face_down = facts[:, 2 * VALUES :].swapaxes(0, 1)
+        self.expected = points + unseen * self.mean  # [players]: each grid's sum, with unseen cards at their mean
+
+    def players(self) -> Array:
+        xp, expected, seats = self.xp, self.expected, self.counting[: self.num_players]
+        totals = number(self.tokens["totals"].reshape(self.num_players, 3, -1).swapaxes(0, 1))
+        room = number(self.tokens["target_score"]) - totals
+        behind = expected - expected[:1]
+        in_round = [expected / 20 - 2, behind / 15, xp.tanh(behind / 5), self.face_down / 6 - 1]
+        in_turn = [self.face_down == 1, self.tokens["to_move"] == seats, self.tokens["finisher"] == seats]
+        in_match = [room / 50 - 1, xp.tanh((room - expected) / 20), (totals - totals[:1] + behind) / 40]
+        prospects = [(self.savings, self.offer), (self.savings, 8 * self.draws), (self.singles, self.offer)]
+        in_cards = [(worth * chance).sum(1) for worth, chance in prospects]
+        return self.stack(in_round + in_turn + in_match + in_cards).clip(-8, 8)
+
+    def shared(self) -> Array:
+        tokens = self.tokens
+        one_hots = [tokens["phase"] == self.counting[: len(Phase)], tokens["penalty"] == self.counting[1:3]]
+        one_hots += [self.in_play == self.symbols, tokens["discard"] == self.symbols]
+        draw_mean, offer_mean = ((chances * self.values).sum(0) for chances in (self.draws, self.offer))
+        means = [self.mean - TYPICAL, draw_mean - TYPICAL, (offer_mean - TYPICAL) / 4]
+        turns_left = number(tokens["max_turns"]) - number(tokens["turns"]) / self.num_players
+        rounds_left = number(tokens["max_rounds"]) - number(tokens["round"])
+        limits = [(1 - turns_left / 10).clip(0, 1), 1 / rounds_left.clip(1)]
+        # What the observer's single cards would save the next player, and the other way round.
+        feeding = [(self.singles[giver] * self.savings[1 - giver]).sum(0) / 2 for giver in (0, 1)]
+        scalars = self.xp.stack([*means, *limits, *feeding, tokens["clear_rows"][0], self.added.sum(0)])
+        return self.xp.concatenate([*map(self.as_float, one_hots), 10 * self.draws - 10 / VALUES, scalars])
+
+    def slots(self) -> Array:
+        """What lies in each own slot, and in the rest of its lines, beside the card in play."""
+        cards, in_play = self.tokens["cards"][:SLOTS], self.in_play
+        shown = cards <= HIGHEST
+        value = self.xp.where(shown, cards, self.mean * (cards != EMPTY)) / 6
+        gain = (value - in_play / 6) * (in_play <= HIGHEST)
+        alike = (cards == in_play) & shown
+        index = self.xp.asarray(cards.clip(None, HIGHEST) - LOWEST, dtype=self.xp.int64)
+        outs = 10 * gather(self.draws, index)
+        wanted = gather(self.savings[1], index) * shown  # by the next player
+        features = [value, gain, cards == HIDDEN, cards == EMPTY, alike, wanted]
+        for first, second in self.arrays["mate_slots"]:
+            one, other = cards[first], cards[second]
+            paired = ((one == cards) | (other == cards)) & shown
+            matched = alike[first] | alike[second]
+            completed = alike[first] & alike[second]
+            mates_value = value[first] + value[second]
+            features += [paired, paired * outs, matched, completed, completed * mates_value, mates_value / 2]
+            features += [(one == other) & (one <= HIGHEST)]
+        return self.stack(features)
+
+    def as_float(self, array: Array) -> Array:
+        """torch and numpy would join booleans and floats as they are, but ONNX does not."""
+        return array.type_as(self.symbols) if isinstance(array, Tensor) else array
+
+    def stack(self, features: list[Array]) -> Array:
+        return self.xp.stack([self.as_float(each) for each in features], 1)
 
 
 class TableEncoder(nn.Module):
-    """Maps tokens `[batch, n]` to `table`, `[batch, width]`, and the observer's `slots`, `[batch, 12, width]`.
+    """Encodes tokens as a vector for the whole table, and one for each of the observer's twelve slots.
 
     One small network reads every column of every grid, and a grid is the sum of its columns. So reordering columns, or
     the cards within one, leaves `table` as it is and only reorders `slots`. Under Row Elimination it reads rows too.
     The weights have the same shapes at every table size.
-    """
 
-    symbols: Tensor
-    lines: Tensor
-    line_codes: Tensor
-    mates: Tensor
-    kinds: Tensor
-    descriptions: Tensor
-    facts: Tensor
+    Args:
+        rules: The rules of the game.
+        width: The length of each vector.
+    """
 
     def __init__(self, rules: Rules, width: int = 64) -> None:
         super().__init__()
-        self.width, self.num_players = width, rules.num_players
-        self.sizes = {name: part.stop - part.start for name, part in observation_slices(rules, "tokens").items()}
-        # Only 1,140 columns differ in more than order. Each call reads them all once, and then looks them up.
-        symbols, in_row = torch.arange(LOWEST, UNKNOWN + 1), torch.arange(1 + rules.clear_rows)
-        in_row, cards = torch.cartesian_prod(in_row, symbols, symbols, symbols).split([1, 3], 1)
-        distinct, kinds = torch.cat([in_row, cards.sort(1).values], 1).unique(dim=0, return_inverse=True)
-        descriptions, facts = describe_lines(distinct[:, :1], distinct[:, 1:])
-        lines = torch.tensor(COLUMN_LINES + ROW_LINES * rules.clear_rows)
-        mates = torch.cat([torch.tensor(each) for each in [COLUMN_MATES] + [ROW_MATES] * rules.clear_rows], 1)
-        constants = {"symbols": symbols.float(), "lines": lines.T.flatten(), "mates": mates, "kinds": kinds}
-        constants |= {"line_codes": (torch.arange(len(lines)) >= len(COLUMN_LINES)) * SYMBOLS**3}
-        for name, constant in (constants | {"descriptions": descriptions, "facts": facts}).items():
-            self.register_buffer(name, constant, persistent=False)
-
+        self.width = width
+        self.reader = TokenReader(rules)
         half = (width + 1) // 2
-        self.line = nn.Sequential(nn.Linear(descriptions.shape[1], half), nn.ReLU(), nn.Linear(half, half))
+        self.line = nn.Sequential(nn.Linear(LINE_INPUTS, half), nn.ReLU(), nn.Linear(half, half))
         self.rival = nn.Linear(half + PLAYER_INPUTS, half)
         self.whole = nn.Linear(2 * (half + PLAYER_INPUTS) + half + SHARED_INPUTS, width)
-        self.slot, self.context = nn.Linear(SLOT_INPUTS + MATE_INPUTS * mates.shape[1], width), nn.Linear(width, width)
+        self.slot = nn.Linear(self.reader.slot_inputs, width)
+        self.context = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        seen = self._read(x)
-        table = self._table(seen)
-        return table, (self.slot(self._slots(seen)) + self.context(table)[:, None]).relu_()
+        """Encode a batch of tokens.
+
+        Args:
+            x: Tokens, `[batch, n]`, as bytes or floats. The afterstates of `td` will do too.
+
+        Returns:
+            `table`, `[batch, width]`, and `slots`, `[batch, 12, width]`. Both have passed a ReLU.
+
+        Raises:
+            ValueError: If `x` is another observation than tokens.
+        """
+        features = self.reader(x)
+        table = self._table(features)
+        return table, (self.slot(features.slots) + self.context(table)[:, None]).relu_()
 
     def table(self, x: Tensor) -> Tensor:
-        """`table` alone, in half the time: all that a value model needs."""
-        return self._table(self._read(x))
+        """Return `table` alone, in half the time: all that a value model or a features extractor needs.
 
-    def _read(self, x: Tensor) -> Seen:
-        size = sum(self.sizes.values())
-        if x.ndim != 2 or x.shape[1] not in (size, size + 1):  # td adds one
-            raise ValueError(
-                f"TableEncoder takes [batch, {size}] tokens at {self.num_players} players, not {list(x.shape)}: "
-                'it needs observation="tokens", or --observation tokens'
-            )
-        split = x.to(self.symbols.dtype).split([*self.sizes.values(), x.shape[1] - size], 1)
-        parts = dict(zip([*self.sizes, "added"], split, strict=True))
-        flips, draws = odds(parts["face_down_pool"]), odds(parts["draw_pool"])
-        in_play = torch.where(parts["held"] <= HIGHEST, parts["held"], parts["discard"])
-        offer = torch.where(in_play == UNKNOWN, flips, in_play == self.symbols[:VALUES])
-        mean = flips @ self.symbols[:VALUES, None]
+        Args:
+            x: Tokens, `[batch, n]`, as bytes or floats.
 
-        cards = (parts["cards"].long() - LOWEST).unflatten(1, (self.num_players, SLOTS))
-        first, second, third = cards.index_select(2, self.lines).chunk(3, 2)
-        codes = (first * SYMBOLS + second) * SYMBOLS + third + self.line_codes
-        by_kind = torch.cat([self.line(self.descriptions), self.facts], 1)
-        summed = by_kind.index_select(0, self.kinds[codes].flatten()).unflatten(0, codes.shape).sum(2)
-        grids, savings, singles, sums = summed.split([self.rival.out_features, VALUES, VALUES, 3], 2)
-        points, unseen, face_down = sums.unbind(2)
-        return Seen(parts, in_play, offer, draws, mean, grids, savings, singles, points + unseen * mean, face_down)
+        Returns:
+            A tensor `[batch, width]`.
+        """
+        return self._table(self.reader(x, with_slots=False))
 
-    def _table(self, seen: Seen) -> Tensor:
+    def _table(self, features: TableFeatures) -> Tensor:
         """From the observer, the next player, the most that any opponent has of each feature, and what all share."""
-        players = torch.cat([seen.grids, self._players(seen)], 2)
+        grids = look_up(self.line(self.reader.line_inputs), features.lines).sum(2)
+        players = torch.cat([grids, features.players], 2)
         rivals = self.rival(players[:, 1:]).relu_().amax(1)
-        inputs = as_floats([players[:, :2].flatten(1), rivals, *self._shared(seen)])
-        table: Tensor = self.whole(torch.cat(inputs, 1))
+        table: Tensor = self.whole(torch.cat([players[:, :2].flatten(1), rivals, features.shared], 1))
         return table.relu_()
 
-    def _players(self, seen: Seen) -> Tensor:
-        parts, seats = seen.parts, self.symbols[-LOWEST:][: self.num_players]
-        totals = number(parts["totals"].unflatten(1, (self.num_players, -1)))[:, :, 0]
-        room, behind = number(parts["target_score"]) - totals, seen.expected - seen.expected[:, :1]
-        in_round = [seen.expected / 20 - 2, behind / 15, (behind / 5).tanh(), seen.face_down / 6 - 1]
-        in_turn = [seen.face_down == 1, parts["to_move"] == seats, parts["finisher"] == seats]
-        in_match = [room / 50 - 1, ((room - seen.expected) / 20).tanh(), (totals - totals[:, :1] + behind) / 40]
-        prospects = [(seen.savings, seen.offer), (seen.savings, 8 * seen.draws), (seen.singles, seen.offer)]
-        in_cards = [(worth * chance[:, None]).sum(2) for worth, chance in prospects]
-        return torch.stack(as_floats(in_round + in_turn + in_match + in_cards), 2).clamp(-8, 8)
 
-    def _shared(self, seen: Seen) -> list[Tensor]:
-        parts, values, counting = seen.parts, self.symbols[:VALUES, None], self.symbols[-LOWEST:]
-        turns_left = number(parts["max_turns"]) - number(parts["turns"]) / self.num_players
-        rounds_left = number(parts["max_rounds"]) - number(parts["round"])
-        one_hot = [parts["phase"] == counting[: len(Phase)], parts["penalty"] == counting[1:3]]
-        one_hot += [seen.in_play == self.symbols, parts["discard"] == self.symbols]
-        means = [seen.mean - TYPICAL, seen.draws @ values - TYPICAL, (seen.offer @ values - TYPICAL) / 4]
-        limits = [(1 - turns_left / 10).clamp(0, 1), 1 / rounds_left.clamp(min=1)]
-        feeding = (seen.singles[:, :2] * seen.savings[:, :2].flip(1)).sum(2) / 2  # observer and next player, both ways
-        flags = [parts["clear_rows"], parts["added"].sum(1, keepdim=True)]
-        return [*one_hot, 10 * seen.draws - 10 / VALUES, *means, *limits, feeding, *flags]
-
-    def _slots(self, seen: Seen) -> Tensor:
-        """What lies in each own slot, and in the rest of its lines, beside the card in play."""
-        cards, playing = seen.parts["cards"][:, :SLOTS], seen.in_play <= HIGHEST
-        shown, index = cards <= HIGHEST, cards.clamp(max=HIGHEST).long() - LOWEST
-        value = torch.where(shown, cards, seen.mean * (cards != EMPTY)) / 6
-        alike, outs = (cards == seen.in_play) & shown, 10 * seen.draws.gather(1, index)
-        wanted = seen.savings[:, 1].gather(1, index) * shown  # by the next player
-        features = [value, (value - seen.in_play / 6) * playing, cards == HIDDEN, cards == EMPTY, alike, wanted]
-        for first, second in self.mates.permute(1, 2, 0):
-            one, other = cards[:, first], cards[:, second]
-            paired, matched = ((one == cards) | (other == cards)) & shown, alike[:, first] | alike[:, second]
-            completed, mates_value = alike[:, first] & alike[:, second], value[:, first] + value[:, second]
-            features += [paired, paired * outs, matched, completed, completed * mates_value, mates_value / 2]
-            features += [(one == other) & (one <= HIGHEST)]
-        return torch.stack(as_floats(features), 2)
+def odds(counts: Array) -> Array:
+    return counts / counts.sum(0).clip(1)
 
 
-def as_floats(tensors: list[Tensor]) -> list[Tensor]:
-    """All in the first one's type. torch would join booleans and floats as they are, but ONNX does not."""
-    return [tensor.type_as(tensors[0]) for tensor in tensors]
+def number(digits: Array) -> Array:
+    """From a number's tokens, in the first dimension, to the number."""
+    lowest, *higher = digits
+    return sum((digit * 256**place for place, digit in enumerate(higher, start=1)), lowest)
 
 
-def odds(counts: Tensor) -> Tensor:
-    return counts / counts.sum(1, keepdim=True).clamp(min=1)
+def look_up(table: Array, rows: Array) -> Array:
+    """`table[rows]`, in each library's quickest way."""
+    if isinstance(table, Tensor):
+        return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return table.take(rows, axis=0)
 
 
-def number(digits: Tensor) -> Tensor:
-    """From a number's tokens, in the last dimension, to the number."""
-    first, *higher = digits.split(1, -1)
-    total: Tensor = sum((digit * 256**place for place, digit in enumerate(higher, start=1)), first)
-    return total
+def gather(by_value: Array, index: Array) -> Array:
+    return by_value.gather(0, index) if isinstance(index, Tensor) else np.take_along_axis(by_value, index, 0)
 
 
 def describe_lines(in_row: Tensor, cards: Tensor) -> tuple[Tensor, Tensor]:
-    """For each line, what the network reads; and the facts that add up over a grid, in the order of `Seen`."""
+    """For each line: its `LINE_INPUTS` for a network to read, and the facts that add up over a grid."""
     counts = (cards[:, :, None] == torch.arange(LOWEST, UNKNOWN + 1)).sum(1)
-    points, unseen = cards * (cards <= HIGHEST), (cards == HIDDEN) | (cards == UNKNOWN)
+    points = cards * (cards <= HIGHEST)
+    unseen = (cards == HIDDEN) | (cards == UNKNOWN)
     values = (points + TYPICAL * unseen).sort(1).values
     pairs = counts[:, :VALUES] == 2
-    paired, savings = pairs.any(1, keepdim=True), pairs * values.sum(1, keepdim=True) / 12
-    descriptions = [in_row, counts, values / 6, paired, savings.sum(1, keepdim=True)]
+    paired = pairs.any(1, keepdim=True)
+    savings = pairs * values.sum(1, keepdim=True) / 12
+    singles = (counts[:, :VALUES] == 1) & ~paired
     sums = torch.stack([points, unseen, cards == HIDDEN], 2).sum(1) * (1 - in_row)  # columns have every card once
-    return torch.cat(descriptions, 1), torch.cat([savings, (counts[:, :VALUES] == 1) & ~paired, sums], 1)
+    inputs = [in_row, counts, values / 6, paired, savings.sum(1, keepdim=True)]
+    return torch.cat(inputs, 1), torch.cat([savings, singles, sums], 1)
