@@ -17,19 +17,24 @@ MATCHES, MINIBATCH = 32, 256
 
 class Cloning:
     def __init__(self, run, teacher="expert", learning_rate=0.01):
-        self.run, self.teacher, self.learning_rate = run, run.load(teacher), learning_rate
-        self.module = skyjo_agents.SymmetricNetwork(run.rules, len(Game(run.rules).view(0).observation()))
+        self.run = run
+        self.teacher = run.load(teacher)
+        self.learning_rate = learning_rate
+        inputs = len(Game(run.rules).view(0).observation(run.observation))
+        network = run.build_model(inputs) if run.model else skyjo_agents.SymmetricNetwork(run.rules, inputs)
+        self.module = network.to(run.device)
         self.optimizer = skyjo_agents.SOAP(self.module.parameters())
 
     def iterate(self, spent):
         seed = torch.randint(2**62, ()).item()
-        data = skyjo_agents.collect(self.teacher, MATCHES, seed=seed, rules=self.run.rules, workers=1, progress=False)
+        options = {"rules": self.run.rules, "observation": self.run.observation, "workers": 1, "progress": False}
+        data = skyjo_agents.collect(self.teacher, MATCHES, seed=seed, **options)
         observations, masks, actions = (
-            torch.from_numpy(data[name]) for name in ("observation", "action_mask", "action")
+            torch.from_numpy(data[name]).to(self.run.device) for name in ("observation", "action_mask", "action")
         )
         self.optimizer.param_groups[0]["lr"], agreed = self.learning_rate * (1 - spent), 0
         for rows in torch.randperm(len(actions)).split(MINIBATCH):
-            logits = self.module(observations[rows])[0].masked_fill(masks[rows] == 0, -torch.inf)
+            logits = self.module(observations[rows].float())[0].masked_fill(masks[rows] == 0, -torch.inf)
             self.optimizer.zero_grad()
             nn.functional.cross_entropy(logits, actions[rows]).backward()
             self.optimizer.step()
@@ -37,7 +42,7 @@ class Cloning:
         return {"steps": len(actions), "actions": len(actions), "agreement": agreed / len(actions)}
 
     def agent(self):
-        return skyjo_agents.TorchAgent(self.module, self.run.rules)
+        return skyjo_agents.TorchAgent(self.module, self.run.rules, self.run.observation)
 
     def checkpoint(self):
         return self.run.policy_checkpoint(self.module)  # so that it plays without this file, and without torch

@@ -12,44 +12,55 @@ import numpy as np
 import torch
 from torch import nn
 
-from skyjo_agents import TableEncoder
-from skyjo_env import Batch, Transitions, Views
+from skyjo_agents import SOAP, TableEncoder, TorchAgent
+from skyjo_env import Batch, Transitions
 
 GAMES, MINIBATCH, UPDATES, WIDTH = 256, 512, 32, 32
 GAMMA, EPSILON, POLYAK = 0.97, 0.05, 0.02
 
 
 class QNetwork(nn.Module):
+    """Returns each action's advantage and the state's value. Any model of this shape can be given as --model."""
+
     def __init__(self, rules):
         super().__init__()
         self.encoder = TableEncoder(rules, WIDTH)
-        self.slot_head, self.table_head = nn.Linear(WIDTH, 2), nn.Linear(WIDTH, 3)
+        self.slot_head = nn.Linear(WIDTH, 2)
+        self.table_head = nn.Linear(WIDTH, 3)
 
-    def forward(self, observation, mask):
-        table, slots = self.encoder(torch.as_tensor(observation))
+    def forward(self, x):
+        table, slots = self.encoder(x)
         value, piles = self.table_head(table).split([1, 2], dim=1)
-        advantage = torch.cat([self.slot_head(slots).transpose(1, 2).flatten(1), piles], dim=1)
-        mask = torch.as_tensor(mask)
-        mean = (advantage * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)
-        return (value + advantage - mean).masked_fill(mask == 0, -torch.inf)
+        return torch.cat([self.slot_head(slots).transpose(1, 2).flatten(1), piles], dim=1), value[:, 0]
 
-    def act(self, view):
-        return self.act_batch(Views.of(view))[0]
 
-    def act_batch(self, views):
-        return self(views.observation("tokens"), views.action_mask()).argmax(1).numpy()
+def q_values(network, observation, mask):
+    """The value plus each action's advantage over the mean legal one, with -inf for the illegal actions."""
+    advantage, value = network(observation.float())
+    advantage = advantage.masked_fill(mask == 0, 0)
+    mean = advantage.sum(1, keepdim=True) / mask.sum(1, keepdim=True)
+    return (value[:, None] + advantage - mean).masked_fill(mask == 0, -torch.inf)
 
 
 class DQN:
     looks_ahead = False
 
-    def __init__(self, run, learning_rate=1e-3, memory=50_000):
-        self.run, self.learning_rate, self.memory = run, learning_rate, memory
-        self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", observation="tokens", transitions=True)
-        self.step, self.stored = self.batch.reset(), 0
-        self.module = QNetwork(run.rules)
-        self.target, self.optimizer = copy.deepcopy(self.module), torch.optim.Adam(self.module.parameters(), fused=True)
+    def __init__(self, run, learning_rate=3e-3, memory=50_000):
+        self.run = run
+        self.learning_rate = learning_rate
+        self.memory = memory
+        observation = run.choose_observation("full" if run.model else "tokens")
+        self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", observation=observation, transitions=True)
+        self.step = self.batch.reset()
+        inputs = self.step.observation.shape[1]
+        self.module = run.build_model(inputs) if run.model else QNetwork(run.rules).to(run.device)
+        self.target = copy.deepcopy(self.module)
+        self.optimizer = SOAP(self.module.parameters())
         self.replay = [np.zeros((memory, *field.shape[1:]), field.dtype) for field in self.step.transitions]
+        self.stored = 0
+
+    def tensor(self, array):
+        return torch.from_numpy(array).to(self.run.device)
 
     def iterate(self, spent):
         self.optimizer.param_groups[0]["lr"], losses = self.learning_rate * (1 - spent), []
@@ -58,9 +69,10 @@ class DQN:
             losses.append(self.learn())
         return {"steps": UPDATES * GAMES, "actions": UPDATES * GAMES, "loss": np.mean(losses)}
 
+    @torch.no_grad()
     def play(self, epsilon):
         mask = self.step.action_mask
-        best = self.module(self.step.observation, mask).argmax(1).numpy()
+        best = q_values(self.module, self.tensor(self.step.observation), self.tensor(mask)).argmax(1).numpy(force=True)
         uniform = (mask * (1 + np.random.random(mask.shape))).argmax(1)
         self.step = self.batch.step(np.where(np.random.random(GAMES) < epsilon, uniform, best))
         rows = np.arange(self.stored, self.stored + len(self.step.transitions.action)) % self.memory
@@ -70,10 +82,13 @@ class DQN:
 
     def learn(self):
         rows = np.random.randint(min(self.stored, self.memory), size=MINIBATCH)
-        t = Transitions(*(torch.from_numpy(field[rows]) for field in self.replay))
+        t = Transitions(*(self.tensor(field[rows]) for field in self.replay))
         with torch.no_grad():
-            wanted = t.reward + GAMMA * ~t.terminated * self.target(t.next_observation, t.next_action_mask).amax(1)
-        loss = nn.functional.mse_loss(self.module(t.observation, t.action_mask)[range(MINIBATCH), t.action], wanted)
+            wanted = t.reward + GAMMA * ~t.terminated * q_values(
+                self.target, t.next_observation, t.next_action_mask
+            ).amax(1)
+        predicted = q_values(self.module, t.observation, t.action_mask)[range(MINIBATCH), t.action]
+        loss = nn.functional.mse_loss(predicted, wanted)
         self.optimizer.zero_grad()
         loss.backward()
         self.run.average_gradients(self.module.parameters())
@@ -83,7 +98,7 @@ class DQN:
         return loss.item()
 
     def agent(self):
-        return self.module
+        return TorchAgent(self.module, self.run.rules, self.run.observation)
 
     def state_dict(self):
         parts = {name: getattr(self, name).state_dict() for name in ("batch", "target", "optimizer")}

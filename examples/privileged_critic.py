@@ -30,8 +30,8 @@ class HiddenCards(nn.Module):
 
 
 class PrivilegedPPO(PPO):
-    def __init__(self, run, **settings):
-        super().__init__(run, **settings | {"critic": "privileged"})
+    def __init__(self, run, critic="privileged", **settings):
+        super().__init__(run, critic=critic, **settings)
 
     def build_critic(self):
         return HiddenCards(self.run.rules)

@@ -16,7 +16,7 @@ from skyjo_env import Rules
 
 T = TypeVar("T")
 
-FORMAT = Format("Skyjo checkpoint", version=5, max_bytes=256 * 2**20)
+FORMAT = Format("Skyjo checkpoint", version=6, max_bytes=256 * 2**20)
 USER_TRAINER = "user-trainer"  # the kind that a user's trainer plays; all that need a user's code start with "user-"
 MAX_WEIGHT = 1e6  # no working network comes near it, and beyond it sums overflow to NaN while playing
 

@@ -28,7 +28,7 @@ KINDS = {
     "user-value": "skyjo_agents.value.agent:from_checkpoint",
     "user-policy": "skyjo_agents.policy.torch_agent:from_checkpoint",
     "user-sb3": "skyjo_agents.sb3.policies:from_checkpoint",
-    "user-trainer": "skyjo_agents.training.run:from_checkpoint",
+    "user-trainer": "skyjo_agents.training.twin:from_checkpoint",
     "onnx-policy": "skyjo_agents.sharing.onnx_agents:from_checkpoint",
     "onnx-value": "skyjo_agents.sharing.onnx_agents:from_checkpoint",
 }

@@ -24,8 +24,17 @@ _SAME_MOVES = 0.95  # the share that must repeat: rounding may turn a close deci
 def take_probe(agent: Any, rules: Rules) -> Probe:
     """A network's outputs, or any other agent's moves."""
     record = _record(rules)
-    outputs = _outputs(agent, _views(record))
+    outputs = () if _chooses_otherwise(agent) else _outputs(agent, _views(record))
     return Probe(record, outputs, ()) if outputs else Probe(record, (), _moves(agent, _views(record)))
+
+
+def _chooses_otherwise(agent: Any) -> bool:
+    """Whether a subclass of a policy's agent has its own way from logits to moves, such as sampling."""
+    choosing = "act", "act_batch", "legal_logits"
+    kind = type(agent)
+    return isinstance(agent, PolicyAgent) and any(
+        getattr(kind, name) is not getattr(PolicyAgent, name) for name in choosing
+    )
 
 
 def answers_alike(agent: Any, probe: Probe) -> bool:

@@ -65,7 +65,7 @@ def test_transposed_and_scalar_tensors_keep_their_values(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 6}, "version 6, newer"),
+        ({"version": 7}, "version 7, newer"),
         ({"version": "1"}, "format version"),
         ({"format": "other"}, "not a Skyjo checkpoint"),
         ({"kind": "os:system"}, "kind 'os:system'"),

@@ -15,7 +15,23 @@ _NAMED_RULES = "The rules to start from, which the other flags change. mini: a s
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON instead of text.")]
 AgentNames = Annotated[list[str], Parameter(consume_multiple=True)]
 """Several names after one flag: `--against greedy expert`."""
-JsonTable = Annotated[Any, Parameter(converter=lambda _, tokens: json.loads(tokens[0].value), accepts_keys=False)]
+
+
+def _table(_: Any, tokens: Any) -> Any:
+    if isinstance(tokens, dict):
+        return {name.replace("-", "_"): _entry(each) for name, each in tokens.items()}
+    return json.loads(tokens[0].value)
+
+
+def _entry(tokens: Any) -> Any:
+    try:
+        return _table(None, tokens)
+    except json.JSONDecodeError:
+        return tokens[0].value  # text, which needs no quotes
+
+
+JsonTable = Annotated[dict[str, Any] | None, Parameter(converter=_table)]
+"""A table as JSON, or entry by entry as `--algo-args.rate 0.01`, which every shell passes on alike."""
 
 
 def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None) -> Any:

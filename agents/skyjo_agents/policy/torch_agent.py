@@ -4,16 +4,27 @@ import torch
 from torch import nn
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models import as_array, call_policy, device_of, initial_state, trained_model
+from skyjo_agents.models import ModelError, as_array, call_policy, device_of, initial_state, name_of, trained_model
 from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_agents.policy.architecture import UserPolicyArchitecture
+from skyjo_agents.policy.table_encoder import NotTokens
 from skyjo_env import Rules, Views
 from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import Array
 
 
 class TorchAgent(PolicyAgent):
-    """Plays the likeliest legal action of a model as `ppo` takes them, in the mode that the model is in."""
+    """An agent that plays the legal action with the highest logit of a torch policy.
+
+    It calls the module in whichever mode, training or evaluation, the module is in. If the module is recurrent, the
+    agent keeps a state for each seat.
+
+    Args:
+        module: A model from observations `[batch, n]` to `(logits [batch, 26], value [batch])`.
+        rules: The rules that it was built for. The agent refuses other table sizes.
+        observation: What the module reads: "full", "tokens" or "no_counts". A `TableEncoder` needs "tokens".
+        name: What results call the agent.
+    """
 
     def __init__(
         self, module: nn.Module, rules: Rules, observation: Observation = "full", name: str = "policy"
@@ -21,8 +32,19 @@ class TorchAgent(PolicyAgent):
         super().__init__(rules, observation, name)
         self.module, self._device = module, device_of(module)
 
-    @torch.no_grad()
     def logits(self, views: Views) -> Array:
+        try:
+            return self._logits(views)
+        except ModelError as error:
+            if not isinstance(error.__cause__, NotTokens) or self.observation == "tokens":
+                raise
+            raise ModelError(
+                f'model {name_of(self.module)} reads tokens, but its agent gives it "{self.observation}": '
+                'build the agent as TorchAgent(module, rules, observation="tokens")'
+            ) from None
+
+    @torch.no_grad()
+    def _logits(self, views: Views) -> Array:
         x, fresh = torch.from_numpy(self.inputs(views)).to(self._device), initial_state(self.module, len(views))
         if fresh is None:
             return as_array(call_policy(self.module, x).logits)

@@ -101,13 +101,27 @@ def _describe(fault: ErrorDetails) -> str:
     return f"{place} {problem[0].lower()}{problem[1:]}, not {reprlib.repr(fault['input'])}".strip()
 
 
-def _as_stored(keywords: dict[str, Any]) -> Any:
+def as_storable(keywords: dict[str, Any]) -> Any:
+    """Return keywords as JSON gives them back, or raise ValueError if JSON cannot hold them."""
     try:
-        return json.loads(json.dumps(keywords, allow_nan=False, default=_plain_value))
+        stored = json.loads(json.dumps(keywords, allow_nan=False, default=_plain_value))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(
             f"a run stores its keywords, so they must be numbers, text, lists or tables: {error}"
         ) from None
+    for name, value in keywords.items():
+        if keys := [key for key in _keys_in(value) if not isinstance(key, str)]:
+            raise ValueError(
+                f"a run stores its keywords, so a table's keys must be text, but {name} has the key {keys[0]!r}: "
+                "give a list of pairs instead"
+            )
+    return stored
+
+
+def _keys_in(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [*value, *_keys_in(list(value.values()))]
+    return [key for item in value for key in _keys_in(item)] if isinstance(value, list | tuple) else []
 
 
 def _plain_value(value: Any) -> Any:
@@ -124,4 +138,4 @@ def _checked_address(address: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_checked_address)]
-Keywords = Annotated[dict[str, Any], AfterValidator(_as_stored)]
+Keywords = Annotated[dict[str, Any], AfterValidator(as_storable)]

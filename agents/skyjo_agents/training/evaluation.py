@@ -11,6 +11,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.training.folder import Leader, RunFolder
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.settings import Settings, strings_in
+from skyjo_agents.training.twin import Twin, played_by
 
 PURPOSE = "validate"
 FALSE_LEAD = 0.025  # the chance that noise alone puts an earlier checkpoint clearly ahead of the latest
@@ -30,8 +31,12 @@ def evaluation_opponents(run: Run, settings: Settings) -> list[Entrant]:
 class Validation:
     """All evaluations of a run play the same deals. Each seed has its own, so that seeds stay independent."""
 
-    def __init__(self, folder: RunFolder, run: Run, opponents: list[Entrant]) -> None:
-        self._folder, self._run, self._settings, self._opponents = folder, run, folder.settings, opponents
+    def __init__(self, folder: RunFolder, run: Run, twin: Twin | None, opponents: list[Entrant]) -> None:
+        self._folder = folder
+        self._run = run
+        self._twin = twin
+        self._settings = folder.settings
+        self._opponents = opponents
 
     def due(self, before: int, after: int, finished: bool) -> tuple[int, ...]:
         """The steps at which to log an evaluation after an iteration: the same for every seed, where they can be."""
@@ -78,7 +83,9 @@ class Validation:
         return Leader(checkpoint.steps, fmean(rates), variance, 1, self._settings.eval_opponents, matches)
 
     def _figures(self, checkpoint: Checkpoint) -> dict[str, float]:
-        agent, settings, figures = Entrant.of(checkpoint), self._settings, dict[str, float]()
+        agent = Entrant.of(played_by(self._twin, checkpoint))
+        settings = self._settings
+        figures: dict[str, float] = {}
         for opponent in self._opponents:
             options: dict[str, Any] = {"matches": settings.eval_matches, "seed": settings.seed, "purpose": PURPOSE}
             result, _ = play_matches(agent, opponent, settings.rules, workers=self._run.workers, **options)

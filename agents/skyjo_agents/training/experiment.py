@@ -22,7 +22,7 @@ from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.folder import EXPERIMENT_FORMAT, read_experiment
 from skyjo_agents.training.logs import ProgressLine
-from skyjo_agents.training.loop import TrainingResult, deferred_signals, train_run
+from skyjo_agents.training.loop import TrainingResult, deferred_signals, settled, train_run
 from skyjo_agents.training.rank_zero import Callback, Report, loggable, stops
 from skyjo_agents.training.settings import Given, Objects, Settings, code_of, parse_settings, resumed_settings
 from skyjo_env.jit import wait_for_compilers
@@ -94,7 +94,7 @@ def _settings(wanted: Settings, given: Given, objects: Objects) -> Settings:
         raise ValueError(f"{out} already holds an experiment: continue it with --resume, or choose another --out")
     for run in runs.seed_runs(out).values():
         (run / runs.SETTINGS).unlink(missing_ok=True)  # of a start that failed
-    return parse_settings(given, objects)
+    return settled(parse_settings(given, objects), objects)
 
 
 def _train_seeds(

@@ -13,12 +13,12 @@ from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.support.files import PARTIAL_SUFFIX, Format, locked, read_text, write_atomically
 from skyjo_agents.support.validation import validated
-from skyjo_agents.training.migrations import migrated_settings
+from skyjo_agents.training.migrations import migrated_experiment, migrated_run
 from skyjo_agents.training.settings import Given, Objects, Settings, parse_settings, resumed_settings
 
-SETTINGS_FORMAT = Format("Skyjo run", version=5)
-EXPERIMENT_FORMAT = Format("Skyjo experiment", version=3)
-STATE_FORMAT = Format("Skyjo training state", version=4, max_bytes=2**31)
+SETTINGS_FORMAT = Format("Skyjo run", version=6)
+EXPERIMENT_FORMAT = Format("Skyjo experiment", version=4)
+STATE_FORMAT = Format("Skyjo training state", version=5, max_bytes=2**31)
 _SAVED = runs.STATE, runs.CHECKPOINTS
 
 
@@ -72,8 +72,9 @@ class RunFolder:
         found = runs.checkpoints(self.path)
         return Checkpoint.load(found[max(found)]) if found and self.saved.states else None
 
-    def begin(self) -> None:
-        """Write the settings, and clear away what a killed process did after its last save."""
+    def begin(self, settings: Settings) -> None:
+        """Write the settings as the trainer has settled them, and clear away what a killed process left."""
+        self.settings = settings
         for folder in self.path, self.path / runs.CHECKPOINTS:
             for partial in list(folder.glob(f".*{PARTIAL_SUFFIX}")):
                 partial.unlink()
@@ -126,14 +127,16 @@ def open_folder(given: Given, objects: Objects) -> Iterator[RunFolder]:
 
 def read_settings(run: Path) -> Settings:
     path = run / runs.SETTINGS
-    stored = migrated_settings(SETTINGS_FORMAT.loads(read_text(path), path).get("settings"))
+    text = read_text(path)
+    stored = migrated_run(SETTINGS_FORMAT.loads(text, path).get("settings"), json.loads(text)["version"])
     stored = stored | {"out": run} if isinstance(stored, dict) else stored
     return validated(Settings, stored, f"{path} has bad settings")
 
 
 def read_experiment(out: Path) -> Settings:
     path = out / runs.EXPERIMENT
-    stored = migrated_settings(EXPERIMENT_FORMAT.loads(read_text(path), path))
+    text = read_text(path)
+    stored = migrated_experiment(EXPERIMENT_FORMAT.loads(text, path), json.loads(text)["version"])
     return validated(Settings, stored | {"out": out}, f"{path} has bad settings")
 
 

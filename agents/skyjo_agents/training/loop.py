@@ -1,5 +1,6 @@
 """The loop around every trainer. All ranks run it in step; rank 0 also keeps the clock and the folder."""
 
+import dataclasses
 import json
 import math
 import platform
@@ -32,6 +33,7 @@ from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged,
 from skyjo_agents.training.run import Run, Trainer
 from skyjo_agents.training.settings import TRAINERS, Given, Objects, Settings
 from skyjo_agents.training.state import pack, unpack
+from skyjo_agents.training.twin import Twin, played_by
 from skyjo_env import AgentError, checks
 from skyjo_env.generators import borrowed_globals
 
@@ -71,22 +73,27 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
         state = group.scatter(folder.states_for(group.size) if folder else [])
         saved, identities = (folder.latest_checkpoint(), folder.saved.opponents) if folder else (None, None)
         run = Run(settings, group, objects, saved, identities)
+        twin = Twin(settings, objects, saved, {}) if folder and settings.algo not in TRAINERS else None
+        if saved and saved.probe:
+            loading.from_checkpoint(played_by(twin, run.with_code(saved)))  # refuses code that has changed
         opponents = evaluation_opponents(run, settings)
         with borrowed_globals(settings.seed):
             trainer = run.build_trainer()
             group.synchronize(trainer.module)
             if state:
                 _restore(trainer, run, state, settings)
+            settings = run.settle(trainer)
         address, rank_zero = run.checkpoint_of(trainer).address(""), None
         stack.enter_context(deferred_signals(signals))
         if folder:
-            folder.begin()
+            folder.begin(settings)
             if progress:
                 threads = f"torch on {torch.get_num_threads()}"
                 say(f"Training {settings.algo} in {run.ranks} process(es), each with {run.workers} core(s), {threads}.")
             logs = Logs(folder.path, folder.saved.steps, stack.enter_context(progress_bar(progress, keep=True)))
-            clock, validation = stack.enter_context(Stopwatch()), Validation(folder, run, opponents)
-            rank_zero = RankZero(folder, run, trainer, logs, clock, validation, callback)
+            clock = stack.enter_context(Stopwatch())
+            validation = Validation(folder, run, twin, opponents)
+            rank_zero = RankZero(folder, run, trainer, twin, logs, clock, validation, callback)
         last = _run(settings, group, run, trainer, rank_zero, signals)
     if rank_zero and rank_zero.failure:
         raise rank_zero.failure
@@ -97,6 +104,13 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
     checkpoint, best = runs.checkpoint_path(settings.out, last.steps), settings.out / runs.BEST
     finished, found = settings.spent(last.steps, last.seconds) >= 1, best if best.exists() else None
     return TrainingResult(settings.out, checkpoint, last.steps, last.seconds, finished, found, f"{address}{checkpoint}")
+
+
+def settled(settings: Settings, objects: Objects) -> Settings:
+    """Return the settings that a new run would record, or refuse them as it would. It builds the trainer once."""
+    run = Run(dataclasses.replace(settings, device="cpu"), ProcessGroup(), objects)
+    with _torch_threads(1), borrowed_globals(settings.seed):
+        return dataclasses.replace(run.settle(run.build_trainer()), device=settings.device)
 
 
 def _run(
@@ -150,8 +164,6 @@ def _checked_figures(returned: object, algo: str) -> dict[str, float]:
 
 
 def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:
-    if run.saved and run.saved.probe:
-        loading.from_checkpoint(run.with_code(run.saved))  # refuses code that has changed
     try:
         state = unpack(packed, run.device)
         if "trainer" not in state and settings.algo in TRAINERS:

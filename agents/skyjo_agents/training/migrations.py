@@ -5,7 +5,20 @@ from typing import Any
 State = dict[str, Any]
 
 
-def migrated_settings(stored: Any) -> Any:
+def migrated_run(stored: Any, version: int) -> Any:
+    """Return a run's stored settings as the current version has them."""
+    return _with_algo_args(stored)
+
+
+def migrated_experiment(stored: Any, version: int) -> Any:
+    """Return an experiment's stored settings as the current version has them."""
+    stored = _with_algo_args(stored)
+    if version < 4 and ":" in str(stored.get("algo")) and stored.get("observation") == "full":
+        stored["observation"] = None  # "full" was recorded for any trainer, and a new seed might refuse it
+    return stored
+
+
+def _with_algo_args(stored: Any) -> Any:
     """Settings before version 5, which kept the trainer's own under its name, and left some of them implied."""
     is_old = isinstance(stored, dict) and "algo_args" not in stored
     if not (is_old and isinstance(stored.get(str(stored.get("algo"))), dict)):

@@ -5,7 +5,7 @@ only documented names: copy it, change it, and give it to `skyjo train --algo my
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +17,13 @@ from torch import Tensor, nn
 from skyjo_agents import SOAP, League, MLPNetwork, Run, SymmetricNetwork, TorchAgent
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models import call_policy, check_repeats, gather_statistics, initial_state
+from skyjo_agents.optimizers import (
+    load_optimizer_state,
+    optimizer_state,
+    parameters_of,
+    peak_learning_rate,
+    set_learning_rate,
+)
 from skyjo_env import Batch
 
 Array = NDArray[Any]
@@ -56,8 +63,8 @@ class PPOSettings:
     """How many of a seat's moves a recurrent model's gradients flow back through."""
     optimizer: Literal["soap", "adam"] = "soap"
     """soap learns more from each sample than adam, and takes a little longer for it."""
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 6e-3
-    """The step size at the start; it falls to zero over the budget."""
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The learning rate at the start; it falls to zero over the budget. Default: 0.006."""
     gae_lambda: Share = 0.8
     """How far advantages look ahead, for each move of the same seat."""
     clip: Annotated[float, Field(gt=0, le=1)] = 0.2
@@ -103,26 +110,31 @@ class PPO:
     looks_ahead = False
 
     def __init__(self, run: Run, **algo_args: Any) -> None:
-        settings = self.Settings(**algo_args)
+        given = self.Settings(**algo_args)
+        self.learning_rate = given.learning_rate or 6e-3
+        settings = replace(given, learning_rate=self.learning_rate)
         self.run, self.settings, self.players = run, settings, run.rules.num_players
         # A long match is learnt much faster by its rounds' margins. But a single round is lost by playing for those.
         reward, entropy_bonus = ("win", 0.15) if run.rules.max_rounds == 1 else ("margin", 0.04)
         self.reward = settings.reward or reward
         self.entropy_bonus = entropy_bonus if settings.entropy_bonus is None else settings.entropy_bonus
         opponents = run.opponents(settings.opponent, settings.opponent_weights)
+        self.start = run.starting_point(settings.init)
         options: dict[str, Any] = {"reward": self.reward, "observation": run.observation, "purpose": "train"}
         self.batch = Batch(run.rules, settings.games, run.seed, opponents=opponents, **options)
         self.step = self.batch.reset()
         self.inputs = self.step.observation.shape[1]
 
-        self.start = run.starting_point(settings.init)
         self.module = self.build_model().to(run.device)
         self.module.eval()  # also while it learns, or dropout would move the ratio off 1
         run.warm_start(self.module, self.start)
         check_repeats(self.module, self.tensor(self.step.observation))
         self.critic = self.build_critic().to(run.device) if settings.critic == "privileged" else None
-        self.parameters = [*self.module.parameters(), *(self.critic.parameters() if self.critic else ())]
-        self.optimizer = self.build_optimizer(self.parameters)
+        self.optimizer = self.build_optimizer(
+            [*self.module.parameters(), *(self.critic.parameters() if self.critic else ())]
+        )
+        self.learning_rate = given.learning_rate or peak_learning_rate(self.optimizer, 6e-3)
+        self.settings = replace(settings, learning_rate=self.learning_rate)
 
         self.league = League(self.build_model, run, settings.pool_size)
         self.against_past = np.arange(settings.games) < (0 if opponents else settings.pool_share * settings.games)
@@ -149,17 +161,16 @@ class PPO:
 
     def build_optimizer(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
         if self.settings.optimizer == "soap":
-            return SOAP(parameters)
-        return torch.optim.Adam(parameters, eps=1e-5, fused=True)
+            return SOAP(parameters, self.learning_rate)
+        return torch.optim.Adam(parameters, self.learning_rate, eps=1e-5, fused=True)
 
     def schedule(self, spent: float) -> float:
         """The learning rate, once this share of the budget is spent."""
-        return self.settings.learning_rate * (1 - spent)
+        return self.learning_rate * (1 - spent)
 
     def iterate(self, spent: float) -> dict[str, float]:
         self.remaining, learning_rate = 1 - spent, self.schedule(spent)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+        set_learning_rate(self.optimizer, learning_rate, self.learning_rate)
         if self.updates % self.settings.pool_every == 0 and self.against_past.any():
             self.league.add(self.module)
         self.league.pick()
@@ -240,8 +251,8 @@ class PPO:
                 figures = self.loss({name: self.tensor(array) for name, array in moves.items()}, outputs)
                 self.optimizer.zero_grad()
                 figures["loss"].backward()
-                self.run.average_gradients(self.parameters)
-                norm = nn.utils.clip_grad_norm_(self.parameters, settings.max_gradient_norm, foreach=True)
+                self.run.average_gradients(parameters_of(self.optimizer))
+                norm = nn.utils.clip_grad_norm_(parameters_of(self.optimizer), settings.max_gradient_norm, foreach=True)
                 self.optimizer.step()
                 logged.append({name: value.detach() for name, value in figures.items()} | {"gradient_norm": norm})
         means = {name: torch.stack([each[name] for each in logged]).mean().item() for name in logged[0]}
@@ -286,12 +297,14 @@ class PPO:
         return self.run.policy_checkpoint(self.module)
 
     def state_dict(self) -> dict[str, Any]:
-        parts: Any = {"optimizer": self.optimizer, "batch": self.batch, "league": self.league, "critic": self.critic}
+        parts: Any = {"batch": self.batch, "league": self.league, "critic": self.critic}
         own = {"generator": self.generator.bit_generator.state, "updates": self.updates, "states": self.states}
+        own["optimizer"] = optimizer_state(self.optimizer, self.module)
         return own | {name: part.state_dict() for name, part in parts.items() if part}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in "optimizer", "batch", "league", "critic":
+        load_optimizer_state(self.optimizer, self.module, state["optimizer"])
+        for name in "batch", "league", "critic":
             if part := getattr(self, name):
                 part.load_state_dict(state[name])
         self.generator.bit_generator.state, self.updates = state["generator"], state["updates"]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, SupportsFloat
 import numpy as np
 
 from skyjo_agents import runs
-from skyjo_agents.checkpoint import BadWeights, Checkpoint
+from skyjo_agents.checkpoint import USER_TRAINER, BadWeights, Checkpoint
 from skyjo_agents.loading import ChangedCode, check_probe, from_checkpoint
 from skyjo_agents.models import ModelError, unchanged
 from skyjo_agents.probes import take_probe
@@ -23,6 +23,7 @@ from skyjo_agents.training.folder import RunFolder
 from skyjo_agents.training.logs import Logs
 from skyjo_agents.training.run import Run, Trainer
 from skyjo_agents.training.settings import TRAINERS
+from skyjo_agents.training.twin import Twin, played_by
 from skyjo_env.agent import checked_agent
 
 
@@ -68,13 +69,20 @@ class RankZero:
         folder: RunFolder,
         run: Run,
         trainer: Trainer,
+        twin: Twin | None,
         logs: Logs,
         clock: Stopwatch,
         validation: Validation,
         callback: Callback | None,
     ) -> None:
-        self._folder, self._run, self._trainer, self._logs = folder, run, trainer, logs
-        self._clock, self._validation, self._callback = clock, validation, callback
+        self._folder = folder
+        self._run = run
+        self._trainer = trainer
+        self._twin = twin
+        self._logs = logs
+        self._clock = clock
+        self._validation = validation
+        self._callback = callback
         self._settings = folder.settings
         self._steps, self._seconds = folder.saved.steps, folder.saved.seconds
         self._reported_steps, self._reported_seconds = self._steps, self._seconds
@@ -169,8 +177,14 @@ class RankZero:
             probe = take_probe(agent, checkpoint.probe_rules)
         try:
             if checked:
-                check_probe(from_checkpoint(checkpoint), dataclasses.replace(checkpoint, probe=probe))
+                reloaded = from_checkpoint(played_by(self._twin, checkpoint))
+                check_probe(reloaded, dataclasses.replace(checkpoint, probe=probe))
         except ChangedCode:
+            if checkpoint.kind != USER_TRAINER and (probe.moves or not checkpoint.needs_model):
+                raise ModelError(
+                    f"the checkpoint() of {settings.algo} plays other moves than its agent(): let checkpoint() return "
+                    "None, so that checkpoints play by agent() too"
+                ) from None
             raise ModelError(
                 f"{settings.model or settings.algo} answers otherwise once it is built anew and given its state_dict, "
                 f"so the checkpoint of step {self._steps:,} would not play as it learnt: keep all that is learnt or "

@@ -4,7 +4,6 @@ import dataclasses
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import torch
@@ -13,22 +12,21 @@ from torch import nn
 from skyjo_agents import loading
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.identity import as_stored, fits, identity_of, version_of
-from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, Probe, is_trainer
-from skyjo_agents.models import LOADING_SEED, build_model, module_arrays, with_weights
+from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, Probe
+from skyjo_agents.models import build_model, module_arrays, with_weights
 from skyjo_agents.policy.architecture import PPO, USER_POLICY, UserPolicyArchitecture
 from skyjo_agents.policy.networks import network_checkpoint
 from skyjo_agents.policy.torch_agent import TorchAgent
-from skyjo_agents.support.validation import Address, Keywords
+from skyjo_agents.support.validation import Address, Keywords, as_storable
+from skyjo_agents.training.arguments import default_arguments, settings_fields
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.settings import OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
-from skyjo_agents.value.architecture import KIND as VALUE
 from skyjo_agents.value.champion import champion_checkpoint, is_champion
 from skyjo_env import Agent, Pool, Rules, checks
-from skyjo_env.agent import check_agent, checked_agent, reset_agent
-from skyjo_env.engine.observation import Observation
+from skyjo_env.agent import check_agent, reset_agent
+from skyjo_env.engine.observation import KINDS, Observation
 from skyjo_env.engine.state import Array
-from skyjo_env.generators import borrowed_globals
 
 
 class Trainer(Protocol):
@@ -50,14 +48,31 @@ class TrainerArchitecture:
     algo_args: Keywords
     model: Address | None
     model_args: Keywords
-    observation: Observation
+    observation: Observation | None
+    agents: dict[str, str] = dataclasses.field(default_factory=dict)  # the identity of each that the trainer loaded
 
 
 class Run:
-    """A training run, as one of its processes sees it. All must load the same things, in the same order.
+    """What a trainer is given: the run's settings, and the services that depend on its processes and its folder.
 
-    `objects` are those that the caller passed in place of names, and `identities` are the opponents' so far.
+    `train` builds it, and passes it to the trainer's constructor. Under `torchrun`, every process must load the same
+    agents and checkpoints in the same order, since only rank 0 reads files.
     """
+
+    rules: Rules
+    """The rules to train under."""
+    seed: int
+    """The seed of this process's games: give it to `Batch`, with `purpose="train"`."""
+    device: torch.device
+    """Where torch is to learn."""
+    workers: int
+    """How many cores this process may use."""
+    rank: int
+    """This process's number under `torchrun`, from 0."""
+    ranks: int
+    """How many processes train together."""
+    saved: Checkpoint | None
+    """The checkpoint that the module is about to be restored to, if the run is resumed or played."""
 
     def __init__(
         self,
@@ -67,20 +82,67 @@ class Run:
         saved: Checkpoint | None = None,
         identities: Mapping[str, str] | None = None,
     ) -> None:
-        self._settings, self._group, self._objects = settings, group, objects
-        self.rules, self.observation = settings.rules, settings.observation
-        self.rank, self.ranks, self.seed = group.rank, group.size, group.seed_for(settings.seed)
-        self.workers, self.device = group.workers_for(settings.workers), group.device_for(settings.device)
-        self.model = settings.model and code_of(settings.model, objects)
-        self.model_name, self.model_args = settings.model or "", settings.model_args
+        self._settings = settings
+        self._group = group
+        self._objects = objects  # those that the caller passed in place of names
+        self.rules = settings.rules
+        self.seed = group.seed_for(settings.seed)
+        self.device = group.device_for(settings.device)
+        self.workers = group.workers_for(settings.workers)
+        self.rank, self.ranks = group.rank, group.size
         self.saved = self._from_rank_zero(saved)
-        """The checkpoint that the module is about to be restored to, if the run is resumed or played."""
         self.identities: dict[str, str] = json.loads(group.broadcast(json.dumps(identities or {}).encode()))
+        self.model_name = settings.model or ""
         self._algo = code_of(settings.algo, objects)
+        self._model = settings.model and code_of(settings.model, objects)
+        self._model_args = settings.model_args
         self._model_class: type | None = None
+        self._observation = settings.observation
+        self._settings_read: set[str] = set()
+        self._agents_loaded: set[str] = set()
+
+    @property
+    def observation(self) -> Observation:
+        """The observation to train on: the one that the user gave, or else "full"."""
+        return self.choose_observation("full")
+
+    def choose_observation(self, default: Observation) -> Observation:
+        """Choose the observation to train on, for a trainer whose network needs another than "full".
+
+        Args:
+            default: The observation if the user gave none. `run.observation` is this from then on.
+
+        Returns:
+            The observation that the user gave, or else `default`.
+        """
+        self._settings_read.add("observation")
+        self._observation = self._observation or default
+        return self._observation
+
+    @property
+    def model(self) -> Any:
+        """The class of the user's model, or None if the trainer is to use its own."""
+        self._settings_read.add("model")
+        return self._model
+
+    @property
+    def model_args(self) -> dict[str, Any]:
+        """The further keywords of the model's constructor."""
+        self._settings_read.add("model_args")
+        return self._model_args
 
     def build_model(self, inputs: int) -> nn.Module:
-        """A new instance of the user's model, in evaluation mode and on the run's device."""
+        """Build a new instance of the user's model.
+
+        Args:
+            inputs: The length of an observation.
+
+        Returns:
+            The model, in evaluation mode and on the run's device.
+
+        Raises:
+            ValueError: If the user named no model, or its constructor fails.
+        """
         if not self.model:
             raise ValueError(f"{self._settings.algo} needs a model: give it as --model my_module:Net")
         module = build_model(self.model, self.rules, inputs, self.model_args)
@@ -88,19 +150,43 @@ class Run:
         return module.to(self.device)
 
     def average_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
-        """Average over the ranks. Call it between `backward` and `step`, equally often in each."""
+        """Average the gradients over all processes. Call it between `backward` and `step`, equally often in each.
+
+        Args:
+            parameters: Those that the optimiser updates.
+        """
         self._group.average_gradients(parameters)
 
     def load(self, name: str) -> Agent:
-        """The agent of that name, which must stay the same all through the run."""
+        """Load an agent that must stay the same all through the run, such as a teacher.
+
+        Args:
+            name: A name that `skyjo_agents.load` takes, or the name that the trainer got for an agent in `algo_args`.
+
+        Returns:
+            The agent.
+
+        Raises:
+            ValueError: If the agent cannot play these rules, or has changed since the run began.
+        """
+        self._agents_loaded.add(name)
         return self.entrant(name).agent
 
     def opponents(self, names: str | Sequence[str] | None, weights: Sequence[float] = ()) -> Pool | None:
-        """The agents of these names as one pool; None for none."""
+        """Load opponents for `Batch`, as `load` does.
+
+        Args:
+            names: One agent's name or several.
+            weights: How often each is drawn. Default: equally often.
+
+        Returns:
+            A pool from which each seat draws an agent for each match, or None if there are no names.
+        """
         if not names:
             return None
-        entrants = [self.entrant(name) for name in ([names] if isinstance(names, str) else names)]
-        return Pool([entrant.player for entrant in entrants], weights or None)
+        names = [names] if isinstance(names, str) else names
+        self._agents_loaded.update(names)
+        return Pool([self.entrant(name).player for name in names], weights or None)
 
     def entrant(self, name: str) -> Entrant:
         given = self._object(name)
@@ -124,24 +210,43 @@ class Run:
         return entrant
 
     def starting_point(self, init: str | None, players: int | None = None) -> Checkpoint | None:
-        """The checkpoint to build the module like: the run's own if it has one, or else that named by `init`.
+        """Read the checkpoint whose shape the trainer's module must have. Call it before `observation` is read.
 
-        Its model's keywords become the run's `model_args`.
+        The checkpoint's observation and `model_args` become the run's.
+
+        Args:
+            init: The name of a run or a checkpoint to start from, or None.
+            players: The table size, where `init` is a champion. Default: that of the rules.
+
+        Returns:
+            The run's own checkpoint if it is resumed, or else that of `init`, or None.
+
+        Raises:
+            ValueError: If the user gave another observation or other `model_args` than the checkpoint has.
         """
         if (start := self.saved) is None and init is not None:
             start = self._named_checkpoint(init, players or self.rules.num_players)
-        if start is not None:
-            usual = self.observation if start.kind == VALUE else "full"  # the built-in value network reads neither
-            stored = {"observation": usual, "model_args": self.model_args} | start.architecture
-            if stored["observation"] != self.observation:
-                raise ValueError(f"{start.name} was trained with --observation {stored['observation']}: give that too")
-            if self.model_args not in ({}, stored["model_args"]) or not isinstance(stored["model_args"], dict):
-                raise ValueError(f"{start.name} has model_args {stored['model_args']}, and keeps them: leave yours out")
-            self.model_args = stored["model_args"]
+        if start is None:
+            return None
+        observation = start.architecture.get("observation", "full" if start.kind == PPO else None)
+        if observation in KINDS and self.choose_observation(observation) != observation:
+            raise ValueError(f"{start.name} was trained with --observation {observation}: give that too")
+        model_args = start.architecture.get("model_args", self._model_args)
+        if self._model_args not in ({}, model_args) or not isinstance(model_args, dict):
+            raise ValueError(f"{start.name} has model_args {model_args}, and keeps them: leave yours out")
+        self._model_args = model_args
         return start
 
     def warm_start(self, policy: nn.Module, start: Checkpoint | None) -> None:
-        """Give a policy the weights of its `starting_point`. Layers that this lacks stay as they are."""
+        """Give a new policy the weights of its starting point. Layers that the checkpoint lacks stay as they are.
+
+        Args:
+            policy: The trainer's module.
+            start: What `starting_point` returned.
+
+        Raises:
+            ValueError: If the checkpoint holds no policy, or does not fit.
+        """
         if start is None or start is self.saved:
             return
         if start.kind not in (PPO, USER_POLICY, USER_TRAINER):
@@ -151,7 +256,14 @@ class Run:
         loading.check_probe(TorchAgent(policy, self.rules, self.observation), start)
 
     def policy_checkpoint(self, policy: nn.Module) -> Checkpoint | None:
-        """A checkpoint that plays without the trainer, if the policy is a built-in network or the run's model."""
+        """Make a checkpoint that plays a policy's best legal action without the trainer, for `checkpoint()`.
+
+        Args:
+            policy: The trainer's module.
+
+        Returns:
+            The checkpoint, or None unless the policy is a built-in network or the user's model.
+        """
         built_in = network_checkpoint(policy, self.rules, self.observation)
         if built_in or type(policy) is not self._model_class:
             return built_in
@@ -161,24 +273,68 @@ class Run:
         return Checkpoint(USER_POLICY, self.rules, dataclasses.asdict(architecture), module_arrays(policy))
 
     def build_trainer(self) -> Trainer:
-        trainer: Trainer = self._algo(self, **json.loads(json.dumps(self._settings.algo_args)))
+        """Build the trainer. A stored argument that equals its default is left out, so that a tuple stays a tuple."""
+        defaults, arguments = default_arguments(self._algo), json.loads(json.dumps(self._settings.algo_args))
+        for name in defaults.keys() - settings_fields(self._algo):
+            if arguments.get(name) == defaults[name]:
+                arguments.pop(name, None)
+        trainer: Trainer = self._algo(self, **arguments)
         if not isinstance(getattr(trainer, "module", None), nn.Module):
             raise ValueError(f"trainer {self._settings.algo} must keep the torch module that it trains as self.module")
         return trainer
 
+    def settle(self, trainer: Any) -> Settings:
+        """Return the settings to record: with the observation that the agent states, and what the trainer chose.
+
+        Raises:
+            ValueError: If the run is new, and the trainer ignores a model or an observation that the user gave.
+        """
+        settings, stated = self._settings, getattr(trainer.agent(), "observation", None)
+        stated = stated if isinstance(stated, str) and stated in KINDS else None
+        if self.saved is None:
+            self._refuse_ignored(stated)
+            self._observation = stated or self._observation
+        chosen = getattr(trainer, "settings", None)
+        left_open = [name for name in settings_fields(self._algo) if settings.algo_args.get(name, ...) is None]
+        algo_args = settings.algo_args | {name: getattr(chosen, name, None) for name in left_open}
+        self._settings = dataclasses.replace(settings, algo_args=as_storable(algo_args), observation=self._observation)
+        return self._settings
+
+    def _refuse_ignored(self, stated: str | None) -> None:
+        settings = self._settings
+        if stated and settings.observation not in (None, stated):
+            raise ValueError(
+                f"observation {settings.observation!r} would be ignored, since the agent of {settings.algo} plays on "
+                f"{stated!r}: leave it out, or give run.observation to the trainer's Batch and to its agent"
+            )
+        used = self._settings_read | ({"observation"} if stated else set())
+        for name in "model", "model_args", "observation":
+            if getattr(settings, name) and name not in used:
+                advice = "give run.observation to Batch" if name == "observation" else "call run.build_model(inputs)"
+                raise ValueError(
+                    f"{name} {getattr(settings, name)!r} would be ignored, since {settings.algo} reads no run.{name} "
+                    f"when it is built: leave it out, or let the trainer {advice}"
+                )
+
     def checkpoint_of(self, trainer: Any) -> Checkpoint:
-        """The trainer's weights, with the code that plays them."""
-        checkpoint: Checkpoint | None = trainer.checkpoint() if getattr(trainer, "checkpoint", None) else None
+        """Return the trainer's weights, with the code that plays them."""
+        has_own = getattr(trainer, "checkpoint", None) and not _overrides_agent_alone(type(trainer))
+        checkpoint: Checkpoint | None = trainer.checkpoint() if has_own else None
         if checkpoint is None:
-            settings = self._settings
-            named = {name: getattr(settings, name) for name in ("algo_args", "model", "observation")}
-            architecture = vars(TrainerArchitecture(trainer=settings.algo, model_args=self.model_args, **named))
-            checkpoint = Checkpoint(USER_TRAINER, self.rules, architecture, module_arrays(trainer.module))
+            architecture = TrainerArchitecture(
+                trainer=self._settings.algo,
+                algo_args=self._settings.algo_args,
+                model=self._settings.model,
+                model_args=self._model_args,
+                observation=self._observation,
+                agents={name: self.identities[name] for name in sorted(self._agents_loaded)},
+            )
+            checkpoint = Checkpoint(USER_TRAINER, self.rules, vars(architecture), module_arrays(trainer.module))
         return self.with_code(checkpoint)
 
     def with_code(self, checkpoint: Checkpoint) -> Checkpoint:
-        """A checkpoint of this run, with its trainer and model where it needs them."""
-        code = (self._algo, self.model) if self.model else self._algo
+        """Return a checkpoint of this run with the run's trainer and model, where it needs them to play."""
+        code = (self._algo, self._model) if self._model else self._algo
         return checkpoint.with_model(code) if checkpoint.needs_model else checkpoint
 
     def _object(self, name: str) -> Any:
@@ -211,29 +367,10 @@ class Run:
         return Checkpoint(**received | {"rules": Rules(**received["rules"]), "probe": probe})
 
 
-class _RunForPlay(Run):
-    """For a trainer that is built only to play a checkpoint."""
-
-    def entrant(self, name: str) -> Entrant:
-        """The names come from the file, which may not choose code. A bot stands in for any that is not plain data."""
-        try:
-            return Entrant.of("random" if loading.names_code(name) else name)
-        except (OSError, ValueError):
-            return Entrant.of("random")
-
-
-def from_checkpoint(checkpoint: Checkpoint) -> Agent:
-    """The agent of a user's trainer, which is built anew for it."""
-    stored = vars(checkpoint.read_architecture(TrainerArchitecture))
-    code = checkpoint.model if isinstance(checkpoint.model, tuple) else [checkpoint.model]
-    if not is_trainer(code[0]):
-        raise ValueError(f"{checkpoint.name} is played by its trainer: name it as {checkpoint.address('PATH')}")
-    objects = dict(zip([stored["trainer"], stored["model"]], code, strict=False))
-    settings = Settings(out=Path(checkpoint.name), algo=stored.pop("trainer"), rules=checkpoint.rules, **stored)
-    with borrowed_globals(LOADING_SEED):
-        trainer = _RunForPlay(settings, ProcessGroup(), objects, checkpoint).build_trainer()
-        with_weights(trainer.module, checkpoint).eval()
-        return checked_agent(trainer.agent(), f"what {settings.algo}.agent() returns")
+def _overrides_agent_alone(trainer: type) -> bool:
+    """Whether a subclass has its own `agent()`, of which the `checkpoint()` that it inherits knows nothing."""
+    definer = next(base for base in trainer.__mro__ if {"agent", "checkpoint"} & vars(base).keys())
+    return "checkpoint" not in vars(definer)
 
 
 def round_figures(scored: Array) -> dict[str, float]:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +17,7 @@ from skyjo_agents.support.files import read_toml, user_path
 from skyjo_agents.support.imports import import_object, import_users
 from skyjo_agents.support.process import MAX_WORKERS
 from skyjo_agents.support.validation import Address, Keywords, did_you_mean, validated
+from skyjo_agents.training.arguments import completed_arguments, default_arguments
 from skyjo_env import Pool, Rules
 from skyjo_env.agent import name_of
 from skyjo_env.bots import is_plain_bot
@@ -58,8 +58,9 @@ class Settings:
     """Your own torch module, as my_module:Net; for sb3, a features extractor. Default: the algorithm's built-in one."""
     model_args: Keywords = field(default_factory=dict)
     """Further keywords of the model's constructor."""
-    observation: Observation = "full"
-    """What the model sees. tokens: the same as bytes, for TableEncoder. no_counts: only what lies on the table now."""
+    observation: Observation | None = None
+    """What the model sees: full; tokens, the same as bytes, for TableEncoder; or no_counts, only what lies on the
+    table now. Default: full for a model of yours, and otherwise what the trainer's own network reads."""
     minutes: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
@@ -124,16 +125,27 @@ class Settings:
 
 
 def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
-    """Merge settings, later sources winning. Names may have hyphens. Rules that stand outside `rules` change it."""
+    """Merge settings, later sources winning. Names may have hyphens.
+
+    A rule that any source gives by itself, such as `num_players`, changes the rules that any source gives by name.
+    """
     given: Given = {}
+    base_rules: Given = {}
     rule_names = {rule.name for rule in dataclasses.fields(Rules)}
     for source in sources:
-        values = _plain(vars(source) if isinstance(source, Settings) else source)
+        named = vars(source) if isinstance(source, Settings) else source
+        values = _plain(named)
         if any(values.get(name) is not None for name in BUDGETS):
             given |= dict.fromkeys(BUDGETS)  # one kind of budget replaces the other
         for name, value in sorted(values.items(), key=lambda item: item[0] != "rules"):
-            if name == "rules":
-                value = _spelt_out(value)
+            if name == "rules" and isinstance(named["rules"], Rules):
+                base_rules = value
+                given["rules"] = {}
+                continue
+            if name == "rules" and isinstance(value, str | dict):
+                value = {"rules": value} if isinstance(value, str) else value
+                if "rules" in value:  # the flags give the name among the changes
+                    base_rules = vars(Rules.named(value.pop("rules")))
             elif name in rule_names:
                 name, value = "rules", {name: value}
             elif name in TRAINERS and isinstance(value, dict):
@@ -142,25 +154,23 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
                 name = "algo_args"
             if isinstance(value, dict) and isinstance(given.get(name), dict):
                 given[name] = given[name] | value
-            elif value is not None or name not in BUDGETS:
+            elif value is not None or name not in (*BUDGETS, "observation"):
                 given[name] = value
+    if isinstance(given.get("rules"), dict):
+        given["rules"] = base_rules | given["rules"]
     return given
-
-
-def _spelt_out(rules: Any) -> Any:
-    """The fields of named rules. The name stands alone or, as the flags give it, among changes to them."""
-    fields = {"rules": rules} if isinstance(rules, str) else rules
-    if not (isinstance(fields, dict) and "rules" in fields):
-        return fields
-    return vars(Rules.named(fields["rules"])) | {name: value for name, value in fields.items() if name != "rules"}
 
 
 def read_config(path: Path) -> Given:
-    """The settings in a TOML file."""
-    given = given_settings(read_toml(path))
-    if code := " ".join(_code_flags(given).values()):
+    """Return the settings in a TOML file, as a source for `given_settings`."""
+    settings = read_toml(path)
+    try:
+        code = " ".join(_code_flags(given_settings(settings)).values())
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if code:
         raise ValueError(f"{path} names Python code or a chat model, and a file may not: give it as {code}")
-    return given
+    return settings
 
 
 def set_objects_aside(given: Given) -> tuple[Given, Objects]:
@@ -201,14 +211,17 @@ def parse_settings(given: Given, objects: Objects) -> Settings:
         raise ValueError("bad settings: model_args would be ignored, since no model is named")
     if not is_trainer(trainer := code_of(settings.algo, objects)):
         raise ValueError(f"{settings.algo} is not a trainer: that is a class with the methods iterate and agent")
-    return dataclasses.replace(settings, algo_args=_completed(trainer, settings.algo_args, settings.algo))
+    return dataclasses.replace(settings, algo_args=completed_arguments(trainer, settings.algo_args, settings.algo))
 
 
 def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settings:
     """The settings with which a stored run goes on. Whatever would change what it learns is refused."""
     wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
     merged, before = validated(Settings, wanted, "bad settings"), stored
-    if unnamed := [flag for name, flag in _code_flags(merged.stored()).items() if name not in strings_in(given)]:
+    allowed = strings_in(given)
+    if merged.algo in allowed:  # then so is whatever its own code names
+        allowed += strings_in(default_arguments(code_of(merged.algo, objects)))
+    if unnamed := [flag for name, flag in _code_flags(merged.stored()).items() if name not in allowed]:
         raise ValueError(
             f"{stored.out} uses Python code or a chat model: to allow it, name it again: {' '.join(unnamed)}"
         )
@@ -217,7 +230,7 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
         raise ValueError(f"cannot resume {stored.out} with that kind of budget: it counts {counted}, so give {flags}")
     if merged.algo == stored.algo:
         merged, before = parse_settings(wanted, objects), parse_settings(given_settings(stored), objects)
-    old, new = _flat(before.stored()), _flat(merged.stored())
+    old, new = (_flat(each.stored() | {"observation": each.observation or "full"}) for each in (before, merged))
     if changed := [name for name in old | new if name not in CHANGEABLE and old.get(name) != new.get(name)]:
         changed = [name for name in changed if merged.algo == stored.algo or name.startswith(("algo", "rules"))]
         changed.sort(key=lambda name: "." in name)
@@ -231,21 +244,6 @@ def strings_in(value: Any) -> list[str]:
     if isinstance(value, dict | list | tuple):
         return [text for item in (value.items() if isinstance(value, dict) else value) for text in strings_in(item)]
     return [value] if isinstance(value, str) else []
-
-
-def _completed(trainer: Any, arguments: Given, algo: str) -> Given:
-    """A trainer's keywords, with every field of its `Settings` if it has some. A constructor's own default wins."""
-    if dataclasses.is_dataclass(getattr(trainer, "Settings", None)):
-        fields = {each.name for each in dataclasses.fields(trainer.Settings)}
-        named = ChainMap[str, Any](*(dict(inspect.signature(base.__init__).parameters) for base in trainer.__mro__))
-        defaults = {name: each.default for name, each in named.items() if each.default is not each.empty}
-        settings = {name: each for name, each in (defaults | arguments).items() if name in fields or name not in named}
-        arguments = arguments | dataclasses.asdict(validated(trainer.Settings, settings, f"bad settings of {algo}"))
-    try:
-        inspect.signature(trainer).bind("run", **arguments)
-    except TypeError as error:
-        raise ValueError(f"{algo} cannot be built as {trainer.__name__}(run, **algo_args): {error}") from None
-    return arguments
 
 
 def _model_among(arguments: Given, model: Any) -> Given:
@@ -305,7 +303,9 @@ def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
             value = vars(value)
         if isinstance(value, Mapping) and not nested and name != "copies":  # whose hyphens are minus signs
             value = _plain(value, nested=True)
-        plain[str(name).replace("-", "_")] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if (key := str(name).replace("-", "_")) in plain:
+            raise ValueError(f"{key} is given twice, with hyphens and with underscores: leave one out")
+        plain[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return plain
 
 

@@ -34,8 +34,8 @@ class TDSettings:
     """The share of matches that are played under a random variant instead of the given rules."""
     optimizer: Literal["soap", "adam"] = "soap"
     """soap learns more from each sample, and takes about half as long again for it."""
-    learning_rate: PositiveFloat = 9e-3
-    """The step size at its peak; it falls to zero over the budget."""
+    learning_rate: PositiveFloat | None = None
+    """The learning rate at its peak; it falls to zero over the budget. Default: 0.009."""
     trace: Share = 0.6
     """λ of the λ-return: how much of a later position's TD error reaches the one before."""
     reach: Share = 0.0

@@ -13,6 +13,13 @@ from torch.nn import functional
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models import call_value, module_arrays
+from skyjo_agents.optimizers import (
+    load_optimizer_state,
+    optimizer_state,
+    parameters_of,
+    peak_learning_rate,
+    set_learning_rate,
+)
 from skyjo_agents.support.soap import DECAY, MOMENTUM, SOAP
 from skyjo_agents.training.run import Run, round_figures
 from skyjo_agents.training.td.models import BuiltInModel, UserModel
@@ -24,6 +31,7 @@ from skyjo_agents.value.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN
 from skyjo_env.engine.state import NOBODY, Array
 from skyjo_env.records.integrity import restore_array
 
+LEARNING_RATE = 9e-3
 RECYCLE_CHANCE = 1 / 8  # in an iteration
 RECYCLE_SAMPLES = 2048  # on fewer, a unit that serves rare positions would pass for dormant
 MOVES_A_POSITION = 1.125  # a turn's two moves give a position after it, and mostly one before its card shows
@@ -58,7 +66,7 @@ class Schedule(NamedTuple):
 
         warm_up = between(0.06, 0.02)  # of the budget
         return cls(
-            learning_rate=td.learning_rate * min(0.1 + spent / warm_up, 1) * (1 - spent),
+            learning_rate=(td.learning_rate or LEARNING_RATE) * min(0.1 + spent / warm_up, 1) * (1 - spent),
             maturity=maturity,
             trace=between((td.trace + 2) / 3, td.trace),  # returns say more than a new network's values
             win_weight=WIN_WEIGHT * between(0.2, 1) * (td.aim == "win"),
@@ -74,7 +82,9 @@ class TD:
     looks_ahead = True
 
     def __init__(self, run: Run, **algo_args: Any) -> None:
-        settings = self.Settings(**algo_args)
+        given = self.Settings(**algo_args)
+        learning_rate = given.learning_rate or LEARNING_RATE
+        settings = dataclasses.replace(given, learning_rate=learning_rate)
         self.run, self.settings, self.generator = run, settings, np.random.default_rng(run.seed)
         sizes = tuple(sorted(set(settings.table_sizes or [run.rules.num_players])))
         start = run.starting_point(settings.init, sizes[0])
@@ -83,6 +93,8 @@ class TD:
         self.module = self.model.module.to(run.device)
         self.module.train()
         self.optimizer = self.build_optimizer(list(self.module.parameters()))
+        self.learning_rate = given.learning_rate or peak_learning_rate(self.optimizer, learning_rate)
+        self.settings = dataclasses.replace(settings, learning_rate=self.learning_rate)
         one_iteration = settings.games * settings.positions * MOST_SEATS
         capacity = max(settings.memory // run.ranks, one_iteration) if settings.memory else 0
         self.buffer = ReplayBuffer(capacity, self._samples(np.zeros(0, QUERY), np.zeros((0, 2), np.float32)))
@@ -91,7 +103,7 @@ class TD:
         self.minibatches = max(1, round(self.games.count * settings.positions / settings.minibatch))
 
     def build_optimizer(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
-        groups = [{"params": parameters, "follows_maturity": True}]
+        groups = [{"params": parameters, "lr": self.settings.learning_rate, "follows_maturity": True}]
         return SOAP(groups) if self.settings.optimizer == "soap" else torch.optim.Adam(groups, fused=True)
 
     def schedule(self, spent: float) -> float:
@@ -151,8 +163,8 @@ class TD:
         return figures | {"steps": max(sum(part.turns for part in parts), 1), "learning_rate": now.learning_rate}
 
     def learn(self, samples: Samples) -> dict[str, float]:
+        set_learning_rate(self.optimizer, self.now.learning_rate, self.learning_rate)
         for group in self.optimizer.param_groups:
-            group["lr"] = self.now.learning_rate
             if group.get("follows_maturity"):
                 group["betas"] = MOMENTUM, self.now.decay
         logged, seen, latest = list[dict[str, Tensor]](), list[Tensor](), list[list[Tensor]]()
@@ -163,7 +175,7 @@ class TD:
             figures = self.loss(tensors, values.float(), extras)
             self.optimizer.zero_grad()
             figures["loss"].backward()
-            self.run.average_gradients(self.module.parameters())
+            self.run.average_gradients(parameters_of(self.optimizer))
             self.optimizer.step()
             logged.append({name: value.detach() for name, value in figures.items()})
             seen.append(torch.cat([values.detach().float(), targets], dim=1))
@@ -192,12 +204,16 @@ class TD:
         return Checkpoint(self.model.kind, self.run.rules, architecture, module_arrays(self.module))
 
     def state_dict(self) -> dict[str, Any]:
-        parts: Any = {"optimizer": self.optimizer, "games": self.games, "memory": self.buffer}
-        own = {"generator": self.generator.bit_generator.state, "turns": self.turns}
-        return own | {name: part.state_dict() for name, part in parts.items()}
+        return {
+            "generator": self.generator.bit_generator.state,
+            "turns": self.turns,
+            "optimizer": optimizer_state(self.optimizer, self.module),
+            "games": self.games.state_dict(),
+            "memory": self.buffer.state_dict(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.optimizer.load_state_dict(state["optimizer"])
+        load_optimizer_state(self.optimizer, self.module, state["optimizer"])
         self.games.load_state_dict(state["games"])
         self.buffer.load_state_dict(state["memory"])
         self.generator.bit_generator.state, self.turns = state["generator"], int(state["turns"])
