@@ -109,9 +109,9 @@ def test_under_minaris_root_the_path_is_the_id(root, tmp_path):
     assert minari.load_dataset("skyjo/greedy-v0").id == "skyjo/greedy-v0" and contents(root) == ["linked-v3", "skyjo"]
 
 
-@pytest.mark.parametrize("kind", ["no_counts", "tokens"])
-def test_the_recovered_environment_plays_an_episode_again(tmp_path, kind):
-    write(tmp_path, "--against", "expert", "--reward", "win", "--observation", kind, "--num-players", "3")
+@pytest.mark.parametrize(("kind", "opponent"), [("no_counts", "expert"), ("tokens", "expert"), ("full", "champion")])
+def test_the_recovered_environment_plays_an_episode_again(tmp_path, kind, opponent):
+    write(tmp_path, "--against", opponent, "--reward", "win", "--observation", kind, "--num-players", "3")
     dataset = minari.MinariDataset(tmp_path / "data")
     env, episode = dataset.recover_environment(seat=0), dataset[0]
     assert (env.observation_space, env.action_space) == (dataset.observation_space, dataset.action_space)
@@ -119,6 +119,15 @@ def test_the_recovered_environment_plays_an_episode_again(tmp_path, kind):
     seen, rewards, terminated, *_ = zip(*map(env.step, episode.actions), strict=True)
     np.testing.assert_array_equal([each["observation"] for each in seen], episode.observations["observation"][1:])
     np.testing.assert_array_equal([rewards, terminated], [episode.rewards, episode.terminations])
+
+
+def test_no_bot_stands_in_for_an_opponent_that_the_data_set_cannot_name(tmp_path):
+    write(tmp_path, agent=str(HERE.parent / "tests" / "training" / "fixtures" / "ppo-mlp.safetensors"))
+    dataset = minari.MinariDataset(tmp_path / "data")
+    env = dataset.recover_environment()
+    with pytest.raises(ValueError, match=r"recover_environment\(opponents=...\)"):
+        env.reset(seed=0)
+    assert dataset.recover_environment(opponents="guide").reset(seed=0)[0] in dataset.observation_space
 
 
 def test_d3rlpy_pairs_each_action_with_its_observation_and_runs_the_manuals_program(root, tmp_path, monkeypatch):

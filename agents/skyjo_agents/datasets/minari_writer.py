@@ -20,14 +20,15 @@ from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from skyjo_agents.arena.identity import identity_of
+from skyjo_agents.arena.identity import identity_of, version_of
 from skyjo_agents.datasets.collecting import Collection, Columns, Layout
+from skyjo_agents.loading import is_built_in
 from skyjo_agents.support.files import LOCK, PARTIAL_SUFFIX, locked
-from skyjo_env import Bot
 from skyjo_env.engine.state import OPENING_FLIPS
 
 LAYOUT_VERSION = 2  # of what we put in episodes and metadata; the files' own format is Minari's
 DATA, EPISODES = "data", "main_data.hdf5"  # Minari's names
+_RECOVERY = "skyjo_agents.datasets.recovery:environment"
 _ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
 _ON_A_NEW_VOLUME = "lost+found", "System Volume Information", "$RECYCLE.BIN"
 _INDEX_BYTES = 64 * 1024  # more than HDF5 adds to an episode's arrays
@@ -84,14 +85,15 @@ def _description(collection: Collection, layout: Layout) -> dict[str, Any]:
 
 
 def _environment(collection: Collection, layout: Layout) -> EnvSpec:
-    """What `recover_environment` makes. It names the other seats' agent only if that is a bot, and so no code."""
-    rules, opponent = collection.series.rules, collection.series.entrants[-1].agent
+    """What `recover_environment` makes. It names the other seats' agent only if that is built in, and so no code."""
+    rules, opponent = collection.series.rules, collection.series.entrants[-1]
     keywords = rules.as_dict() | {"reward": collection.reward, "observation": collection.observation}
-    keywords["opponents"] = opponent.name if type(opponent) is Bot else "greedy"
+    keywords["opponents"] = name if is_built_in(name := version_of(opponent)) else None
     keywords["mask_in_observation"] = layout == "minari"
     longest_match = rules.max_rounds * (OPENING_FLIPS + 2 * (rules.max_turns + 1))
     limit = longest_match + 1 if layout == "d3rlpy" else None  # it needs one
-    return replace(gymnasium.spec("Skyjo-v0"), kwargs=keywords, max_episode_steps=limit)
+    spec = replace(gymnasium.spec("Skyjo-v0"), kwargs=keywords, max_episode_steps=limit)
+    return spec if opponent.scripted else replace(spec, entry_point=_RECOVERY, vector_entry_point=None)
 
 
 @contextmanager
