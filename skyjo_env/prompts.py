@@ -13,12 +13,22 @@ from skyjo_env.render.words import action_words
 from skyjo_env.rules import Rules
 from skyjo_env.view import View, listed_cards
 
-VERSION = 1
+VERSION = 2
 """Of the wording and of the reading. Results change with either, so any change to them is a new version."""
 
 _FORM = "Answer: MOVE"
-_LABEL = re.compile(r"(?:^|[.!?])[\W_\d]{0,12}(?:final )?answer[*_` ]{0,6}:", re.MULTILINE)
-_MARKUP = re.compile(r"\\(?:boxed|text\w{0,4})|</?\w{1,12}>|~~[^~\n]*~~")  # what is struck out goes too
+# The patterns are for text in lower case. gpt-oss marks its channels, and a server may strip the markers to bare words.
+_THOUGHTS_END = re.compile(r"</think(?:ing)?>|\[/think\]|<\|channel\|>final(?:<\|message\|>)?|assistantfinal")
+_THOUGHTS_BEGIN = re.compile(r"<think(?:ing)?>|\[think\]|<\|channel\|>analysis")
+_MARKUP = re.compile(r"\\(?:boxed|text\w{0,4})|</?\w{1,12}>|<\|\w{1,20}\|>|~~[^~\n]*~~")  # what is struck out goes too
+_LEAD_IN = "so|but|actually|therefore|thus|here is|here's|my|the|final|revised|corrected|updated|new|actual"
+_LABEL = re.compile(
+    # "Answer:" begins a line or a sentence. After words such as "my final", it may begin any clause.
+    rf"(?:(?:^|[.!?])[\W_\d]{{0,12}}|(?:^|[.!?,;:—–-])[\W_\d]{{0,12}}(?:(?:{_LEAD_IN})[*_ ]{{1,3}}){{1,5}})"
+    r"answer(?: is)?[*_` ]{0,6}:",
+    re.MULTILINE,
+)
+_LOOSE_LABEL = re.compile(r"\b(?:answer|final (?:move|choice|decision))\b(?: (?:is|to|should be|would be)\b)?")
 _SYMBOLS = {HIDDEN: "?", EMPTY: "x"}
 _DOUBLED_IF = {"beaten": "lower", "tied_or_beaten": "lower or equal"}
 
@@ -57,18 +67,46 @@ def parse(view: View, reply: str) -> int:
     return action
 
 
-def read(reply: str) -> int:
-    """The action, legal or not, that is all of the reply's last answer line. Prose is never searched for a move."""
+def read(reply: str, may_be_cut: bool = False) -> int:
+    """Return the action, legal or not, that is all of the reply's last answer line.
+
+    Prose is never searched for a move, and a model's thoughts are no answer.
+
+    Args:
+        reply: The model's text.
+        may_be_cut: Whether the reply may have been cut off. It must then end with its answer, since any words after
+            that may be the start of taking it back.
+
+    Raises:
+        ValueError: If the reply gives no move. The message says why, in words for the model.
+    """
     if not isinstance(reply, str):
         raise ValueError(f"a reply is text, not {type(reply).__name__}")
-    text = reply.lower().rpartition("</think>")[2].partition("<think>")[0]  # a model's thoughts are no answer
-    _, *answers = _LABEL.split(_MARKUP.sub("", text))
+    after_thoughts = _THOUGHTS_END.split(reply.lower())[-1]
+    text = _MARKUP.sub("", _THOUGHTS_BEGIN.split(after_thoughts)[0])
+    _, *answers = _LABEL.split(text)
     if not answers:
         raise ValueError(f"the reply has no line {_FORM!r}" if reply.strip() else "the reply is empty")
-    move = next(filter(None, map(_words, answers[-1].splitlines())), "")
+    move, *later_lines = _worded_lines(answers[-1]) or [""]
     if move not in _ACTIONS:
         raise ValueError(f"{reprlib.repr(move)} is not a move as the list words it")
+    if may_be_cut and (later_lines or _THOUGHTS_BEGIN.search(after_thoughts)):
+        raise ValueError("the reply goes on after its answer, and may have been cut off")
+    if _names_another(move, " ".join(later_lines)):
+        raise ValueError(f"after its last line {_FORM!r}, the reply gives another answer in other words")
     return _ACTIONS[move]
+
+
+def _names_another(move: str, text: str) -> bool:
+    """Whether the text calls another move its answer, as in "I change my answer to draw"."""
+    _, *named = _LOOSE_LABEL.split(text)
+    others = tuple(f"{words} " for words in _ACTIONS if words != move)
+    return any(f"{each.strip()} ".startswith(others) for each in named)
+
+
+def _worded_lines(text: str) -> list[str]:
+    """The words of each line that has any."""
+    return [words for words in map(_words, text.splitlines()) if words]
 
 
 def _words(line: str) -> str:

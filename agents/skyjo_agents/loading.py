@@ -4,12 +4,16 @@ import dataclasses
 import inspect
 import os
 import re
+import weakref
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from skyjo_agents import runs
 from skyjo_agents.checkpoint import Checkpoint, is_trainer
+from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
@@ -41,6 +45,7 @@ AgentLike: TypeAlias = str | os.PathLike[str] | Checkpoint | Agent | type
 _CODE = r"(?!\d)[\w.]+:(?!\d)[\w.]+"  # a Windows path has a slash after its colon
 _PYTHON_ADDRESS = re.compile(rf"({_CODE}(?:\+{_CODE})?)(?:@(.+))?", re.DOTALL)
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<agent>[\w.]+))?")
+_loaded: dict[int, tuple[Checkpoint, list[object]]] = {}  # by the id of each living agent that a checkpoint gave
 
 
 class ChangedCode(ValueError):
@@ -184,7 +189,26 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
     if checkpoint.probe:  # on an agent of its own, which may remember the positions
         check_probe(build(checkpoint), checkpoint)
     agent: Agent = build(checkpoint)
+    with suppress(TypeError):  # an object with slots may allow no weak reference
+        weakref.finalize(agent, _loaded.pop, id(agent), None)
+        _loaded[id(agent)] = checkpoint, _changeable_parts(agent)
     return agent
+
+
+def loaded_from(agent: Agent) -> Checkpoint | None:
+    """Return the checkpoint that this very object was loaded from, unless it has been changed or trained on since."""
+    checkpoint, parts = _loaded.get(id(agent), (None, None))
+    return checkpoint if checkpoint and parts == _changeable_parts(agent) else None
+
+
+def _changeable_parts(agent: Agent) -> list[object]:
+    """A summary of what a caller can change in one of our agents: its methods, its network and its torch module."""
+    attributes = getattr(agent, "__dict__", {})
+    parts: list[object] = [id(attributes.get(name)) for name in ("act", "act_batch", "network")]
+    if isinstance(agent, PolicyAgent) and "module" in attributes:
+        arrays = import_object("skyjo_agents.models:module_arrays")(attributes["module"])
+        parts += [attributes["module"].training, *(zlib.crc32(array.tobytes()) for array in arrays.values())]
+    return parts
 
 
 def check_probe(agent: Agent, checkpoint: Checkpoint) -> None:

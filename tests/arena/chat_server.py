@@ -19,7 +19,9 @@ def quick_reply(prompt):
 
 
 def completion(text, finish_reason="stop"):
-    return 200, {"choices": [{"index": 0, "finish_reason": finish_reason, "message": {"content": text}}]}
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}  # or Inspect downloads a tokenizer
+    return 200, {"id": "1", "model": "m", "choices": [choice], "usage": usage}
 
 
 def refusal(status, message):
@@ -34,6 +36,9 @@ def chat_server(respond, delay=0.0):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path != "/v1/chat/completions":
+                self.send_error(404)
+                return
             with lock:
                 number = len(requests)
                 requests.append(request)

@@ -119,10 +119,12 @@ class Versioned:
         return Bot("guide").act(view)
 
 
-def test_an_agent_that_declares_a_version_is_known_by_it_and_plays_no_kept_match_again():
+def test_a_thread_safe_agent_with_a_version_is_known_by_it_and_plays_no_kept_match_again():
     tournament(Versioned(None), matches=4, **QUIET)
     for repeats in True, False:  # its version is stored once it has repeated its moves
-        result = tournament(agent := Versioned(3), matches=4, **QUIET)
+        agent = Versioned(3)
+        agent.thread_safe = True
+        result = tournament(agent, matches=4, **QUIET)
         assert bool(agent.moves) == repeats
     assert {each.fingerprint for each in result.standings} == {"version 3", "greedy"}
     assert_refused(Versioned(4), "mine")

@@ -206,7 +206,9 @@ def test_an_agent_that_may_remember_plays_only_its_unfinished_matches_anew():
     with pytest.raises(AgentFailure, match="match 0"):
         run("evaluate", Remembering, concurrency=3)
     first, Remembering.started, Remembering.fails_in = Remembering.fails_in, [], None
-    assert run("evaluate", Remembering) == whole and Remembering.started == [first]
+    with pytest.warns(UserWarning, match="without any memory of the kept matches"):
+        assert run("evaluate", Remembering, resume=True) == whole
+    assert Remembering.started == [first]
 
 
 def test_a_transcript_that_is_cut_anywhere_resumes_and_a_damaged_one_is_refused():
@@ -240,7 +242,7 @@ def test_a_kept_evaluation_of_several_gives_the_figures_of_one_that_is_not_kept(
 
     measure(matches=2, out="kept")
     with pytest.warns(UserWarning, match="Quick has no version"):
-        assert measure(matches=3, out="kept", concurrency=2) == measure(matches=3)
+        assert measure(matches=3, out="kept", concurrency=2, resume=True) == measure(matches=3)
     assert json.loads(Path("kept/2/evaluation.json").read_text())["agents"] == ["Quick", "Quick#2"]
 
 

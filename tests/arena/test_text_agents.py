@@ -1,6 +1,7 @@
 """`TextAgent`, and `chat:MODEL` against a mock server on loopback."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from arena_agents import Quick
 from chat_server import chat_server, completion, quick_reply, refusal
 
 from skyjo_agents import TextAgent, chat, collect, compare, evaluate, load, replay, tournament
-from skyjo_agents.arena import AgentFailure, Replies, write_report
+from skyjo_agents.arena import AgentFailure, Processes, Replies, write_report
 from skyjo_agents.cli import main
 from skyjo_agents.loading import is_path, names_code
 from skyjo_agents.training.settings import parse_settings, read_config, resumed_settings
@@ -84,7 +85,7 @@ def test_it_forfeits_after_two_replies_and_no_move_is_made_in_its_place():
     agent = TextAgent(lambda prompt: None if "You drew" in prompt else quick_reply(prompt), "mute", version=1)
     result = measured(agent, out="kept", errors=True, illegal="raise")
     assert (result.win_rate, result.forfeits, result.replies) == (0, 2, (Replies("mute", 10, 4, 0, 2),))
-    assert "replies to prompt 1" in str(result) and measured(agent, out="kept", errors=True) == result
+    assert "replies to prompt 2" in str(result) and measured(agent, out="kept", errors=True) == result
     for seat, line in enumerate(Path("kept/matches.jsonl").read_text().splitlines()):
         assert replay(line).forfeiter == seat and replay(line).actions[-1] == 24 and json.loads(line)["version"] == 2
     write_report(league := tournament([agent], matches=2, **SHORT), "league.html")
@@ -130,9 +131,10 @@ def test_a_stored_evaluation_goes_on_in_every_release():
     """Never write this folder again."""
     shutil.copytree(Path(__file__).parent / "fixtures" / "evaluation-format-1", "kept")
     asked = []
-    agent = TextAgent(lambda prompt: asked.append(prompt) or quick_reply(prompt), "model")
-    agent.version = "1, prompt 1"
-    assert measured(agent, matches=3, out="kept").replies[0].calls == 14 + len(asked)
+    agent = TextAgent(lambda prompt: asked.append(prompt) or quick_reply(prompt), "model", version=1)
+    with pytest.raises(ValueError, match="an earlier release knew model by another version: continue it with --resume"):
+        measured(agent, matches=3, out="kept")
+    assert measured(agent, matches=3, out="kept", resume=True).replies[0].calls == 14 + len(asked)
     assert len(asked) == 5 and replay(Path("kept/matches.jsonl").read_text().splitlines()[0]).forfeiter == 0
 
 
@@ -168,7 +170,7 @@ def test_a_killed_command_asks_for_no_kept_move_again(serve, capsys):
         process.kill()
     killed.set()
     assert all_wait and len(requests) == 23
-    main(COMMAND)
+    main([*COMMAND, "--resume"])
     assert len(requests) == 48 + 3 and json.loads(capsys.readouterr().out)["results"][0]["replies"][0]["calls"] == 48
 
 
@@ -189,7 +191,151 @@ def test_options_go_into_each_request_and_into_the_version(serve, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")  # a local server needs none
     agent = chat("small", temperature=0, extra_headers={"X-Token": "secret"})
     assert agent.act(Game(seed=0).view(0)) == 23 and requests[0]["temperature"] == 0
-    assert agent.version == 'small {"temperature": 0}, prompt 1'
+    assert agent.version == "small 4be85ef51e93, prompt 2"  # stored, so it may never change
+
+
+def test_a_version_has_what_changes_play_and_nothing_else(serve):
+    serve(pytest.fail)
+    thinking = {"temperature": 0, "extra_body": {"enable_thinking": True, "token": "secret"}}
+    changes = [{"extra_body": {"enable_thinking": False, "token": "secret"}}, {"temperature": 0.5}, {"seed": 2**60}]
+    changes += [{}, {"seed": 2**60 + 1}]
+    assert len({chat("m", **thinking | change).version for change in changes}) == len(changes)
+    delivery = {"timeout": 5, "extra_headers": {"X-Token": "new"}, "user": "me", "temperature": 0.0}
+    assert chat("m", **thinking | delivery).version == chat("m", **thinking).version
+    assert "secret" not in chat("m", **thinking).version
+
+
+def answering(_, prompt, __):
+    return completion(quick_reply(prompt))
+
+
+def test_a_chat_agent_goes_on_only_with_resume_and_only_with_the_options_that_decide_its_play(serve):
+    requests = serve(answering)
+    first = measured(chat("m", extra_body={"enable_thinking": False}, timeout=5), out="kept")
+    for resume in {}, {"resume": True}:
+        with pytest.raises(ValueError, match="chat:m has changed"):
+            measured(chat("m", extra_body={"enable_thinking": True}, timeout=5), out="kept", **resume)
+    patient = chat("m", extra_body={"enable_thinking": False}, timeout=50)
+    with pytest.raises(ValueError, match="chat:m may be on another server now: continue it with --resume"):
+        measured(patient, out="kept")
+    assert measured(patient, out="kept", resume=True) == first and len(requests) == 16
+
+
+LEAGUE = ["tournament", "chat:m", "--matches", "2", "--max-rounds", "1", "--max-turns", "3"]
+
+
+def test_a_tournament_without_a_folder_prints_no_ratings_of_another_server(serve, capsys):
+    serve(answering)
+    main(LEAGUE)
+    ratings = capsys.readouterr().out
+    requests = serve(answering)
+    with pytest.raises(SystemExit):
+        main(LEAGUE)
+    output = capsys.readouterr()
+    assert not output.out and "--resume" in output.err
+    main([*LEAGUE, "--resume"])
+    assert capsys.readouterr().out == ratings and not requests
+
+
+def test_the_chat_folders_of_release_0_5_0_go_on_with_resume(serve):
+    """Never write these folders again. They hold ten moves, and two."""
+    requests = serve(answering)
+    shutil.copytree(Path(__file__).parent / "fixtures" / "chat-0.5.0", "kept")
+    with pytest.raises(ValueError, match="chat:m has changed"):
+        measured(chat("m", temperature=1, timeout=5), out="kept", resume=True)
+    agent = chat("m", temperature=0, timeout=50, extra_body={"top_k": 1})
+    with pytest.raises(ValueError, match="--resume"):
+        measured(agent, out="kept")
+    assert measured(agent, out="kept", resume=True).replies[0].calls == 10 + len(requests) == 16
+    with pytest.raises(ValueError, match="chat:m has changed"):
+        measured(chat("m", temperature=0, extra_body={"top_k": 2}), out="kept", resume=True)
+    shutil.copytree(Path(__file__).parent / "fixtures" / "tournaments-0.5.0", "tournaments")
+    for _ in range(2):
+        main([*LEAGUE, "--resume"])
+    assert len(requests) == 6 + 14 and len(list(Path("tournaments").iterdir())) == 1
+
+
+FAULTS = {
+    "error": completion("Answer: draw", "error"),
+    "abort": completion("", "abort"),
+    "insufficient_system_resource": completion(None, "insufficient_system_resource"),
+    "None": completion("I think", None),
+    "slow down": (200, {"error": {"code": 429, "message": "slow down"}}),
+    "upstream": (200, {"choices": [{"finish_reason": "stop", "message": {}, "error": {"message": "upstream"}}]}),
+    "a gateway's page": (200, "a gateway's page"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_servers_fault_is_retried_and_then_stops_play_and_never_counts_against_the_model(serve, fault):
+    serve(lambda number, *asked: FAULTS[fault] if number in (1, 2) or 12 <= number < 17 else answering(number, *asked))
+    with pytest.raises(AgentFailure, match=f"the server failed: .*{fault}"):
+        measured(chat("m"), out="kept")
+    assert measured(chat("m"), out="kept", resume=True).replies == (Replies("chat:m", 16, 0, 0, 0),)
+
+
+def test_a_lasting_refusal_inside_a_success_is_not_retried(serve):
+    requests = serve(lambda *_: (200, {"error": {"code": 402, "message": "no credit"}}))
+    with pytest.raises(AgentFailure, match="no credit"):
+        measured(chat("m"))
+    assert len(requests) == 1
+
+
+def test_content_in_parts_is_read_without_its_thoughts_and_a_simple_server_need_give_no_finish_reason(serve):
+    thoughts = {"type": "thinking", "thinking": [{"type": "text", "text": "Answer: draw"}]}
+    parts = [{"type": "text", "text": "Answer: turn up "}, {"type": "text", "text": "column 1, row 2"}, thoughts]
+    serve(lambda *_: (200, {"choices": [{"message": {"content": parts}}]}))
+    assert chat("m").act(Game(seed=0).view(0)) == 13
+
+
+def test_a_refusal_is_logged_in_its_own_words_and_never_read(serve):
+    words = "I cannot gamble.\nAnswer: turn up column 1, row 1"
+    serve(lambda *_: (200, {"choices": [{"finish_reason": "stop", "message": {"content": None, "refusal": words}}]}))
+    assert measured(chat("m"), matches=1, out="kept").replies == (Replies("chat:m", 2, 2, 0, 1),)
+    assert {(call["reply"], call["reason"]) for call in calls_kept(0)} == {(words, "the reply declines to play")}
+
+
+def test_a_chat_agent_with_options_plays_in_other_processes_on_its_own_server(serve):
+    requests = serve(answering)
+    agent = chat("m", temperature=0)
+    others = serve(answering)
+    assert measured(agent, workers=Processes(1)).replies[0].calls == 16
+    assert [request["temperature"] for request in requests] == [0] * 16 and not others
+
+
+def test_the_command_line_sets_a_timeout(serve, capsys):
+    done = threading.Event()
+
+    def respond(number, *asked):
+        if number == 0:
+            done.wait(60)
+            return refusal(401, "too late")
+        return answering(number, *asked)
+
+    serve(respond)
+    main([*COMMAND, "--timeout", "1"])
+    done.set()
+    assert json.loads(capsys.readouterr().out)["results"][0]["replies"][0]["calls"] == 48
+    assert "SKYJO_CHAT_TIMEOUT" not in os.environ
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["chat:m", "--timeout", "0"], "--timeout must be"), (["guide", "--timeout", "5"], "is for a chat:MODEL")],
+)
+def test_a_timeout_that_cannot_be_used_is_refused(arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        main(["evaluate", *arguments])
+    assert message in capsys.readouterr().err
+
+
+def test_settings_that_chat_cannot_use_are_refused(serve, monkeypatch):
+    serve(pytest.fail)
+    with pytest.raises(ValueError, match="chat takes no 'stream'"):
+        chat("m", stream=True)
+    monkeypatch.setenv("SKYJO_CHAT_TIMEOUT", "a minute")
+    with pytest.raises(ValueError, match="SKYJO_CHAT_TIMEOUT must be a number of seconds"):
+        chat("m")
 
 
 @pytest.mark.parametrize(("name", "message"), [("chat:small", "needs a server"), ("CHAT:", "name the model")])

@@ -54,7 +54,7 @@ def test_every_rule_shows_in_the_prompt():
 
 def test_the_wording_changes_only_with_its_version():
     texts = [prompts.second_prompt(view, "why") for rules in VARIANTS for _, view in views(rules)]
-    assert (prompts.VERSION, hashlib.sha256("".join(texts).encode()).hexdigest()[:12]) == (1, "d8e83c72245e")
+    assert (prompts.VERSION, hashlib.sha256("".join(texts).encode()).hexdigest()[:12]) == (2, "d8e83c72245e")
 
 
 def test_an_answer_means_its_action_and_an_illegal_one_is_told_apart():
@@ -78,6 +78,14 @@ def test_an_answer_means_its_action_and_an_illegal_one_is_told_apart():
         "<b>Answer:</b> turn up column 2, row 3\n\nI could also put it in column 1, row 3.",
         "Answer: put it in column 1, row 1\nNo, wait.\nAnswer: turn up column 2, row 3",
         "<think>\nAnswer: draw\n</think>Answer: turn up column 2, row 3",
+        "[THINK]Answer: draw, or better not[/THINK]Answer: turn up column 2, row 3",
+        "<|channel|>analysis<|message|>Answer: draw<|end|><|start|>assistant<|channel|>final<|message|>"
+        "Answer: turn up column 2, row 3<|return|>",
+        "analysisWe could drawassistantfinalAnswer: turn up column 2, row 3",
+        "Answer: draw\nHm, no.\nMy final answer: turn up column 2, row 3",
+        "Answer: draw\nOn reflection, here is my **revised answer**: turn up column 2, row 3",
+        "Answer: draw\nSo the final answer is: $\\boxed{turn up column 2, row 3}$",
+        "Answer: turn up column 2, row 3\nWhy this answer: drawing is over. The answer is turn up column 2, row 3.",
     ],
 )
 def test_the_stated_form_is_read_in_any_case_and_markdown(reply):
@@ -97,6 +105,11 @@ def test_the_stated_form_is_read_in_any_case_and_markdown(reply):
         "Answer: ~~draw~~",
         "Answer: draw\nNo, wait.\nAnswer: take the",
         "<think>\nAnswer: draw\n",
+        "[THINK]\nAnswer: draw\n",
+        "<|channel|>analysis<|message|>Hm.\nAnswer: draw\n",
+        "Answer: draw\nWait, I change my answer to take the discard.",
+        "Answer: draw\nFinal move:\n**take the discard**",
+        "This is not my final answer: draw",
         pytest.param(prompts.prompt(CHOOSING), id="the prompt"),
         pytest.param(" .\n" * 30_000 + "Answer: " + "a" * 30_000, id="long"),
         None,

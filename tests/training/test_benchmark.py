@@ -4,13 +4,14 @@ import csv
 import dataclasses
 import hashlib
 import json
+import random
 from pathlib import Path
 
 import numpy as np
 import pytest
 from tiny_runs import seeds_in_this_process, train_small
 
-from skyjo_agents import benchmark, cli, evaluate, report
+from skyjo_agents import TextAgent, benchmark, cli, evaluate, report
 from skyjo_agents.arena.entrants import Entrant, judge_of_luck
 from skyjo_agents.arena.evaluation import Opposition
 from skyjo_agents.arena.series import play_chunk, score
@@ -161,6 +162,49 @@ def test_a_trainer_resumes_as_a_whole_and_is_reported_over_the_reference(tiny, t
     assert page.count("<img") == 2 and "ppo, small" in page and "* $a$&lt;i&gt;, small" in page
     with (tmp_path / "report.csv").open(encoding="utf-8") as rows:
         assert sum(row["kind"] == "curve" for row in csv.DictReader(rows)) == 2 * 3 * 6
+
+
+@pytest.mark.parametrize("task", ["two", "mini"])
+def test_resume_gives_no_score_of_a_trainer_that_now_plays_otherwise(tiny, tmp_path, monkeypatch, task):
+    options = {"algo": Counting, "out": tmp_path, **QUIET}
+    finished = benchmark(tasks="two", **options)
+    assert benchmark(tasks="two", resume=True, **options) == finished
+    monkeypatch.setattr(Counting, "logits", lambda self, observation: -Reinforce.logits(self, observation))
+    with pytest.raises(ValueError, match="answers otherwise than when it was saved"):
+        benchmark(tasks=task, resume=True, **options)
+
+
+class Mine:
+    def __init__(self, choose):
+        self.act = lambda view: choose(view.legal_actions)
+
+
+@pytest.mark.filterwarnings("ignore:Mine has no version")
+def test_resume_gives_no_score_of_an_agent_that_now_plays_otherwise(tiny, tmp_path):
+    for choose in max, random.choice:
+        options = {"out": tmp_path / choose.__name__, "resume": True, **QUIET}
+        finished = benchmark(Mine(choose), tasks="four", **options)
+        assert benchmark(Mine(choose), tasks="four", **options) == finished
+        with pytest.raises(ValueError, match="Mine has changed"):
+            benchmark(Mine(min), tasks="two", **options)
+
+
+def test_a_text_agents_benchmark_goes_on_from_the_version_of_an_earlier_prompt(tiny, tmp_path):
+    earlier = TextAgent(lambda _: "", version=1)
+    earlier.version = "1, prompt 1"
+    options = {"tasks": "two", "out": tmp_path, "resume": True, **QUIET}
+    finished = benchmark(earlier, **options)
+    with pytest.raises(ValueError, match="with another version"):
+        benchmark(TextAgent(pytest.fail, version=2), **options)
+    assert benchmark(TextAgent(pytest.fail, version=1), **options).scores == finished.scores
+
+
+def test_a_hint_is_said_once_in_a_command(tiny, tmp_path, capsys):
+    benchmark(algo=Counting, tasks="two", out=tmp_path, workers=2)
+    assert capsys.readouterr().err.count("give --processes 2") == 1
+    benchmark(TextAgent(lambda _: ""), tasks="two")
+    said = capsys.readouterr().err
+    assert said.count("give --concurrency") == said.count("give --out") == 1
 
 
 class Greedy(Counting):

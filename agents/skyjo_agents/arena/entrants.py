@@ -34,6 +34,8 @@ class Entrant:
     agent: Agent
     source: Source | None
     """What `load` builds the same agent from. None for an object that the caller passed in."""
+    checkpoint: Checkpoint | None = None
+    """The weights that it plays: its source, or those that `load` gave the caller's object."""
 
     @staticmethod
     def of(given: "AgentLike | Entrant") -> "Entrant":
@@ -41,13 +43,16 @@ class Entrant:
         if isinstance(given, Entrant):
             return given
         if isinstance(given, Checkpoint):
-            return Entrant(given.name, loading.load(given), given)
+            return Entrant(given.name, loading.load(given), given, given)
         if not isinstance(given, str | os.PathLike):
             agent = loading.load(given)
-            return Entrant(_own_name(agent), agent, given if isinstance(given, type) else None)
+            return Entrant(
+                _own_name(agent), agent, given if isinstance(given, type) else None, loading.loaded_from(agent)
+            )
         if checkpoint := loading.checkpoint_named(given):
             return Entrant.of(checkpoint)  # read once: a run that is still training moves on
-        return Entrant(os.fspath(given), loading.load(given), os.fspath(loading.respelled(given)))
+        agent = loading.load(given)
+        return Entrant(os.fspath(given), agent, os.fspath(loading.respelled(given)), loading.loaded_from(agent))
 
     def named(self, name: str) -> "Entrant":
         return dataclasses.replace(self, name=name)
@@ -137,8 +142,8 @@ def enter(given: Iterable[AgentLike | Entrant], rules: Rules) -> list[Entrant]:
     names_by_rules: dict[Rules, list[str]] = {}
     for entrant in entrants:
         check_agent(entrant.agent, rules, entrant.name)
-        if isinstance(entrant.source, Checkpoint):
-            names_by_rules.setdefault(entrant.source.rules, []).append(entrant.name)
+        if entrant.checkpoint:
+            names_by_rules.setdefault(entrant.checkpoint.rules, []).append(entrant.name)
     for trained, names in names_by_rules.items():
         if vars(trained) | {"num_players": rules.num_players} != vars(rules):
             who = printable(names[0]) + (f", like {len(names) - 1} more," if names[1:] else "")

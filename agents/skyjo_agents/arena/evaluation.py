@@ -13,17 +13,15 @@ import numpy as np
 from skyjo_agents.arena.entrants import Entrant, LuckChoice, enter, judge_of_errors, judge_of_luck
 from skyjo_agents.arena.errors import Errors, ErrorSums
 from skyjo_agents.arena.habits import FORFEITS, Habits, habits_from, habits_table
-from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play, results
+from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play, results, say_hint
 from skyjo_agents.arena.series import AGENT, OPPONENT, AgentFailure, AgentSums, Scored, Series, rotated, time_a_move
 from skyjo_agents.arena.statistics import BAD_ROUND, SHARES, Estimate, Interval, Ratio, possible_margins, win_interval
 from skyjo_agents.arena.storage import open_folder, play_and_keep
 from skyjo_agents.arena.transcripts import Replies, replies_parts
 from skyjo_agents.arena.wording import number, percent_range, points_range
-from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, listed
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.terminal import say
 from skyjo_agents.support.validation import rules_from
 from skyjo_agents.text_agent import TextAgent
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
@@ -145,6 +143,7 @@ def evaluate(
     workers: int | None = None,
     concurrency: int = 1,
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     luck: LuckChoice = None,
     habits: bool = False,
     errors: bool | AgentLike = False,
@@ -158,7 +157,8 @@ def evaluate(
     An opponent may be a `Pool`, or a list with one for each other seat. A list of agents gives an evaluation of each.
     `workers` is the number of cores, by default all; a user's agent plays on one, unless it is `Processes(n)`.
     `concurrency` is how many calls of slow agents run at once, each in a match of its own.
-    `out` is a folder that keeps every move as it is made; an evaluation that it holds already is continued.
+    `out` is a folder that keeps every move as it is made. An evaluation that it holds already is continued if the
+    agents are known to be the same, or repeat its moves. `resume` vouches for any others, and asks for no move again.
     `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
     `habits` adds how the agent plays, and `errors` what its moves throw away, by that value agent or by the default
     judge: "perfect" where the rules can be solved, and otherwise the champion.
@@ -166,6 +166,8 @@ def evaluate(
     """
     rules, several = rules_from(rules, rule_keywords, evaluate), isinstance(agent, list | tuple)
     matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
+    if resume and out is None:
+        raise ValueError("name the folder to resume with --out")
     players = enter(listed(agent) if several else [cast(AgentLike, agent)], rules)
     tables = [Opposition.of(each, rules) for each in listed(cast(Any, against))]
     if not (players and tables):
@@ -181,7 +183,7 @@ def evaluate(
         return (found if several else found[0]) if found else None
 
     try:
-        play_into([sums for own in by_player for sums in own], matches, workers, progress, out)
+        play_into([sums for own in by_player for sums in own], matches, workers, progress, out, resume)
     except AgentFailure as failure:
         failure.finished = so_far(timed=False)
         raise
@@ -192,7 +194,7 @@ def _evaluation(own: list["ResultSums"], habits: bool, timed: bool) -> Evaluatio
     series, player = own[0].series, own[0].series.entrants[AGENT]
     seconds_per_move = time_a_move(player, series) if timed else None
     found = tuple(sums.result(habits, seconds_per_move) for sums in own if sums.wins.count)
-    trained = player.source.rules if isinstance(player.source, Checkpoint) else None
+    trained = player.checkpoint.rules if player.checkpoint else None
     return Evaluation(player.name, series.rules, series.seed, found, trained)
 
 
@@ -202,6 +204,7 @@ def play_into(
     workers: int,
     progress: bool,
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
 ) -> None:
     """Play the series of each in turn, and add up its matches. `out` keeps the first, and out/2, ... the rest."""
 
@@ -211,14 +214,15 @@ def play_into(
     label = "evaluating" if progress else None
     if out is None:
         if progress and any(sums.series.slow for sums in all_sums):
-            say(f"None of these {matches * len(all_sums):,} matches is kept: to go on after an error, give --out.")
+            total = matches * len(all_sums)
+            say_hint("out", f"None of these {total:,} matches is kept: to go on after an error, give --out.")
         play([sums.series for sums in all_sums], matches, workers, label, add)
         return
     with ExitStack() as stack:
         folders = []
         for index, sums in enumerate(all_sums, start=1):
             path = user_path(out) / (str(index) if index > 1 else "")
-            folders.append(stack.enter_context(open_folder(path, sums.series, sums.opponent)))
+            folders.append(stack.enter_context(open_folder(path, sums.series, resume, sums.opponent)))
             sums.series = folders[-1].series
         play_and_keep(folders, matches, workers, label, add)
 

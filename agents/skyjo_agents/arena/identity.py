@@ -1,26 +1,34 @@
 """Whether an agent is the one that played before. We check what it does, and never look inside it.
 
 An agent with a *version* is known by that. Any other is known by its moves, which a fresh instance must repeat.
+
+Kept matches are reused unasked only where they must equal a fresh run's: `doubt_about` says where they need not.
 """
 
 import hashlib
 import json
 import re
 import warnings
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, cast
 
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.series import Series, play_chunk, rotated
-from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint
 from skyjo_agents.loading import is_built_in
+from skyjo_agents.text_agent import ChatAgent, TextAgent
 from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
-from skyjo_env import BOT_NAMES, Rules
-from skyjo_env.agent import declares, name_of
+from skyjo_env import BOT_NAMES, Game, Rules, View
+from skyjo_env.agent import ask, declares, name_of, reset_agent
+from skyjo_env.generators import borrowed_globals
 from skyjo_env.records.match_log import MatchLog
 
 _SAMPLE_MATCHES = 2
 _MOVES_VARY = "moves vary"
+_DECLARED = "version "  # before the version that an agent declares
+_CHECKED_MOVES = 200
+_SAME_MOVES = 0.95  # the share that must repeat: an agent may draw a move now and then
 _ADDRESSES = "model", "trainer"  # in an architecture: where the user's code lay, which decides no move
 
 
@@ -30,11 +38,47 @@ def version_of(entrant: Entrant) -> str | None:
         return name_of(entrant.agent)
     if is_built_in(entrant.source):
         return versioned_name(str(entrant.source))
-    if isinstance(entrant.source, Checkpoint):
-        settings = {name: value for name, value in entrant.source.architecture.items() if name not in _ADDRESSES}
-        return f"weights {_weights_hash(entrant.source)}-{_hash(json.dumps(settings, sort_keys=True).encode())[:4]}"
+    if checkpoint := entrant.checkpoint:
+        settings = {name: value for name, value in checkpoint.architecture.items() if name not in _ADDRESSES}
+        return f"weights {_weights_hash(checkpoint)}-{_hash(json.dumps(settings, sort_keys=True).encode())[:4]}"
+    return _declared_version(entrant)
+
+
+def _declared_version(entrant: Entrant) -> str | None:
     declared = cast(Any, entrant.agent).version if declares(entrant.agent, "version") else None
-    return None if declared is None else f"version {declared}"
+    return None if declared is None else f"{_DECLARED}{declared}"
+
+
+def has_version(entrant: Entrant, stored: str) -> bool:
+    """Return whether that is this agent's version, as any release stored it. Ask of what `as_stored` gives."""
+    version = stored_version(entrant, stored)
+    if version is None:
+        return False
+    if version in (version_of(entrant), earlier_version(entrant)):
+        return True
+    return isinstance(entrant.agent, ChatAgent) and entrant.agent.had_version(version.removeprefix(_DECLARED))
+
+
+def doubt_about(entrant: Entrant, stored: str | None) -> str | None:
+    """Return why its kept matches may not be those that it would play now, or None if they must be.
+
+    Args:
+        entrant: An agent that has the stored version, if there is one.
+        stored: The version that was kept with those matches.
+    """
+    if isinstance(entrant.agent, ChatAgent):
+        return f"{entrant.name} may be on another server now"
+    if stored is None:
+        return f"{entrant.name} has no version there"
+    if stored != version_of(entrant):
+        return f"an earlier release knew {entrant.name} by another version"
+    # What a user's trainer gave `load` is the user's own object, which they may have changed in any way.
+    by_weights = entrant.checkpoint and (
+        entrant.source is entrant.checkpoint or entrant.checkpoint.kind != USER_TRAINER
+    )
+    if entrant.may_remember and not by_weights:
+        return f"{entrant.name} is not thread_safe, so it may learn from match to match"
+    return None
 
 
 def identity_of(entrant: Entrant, rules: Rules) -> str:
@@ -59,11 +103,47 @@ def fits(entrant: Entrant, stored: str, rules: Rules) -> bool:
         now = _by_moves(entrant, rules)
         same = now == _MOVES_VARY or stored.endswith(_hash(_sample(entrant, rules).moves.tobytes()))
     else:
-        return stored_version(entrant, stored) == version_of(entrant) is not None
+        return has_version(entrant, stored)
     if same and now == _MOVES_VARY:
         advice = "give it a version" if entrant.is_slow else "give it reset(seed), or a version"
         warnings.warn(f"{entrant.name} does not repeat its moves, so it may have changed: {advice}", stacklevel=2)
     return same
+
+
+def moves_vary(entrant: Entrant, rules: Rules) -> bool:
+    """Return whether two fresh instances play the same matches differently."""
+    return _by_moves(entrant, rules) == _MOVES_VARY
+
+
+def plays_otherwise(entrant: Entrant, matches: Iterable[tuple[Game, int]]) -> bool:
+    """Return whether its answers to its first kept decisions show it to be another agent.
+
+    They show that only if fresh instances agree with each other under any seed, and disagree with the kept moves.
+
+    Args:
+        entrant: The agent as it is now.
+        matches: Kept matches in order, each with the agent's seat.
+    """
+    kept: list[int] = []
+    views_by_match: list[list[View]] = []
+    for game, seat in matches:
+        decisions = [(before.view(seat), action) for before, action in game.replay() if before.player == seat]
+        views_by_match.append([view for view, _ in decisions])
+        kept += [action for _, action in decisions]
+        if len(kept) >= _CHECKED_MOVES:
+            break
+    first, second = (_answers(entrant.fresh(), views_by_match, seed) for seed in range(2))
+    repeated = sum(answer == action for answer, action in zip(first, kept, strict=True))
+    return first == second and repeated < _SAME_MOVES * len(kept)
+
+
+def _answers(entrant: Entrant, views_by_match: list[list[View]], seed: int) -> list[int]:
+    answers = []
+    with borrowed_globals(seed):
+        for match, views in enumerate(views_by_match):
+            reset_agent(entrant.agent, seed * len(views_by_match) + match, entrant.name)
+            answers += [ask(entrant.agent, view, name=entrant.name) for view in views]
+    return answers
 
 
 def _by_moves(entrant: Entrant, rules: Rules) -> str:
@@ -121,6 +201,15 @@ def stored_version(entrant: Entrant, stored: str | None) -> str | None:
     else:
         return None
     return known.get(stored, stored)
+
+
+def earlier_version(entrant: Entrant) -> str | None:
+    """Return the version that release 0.5.0 stored for this agent."""
+    if isinstance(entrant.agent, TextAgent) and not entrant.checkpoint:
+        earlier = entrant.agent.earlier_version()
+        return earlier and f"{_DECLARED}{earlier}"
+    was_object = entrant.checkpoint and not isinstance(entrant.source, Checkpoint)
+    return _declared_version(entrant) if was_object else version_of(entrant)
 
 
 def version_at_the_table(name: str, old_hash: str) -> str | None:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -27,6 +28,28 @@ _PROGRESS_SECONDS = 0.5
 
 Submit: TypeAlias = Callable[[int, range], Future[Scored]]
 """Starts on a chunk of the series with that index."""
+
+
+_hinted_topics: ContextVar[set[str] | None] = ContextVar("hinted_topics", default=None)
+
+
+@contextmanager
+def hints_once() -> Iterator[None]:
+    """Within this block, only the first hint on each topic is said: for a command that runs many evaluations."""
+    token = _hinted_topics.set(set())
+    try:
+        yield
+    finally:
+        _hinted_topics.reset(token)
+
+
+def say_hint(topic: str, text: str) -> None:
+    """Say the text, unless a hint on that topic has been said within `hints_once`."""
+    topics = _hinted_topics.get()
+    if topics is None or topic not in topics:
+        say(text)
+    if topics is not None:
+        topics.add(topic)
 
 
 class Processes(int):
@@ -79,7 +102,7 @@ def results(
     if concurrency > 1 and isinstance(workers, Processes):
         raise ValueError("give concurrency or processes, not both")
     if label:
-        say(_choice_of_cores(all_series, workers, concurrency))
+        say_hint("cores", _choice_of_cores(all_series, workers, concurrency))
     with interruptible(), ExitStack() as stack:
         show, threads = stack.enter_context(progress_bar(label is not None)), Threads(concurrency)
         if isinstance(workers, Processes):

@@ -8,6 +8,7 @@ import hashlib
 import itertools
 import json
 import secrets
+import shutil
 import string
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,15 @@ from pydantic import ConfigDict, Field
 
 from skyjo_agents.arena.entrants import Entrant, unused_name
 from skyjo_agents.arena.habits import Tally, tally
-from skyjo_agents.arena.identity import as_stored, stored_version, version_of
+from skyjo_agents.arena.identity import (
+    as_stored,
+    doubt_about,
+    earlier_version,
+    has_version,
+    moves_vary,
+    stored_version,
+    version_of,
+)
 from skyjo_agents.arena.lines import (
     MAX_BYTES,
     Letters,
@@ -37,11 +46,13 @@ from skyjo_agents.arena.series import PURPOSE, Played, Scored, Series, play_chun
 from skyjo_agents.arena.transcripts import Transcript
 from skyjo_agents.support.files import Format, locked, read_text, write_atomically
 from skyjo_agents.support.terminal import say
+from skyjo_agents.text_agent import TextAgent
 from skyjo_env import Game, Rules, checks
 from skyjo_env.engine.moves import PLAYER_MASK, PLAYER_SHIFT
 from skyjo_env.engine.state import MAX_PLAYERS, Array
 from skyjo_env.records.match_log import IllegalMove, MatchLog
 from skyjo_env.rules import STANDARD_CARDS
+from skyjo_env.spaces import forfeits
 
 FORMAT, EVALUATION_FORMAT = Format("Skyjo tournament", version=2), Format("Skyjo evaluation", version=1)
 LINE_VERSION = 2  # a line with standard cards and no forfeit is written as 1
@@ -51,10 +62,23 @@ MAX_OTHER_BYTES = 256 * 1024  # besides the letters: parsed, a long list takes h
 _BATCH_LINES = 2048
 
 
-def default_folder(series: Series) -> Path:
-    """The same folder for the same tournament, so that repeating a command resumes it, if all agents have versions."""
+def default_folder(series: Series, resume: bool) -> Path:
+    """Return the same folder for the same tournament if all its agents have versions, and otherwise a new one.
+
+    Raises:
+        ValueError: If there is one to `resume`, but no telling which.
+    """
     settings = _settings(series)
-    key = FORMAT.dumps(settings) if all(settings["versions"].values()) else secrets.token_hex()
+    if unknown := [name for name, version in settings["versions"].items() if version is None]:
+        if resume:
+            raise ValueError(f"{unknown[0]} has no version, so name the folder to resume with --out")
+        return _folder_for(secrets.token_hex())
+    earlier_versions = {entrant.name: earlier_version(entrant) for entrant in series.entrants}
+    earlier = _folder_for(FORMAT.dumps(settings | {"versions": earlier_versions}))
+    return earlier if earlier.exists() else _folder_for(FORMAT.dumps(settings))
+
+
+def _folder_for(key: str) -> Path:
     return DEFAULT_PARENT / hashlib.sha256(key.encode()).hexdigest()[:10]
 
 
@@ -64,8 +88,18 @@ def _settings(series: Series) -> dict[str, Any]:
 
 
 @contextmanager
-def open_folder(path: Path, series: Series, against: str | None = None) -> Iterator["MatchFolder"]:
-    """Lock the folder, for a new series or for more of the same one. An evaluation names whom it is `against`."""
+def open_folder(path: Path, series: Series, resume: bool, against: str | None = None) -> Iterator["MatchFolder"]:
+    """Lock the folder, for a new series or for more of the same one.
+
+    Args:
+        path: The folder, which need not exist.
+        series: The matches that it is to keep.
+        resume: Whether the user vouches for the agents that cannot be shown to be the same as before.
+        against: The opponents of an evaluation. None for a tournament.
+
+    Raises:
+        ValueError: If it holds other matches, or ones that go on only with `resume`.
+    """
     kind, form = ("tournament", FORMAT) if against is None else ("evaluation", EVALUATION_FORMAT)
     file, table = path / f"{kind}.json", {} if against is None else {"against": against}
     entrants: list[Entrant] = []
@@ -84,12 +118,12 @@ def open_folder(path: Path, series: Series, against: str | None = None) -> Itera
             _write_settings(file, form, _settings(series) | table)
         stored = form.loads(read_text(file), file)
         (path / MATCHES).touch()
-        folder = MatchFolder(path, kind, series, stored, _conflicts(stored, _settings(series) | table))
+        folder = MatchFolder(path, kind, series, stored, _conflicts(stored, _settings(series) | table), resume)
         settings = _settings(folder.series) | table
         yield folder
         with suppress(OSError):  # unless it holds any
             (path / TRANSCRIPTS).rmdir()
-        if stored != settings:  # its agents have now shown that they are the same
+        if stored != settings:  # its agents have now shown that they are the same, or the user has said so
             _write_settings(file, form, settings)
 
 
@@ -103,9 +137,14 @@ def play_and_keep(
     folders: Sequence["MatchFolder"], matches: int, workers: int, label: str | None, add: Callable[[Scored], None]
 ) -> None:
     """Call `add` with each folder's first `matches` in order: those that it holds, and then the new ones."""
-    for index, folder in enumerate(folders):
-        for scored in folder.kept(matches):
+
+    def add_kept(index: int) -> None:
+        for scored in folders[index].kept(matches):
             add(replace(scored, series=index))
+
+    for index, folder in enumerate(folders):
+        if not folder.to_repeat:
+            add_kept(index)
         for note in folder.notes(matches) if label else ():
             say(note)
     wanted = [
@@ -114,7 +153,13 @@ def play_and_keep(
     ]
 
     def keep(scored: Scored) -> None:
-        if new := folders[scored.series].keep(scored, matches):
+        folder = folders[scored.series]
+        if folder.to_repeat:
+            folder.check_repeated(scored)
+            if folder.to_repeat:
+                return
+            add_kept(scored.series)  # only now, so that no failure on the way reports them as this agent's
+        if new := folder.keep(scored, matches):
             add(replace(new, series=scored.series))
 
     if any(wanted):
@@ -124,50 +169,73 @@ def play_and_keep(
 class MatchFolder:
     """The kept matches of a series with these settings. Read what is `kept` before keeping more."""
 
-    def __init__(self, folder: Path, kind: str, series: Series, stored: dict[str, Any], conflicts: list[str]) -> None:
+    def __init__(
+        self, folder: Path, kind: str, series: Series, stored: dict[str, Any], conflicts: list[str], resume: bool
+    ) -> None:
         self._folder, self._kind, self._path = folder, kind, folder / MATCHES
+        self._resume = resume
         self.count = self._end = 0  # of the matches read or written, and of the last one's line
         self._refuse(conflicts)
         found = _table(stored.get("versions", stored.get("fingerprints")))  # version 1 had hashes
         versions = {each.name: stored_version(each, _text(found.get(each.name))) for each in series.entrants}
         self.series = replace(series, entrants=[as_stored(each, versions[each.name]) for each in series.entrants])
         """With the champions that it began with, and its transcripts."""
+        with_versions = [(each, versions[each.name]) for each in self.series.entrants]
+        changed = [each.name for each, version in with_versions if version and not has_version(each, version)]
+        self._refuse([f"{name} has changed" for name in changed])
         now, typed = _settings(self.series)["versions"], _settings(series)["versions"]
-        self._refuse([f"{name} has changed" for name, version in versions.items() if version not in (None, now[name])])
         self._earlier = {name: version for name, version in now.items() if version != typed[name]}
-        self._unknown = [name for name, version in versions.items() if version is None]
+        self._doubts = {each.name: doubt for each, version in with_versions if (doubt := doubt_about(each, version))}
         self.to_repeat = 0
-        """How many matches must be played again, to know an agent by its moves and to rebuild its memory."""
+        """How many matches must still be played again, to know an agent by its moves and to rebuild its memory."""
         self._kept_actions = (actions_of(line.actions) for line, _ in read_lines(self._path, parse_line))
-        # An evaluation is kept only so that no call is made twice, so there any agent counts as slow.
-        if any(each.may_be_slow for each in series.entrants) and (
-            series.slow or kind == "evaluation" or not self._unknown
-        ):
-            self._keep_moves()
-        elif self._unknown:
-            self.to_repeat = sum(1 for _ in read_lines(self._path, parse_line))
+        # An evaluation is kept only so that no call is made twice, so there the calls of any user's agent are dear.
+        has_users_agent = any(each.may_be_slow and not each.checkpoint for each in series.entrants)
+        self._calls_are_dear = series.slow or (has_users_agent and (kind == "evaluation" or all(versions.values())))
+        if self._doubts:
+            self._settle_doubts()
+        if self._calls_are_dear and not self.to_repeat:
+            (folder / TRANSCRIPTS).mkdir(exist_ok=True)
+            self.series = replace(self.series, transcripts=folder / TRANSCRIPTS)
 
-    def _keep_moves(self) -> None:
-        (transcripts := self._folder / TRANSCRIPTS).mkdir(exist_ok=True)
-        self.series = replace(self.series, transcripts=transcripts)
-        if self._unknown and (self._path.stat().st_size or any(transcripts.iterdir())):
-            message = (
-                f"{self._unknown[0]} has no version, so only its name says that it played what {self._folder} holds"
-            )
-            warnings.warn(f"{message}: if it has changed since, choose another folder", stacklevel=2)
-
-    def _refuse(self, conflicts: list[str]) -> None:
-        if conflicts:
+    def _settle_doubts(self) -> None:
+        """Take the user's word for what is kept, or have the agents repeat it, or else refuse it."""
+        matches = sum(1 for _ in read_lines(self._path, parse_line))
+        transcripts = {path.stem for path in (self._folder / TRANSCRIPTS).glob("*.jsonl")}
+        if not (matches or transcripts):
+            return
+        made_text_calls = "0" in transcripts and matches > 0  # only then does a finished match keep its transcript
+        if self._resume and (self._calls_are_dear or made_text_calls):
+            for entrant in self.series.entrants:
+                if entrant.name in self._doubts:
+                    _warn_of_trust(entrant)
+        elif self.series.slow or made_text_calls:
             raise ValueError(
-                f"{self._folder} holds another {self._kind} ({'; '.join(conflicts)}): choose another folder"
+                f"{self._folder} already holds moves of this {self._kind}, and {next(iter(self._doubts.values()))}: "
+                "continue it with --resume (resume=True), or choose another --out"
             )
+        elif matches:
+            self.to_repeat = matches
+        else:
+            self._drop_unfinished()
+
+    def _drop_unfinished(self) -> None:
+        """Delete the moves of unfinished matches, which no agent has been asked to repeat."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self._folder / TRANSCRIPTS)
+
+    def _refuse(self, conflicts: list[str], advice: str = "choose another folder") -> None:
+        if conflicts:
+            raise ValueError(f"{self._folder} holds another {self._kind} ({'; '.join(conflicts)}): {advice}")
 
     def notes(self, matches: int) -> Iterator[str]:
-        yield f"Matches are kept in {self._folder}, which holds {self.count:,} of {matches:,}."
+        held = min(self.to_repeat, matches) or self.count
+        yield f"Matches are kept in {self._folder}, which holds {held:,} of {matches:,}."
         for name, version in self._earlier.items():
             yield f"{name} goes on as {version}, with which this {self._kind} began."
         if self.to_repeat:
-            yield f"No version is stored for {self._unknown[0]}, so it must first repeat the kept matches."
+            shortcut = " To go on without that, give --resume." if self._calls_are_dear else ""
+            yield f"The kept matches are first played again, since {next(iter(self._doubts.values()))}.{shortcut}"
 
     def kept(self, most: int) -> Iterator[Scored]:
         """The first matches, each checked by replaying it."""
@@ -178,13 +246,23 @@ class MatchFolder:
             except ValueError as error:
                 raise ValueError(f"{self._path} is damaged: {error}") from None
             calls = [each.read()[: series.rules.num_players] for each in self._transcripts(len(log))]
-            yield score(series, Played(self.count, log, None, calls=np.stack(calls) if calls else None), counted)
+            played = Played(self.count, log, None, calls=np.stack(calls) if calls else None)
+            if self._kind == "evaluation" and not forfeits(series.illegal):
+                self._refuse_illegal_moves(played, counted)
+            yield score(series, played, counted)
             self.count += len(log)
+
+    def _refuse_illegal_moves(self, played: Played, counted: Tally) -> None:
+        """Refuse a kept forfeit at which a fresh run would have stopped. A text agent forfeits in any run."""
+        forfeited = counted.forfeited if played.calls is None else counted.forfeited & ~played.calls.any(axis=2)
+        for agent in np.unique(played.log.seats[forfeited]):
+            entrant = self.series.entrants[agent]
+            if not isinstance(entrant.agent, TextAgent):
+                advice = "give --illegal forfeit again, or choose another folder"
+                self._refuse([f"{entrant.name} forfeited by an illegal move there"], advice)
 
     def keep(self, scored: Scored, most: int) -> Scored | None:
         """Append those of the first `most` matches that are new in this chunk, and return them."""
-        if scored.first < self.to_repeat:
-            self._check_repeated(scored)
         new = slice(max(self.count - scored.first, 0), max(most - scored.first, 0))
         if not len(log := scored.log[new]):
             return None
@@ -215,18 +293,30 @@ class MatchFolder:
         if batch:
             yield batch
 
-    def _check_repeated(self, played: Played) -> None:
+    def check_repeated(self, played: Played) -> None:
         """Raise ValueError unless these matches, the next of `to_repeat`, are those that were kept."""
         kept = list(itertools.islice(self._kept_actions, min(len(played.log), self.to_repeat - played.first)))
-        if not (found := self._differences(played, kept)):
-            return
-        # A batched agent's randomness runs through its chunk, whose first matches may come from a shorter run.
-        shorter = range(played.first, max(found) + 1)
-        if len(shorter) == len(played.log) or max(found) in self._differences(play_chunk(self.series, shorter), kept):
-            match, name = min(found.items())
-            self._refuse(
-                [f"{name} has changed, or draws its moves without reset(seed): it plays match {match} otherwise"]
-            )
+        if self._doubts and (found := self._differences(played, kept)):
+            # A batched agent's randomness runs through its chunk, whose first matches may come from a shorter run.
+            shorter = range(played.first, max(found) + 1)
+            is_whole = len(shorter) == len(played.log)
+            if is_whole or max(found) in self._differences(play_chunk(self.series, shorter), kept):
+                self._settle_difference(*min(found.items()))
+        if played.first + len(kept) == self.to_repeat:
+            self.to_repeat = 0
+            self._drop_unfinished()
+
+    def _settle_difference(self, match: int, name: str) -> None:
+        """Refuse an agent that played a kept match otherwise, unless its moves vary and the user vouches for it."""
+        entrant = next(each for each in self.series.entrants if each.name == name)
+        if not self._resume:
+            cause = f"{name} has changed, or draws its moves without reset(seed): it plays match {match} otherwise"
+            self._refuse([cause], "choose another folder, or if it has not changed, give --resume (resume=True)")
+        if not moves_vary(entrant, self.series.rules):
+            self._refuse([f"{name} has changed: it plays match {match} otherwise"])
+        message = f"{name} does not repeat its moves, so it may have changed: give it reset(seed), or a version"
+        warnings.warn(message, stacklevel=2)
+        self._doubts = {}
 
     def _differences(self, played: Played, kept: Sequence[Array]) -> dict[int, str]:
         """For each match that went otherwise, the agent that first moved otherwise."""
@@ -237,6 +327,15 @@ class MatchFolder:
                 seat = log.moves[row, move] >> PLAYER_SHIFT & PLAYER_MASK
                 found[played.first + row] = self.series.entrants[log.seats[row, seat]].name
         return found
+
+
+def _warn_of_trust(entrant: Entrant) -> None:
+    if version_of(entrant) is None:
+        message = f"{entrant.name} has no version, so only its name says that it played the kept matches"
+        warnings.warn(f"{message}: if it has changed since, choose another folder", stacklevel=2)
+    elif entrant.may_remember:
+        message = f"{entrant.name} goes on without any memory of the kept matches"
+        warnings.warn(f"{message}: if it learns from match to match, choose another folder", stacklevel=2)
 
 
 def _conflicts(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
@@ -330,6 +429,12 @@ def replay(line: str | bytes) -> Game:
     if not isinstance(line, str | bytes):
         raise ValueError(f"a match's line is JSON text, not {type(line).__name__}")
     return game_of(parse_line(line.encode(errors="replace") if isinstance(line, str) else line))
+
+
+def kept_games(folder: Path) -> Iterator[Game]:
+    """Yield the finished matches of a folder in order; none, if it has yet to keep any."""
+    if (folder / MATCHES).exists():
+        yield from (game_of(line) for line, _ in read_lines(folder / MATCHES, parse_line))
 
 
 def find_line(path: Path, match: int) -> Line:

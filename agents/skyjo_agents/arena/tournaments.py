@@ -114,6 +114,7 @@ def tournament(
     *,
     matches: int | None = None,
     out: str | os.PathLike[str] | bool = False,
+    resume: bool = False,
     latest: bool = False,
     seed: int = 0,
     workers: int | None = None,
@@ -126,18 +127,21 @@ def tournament(
     """Rate the agents, and `greedy` with them, over `matches` matches in all: by default 1,000 for each agent.
 
     A run's folder stands for all its checkpoints, unless `latest`. `out` is a folder that keeps every match, or True
-    for one under ./tournaments; a tournament that it holds already is continued. `timed` measures each agent's time a
-    move, but for slow ones. The other arguments are as for `evaluate`.
+    for one under ./tournaments; a tournament that it holds already is continued, with `resume` where its agents cannot
+    be shown to be the same. `timed` measures each agent's time a move, but for slow ones. The other arguments are as
+    for `evaluate`.
     """
     rules, workers = rules_from(rules, rule_keywords, tournament), checked_workers(workers)
+    if resume and not out:
+        raise ValueError("name the folder to resume as out, or give out=True for the one under ./tournaments")
     entrants, run_folders = _line_up(agents, latest)
     size = len(enter(entrants, rules))
     matches = checks.integer("matches", MATCHES_PER_AGENT * size if matches is None else matches, size, MAX_MATCHES)
     seating = partial(mixed_tables, size, rules.num_players, checks.stream(seed, "seating"))
     series = Series(entrants, rules, seed, seating, concurrency=concurrency)
     series.check_seats()
-    path = default_folder(series) if out is True else user_path(out) if out else None
-    with open_folder(path, series) if path else nullcontext() as folder:
+    path = default_folder(series, resume) if out is True else user_path(out) if out else None
+    with open_folder(path, series, resume) if path else nullcontext() as folder:
         sums = _StandingSums(folder.series if folder else series, run_folders, path)
         label = "tournament" if progress else None
         try:
@@ -247,7 +251,7 @@ class _StandingSums:
             habits=habits_from(self._agents.counts[agent], time_a_move(entrant, self.series) if timed else None),
             fingerprint=self._versions[agent],
             run=self._runs[agent],
-            steps=entrant.source.steps if isinstance(entrant.source, Checkpoint) else None,
+            steps=entrant.checkpoint.steps if entrant.checkpoint else None,
         )
 
     def _head_to_head(self, row: int, column: int) -> HeadToHead | None:

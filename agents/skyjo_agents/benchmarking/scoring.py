@@ -1,5 +1,6 @@
 """`benchmark`: scores an agent in each task, or trains a trainer's seeds first and scores those."""
 
+import dataclasses
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -12,13 +13,15 @@ from typing import Any, cast
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.evaluation import evaluate
-from skyjo_agents.arena.identity import version_of
-from skyjo_agents.arena.scheduling import checked_workers
+from skyjo_agents.arena.identity import has_version, plays_otherwise, version_of
+from skyjo_agents.arena.scheduling import checked_workers, hints_once
 from skyjo_agents.arena.series import AgentFailure
 from skyjo_agents.arena.statistics import SHARES, Estimate, mean_of, possible_margins
+from skyjo_agents.arena.storage import kept_games
 from skyjo_agents.benchmarking.results import RESULTS, Benchmark, Figure, Method, Score, SeedScore, read_results
 from skyjo_agents.benchmarking.tasks import BUDGETS, CURVE_POINTS, MOST_SPENT, SEEDS, TASKS, Budget, FixedOpponent, Task
-from skyjo_agents.loading import AgentLike, read_checkpoint
+from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.loading import AgentLike, load, read_checkpoint
 from skyjo_agents.support.files import locked, user_path, write_atomically
 from skyjo_agents.support.terminal import say
 from skyjo_agents.training.entry import train
@@ -47,7 +50,8 @@ def benchmark(
 
     `budget` is "small" (the default) or "large". These keywords of `train` set the trainer up: `algo`, `algo_args`,
     `model`, `model_args`, `observation` and `device`. `out` keeps the results, with the runs or the agent's matches,
-    and `resume` continues what it holds. `workers` and `concurrency` are for the matches, as in `evaluate`.
+    and `resume` continues what it holds, unless the agent or the trainer has changed. `workers` and `concurrency` are
+    for the matches, as in `evaluate`.
     """
     names = {checks.choice("task", name, list(TASKS)) for name in ([tasks] if isinstance(tasks, str) else tasks)}
     folder, given = None if out is None else user_path(out), given_settings(training)
@@ -61,17 +65,19 @@ def benchmark(
     if agent is not None:
         entrant = Entrant.of(agent)
         found = _blank(entrant.name, "agent", {"version": version_of(entrant)})
-        score: Callable[[Task], Score] = partial(_score_agent, entrant, folder, options)
+        score: Callable[[Task], Score] = partial(_score_agent, entrant, folder, options | {"resume": resume})
+        continued: Callable[[Path, Benchmark, bool], Benchmark] = partial(_agent_continued, entrant)
     elif folder:
         found, code = _of_trainer(given, folder, budget := checks.choice("budget", budget or "small", list(BUDGETS)))
         score = partial(_score_trainer, given, code, BUDGETS[budget], folder, options)
+        continued = partial(_trainer_continued, code)
     else:
         raise ValueError("name the folder for the runs as out")
-    with ExitStack() as stack:
+    with hints_once(), ExitStack() as stack:
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(locked(folder))
-            found = _continued(folder, found, resume)
+            found = continued(folder, found, resume)
         for task in (task for name, task in TASKS.items() if name in names):
             if found.budget and found.score(task.name):
                 continue
@@ -107,12 +113,40 @@ def _of_trainer(given: Given, folder: Path, budget: Budget) -> tuple[Benchmark, 
     return _blank(name, method, stored, budget), (trainer, *model) if model else trainer
 
 
-def _continued(folder: Path, blank: Benchmark, resume: bool) -> Benchmark:
+def _agent_continued(entrant: Entrant, folder: Path, blank: Benchmark, resume: bool) -> Benchmark:
+    """As `_continued`, for the agent that began it: by its version, or else by its first kept moves in each task."""
+    found = _continued(folder, blank, resume, unchecked=["version"])
+    stored = found.settings.get("version")
+    if stored is not None and not has_version(entrant, str(stored)):
+        raise ValueError(f"{folder} holds a benchmark with another version: choose another --out")
+    for task in TASKS.values() if stored is None and not entrant.is_slow else ():
+        games = kept_games(folder / task.name / task.opponents[0].name)
+        # An evaluation moves its agent one seat on after every match.
+        if plays_otherwise(entrant, ((game, match % task.rules.num_players) for match, game in enumerate(games))):
+            raise ValueError(f"{entrant.name} has changed: it plays otherwise than in {folder}. Choose another --out")
+    return dataclasses.replace(found, settings=blank.settings)
+
+
+def _trainer_continued(code: Any, folder: Path, blank: Benchmark, resume: bool) -> Benchmark:
+    """As `_continued`, if the code still plays the checkpoints of the finished tasks. `train` checks the others."""
+    found = _continued(folder, blank, resume)
+    for score in found.scores:
+        for run in runs.seed_runs(folder / score.task).values():
+            if runs.checkpoints(run):  # the user may have kept only the results
+                load(_with_code(read_checkpoint(run), code))  # which refuses code that has changed
+    return found
+
+
+def _with_code(checkpoint: Checkpoint, code: Any) -> Checkpoint:
+    return checkpoint.with_model(code) if checkpoint.needs_model else checkpoint
+
+
+def _continued(folder: Path, blank: Benchmark, resume: bool, unchecked: Sequence[str] = ()) -> Benchmark:
     """What the folder holds of this benchmark. One that has yet to play or learn anything may be replaced."""
     begun = any(next(folder.glob(f"{task}/*/*.jsonl"), None) for task in TASKS)
     if (folder / RESULTS).exists() and ((stored := read_results(folder)).scores or begun):
         wanted, kept = ({"name": each.name, "budget": each.budget} | each.settings for each in (blank, stored))
-        if changed := [name for name in wanted if wanted[name] != kept.get(name)]:
+        if changed := [name for name in wanted if name not in unchecked and wanted[name] != kept.get(name)]:
             raise ValueError(f"{folder} holds a benchmark with another {changed[0]}: choose another --out")
         if not resume:
             raise ValueError(f"{folder} already holds a benchmark: continue it with --resume, or choose another --out")
@@ -148,8 +182,7 @@ def _score_trainer(given: Given, code: Any, actions: int, folder: Path, options:
         if run.steps > MOST_SPENT * actions:
             spent = f"seed {seed} took {run.steps:,} actions, over {MOST_SPENT:.0%} of the budget"
             raise ValueError(f"{spent}: make its iterations shorter, and choose another --out")
-        checkpoint = read_checkpoint(run.checkpoint)
-        player = Entrant.of(checkpoint.with_model(code) if checkpoint.needs_model else checkpoint)
+        player = Entrant.of(_with_code(read_checkpoint(run.checkpoint), code))
         figures = [
             _figure(player, task, each, each.matches // len(SEEDS), task.deals(each, seed), **options)
             for each in task.opponents

@@ -62,4 +62,4 @@ def benchmark(
     if algo and out is None:
         out = Path("runs", re.sub(r"\W+", "-", f"benchmark {algo} {model or ''} {budget or 'small'}"))
     options |= {"tasks": tasks or tuple(TASKS), "out": out, "resume": resume, "concurrency": concurrency}
-    measure(partial(skyjo_agents.benchmark, agent, **options), print, flags)
+    measure(partial(skyjo_agents.benchmark, agent, **options), print, flags, [agent])

@@ -56,7 +56,7 @@ def collect(
         collection = Collection.of(agent, against, matches, **shared)
         return Written(user_path(out) / "data", *write_minari(collection, user_path(out), layout, progress=True))
 
-    measure(run, show, flags)
+    measure(run, show, flags, [agent, against])
 
 
 def show(written: Written) -> None:

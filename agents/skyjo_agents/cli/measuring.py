@@ -1,11 +1,14 @@
 """The commands that measure agents, and what they share: flags, output, and what they do when an agent fails."""
 
 import dataclasses
+import itertools
 import json
+import os
 import re
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,9 +21,10 @@ from skyjo_agents.arena import AgentFailure, Processes
 from skyjo_agents.arena.comparison import DEFAULT_ALPHA, DEFAULT_BUDGET, Metric
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
 from skyjo_agents.cli.options import AgentNames, Json, RulesFlags
-from skyjo_agents.loading import is_path
+from skyjo_agents.loading import is_chat, is_path
 from skyjo_agents.support.files import read_toml, write_atomically
 from skyjo_agents.support.terminal import prints_aside
+from skyjo_agents.text_agent import TIMEOUT_VARIABLE, checked_timeout
 from skyjo_env import BOT_NAMES, Pool, Rules
 from skyjo_env.spaces import Illegal
 
@@ -32,9 +36,13 @@ AgentName = Annotated[
 Luck = Annotated[bool | None, Parameter(help="Take the luck out with a value network. Default: where it saves time.")]
 Concurrency = Annotated[int, Parameter(help="How many calls of a slow agent, such as chat:MODEL, run at once.")]
 LuckNetwork = Annotated[str | None, Parameter(help="A value agent to measure luck with, instead of the default.")]
+Resume = Annotated[
+    bool, Parameter(negative=(), help="Go on with what is kept, also with agents that cannot be shown to be the same.")
+]
 ShowHabits = Annotated[bool, Parameter(negative=(), help="Also show how it plays: finishes, clears, time a move, ...")]
 
 _PROCESSES = "Play in this many processes: for an agent of yours that carries nothing from match to match."
+_TIMEOUT = "Seconds to wait for each reply of a chat:MODEL. Default: 600."
 _NAMED_AGENT = re.compile(r"([^=:@/\\]+)=(.+)", re.DOTALL)
 
 
@@ -45,6 +53,7 @@ class CoreFlags:
 
     workers: Annotated[int | None, Parameter(help="How many cores to use. Default: all.")] = None
     processes: Annotated[int | None, Parameter(help=_PROCESSES)] = None
+    timeout: Annotated[float | None, Parameter(help=_TIMEOUT)] = None
     json: Json = False
 
     def keywords(self) -> dict[str, Any]:
@@ -92,17 +101,39 @@ class LuckFlags(Flags):
         return super().keywords() | {"luck": self.luck_network or self.luck}
 
 
-def measure(run: Callable[..., T], show: Callable[[T], None], flags: CoreFlags) -> None:
-    """Run with the flags, and print. If an agent fails, print what was finished, and save the match it failed in."""
+def measure(run: Callable[..., T], show: Callable[[T], None], flags: CoreFlags, agents: Iterable[str | None]) -> None:
+    """Run with the flags, and print. If an agent fails, print what was finished, and save the match it failed in.
+
+    `agents` are the names of all that the command was given.
+    """
     output = _print_json if flags.json else show
     try:
-        with prints_aside():
+        with prints_aside(), _chat_timeout(flags.timeout, agents):
             result = run(**flags.keywords())
     except AgentFailure as failure:
         if failure.finished:
             output(failure.finished)
         raise ValueError(f"{failure}\n{_save_record(failure.record)}") from failure
     output(result)
+
+
+@contextmanager
+def _chat_timeout(seconds: float | None, agents: Iterable[str | None]) -> Iterator[None]:
+    """Put the timeout in the environment, where each process that builds a chat: agent finds its server too."""
+    if seconds is None:
+        yield
+        return
+    if not any(name and is_chat(name) for name in agents):
+        raise ValueError("--timeout is for a chat:MODEL, and none is named. In your own code, give chat a timeout")
+    before = os.environ.get(TIMEOUT_VARIABLE)
+    os.environ[TIMEOUT_VARIABLE] = str(checked_timeout(seconds, "--timeout"))
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[TIMEOUT_VARIABLE]
+        else:
+            os.environ[TIMEOUT_VARIABLE] = before
 
 
 def _save_record(record: str) -> str:
@@ -132,6 +163,7 @@ def evaluate(
     illegal: Illegal = "raise",
     concurrency: Concurrency = 1,
     out: Path | None = None,
+    resume: Resume = False,
     flags: LuckFlags = LuckFlags(),
 ) -> None:
     """Measure agents against others.
@@ -157,10 +189,9 @@ def evaluate(
     """
     opponents = [*(against or []), *([table] if table else []), *([Pool(pool)] if pool else [])] or BOT_NAMES
     options: dict[str, Any] = {"matches": matches, "habits": habits, "errors": judge or errors, "illegal": illegal}
-    options |= {"concurrency": concurrency, "out": out}
-    measure(
-        partial(skyjo_agents.evaluate, agents[0] if len(agents) == 1 else agents, opponents, **options), print, flags
-    )
+    options |= {"concurrency": concurrency, "out": out, "resume": resume}
+    run = partial(skyjo_agents.evaluate, agents[0] if len(agents) == 1 else agents, opponents, **options)
+    measure(run, print, flags, [*agents, *(against or []), *(table or []), *(pool or [])])
 
 
 def compare(
@@ -193,7 +224,7 @@ def compare(
         Call them equal once they are known to be this close. Default: 0.01 of the wins, or 0.1 points a round.
     """
     limits: dict[str, Any] = {"matches": matches, "minutes": minutes, "alpha": alpha, "tolerance": tolerance}
-    measure(partial(skyjo_agents.compare, a, b, metric=metric, concurrency=concurrency, **limits), print, flags)
+    measure(partial(skyjo_agents.compare, a, b, metric=metric, concurrency=concurrency, **limits), print, flags, [a, b])
 
 
 def exploit(
@@ -239,7 +270,7 @@ def exploit(
         "td": settings.get("td"),
         "resume": resume,
     }
-    measure(partial(skyjo_agents.exploit, agent, out=out, matches=matches, **training), print, flags)
+    measure(partial(skyjo_agents.exploit, agent, out=out, matches=matches, **training), print, flags, [agent])
 
 
 def report(
@@ -287,4 +318,4 @@ def report(
             outputs.write_csv(summary, table)
         return summary
 
-    measure(run, print, flags)
+    measure(run, print, flags, [*itertools.chain(*groups.values()), *(against or [])])

@@ -10,7 +10,7 @@ from skyjo_agents import arena
 from skyjo_agents.arena.habits import habits_table
 from skyjo_agents.arena.pages import report_path
 from skyjo_agents.arena.storage import find_line, game_of
-from skyjo_agents.cli.measuring import Concurrency, Flags, ShowHabits, measure
+from skyjo_agents.cli.measuring import Concurrency, Flags, Resume, ShowHabits, measure
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import TextTable
 from skyjo_agents.value.champion import is_champion
@@ -21,6 +21,7 @@ def tournament(
     *agents: str,
     matches: int | None = None,
     out: Path | None = None,
+    resume: Resume = False,
     report: Path | None = None,
     latest: Annotated[bool, Parameter(negative=())] = False,
     habits: ShowHabits = False,
@@ -48,7 +49,7 @@ def tournament(
     def run(**shared: Any) -> arena.Tournament:
         page = report_path(report, out) if report else None
         timed = habits or bool(report)
-        shared |= {"timed": timed, "concurrency": concurrency}
+        shared |= {"timed": timed, "concurrency": concurrency, "resume": resume}
         result = arena.tournament(agents, matches=matches, out=out or True, latest=latest, **shared)
         if page:
             arena.write_report(result, page, _command(agents, latest, result))
@@ -59,7 +60,7 @@ def tournament(
         if habits:
             print("", habits_table("agent", [(each.name, each.habits) for each in result.standings]), sep="\n")
 
-    measure(run, show, flags)
+    measure(run, show, flags, agents)
 
 
 def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from werkzeug.exceptions import Conflict
 
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.identity import as_stored, version_of
+from skyjo_agents.arena.identity import as_stored, has_version, version_of
 from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
 from skyjo_env import BOT_NAMES, Agent, Game, Rules, View, Views
 from skyjo_env.agent import ask, ask_batch, check_agent, reset_agent
@@ -76,7 +76,7 @@ class Opponent:
 
     def fits(self, seated: Seated) -> bool:
         """Whether it may be the agent of that seat. If no version was stored, its first move will tell."""
-        return seated.version in (None, version_of(as_stored(self._entrant, seated.version)))
+        return seated.version is None or has_version(as_stored(self._entrant, seated.version), seated.version)
 
     def move(self, seats: AgentSeats, game: Game) -> int:
         with waiting_for(self._lock):
