@@ -11,11 +11,11 @@ import random
 
 import torch
 from datasets import Dataset
-from transformers import pipeline
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 import skyjo_agents
 from skyjo_agents.datasets.puzzles import puzzle_view
+from skyjo_agents.text_agent import CutReply
 from skyjo_env import prompts
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -60,12 +60,15 @@ def main(model=MODEL, form_steps=10, steps=3, tests=10, rules="mini", judge=None
     )
     trainer.train()
 
-    generate = pipeline("text-generation", trainer.model.eval(), tokenizer=trainer.processing_class)
+    tokenizer = trainer.processing_class
+    trained = trainer.model.eval()
 
     def complete(prompt):
-        return generate(as_chat(prompt), max_new_tokens=REPLY_TOKENS, do_sample=False)[0]["generated_text"][-1][
-            "content"
-        ]
+        inputs = tokenizer.apply_chat_template(as_chat(prompt), add_generation_prompt=True, return_tensors="pt")
+        output = trained.generate(**inputs.to(trained.device), max_new_tokens=REPLY_TOKENS, do_sample=False)
+        tokens = output[0, inputs["input_ids"].shape[1] :]
+        reply = tokenizer.decode(tokens, skip_special_tokens=True)
+        return reply if tokens[-1] == tokenizer.eos_token_id else CutReply(reply)
 
     unseen = skyjo_agents.puzzles(tests, rules=rules, judge=judge, split="test")
     agents = {"the model": skyjo_agents.TextAgent(complete), "random": "random", "expert": "expert"}

@@ -68,6 +68,21 @@ def test_the_reward_is_what_a_move_throws_away_and_less_without_one():
         assert rewards == [0, -1, -1.1, -1.1]
 
 
+def test_a_completion_that_may_be_cut_off_has_a_move_only_if_it_ends_with_its_answer():
+    def rewards(replies, lengths=None):
+        tokens = {} if lengths is None else {"completion_ids": [[0] * length for length in lengths]}
+        return puzzle_reward(completions=replies, action_values=[[None] * 24 + [1.0, 0.0]] * len(replies), **tokens)
+
+    taking_back, remarking, plain = (
+        "Answer: draw\nWait, that is wrong, since",
+        "Answer: draw\nIt pays.",
+        "**Answer: draw**\n",
+    )
+    assert rewards([taking_back, remarking, plain], [512, 7, 4]) == [-1.1, 0, 0]
+    assert rewards([taking_back, "Answer: draw<think>Or", plain]) == [-1.1, -1.1, 0]
+    assert rewards([[{"role": "assistant", "content": [{"type": "text", "text": plain}]}]]) == [0]
+
+
 def test_agents_are_scored_as_replies_are():
     found = some()
     best, expert, worst, mute = (

@@ -1,11 +1,14 @@
 """The puzzles as a task for Inspect: `inspect eval skyjo_agents/puzzles --model ...`."""
 
+import asyncio
 from typing import Any
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import Score, mean, scorer, stderr
-from inspect_ai.solver import generate
+from inspect_ai.solver import solver
+
+_FIRST_WAIT = 0.5  # seconds before the first retry
 
 # Inspect imports this module whenever it starts, so the game is imported only inside the functions.
 
@@ -26,14 +29,37 @@ def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **opti
         for index, puzzle in enumerate(found)
     ]
     about = {"judge": found[0]["judge"]}
-    return Task(samples, solver=generate(), scorer=_scorer(), version=prompts.VERSION, metadata=about)
+    return Task(samples, solver=_solver(), scorer=_scorer(), version=prompts.VERSION, metadata=about)
+
+
+def _until_the_model_replies() -> Any:
+    from skyjo_agents.text_agent import CUT_OFF, ENDED, RETRIES
+
+    async def solve(state: Any, generate: Any) -> Any:
+        """Ask again after a fault of the server's. Inspect takes one that comes as HTTP 200 for a reply."""
+        question = list(state.messages)
+        for seconds in 0, *(_FIRST_WAIT * 2**retry for retry in range(RETRIES)):
+            await asyncio.sleep(seconds)
+            state.messages = list(question)
+            try:
+                state = await generate(state)
+            except (TypeError, IndexError) as error:  # how Inspect fails on a reply without choices
+                fault = f"its reply is no chat completion ({error})"
+                continue
+            if state.output.stop_reason in (*ENDED, *CUT_OFF):
+                return state
+            fault = "its finish_reason says neither that the model ended nor that it was cut off"
+        raise ConnectionError(f"the server failed {1 + RETRIES} times: {fault}. To go on, use inspect eval-retry")
+
+    return solve
 
 
 def _thrown_away() -> Any:
     from skyjo_agents.datasets.puzzles import graded
+    from skyjo_agents.text_agent import CUT_OFF
 
     async def score(state: Any, _target: Any) -> Any:
-        cut = not state.output.choices or state.output.stop_reason in ("max_tokens", "model_length", "content_filter")
+        cut = state.output.stop_reason in CUT_OFF
         lost, outcome = graded("" if cut else state.output.completion, state.metadata["action_values"])
         refused = {kind: float(outcome == kind) for kind in ("unreadable", "illegal")}
         shares = {"thrown away": lost, **refused, **state.metadata["bots"]}
@@ -43,6 +69,7 @@ def _thrown_away() -> Any:
     return score
 
 
+_solver = solver(name="until_the_model_replies")(_until_the_model_replies)
 _scorer = scorer(metrics={"*": [mean(), stderr()]}, name="thrown_away")(_thrown_away)
 # Inspect puts the package's name in front only if that lies in site-packages, and not for an editable install.
 task(name="skyjo_agents/puzzles")(puzzle_task)

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -13,7 +13,7 @@ import numpy as np
 from skyjo_agents.arena.entrants import Entrant, judge_of_errors
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.validation import rules_from
-from skyjo_agents.text_agent import NoMove, Outcome
+from skyjo_agents.text_agent import NoMove, Outcome, text_of
 from skyjo_env import BOT_NAMES, AgentError, Position, Rules, View, Views, checks, prompts
 from skyjo_env.agent import ask, check_agent, reset_agent
 from skyjo_env.engine.state import CHOOSING, ROWS, SLOTS, Array, tables_at
@@ -105,26 +105,43 @@ def puzzle_view(puzzle: Mapping[str, Any]) -> View:
     return Position(**fields).view(rules)
 
 
-def graded(reply: str, action_values: Sequence[float | None]) -> tuple[float, Outcome]:
+def graded(reply: str, action_values: Sequence[float | None], may_be_cut: bool = False) -> tuple[float, Outcome]:
     """The chance of winning that a reply throws away. Without a legal move that is all of it, as by a forfeit."""
     values = np.array(action_values, float)  # JSON may have made None of NaN
     best = float(np.nanmax(values))
     try:
-        value = float(values[prompts.read(reply)])
+        value = float(values[prompts.read(reply, may_be_cut)])
     except ValueError:
         return best, "unreadable"
     return (best, "illegal") if math.isnan(value) else (best - value, "move")
 
 
 def puzzle_reward(
-    prompts: Any = None, completions: Iterable[Any] = (), *, action_values: Iterable[Any], **_: Any
+    prompts: Any = None,
+    completions: Iterable[Any] = (),
+    *,
+    action_values: Iterable[Any],
+    completion_ids: Iterable[Sized] | None = None,
+    **_: Any,
 ) -> list[float]:
-    """A reward function for TRL's trainers: 0 for the best move, less the chance of winning that one throws away.
+    """Reward each completion, for TRL's trainers: 0 for the best move, less the chance of winning that it throws away.
 
-    A completion is text or a list of messages. One without a legal move earns less than any move could.
+    A completion without a legal move earns less than any move could. One that may have been cut off has a move only
+    if it ends with its answer.
+
+    Args:
+        prompts: Not used.
+        completions: Each is text, or a list of messages.
+        action_values: Each completion's puzzle's column of that name.
+        completion_ids: Each completion's tokens. They show that those shorter than the longest were not cut off.
     """
-    replies = [each if isinstance(each, str) else each[-1].get("content") or "" for each in completions]
-    grades = [graded(reply, values) for reply, values in zip(replies, action_values, strict=True)]
+    replies = [each if isinstance(each, str) else text_of(each[-1].get("content")) for each in completions]
+    lengths = [0] * len(replies) if completion_ids is None else [len(tokens) for tokens in completion_ids]
+    longest = max(lengths, default=0)
+    grades = [
+        graded(reply, values, may_be_cut=length == longest)
+        for reply, values, length in zip(replies, action_values, lengths, strict=True)
+    ]
     return [-lost - NO_MOVE_PENALTY * (outcome != "move") for lost, outcome in grades]
 
 
