@@ -205,9 +205,11 @@ def _changeable_parts(agent: Agent) -> list[object]:
     """A summary of what a caller can change in one of our agents: its methods, its network and its torch module."""
     attributes = getattr(agent, "__dict__", {})
     parts: list[object] = [id(attributes.get(name)) for name in ("act", "act_batch", "network")]
-    if isinstance(agent, PolicyAgent) and "module" in attributes:
-        arrays = import_object("skyjo_agents.models:module_arrays")(attributes["module"])
-        parts += [attributes["module"].training, *(zlib.crc32(array.tobytes()) for array in arrays.values())]
+    module: Any = attributes.get("module")
+    if isinstance(agent, PolicyAgent) and isinstance(module, torch_types("Module")):
+        as_array = import_object("skyjo_agents.models:as_array")
+        tensors = [each for each in module.state_dict().values() if isinstance(each, torch_types("Tensor"))]
+        parts += [module.training, *(zlib.crc32(as_array(tensor).tobytes()) for tensor in tensors)]
     return parts
 
 
