@@ -206,7 +206,7 @@ def _changeable_parts(agent: Agent) -> list[object]:
     attributes = getattr(agent, "__dict__", {})
     parts: list[object] = [id(attributes.get(name)) for name in ("act", "act_batch", "network")]
     module: Any = attributes.get("module")
-    if isinstance(agent, PolicyAgent) and isinstance(module, torch_types("Module")):
+    if isinstance(agent, PolicyAgent) and _is_module_class(type(module)):
         as_array = import_object("skyjo_agents.models:as_array")
         tensors = [each for each in module.state_dict().values() if isinstance(each, torch_types("Tensor"))]
         parts += [module.training, *(zlib.crc32(as_array(tensor).tobytes()) for tensor in tensors)]
