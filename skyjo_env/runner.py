@@ -17,11 +17,12 @@ from skyjo_env.engine.moves import PASS, first_illegal, step_and_log
 from skyjo_env.engine.rewards import pay
 from skyjo_env.engine.state import GAME, NOBODY, OVER, Array, copy_records
 from skyjo_env.game import Game
+from skyjo_env.illegal import MASK_ADVICE, IllegalMode, IllegalOption, Played, replace_illegal
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.integrity import as_bytes, check_games, check_indices, restore_array
 from skyjo_env.records.match_log import MatchLog
 from skyjo_env.rules import Rules, checked_deck, checked_rules, new_games
-from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, reward_kind
+from skyjo_env.spaces import Illegal, Reward, forfeits, reward_kind
 from skyjo_env.view import View, tables_of
 from skyjo_env.views import MoveLog, Views, prefetch_game
 
@@ -44,7 +45,7 @@ class Runner:
 
     Bots move inside the compiled call. A batched agent gets one call for all the games that wait on it. Any other
     has an object for each seat, from its `Copies`. With `record`, matches can be replayed.
-    `illegal` is for the caller's moves, and `agents_illegal` for the agents'.
+    `illegal` and `illegal_penalty` are for the caller's moves, and `agents_illegal` for the agents'.
     """
 
     def __init__(
@@ -54,7 +55,8 @@ class Runner:
         agents: Sequence[Agent | Copies | str | None],
         *,
         reward: Reward = "margin",
-        illegal: Illegal = "raise",
+        illegal: IllegalMode = "raise",
+        illegal_penalty: float | None = None,
         agents_illegal: Illegal = "raise",
         record: bool = False,
     ) -> None:
@@ -70,7 +72,8 @@ class Runner:
         self.starts = copy_records(self.matches.games) if record else None  # each game as it was dealt
         self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
         self.positions: dict[int, View] = {}  # by row, where a recorded match began at one
-        self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
+        self._reward = reward_kind(reward, rules)
+        self.illegal = IllegalOption(illegal, illegal_penalty)
         self._agents_forfeit = forfeits(agents_illegal)
         self._instances: dict[int, dict[int, tuple[Copies, Agent]]] = {}  # by row and seat
         self.set_agents(agents)
@@ -133,15 +136,29 @@ class Runner:
             self.positions.pop(row, None)
         self._release(rows.tolist() if self._instances else [])
 
-    def step(self, actions: Array, idle: Array | None = None) -> None:
-        """Move in each game that is neither finished nor `idle`, then `run`. If one move is illegal, none is made."""
+    def step(self, actions: Array, idle: Array | None = None) -> Played | None:
+        """Move in each game that is neither finished nor `idle`, then `run`.
+
+        Returns:
+            Under `illegal="random"`, what became of the actions. Otherwise None.
+
+        Raises:
+            IllegalAction: Under `illegal="raise"`, if one move is illegal. Then none is made.
+        """
         actions = checks.actions(actions, self.size)
         actions[self.matches.waiting == FINISHED] = PASS
         if idle is not None:
             actions[idle] = PASS
-        if not self._forfeits and (row := first_illegal(self.matches.games, actions)) != NOBODY:
+        if self.illegal.raises and (row := first_illegal(self.matches.games, actions)) != NOBODY:
             raise IllegalAction(f"game {row}: {self.views(np.array([row]))[0].refusal(actions[row])}. {MASK_ADVICE}")
-        self.run(actions)
+        if not self.illegal.replaces:
+            self.run(actions)
+            return None
+        played = replace_illegal(self.matches.games, actions)
+        movers = self.matches.games["table"]["to_move"]
+        self.matches.rewards[played.illegal, movers[played.illegal]] -= self.illegal.penalty
+        self.run(played.played_action.copy())
+        return played
 
     def run(self, actions: Array | None = None, stop: threading.Event | None = None) -> None:
         """Let the agents move until every game is finished or waits on the caller, or until `stop` is set.

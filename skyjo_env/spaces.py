@@ -19,9 +19,7 @@ from skyjo_env.engine.state import ACTIONS, SLOTS, WORST_SCORE, Array
 from skyjo_env.rules import Rules, best_score, checked_rules
 
 Reward = Literal["margin", "score", "win"]  # in the order of the engine's constants
-Illegal = Literal["raise", "forfeit"]
-
-MASK_ADVICE = 'Choose among the actions that the action mask allows, or pass illegal="forfeit" for tools that ignore it'
+Illegal = Literal["raise", "forfeit"]  # for an agent's moves; an environment's caller also has "random"
 
 
 def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, slice]:
@@ -70,4 +68,10 @@ def reward_kind(reward: Reward, rules: Rules) -> int:
 
 
 def forfeits(illegal: Illegal) -> bool:
+    """Check what is to become of an agent's illegal move, and say whether it loses the match."""
+    if checks.as_listed(illegal, ["random"]) == "random":
+        raise ValueError(
+            'illegal="random" is for the environments that agents train in. A result counts only the agent\'s own '
+            'moves, so use "raise" or "forfeit", and let the agent play its best legal action'
+        )
     return bool(checks.choice("illegal option", illegal, get_args(Illegal)) == "forfeit")

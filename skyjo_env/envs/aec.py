@@ -12,24 +12,17 @@ from skyjo_env import checks, render
 from skyjo_env.checks import IllegalAction
 from skyjo_env.engine import calls
 from skyjo_env.engine.chance import derive
+from skyjo_env.engine.moves import PASS
 from skyjo_env.engine.observation import DTYPES, FULL, KINDS, Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
+from skyjo_env.illegal import MASK_ADVICE, IllegalMode, IllegalOption, replace_illegal
 from skyjo_env.rules import Rules
-from skyjo_env.spaces import (
-    MASK_ADVICE,
-    Illegal,
-    Reward,
-    forfeits,
-    masked_space,
-    observation_space,
-    privileged_states,
-    reward_kind,
-)
+from skyjo_env.spaces import Reward, masked_space, observation_space, privileged_states, reward_kind
 from skyjo_env.view import View
 
-_KEYWORDS = "rules", "reward", "illegal", "observation", "position", "max_cycles", "render_mode"
+_KEYWORDS = "rules", "reward", "illegal", "illegal_penalty", "observation", "position", "max_cycles", "render_mode"
 _NOT_RESET = "call reset() first"
 _BYTE = np.dtype(np.int8)
 
@@ -52,7 +45,8 @@ class SkyjoEnv(AECEnv):
         *,
         rules: Rules | None = None,
         reward: Reward = "margin",
-        illegal: Illegal = "raise",
+        illegal: IllegalMode = "raise",
+        illegal_penalty: float | None = None,
         observation: Observation = "full",
         position: Positions = None,
         max_cycles: int | None = None,
@@ -62,7 +56,8 @@ class SkyjoEnv(AECEnv):
         self.rules = Rules.from_keywords(fields, _KEYWORDS, rules)
         self._kind = checks.observation(observation)
         self.max_cycles = None if max_cycles is None else checks.integer("max_cycles", max_cycles, 1, checks.MAX_STEPS)
-        self._reward, self._forfeits = reward_kind(reward, self.rules), forfeits(illegal)
+        self._reward = reward_kind(reward, self.rules)
+        self._illegal = IllegalOption(illegal, illegal_penalty)
         self.render_mode = render.checked_mode(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
@@ -100,7 +95,9 @@ class SkyjoEnv(AECEnv):
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self.infos = self._totals()
+        report = {"illegal": False, "played_action": PASS} if self._illegal.replaces else {}
+        self.infos: dict[str, dict[str, int]] = dict.fromkeys(self.agents, report)
+        self._report_totals()
         self._steps = 0
         self._paid, self._dealt, self._stepped = False, True, True
         self._skip_agent_selection = None
@@ -160,19 +157,26 @@ class SkyjoEnv(AECEnv):
             return
         if type(action) is not int or not 0 <= action < ACTIONS:
             action = checks.action(action)  # what is no action at all is a fault of the caller, and never forfeits
+        played = action
         try:
             round_over = game.step(action)
         except IllegalAction as error:
-            if not self._forfeits:
+            if self._illegal.raises:
                 raise IllegalAction(f"{error}. {MASK_ADVICE}") from None
-            game.forfeit()
-            round_over = True
+            if self._illegal.replaces:
+                played = replace_illegal(game.state, np.array([action])).played_action.item()
+                round_over = game.step(played)
+            else:
+                game.forfeit()
+                round_over = True
         self._stepped = True
         self._cumulative_rewards[actor] = 0.0
         if round_over:
             self._pay()
         elif self._paid:
             self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
+        if self._illegal.replaces:
+            self._report_action(actor, action, played)
         self.agent_selection = self.possible_agents[game.player or 0]
         if self.max_cycles:
             self._steps += 1
@@ -186,12 +190,21 @@ class SkyjoEnv(AECEnv):
         calls.pay_round(self.game.state, self._reward, rewards)
         self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
         self._accumulate_rewards()
-        self.infos = self._totals()
+        self._report_totals()
         if self.game.over:
             self._end_episode()
 
-    def _totals(self) -> dict[str, dict[str, int]]:
-        return {agent: {"total": total} for agent, total in zip(self.agents, self.game.totals, strict=True)}
+    def _report_totals(self) -> None:
+        totals = zip(self.agents, self.game.totals, strict=True)
+        self.infos = {agent: self.infos[agent] | {"total": total} for agent, total in totals}
+
+    def _report_action(self, actor: str, chosen: int, played: int) -> None:
+        """Tell the actor what was played, and charge it if that was not its choice."""
+        self.infos = self.infos | {actor: self.infos[actor] | {"illegal": played != chosen, "played_action": played}}
+        if played != chosen:
+            self.rewards = self.rewards | {actor: self.rewards[actor] - self._illegal.penalty}
+            self._cumulative_rewards[actor] -= self._illegal.penalty
+            self._paid = True
 
     def _end_episode(self) -> None:
         if self.game.over:

@@ -21,6 +21,7 @@ from skyjo_env.envs.threads import MAX_WORKERS, in_threads, split
 from skyjo_env.envs.transitions import (
     Decisions,
     Transitions,
+    charge_replaced,
     close_gaps,
     complete_decision,
     complete_matches,
@@ -29,13 +30,14 @@ from skyjo_env.envs.transitions import (
     open_decision,
     prefetch_decisions,
 )
+from skyjo_env.illegal import MASK_ADVICE, IllegalMode, replace_illegal
 from skyjo_env.jit import kernel
 from skyjo_env.jit.primitives import copy_row, write_bits
 from skyjo_env.opponents import ANY_SEAT, Opponents, Seating
 from skyjo_env.records.integrity import as_bytes, restore_array
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner
-from skyjo_env.spaces import MASK_ADVICE, Illegal, Reward, forfeits, privileged_states, reward_kind
+from skyjo_env.spaces import Reward, privileged_states, reward_kind
 from skyjo_env.views import Views, prefetch_game
 
 _BLOCK = 32  # games that move before they are observed as tokens: two short loops run faster than one long one
@@ -53,6 +55,8 @@ class Step:
     done: Array  # [size] bool; the observation is then the first of the next match
     totals: Array  # [size, players]; where done, those of the match that ended
     transitions: Transitions | None = None  # those that this step completed, if the batch records them
+    illegal: Array | None = None  # [size] bool, from `step` under illegal="random": the action was replaced
+    played_action: Array | None = None  # [size], beside `illegal`: the action that was played
 
 
 class Rounds(NamedTuple):
@@ -77,7 +81,8 @@ class Batch:
         *,
         opponents: Opponents | None = None,
         reward: Reward = "margin",
-        illegal: Illegal = "raise",
+        illegal: IllegalMode = "raise",
+        illegal_penalty: float | None = None,
         purpose: str = "play",
         observation: Observation = "full",
         position: Positions = None,
@@ -86,11 +91,20 @@ class Batch:
     ) -> None:
         if transitions and opponents is not None:
             raise ValueError("against opponents, each step is a transition of the caller's: leave out transitions")
-        self.runner = Runner(rules, size, [None], reward=reward, illegal=illegal, record=opponents is not None)
+        self.runner = Runner(
+            rules,
+            size,
+            [None],
+            reward=reward,
+            illegal=illegal,
+            illegal_penalty=illegal_penalty,
+            record=opponents is not None,
+        )
         self.rules, self.size, self.games = rules, self.runner.size, self.runner.matches.games
         self.matches = np.arange(-self.size, 0, dtype=np.int64)  # that each game plays; negative before a reset
         self._seating = None if opponents is None else Seating(self.runner, opponents)
-        self._reward, self._forfeits = reward_kind(reward, rules), forfeits(illegal)
+        self._reward = reward_kind(reward, rules)
+        self._illegal = self.runner.illegal
         self._purpose, self._stream = purpose, checks.stream(seed, purpose)
         self._kind = checks.observation(observation)
         self._spans = split(self.size, checks.integer("workers", workers, 1, MAX_WORKERS))
@@ -124,13 +138,27 @@ class Batch:
         return self._step(np.full(self.size, PASS))
 
     def step(self, actions: Array) -> Step:
-        """Make one move in every game. If one is illegal, none is made."""
+        """Make one move in every game. If one raises `IllegalAction`, none is made."""
         self._require_reset()
+        if self._illegal.replaces:
+            return self._replace_and_move(checks.actions(actions, self.size))
         actions = checks.one_for_each(actions, self.size, "games")
         if not _all_legal(self._legal, actions):
             checks.actions(actions, self.size)
-            if not self._forfeits and (game := first_illegal(self.games, actions)) != NOBODY:
+            if self._illegal.raises and (game := first_illegal(self.games, actions)) != NOBODY:
                 raise IllegalAction(f"game {game}: {self.views()[game].refusal(actions[game])}. {MASK_ADVICE}")
+        return self._move(actions)
+
+    def _replace_and_move(self, chosen: Array) -> Step:
+        played = replace_illegal(self.games, chosen)
+        offenders = np.where(played.illegal, self.games["table"]["to_move"], NOBODY)
+        step = self._move(played.played_action.copy())
+        step.rewards[played.illegal, offenders[played.illegal]] -= self._illegal.penalty
+        if self._decisions is not None and step.transitions is not None:
+            charge_replaced(self._decisions, step.transitions, offenders, chosen, self._illegal.penalty)
+        return dataclasses.replace(step, **played._asdict())
+
+    def _move(self, actions: Array) -> Step:
         if self._seating:
             return self._step_with_opponents(actions)
         step = self._step(actions)

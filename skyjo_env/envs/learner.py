@@ -14,20 +14,21 @@ from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import ACTIONS, OVER, Array
 from skyjo_env.envs.start import Positions, Start
 from skyjo_env.game import Game
+from skyjo_env.illegal import IllegalMode, Played
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import ANY_SEAT, CALLER, Opponents, Seating
 from skyjo_env.records.integrity import restore_array
 from skyjo_env.rules import Rules
 from skyjo_env.runner import FINISHED, Runner
-from skyjo_env.spaces import Illegal, Reward, masked_space, observation_space, privileged_states
+from skyjo_env.spaces import Reward, masked_space, observation_space, privileged_states
 from skyjo_env.view import View
 
 Seeds = int | Sequence[int | None] | Array | None
 """One for all the games, or one for each. None stays with the seed in use."""
 
 KEYWORDS = (
-    *("rules", "opponents", "seat", "reward", "illegal", "observation", "mask_in_observation"),
-    *("position", "max_episode_steps", "render_mode", "purpose"),
+    *("rules", "opponents", "seat", "reward", "illegal", "illegal_penalty", "observation"),
+    *("mask_in_observation", "position", "max_episode_steps", "render_mode", "purpose"),
 )
 
 
@@ -42,9 +43,16 @@ class Seen(NamedTuple):
     total: Array  # [size]
     win: Array  # [size] float32: the share of the win; 0 until the match is over
     truncated: Array  # [size] bool: the learner has made `max_episode_steps` moves
+    played: Played | None  # under illegal="random": what became of the learner's last action in this match
 
     def infos(self) -> dict[str, Array]:
-        return {"action_mask": self.action_mask, "seat": self.seat, "total": self.total, "win": self.win}
+        infos = {"action_mask": self.action_mask, "seat": self.seat, "total": self.total, "win": self.win}
+        return infos if self.played is None else infos | self.played._asdict()
+
+    def of_games(self, games: Array) -> "Seen":
+        """Return a copy of these games' rows."""
+        played = None if self.played is None else Played(*(array[games] for array in self.played))
+        return Seen._make([*(array[games] for array in self[:-1]), played])
 
     def info(self, game: int) -> dict[str, Any]:
         return {name: array[game] if array.ndim > 1 else array.item(game) for name, array in self.infos().items()}
@@ -66,7 +74,8 @@ class LearnerGames:
         opponents: Opponents = "greedy",
         seat: int | None = None,
         reward: Reward = "margin",
-        illegal: Illegal = "raise",
+        illegal: IllegalMode = "raise",
+        illegal_penalty: float | None = None,
         observation: Observation = "full",
         mask_in_observation: bool = False,
         position: Positions = None,
@@ -78,7 +87,16 @@ class LearnerGames:
     ) -> None:
         self.rules = Rules.from_keywords(fields, KEYWORDS, rules)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
-        self.runner = Runner(self.rules, self.size, [None], reward=reward, illegal=illegal, record=record)
+        self.runner = Runner(
+            self.rules,
+            self.size,
+            [None],
+            reward=reward,
+            illegal=illegal,
+            illegal_penalty=illegal_penalty,
+            record=record,
+        )
+        self._played = Played.nothing(self.size) if self.runner.illegal.replaces else None
         self.render_mode, self._mask_in_observation = render.checked_mode(render_mode), mask_in_observation
         self.matches = np.arange(-self.size, 0, dtype=np.int64)  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
@@ -143,6 +161,8 @@ class LearnerGames:
             fixed_seats[list(positions)] = [view.player for view in positions.values()]
         seats = self._seating.draw(streams, matches, fixed_seats)
         self.seats[rows], self.runner.matches.rewards[rows], self._steps[rows] = seats.argmin(axis=1), 0, 0
+        if self._played is not None:
+            self._played.clear(rows)
         self.runner.start(rows, streams, matches, seats, start.deck, positions)
         self.runner.run()
         if self._fixed_seat != ANY_SEAT:
@@ -160,11 +180,11 @@ class LearnerGames:
             )
 
     def step(self, actions: Array) -> None:
-        """The learner's move in each unfinished game, and the opponents' answers. If one is illegal, none is made."""
+        """Make the learner's move in each unfinished game, and the opponents' answers. If one raises, none is made."""
         self._require_reset()
         self._ready = False  # an opponent that fails leaves games on its own turn, where the learner must not move
         try:
-            self.runner.step(actions, self._truncated() if self._max_steps else None)
+            self._played = self.runner.step(actions, self._truncated() if self._max_steps else None)
         except checks.IllegalAction:
             self._ready = True
             raise
@@ -188,20 +208,23 @@ class LearnerGames:
             np.empty(size, np.int64),
             np.empty(size, np.float32),
             self._truncated(),
+            None if self._played is None else Played(*map(np.copy, self._played)),
         )
-        _look(matches.games, matches.rewards, self._kind, *seen[:-1])
+        _look(matches.games, matches.rewards, self._kind, *seen[:-2])
         return seen
 
     def look_and_restart(self) -> tuple[Seen, Array, Seen]:
         """`look`, but a finished game shows its next match. Also gives those games, and how they ended."""
         seen = self.look()
         ended = np.flatnonzero(seen.done | seen.truncated)
-        final = Seen(*(array[ended] for array in seen))
+        final = seen.of_games(ended)
         self.restart(ended)
         _look_at(
             self.runner.matches.games, ended, self.seats, self._kind, seen.observation, seen.action_mask, seen.total
         )
         seen.seat[ended], seen.win[ended] = self.seats[ended], 0
+        if seen.played is not None:
+            seen.played.clear(ended)
         return seen, ended, final
 
     def observation_space(self) -> spaces.Space[Any]:

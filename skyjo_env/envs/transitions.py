@@ -12,7 +12,7 @@ import numpy as np
 from skyjo_env.engine.moves import PASS
 from skyjo_env.engine.observation import TOKENS, empty_observations, observe, write_sampling_mask
 from skyjo_env.engine.rules import legal_actions
-from skyjo_env.engine.state import ACTIONS, TABLE, Array, Table
+from skyjo_env.engine.state import ACTIONS, NOBODY, TABLE, Array, Table
 from skyjo_env.jit import assign, inlined, kernel
 from skyjo_env.jit.primitives import copy_row, prefetch, write_bits, write_bytes
 
@@ -63,6 +63,28 @@ def complete_matches(
             rows = Transitions(*(np.resize(array, (most, *array.shape[1:])) for array in rows))
         count = _complete_matches(decisions, games, ended, kind, rows, count)
     return Transitions(*[array[:count] for array in rows])
+
+
+def charge_replaced(
+    decisions: Decisions, completed: Transitions, offenders: Array, chosen: Array, penalty: float
+) -> None:
+    """Put the chosen action and its penalty into each move that was just replaced: a learner learns from its choice.
+
+    Args:
+        decisions: The open decisions after the step.
+        completed: The transitions that the step completed.
+        offenders: For each game, the seat whose action was replaced, or NOBODY.
+        chosen: For each game, the action that was chosen.
+        penalty: What a replaced action costs.
+    """
+    rows = np.flatnonzero(completed.player == offenders[completed.game])
+    completed.action[rows] = chosen[completed.game[rows]]
+    completed.reward[rows] -= penalty
+
+    games = np.flatnonzero(offenders != NOBODY)
+    still_open = games[decisions.actions[games, offenders[games]] != PASS]
+    decisions.actions[still_open, offenders[still_open]] = chosen[still_open]
+    decisions.rewards[still_open, offenders[still_open]] -= penalty
 
 
 def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:

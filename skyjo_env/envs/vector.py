@@ -74,7 +74,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._games.restart(np.flatnonzero(marked), seed=seed, **start)
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
-        """One move in every game, and the opponents' answers. If one is illegal, none is made."""
+        """Make one move in every game, and the opponents' answers. If one raises `IllegalAction`, none is made."""
         ended = self._games.finished()
         if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise checks.IllegalAction(f"game {ended[0]}: the episode has ended: call reset() with a reset_mask")

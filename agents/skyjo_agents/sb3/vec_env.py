@@ -166,6 +166,11 @@ def _infos(seen: Seen, shared: dict[str, Any] | None = None) -> list[dict[str, A
     """`seen.info` of every game, several times faster."""
     shared = shared or {}
     games = zip(seen.action_mask, seen.seat.tolist(), seen.total.tolist(), seen.win.tolist(), strict=True)
-    return [
+    infos = [
         {"action_mask": mask, "seat": seat, "total": total, "win": win, **shared} for mask, seat, total, win in games
     ]
+    if seen.played is not None:
+        for name, values in seen.played._asdict().items():
+            for info, value in zip(infos, values.tolist(), strict=True):
+                info[name] = value
+    return infos

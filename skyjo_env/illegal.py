@@ -1,0 +1,98 @@
+"""What an environment does with an action that its mask does not allow: the options `illegal` and `illegal_penalty`."""
+
+import reprlib
+from numbers import Real
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from skyjo_env import checks
+from skyjo_env.engine.chance import derive, random_move
+from skyjo_env.engine.moves import PASS
+from skyjo_env.engine.rules import legal_actions
+from skyjo_env.engine.state import Array
+from skyjo_env.jit import kernel
+
+IllegalMode = Literal["raise", "forfeit", "random"]
+
+MASK_ADVICE = (
+    "Choose among the actions that the action mask allows. For an algorithm or a checker that ignores masks, such as "
+    'Stable-Baselines3\'s own, make the environment with illegal="random", which plays a random legal action instead; '
+    'illegal_penalty=0.02 then teaches it the legal ones. With illegal="forfeit", the match is lost'
+)
+_MAX_PENALTY = 1e6
+_REPLACEMENTS_KEY = -5  # under a match's key, beside its rounds, its bots and its seats
+
+
+class Played(NamedTuple):
+    """What became of each game's action under `illegal="random"`. The fields have their names in `info`."""
+
+    illegal: Array  # [size] bool: the chosen action was replaced
+    played_action: Array  # [size]: the action that was played, or -1 where the game made no move
+
+    @staticmethod
+    def nothing(size: int) -> "Played":
+        """Return the report for games in which no action has been chosen."""
+        return Played(np.zeros(size, bool), np.full(size, PASS, np.int64))
+
+    def clear(self, games: Array) -> None:
+        """Report no action in these games, whose matches have just begun."""
+        self.illegal[games] = False
+        self.played_action[games] = PASS
+
+
+class IllegalOption:
+    """The checked keywords `illegal` and `illegal_penalty` of an environment.
+
+    Args:
+        mode: Whether an illegal action raises an error, forfeits the match, or is replaced by a random legal one.
+        penalty: What a replaced action costs. By default, nothing.
+
+    Raises:
+        ValueError: If the mode is unknown, or the penalty is negative, no number, or would never be paid.
+    """
+
+    def __init__(self, mode: IllegalMode, penalty: float | None) -> None:
+        mode = checks.choice("illegal option", mode, get_args(IllegalMode))
+        if penalty is not None and mode != "random":
+            raise ValueError(f'illegal_penalty is paid only under illegal="random", and illegal is "{mode}"')
+        self.raises = mode == "raise"
+        self.replaces = mode == "random"
+        self.penalty = 0.0 if penalty is None else _checked_penalty(penalty)
+
+
+def _checked_penalty(penalty: object) -> float:
+    if isinstance(penalty, bool) or not isinstance(penalty, Real) or not 0 <= float(penalty) <= _MAX_PENALTY:
+        raise ValueError(
+            f"illegal_penalty is taken off the reward, and must be a number from 0 to {_MAX_PENALTY:,.0f}, "
+            f"not {reprlib.repr(penalty)}"
+        )
+    return float(penalty)
+
+
+def replace_illegal(games: Array, actions: Array) -> Played:
+    """Draw a uniform legal action in place of each illegal one. No game changes.
+
+    The draw follows from the match's key and the place in the match, so it is the same in every form of the
+    environment, and takes no random bits from the cards.
+
+    Args:
+        games: Engine records.
+        actions: An action from 0 to 25, or PASS, for each game.
+    """
+    played = actions.copy()
+    _replace_illegal(games, played)
+    return Played(played != actions, played)
+
+
+@kernel
+def _replace_illegal(games: Array, actions: Array) -> None:
+    for row in range(len(games)):
+        table = games[row].table
+        if actions[row] == PASS or legal_actions(table) >> actions[row] & 1:
+            continue
+        key = derive(games[row].secret.key, _REPLACEMENTS_KEY)
+        turn = derive(derive(key, table.round), table.turns)
+        # The opening flips have one turn and one phase, and differ by the mover and the mover's face-down cards.
+        move = derive(derive(derive(turn, table.phase), table.to_move), table.face_down[table.to_move])
+        actions[row] = random_move(table, move)
