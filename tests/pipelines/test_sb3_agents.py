@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Dict
-from sb3_contrib import MaskablePPO
+from sb3_contrib import QRDQN, MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3 import PPO
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
@@ -155,8 +155,8 @@ def test_a_model_that_learnt_from_rounded_observations_is_told_so():
 def test_what_is_no_skyjo_policy_is_refused():
     with pytest.raises(ValueError, match=r"MaskablePPO\.load"):
         to_agent("model.zip")
-    with pytest.raises(ValueError, match="not PPO"):
-        to_agent(PPO("MlpPolicy", SkyjoVecEnv(1)))
+    with pytest.raises(ValueError, match="not QRDQN"):
+        to_agent(QRDQN("MlpPolicy", SkyjoVecEnv(1), buffer_size=10))
     with pytest.raises(ValueError, match=r"of shape \(\d+,\)"):
         to_agent(trained(VecFrameStack(SkyjoVecEnv(4), 2)))
 
@@ -222,3 +222,85 @@ def test_the_symmetric_policy_plays_its_likeliest_moves_as_an_agent_and_from_sb3
     for policy in MaskablePPO.load(tmp_path / "model").policy, SymmetricPolicy.load(tmp_path / "policy"):
         chances = policy.get_distribution(seen, views.action_mask()).distribution.probs.detach().numpy()
         np.testing.assert_allclose(chances[np.arange(len(views)), played], chances.max(axis=1), atol=1e-6)
+
+
+SETTINGS = {
+    PPO: {"n_steps": 8, "batch_size": 32, "n_epochs": 1},
+    A2C: {"n_steps": 8},
+    DQN: {"buffer_size": 64, "learning_starts": 8, "train_freq": 1},
+}
+every_stock_algorithm = pytest.mark.parametrize("algorithm", SETTINGS)
+
+
+def blind_env(**options):
+    return SkyjoVecEnv(4, illegal="random", **options)
+
+
+def stock(algorithm, env, policy="MlpPolicy", **options):
+    return algorithm(policy, env, learning_rate=0.01, seed=0, policy_kwargs=options, **SETTINGS[algorithm]).learn(32)
+
+
+@torch.no_grad()
+def assert_plays_the_best_legal_action(agent, model, views, kind="full"):
+    observations, legal = views.observation(kind), views.action_mask() == 1
+    if isinstance(model.observation_space, Dict):
+        observations = {"observation": observations, "action_mask": views.action_mask()}
+    if normaliser := model.get_vec_normalize_env():
+        observations = normaliser.normalize_obs(observations)
+    x, _ = model.policy.obs_to_tensor(observations)
+    scores = (model.q_net(x) if isinstance(model, DQN) else model.policy.get_distribution(x).distribution.probs).numpy()
+    played = agent.act_batch(views)
+    assert legal[range(len(views)), played].all() and not legal[range(len(views)), scores.argmax(1)].all()
+    np.testing.assert_allclose(scores[range(len(views)), played], np.where(legal, scores, -np.inf).max(1), atol=1e-5)
+
+
+@every_stock_algorithm
+@pytest.mark.parametrize("form", ["plain", "no hidden layer", "dict", "normalised tokens"])
+@pytest.mark.filterwarnings("error")
+def test_sb3s_own_algorithms_play_their_best_legal_action_from_a_checkpoint(algorithm, form, views, tmp_path):
+    kind = "tokens" if form == "normalised tokens" else "full"
+    env = blind_env(observation=kind, mask_in_observation=form == "dict")
+    env = VecNormalize(env) if form == "normalised tokens" else env
+    options = {"net_arch": []} if form == "no hidden layer" else {}
+    model = stock(algorithm, env, "MultiInputPolicy" if form == "dict" else "MlpPolicy", **options)
+    save_checkpoint(model, tmp_path / "model.safetensors")
+    for agent in to_agent(model), skyjo_agents.load(tmp_path / "model.safetensors"):
+        assert_plays_the_best_legal_action(agent, model, views, kind)
+    assert to_agent(model).name == algorithm.__name__
+
+
+@every_stock_algorithm
+def test_sb3s_own_algorithms_play_with_a_features_extractor_and_stay_frozen(algorithm, views, tmp_path):
+    model = stock(algorithm, blind_env(), features_extractor_class=Squares)
+    agent = to_agent(model)
+    assert_plays_the_best_legal_action(agent, model, views)
+    before = agent.logits(views)
+    model.learn(32)
+    assert np.array_equal(agent.logits(views), before) and not np.array_equal(to_agent(model).logits(views), before)
+    with pytest.raises(UnsupportedPolicy, match="Squares"):
+        save_checkpoint(model, tmp_path / "model.safetensors")
+
+
+@every_stock_algorithm
+def test_sb3s_own_algorithms_convert_after_loading_unless_the_normaliser_is_lost(algorithm, views, tmp_path):
+    model, path = stock(algorithm, blind_env()), tmp_path / "model.zip"
+    model.save(path)
+    for env in None, blind_env():
+        assert_plays_the_best_legal_action(to_agent(algorithm.load(path, env)), model, views)
+
+    model = stock(algorithm, VecNormalize(blind_env()))
+    model.save(path)
+    model.env.save(tmp_path / "normaliser")
+    for env in None, VecNormalize(blind_env()):
+        with pytest.raises(ValueError, match=rf"use {algorithm.__name__}\.load"):
+            to_agent(algorithm.load(path, env))
+    normaliser = VecNormalize.load(tmp_path / "normaliser", blind_env())
+    assert_plays_the_best_legal_action(to_agent(algorithm.load(path, normaliser)), model, views)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, A2C])
+def test_sb3s_own_algorithms_train_the_symmetric_policy(algorithm, views, tmp_path):
+    model = stock(algorithm, blind_env(), SymmetricPolicy, width=16)
+    model.save(tmp_path / "model.zip")
+    save_checkpoint(algorithm.load(tmp_path / "model.zip"), tmp_path / "model.safetensors")
+    assert_plays_the_best_legal_action(skyjo_agents.load(tmp_path / "model.safetensors"), model, views)

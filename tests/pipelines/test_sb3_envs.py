@@ -7,21 +7,25 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 
-from skyjo_agents.sb3 import SkyjoVecEnv, to_checkpoint
+from skyjo_agents.sb3 import SkyjoVecEnv, to_agent, to_checkpoint
 from skyjo_env import IllegalAction
 
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0}
 
 
 @pytest.mark.parametrize("kind", ["full", "tokens"])
-def test_sb3s_check_passes_without_warnings(kind):
+@pytest.mark.parametrize("illegal", ["forfeit", "random"])
+def test_sb3s_check_passes_without_warnings(kind, illegal):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(gymnasium.make("skyjo_env:Skyjo-v0", illegal="forfeit", observation=kind))
+        check_env(gymnasium.make("skyjo_env:Skyjo-v0", illegal=illegal, observation=kind))
 
 
 @pytest.mark.parametrize("limit", [None, 15])
@@ -70,9 +74,36 @@ def test_training_in_a_subprocess_with_a_masked_evaluation():
 
 
 def test_plain_ppo_is_told_about_masks_and_runs_with_forfeits():
-    with pytest.raises(IllegalAction, match=r'action mask.*illegal="forfeit"'):
+    with pytest.raises(IllegalAction, match=r'action mask.*illegal="random".*illegal="forfeit"'):
         PPO("MlpPolicy", SkyjoVecEnv(2), **SMALL).learn(64)
     assert PPO("MlpPolicy", SkyjoVecEnv(2, illegal="forfeit"), **SMALL).learn(64).ep_info_buffer[0]["r"] < -15
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["native", "make_vec_env", "Monitor"])
+def test_sb3s_own_tools_work_without_masks(form, tmp_path):
+    options = {"illegal": "random", "illegal_penalty": 0.02, "max_rounds": 1}
+    make = {
+        "native": lambda: SkyjoVecEnv(2, **options),
+        "make_vec_env": lambda: make_vec_env("skyjo_env:Skyjo-v0", 2, env_kwargs=options),
+        "Monitor": lambda: Monitor(gymnasium.make("skyjo_env:Skyjo-v0", **options)),
+    }[form]
+    callback = EvalCallback(make(), eval_freq=64, n_eval_episodes=2, best_model_save_path=tmp_path, verbose=0)
+    model = PPO("MlpPolicy", make(), **SMALL).learn(128, callback)
+    rewards, lengths = evaluate_policy(model, make(), n_eval_episodes=2, return_episode_rewards=True)
+    assert model.ep_info_buffer and min(lengths) > 10 and -15 < min([*rewards, callback.last_mean_reward]) < 0
+    assert to_checkpoint(model).rules.max_rounds == 1
+    assert to_agent(PPO.load(tmp_path / "best_model")).name == "PPO"
+
+
+def test_a_monitor_logs_the_win(tmp_path):
+    env = gymnasium.make("skyjo_env:Skyjo-v0", illegal="random", max_rounds=1)
+    with Monitor(env, str(tmp_path), info_keywords=("win",)) as env:
+        env.reset(seed=0)
+        while not (step := env.step(0))[2]:
+            pass
+    *_, names, values = (tmp_path / "monitor.csv").read_text().split()
+    assert names == "r,l,t,win" and values.endswith(f",{step[4]['win']}")
 
 
 def test_attributes_methods_and_options():

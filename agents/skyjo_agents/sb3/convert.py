@@ -1,4 +1,4 @@
-"""From a MaskablePPO model to an agent or a checkpoint. Both are copies: further training does not change them."""
+"""From a Stable-Baselines3 model to an agent or a checkpoint. Both are copies, which training does not change."""
 
 import copy
 import dataclasses
@@ -6,13 +6,15 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast, get_args
+from typing import Any, Self, TypeAlias, cast, get_args
 
 import numpy as np
 import torch
 from gymnasium.spaces import Dict
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy
+from stable_baselines3 import A2C, DQN, PPO, dqn
+from stable_baselines3.common.policies import ActorCriticPolicy, MultiInputActorCriticPolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 
 from skyjo_agents.checkpoint import Checkpoint
@@ -28,8 +30,16 @@ from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import Array
 from skyjo_env.rules import checked_rules
 
+Model: TypeAlias = PPO | A2C | DQN | MaskablePPO
+
+_ACTOR_CRITIC_POLICIES = (
+    ActorCriticPolicy,
+    MultiInputActorCriticPolicy,
+    MaskableActorCriticPolicy,
+    MaskableMultiInputActorCriticPolicy,
+)
+_Q_POLICIES = dqn.MlpPolicy, dqn.MultiInputPolicy
 _NO_CLIP = float(np.finfo(np.float32).max)  # a checkpoint's JSON cannot hold infinity
-_LOAD = "MaskablePPO.load(path, env=VecNormalize.load(its_path, env))"
 
 
 class UnsupportedPolicy(ValueError):
@@ -43,15 +53,26 @@ class UnsupportedPolicy(ValueError):
         )
 
 
-def to_agent(model: MaskablePPO, name: str = "MaskablePPO") -> PolicyAgent:
-    """An agent that plays the model's likeliest legal action, as `predict(deterministic=True)` does."""
+def to_agent(model: Model, name: str | None = None) -> PolicyAgent:
+    """Return an agent that plays the model's best legal action: the likeliest one, or that of the highest Q-value.
+
+    The agent is a frozen copy of the policy, and of the model's `VecNormalize` if it has one.
+
+    Args:
+        model: A `PPO`, `A2C` or `DQN` of Stable-Baselines3, or a `MaskablePPO` of sb3-contrib.
+        name: What results call the agent. By default, the name of the model's class.
+
+    Raises:
+        ValueError: If the model is of another algorithm or environment, or lacks the `VecNormalize` of its training.
+    """
+    name = type(model).__name__ if name is None else name
     try:
         return NumpyAgent(dataclasses.replace(to_checkpoint(model), name=name))
     except UnsupportedPolicy:
         players, observation = _table(model)
     # The optimiser is not needed, and the last distribution holds gradients, which cannot be copied.
     policy = uncompiled(model.policy)
-    left_out = policy.optimizer, getattr(policy.action_dist, "distribution", None)
+    left_out = policy.optimizer, getattr(getattr(policy, "action_dist", None), "distribution", None)
     layers: list[torch.nn.Module] = [AsModel(copy.deepcopy(policy, {id(part): None for part in left_out}))]
     parts: tuple[Part, ...] = get_args(Part) if isinstance(model.observation_space, Dict) else ("observation",)
     if normaliser := Normaliser.of(model):
@@ -61,13 +82,23 @@ def to_agent(model: MaskablePPO, name: str = "MaskablePPO") -> PolicyAgent:
     return agent
 
 
-def save_checkpoint(model: MaskablePPO, path: str | os.PathLike[str], rules: Rules | None = None) -> None:
-    """Write the policy as a file that `skyjo evaluate` and `skyjo_agents.load` read, without torch or pickle."""
+def save_checkpoint(model: Model, path: str | os.PathLike[str], rules: Rules | None = None) -> None:
+    """Write the model's policy as a file that `skyjo evaluate` and `skyjo_agents.load` play, without torch or pickle.
+
+    Args:
+        model: A model as `to_agent` takes it.
+        path: The file to write, by convention `NAME.safetensors`.
+        rules: Those that it was trained under. By default, those of the model's environment.
+
+    Raises:
+        UnsupportedPolicy: If only the policy's own code can run it. `to_agent` still plays such a model.
+        ValueError: If `to_agent` would refuse the model.
+    """
     to_checkpoint(model, rules).save(path)
 
 
-def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
-    """`rules` are by default those of the model's environment; with none, the standard ones at its table size."""
+def to_checkpoint(model: Model, rules: Rules | None = None) -> Checkpoint:
+    """Return the checkpoint that `save_checkpoint` writes. A model without an environment gets the standard rules."""
     rules, policy = _rules(model, rules), uncompiled(model.policy)
     if type(policy) is SymmetricPolicy:
         if Normaliser.of(model):
@@ -75,10 +106,9 @@ def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
         checkpoint = network_checkpoint(policy.mlp_extractor.network, rules, _table(model)[1])
         assert checkpoint
         return dataclasses.replace(checkpoint, steps=model.num_timesteps, name="the model")
-    if type(policy) not in (MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy):
-        raise UnsupportedPolicy(f"the policy class {type(policy).__name__}")
-    parts, observation = _parts(uncompiled(policy.pi_features_extractor)), _table(model)[1]
-    modules = [*map(uncompiled, uncompiled(policy.mlp_extractor.policy_net)), uncompiled(policy.action_net)]
+    extractor, modules = _acting_network(policy)
+    parts = _parts(uncompiled(extractor))
+    _, observation = _table(model)
     activation = type(modules[1]).__name__ if len(modules) > 1 else "Tanh"
     layers = [_linear(module) for module in modules[::2]]
     for module in modules[1::2]:
@@ -99,6 +129,17 @@ def to_checkpoint(model: MaskablePPO, rules: Rules | None = None) -> Checkpoint:
     return Checkpoint("sb3", rules, dataclasses.asdict(architecture), tensors, model.num_timesteps, name="the model")
 
 
+def _acting_network(policy: Any) -> tuple[torch.nn.Module, list[torch.nn.Module]]:
+    """Return the features extractor, and the layers from its features to the logits or the Q-values."""
+    if type(policy) in _ACTOR_CRITIC_POLICIES:
+        layers = [*uncompiled(policy.mlp_extractor.policy_net), policy.action_net]
+        return policy.pi_features_extractor, list(map(uncompiled, layers))
+    if type(policy) not in _Q_POLICIES:
+        raise UnsupportedPolicy(f"the policy class {type(policy).__name__}")
+    network = uncompiled(policy.q_net)
+    return network.features_extractor, list(map(uncompiled, uncompiled(network.q_net)))
+
+
 def _parts(extractor: Any) -> tuple[Part, ...]:
     """What a features extractor lays side by side, if that is all it does."""
     if type(extractor) is FlattenExtractor:
@@ -114,14 +155,15 @@ def _linear(module: torch.nn.Module) -> torch.nn.Linear:
     return module
 
 
-def _table(model: MaskablePPO) -> tuple[int, Observation]:
-    if not isinstance(model, MaskablePPO):
-        hint = ": open a file of your own with MaskablePPO.load" if isinstance(model, str | os.PathLike) else ""
-        raise ValueError(f"expected a MaskablePPO model, not {type(model).__name__}{hint}")
+def _table(model: Model) -> tuple[int, Observation]:
+    if not isinstance(model, Model):
+        is_path = isinstance(model, str | os.PathLike)
+        hint = ": open a file of your own with PPO.load, MaskablePPO.load or the like" if is_path else ""
+        raise ValueError(f"expected a PPO, A2C, DQN or MaskablePPO model, not {type(model).__name__}{hint}")
     return table_of(model.observation_space, model.action_space)
 
 
-def _rules(model: MaskablePPO, given: Rules | None) -> Rules:
+def _rules(model: Model, given: Rules | None) -> Rules:
     players, _ = _table(model)
     if given is None:
         env = model.get_env()
@@ -150,7 +192,7 @@ class Normaliser:
     """The mean and scale of each part that is normalised: "observation", "action_mask" or both."""
 
     @classmethod
-    def of(cls, model: MaskablePPO) -> Self | None:
+    def of(cls, model: Model) -> Self | None:
         """A copy of the model's, if it normalises observations. Refuses a model that has lost its own."""
         _check_is_the_trained_one(model)
         env = model.get_vec_normalize_env()
@@ -176,14 +218,15 @@ def _by_part(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"observation": value}
 
 
-def _spaces_by_part(model: MaskablePPO) -> dict[str, Any]:
+def _spaces_by_part(model: Model) -> dict[str, Any]:
     return _by_part(getattr(model.observation_space, "spaces", model.observation_space))
 
 
-def _warn_if_rounded(model: MaskablePPO, normalised: Iterable[str]) -> None:
+def _warn_if_rounded(model: Model, normalised: Iterable[str]) -> None:
     """Only over SB3's own vector environments can this happen, and nothing of ours runs there before training."""
     spaces = _spaces_by_part(model)
-    if any(spaces[part].dtype == np.int8 for part in normalised):
+    has_rollout_buffer = not isinstance(model, DQN)  # a replay buffer holds the observations as they came
+    if has_rollout_buffer and any(spaces[part].dtype == np.int8 for part in normalised):
         warnings.warn(
             "the model learnt from normalised observations that SB3's rollout buffer had rounded to int8, the type of "
             "tokens and masks in Skyjo-v0: train it on a SkyjoVecEnv, which gives float32",
@@ -191,22 +234,28 @@ def _warn_if_rounded(model: MaskablePPO, normalised: Iterable[str]) -> None:
         )
 
 
-def _check_is_the_trained_one(model: MaskablePPO) -> None:
-    """SB3 saves no normaliser with a model, but keeps `_last_original_obs` in one that trained under any."""
-    env, had_one = model.get_vec_normalize_env(), model._last_original_obs is not None
+def _check_is_the_trained_one(model: Model) -> None:
+    """SB3 saves no normaliser with a model, but keeps `_last_original_obs` in one that trained under any.
+
+    A DQN always keeps that, so only its `_last_obs` tells, which SB3 drops when it loads a model onto an environment.
+    """
+    env = model.get_vec_normalize_env()
+    had_one = model._last_original_obs is not None
+    load = f"{type(model).__name__}.load(path, env=VecNormalize.load(its_path, env))"
     if env is None:
-        if had_one and not _last_saw_plain_observations(model):
-            raise ValueError(f"the model was trained under a VecNormalize, and plays badly without it: use {_LOAD}")
+        can_tell = model._last_obs is not None or not isinstance(model, DQN)
+        if had_one and can_tell and not _last_saw_plain_observations(model):
+            raise ValueError(f"the model was trained under a VecNormalize, and plays badly without it: use {load}")
     elif env.norm_obs and model.num_timesteps and model._last_obs is None:  # it has not trained on this environment
         if not had_one:
             raise ValueError("the model was trained without the VecNormalize that it has now: load it without one")
         if any(running.count < env.num_envs + 1 for running in _by_part(env.obs_rms).values()):
             raise ValueError(
-                f"the model's VecNormalize is a new one, not the one that it was trained under: use {_LOAD}"
+                f"the model's VecNormalize is a new one, not the one that it was trained under: use {load}"
             )
 
 
-def _last_saw_plain_observations(model: MaskablePPO) -> bool:
+def _last_saw_plain_observations(model: Model) -> bool:
     """Then only its rewards were normalised: centring takes the observation's many zeros out of its space."""
     if model._last_obs is None:
         return False

@@ -1,4 +1,4 @@
-"""MaskablePPO's policies: the symmetric one, those around a user's features extractor, and any one as a plain model."""
+"""Policies for SB3: the symmetric one, those around a user's features extractor, and any one as a plain model."""
 
 import inspect
 import itertools
@@ -11,6 +11,7 @@ import torch
 from gymnasium.spaces import Dict, Discrete, Space
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn, optim
 
 from skyjo_agents.checkpoint import Checkpoint
@@ -35,7 +36,20 @@ _CLASSES = {
 
 
 class SymmetricPolicy(MaskableActorCriticPolicy):
-    """All slots share their weights, so what it learns about one holds for all. Pass it in place of "MlpPolicy"."""
+    """A policy in which all slots share their weights, so that what it learns about one slot holds for all.
+
+    Pass it in place of `"MlpPolicy"` to `PPO`, `A2C` or `MaskablePPO`. It masks actions only when the algorithm gives
+    it masks. The algorithm passes the first three arguments and `use_sde`, and the others are its `policy_kwargs`.
+
+    Args:
+        observation_space: That of any of Skyjo's plain observations.
+        action_space: `Discrete(26)`.
+        lr_schedule: The learning rate, by the share of training that remains.
+        width: Units in each hidden layer. A slot's layers have a quarter as many.
+        optimizer_class: A torch optimiser.
+        optimizer_kwargs: Its keywords.
+        use_sde: Must be false, since that exploration is for continuous actions.
+    """
 
     def __init__(
         self,
@@ -45,9 +59,12 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
         width: int = 96,
         optimizer_class: type[optim.Optimizer] = optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
+        use_sde: bool = False,
     ) -> None:
+        if use_sde:
+            raise ValueError("use_sde is for continuous actions, and Skyjo's are discrete")
         if isinstance(observation_space, Dict):
-            raise ValueError("SymmetricPolicy takes the plain observation, not a dict: MaskablePPO asks for the mask")
+            raise ValueError("SymmetricPolicy takes the plain observation, not a dict: leave out mask_in_observation")
         self.width = width
         optimizer: Any = {"optimizer_class": optimizer_class, "optimizer_kwargs": optimizer_kwargs}
         super().__init__(observation_space, action_space, lr_schedule, **optimizer)
@@ -101,15 +118,23 @@ class ExtractorPolicy(MaskableActorCriticPolicy):
 
 
 class AsModel(nn.Module):
-    """A policy as a model in the form that `ppo` takes: from one vector to the logits and the value."""
+    """A policy as a model in the form that `ppo` takes: from one vector to the logits and the value.
+
+    A DQN's logits are its Q-values.
+    """
 
     def __init__(self, policy: Any) -> None:
         super().__init__()
         self.policy = policy
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        policy, seen = self.policy, {"observation": x[:, :-ACTIONS], "action_mask": x[:, -ACTIONS:]}
-        features = policy.extract_features(seen if isinstance(policy.observation_space, Dict) else x)
+        policy = self.policy
+        parts = {"observation": x[:, :-ACTIONS], "action_mask": x[:, -ACTIONS:]}
+        observation = parts if isinstance(policy.observation_space, Dict) else x
+        if isinstance(policy, DQNPolicy):
+            q_values = policy.q_net(observation)
+            return q_values, q_values.amax(1)
+        features = policy.extract_features(observation)
         if policy.share_features_extractor:
             for_actor, for_critic = policy.mlp_extractor(features)
         else:
