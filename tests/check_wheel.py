@@ -20,6 +20,11 @@ import cyclopts
 ROOT = Path(__file__).resolve().parents[1]
 # Root ignores permissions unless it gives up this capability.
 OBEY_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+EXPORT = """
+from skyjo_agents import SymmetricNetwork, TorchAgent, export
+from skyjo_env import Rules
+export(TorchAgent(SymmetricNetwork(Rules(), 196), Rules()), "mine.onnx")
+"""
 
 
 class Install:
@@ -72,7 +77,8 @@ def constraints_for(versions):
     if versions == "tested":
         return (ROOT / "constraints.txt").read_text(encoding="utf-8")
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    declared = project["dependencies"] + project["optional-dependencies"]["train"]
+    extras = project["optional-dependencies"]
+    declared = project["dependencies"] + extras["train"] + extras["onnx"]
     return "\n".join(declared).replace(">=", "==") if versions == "oldest" else ""
 
 
@@ -117,7 +123,7 @@ def main(
     commands
         Run every command that needs no torch.
     train
-        Add the train extra, and run every trainer and `exploit`.
+        Add the train and onnx extras, and run every trainer, `exploit` and `export`.
     versions
         Of the dependencies: those in constraints.txt, the oldest that pyproject.toml accepts, or the newest.
     python
@@ -135,9 +141,11 @@ def main(
     if commands:
         install.tour("commands")
     if train:
-        install.add(f"skyjo-rl[train] @ {source}", constraints)
+        install.add(f"skyjo-rl[train,onnx] @ {source}", constraints)
         install.tour("trainers")
         assert install.win_rate("td") > 0.9
+        install.run("python", "-c", EXPORT)
+        install.run("skyjo", "evaluate", "mine.onnx", "--against", "random", "--matches", "2", "--no-luck")
     print(install.run("python", "tour.py", "versions").stdout, "The installed project works.", sep="")
     shutil.rmtree(folder)
 

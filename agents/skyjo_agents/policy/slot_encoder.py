@@ -61,7 +61,7 @@ class SlotEncoder:
         face_up, previous = face_down + empty == 0, [slot - slot % ROWS + (slot - 1) % ROWS for slot in range(SLOTS)]
         paired = (cards == cards[..., previous]) & face_up & face_up[..., previous]
         in_play = torch.where(part(_HELD, VALUES).sum(1, True) > 0, part(_HELD_VALUE, 1), part(_DISCARD_VALUE, 1))
-        summaries = cards.amax(2), paired.sum(2) / 2, (paired & (cards == in_play[:, None])).sum(2).float()
+        summaries = cards.amax(2), paired.float().sum(2) / 2, (paired & (cards == in_play[:, None])).sum(2).float()
         own = torch.stack([part(field, SLOTS) for field in range(len(_SLOT_FIELDS))], 2)
         means = own[..., list(_COLUMN_FIELDS)].unflatten(1, (-1, ROWS)).mean(2).repeat_interleave(ROWS, 1)
         wanted = ((cards[:, 0, :, None] == cards[:, 1, None]) & paired[:, 1, None]).any(2) & face_up[:, 0]

@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import warnings
-from contextlib import ExitStack, redirect_stderr
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -154,6 +154,7 @@ def _traced(module: nn.Module, inputs: int, output: str) -> onnx.ModelProto:
         quiet.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
         quiet.enter_context(warnings.catch_warnings(action="ignore"))
+        quiet.enter_context(redirect_stdout(io.StringIO()))
         quiet.enter_context(redirect_stderr(io.StringIO()))
         try:
             program: Any = torch.onnx.export(
