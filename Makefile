@@ -3,11 +3,17 @@ BIN := .venv/bin
 NEWEST_PYTHON ?= $(PYTHON)
 RUN := runs/$(shell date +%Y%m%d-%H%M%S)
 
+# On too old a Python, such as a Mac's own, pip would fail with an error about something else.
+REQUIRE_PYTHON = $(PYTHON) -c 'import platform, sys; sys.version_info >= (3, 11) or sys.exit(\
+	"Skyjo needs Python 3.11 or later, and %s is %s. Install a newer one and name it, as in: make run PYTHON=python3.13"\
+	% (sys.executable, platform.python_version()))'
+
 .PHONY: setup run test test-wheel test-installs test-integrations
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
+	@$(REQUIRE_PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
 	touch $@
@@ -36,6 +42,7 @@ test-installs: setup
 # RLlib pins an older Gymnasium, so the outside trainers get an environment of their own. The language model's tests
 # download a model and talk to a server on loopback, so they run apart from those that may use no network.
 test-integrations:
+	@$(REQUIRE_PYTHON)
 	$(PYTHON) -m venv .venv-integrations
 	.venv-integrations/bin/python -m pip install --quiet $$(grep ^torch== constraints.txt)
 	.venv-integrations/bin/python -m pip install --quiet --requirement integrations/requirements.txt --editable .
