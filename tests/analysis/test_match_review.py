@@ -1,6 +1,7 @@
 import io
 import json
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -62,7 +63,10 @@ def test_the_result_splits_into_skill_and_luck_that_each_sum_to_zero(names):
     assert champion.mistakes == 0 < champion.skill
     assert greedy.mistakes == pytest.approx(sum(move.cost for move in result.decisions if move.player == 1))
     assert result.costliest(player=0) == []
-    assert [move.cost for move in result.costliest(3)] == sorted(move.cost for move in result.decisions)[:-4:-1]
+    worst_first = result.costliest(len(game.actions))
+    assert len(worst_first) == sum(move.mistaken for move in result.decisions) > 3
+    for higher, lower in combinations(worst_first, 2):
+        assert higher.cost >= lower.cost or higher.points >= lower.points
 
 
 def test_a_blunder_is_found_with_the_better_move():
@@ -127,10 +131,10 @@ def test_a_blunder_in_a_decided_match_outranks_slips_and_every_large_mistake_is_
     move = result.decisions[0]
     slips = [replace(move, cost=0.004, points=0.4)] * 6
     blunders = [replace(move, cost=0.0, points=points, ranking_points={}) for points in (10.9, 9, 8, 7, 6, 3)]
-    nearly_lost = replace(move, cost=0.003, points=8.0)
+    nearly_lost = replace(move, cost=0.003, points=8.5)
     result = replace(result, decisions=(*slips, nearly_lost, *blunders[::-1]))
     assert result.costliest(2) == blunders[:2]
-    assert result.costliest() == [*blunders, nearly_lost]
+    assert result.costliest() == [*blunders[:2], nearly_lost, *blunders[2:]]
 
 
 def test_the_command_names_the_players_and_counts_no_forfeit_as_points(tmp_path, capsys):

@@ -17,18 +17,36 @@ from skyjo_env.render.words import card_ranges, move_words, slot_words
 
 @dataclass(frozen=True)
 class Move:
+    """One legal action of a position, with the judge's figures for it.
+
+    Attributes:
+        action: The action's number, as `Game.step` takes it.
+        win_probability: The mover's chance of winning the match after this action, from 0 to 1.
+        margin: The other players' expected mean score in this round, less the mover's own. Higher is better.
+        words: The action in words. If it only picks a pile, the words also say how the turn should go on.
+    """
+
     action: int
-    win_probability: float  # of the match
-    margin: float  # the lead over the others' mean score that this round is expected to give
+    win_probability: float
+    margin: float
     words: str
 
 
 @dataclass(frozen=True)
 class Advice:
+    """The ranked moves of a position, as `advise` returns them.
+
+    Attributes:
+        view: The position, as the player to move sees it.
+        moves: A `Move` for each legal action, best first.
+        credit: A sentence that names the judge and its method.
+        decided: Whether the match is all but won or lost. The moves are then ranked by points, not by chances.
+    """
+
     view: View
-    moves: tuple[Move, ...]  # every legal action, best first
-    credit: str  # who judged them, and how
-    decided: bool  # whether the match is all but won or lost, so that the moves are ranked by points
+    moves: tuple[Move, ...]
+    credit: str
+    decided: bool
 
 
 def advise(
@@ -38,10 +56,30 @@ def advise(
     rules: Rules | str | None = None,
     **rule_keywords: Any,
 ) -> Advice:
-    """Rank the moves of a position: a TOML file, or the view of the player to move.
+    """Rank the legal moves of a position by the chance of winning the match.
 
-    Rules, given whole, by name or as keywords, override those in the file. The default `judge` is "perfect" where the
-    rules can be solved, and otherwise "champion".
+    Args:
+        position: The path of a position file in TOML, or the `View` of the player to move.
+        judge: The agent that values the moves: "champion", "champion-search", "perfect", or a run or checkpoint of
+            the `td` trainer. The default is "perfect" if the rules can be solved, and otherwise "champion".
+        rules: A `Rules`, "standard" or "mini", which replaces the rules in the file.
+        **rule_keywords: Fields of `Rules`, such as `target_score=50`, which override `rules` or those in the file.
+
+    Returns:
+        An `Advice`, whose `moves` are sorted best first.
+
+    Raises:
+        ValueError: If the file is no position or an impossible one, if the view's player is not to move, if rules are
+            given together with a view, or if `judge` cannot value moves under these rules.
+        OSError: If the file cannot be read.
+
+    Example:
+        >>> import skyjo_agents
+        >>> from skyjo_env import Game
+        >>> game = Game(seed=1)
+        >>> best = skyjo_agents.advise(game.view(game.player)).moves[0]
+        >>> best.action in game.legal_actions()
+        True
     """
     given = ({} if rules is None else {"rules": rules}) | rule_keywords
     if not isinstance(position, View):

@@ -30,76 +30,128 @@ FEWEST_LISTED = 5
 
 @dataclass(frozen=True)
 class Decision:
-    """One action of the match. Chances are of winning the match, from 0 to 1."""
+    """One action of a reviewed match, with the judge's verdict on it.
 
-    number: int  # its place in `Game.actions`
-    view: View  # all that its player knew
+    Every chance is that of winning the match, from 0 to 1.
+
+    Attributes:
+        number: The action's index in `Game.actions`.
+        view: All that the player knew before the action.
+        action: The action that was played.
+        words: That action in words, such as "take the 8".
+        best_action: The action that the judge prefers. It equals `action` if the judge has nothing better.
+        best_words: The best action in words.
+        cost: The chance after the best action, less the chance after the played one.
+        options: The player's chance after each legal action.
+        chances: Each seat's chance before the action.
+        points: The round's expected margin after the best action, less that after the played one.
+        ranking_points: If the match was all but decided, the points by which each legal action was ranked. Else None.
+    """
+
+    number: int
+    view: View
     action: int
     words: str
     best_action: int
     best_words: str
-    cost: float  # the chance that it gave up, against the best action
-    options: dict[int, float]  # the mover's chance after each legal action
-    chances: tuple[float, ...]  # by seat, before the move
-    points: float  # what it gave up of the round's expected margin, against the best action
-    ranking_points: dict[int, float] | None  # of each legal action, if the match was all but decided
+    cost: float
+    options: dict[int, float]
+    chances: tuple[float, ...]
+    points: float
+    ranking_points: dict[int, float] | None
 
     @property
     def player(self) -> int:
+        """The seat that moved, from 0."""
         return self.view.player
 
     @property
     def decided(self) -> bool:
-        """Whether the match was all but won or lost for its player."""
+        """Whether the match was all but decided: the player's best chance was under 1% or over 99%."""
         return self.ranking_points is not None
 
     @property
     def lost_points(self) -> bool:
-        """Whether it counts as a mistake by its points, as it does only in a decided match."""
+        """Whether the action gave up half a point or more in a match that was all but decided."""
         return self.decided and self.points >= NEGLIGIBLE_POINTS
 
     @property
     def mistaken(self) -> bool:
+        """Whether the action is a mistake: its cost is 0.05% or more, or `lost_points` is true."""
         return self.cost >= NEGLIGIBLE_COST or self.lost_points
 
     @property
     def large(self) -> bool:
-        """Whether it is a large mistake, in chance or in points. A player far behind has little chance to lose."""
+        """Whether the action is a mistake that gave up at least 2% or 3 points."""
         return self.mistaken and (self.cost >= LARGE_COST or self.points >= LARGE_POINTS)
 
     @property
     def severity(self) -> float:
-        """Its cost, or in a decided match what its points would have cost in an open one."""
-        return max(self.cost, self.points * LARGE_COST / LARGE_POINTS) if self.lost_points else self.cost
+        """The figure that ranks mistakes: the larger of `cost` and `points`, where 3 points count as 2%.
+
+        Points count in every match, since a player who is far ahead or behind has little chance to lose by a blunder.
+        """
+        return max(self.cost, self.points * LARGE_COST / LARGE_POINTS)
+
+    @property
+    def ranked_by_points(self) -> bool:
+        """Whether `severity` comes from `points` rather than from `cost`."""
+        return self.severity > self.cost
 
 
 @dataclass(frozen=True)
 class Split:
-    """How one seat's chance of winning went from `start` to `result`: `result = start + skill + luck`."""
+    """One seat's result, split into skill and luck: `result = start + skill + luck`.
+
+    Attributes:
+        start: The seat's chance of winning before the first move.
+        result: The seat's share of the win, or its chance of winning where the record stops early.
+        mistakes: The sum of the costs of the seat's own moves.
+        gifts: The chance that the seat gained from the other players' mistakes.
+    """
 
     start: float
-    result: float  # its share of the win, or its chance where the record stops early
-    mistakes: float  # what its own moves gave up
-    gifts: float  # what the others' moves gave it
+    result: float
+    mistakes: float
+    gifts: float
 
     @property
     def skill(self) -> float:
+        """The chance gained from the other players' mistakes, less that lost by the seat's own."""
         return self.gifts - self.mistakes
 
     @property
     def luck(self) -> float:
+        """The part of the change from `start` to `result` that no mistake explains."""
         return self.result - self.start - self.skill
 
 
 @dataclass(frozen=True)
 class Review:
+    """A match with every move judged, as `review` returns it.
+
+    Attributes:
+        game: The match.
+        decisions: A `Decision` for each action, in the order of play.
+        splits: A `Split` for each seat.
+        credit: A sentence that names the judge and its method.
+    """
+
     game: Game
     decisions: tuple[Decision, ...]
-    splits: tuple[Split, ...]  # by seat
-    credit: str  # who judged them, and how
+    splits: tuple[Split, ...]
+    credit: str
 
     def costliest(self, count: int | None = None, player: int | None = None) -> list[Decision]:
-        """The worst moves, of one seat or of all, worst first. Without a count: five, and every other large one."""
+        """List the worst mistakes of the match.
+
+        Args:
+            count: The most mistakes to list. The default is the worst five, and every other large mistake.
+            player: The seat whose mistakes to list, from 0. The default is every seat.
+
+        Returns:
+            The mistakes by `Decision.severity`, worst first. The list is empty if there were none.
+        """
         mistakes = [move for move in self.decisions if move.mistaken and player in (None, move.player)]
         mistakes.sort(key=lambda move: -move.severity)
         if count is not None:
@@ -108,7 +160,23 @@ class Review:
 
 
 def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike | None = None) -> Review:
-    """Judge every move of a match, or of the record in a file, by what its player knew. `judge` is as in `advise`."""
+    """Judge every move of a match, and split each player's result into skill and luck.
+
+    A move is judged only by what its player knew, so a sound gamble that failed is no mistake.
+
+    Args:
+        game: A `Game`, or the path of a file with a game record or one line of a tournament's `matches.jsonl`. The
+            match need not be over.
+        judge: The agent that values the moves, as in `advise`.
+
+    Returns:
+        A `Review`, with a `Decision` for each action and a `Split` for each seat.
+
+    Raises:
+        ValueError: If the file is no record, is damaged or has more than 1,000,000 bytes, if the match has more than
+            20,000 moves, or if `judge` cannot value moves under the match's rules.
+        OSError: If the file cannot be read.
+    """
     game = checked_length(game.copy()) if isinstance(game, Game) else read_record_file(user_path(game))
     agent = load_judge(judge, game.view(0))
     decisions = tuple(

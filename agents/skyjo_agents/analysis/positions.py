@@ -57,9 +57,18 @@ def position_text(data: bytes, name: str) -> str:
 
 
 def parse_position(text: str, /, **rules: Any) -> View:
-    """The mover's view of a position in TOML.
+    """Read a position from the text of a position file.
 
-    Fields of `Rules`, given as keywords, override those in the text. `rules`, whole or by name, takes their place.
+    Args:
+        text: The position in TOML, with the player to move listed first.
+        **rules: Fields of `Rules`, which override those in the text. The keyword `rules`, with a `Rules`, "standard"
+            or "mini", replaces the text's rules as a whole.
+
+    Returns:
+        The `View` of the player to move.
+
+    Raises:
+        ValueError: If the text is no position, or an impossible one. The message names the player and the place.
     """
     position, game_rules = typed_position(text, **rules)
     try:

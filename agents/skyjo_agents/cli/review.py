@@ -30,7 +30,7 @@ def review(
     top
         How many moves to list. Default: the worst five, and every large mistake.
     player
-        List only this player's moves. Players count from 1, and at the table you are player 1.
+        List only this player's moves. Players count from 1, in the order of the table that is printed.
     judge
         Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
         Default: perfect if the rules can be solved, and otherwise champion.
@@ -48,8 +48,8 @@ def review(
     console.print(Text(printable(_headline(result.game))), "", _splits_table(result), "", sep="\n")
     console.print(_moves_table(costliest) if costliest else "No move gave up any chance of winning.")
     print(f"\n{printable(result.credit)}")
-    if any(move.lost_points for move in costliest):
-        console.print("Where points are given, the match was all but decided, so the move is judged by them.")
+    if any(move.ranked_by_points for move in costliest):
+        console.print("Where points are given, they rank the move: 3 points count as 2%.")
 
 
 def _headline(game: Game) -> str:
@@ -78,7 +78,7 @@ def _moves_table(costliest: list[Decision]) -> Table:
     table = Table(*numbers, "The costliest moves", box=box.SIMPLE_HEAD, show_edge=False)
     for move in costliest:
         place = str(move.player + 1), str(move.view.round + 1)
-        cost = f"{move.cost:.1%}" + (f"\n{move.points:.1f} points" if move.lost_points else "")
+        cost = f"{move.cost:.1%}" + (f"\n{move.points:.1f} points" if move.ranked_by_points else "")
         table.add_row(cost, *place, f"played: {move.words}\n[bold]better: {move.best_words}")
     return table
 
