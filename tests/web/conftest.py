@@ -13,6 +13,13 @@ from skyjo_env import Bot, Game, Rules
 from table_client import FIRST_SEAT_STARTS, MARKUP
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+# Chromium draws its address bar's popups as pages, which cost more in each window than the table does. This list takes
+# the place of Playwright's own, so it repeats what keeps the browser quiet and off the network.
+UNUSED_FEATURES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,"
+    "DialMediaRouteProvider,GlobalMediaControls,HttpsUpgrades,LensOverlay,MediaRouter,OptimizationHints,PaintHolding,"
+    "Translate"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -57,17 +64,22 @@ def browser():
         if "firefox" in name:
             yield playwright.firefox.launch(executable_path=program, channel="moz-firefox")
         else:
-            yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *OFFLINE])
+            flags = ["--disable-gpu", f"--disable-features={UNUSED_FEATURES}", *OFFLINE]
+            yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture
 def visit(browser):
-    """Opens the first page of a lobby or address, at the instant pace. No script may fail or fetch from elsewhere."""
+    """Opens the first page of a lobby or address, at the instant pace and without motion, which is slow to paint.
+
+    No script may fail or fetch from elsewhere.
+    """
     errors, foreign = [], []
 
     def visit(lobby):
         address = lobby if isinstance(lobby, str) else stack.enter_context(serving(create_app(lobby)))
         page = stack.enter_context(browser.new_context(base_url=address, has_touch=True)).new_page()
+        page.emulate_media(reduced_motion="reduce")
         page.add_init_script("if (location.port) localStorage.pace = 'Instant'")
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: address in request.url or foreign.append(request.url))
