@@ -172,7 +172,7 @@ def test_it_gives_advice_and_reviews_where_it_can():
 def test_the_table_offers_it_and_gives_its_hints(tmp_path):
     lobby = open_lobby([], MINI, tmp_path)
     client = create_app(lobby).test_client()
-    assert "perfect" in lobby.offer()["agents"] and "perfect" not in open_lobby([], Rules(), tmp_path).offer()["agents"]
+    assert "perfect" in lobby.offer()["agents"]
     match = lobby.start(MINI, [None, "perfect"])
     hints = client.get(f"/api/matches/{match}?hints").json["hints"]
     assert hints == [list(move[:2]) for move in load("perfect").move_values(lobby.find(match).now.view())]

@@ -8,6 +8,8 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 PHONE, LANDSCAPE = {"width": 390, "height": 664}, {"width": 844, "height": 390}
 LOW_LANDSCAPE = {"width": 844, "height": 330}  # under the browser's own bars
+SMALL_LANDSCAPE = {"width": 640, "height": 310}
+MOVE_TO = "(it, [x, y]) => Object.assign(it.style, {position: 'fixed', left: `${x - 20}px`, top: `${y - 20}px`})"
 
 
 class Quiet(WSGIRequestHandler):
@@ -50,6 +52,12 @@ def place(page, key):
     return page.locator(f'main [data-key="{key}"]')
 
 
+def hit(page, *keys):
+    """Click these places at once. Playwright's own click waits for several frames, and for the place to be enabled."""
+    for key in keys:
+        place(page, key).dispatch_event("click")
+
+
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth === document.documentElement.clientWidth")
 
@@ -73,14 +81,22 @@ def centre(element):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+HOLD_REQUESTS = """() => {
+  const prompt = fetch;
+  const held = [];
+  let onHeld = () => {};
+  const untilHeld = () => new Promise((done) => (held.length ? done() : (onHeld = done)));
+  window.fetch = (...request) => new Promise((go) => (held.push(go), onHeld())).then(() => prompt(...request));
+  window.answerOne = () => untilHeld().then(() => held.shift()()).then(untilHeld);
+  window.release = () => ((window.fetch = prompt), held.forEach((go) => go()));
+}"""
+
+
 @contextmanager
 def late_replies(page):
-    """No request is answered until the block ends."""
-    page.evaluate("""() => {
-      const [prompt, released] = [fetch, new Promise((release) => (window.release = release))];
-      window.fetch = (...request) => released.then(() => prompt(...request));
-    }""")
-    yield
+    """No request is answered until the block ends. The function that it gives answers one, and waits for the next."""
+    page.evaluate(HOLD_REQUESTS)
+    yield lambda: page.evaluate("answerOne()")
     page.evaluate("window.release?.()")  # a reload has dropped the requests
 
 

@@ -1,11 +1,12 @@
 """Advice on a real game: on the server, and in a browser."""
 
 import json
+import re
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from browsing import PHONE, fits, late_replies, open_match, place, press, says
+from browsing import PHONE, SMALL_LANDSCAPE, centre, fits, hit, late_replies, open_match, place, press, says, tap
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
@@ -76,7 +77,19 @@ def test_an_impossible_position_comes_back_with_its_places(client, changes, plac
 def test_a_card_that_cannot_come_is_refused(client):
     for action, changes in (DRAW, {}), (3, {"held": 5}):
         move = {"position": SKETCH | {"buried": [-2] * 4} | changes, "action": action, "cards": [-2]}
-        assert "no −2 is left" in client.post("/api/advice/move", json=move).json["error"]
+        reply = client.post("/api/advice/move", json=move).json
+        assert reply["refused"] == [reply["needs"]] and "position" not in reply
+
+
+def test_a_refused_card_of_the_rounds_last_move_leaves_the_later_ones_their_places(client):
+    position = kept_entry(2)["position"]
+    reply = client.post("/api/advice/move", json={"position": position, "action": 1, "cards": [-2, 9]}).json
+    assert (reply["refused"], reply["places"][1], reply["needs"]) == ([["grid", 0, 1]], ["grid", 0, 6], ["grid", 0, 9])
+
+
+def test_the_count_of_turns_fits_any_edit(client):
+    for changes in {"rules": {"max_turns": 2}}, {"grids": [["?"] * 12] * 2, "buried": []}:
+        assert client.post("/api/advice", json=SKETCH | {"turns": 9} | changes).status_code == 200
 
 
 def test_no_position_or_move_crashes_the_server(client):
@@ -94,12 +107,13 @@ def test_no_position_or_move_crashes_the_server(client):
         st.dictionaries(st.sampled_from(list(SKETCH)), values, max_size=2),
         st.integers(-1, 26),
         st.lists(cards, max_size=2),
+        st.none() | st.lists(st.tuples(st.sampled_from(["grid", "held"]), cards, cards), max_size=2),
     )
-    def check(changes, action, shown):
+    def check(changes, action, shown, places):
         position = SKETCH | changes
         for path, body in {
             "advice": position,
-            "advice/move": {"position": position, "action": action, "cards": shown},
+            "advice/move": {"position": position, "action": action, "cards": shown, "places": places},
             "matches": {"position": position, "seats": [None, "greedy"]},
         }.items():
             assert client.post(f"/api/{path}", json=body).status_code in (200, 400)
@@ -107,9 +121,15 @@ def test_no_position_or_move_crashes_the_server(client):
     check()
 
 
+def key(page, card):
+    return page.locator(f'.keypad [aria-label="{card}"]')
+
+
 def tap_in(page, cards):
-    for card in cards.split():
-        page.locator(f'.keypad [aria-label="{KEYS.get(card, card.replace("-", "−"))}"]').dispatch_event("click")
+    """Within the page, which is far quicker than a call for each."""
+    labels = [KEYS.get(card, card.replace("-", "−")) for card in cards.split()]
+    clicks = """(pad, labels) => labels.forEach((label) => pad.querySelector(`[aria-label="${label}"]`).click())"""
+    page.locator(".keypad").evaluate(clicks, labels)
 
 
 def type_total(page, player, total):
@@ -141,7 +161,7 @@ def test_a_game_is_tapped_in_on_a_phone_mended_and_followed_with_undo(page):
     expect(page.locator(".ranked tbody th")).to_have_text([take.words.capitalize(), draw.words.capitalize()])
     assert fits(page)
     place(page, "pile").click()
-    says(page, "Which card did Player 1 draw?")
+    says(page, "Player 1: which card was drawn?")
     tap_in(page, "0")
     says(page, "Player 1: put the 0")
     place(page, "slot-0-3").click()
@@ -174,7 +194,7 @@ def test_a_position_file_opens_with_its_fault_marked_and_its_round_is_scored(pag
     place(page, "slot-0-0").click()
     says(page, "Which card lay there?")
     tap_in(page, "12")
-    says(page, "The round is over")
+    says(page, "Round 1 is over")
     expect(page.locator(".seat .total")).to_have_text(["total 57", "total 26"])
     press(page, "Next round")
     expect(page.get_by_label("Player 1, total")).to_have_value("57")
@@ -194,9 +214,196 @@ def test_a_position_file_opens_with_its_fault_marked_and_its_round_is_scored(pag
     says(page, "Player 2:")  # who finished, although the other has the higher cards
 
 
+def kept_text(version):
+    return (Path(__file__).parent / "fixtures" / f"advice_v{version}.json").read_text()
+
+
+def kept_entry(version):
+    return json.loads(kept_text(version))["value"][-1]
+
+
+def open_text(page, kept):
+    opening = """(kept) => {
+      localStorage.advice = kept;
+      history.replaceState(null, "", "#advice");
+      dispatchEvent(new HashChangeEvent("hashchange"));
+    }"""
+    page.evaluate(opening, kept)
+    page.wait_for_selector(".advice:not(.waiting) .board")
+
+
 def open_kept(page, version):
-    kept = (Path(__file__).parent / "fixtures" / f"advice_v{version}.json").read_text()
-    page.evaluate("(kept) => { localStorage.advice = kept; location.hash = 'advice' }", kept)
+    open_text(page, kept_text(version))
+
+
+def open_position(page, **changes):
+    """Kitchen is to move, and has nothing that an 11 would improve."""
+    entry = kept_entry(1)
+    entry["position"]["grids"][0] = [1, 2, 0, "?", "?", 1, -1, 3, "?", None, None, None]
+    entry["position"] |= changes
+    open_text(page, json.dumps({"version": 3, "value": [entry]}))
+
+
+def test_the_page_says_which_move_is_being_entered_and_records_that_one(page):
+    def records(words):
+        tap_in(page, "5")
+        expect(page.locator(".recent")).to_have_text(f"Kitchen drew an 11{words}.")
+        page.keyboard.press("u")
+        says(page, "Kitchen: discard the 11, turn up column 3, row 3")
+
+    page.set_viewport_size(PHONE)
+    open_position(page, held=11)
+    expect(page.locator(".prompt")).to_contain_text("Press Discard it first")
+    hit(page, "slot-0-8")
+    says(page, "Swapping in the 11")
+    records(" and put it in column 3, row 3, for a face-down 5")
+
+    discard_it = page.get_by_role("button", name="Discard it", exact=True)
+    discard_it.dispatch_event("click")
+    says(page, "Kitchen: discarding the 11")
+    hit(page, "slot-0-8")
+    says(page, "Discarding the 11")
+    records(", discarded it and turned up a 5")
+
+    hit(page, "slot-0-8")
+    says(page, "Swapping in the 11")
+    discard_it.dispatch_event("click")  # not too late
+    records(", discarded it and turned up a 5")
+
+    page.get_by_role("button", name="Discard the 11, turn up column 2, row 1").click()
+    expect(page.locator(".prompt")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator(".prompt")).to_contain_text(
+        "Discarding the 11. Which card was turned up?Kitchen, column 2, row 1"
+    )
+    records(", discarded it and turned up a 5")
+
+
+def test_taps_enter_the_same_moves_however_late_the_replies(page):
+    """Each tap is aimed where its control lay at the start, so none may move or be covered."""
+    discarded = "Kitchen drew an 11, discarded it and turned up a 5."
+    for screen, answered in (PHONE, 1), (SMALL_LANDSCAPE, 0), (SMALL_LANDSCAPE, 2):
+        page.set_viewport_size(screen)
+        open_position(page)
+        discard, card = centre(place(page, "discard")), centre(place(page, "slot-0-8"))
+        hit(page, "pile")
+        says(page, "which card was drawn")
+        eleven, five = centre(key(page, "11")), centre(key(page, "5"))
+        with late_replies(page) as answer_one:
+            tap(page, *eleven)
+            if answered:
+                answer_one()  # the move's reply is in, but not the advice that follows
+            if answered < 2:
+                tap(page, *discard)
+        says(page, "Kitchen: discard")
+        assert page.locator(".prompt").evaluate("(box) => box.scrollHeight <= box.clientHeight")
+        assert centre(place(page, "discard")) == discard
+        if answered == 2:
+            tap(page, *discard)
+        with late_replies(page):
+            tap(page, *card)
+            tap(page, *five)
+        expect(page.locator(".log")).to_have_text(discarded)
+
+    open_position(page)
+    with late_replies(page):  # two whole turns ahead, with a stray tap, one that is undone, and a reload
+        hit(page, "pile")
+        tap_in(page, "11")
+        hit(page, "discard", "slot-1-1", "slot-0-8")
+        tap_in(page, "5")
+        hit(page, "pile")
+        page.keyboard.press("u")
+        hit(page, "discard", "slot-1-9")
+        expect(page.locator(".recent")).to_contain_text("with 7 taps still to enter")
+        page.reload()
+    taken = "Garden took the 11 and put it in column 4, row 1, for an 8."
+    expect(page.locator(".log li")).to_have_text([taken, discarded])
+    expect(page.locator(".recent")).to_have_text("1 tap did not fit the game, and had no effect.")
+
+
+def test_taps_wait_for_a_server_that_does_not_answer(page):
+    open_position(page)
+    page.evaluate("() => { window.working = fetch; fetch = () => Promise.reject(new TypeError()) }")
+    hit(page, "discard")
+    says(page, "The server does not answer")
+    hit(page, "slot-0-1")
+    page.evaluate("() => { fetch = working }")
+    expect(page.locator(".log")).to_contain_text("took the 7 and put it in column 1, row 2")
+
+
+def test_a_reply_that_comes_during_a_press_does_not_swallow_it(page):
+    open_position(page)
+    page.mouse.move(*centre(place(page, "slot-0-1")))
+    with page.expect_request_finished(lambda request: request.url.endswith("/move")), late_replies(page):
+        hit(page, "discard")
+        page.evaluate("() => { const later = setTimeout; setTimeout = (call, delay) => delay || later(call) }")
+        page.mouse.down()  # for as long as this machine takes, since the page's limit on a press is switched off
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    page.mouse.up()
+    expect(page.locator(".log")).to_contain_text("took the 7 and put it in column 1, row 2")
+
+
+def test_a_refused_draw_covers_no_key_and_no_later_card_takes_its_place(page):
+    page.set_viewport_size(PHONE)
+    open_position(page, buried=[-2] * 4)
+    hit(page, "pile")
+    tap_in(page, "-2")
+    says(page, "No −2 is left")
+    tap(page, *centre(page.locator(".prompt")))
+    tap(page, *centre(key(page, "4")))
+    expect(place(page, "hand")).to_have_text("4")
+    says(page, "Kitchen: ")
+
+    page.keyboard.press("u")
+    says(page, "Kitchen: draw")
+    with late_replies(page):
+        hit(page, "pile")
+        tap_in(page, "-2")
+        hit(page, "discard", "slot-0-8")
+        tap_in(page, "5")
+    expect(page.locator(".recent")).to_contain_text("3 taps did not fit")
+    expect(page.locator(".card.wrong")).to_have_text("−2")
+    hit(page, "hand")
+    tap_in(page, "-1")
+    says(page, "Kitchen: put the −1")
+
+    hit(page, "slot-0-8")
+    page.get_by_role("button", name="Edit").dispatch_event("click")
+    hit(page, "hand")
+    tap_in(page, "x")  # with no card in hand, there is no swap to go on with
+    page.get_by_role("button", name="Advise").dispatch_event("click")
+    expect(page.locator(".recent")).to_contain_text("The move that was being entered no longer fits")
+
+
+def test_who_starts_after_the_opening_can_be_chosen_in_any_round(page):
+    for round_index, starter, chosen, first in (1, 1, "0", "Kitchen"), (0, None, "0", "Kitchen"), (1, 0, "", "Garden"):
+        open_position(page, grids=[["?"] * 12] * 2, buried=[], round=round_index, starter=starter)
+        expect(page.locator("#subtitle")).to_contain_text(f"Round {round_index + 1}")
+        page.get_by_role("button", name="Edit").dispatch_event("click")
+        page.select_option("#mover", chosen)
+        page.get_by_role("button", name="Advise").dispatch_event("click")
+        for slot, card in ("0-0", "1"), ("0-1", "2"), ("1-0", "9"), ("1-1", "8"):
+            hit(page, f"slot-{slot}")
+            tap_in(page, card)
+        says(page, re.compile(f"{first}: (draw|take)"))
+
+
+def test_a_refusal_names_the_seat_as_it_is_labelled_and_mini_is_one_press(page):
+    for changes, words in [
+        ({"totals": [3, 200]}, "Garden: a total of 200 would have ended a match to 100."),
+        ({"grids": [SKETCH["grids"][0], ["?"] * 12]}, "Garden: the grid has 12 cards face down"),
+        ({"buried": [-2] * 5}, "The discard pile: one −2 too many"),
+        ({"grids": [[3, 3, 3, *"?" * 9], SKETCH["grids"][1]]}, "Kitchen, column 1, row 1: these equal cards"),
+    ]:
+        open_position(page, **changes)
+        expect(page.locator(".prompt")).to_contain_text(words)
+
+    page.get_by_role("button", name="New game").dispatch_event("click")
+    page.select_option("#players", "3")
+    page.get_by_role("button", name="Mini").dispatch_event("click")
+    tap_in(page, "2 6 ? ? ? ?  11 -1 ? ? ? ?  2")
+    page.get_by_role("button", name="Advise").dispatch_event("click")
+    expect(page.locator("aside")).to_contain_text("Judged by perfect")
+    expect(page.locator(".ribbon")).to_have_text("15 turns left")
 
 
 def test_a_game_with_other_cards_has_its_own_grids_and_keys_and_is_kept(page):
@@ -208,7 +415,7 @@ def test_a_game_with_other_cards_has_its_own_grids_and_keys_and_is_kept(page):
     press(page, "Advise")
     expect(page.locator(".ranked")).to_contain_text("Take the −1")
     expect(page.locator(".own .face")).to_have_text(["2", "", "", "6", *[""] * 5])
-    assert json.loads(page.evaluate("localStorage.advice"))["version"] == 3
+    assert json.loads(page.evaluate("localStorage.advice"))["version"] == 4
 
 
 def test_a_rounds_last_cards_are_asked_row_by_row_and_none_is_lost(page):
@@ -230,15 +437,28 @@ def test_a_rounds_last_cards_are_asked_row_by_row_and_none_is_lost(page):
     shows("0 9 ?  2 3 4  12 6 5  5 7 ?")
 
     with late_replies(page):
-        tap_in(page, "-2 10")
-    expect(page.get_by_role("alert")).to_contain_text("no −2 is left")
-    asks("column 1, row 3")
-    with late_replies(page):
         tap_in(page, "8 10 10")  # one too many
-    says(page, "The round is over")
+    says(page, "Round 1 is over")
     shows("0 9 8  2 3 4  12 6 5  5 7 10")
     press(page, "Undo")
     asks("column 4, row 3")
+
+    open_text(page, json.dumps({"version": 2, "value": [kept_entry(2) | {"move": None}]}))
+    with late_replies(page):
+        hit(page, "slot-0-0")
+        tap_in(page, "12 -2")  # no −2 is left, as far as the page knows
+    asks("column 1, row 2")
+    tap_in(page, "9 6 8 10")
+    says(page, "No −2 is left")
+    shows("0 9 8  2 3 4  12 6 5  −2 7 10")
+    expect(page.locator(".wrong")).to_have_attribute("data-key", "slot-0-9")
+    press(page, "Edit")
+    hit(page, "slot-0-1")  # it lay face up all along, so the cards after it must not move up
+    tap_in(page, "1")
+    page.get_by_role("button", name="Forget them").dispatch_event("click")
+    page.get_by_role("button", name="Advise").dispatch_event("click")
+    says(page, "Round 1 is over")
+    shows("0 1 8  2 3 4  12 6 5  −2 7 10")
 
 
 def test_a_game_being_entered_is_replaced_only_if_the_person_agrees(page, lobby):
@@ -291,3 +511,9 @@ def test_a_game_that_the_browser_kept_in_version_1_opens(page):
     open_kept(page, 1)
     expect(page.locator("main")).to_contain_text(advise(parse_position(TEXT)).moves[0].words, ignore_case=True)
     expect(page.locator(".board")).to_contain_text("Garden")
+
+
+def test_a_game_that_the_browser_kept_in_version_4_goes_on_with_its_waiting_taps(page):
+    open_kept(page, 4)
+    says(page, "Round 1 is over")
+    expect(page.locator(".seat .total")).to_have_text(["total 81", "total 25"])

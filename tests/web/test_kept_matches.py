@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from browsing import deal, open_match, place, press, says
+from browsing import MOVE_TO, centre, deal, open_match, place, posts, press, says, tap
 from playwright.sync_api import expect
 
 from outside_agents import NoteTaker
@@ -227,6 +227,33 @@ def test_a_match_whose_agent_is_missing_says_so_and_a_failed_download_too(visit,
     expect(page.locator(".card:enabled")).to_have_count(0)
     table.stop()
     says(page, "This match was ended early")
+    page.get_by_role("button", name="Rematch").dispatch_event("click")
+    expect(page.get_by_role("alert")).to_contain_text("mine is not on offer")
     table.client.post(f"{table.path}/delete", json={})
     page.get_by_role("link", name="Download").click()
     expect(page.get_by_role("alert")).to_contain_text("The download failed: It was deleted")
+    sent = posts(page)
+    page.get_by_role("button", name="Rematch").evaluate(MOVE_TO, spot := centre(page.get_by_role("alert")))
+    tap(page, *spot)
+    expect(page.get_by_role("alert")).to_be_hidden()
+    assert sent() == []  # the tap has only closed the error
+
+
+@pytest.mark.parametrize("name", ["perfect", "champion-v1", "Greedy"])
+def test_a_built_in_agent_needs_no_flag_to_go_on_or_for_a_rematch(folder, name):
+    table = Table(open_lobby([name], Rules.mini(), folder), [None, name])
+    table.restart(open_lobby([], Rules(), folder))
+    assert Game.from_json(table.finish()).over
+    assert "id" in table.client.post(f"{table.path}/rematch", json={}).json
+
+
+def test_a_long_list_of_matches_says_how_many_there_are(visit, lobby):
+    for _ in range(12):
+        lobby.start(Rules(), [None, "greedy"])
+    page = visit(lobby)
+    page.on("dialog", lambda dialog: dialog.accept())
+    expect(page.get_by_role("button", name="Show all 12")).to_be_visible()
+    page.get_by_role("button", name="Delete").first.dispatch_event("click")
+    page.get_by_role("button", name="Show all 11").dispatch_event("click")
+    expect(page.locator(".kept li:visible")).to_have_count(11)
+    assert page.locator(".kept").evaluate("(list) => list.scrollHeight <= list.clientHeight")

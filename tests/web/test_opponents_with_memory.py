@@ -132,7 +132,7 @@ def test_a_stored_match_chooses_no_code(make_lobby, folder, tmp_path, monkeypatc
     (file,) = folder.iterdir()
     file.write_text(file.read_text().replace('"agent": "greedy"', '"agent": "planted:agent"'))
     assert "planted:agent is not on offer" in table.send().json["error"]
-    assert "unknown agent" in table.client.post(f"{table.path}/rematch", json={}).json["error"]
+    assert "is not on offer" in table.client.post(f"{table.path}/rematch", json={}).json["error"]
     assert not (tmp_path / "imported").exists()
 
 

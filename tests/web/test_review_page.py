@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from skyjo_agents import load, review, tournament
 from skyjo_agents.analysis.judge import ranked
-from skyjo_env import FLIP, HIDDEN, Bot, Game, Phase, Position, Rules
+from skyjo_env import DRAW, FLIP, HIDDEN, Bot, Game, Phase, Position, Rules
 from table_client import MARKUP, Table
 
 GRIDS = [[0, 1, 11, *[HIDDEN] * 9], [0, 1, *[HIDDEN] * 10]]
@@ -82,6 +82,29 @@ def test_every_large_mistake_is_marked_and_an_unfinished_match_says_so_throughou
     expect(page.locator(".timeline")).to_contain_text("Ended early")
     expect(page.locator(".splits thead th").last).to_have_text("Chance")
     expect(page.locator("aside")).to_contain_text("chance of winning when it stopped")
+
+
+def test_a_blunder_ranks_by_its_points_before_the_match_is_decided_too(page, tmp_path):
+    game = after_drawing(12, 0, totals=[70, 0])
+    (blunder,) = review(Game.from_json(game)).decisions
+    assert not blunder.decided and blunder.cost < 0.02 and blunder.points > 5
+    open_file(page, tmp_path / "behind.json", game)
+    expect(page.locator(".costliest b")).to_have_text(f"−{blunder.points:.1f} points")
+
+
+def test_a_reopened_record_shows_the_persons_review_and_a_damaged_one_is_refused_in_plain_words(page, lobby, tmp_path):
+    table = Table(lobby, ["champion", None])
+    table.play_until(lambda state: DRAW in state["legal"])
+    table.stop()
+    record = table.client.get(f"{table.path}/record").json
+    (first_round,) = record["rounds"]
+    illegal = record | {"rounds": [first_round | {"actions": [*first_round["actions"][:4], 3]}]}
+    no_rules = {name: value for name, value in record.items() if name != "rules"}
+    for damaged, words in (illegal, "round 1, move 5 cannot have been played"), (no_rules, "a part of it is missing"):
+        open_file(page, tmp_path / "match.json", json.dumps(damaged).encode())
+        expect(page.locator(".panel:has([type=file])")).to_contain_text(f"match.json is damaged: {words}")
+    open_file(page, tmp_path / "match.json", json.dumps(record).encode())
+    expect(page.locator("aside")).to_contain_text("Costliest moves: You")
 
 
 def test_a_better_move_on_the_same_card_is_shown_too(page, lobby, tmp_path):

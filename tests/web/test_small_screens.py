@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 import pytest
-from browsing import LANDSCAPE, LOW_LANDSCAPE, PHONE, centre, fits, open_match, says, tap
+from browsing import LANDSCAPE, LOW_LANDSCAPE, PHONE, SMALL_LANDSCAPE, centre, fits, open_match, says, tap
 from playwright.sync_api import expect
 
 from skyjo_agents import tournament
@@ -24,6 +24,9 @@ LEAST_IN_VIEW = """(all) => new Promise((done) => {
   all.forEach((each) => observer.observe(each));
 })"""
 FURTHEST_RIGHT = "(all) => Math.max(...all.map((each) => each.getBoundingClientRect().right))"
+FIGURES = """(seat) => [...seat.querySelectorAll(".total, .standing")]
+  .sort((one, other) => one.getBoundingClientRect().x - other.getBoundingClientRect().x)
+  .map((each) => each.innerText).join("")"""
 COVERED_NUMBERS = """(cards) => cards.filter((card) => {
   const [face, badge] = [".face", ".hint"].map((part) => card.querySelector(part).getBoundingClientRect());
   const reach = 0.4 * parseFloat(getComputedStyle(card.querySelector(".face")).fontSize);
@@ -41,33 +44,41 @@ def table(lobby):
     return Table(lobby, [None, *["greedy"] * 4, *[LONG_NAME] * 3], max_rounds=1)
 
 
-@pytest.mark.parametrize("screen", [PHONE, LANDSCAPE, LOW_LANDSCAPE], ids=["upright", "landscape", "low"])
-def test_the_whole_table_and_the_last_move_are_in_view_and_legible(page, table, screen):
+def test_the_whole_table_and_the_last_move_are_in_view_and_legible(page, lobby, table):
     table.play_until(lambda state: state["step"] > 50 and DRAW in state["legal"])
-    page.set_viewport_size(screen)
     open_match(page, table)
     expect(page.locator(".recent")).to_have_text(f"{LONG_NAME} 3 {table.state['log'][-1]['text']}.")
-    parts = page.locator(".recent, .seat, .seat .total, .piles, .seat .name > :last-child")
-    assert parts.evaluate_all(LEAST_IN_VIEW) >= 0.95
-    assert page.locator(".others .face:not(.none)").evaluate_all(SMALLEST_TEXT) >= 13
-    assert page.locator(".seat .total, .seat .name").evaluate_all(CUT_OFF) == 0
     expect(page.locator(".others .name > :last-child")).to_have_text(
         ["1", "2", "3", "4", "agent 1", "agent 2", "agent 3"]
     )
-    assert fits(page)
+    parts = page.locator(".recent, .seat, .seat .total, .piles, .seat .name > :last-child")
+    for screen, text_size in (PHONE, 13), (LANDSCAPE, 13), (LOW_LANDSCAPE, 13), (SMALL_LANDSCAPE, 12):
+        page.set_viewport_size(screen)
+        assert parts.evaluate_all(LEAST_IN_VIEW) >= 0.95, screen
+        assert page.locator(".others .face:not(.none)").evaluate_all(SMALLEST_TEXT) >= text_size, screen
+        assert page.locator(".seat .total, .seat .name").evaluate_all(CUT_OFF) == 0, screen
+        assert fits(page), screen
+
+    open_match(page, Table(lobby))
+    expect(page.locator(".seat")).to_have_count(2)
+    assert page.locator(".prompt, .seat, .piles").evaluate_all(LEAST_IN_VIEW) >= 0.99
 
 
-def test_a_doubled_total_stays_whole(page, lobby):
+def test_a_scored_round_reads_as_a_sum_and_a_doubled_one_stays_whole(page, lobby):
     grids = [[seat, seat + 1, *[HIDDEN] * 10] for seat in range(8)]
     grids[1] = [12, 11, 10, 9, 8, 2, 0, 0, -1, -1, 1, 1]
     grids[2] = [2, 3, 4] * 4  # so that the finisher is beaten, whatever is dealt
-    view = Position(grids, [0] * 8, 7, 3, Phase.HOLDING_DRAWN, finisher=1).view(Rules(num_players=8))
+    view = Position(grids, [38] * 8, 7, 3, Phase.HOLDING_DRAWN, finisher=1).view(Rules(num_players=8))
     match_id = lobby.start(view.rules, [None, *["greedy"] * 7], view)
     lobby.find(match_id).advance(0, 0)
     page.set_viewport_size(PHONE)
     page.evaluate("(id) => (location.hash = `match/${id}`)", match_id)
     says(page, "the match")
-    expect(page.locator(".seat:has(.ribbon.red) .total")).to_contain_text("104")
+    expect(page.locator(".seat:has(.ribbon.red) .total")).to_contain_text("142")
+    for screen in SMALL_LANDSCAPE, PHONE:
+        page.set_viewport_size(screen)
+        assert page.locator(".others .seat").first.evaluate(FIGURES) == "38+52×2=142"
+        assert page.locator(".seat .total, .seat .standing").evaluate_all(CUT_OFF) == 0
     page.get_by_label("Show round 1").click()
     assert page.locator(".seat .total, .seat .total small, .seat .standing").evaluate_all(CUT_OFF) == 0
 

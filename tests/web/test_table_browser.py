@@ -5,10 +5,12 @@ import threading
 
 import pytest
 from browsing import (
+    MOVE_TO,
     PHONE,
     centre,
     deal,
     fits,
+    hit,
     late_replies,
     open_match,
     place,
@@ -28,7 +30,6 @@ from table_client import MARKUP, Table
 
 OWN_CARDS = ".own .card:enabled"
 SPACE_LETTERS = "(gap) => document.querySelectorAll('*').forEach((each) => (each.style.letterSpacing = gap))"
-MOVE_TO = "(it, [x, y]) => Object.assign(it.style, {position: 'fixed', left: `${x - 20}px`, top: `${y - 20}px`})"
 
 # Playwright's own clicks wait for several frames each, which over a whole match is slow.
 PLAY_THE_HINTS = """() => new Promise((done) => {
@@ -44,11 +45,12 @@ PLAY_THE_HINTS = """() => new Promise((done) => {
 
 def test_a_whole_match_then_its_record_and_review(page, tmp_path):
     page.set_viewport_size(PHONE)
+    page.emulate_media(reduced_motion="no-preference")
     deal(page, duration="50")
     expect(page.locator(OWN_CARDS)).to_have_count(12)
     place(page, "slot-0-0").dblclick()
     says(page, "Turn up one more")
-    place(page, "slot-0-1").click()
+    hit(page, "slot-0-1")  # Firefox's driver would scroll it to the spot of the double click
     says(page, "Your turn")
     expect(page.locator(".card:enabled")).to_have_count(2)
     place(page, "discard").click()
@@ -118,6 +120,7 @@ def test_the_keyboard_alone_plays_a_turn(page):
 
 
 def test_enter_pressed_twice_makes_one_move(page, lobby):
+    page.emulate_media(reduced_motion="no-preference")  # so that a draw and a round's end are animated once
     table = Table(lobby)
     table.play_until(lambda state: state["legal"] and state["frame"]["phase"] == "choosing")
     open_match(page, table)
@@ -193,6 +196,33 @@ def test_a_second_tap_plays_no_card_that_has_come_under_the_finger(page, lobby, 
     assert lobby.find(page.url.rpartition("/")[2]).now.events.touched[0] == 9
 
 
+def test_taps_that_come_before_the_reply_are_played_while_the_turn_lasts(page, lobby):
+    open_match(page, Table(lobby))
+    for keys, told in [
+        (["slot-0-0", "slot-0-1", "slot-0-5"], "You turned up a 9."),  # one too many
+        (["discard", "slot-0-2", "slot-0-5"], "You took the 9 and put it in column 1, row 3"),
+        (["pile", "discard", "slot-0-6"], "discarded it and turned up a 3"),
+    ]:
+        with late_replies(page):
+            hit(page, *keys)
+        expect(page.locator(".log")).to_contain_text(told)
+        says(page, "Your turn")
+    expect(page.locator(".own .face")).to_have_text(["", "", "", "", "", "", "3", *[""] * 5])
+
+
+def test_a_near_turn_limit_is_counted_down(page, lobby):
+    table = Table(lobby, max_turns=2, max_rounds=3)
+    table.play_until(lambda state: DRAW in state["legal"])
+    open_match(page, table)
+    expect(page.locator(".prompt")).to_contain_text("You have 2 turns left")
+    expect(page.locator("#subtitle")).to_contain_text("Round 1 of 3")
+    hit(page, "discard", "slot-0-5")
+    says(page, "Your last turn")
+    expect(page.locator(".own .ribbon")).to_have_text("Last turn")
+    hit(page, "discard", "slot-0-5")
+    says(page, "Round 1 is over")
+
+
 def test_rematch_deals_once_however_slow_the_reply(page, lobby):
     table = Table(lobby)
     table.stop()
@@ -265,21 +295,6 @@ def test_the_help_the_form_and_the_sheet_tell_the_rules_of_this_match(visit, lob
     for words in "target of 50, or after 5 rounds", "side by side in a row", "no penalty", "after 30 turns each":
         expect(page.get_by_role("dialog")).to_contain_text(words)
     expect(page.get_by_role("dialog")).not_to_contain_text("double")
-
-
-def test_the_form_deals_other_cards_and_the_standard_ones_again(visit, make_lobby):
-    lobby = make_lobby()
-    lobby.rules = Rules.mini()
-    page = visit(lobby)
-    expect(page.locator(".how")).to_contain_text("Your six cards")
-    page.get_by_label("Cards of 7", exact=True).select_option("3")
-    deal(page, columns="3")
-    expect(page.locator(".own .card")).to_have_count(9)
-    expect(page.locator("#subtitle")).to_contain_text("3 columns · a deck of −1, 2, 6, 7 and 11 · with replacement")
-    page.goto("/")
-    press(page, "Standard")
-    deal(page)
-    expect(page.locator(".own .card")).to_have_count(12)
 
 
 class Slow:

@@ -267,7 +267,8 @@ def test_no_request_crashes_the_server(make_lobby):
     @settings(max_examples=150, derandomize=True, deadline=None, database=None)
     @given(bodies.map(json.dumps) | st.binary(max_size=20))
     def check(body):
-        for path in "/api/matches", "/api/records", "/api/advice", f"{table.path}/step", f"{table.path}/pause":
+        posted = "/api/matches", "/api/preview", "/api/records", "/api/advice"
+        for path in *posted, f"{table.path}/step", f"{table.path}/pause":
             reply = table.client.post(path, data=body, content_type="application/json")
             assert reply.status_code == 200 or (reply.status_code < 500 and reply.json["error"])
 

@@ -18,6 +18,9 @@ KEPT_MATCH_FORMAT = "Skyjo table match"
 _PICTURES = "BMP", "GIF", "JPEG", "PNG", "WEBP"
 _FORMAT = re.compile(r'"format"\s*:\s*"([^"]*)"')
 _MATCH_NUMBER = re.compile(r'"match"\s*:\s*\d')
+# How the readers of records and lines begin a message about a field or an action. Their others are plain enough.
+_DAMAGE = re.compile(r"(?!.*cut short)(damaged game record|not a |match \d+ is damaged)")
+_PLACE = re.compile(r"round \d+(, move \d+)?|move \d+")
 _POSITION = re.compile(r"\[\[players\]\]|\bdiscard\s*=")
 
 
@@ -41,6 +44,18 @@ _WHERE_FROM = {
     Kind.RECORD: "choose a file that the table's Download button or `skyjo replay --json` has saved",
     Kind.POSITION: "type the cards into a TOML file, or tap them in under Advice in `skyjo play`",
 }
+
+
+class DamagedRecord(ValueError):
+    """A record that cannot be read or replayed. The message names the field or the action; `summary` is for players."""
+
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(f"{name}: {fault}")
+        if place := _PLACE.search(fault):
+            problem = f"{place[0]} cannot have been played as it is written"
+        else:
+            problem = "a part of it is missing, or has been changed"
+        self.summary = f"{name} is damaged: {problem}. Download or save it again"
 
 
 def kind_of(data: bytes) -> Kind:
@@ -87,6 +102,8 @@ def read_record(data: bytes, name: str = "the file") -> Game:
     try:
         return checked_length(Game.from_json(data) if kind is Kind.RECORD else _game_in_line(decode(data)))
     except ValueError as error:
+        if _DAMAGE.match(str(error)):
+            raise DamagedRecord(name, str(error)) from None
         raise ValueError(f"{name}: {error}") from None
 
 

@@ -24,6 +24,7 @@ def play(
     ----------
     against
         Agents to offer before the champion and the bots: runs, checkpoints or my_module:my_agent.
+        With perfect and no rules, the page starts out with the rules mini.
     port
         The port on 127.0.0.1. With 0, any free one.
     data

@@ -9,13 +9,13 @@ from pydantic import Field, StrictBool, StrictInt
 from skyjo_agents.analysis import advise
 from skyjo_agents.analysis.judge import Option, load_judge, ranking_points, seat_chances
 from skyjo_agents.analysis.positions import finisher_of, phase_of
+from skyjo_agents.loading import default_judge
 from skyjo_agents.support.validation import validated
 from skyjo_agents.web.events import Event
 from skyjo_agents.web.frames import SYMBOLS, Json, frame, round_end_frame, shown_grids
 from skyjo_env import DRAW, EMPTY, HIDDEN, Game, Phase, Position, Rules, View, checks
-from skyjo_env.engine.state import HIGHEST, LOWEST, OPENING_FLIPS, ROWS, SLOTS
+from skyjo_env.engine.state import HIGHEST, LOWEST, OPENING_FLIPS, ROWS, SLOTS, Array
 from skyjo_env.position import Place
-from skyjo_env.render.words import number
 
 Card = Annotated[StrictInt, Field(ge=LOWEST, le=HIGHEST)]
 _MEANINGS: dict[object, int] = {symbol: card for card, symbol in SYMBOLS.items()}
@@ -64,6 +64,8 @@ class EditedPosition:
         content = {name: value for name, value in vars(self).items() if name not in ("rules", "grids", "taken")}
         content["to_move"] = mover
         phase = Phase.HOLDING_TAKEN if self.taken else phase_of(grids[mover], self.held, rules)
+        # The count of turns outlives an edit of the cards or the rules, so it must be fitted to them.
+        content["turns"] = 0 if phase is Phase.OPENING else min(self.turns, rules.max_turns * rules.num_players - 1)
         return Position(grids, phase=phase, finisher=finisher_of(grids, mover), **content).view(rules)
 
 
@@ -73,35 +75,69 @@ def advice_page(view: View) -> Json:
     options = [Option(move.action, move.win_probability, move.margin) for move in advice.moves]
     return {
         "frame": frame(view, None),
+        "judge": default_judge(view),
         "moves": [asdict(move) for move in advice.moves],
         "ranking_points": ranking_points(judge, options),
         "chances": seat_chances(judge, view, options[0]),
     }
 
 
-def follow(view: View, action: int, cards: list[int]) -> Json:
+def follow(view: View, action: int, cards: list[int], places: list[Place] | None = None) -> Json:
     """What comes of a move that showed these cards: its own, and at a round's end all that lay face down.
 
-    While one is missing, the reply says which it `needs`. The page sends cards as they are tapped, so some may be
-    left over: the reply says how many were `used`.
+    Each card keeps its place, even if it is refused or the position has been edited since. While a card is missing or
+    refused, the reply says which place it `needs` next.
     """
-    own = Place("held") if action == DRAW else Place("grid", view.player, action % SLOTS)
-    places = [own] if view.shows_card(action) else []
-    if places and not cards:
-        return {"needs": own, "frame": frame(view, None)}
-    _check_left(view, action, cards[: len(places)])
-    after = view.after(action, cards[0] if places else None)
+    asked = _asked_places(view, action)
+    entered = zip(asked if places is None else places, cards, strict=False)
+    known = {place: card for place, card in entered if place in asked}
+    refused = _refused_places(view, action, known)
+    reply: Json = {"places": list(known), "cards": list(known.values())}
+    if needed := [place for place in asked if place not in known] + refused:
+        return reply | {"needs": needed[0], "refused": refused, "frame": _frame_so_far(view, action, known)}
+    after = view.after(action, known.get(_own_place(view, action)))
     if after.phase is Phase.REVEAL:
-        places += sorted(_face_down(after), key=_reading_order)
-        _check_left(view, action, cards[: len(places)])
-    known = dict(zip(places, cards, strict=False))
-    if len(cards) < len(places):
-        grids = shown_grids(_with(after, known), view.rules)
-        return {"needs": places[len(cards)], "frame": frame(after, None) | {"grids": grids}}
-    if after.phase is not Phase.REVEAL:
-        told = _told(Event.of(view, _with(view, known), action))
-        return {"position": asdict(EditedPosition.of_view(after)), "told": told, "used": len(known)}
-    return _round_end(view, action, known) | {"used": len(known)}
+        return reply | _round_end(view, action, known)
+    told = _told(Event.of(view, _with(view, known), action))
+    return reply | {"position": asdict(EditedPosition.of_view(after)), "told": told}
+
+
+def _own_place(view: View, action: int) -> Place:
+    return Place("held") if action == DRAW else Place("grid", view.player, action % SLOTS)
+
+
+def _odds(view: View, action: int) -> Array:
+    return view.draw_odds if action == DRAW else view.flip_odds
+
+
+def _asked_places(view: View, action: int) -> list[Place]:
+    """Where the cards that a move shows come from. Their values make no difference to that, so any one will do."""
+    own = [_own_place(view, action)] if view.shows_card(action) else []
+    after = view.after(action, LOWEST + int(_odds(view, action).argmax()))
+    return own + (sorted(_face_down(after), key=_reading_order) if after.phase is Phase.REVEAL else [])
+
+
+def _refused_places(view: View, action: int, known: dict[Place, int]) -> list[Place]:
+    """The places of the cards that cannot have come, since none of that value was left."""
+    odds = _odds(view, action)
+    unseen = view.tables[0]["unseen"]
+    used_up = action != DRAW and not view.rules.with_replacement  # a draw shows one card only
+    taken: Counter[int] = Counter()
+    refused = []
+    for place, card in known.items():
+        taken[card] += 1
+        if not odds[card - LOWEST] or (used_up and taken[card] > unseen[card - LOWEST]):
+            refused.append(place)
+    return refused
+
+
+def _frame_so_far(view: View, action: int, known: dict[Place, int]) -> Json:
+    """The table with the entered cards on it. The move itself shows as made once its own card is settled."""
+    own = _own_place(view, action)
+    if not view.shows_card(action) or (own in known and own not in _refused_places(view, action, known)):
+        view = view.after(action, known.get(own))
+    held = known.get(Place("held"), view.held)
+    return frame(view, None) | {"grids": shown_grids(_with(view, known), view.rules), "held": held}
 
 
 def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
@@ -113,17 +149,6 @@ def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
         return reply
     dealt = EditedPosition.of_view(game.view(game.player))  # by the engine: the real deal is for the person to enter
     return reply | {"position": asdict(replace(dealt, discard=None))}
-
-
-def _check_left(view: View, action: int, cards: list[int]) -> None:
-    unseen = view.tables[0]["unseen"]
-    for card, count in Counter(cards).items():
-        needed = 1 if view.rules.with_replacement else count
-        if not (view.draw_odds[card - LOWEST] if action == DRAW else unseen[card - LOWEST] >= needed):
-            raise ValueError(
-                f"no {number(card)} is left to come. If the discards were reshuffled, or a card was entered wrongly, "
-                "put that right under Edit"
-            )
 
 
 def _face_down(view: View) -> list[Place]:

@@ -8,7 +8,7 @@ from typing import Any
 from flask import Flask, Response, jsonify, request
 from pydantic import StrictBool, StrictInt
 
-from skyjo_agents.analysis.files import MAX_BYTES, Kind, kind_of, read_record
+from skyjo_agents.analysis.files import MAX_BYTES, DamagedRecord, Kind, kind_of, read_record
 from skyjo_agents.analysis.outcome import LONGEST_NAME
 from skyjo_agents.analysis.positions import position_text, typed_position
 from skyjo_agents.web.advice_page import Card, EditedPosition, advice_page, follow
@@ -18,6 +18,7 @@ from skyjo_agents.web.lobby import Lobby
 from skyjo_agents.web.match import Match
 from skyjo_agents.web.review_page import review_page, view_after
 from skyjo_env import Rules
+from skyjo_env.position import Place
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class RealMove:
     position: EditedPosition
     action: StrictInt
     cards: list[Card] = field(default_factory=list)
+    places: list[Place] | None = None  # of the cards. Left out, they are in the order in which they are asked for.
 
 
 def create_app(lobby: Lobby) -> Flask:
@@ -67,14 +69,21 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
     def offer() -> Json:
         return lobby.offer()
 
+    def rules_of(wanted: NewMatch) -> Rules:
+        return Rules.from_keywords({"num_players": len(wanted.seats), **wanted.rules}, whole=lobby.rules)
+
+    @app.post("/api/preview")
+    def preview() -> Json:
+        wanted = request_body(NewMatch)
+        return lobby.preview(rules_of(wanted), wanted.seats)
+
     @app.post("/api/matches")
     def start() -> Json:
         wanted = request_body(NewMatch)
         if wanted.position:
             view = wanted.position.view()
             return {"id": lobby.start(view.rules, wanted.seats, view)}
-        rules = Rules.from_keywords({"num_players": len(wanted.seats), **wanted.rules}, whole=lobby.rules)
-        return {"id": lobby.start(rules, wanted.seats)}
+        return {"id": lobby.start(rules_of(wanted), wanted.seats)}
 
     @app.post("/api/matches/<match_id>/rematch")
     def rematch(match_id: str) -> Json:
@@ -90,7 +99,10 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
         """A record or a tournament's line joins the matches. A position goes back to the page."""
         data, name = request.get_data(), request.args.get("name", "the file")[:LONGEST_NAME]
         if kind_of(data) is not Kind.POSITION:
-            return {"id": lobby.add_record(read_record(data, name))}
+            try:
+                return {"id": lobby.add_record(read_record(data, name))}
+            except DamagedRecord as error:
+                raise ValueError(error.summary) from None
         text = position_text(data, name)
         try:
             return {"position": asdict(EditedPosition.of(*typed_position(text)))}
@@ -151,4 +163,4 @@ def _add_analysis_routes(app: Flask, lobby: Lobby) -> None:
     @app.post("/api/advice/move")
     def follow_move() -> Json:
         move = request_body(RealMove)
-        return follow(move.position.view(), move.action, move.cards)
+        return follow(move.position.view(), move.action, move.cards, move.places)

@@ -1,11 +1,13 @@
 """The table as the page draws it. A frame is made from views and events, never from a game's secrets."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from skyjo_agents.analysis.outcome import played_rounds
 from skyjo_agents.web.events import Event, gone
-from skyjo_env import EMPTY, HIDDEN, Game, Round, Rules, View
+from skyjo_env import EMPTY, HIDDEN, Game, Phase, Round, Rules, View
+from skyjo_env.engine.rules import turns_left
 
 Json = dict[str, Any]
 SYMBOLS = {HIDDEN: "?", EMPTY: None}
@@ -17,6 +19,7 @@ def frame(view: View, last: Event | None) -> Json:
         "phase": view.phase.value,
         "to_move": view.to_move,
         "finisher": view.finisher,
+        "turns_left": _movers_turns_left(view),
         "grids": shown_grids(view.grids, view.rules),
         "totals": view.totals,
         "pile": None if view.rules.with_replacement else view.pile_size,
@@ -26,6 +29,13 @@ def frame(view: View, last: Event | None) -> Json:
         "cleared": [(last.seat, *cleared) for cleared in last.cleared] if last else [],  # seat, slot and card
         "scored": None,
     }
+
+
+def _movers_turns_left(view: View) -> int | None:
+    """How many turns the limit leaves the mover, this one included. None in the opening and after a finish."""
+    if view.to_move is None or view.finisher is not None or view.phase is Phase.OPENING:
+        return None
+    return math.ceil(turns_left(view.tables[0]) / view.rules.num_players)
 
 
 def round_end_frame(last: Event, scored: Round) -> Json:

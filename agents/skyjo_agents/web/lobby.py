@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
 from werkzeug.exceptions import TooManyRequests
 
@@ -18,16 +19,16 @@ from skyjo_agents.loading import PERFECT, default_judge
 from skyjo_agents.web.events import EventLog
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.match import Match
-from skyjo_agents.web.match_state import MatchState
-from skyjo_agents.web.opponents import BUILT_IN, Opponent
+from skyjo_agents.web.match_state import PERSON, MatchState
+from skyjo_agents.web.opponents import BUILT_IN, Opponents
 from skyjo_agents.web.storage import ID_BYTES, Gone, MatchFile, Status, match_files
 from skyjo_env import Agent, Game, Rules, View, checks
+from skyjo_env.rules import RulesName
 
 MAX_MATCHES = 2000
-PERSON = "You"
 ABOUT = {
-    PERFECT: ("unbeatable", "Has solved the small game, and plays no other. Only luck beats it. It gives the hints."),
-    "champion": ("harder", "A trained network, which wins about 3 matches in 4 against expert. It gives the hints."),
+    PERFECT: ("Mini only", "Has solved Mini, and makes no mistake there. Only luck beats it."),
+    "champion": ("harder", "A trained network, which wins about 3 matches in 4 against expert."),
     "champion-search": ("hardest", "The champion, looking further ahead: a little stronger, and slower."),
     "expert": ("hard", "Counts cards and minds the totals. It wins about 19 matches in 20 against guide."),
     "guide": ("medium", "Plays as rules guides advise a family. It wins about 6 matches in 10 against greedy."),
@@ -48,13 +49,15 @@ class Lobby:
         deal: Callable[[Rules], Game] = Game,
     ) -> None:
         self.suggested, self.rules, self._folder, self._deal = suggested, rules, folder, deal
-        self._opponents = {name: Opponent(name, agent) for name, agent in agents.items()}
+        self._opponents = Opponents(agents)
         self._lock = threading.Lock()  # for `_open`; never held while an agent thinks
         self._open: dict[str, Match] = {}
 
     def warm_up(self) -> None:
         """Load the compiled code now, so that no move waits for it. Users' agents are asked nothing."""
-        for name in self._opponents.keys() & {*BUILT_IN, default_judge(self.rules)}:
+        for name in set(self._opponents.offered) & set(BUILT_IN):
+            if name == PERFECT and default_judge(self.rules) != PERFECT:
+                continue  # solving takes time and memory, so it waits until somebody chooses a solved game
             game = Game(self.rules if name == PERFECT else Rules(max_rounds=1, max_turns=3), seed=0)
             now = MatchState(Status(_now(), [None]), game, EventLog())
             while now.game.player is not None:
@@ -64,31 +67,52 @@ class Lobby:
     def offer(self) -> Json:
         matches = [entry for file in match_files(self._folder) if (entry := _list_entry(file))]
         return {
-            "agents": list(self._opponents),
+            "agents": self._opponents.offered,
             "about": {name: {"strength": strength, "style": style} for name, (strength, style) in ABOUT.items()},
             "suggested": self.suggested,
             "rules": self.rules.as_dict(),
+            "games": {name: Rules.named(name).as_dict() for name in get_args(RulesName)},
             "max_upload": MAX_BYTES,
             "matches": sorted(matches, key=lambda entry: entry.get("started", ""), reverse=True),
         }
 
+    def preview(self, rules: Rules, seats: Sequence[str | None]) -> Json:
+        """What the form says before the deal: who would give the hints, and by seat why an agent cannot play."""
+        seats = self._among_offered(seats)
+        refusals = self._refusals(rules, seats)
+        return {"judge": default_judge(rules), "refusals": [name and refusals.get(name) for name in seats]}
+
     def start(self, rules: Rules, seats: Sequence[str | None], position: View | None = None) -> str:
         """Seat the named agents, and the person in place of one None. In a position, unseen cards are dealt anew."""
-        if len(seats) != rules.num_players:
-            raise ValueError(f"the rules are for {rules.num_players} players, but {len(seats)} are seated")
-        person = seats.index(None) if None in seats else None
-        offered = list(self._opponents)
-        names = {seat: checks.choice("agent", name, offered) for seat, name in enumerate(seats) if seat != person}
-        for name, count in Counter(names.values()).items():
-            self._opponents[name].check(rules, count)
-        game = self._deal(rules) if position is None else Game.from_view(position)
-        game.names = numbered([names.get(seat, PERSON) for seat in range(len(seats))])
-        seated = [self._opponents[names[seat]].seated() if seat in names else None for seat in range(len(seats))]
-        return self._add(secrets.token_hex(ID_BYTES), MatchState(Status(_now(), seated), game, EventLog()))
+        return self._start(rules, self._among_offered(seats), position)
 
     def rematch(self, match_id: str) -> str:
         now = self.find(match_id).now
-        return self.start(now.game.rules, [seated.agent if seated else None for seated in now.status.seats])
+        return self._start(now.game.rules, [seated.agent if seated else None for seated in now.status.seats])
+
+    def _among_offered(self, seats: Sequence[str | None]) -> list[str | None]:
+        person = seats.index(None) if None in seats else None
+        offered = self._opponents.offered
+        return [None if seat == person else checks.choice("agent", name, offered) for seat, name in enumerate(seats)]
+
+    def _refusals(self, game: Rules | View, seats: Sequence[str | None]) -> dict[str, str]:
+        refusals = {}
+        for name, count in Counter(name for name in seats if name is not None).items():
+            try:
+                self._opponents[name].check(game, count)
+            except ValueError as error:
+                refusals[name] = str(error)
+        return refusals
+
+    def _start(self, rules: Rules, seats: Sequence[str | None], position: View | None = None) -> str:
+        if len(seats) != rules.num_players:
+            raise ValueError(f"the rules are for {rules.num_players} players, but {len(seats)} are seated")
+        if refusals := self._refusals(position or rules, seats):
+            raise ValueError("; ".join(refusals.values()))
+        game = self._deal(rules) if position is None else Game.from_view(position)
+        game.names = numbered([PERSON if name is None else name for name in seats])
+        seated = [None if name is None else self._opponents[name].seated() for name in seats]
+        return self._add(secrets.token_hex(ID_BYTES), MatchState(Status(_now(), seated), game, EventLog()))
 
     def add_record(self, game: Game) -> str:
         """An uploaded match can be reviewed but never played on, since the browser knows its cards."""

@@ -2,14 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Mapping
 from dataclasses import replace
 
 from werkzeug.exceptions import BadGateway, Conflict, Forbidden
 
 from skyjo_agents.web.frames import Json
 from skyjo_agents.web.match_state import MatchState
-from skyjo_agents.web.opponents import AgentChanged, AgentSeats, Opponent, waiting_for
+from skyjo_agents.web.opponents import AgentChanged, AgentSeats, Opponents, waiting_for
 from skyjo_agents.web.storage import Gone, Heading, MatchFile
 from skyjo_env import AgentError
 
@@ -20,7 +19,7 @@ class Match:
     `now` is replaced and never changed, so that looking at a match waits for nothing.
     """
 
-    def __init__(self, file: MatchFile, now: MatchState, opponents: Mapping[str, Opponent]) -> None:
+    def __init__(self, file: MatchFile, now: MatchState, opponents: Opponents) -> None:
         self.now, self._file, self._opponents = now, file, opponents
         self._moving, self._saving = threading.Lock(), threading.RLock()
         self._seats: dict[str, AgentSeats] = {}
@@ -29,10 +28,11 @@ class Match:
             if seated is None:
                 continue
             self._seats.setdefault(seated.agent, AgentSeats({})).seats[seat] = seated
-            if seated.agent not in opponents:
-                self._halted = f"{seated.agent} is not on offer here: start the server with it after --against"
-            elif not opponents[seated.agent].fits(seated):
-                self._halted = str(AgentChanged(seated.agent))
+            try:
+                if not opponents[seated.agent].fits(seated):
+                    raise AgentChanged(seated.agent)
+            except ValueError as error:
+                self._halted = str(error)
 
     @property
     def stale(self) -> bool:

@@ -10,6 +10,8 @@ from skyjo_agents.web.frames import Json, frame, round_end_frame, rounds_before,
 from skyjo_agents.web.storage import Ending, ListEntry, Status
 from skyjo_env import Game, View
 
+PERSON = "You"  # the name of the person's seat, on the page and in the record
+
 
 @dataclass(frozen=True)
 class MatchState:
@@ -32,6 +34,8 @@ class MatchState:
 
     @property
     def person(self) -> int | None:
+        if not self.status.seats:  # opened from a record, where only the names tell
+            return self.names.index(PERSON) if PERSON in self.names else None
         return self.status.seats.index(None) if None in self.status.seats else None
 
     @property

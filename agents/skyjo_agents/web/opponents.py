@@ -3,7 +3,7 @@
 import logging
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,12 +12,14 @@ from werkzeug.exceptions import Conflict
 
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.identity import as_stored, has_version, version_of
+from skyjo_agents.loading import PERFECT, is_built_in, respelled
 from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
+from skyjo_agents.value.perfect import PerfectAgent, is_solved
 from skyjo_env import BOT_NAMES, Agent, Game, Rules, View, Views
 from skyjo_env.agent import ask, ask_batch, check_agent, reset_agent
 from skyjo_env.copies import Copies
 
-BUILT_IN = "champion", "champion-search", *reversed(BOT_NAMES)  # always on offer
+BUILT_IN = "champion", "champion-search", *reversed(BOT_NAMES), PERFECT  # always on offer
 PATIENCE = 1.0  # seconds that a request waits for another, so that a slow agent ties up only one thread
 _TRIES = 5  # an agent that gives the same other answers this often has changed, and did not just draw them
 
@@ -67,8 +69,12 @@ class Opponent:
         self._lock = threading.Lock()
         self._holders: list[AgentSeats] = []  # those that hold its objects, the one that it last moved in last
 
-    def check(self, rules: Rules, seats: int) -> None:
-        check_agent(self.agent, rules, self.name)
+    def check(self, game: Rules | View, seats: int) -> None:
+        """Raise ValueError unless it can take this many seats under these rules, or from this position on."""
+        if not isinstance(self.agent, PerfectAgent):  # whose own check would solve the game, at each change of the form
+            check_agent(self.agent, game.rules if isinstance(game, View) else game, self.name)
+        elif not is_solved(game):
+            raise ValueError(f"{self.name} plays only a game that it has solved. Choose Mini, or another player")
         self._entrant.require_seats(seats)
 
     def seated(self) -> Seated:
@@ -143,6 +149,22 @@ class Opponent:
         if entrant.batched:
             return int(ask_batch(entrant.agent, Views.of(view), np.zeros(1, int), self.name)[0])
         return ask(seats.instances[view.player], view, name=self.name)
+
+
+class Opponents:
+    """The agents on offer, and any other built-in agent that a kept match names, such as an earlier champion."""
+
+    def __init__(self, offered: Mapping[str, Agent | Entrant]) -> None:
+        self.offered = list(offered)
+        self._loaded = {name: Opponent(name, agent) for name, agent in offered.items()}
+
+    def __getitem__(self, name: str) -> Opponent:
+        """Raises ValueError for an agent of the user's that this server was not given."""
+        if name in self._loaded:
+            return self._loaded[name]
+        if not is_built_in(respelled(name)):
+            raise ValueError(f"{name} is not on offer here: start the server with it after --against")
+        return self._loaded.setdefault(name, Opponent(name, Entrant.of(name)))
 
 
 def _decisions(seats: AgentSeats, game: Game) -> Iterator[tuple[View, int]]:

@@ -9,7 +9,7 @@ from skyjo_agents.web.match_state import MatchState
 from skyjo_env import Game, View, checks
 
 DIGITS = 4
-_OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "lost_points", "mistaken"
+_OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "ranked_by_points", "mistaken"
 
 
 def review_page(ended: MatchState) -> Json:

@@ -16,6 +16,7 @@ from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.loading import AgentLike, default_judge, is_built_in, listed
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.validation import rules_from
+from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby
 from skyjo_agents.web.opponents import BUILT_IN
@@ -35,14 +36,29 @@ def play(
     open_browser: bool = False,
     **rule_keywords: Any,
 ) -> None:
-    """Serve the table on 127.0.0.1 until Ctrl-C. The page offers `against`, the champion and the bots.
+    """Serve the table to a browser on this machine, until Ctrl-C.
 
-    Matches are kept in the folder `data`, by default in the user's data folder.
+    The page lets you play or watch a match, get advice on a real game, and review a record. It always offers the
+    champion, the bots and `perfect`, and its form can change the rules for each match.
+
+    Args:
+        against: An agent or a list of agents to offer first, and to seat in the form. Each is anything that
+            `skyjo_agents.load` takes: a name, a run's folder, a checkpoint or an agent object.
+        rules: The rules that the form starts with: a `Rules`, "standard" or "mini". The default is the standard
+            game, or "mini" if `against` includes `perfect`, which cannot play the standard game.
+        port: The port on 127.0.0.1. With 0, any free port is used. The address is printed.
+        data: The folder that keeps the matches. The default is `skyjo/matches` in the user's data folder.
+        open_browser: Whether to open the page in the default browser.
+        **rule_keywords: Fields of `Rules`, such as `num_players=3`, which change `rules`.
+
+    Raises:
+        ValueError: If an agent cannot be loaded, or the rules or the port are not valid.
+        OSError: If the port is in use, or matches cannot be written to `data`.
     """
-    rules = rules_from(rules, rule_keywords, play)
+    given_rules = rules_from(rules, rule_keywords, play) if rules is not None or rule_keywords else None
     with listen(port) as listener:
         folder = data_folder(data)
-        lobby = open_lobby(listed(against), rules, folder)
+        lobby = open_lobby(listed(against), given_rules, folder)
         lobby.warm_up()
         server = serve(lobby, listener)
         address = f"http://{HOST}:{listener.getsockname()[1]}/"
@@ -63,7 +79,8 @@ def data_folder(given: str | os.PathLike[str] | None) -> Path:
     return folder
 
 
-def open_lobby(against: list[AgentLike], rules: Rules, folder: Path) -> Lobby:
+def open_lobby(against: list[AgentLike], rules: Rules | None, folder: Path) -> Lobby:
+    """Offer `against` and the built-in agents. Without rules, the form starts with a game that `against` can play."""
     agents: dict[str, Entrant] = {}
     suggested = []
     for given in against:
@@ -76,8 +93,10 @@ def open_lobby(against: list[AgentLike], rules: Rules, folder: Path) -> Lobby:
                 name += "′"
         agents[name] = entrant
         suggested.append(name)
-    agents |= {name: Entrant.of(name) for name in (default_judge(rules), *BUILT_IN) if name not in agents}
-    return Lobby(agents, suggested or ["champion"], rules, folder)
+    if rules is None:
+        rules = Rules.mini() if any(isinstance(each.agent, PerfectAgent) for each in agents.values()) else Rules()
+    agents |= {name: Entrant.of(name) for name in BUILT_IN if name not in agents}
+    return Lobby(agents, suggested or [default_judge(rules)], rules, folder)
 
 
 def listen(port: int) -> socket.socket:

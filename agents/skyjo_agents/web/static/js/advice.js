@@ -1,18 +1,21 @@
 // Advice on a game that is played elsewhere: enter its cards, see the moves ranked, and follow it move by move.
+//
+// A tap that comes while the page waits for a reply is kept by the name of its control, and takes effect once the reply
+// is in. So the same taps enter the same moves, however slow the server is.
 
 import { NO_ANSWER, get, post } from "./api.js";
 import { gamePanel, playOnPanel, rankedMoves, tableBar } from "./advice-panels.js";
-import { DRAW, TAKE, board, compact, promptBox, retouch, slotName } from "./board.js";
+import { cardKey, editorScene, followingScene, moveKey, waitingScene } from "./advice-scenes.js";
+import { DRAW, TAKE, board, compact, promptBox, retouch } from "./board.js";
 import { button, fill, h, showError } from "./dom.js";
 import * as editing from "./editing.js";
-import { placeKey } from "./editing.js";
 import { showHeading } from "./help.js";
 import { keypad } from "./keypad.js";
 import { keepingFocus, listenForKeys } from "./keys.js";
 import { moveLog } from "./log.js";
 import { Notebook } from "./notebook.js";
-import { offeredPlaces } from "./turn.js";
-import { capital, matchResult, percent, roundResult } from "./words.js";
+import { tappedBy } from "./turn.js";
+import { counted, roundWords } from "./words.js";
 
 const RETRY_AFTER = 1000; // milliseconds
 
@@ -22,10 +25,15 @@ export async function advicePage(signal) {
 
 class AdvicePage {
   book = new Notebook();
-  advice = null; // the server's, on the last entry
-  problem = null; // why the last entry is impossible
-  question = null; // the next card that its move needs, and the frame so far
+  advice = null; // the server's, on the last entry's position
+  problem = null; // why that position is impossible
+  question = null; // the server's reply to the entry's move, while a card of it is missing or refused
+  asked = null; // the place whose card the keypad enters
   discarding = false;
+  lastScene = null; // it stays on the page until a reply is in
+  skipped = 0; // taps that fitted nothing once their reply was in
+  moveDropped = false; // whether an edit has made the move that was being entered illegal
+  offline = false;
   requests = 0;
 
   constructor(signal, lobby) {
@@ -36,14 +44,19 @@ class AdvicePage {
     this.page = h("div", { class: "with-side advice" }, bench, this.side);
     fill("main", this.page);
     this.undoButton = button("Undo", this.undo, { title: "Key: U", "data-repeats": true });
-    this.editButton = button("Edit", () => this.edit(({ position }) => ({ cursor: ["grid", position.to_move, 0] })));
+    this.editButton = button("Edit", () => (this.book.taps.length ? this.tap("edit") : this.editCards()));
     fill("#tools", this.undoButton, this.editButton, button("New game", this.startAfresh));
-    listenForKeys(
-      { d: () => this.play(DRAW), t: () => this.play(TAKE), x: this.toggleDiscarding, u: this.undo },
-      signal,
-    );
+    const taps = { d: moveKey(DRAW), t: moveKey(TAKE), x: "discard-or-keep" };
+    const shortcuts = Object.entries(taps).map(([letter, key]) => [letter, () => this.tap(key)]);
+    listenForKeys({ ...Object.fromEntries(shortcuts), u: this.undo }, signal);
     compact.addEventListener("change", () => this.draw(), { signal });
     addEventListener("focus", this.catchUp, { signal });
+  }
+
+  // Whether the page has all the replies that it needs to show the last entry.
+  get ready() {
+    const { editing: entering, scored, move } = this.book.last;
+    return Boolean(entering || scored || (move ? this.question : this.advice));
   }
 
   // With another tab, whose entries the next one here would overwrite.
@@ -58,13 +71,12 @@ class AdvicePage {
   async ask(path, content) {
     const request = ++this.requests;
     const wanted = () => request === this.requests && !this.signal.aborted;
-    for (let tries = 0; wanted(); tries++) {
+    while (wanted()) {
       const reply = await post(path, content, this.signal).catch((error) => error);
-      if (reply.status !== NO_ANSWER) {
-        if (tries) fill("#error");
-        return wanted() ? reply : null;
-      }
-      showError(reply);
+      if (!wanted()) break;
+      this.offline = reply.status === NO_ANSWER;
+      if (!this.offline) return reply;
+      if (!this.ready) this.draw();
       await new Promise((wake) => setTimeout(wake, RETRY_AFTER));
     }
     return null;
@@ -72,18 +84,18 @@ class AdvicePage {
 
   // Shows the last entry, after anything that changed it.
   async settle() {
-    const { editing: entering, scored, move } = this.book.last;
+    const { editing: entering, scored } = this.book.last;
     Object.assign(this, { advice: null, question: null, discarding: false });
     this.requests++;
-    this.draw();
-    if (move) await this.follow(move);
-    else if (entering) await this.checkAgain();
+    this.takeTaps();
+    if (entering) await this.checkAgain();
     else if (!scored) await this.advise();
   }
 
   // Asks for advice on the last entry, and notes its problem, if any.
   async judge() {
-    const reply = editing.stillMissing(this.book.last) ?? (await this.ask("advice", this.book.last.position));
+    const entry = this.book.last;
+    const reply = editing.evidentProblem(entry) ?? (await this.ask("advice", entry.position));
     if (reply?.status > 400) showError(reply);
     else if (reply) this.problem = reply.moves ? null : reply;
     return reply;
@@ -94,16 +106,25 @@ class AdvicePage {
     if (!reply) return;
     if (reply.moves) {
       this.advice = reply;
+      const { move } = this.book.last;
+      if (move && reply.moves.some(({ action }) => action === move.action)) return this.follow(move);
+      if (move) this.dropMove();
     } else {
       const wrong = reply.places?.find(([part, , slot]) => slot !== null || part === "discard" || part === "held");
-      this.book.amend({ editing: true, cursor: wrong ?? ["grid", reply.places?.[0]?.[1] ?? 0, 0] });
+      this.book.amend({ editing: true, cursor: wrong ?? ["grid", reply.places?.[0]?.[1] ?? 0, 0], taps: [] });
     }
-    this.draw();
+    this.takeTaps();
+  }
+
+  // The waiting taps go too, since they were meant for the table after the move.
+  dropMove() {
+    this.book.amend({ move: null, taps: [] });
+    this.moveDropped = true;
   }
 
   // Whether an edit has mended the problem.
   async checkAgain() {
-    if (this.problem && (await this.judge())) retouch(this.stage, this.announcedBoard());
+    if (this.problem && (await this.judge())) retouch(this.stage, this.announcedBoard(editorScene(this)));
   }
 
   go(entry) {
@@ -111,10 +132,34 @@ class AdvicePage {
     this.settle();
   }
 
+  // A move that is being entered outlasts the edit, with its cards, unless `change` drops it.
   edit = (change) => {
-    const { position, cursor = editing.FIRST_PLACE } = this.book.last;
-    this.go({ position, cursor, editing: true, ...change?.(this.book.last) });
+    const { position, move, cursor = editing.FIRST_PLACE } = this.book.last;
+    this.go({ position, move, cursor, editing: true, ...change?.(this.book.last) });
   };
+
+  editCards = () => this.edit(({ position }) => ({ cursor: ["grid", position.to_move, 0] }));
+
+  endEditing = () => {
+    const { position, move } = this.book.last;
+    this.go({ position, move });
+  };
+
+  pointAt(place) {
+    this.book.amend({ cursor: place });
+    this.draw();
+  }
+
+  // Nothing is redrawn, so that the field keeps its caret.
+  setTotal(seat, total) {
+    const { position, names, move, cursor, typing } = this.book.last;
+    const changed = { position: { ...position, totals: position.totals.with(seat, total) } };
+    this.requests++;
+    if (typing === seat) this.book.amend(changed);
+    else this.book.add({ ...changed, names, move, cursor, editing: true, typing: seat });
+    this.undoButton.disabled = false;
+    this.checkAgain();
+  }
 
   startAfresh = () => {
     const { rules, grids } = this.book.last.position;
@@ -123,155 +168,141 @@ class AdvicePage {
   };
 
   undo = () => {
-    const { move } = this.book.last;
-    if (move?.cards.length) return this.follow({ ...move, cards: move.cards.slice(0, -1) });
-    if (move) this.book.amend({ move: null });
+    const { editing: entering, move } = this.book.last;
+    this.clearNotice();
+    if (this.book.taps.length) {
+      this.book.amend({ taps: this.book.taps.slice(0, -1) });
+      return this.draw();
+    }
+    if (this.discarding) {
+      this.discarding = false;
+      return this.draw();
+    }
+    if (move && !entering) this.book.amend({ move: move.cards.length ? editing.withoutLastCard(move) : null });
     else this.book.undo();
     this.settle();
   };
 
   pick = (value) => {
-    const { position, cursor, move } = this.book.last;
-    if (move) return this.follow({ ...move, cards: [...move.cards, value] });
+    const { editing: entering, position, cursor } = this.book.last;
+    if (!entering) return this.tap(cardKey(value));
     const changed = editing.withCard(position, cursor, value);
     this.edit(() => ({ position: changed, cursor: editing.nextPlace(changed, cursor) }));
   };
 
-  play = (action) => {
-    const offered = !this.book.last.move && this.advice?.moves.some((move) => move.action === action);
-    if (offered) this.follow({ action, cards: [] });
-  };
-
-  toggleDiscarding = () => {
-    this.discarding = !this.discarding && this.advice?.frame.phase === "holding_drawn";
+  // `key` names a place on the board, or one of the scene's other controls.
+  tap = (key) => {
+    if (this.book.last.editing) return;
+    if (this.ready) {
+      this.clearNotice();
+      this.act(key);
+    } else {
+      this.book.amend({ taps: [...this.book.taps, key] });
+    }
     this.draw();
   };
 
-  // The move is kept before the server is asked, so that neither a slow reply nor a reload loses a card of it.
+  takeTaps() {
+    while (this.ready && this.book.taps.length) {
+      const [key, ...taps] = this.book.taps;
+      this.book.amend({ taps });
+      if (!this.act(key)) this.skipped++;
+    }
+    this.draw();
+  }
+
+  // Returns whether the scene has such a control.
+  act(key) {
+    const { places, controls } = followingScene(this);
+    const effect = places[key]?.onclick ?? controls[key];
+    effect?.();
+    return Boolean(effect);
+  }
+
+  play = (action) => this.follow({ action, cards: [], places: [] });
+
+  toggleDiscarding = () => (this.discarding = !this.discarding);
+
+  // The move is kept before the server is asked, so that a reload loses no card of it.
   async follow(move) {
     const before = this.book.last.position;
     this.book.amend({ move });
+    Object.assign(this, { question: null, discarding: false });
     const reply = await this.ask("advice/move", { position: before, ...move });
     if (!reply) return;
     if (reply instanceof Error) {
       showError(reply);
-      return this.undo();
-    }
-    const { needs, frame, position = before, told, winners, used } = reply;
-    if (needs) {
-      this.question = { needs, frame };
+      this.book.amend({ move: null, taps: [] });
       return this.draw();
     }
+    const { needs, cards, places, frame, position = before, told, winners } = reply;
+    const entered = { action: move.action, cards, places };
+    if (needs) {
+      this.book.amend({ move: entered });
+      Object.assign(this, { question: reply, asked: needs });
+      return this.takeTaps();
+    }
     // Undo takes back a whole move, but only the last of a round's many cards.
-    this.book.amend({ move: used > 1 ? { ...move, cards: move.cards.slice(0, used - 1) } : null });
-    this.go({ position, told, scored: frame && { frame, winners } });
+    this.book.amend({ move: cards.length > 1 ? editing.withoutLastCard(entered) : null });
+    this.go({ position, told, scored: frame && { frame, winners }, taps: this.book.taps });
+  }
+
+  // What the page has left out of what was entered, if anything.
+  get notice() {
+    if (this.moveDropped) return "The move that was being entered no longer fits the cards. Enter it again.";
+    return this.skipped > 0 && `${counted(this.skipped, "tap")} did not fit the game, and had no effect.`;
+  }
+
+  clearNotice() {
+    Object.assign(this, { skipped: 0, moveDropped: false });
   }
 
   draw() {
     const { position, names, editing: entering, scored, move } = this.book.last;
-    this.page.inert = !(entering || scored || (move ? this.question : this.advice));
-    if (this.page.inert) return; // what it shows is out of date, until the reply comes
-    keepingFocus(() => fill(this.stage, this.announcedBoard()), entering);
-    this.pad.offer(entering ? "any" : move && "values", position.rules);
+    if (entering) {
+      this.lastScene = null;
+      this.clearNotice();
+    } else if (this.ready) {
+      this.lastScene = followingScene(this);
+    }
+    const scene = entering ? editorScene(this) : this.ready ? this.lastScene : waitingScene(this);
+    this.page.classList.toggle("waiting", !this.ready);
+    keepingFocus(() => fill(this.stage, this.announcedBoard(scene)), entering);
+    this.pad.offer(scene.keys, position.rules);
     keepingFocus(() => fill(this.bar, entering && tableBar(this.book.last, this.edit)), true);
     this.log.show(
       this.book.moves().map((line, number) => ({ ...line, number })),
       names,
     );
-    const panels = [
-      this.advice && rankedMoves(this.advice, position.rules),
-      this.advice && playOnPanel(this.book.last, this.advice.frame.to_move, this.lobby, this.signal),
-      entering ? gamePanel(position, this.edit, this.lobby, this.signal) : this.log.element,
-    ];
-    keepingFocus(() => fill(this.side, panels), true);
-    this.undoButton.disabled = this.book.entries.length < 2 && !move;
+    this.side.inert = !this.ready; // its moves are those of an earlier position
+    if (this.ready) keepingFocus(() => fill(this.side, this.panels(scene)), entering);
+    this.undoButton.disabled = this.book.entries.length < 2 && !move && !this.discarding && !this.book.taps.length;
     this.editButton.disabled = Boolean(entering || scored);
-    showHeading("Advice", position.rules);
+    const round = scored ? scored.frame.round : position.round + 1;
+    showHeading(roundWords(round, position.rules), position.rules, "Advice");
+  }
+
+  panels({ controls }) {
+    const { advice, lobby, signal } = this;
+    const entry = this.book.last;
+    if (entry.editing) return gamePanel(entry, this.edit, lobby, signal);
+    const enter = (action) => {
+      this.tap(moveKey(action));
+      scrollTo({ top: 0 }); // on a phone, the list lies below the board and the keypad
+    };
+    const open = Boolean(advice && controls[moveKey(advice.moves[0].action)]);
+    return [
+      advice && rankedMoves(advice, entry, open && enter),
+      advice && playOnPanel(entry, advice, lobby, signal),
+      this.log.element,
+    ];
   }
 
   // The board, whose prompt is given to screen readers too.
-  announcedBoard() {
-    const { words, seat, ...scene } = this.scene();
-    fill("#spoken", `${words.title}. ${words.detail ?? ""}`);
-    const focus = compact.matches ? seat : null;
-    return board({ ...scene, names: this.book.last.names, focus, prompt: promptBox(words) });
-  }
-
-  // What the board shows, the `seat` that matters most on it, and the prompt's `words`.
-  scene() {
-    const entry = this.book.last;
-    if (entry.editing) return this.editor(entry);
-    if (entry.scored) return this.roundEnd(entry);
-    return entry.move ? this.nextCard(entry) : this.verdict(entry);
-  }
-
-  editor({ position, names, cursor }) {
-    const places = {};
-    const pointAt = (place) => {
-      this.book.amend({ cursor: place });
-      this.draw();
-    };
-    for (const place of editing.editablePlaces(position)) places[placeKey(place)] = { onclick: () => pointAt(place) };
-    position.totals.forEach(
-      (_, seat) => (places[`total-${seat}`] = { oninput: (total) => this.setTotal(seat, total) }),
-    );
-    const mark = (key, name) => (places[key] = { ...places[key], marks: [places[key]?.marks, name] });
-    for (const place of this.problem?.places ?? []) mark(placeKey(place), "wrong");
-    mark(placeKey(cursor), "picked");
-    const [part, seat, slot] = cursor;
-    const title = { discard: "The top discard", held: "The card in hand" }[part] ?? `${names[seat]}, ${slotName(slot)}`;
-    const actions = button("Advise", () => this.go({ position: this.book.last.position }), { class: "primary" });
-    const detail =
-      editing.isOpening(position) && position.round > 0
-        ? "Enter each player's two opening cards, and the top discard."
-        : "Tap its card below, or tap another place. Type in the totals too.";
-    const words = this.problem
-      ? { title: this.problem.title ?? "This cannot be", detail: `${capital(this.problem.message)}.`, tone: "urgent" }
-      : { title, detail, tone: "yours" };
-    const large = names.length === 2 ? null : (seat ?? position.to_move); // two seats fit side by side
-    return { frame: editing.frameOf(position), places, words: { ...words, actions }, seat: large, kind: "editor" };
-  }
-
-  // Nothing is redrawn, so that the field keeps its caret.
-  setTotal(seat, total) {
-    const { position, names, cursor, typing } = this.book.last;
-    const changed = { position: { ...position, totals: position.totals.with(seat, total) } };
-    this.requests++;
-    if (typing === seat) this.book.amend(changed);
-    else this.book.add({ ...changed, names, cursor, editing: true, typing: seat });
-    this.undoButton.disabled = false;
-    this.checkAgain();
-  }
-
-  nextCard({ names }) {
-    const { needs, frame } = this.question;
-    const [part, seat, slot] = needs;
-    const words =
-      part === "held"
-        ? {
-            title: `Which card did ${names[frame.to_move]} draw?`,
-            detail: "If it is not yours, you see it once it is played.",
-          }
-        : { title: "Which card lay there?", detail: `${names[seat]}, ${slotName(slot)}.` };
-    const places = { [placeKey(needs)]: { marks: "picked" } };
-    return { frame, places, words: { ...words, tone: "yours" }, seat: seat ?? frame.to_move };
-  }
-
-  verdict({ names }) {
-    const { frame, moves, chances, ranking_points } = this.advice;
-    const hints = moves.map((move) => [move.action, move.win_probability]);
-    const legal = moves.map(({ action }) => action);
-    const places = offeredPlaces({ frame, hints, legal, ranking_points }, this.discarding, this);
-    const worth = ranking_points ? "All but decided, so the figures are points." : `${percent(hints[0][1])} to win.`;
-    const next = this.discarding ? "Tap the card that was turned up." : "Tap the move that was made to go on.";
-    const words = { title: `${names[frame.to_move]}: ${moves[0].words}`, detail: `${worth} ${next}`, tone: "judged" };
-    return { frame, places, chances, words, seat: frame.to_move };
-  }
-
-  roundEnd({ names, scored: { frame, winners } }) {
-    const words = { detail: roundResult(frame.scored, names), tone: "result" };
-    const actions = button("Next round", () => this.edit(), { class: "primary" });
-    const ending = winners.length ? { title: matchResult(winners, names) } : { title: "The round is over", actions };
-    return { frame, winners, words: { ...words, ...ending }, seat: null };
+  announcedBoard({ words, seat, ...scene }) {
+    const { names, editing: entering } = this.book.last;
+    const places = entering ? scene.places : tappedBy(scene.places, this.tap);
+    fill("#spoken", [words.recent, `${words.title}.`, words.detail].filter(Boolean).join(" "));
+    return board({ ...scene, places, names, focus: compact.matches ? seat : null, prompt: promptBox(words) });
   }
 }

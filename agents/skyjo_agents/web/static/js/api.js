@@ -1,7 +1,7 @@
 // Calls to the server. A refusal is thrown with the server's own words, its status, and any places that it names.
 
 import { h, showError } from "./dom.js";
-import { guardUntilSeen } from "./presses.js";
+import { guardUntilSeen, untilReleased } from "./presses.js";
 
 export const [NO_ANSWER, GONE, CONFLICT] = [0, 404, 409];
 
@@ -10,6 +10,8 @@ async function call(path, options) {
   try {
     response = await guardUntilSeen(fetch(`/api/${path}`, options));
     content = await (response.ok ? response.json() : response.text());
+    await untilReleased();
+    options.signal.throwIfAborted();
   } catch (error) {
     if (options.signal.aborted) throw error;
     throw Object.assign(new Error("the server does not answer: is skyjo play still running?"), { status: NO_ANSWER });

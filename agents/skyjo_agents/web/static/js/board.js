@@ -6,11 +6,12 @@ import { h } from "./dom.js";
 import { number, percent, scoreWords } from "./words.js";
 
 // The game's actions: 0 to 11 put the held card in that slot, and FLIP + slot turns it up.
-const FLIP = 12;
+export const FLIP = 12;
 export const DRAW = 24;
 export const TAKE = 25;
 // What is kept when a name is shortened, since names often differ only there: a short last part, or a seat's number.
 const NAME_END = /(?<=[-/:])[^-/:]{1,8}$|.{0,2}$/su;
+const NEAR_LIMIT = 20; // turns
 
 // A screen with room for one large seat only.
 export const compact = matchMedia("(width <= 640px), (height <= 520px)");
@@ -18,6 +19,10 @@ export const compact = matchMedia("(width <= 640px), (height <= 520px)");
 export const isFlip = (action) => action >= FLIP && action < DRAW;
 export const slotKey = (seat, slot) => `slot-${seat}-${slot}`;
 export const slotName = (slot) => `column ${Math.floor(slot / ROWS) + 1}, row ${(slot % ROWS) + 1}`;
+
+// The mover's turns before the turn limit, if it is near.
+export const turnsLeft = ({ turns_left }) => (turns_left <= NEAR_LIMIT ? turns_left : null);
+export const isLastTurn = (frame) => frame.finisher !== null || frame.turns_left === 1;
 
 // The place on the table that stands for an action of the mover's.
 export function keyOf(action, frame) {
@@ -114,22 +119,28 @@ function total({ totals }, seat, name, { oninput, marks } = {}) {
   });
 }
 
-function standing({ grids, scored }, seat) {
+// A small seat has no room for words, so it shows a scored round as a sum: 81+61=142.
+function standing({ grids, totals, scored }, seat) {
   if (scored) {
-    const words = [h("small", {}, "scores "), scored.scores[seat] >= 0 && h("small", { class: "short" }, "+")];
-    return h("span", { class: "standing score" }, words, h("b", {}, scoreWords(scored, seat)));
+    const score = scored.scores[seat];
+    const before = h("small", { class: "short" }, `${number(totals[seat] - score)}${score < 0 ? "" : "+"}`);
+    const parts = [h("small", {}, "scores "), before, h("b", {}, scoreWords(scored, seat))];
+    return h("span", { class: "standing score" }, parts, h("small", { class: "short" }, "="));
   }
   const showing = grids[seat].filter(Number.isInteger).reduce((sum, value) => sum + value, 0);
   const words = [h("small", {}, " showing"), h("small", { class: "short" }, " up")];
   return h("span", { class: "standing" }, h("b", {}, number(showing)), words);
 }
 
-function ribbon({ finisher, scored, to_move, cleared }, seat, won) {
+function ribbon(frame, seat, won) {
+  const { finisher, scored, to_move, cleared } = frame;
   const flag = (text, tone) => h("span", { class: ["ribbon", tone] }, text);
   if (won) return flag("Winner", "gold");
   if (finisher === seat) return scored?.doubled ? flag("Doubled", "red") : flag("Finished", "plain");
   if (cleared.some(([owner]) => owner === seat)) return flag("Cleared", "green");
-  return finisher !== null && to_move === seat && flag("Last turn", "red");
+  if (to_move !== seat) return null;
+  if (isLastTurn(frame)) return flag("Last turn", "red");
+  return turnsLeft(frame) && flag(`${turnsLeft(frame)} turns left`, "plain");
 }
 
 function piles(frame, places) {

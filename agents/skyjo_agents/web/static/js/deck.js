@@ -7,7 +7,7 @@ export const STANDARD_CARDS = {
   copies: Object.fromEntries(VALUES.map((value) => [value, { "-2": 5, 0: 15 }[value] ?? 10])),
   with_replacement: false,
 };
-export const MINI_CARDS = { columns: 2, copies: { "-1": 10, 2: 10, 6: 10, 11: 10 }, with_replacement: true };
+export const PERFECT = "perfect"; // the agent that plays only games small enough to solve, such as Mini
 
 export const cardsOf = ({ columns, copies, with_replacement }) =>
   copies ? { columns, copies, with_replacement } : STANDARD_CARDS;

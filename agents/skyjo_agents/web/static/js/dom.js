@@ -36,6 +36,20 @@ export function panel(title, ...children) {
   return h("section", { class: "panel" }, h("h2", {}, title), children);
 }
 
+// A list of which only the first few items show, until its button is pressed.
+export function shortList(list, few) {
+  const more = button(`Show all ${list.children.length}`, showAll, {
+    class: "more",
+    hidden: list.children.length <= few,
+  });
+  function showAll() {
+    for (const item of list.children) item.hidden = false;
+    more.hidden = true;
+  }
+  [...list.children].forEach((item, index) => (item.hidden = index >= few));
+  return [list, more];
+}
+
 export function showError(error, lead = "") {
   if (error.name !== "AbortError") fill("#error", lead, error.message);
 }

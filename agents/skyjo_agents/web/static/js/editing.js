@@ -4,6 +4,7 @@ import { slotKey } from "./board.js";
 import { FACE_DOWN } from "./cards.js";
 import { ROWS, cardsOf, sameCards, slotsOf } from "./deck.js";
 import { usualName } from "./notebook.js";
+import { deckProblem } from "./problems.js";
 
 // A place is [part, seat, slot], as the server names those that are wrong.
 export const FIRST_PLACE = ["grid", 0, 0];
@@ -37,7 +38,13 @@ export function withPlayers({ position, names }, players) {
     to_move: Math.min(position.to_move, players - 1),
     starter: null,
   };
-  return { position: edited(position, changes), names: resized(names, usualName), cursor: FIRST_PLACE };
+  return { position: edited(position, changes), names: resized(names, usualName), cursor: FIRST_PLACE, move: null };
+}
+
+// In the opening, which goes by seat, this is who starts after it: a seat, or null for the highest cards.
+export function withMover({ position }, seat) {
+  const starter = isOpening(position) ? seat : position.starter;
+  return { position: edited(position, { to_move: seat ?? 0, starter }), move: null };
 }
 
 // Columns come and go at the right.
@@ -46,12 +53,12 @@ export function withRules({ position }, rules) {
   if (sameCards(rules, position.rules)) return { position: changed };
   const dealt = Array(slotsOf(rules)).fill(FACE_DOWN);
   const grids = position.grids.map((grid) => [...grid, ...dealt].slice(0, dealt.length));
-  return { position: edited(changed, { grids }), cursor: FIRST_PLACE };
+  return { position: edited(changed, { grids }), cursor: FIRST_PLACE, move: null };
 }
 
-// The draw pile's cards and the count of turns followed from the moves, and do not hold for other cards.
+// The draw pile's cards followed from the moves, and do not hold for other cards.
 export function edited(position, changes) {
-  return { ...position, ...changes, pile: null, turns: 0 };
+  return { ...position, ...changes, pile: null };
 }
 
 // `value` is a number, FACE_DOWN, or null for no card.
@@ -65,6 +72,16 @@ export function withCard(position, [part, seat, slot], value) {
     return together(other) && old === null ? FACE_DOWN : old;
   });
   return edited(position, { grids: position.grids.with(seat, grid) });
+}
+
+// A move with `value` as the card from `place`, instead of any that was entered there before.
+export function withShownCard({ action, cards, places }, place, value) {
+  const elsewhere = (_, index) => placeKey(places[index]) !== placeKey(place);
+  return { action, cards: [...cards.filter(elsewhere), value], places: [...places.filter(elsewhere), place] };
+}
+
+export function withoutLastCard({ action, cards, places }) {
+  return { action, cards: cards.slice(0, -1), places: places?.slice(0, -1) };
 }
 
 // Row by row, past cleared slots, and at last to the discard. A card in hand is the exception, so it must be picked.
@@ -82,14 +99,17 @@ export function isOpening(position) {
   return position.held === null && Math.min(...turned) < OPENING_CARDS && Math.max(...turned) <= OPENING_CARDS;
 }
 
-// What is still to be entered, if anything, in the shape of a refusal. An opening can be followed only in seat order.
-export function stillMissing({ position, names }) {
+// A refusal that needs no server: a deck that cannot be dealt, or what is still to be entered.
+export function evidentProblem({ position, names }) {
+  const deck = deckProblem(position.rules, names.length);
+  if (deck) return { title: "Change the deck under This game", message: deck };
   const request = (message, place) => ({ title: "Not all is entered", message, places: [place] });
   const turned = turnedUp(position);
   const seat = turned.findIndex((count) => count < OPENING_CARDS);
+  // An opening can be followed only in seat order.
   if (isOpening(position) && turned.slice(seat + 1).some(Boolean))
-    return request(`Enter the two cards that ${names[seat]} turned up`, ["grid", seat, null]);
-  return position.discard === null && !position.taken ? request("Enter the top discard", ["discard"]) : null;
+    return request(`Enter the two cards that ${names[seat]} turned up.`, ["grid", seat, null]);
+  return position.discard === null && !position.taken ? request("Enter the top discard.", ["discard"]) : null;
 }
 
 export function frameOf({ grids, totals, discard, held, to_move }) {

@@ -15,6 +15,8 @@ const MARKS = [
   ["Gold edge", "A card that you can play now."],
   ["White dot", "The card that a player played last."],
   ["Showing, or up", "The sum of a player's face-up cards. Their total is that of earlier rounds."],
+  ["81+61=142", "After a round, on a small seat: the total before it, the round's score and the new total."],
+  ["Turns left", "The player's turns before the round is scored as it lies, unless somebody finishes first."],
   ["Percentages", "With Hints on, the chance of winning the match after each move. The best has a star."],
   [
     "Points, as +4.2",
@@ -40,15 +42,18 @@ export function describeRules(rules = STANDARD) {
   played = rules;
 }
 
-export function showHeading(title, rules) {
+// A phone has room for the title only.
+export function showHeading(title, rules, page) {
   describeRules(rules);
-  fill("#subtitle", h("b", {}, title), h("span", {}, ` · ${variantOf(rules)}`));
+  fill("#subtitle", page && h("span", {}, `${page} · `), h("b", {}, title), h("span", {}, ` · ${variantOf(rules)}`));
 }
+
+export const cardsDealt = (rules) => CARDS_DEALT[cardsOf(rules).columns];
 
 export function essentials(rules) {
   const lines = rules.clear_rows ? "in a column, or three or four side by side in a row," : "in a column";
   return [
-    `Your ${CARDS_DEALT[cardsOf(rules).columns]} cards are added up at the end of each round, so you want low ones. The deck has ${valueWords(rules) || "no cards"}.`,
+    `Your ${cardsDealt(rules)} cards are added up at the end of each round, so you want low ones. The deck has ${valueWords(rules) || "no cards"}.`,
     "Start by turning up two. Then, on your turn, take the discard or draw. Swap that card for one of yours, or discard a drawn card and turn one up.",
     `Three equal cards ${lines} leave the table, and count nothing.`,
     `Turning up your last card gives everyone else one more turn. ${DOUBLING[rules.penalty]}`,

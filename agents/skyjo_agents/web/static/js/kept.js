@@ -1,12 +1,15 @@
 // The list of the matches that the server keeps.
 
 import { post } from "./api.js";
-import { button, h, panel, showError } from "./dom.js";
+import { button, fill, h, panel, shortList, showError } from "./dom.js";
 import { counted, matchResult, number, variantOf } from "./words.js";
+
+const FEW = 4;
 
 export function keptMatches(matches, signal) {
   const list = h("ul", { class: "kept" }, matches.map(line));
-  const whole = panel("Your matches", list);
+  const content = h("div", {}, shortList(list, FEW));
+  const whole = panel("Your matches", content);
 
   function line(match) {
     async function remove() {
@@ -14,6 +17,7 @@ export function keptMatches(matches, signal) {
       try {
         await post(`matches/${match.id}/delete`, {}, signal);
         item.remove();
+        if (list.querySelector("li[hidden]")) fill(content, shortList(list, FEW));
         whole.hidden = !list.children.length;
       } catch (error) {
         showError(error);

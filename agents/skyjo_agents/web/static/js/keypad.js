@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { number } from "./words.js";
 
 // Built once, so that it keeps the focus and loses no quick tap. `offer` takes "any", "values" or null.
+// It keeps its room while it is idle, so that nothing moves under a finger.
 export function keypad(pick) {
   const key = (value, label, text) =>
     h("button", { type: "button", "aria-label": label, onclick: () => pick(value) }, face(value), text);
@@ -19,7 +20,8 @@ export function keypad(pick) {
   );
   function offer(what, rules) {
     values.forEach((each, index) => (each.hidden = !valuesOf(rules).includes(VALUES[index])));
-    element.hidden = !what;
+    for (const each of values) each.disabled = !what;
+    element.classList.toggle("idle", !what);
     for (const blank of blanks) blank.hidden = what !== "any";
   }
   return { element, offer };

@@ -28,6 +28,8 @@ async function route() {
 guardAgainstSecondPresses();
 document.querySelector("#help").addEventListener("click", showHelp);
 addEventListener("keydown", (event) => event.key === "?" && showHelp());
-addEventListener("pointerdown", () => fill("#error"));
+// An error stays for the whole of a tap on it, or that tap would reach whatever lies beneath.
+addEventListener("pointerdown", (event) => event.target.closest("#error") || fill("#error"));
+document.querySelector("#error").addEventListener("click", () => fill("#error"));
 addEventListener("hashchange", route);
 route();

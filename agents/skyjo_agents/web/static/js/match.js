@@ -8,7 +8,8 @@ import { keepingFocus, listenForKeys } from "./keys.js";
 import { moveLog } from "./log.js";
 import { animate } from "./motion.js";
 import { scoreSheet } from "./sheet.js";
-import { offeredPlaces, wording } from "./turn.js";
+import { offeredPlaces, tappedBy, withEarlyTaps, wording } from "./turn.js";
+import { roundWords } from "./words.js";
 
 const PACES = { Slow: 1300, Normal: 700, Fast: 250, Instant: 0 }; // milliseconds before each action of an agent's
 const SCORES_SHOWN_FOR = 5; // paces, when nobody is there to ask for the next round
@@ -16,6 +17,7 @@ const LOOK_EVERY = 1000; // milliseconds: another tab may have moved, or the ser
 
 export async function matchPage(signal, id) {
   const page = new MatchPage(signal, id);
+  fill("main", h("p", { class: "notice late" }, "Setting the table…")); // hints may wait for a game to be solved
   page.open(await get(page.address(""), page.signal));
 }
 
@@ -24,6 +26,8 @@ class MatchPage {
   pace = Object.hasOwn(PACES, localStorage.pace) ? localStorage.pace : "Normal";
   discarding = false;
   stepping = false;
+  playing = null; // the person's action, until its reply is in
+  early = []; // what they have done since, which takes effect then if it still fits their turn
   offline = false;
   failure = null; // why the last step failed, so that the next is the person's to ask for
   requests = { sent: 0, shown: 0 };
@@ -42,7 +46,11 @@ class MatchPage {
     [this.stage, this.sheet] = [h("div", { class: "stage" }), h("div", {})];
     fill("main", h("div", { class: "with-side" }, this.stage, h("aside", {}, this.sheet, this.log.element)));
     this.addTools();
-    const shortcuts = { d: () => this.play(DRAW), t: () => this.play(TAKE), x: this.toggleDiscarding };
+    const shortcuts = {
+      d: () => this.inTurn(() => this.play(DRAW)),
+      t: () => this.inTurn(() => this.play(TAKE)),
+      x: () => this.inTurn(this.toggleDiscarding),
+    };
     const watchers = { p: this.togglePause, s: this.stepOnce };
     listenForKeys({ h: this.toggleHints, n: this.nextRound, ...(this.watching ? watchers : shortcuts) }, this.signal);
     this.signal.addEventListener("abort", () => clearTimeout(this.timer));
@@ -70,10 +78,27 @@ class MatchPage {
 
   send = (verb, content) => this.request(post(this.address(verb), content, this.signal));
   refresh = () => this.request(get(this.address(""), this.signal));
-  play = (action) => this.legal.includes(action) && this.step({ action });
   nextRound = () => this.state.frame.scored && this.step({ even_if_paused: true });
   togglePause = () => this.send("/pause", { paused: !this.state.paused });
   end = () => confirm("End this match? You can then review it, but not play on.") && this.send("/stop", {});
+
+  get places() {
+    return offeredPlaces({ ...this.state, legal: this.legal }, this.discarding, this);
+  }
+
+  inTurn = (effect) => (this.playing === null ? effect() : this.early.push(effect));
+  tap = (key) => this.inTurn(() => this.places[key]?.onclick());
+
+  async play(action) {
+    if (this.stepping || !this.legal.includes(action)) return;
+    this.playing = action;
+    this.draw();
+    await this.step({ action });
+    this.playing = null;
+    if (this.signal.aborted) return;
+    this.draw();
+    while (this.playing === null && this.early.length) this.early.shift()();
+  }
 
   async step(details) {
     if (this.stepping || this.state.ended) return;
@@ -103,6 +128,7 @@ class MatchPage {
     try {
       const state = await reply.catch((error) => {
         if (error.status !== CONFLICT) throw error;
+        this.early = [];
         return get(this.address(""), this.signal); // another tab has moved or paused
       });
       const newer = state.step - this.state.step || number - this.requests.shown;
@@ -110,6 +136,7 @@ class MatchPage {
       this.offline = false;
     } catch (error) {
       if (this.signal.aborted) return;
+      this.early = [];
       this.offline = error.status === NO_ANSWER;
       if (error.status === GONE) {
         this.closing.abort();
@@ -127,18 +154,20 @@ class MatchPage {
   draw() {
     const { state, tools, offline, failure, shown } = this;
     if (state.step !== shown?.step) this.discarding = false;
-    const all = JSON.stringify([state, offline, failure, this.discarding, this.hints]);
+    const picksUp = [DRAW, TAKE].includes(this.playing) && state.frame.phase === "choosing"; // so the turn goes on
+    const all = JSON.stringify([state, offline, failure, this.discarding, this.hints, picksUp]);
     if (all === shown?.all) return;
     this.shown = { all, step: state.step, rounds: state.sheet.length, ended: state.ended };
 
     const words = wording(state, this);
     const prompt = promptBox({ ...words, actions: this.actions() });
-    const places = offeredPlaces({ ...state, legal: this.legal }, this.discarding, this);
+    const offered = tappedBy(this.places, this.tap);
+    const places = picksUp ? withEarlyTaps(offered, state.frame, [state.person], this.tap) : offered;
     const drawn = board({ ...state, focus: state.person, places, prompt });
     keepingFocus(() => fill(this.stage, drawn), state.step === shown?.step);
     if (state.sheet.length !== shown?.rounds) fill(this.sheet, scoreSheet(state, state.frame.totals));
     this.log.show(state.log, state.names, state.sheet);
-    showHeading(`Round ${state.frame.round}`, state.rules);
+    showHeading(roundWords(state.frame.round, state.rules), state.rules);
     fill("#spoken", [words.recent, `${words.title}.`, words.detail].join(" "));
     tools.hints.setAttribute("aria-pressed", this.hints);
     for (const tool of Object.values(tools).filter(Boolean)) tool.disabled = offline;

@@ -1,7 +1,9 @@
 // What the browser keeps between visits.
 
-// Each version added only what is optional: 2 the advice entries' `move`, and 3 rules with other cards.
-const READABLE = [1, 2, 3];
+// Each version added only what is optional: 2 the advice entries' `move`, 3 rules with other cards, and 4 the entries'
+// `taps`, the `places` of a move's cards, and a move that outlasts an edit.
+const VERSION = 4;
+const READABLE = [1, 2, 3, VERSION];
 
 export function recall(key) {
   try {
@@ -13,6 +15,5 @@ export function recall(key) {
 }
 
 export function remember(key, value) {
-  const version = JSON.stringify(value).includes('"copies"') ? 3 : 2; // the first that can hold it
-  localStorage.setItem(key, JSON.stringify({ version, value }));
+  localStorage.setItem(key, JSON.stringify({ version: VERSION, value }));
 }

@@ -1,7 +1,8 @@
 // The advice page's history, which the browser keeps. Each entry has a `position` and `names`, and may have:
 //   editing, cursor   its cards are being entered, at that place
 //   scored            the end of the round that leads to its position
-//   move              the { action, cards } that is being made from it, with the cards entered so far
+//   move              the { action, cards, places } that is being made from it, with the cards entered so far
+//   taps              the keys of the controls that were tapped while a reply was awaited, and have still to take effect
 //   told              the move that led to it
 //   fresh             it begins another game
 
@@ -16,8 +17,14 @@ export class Notebook {
     return this.entries.at(-1);
   }
 
+  get taps() {
+    return this.last.taps ?? [];
+  }
+
+  // Only the last entry has taps, or Undo would enter them again.
   add(entry) {
-    this.keep([...this.entries, entry].slice(-LONGEST));
+    const earlier = this.entries.map(({ taps, ...rest }) => rest);
+    this.keep([...earlier, entry].slice(-LONGEST));
   }
 
   amend(changes) {

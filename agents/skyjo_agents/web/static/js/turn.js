@@ -1,7 +1,7 @@
 // What the person may do now, and how the page asks for it. `discarding` is true once they have chosen to throw away
 // the drawn card, and have still to pick one to turn up.
 
-import { isFlip, keyOf } from "./board.js";
+import { isFlip, isLastTurn, keyOf, slotKey, turnsLeft } from "./board.js";
 import { FACE_DOWN } from "./cards.js";
 import { endingWords, number, roundResult } from "./words.js";
 
@@ -26,6 +26,22 @@ export function offeredPlaces({ frame, legal, hints = [], ranking_points }, disc
   return places;
 }
 
+// `places`, each of which calls `tap(key)` instead, so that the page can make a tap wait for a reply.
+export function tappedBy(places, tap) {
+  const tapped = ([key, place]) => [key, { ...place, onclick: place.onclick && (() => tap(key)) }];
+  return Object.fromEntries(Object.entries(places).map(tapped));
+}
+
+// `places`, with the piles and the other cards of these `seats` open to a `tap(key)` that comes before the reply that
+// may offer them. They look as they did.
+export function withEarlyTaps(places, frame, seats, tap) {
+  const slots = seats.flatMap((seat) => frame.grids[seat].map((_, slot) => slotKey(seat, slot)));
+  const opened = { ...places };
+  for (const key of ["pile", "discard", "hand", ...slots].filter((key) => !places[key]?.onclick))
+    opened[key] = { ...places[key], onclick: () => tap(key), marks: [places[key]?.marks, "plain"] };
+  return opened;
+}
+
 export function wording(state, { discarding, offline, failure }) {
   const { frame, names, log, halted } = state;
   const trouble = (title, detail) => ({ title, detail, tone: "urgent" });
@@ -40,9 +56,9 @@ export function wording(state, { discarding, offline, failure }) {
   const latest = log.at(-1);
   const recent = latest && latest.seat !== null ? `${names[latest.seat]} ${latest.text}.` : "";
 
-  const lastTurn = frame.finisher !== null;
+  const lastTurn = isLastTurn(frame);
   if (state.legal.length) {
-    const [title, detail] = request(frame, discarding, lastTurn && names[frame.finisher]);
+    const [title, detail] = request(frame, discarding, names[frame.finisher]);
     const unit = state.ranking_points ? " All but decided: hints are in points." : "";
     return { title, detail: detail + unit, recent, tone: lastTurn ? "urgent" : "yours" };
   }
@@ -63,7 +79,10 @@ function request(frame, discarding, finisher) {
   }
   if (frame.phase === "choosing") {
     const choice = `Draw a card, or take the ${number(frame.discard)}.`;
-    return finisher ? ["Your last turn", `${finisher} has finished. ${choice}`] : ["Your turn", choice];
+    const left = turnsLeft(frame);
+    if (finisher) return ["Your last turn", `${finisher} has finished. ${choice}`];
+    if (left === 1) return ["Your last turn", `The turn limit ends this round. ${choice}`];
+    return ["Your turn", left ? `${choice} You have ${left} turns left.` : choice];
   }
   if (frame.phase === "holding_taken") return [`You took the ${held}`, "Pick the card that it replaces."];
   if (discarding) return [`Discarding the ${held}`, "Pick a face-down card to turn up."];

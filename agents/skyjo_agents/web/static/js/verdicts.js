@@ -1,13 +1,15 @@
 // What a review says of each move, and of each player.
 
 import { isFlip, keyOf, seatName } from "./board.js";
-import { h, panel } from "./dom.js";
+import { h, panel, shortList } from "./dom.js";
 import { endingWords, percent, roundResult, signedPercent } from "./words.js";
 
-// What a mistake gave up, with the figure that it is judged by first. The other is left out where it rounds to nothing.
-function losses({ cost, points, lost_points }) {
+const FEW = 8; // of the costliest moves
+
+// What a mistake gave up, with the figure that ranks it first. The other is left out where it rounds to nothing.
+function losses({ cost, points, ranked_by_points }) {
   const both = [percent(cost), `${points.toFixed(1)} points`];
-  return (lost_points ? both.reverse() : both).filter((loss) => parseFloat(loss) > 0);
+  return (ranked_by_points ? both.reverse() : both).filter((loss) => parseFloat(loss) > 0);
 }
 
 export function verdict(match, step) {
@@ -93,5 +95,7 @@ export function costliest({ steps, names, players }, seat, go) {
     return h("li", {}, h("button", { type: "button", onclick: () => go(step) }, cost, words));
   });
   const none = h("p", { class: "note" }, "No move gave up any chance of winning.");
-  return panel(`Costliest moves: ${names[seat]}`, lines.length ? h("ol", { class: "costliest" }, lines) : none);
+  const order = h("p", { class: "note" }, "The larger loss ranks a move, with 3 points counted as 2%.");
+  const listed = [shortList(h("ol", { class: "costliest" }, lines), FEW), order];
+  return panel(`Costliest moves: ${names[seat]}`, lines.length ? listed : none);
 }

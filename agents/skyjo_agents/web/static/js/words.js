@@ -30,6 +30,11 @@ export function limitsOf({ max_rounds, max_turns }) {
   ].filter(Boolean);
 }
 
+export function roundWords(round, { max_rounds }) {
+  const limited = max_rounds > 1 && max_rounds !== USUAL_LIMITS.max_rounds;
+  return limited ? `Round ${round} of ${max_rounds}` : `Round ${round}`;
+}
+
 // The deck's values, as in "−1, 2 and 5 to 8".
 export function valueWords(rules) {
   const runs = [];
