@@ -3,6 +3,7 @@ import functools
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -304,3 +305,10 @@ def test_sb3s_own_algorithms_train_the_symmetric_policy(algorithm, views, tmp_pa
     model.save(tmp_path / "model.zip")
     save_checkpoint(algorithm.load(tmp_path / "model.zip"), tmp_path / "model.safetensors")
     assert_plays_the_best_legal_action(skyjo_agents.load(tmp_path / "model.safetensors"), model, views)
+
+
+def test_a_model_whose_observations_a_gymnasium_wrapper_rescaled_is_refused():
+    env = gymnasium.make("skyjo_env:Skyjo-v0", illegal="random", target_score=50)
+    assert to_agent(PPO("MlpPolicy", env)).name == "PPO"
+    with pytest.raises(ValueError, match=r"wrapper that changes them.*VecNormalize"):
+        to_agent(PPO("MlpPolicy", gymnasium.wrappers.NormalizeObservation(env)))

@@ -29,6 +29,7 @@ from skyjo_env import Rules
 from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import Array
 from skyjo_env.rules import checked_rules
+from skyjo_env.spaces import observation_slices, observation_space
 
 Model: TypeAlias = PPO | A2C | DQN | MaskablePPO
 
@@ -160,7 +161,21 @@ def _table(model: Model) -> tuple[int, Observation]:
         is_path = isinstance(model, str | os.PathLike)
         hint = ": open a file of your own with PPO.load, MaskablePPO.load or the like" if is_path else ""
         raise ValueError(f"expected a PPO, A2C, DQN or MaskablePPO model, not {type(model).__name__}{hint}")
-    return table_of(model.observation_space, model.action_space)
+    players, observation = table_of(model.observation_space, model.action_space)
+    _check_bounds(_spaces_by_part(model)["observation"], Rules(players), observation)
+    return players, observation
+
+
+def _check_bounds(space: Any, rules: Rules, observation: Observation) -> None:
+    """An agent gets the plain observation. A wrapper that rescales it shows in the bounds of the model's space."""
+    plain = observation_space(rules, observation)
+    alike = np.isclose(space.low, plain.low) & np.isclose(space.high, plain.high)
+    alike[observation_slices(rules, observation)["totals"]] = True  # their bounds depend on the rules
+    if not alike.all():
+        raise ValueError(
+            "the model's observations have other bounds than Skyjo's, so it was trained through a wrapper that changes "
+            "them, which an agent would lack: normalise with VecNormalize, or in a features extractor"
+        )
 
 
 def _rules(model: Model, given: Rules | None) -> Rules:
