@@ -40,3 +40,10 @@ def test_maskable_ppo_trains_in_a_league_and_saves_a_checkpoint(tmp_path):
     evaluation = example("maskable_ppo")["main"](steps=32_768, out=tmp_path / "model.safetensors", matches=100)
     assert evaluation.results[0].margin_ci[0] > 0
     assert read_checkpoint(tmp_path / "model.safetensors").steps == 32_768
+
+
+@pytest.mark.parametrize("name", ["sb3_ppo", "sb3_dqn"])
+def test_sb3s_own_algorithms_train_without_masks_and_save_a_checkpoint_that_plays(name, tmp_path):
+    evaluation = example(name)["main"](steps=16_384, out=tmp_path / "model.safetensors", matches=2)
+    assert [(result.opponent, result.matches) for result in evaluation.results] == [("greedy", 2), ("expert", 2)]
+    assert read_checkpoint(tmp_path / "model.safetensors").steps == 16_384
