@@ -41,11 +41,10 @@ from skyjo_agents.arena.lines import (
     parsed,
     read_lines,
 )
-from skyjo_agents.arena.scheduling import play
+from skyjo_agents.arena.scheduling import play, say_hint
 from skyjo_agents.arena.series import PURPOSE, Played, Scored, Series, play_chunk, score
 from skyjo_agents.arena.transcripts import Transcript
 from skyjo_agents.support.files import Format, locked, read_text, write_atomically
-from skyjo_agents.support.terminal import say
 from skyjo_agents.text_agent import TextAgent
 from skyjo_env import Game, Rules, checks
 from skyjo_env.engine.moves import PLAYER_MASK, PLAYER_SHIFT
@@ -146,7 +145,7 @@ def play_and_keep(
         if not folder.to_repeat:
             add_kept(index)
         for note in folder.notes(matches) if label else ():
-            say(note)
+            say_hint(note if folder.count else "a new folder", note)
     wanted = [
         range(max(matches, folder.to_repeat)) if folder.to_repeat else range(folder.count, matches)
         for folder in folders

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import signal
 import traceback
+import warnings
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import Any, cast
 import cloudpickle
 
 from skyjo_agents import runs
+from skyjo_agents.arena.scheduling import say_hint
 from skyjo_agents.support.files import locked, write_atomically
 from skyjo_agents.support.imports import users_frames
 from skyjo_agents.support.process import available_cores, process_pool
@@ -109,7 +111,7 @@ def _train_seeds(
     failures, spent = list[BaseException](), dict[int, float]()
     with ExitStack() as stack:
         if progress:
-            say(f"Training {len(waiting)} seeds, {at_once} at a time, each with {workers} core(s).")
+            say_hint("seeds", f"Training {len(waiting)} seeds, {at_once} at a time, each with {workers} core(s).")
         show, pool = stack.enter_context(progress_bar(progress, keep=True)), stack.enter_context(process_pool(at_once))
         while running or (waiting and not (signals or failures)):
             if waiting and len(running) < at_once and not (signals or failures):
@@ -151,6 +153,7 @@ def _train_seed(arguments: bytes, connection: Connection) -> TrainingResult:
         report.metrics.update(metrics)
         return stop
 
+    warnings.filterwarnings("ignore", "model .* learns in evaluation mode")  # `settled` has said so for all seeds
     given, objects = cloudpickle.loads(arguments)
     try:
         return train_run(given, objects, ask, progress=False)
