@@ -169,6 +169,34 @@ def coverage():
     table("How often the 95% intervals hold the truth", ["what", "trials", "target", "measured"], rows)
 
 
+def seeds():
+    """Each seed plays 800 matches, as against `expert` in the benchmark."""
+    trials = 4000
+    counts = 2, 3, 5, 10, 30
+    rows = (
+        [trainer, *(f"{simulations.seeds_coverage(trainer, count, 800, trials):.1%}" for count in counts)]
+        for trainer in simulations.TRAINERS
+    )
+    title = f"How often the interval over the seeds holds the mean of all seeds, in {trials:,} trials"
+    table(title, ["seeds", *map(str, counts)], rows)
+
+    def row(first, second):
+        held = (simulations.lead_coverage((first, a), (second, b), 800, trials) for a, b in pairs)
+        return f"{first}, {second}", *(f"{each:.1%}" for each in held)
+
+    pairs = (2, 2), (3, 3), (5, 5), (10, 5), (30, 30), (2, 30), (3, 30), (5, 30)
+    kinds = [(each, each) for each in simulations.TRAINERS]
+    kinds += [("spread", "alike"), ("spread", "near zero"), ("one in ten fails", "close")]
+    title = f"How often the interval of a difference holds the true one, in {trials:,} trials"
+    table(title, ["seeds", *(f"{a} and {b}" for a, b in pairs)], (row(*each) for each in kinds))
+
+    def against_an_agent(trainer, count):
+        return f"{trainer}, {count}", f"{simulations.lead_coverage((trainer, count), ('alike', 1), 800, trials):.1%}"
+
+    cases = ("alike", 1), ("close", 5), ("spread", 3), ("spread", 5), ("spread", 30)
+    table("The same against a fixed agent", ["seeds", "held"], (against_an_agent(*each) for each in cases))
+
+
 def sequential():
     def row(kind):
         even, edge, lead = (simulations.verdicts(kind, truth, 10_000, 500) for truth in (0.5, 0.51, 0.52))
@@ -179,7 +207,7 @@ def sequential():
     table("The sequential test: 500 trials of up to 20,000 matches", headers, map(row, simulations.PAIRS))
 
 
-PARTS = {part.__name__: part for part in (memory, speed, luck, same_cards, coverage, sequential)}
+PARTS = {part.__name__: part for part in (memory, speed, luck, same_cards, coverage, seeds, sequential)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -1,76 +1,267 @@
-"""Makes the benchmark's reference results, and the README's table and picture of them.
+"""Makes the benchmark's reference results, and the manual's tables and picture of them.
 
-python benchmarks/reference.py run                       # all, into runs/reference; it goes on where it stopped
-python benchmarks/reference.py run ppo td --budget large --tasks mini
-python benchmarks/reference.py ship                      # writes the shipped file, the table and the picture
+python benchmarks/reference.py run                        # every trainer's row, into runs/reference
+python benchmarks/reference.py run ppo td-large expert    # all of a trainer's rows, one row, an agent
+python benchmarks/reference.py manual                     # rewrites the tables and the picture
+python benchmarks/reference.py pairs                      # how many pairs of trainers the figures tell apart
+
+`run` trains a row on each core, and writes each into the shipped file and the manual as it ends. After a stop or a
+kill, the same command goes on. Several may run at once on different rows.
 """
 
+import dataclasses
+import hashlib
 import itertools
+import os
 import re
 import sys
+from concurrent.futures import as_completed
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
 
 import cyclopts
-import matplotlib.pyplot as plt
-from matplotlib.ticker import EngFormatter
+import filelock
+import psutil
 
 import skyjo_agents
-from skyjo_agents.benchmarking import results
-from skyjo_agents.benchmarking.tasks import BUDGETS, TASKS, Budget
-from skyjo_agents.reports.benchmark_page import draw_curves
+from skyjo_agents.arena.statistics import lead_over_seeds
+from skyjo_agents.benchmarking import results as stored
+from skyjo_agents.benchmarking.standings import Standings, budget_size, cpu_text, headers
+from skyjo_agents.benchmarking.tasks import DEFAULT_SEEDS, TASKS
+from skyjo_agents.reports import curves
+from skyjo_agents.support.files import write_atomically
+from skyjo_agents.support.process import available_cores, process_pool
+from skyjo_agents.training.settings import parse_settings
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDER, README, PICTURE = ROOT / "runs" / "reference", ROOT / "README.md", ROOT / "docs" / "images" / "benchmark.png"
-AGENTS = "random", "greedy", "guide", "expert", "champion-v1", "champion-v2", "perfect"
-EXAMPLES = "masked_dqn:DQN", "winner_head:WinnerPPO", "privileged_critic:PrivilegedPPO", "cloning:Cloning"
-TRAINERS = "td", "ppo", "sb3", *EXAMPLES, "expert_iteration:ExpertIteration"
-app = cyclopts.App(help=__doc__)
+FOLDER = ROOT / "runs" / "reference"
+REFERENCE = stored.REFERENCE
+README = ROOT / "README.md"
+MANUAL = ROOT / "docs" / "benchmark.md"
+PICTURE = ROOT / "docs" / "images" / "benchmark.png"
 
 
-def folder_of(name, budget=None):
-    return FOLDER / "-".join(filter(None, [name.partition(":")[0], budget]))
+@dataclass(frozen=True)
+class Row:
+    """An agent, or a trainer at one budget."""
+
+    subject: str
+    budget: str | None = None
+    tuning: str | None = None
+    """How its settings were found, as the manual is to say it."""
+    algo_args: dict = field(default_factory=dict)
+    tasks: tuple[str, ...] = tuple(TASKS)
+
+    @property
+    def name(self):
+        return self.subject.rpartition(":")[2]
+
+    @property
+    def key(self):
+        return f"{self.name}-{self.budget}" if self.budget else self.name
+
+
+SARSA_TUNING = None
+PPO_TUNING = None
+TD_TUNING = None
+SB3_TUNING = None
+DQN_TUNING = None
+EXAMPLE_TUNING = "None: the example as it is written."
+STANDARD_GAME = "two", "four"
+
+# Rows start in this order. The longest come first, so that no core waits long at the end.
+TRAINERS = [
+    Row("sarsa", "full", SARSA_TUNING, tasks=STANDARD_GAME),
+    Row("ppo", "full", PPO_TUNING, tasks=STANDARD_GAME),
+    Row("td", "full", TD_TUNING, tasks=STANDARD_GAME),
+    Row("masked_dqn:DQN", "large", DQN_TUNING, algo_args={}),
+    Row("sarsa", "large", SARSA_TUNING),
+    Row("ppo", "large", PPO_TUNING),
+    Row("sb3", "large", SB3_TUNING, algo_args={}),
+    Row("td", "large", TD_TUNING),
+    Row("expert_iteration:ExpertIteration", "small", EXAMPLE_TUNING),
+    Row("masked_dqn:DQN", "small", DQN_TUNING, algo_args={}),
+    Row("sarsa", "small", SARSA_TUNING),
+    Row("ppo", "small", PPO_TUNING),
+    Row("sb3", "small", SB3_TUNING, algo_args={}),
+    Row("td", "small", TD_TUNING),
+    Row("winner_head:WinnerPPO", "small", EXAMPLE_TUNING),
+    Row("privileged_critic:PrivilegedPPO", "small", EXAMPLE_TUNING),
+    Row("cloning:Cloning", "small", EXAMPLE_TUNING),
+]
+AGENTS = [Row(name) for name in ("random", "greedy", "guide", "expert", "champion-v1", "champion-v2", "perfect")]
+README_ROWS = "sarsa, large", "ppo, large", "td, large", "expert", "champion-v2"
+
+app = cyclopts.App(help=__doc__, help_format="plaintext")
 
 
 @app.command
-def run(
-    *names: str,
-    budget: Budget | None = None,
-    tasks: Annotated[tuple[str, ...], cyclopts.Parameter(consume_multiple=True)] = tuple(TASKS),
-):
+def run(*names: str, cores: int | None = None):
+    """Run the rows of these names, by default all the trainers', on so many cores, by default all."""
+    rows = chosen_rows(names)
+    cores = cores or available_cores()
+    failed = []
+    with process_pool(min(cores, len(rows))) as pool:
+        started = {pool.submit(run_row, row, FOLDER / row.key, max(cores // len(rows), 1)): row for row in rows}
+        for future in as_completed(started):
+            row = started[future]
+            if error := future.exception():  # the other rows go on
+                failed.append(row.key)
+                print(f"{row.key} failed: {error!r}", flush=True)
+            else:
+                ship([future.result()])
+                print(f"{row.key} is shipped. CPU time: {cpu_text(future.result())}.", flush=True)
+    if failed:
+        sys.exit(f"These rows failed: {' '.join(failed)}")
+
+
+def chosen_rows(names):
+    rows = [*TRAINERS, *AGENTS]
+    if unknown := set(names) - {name for row in rows for name in (row.name, row.key)}:
+        sys.exit(f"No row is named {min(unknown)}. Choose from {' '.join(row.key for row in rows)}")
+    return [row for row in rows if {row.name, row.key} & set(names)] if names else TRAINERS
+
+
+def run_row(row, folder, cores):
+    """Return the row's finished results. It runs in a process of its own."""
+    os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)  # so many seeds train at once
     sys.path.append(str(ROOT / "examples"))
-    for name in names or (*AGENTS, *TRAINERS):
-        for each in [None] if name in AGENTS else [budget] if budget else BUDGETS:
-            subject = {"algo": name, "budget": each} if each else {"agent": name}
-            print(skyjo_agents.benchmark(**subject, tasks=tasks, out=folder_of(name, each), resume=True), flush=True)
+    print(f"{row.key} starts in {folder}.", flush=True)
+    options = {"tasks": row.tasks, "out": folder, "resume": True, "progress": False}
+    if not row.budget:
+        return skyjo_agents.benchmark(row.subject, **options)
+    # With today's defaults spelt out, a folder that was begun with others is refused instead of continued.
+    algo_args = parse_settings({"out": folder, "algo": row.subject, "algo_args": row.algo_args}, {}).algo_args
+    clock = CpuClock(folder)
+    options |= {"budget": row.budget, "num_seeds": DEFAULT_SEEDS, "algo_args": algo_args}
+    results = skyjo_agents.benchmark(algo=row.subject, callback=lambda _: clock.save(), **options)
+    clock.save()
+    return dataclasses.replace(results, cpu_seconds=round(clock.saved_seconds()), tuning=row.tuning)
+
+
+class CpuClock:
+    """Adds up a row's processor time in a file in its folder, so that a kill loses only the last seconds of it."""
+
+    def __init__(self, folder):
+        self._path = folder / "cpu-seconds.txt"
+        self._offset = self.saved_seconds() - self._used()
+        # Going on with a finished row only checks its checkpoints, which is no part of its cost.
+        self._is_stopped = (folder / stored.RESULTS).exists() and stored.read_results(folder).finished
+
+    def saved_seconds(self):
+        return float(self._path.read_text()) if self._path.exists() else 0.0
+
+    def save(self):
+        if not self._is_stopped:
+            write_atomically(self._path, f"{self._offset + self._used():.1f}\n".encode())
+
+    @staticmethod
+    def _used():
+        """Return the time of this process, of its children that have ended, and of those that still run."""
+        seconds = 0.0
+        for process in psutil.Process(), *psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                times = process.cpu_times()
+                seconds += times.user + times.system + times.children_user + times.children_system
+        return seconds
 
 
 @app.command
-def ship():
-    folders = [*map(folder_of, AGENTS), *(folder_of(name, budget) for budget in BUDGETS for name in TRAINERS)]
-    found = [results.read_results(folder) for folder in folders if (folder / results.RESULTS).exists()]
-    found = [each for each in found if each.scores]
-    results.REFERENCE.write_text("".join(each.dumps() for each in found), encoding="utf-8")
+def manual():
+    """Rewrite the manual's tables and picture from the shipped file, after copying each row's tuning into that."""
+    tuning = {(row.name, row.budget): row.tuning for row in TRAINERS}
+    # A row without a CPU time was made otherwise than by this script, so its tuning was another too.
+    made_here = [each for each in stored.read_lines(REFERENCE) if each.cpu_seconds is not None]
+    ship([dataclasses.replace(each, tuning=tuning[each.name, each.budget]) for each in made_here])
 
-    lines = [f"| % of matches won (95%) | {' | '.join(f'`{task}`' for task in TASKS)} |", "|---" * 4 + "|"]
-    for (heading, *_), rows in results.headline_tables(found):
-        lines += [f"| **{heading}** | | | |"]
-        for label, *cells in rows:
-            name, comma, budget = label.partition(",")
-            lines += [f"| `{name}`{comma}{budget} | {' | '.join(cells).replace('%', '')} |"]
-    text = re.sub(r"\| % of matches won.*?\n\n", "\n".join(lines) + "\n\n", README.read_text("utf-8"), flags=re.DOTALL)
-    README.write_text(text, encoding="utf-8")
 
-    figure, panels = plt.subplots(len(BUDGETS), len(TASKS), figsize=(10, 6), layout="constrained")
-    for axes, (budget, task) in zip(panels.flat, itertools.product(BUDGETS, TASKS.values()), strict=True):
-        draw_curves(axes, task, [each for each in found if each.budget == budget])
-        axes.set_title(f"{task.name}, against {task.opponents[-1].name}: {budget}", fontsize=11)
-        axes.xaxis.set_major_formatter(EngFormatter())
-        axes.locator_params(nbins=4)
-        axes.set_ylim(0, {"mini": 55, "two": 80, "four": 50}[task.name])
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=8, frameon=False)
-    figure.savefig(PICTURE, dpi=110)
+def ship(finished):
+    """Put these results into the shipped file in place of any of the same label, and rewrite the manual."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(FOLDER / ".shipping"):
+        text = REFERENCE.read_text(encoding="utf-8")
+        lines = {stored.parsed(line, REFERENCE).label: line for line in text.splitlines(keepends=True)}
+        lines |= {results.label: results.dumps() for results in finished}
+        write_atomically(REFERENCE, "".join(lines.values()).encode())
+
+        known = stored.read_lines(REFERENCE)
+        for page, text in pages(known).items():
+            write_atomically(page, text.encode())
+        with curves.drawn(curves.benchmark_grid(Standings([], known))) as figure:
+            figure.savefig(PICTURE, dpi=110, metadata={"Software": None, "Description": picture_mark(known)})
+
+
+def picture_mark(known):
+    """Return a hash of the curves. It is stored in the picture, so that a test can tell a stale one."""
+    drawn = [(each.label, [seed.curve for score in each.scores for seed in score.seeds]) for each in known]
+    return hashlib.sha256(repr(drawn).encode()).hexdigest()
+
+
+def pages(known):
+    """Return the text of the README and of the manual's page, with their tables as these results give them."""
+    return {README: _with_tables(README, readme_table(known)), MANUAL: _with_tables(MANUAL, manual_tables(known))}
+
+
+def _with_tables(page, tables):
+    generated = re.compile(r"(<!-- benchmarks/reference.py writes.*?-->\n).*?(<!-- end of the tables -->)", re.DOTALL)
+    text, found = generated.subn(lambda marks: f"{marks[1]}\n{tables}\n\n{marks[2]}", page.read_text(encoding="utf-8"))
+    if found != 1:
+        raise ValueError(f"{page} must have one pair of the comments that mark its tables")
+    return text
+
+
+def readme_table(known):
+    standings = Standings([], known)
+    cells = {(row.results.label, task.name): row.cells()[1] for task in TASKS.values() for row in standings.rows(task)}
+    by_label = {each.label: each for each in known}
+    rows = [
+        [_label(by_label[label]), by_label[label].num_seeds or "", *(cells[label, task] for task in TASKS)]
+        for label in README_ROWS
+        if label in by_label
+    ]
+    tasks = (f"`{task.name}`, against `{task.headline_opponent}`" for task in TASKS.values())
+    return _table(["matches won", "seeds", *tasks], rows)
+
+
+def manual_tables(known):
+    standings = Standings([], known)
+    tables = []
+    for task in standings.tasks:
+        rows = []
+        for heading, group in standings.by_kind(task).items():
+            rows.append([f"**{heading}**", *("" for _ in headers(task))])
+            rows += [[_label(row.results), *row.cells()] for row in group]
+        tables.append(f"### Task `{task.name}`\n\n" + _table(["", *headers(task)], rows))
+    trainers = sorted((each for each in known if each.budget), key=lambda each: (each.name.lower(), budget_size(each)))
+    rows = [[_label(each), each.release, cpu_text(each), each.tuning or "not recorded"] for each in trainers]
+    tables.append("### What each trainer had\n\n" + _table(["", "release", "CPU time", "tuning"], rows, last="---"))
+    return "\n\n".join(tables)
+
+
+def _label(results):
+    return f"`{results.name}`, {results.budget}" if results.budget else f"`{results.name}`"
+
+
+def _table(headings, rows, last="--:"):
+    alignment = ["---", *["--:"] * (len(headings) - 2), last]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (headings, alignment, *rows))
+
+
+@app.command
+def pairs(file: Path = REFERENCE):
+    """Count the pairs of trainers' rows that each opponent tells apart in the tasks two and four."""
+    trainers = [each for each in stored.read_lines(file) if each.budget]
+    for place, opponent in enumerate(TASKS["two"].opponents):
+        total = apart = settled = 0
+        for task in STANDARD_GAME:
+            for scores in itertools.combinations(filter(None, (each.score(task) for each in trainers)), 2):
+                first, second = (score.figures[place].win_rate_ci for score in scores)
+                lead = lead_over_seeds(*([seed.figures[place].wins for seed in score.seeds] for score in scores))
+                total += 1
+                apart += first.low > second.high or second.low > first.high
+                settled += lead.interval.excludes_zero
+        print(f"Against {opponent.name}, of {total} pairs: {apart} have disjoint intervals, and {settled} are settled.")
 
 
 if __name__ == "__main__":

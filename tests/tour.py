@@ -35,6 +35,7 @@ def environments():
         "web/static/js/main.js",
         "arena/report.html.jinja",
         "benchmarking/reference-v1.jsonl",
+        "reports/benchmark.html.jinja",
         "reports/report.html.jinja",
     ):
         assert files("skyjo_agents").joinpath(name).is_file(), name

@@ -1,9 +1,22 @@
 """Seeded simulations with a known truth, for the tests and for benchmarks/arena.py."""
 
+import functools
+
 import numpy as np
+from scipy import special
 
 from skyjo_agents.arena.comparison import new_test
-from skyjo_agents.arena.statistics import ELO, SHARES, Ratio, Wins, possible_margins, win_interval
+from skyjo_agents.arena.statistics import (
+    ELO,
+    SHARES,
+    Estimate,
+    Ratio,
+    Wins,
+    lead_over_seeds,
+    mean_over_seeds,
+    possible_margins,
+    win_interval,
+)
 from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_env import Rules
 
@@ -59,6 +72,44 @@ def rating_coverage(ratings, players, matches, trials, seed=0):
         fitted, radii = wins.ratings(anchor=0)
         held.append(abs(fitted - ratings)[1:] <= radii[1:])
     return np.mean(held)
+
+
+# The true win rates of a trainer's seeds.
+TRAINERS = {
+    "alike": lambda generator, size: np.full(size, 0.4),
+    "close": lambda generator, size: generator.normal(0.4, 0.02, size),
+    "spread": lambda generator, size: generator.normal(0.4, 0.07, size),
+    "near zero": lambda generator, size: special.expit(generator.normal(-4.5, 0.6, size)),
+    "one in ten fails": lambda generator, size: generator.normal(0.4, 0.02, size) * (generator.random(size) > 0.1),
+}
+
+
+@functools.cache
+def true_mean(trainer):
+    return TRAINERS[trainer](np.random.default_rng(0), 10**6).mean()
+
+
+@functools.cache
+def _measured(wins, matches):
+    return Estimate(wins / matches, win_interval(wins / matches, matches))
+
+
+def measured_seeds(trainer, seeds, matches, generator):
+    return [_measured(wins, matches) for wins in generator.binomial(matches, TRAINERS[trainer](generator, seeds))]
+
+
+def seeds_coverage(trainer, seeds, matches, trials, seed=0):
+    generator = np.random.default_rng(seed)
+    means = (mean_over_seeds(measured_seeds(trainer, seeds, matches, generator)) for _ in range(trials))
+    return np.mean([low <= true_mean(trainer) <= high for _, (low, high) in means])
+
+
+def lead_coverage(first, second, matches, trials, seed=0):
+    """Each side is a trainer and its number of seeds. One seed of those that are "alike" is a fixed agent."""
+    generator = np.random.default_rng(seed)
+    truth = true_mean(first[0]) - true_mean(second[0])
+    samples = ([measured_seeds(*side, matches, generator) for side in (first, second)] for _ in range(trials))
+    return np.mean([low <= truth <= high for low, high in (lead_over_seeds(*each).interval for each in samples)])
 
 
 # A's wins in a pair of matches, for a true share of the wins.

@@ -7,13 +7,15 @@ import sys
 from pathlib import Path
 
 import arena_agents
-import numpy as np
+import arena_simulations as simulations
 import pytest
+from scipy import stats
 
 from skyjo_agents import evaluate, report
-from skyjo_agents.arena.statistics import over_seeds
+from skyjo_agents.arena.statistics import Estimate, Interval, lead_over_seeds, mean_over_seeds
 from skyjo_agents.cli import main
-from skyjo_agents.reports import write_csv, write_html
+from skyjo_agents.reports import write_csv, write_html, write_latex, write_pdf
+from skyjo_agents.support.validation import RuleKeywords
 from skyjo_env import Bot, Rules
 
 QUIET = {"progress": False, "workers": 1, "max_rounds": 1}
@@ -26,14 +28,35 @@ def test_seeds_that_play_alike_get_deals_of_their_own_so_that_the_interval_holds
     assert sum(final.win_rate_ci.low <= truth <= final.win_rate_ci.high for final in finals) >= 56
 
 
-@pytest.mark.parametrize(("seeds", "spread"), [(2, 0.05), (3, 0.05), (3, 0.0), (8, 0.05)])
-def test_the_interval_covers_the_mean_over_all_seeds(seeds, spread):
-    generator, intervals = np.random.default_rng(1), []
-    for _ in range(300):
-        rates = generator.binomial(1000, generator.normal(0.6, spread, seeds)) / 1000
-        intervals.append(over_seeds(rates, 1000 * seeds, generator)[0])
-    assert np.mean([low <= 0.6 <= high for low, high in intervals]) > 0.9
-    assert seeds < 8 or np.mean([interval.width for interval in intervals]) < 0.1
+@pytest.mark.parametrize(("trainer", "seeds"), [("spread", 2), ("spread", 3), ("alike", 3), ("close", 8)])
+def test_the_interval_covers_the_mean_over_all_seeds(trainer, seeds):
+    assert simulations.seeds_coverage(trainer, seeds, 800, 600) > 0.93
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(("spread", 5), ("spread", 5)), (("spread", 2), ("spread", 30)), (("close", 5), ("alike", 1))]
+)
+def test_the_interval_of_a_difference_covers_it(first, second):
+    assert 0.93 < simulations.lead_coverage(first, second, 800, 600) < 0.985
+
+
+def exact(*rates):
+    return [Estimate(rate, Interval(rate, rate)) for rate in rates]
+
+
+def test_the_intervals_are_students_and_welchs_unless_the_matches_are_noisier():
+    first, second = [0.41, 0.45, 0.38, 0.47, 0.44], [0.30, 0.42, 0.25, 0.36, 0.39]
+    assert mean_over_seeds(exact(*first)).interval == pytest.approx(stats.ttest_1samp(first, 0).confidence_interval())
+    welch = stats.ttest_ind(first, second, equal_var=False)
+    lead = lead_over_seeds(exact(*first), exact(*second))
+    assert (*lead.interval, lead.chance) == pytest.approx((*welch.confidence_interval(), 1 - welch.pvalue / 2))
+    noisy = [Estimate(0.5, Interval(0.47, 0.56))] * 3
+    assert mean_over_seeds(noisy).interval == pytest.approx([0.4827, 0.5346], abs=1e-4)
+    assert lead_over_seeds(exact(0.6, 0.6), noisy).interval == pytest.approx([0.0654, 0.1173], abs=1e-4)
+
+
+def test_rule_keywords_are_the_fields_of_the_rules():
+    assert list(RuleKeywords.__annotations__) == list(vars(Rules()))
 
 
 def test_any_agents_are_grouped_by_seed(tmp_path):
@@ -49,6 +72,13 @@ def test_any_agents_are_grouped_by_seed(tmp_path):
     write_html(summary, tmp_path / "report.html")
     write_csv(summary, tmp_path / "report.csv")
     assert "final,mine,random,2,,30," in (tmp_path / "report.csv").read_text()
+    (lead,) = (each for each in summary.advantages if (each.better, each.worse) == ("bots", "mine"))
+    assert lead.difference == pytest.approx(finals["bots"].win_rate - finals["mine"].win_rate)
+    assert lead.settled == (lead.difference_ci.low > 0) == (lead.chance > 0.975)
+    write_latex(summary, tmp_path / "table.tex")
+    assert f"bots & mine & random & {100 * lead.difference:+.1f} (" in (tmp_path / "table.tex").read_text()
+    with pytest.raises(ValueError, match="no learning curves"):
+        write_pdf(summary, tmp_path / "curves.pdf")
 
 
 def test_without_a_mapping_an_experiment_has_the_name_of_its_first_agent():

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from skyjo_agents import tournament
 from skyjo_agents.arena import Interval, write_report
+from skyjo_agents.benchmarking import Benchmarks, reference
 from skyjo_agents.reports.outputs import write_html
 from skyjo_agents.reports.summary import Advantage, Final, Point, Summary
 from skyjo_env import DRAW, HIDDEN, Bot, Phase, Position, Rules
@@ -139,3 +140,14 @@ def test_an_experiments_report_shows_every_figure_at_every_width(browser, tmp_pa
         for width in 390, 844, 900, 1280:
             page.set_viewport_size({"width": width, "height": 800})
             assert page.locator("td").evaluate_all(FURTHEST_RIGHT) <= width
+
+
+def test_a_benchmarks_page_fits_a_phone_and_leads_with_the_users_result(browser, tmp_path):
+    known = next(each for each in reference() if each.label == "ppo, small")
+    write_html(Benchmarks([dataclasses.replace(known, name=LONG_NAME + "x" * 30)]), tmp_path / "report.html")
+    with browser.new_context(viewport={"width": 390, "height": 800}) as context:
+        page = context.new_page()
+        page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
+        assert fits(page)
+        expect(page.locator(".wins").first).to_be_in_viewport()
+        expect(page.locator("tr.own th")).to_contain_text([LONG_NAME] * 3)

@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -31,25 +31,26 @@ SCORE_EDGES = np.arange(-20, 85, 5)  # of the bars that show round scores; the l
 _METRICS = {"round_score": "Mean round score in training", "turns_per_round": "Turns a round in training"}
 _MOST_POINTS, _SIZE = 300, (4.4, 3)  # of a learning curve
 _PACKAGES = "skyjo-rl", "numpy", "numba", "scipy", "choix"
-_STYLE: Any = {
+STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.alpha": 0.25,
     "font.size": 10,
     "svg.hashsalt": "skyjo",
+    "pdf.fonttype": 42,  # TrueType: publishers refuse the default, Type 3
 }
 
 
-def output_path(path: str | os.PathLike[str], mark: str) -> Path:
+def output_path(path: str | os.PathLike[str], mark: str | Callable[[Path], bool]) -> Path:
     """Where a report will go, made ready, so that a bad path is refused before the matches and not after.
 
-    It may replace only an earlier report, which has `mark` near its start.
+    It may replace only an earlier report, which has `mark` near its start, or for which `mark` is true.
     """
     file = user_path(path)
     if file.is_dir():
         raise ValueError(f"{file} is a folder: give the report a file's name, such as report.html")
-    if file.exists() and not (file.is_file() and _starts_with(file, mark)):
+    if file.exists() and not (file.is_file() and (mark(file) if callable(mark) else _starts_with(file, mark))):
         raise ValueError(f"{file} exists and is not a report, so it is left as it is: give the report another name")
     file.parent.mkdir(parents=True, exist_ok=True)
     return file
@@ -79,17 +80,24 @@ def chart(width: float, height: float) -> Iterator["Axes"]:
     """Axes with training steps along the bottom. Take its `data_url` inside the block."""
     import matplotlib  # late: it would slow every command
     from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
 
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         axes = Figure(figsize=(width, height), layout="constrained").subplots()
-        axes.set_xlabel("training steps")
-        axes.xaxis.set_major_formatter(EngFormatter())
-        axes.locator_params(nbins=5)
+        label_steps(axes, "training steps")
         yield axes
 
 
+def label_steps(axes: "Axes", label: str) -> None:
+    """Give the horizontal axis this label, and ticks such as "300 k"."""
+    from matplotlib.ticker import EngFormatter
+
+    axes.set_xlabel(label)
+    axes.xaxis.set_major_formatter(EngFormatter())
+    axes.locator_params(nbins=5)
+
+
 def data_url(axes: Any) -> str:
+    """Return the picture that these axes are in, or this figure, as an SVG for an `img` element."""
     axes.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 

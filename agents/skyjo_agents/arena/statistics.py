@@ -15,7 +15,6 @@ UPPER_QUANTILE = 0.975  # of a two-sided 95% interval
 LEAST_COVERAGE = 0.93  # of a win rate's interval, at any true rate and number of matches
 FEWEST_TO_ADJUST = 10  # matches: from fewer, the luck's weight cannot be told
 BAD_ROUND = 50  # points
-RESAMPLES = 20_000  # of an experiment's seeds
 
 
 class Interval(NamedTuple):
@@ -28,6 +27,10 @@ class Interval(NamedTuple):
     @property
     def width(self) -> float:
         return self.high - self.low
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
 
     @classmethod
     def around(cls, centre: float, radius: float, possible: "Interval") -> "Interval":
@@ -68,7 +71,7 @@ def win_interval(rate: float, matches: float) -> Interval:
     )
 
 
-def student(degrees: int) -> float:
+def student(degrees: float) -> float:
     """How many standard errors a 95% interval reaches to each side."""
     return float(special.stdtrit(degrees, UPPER_QUANTILE))
 
@@ -138,33 +141,73 @@ def _reach(variance: float, distance: float, count: int, degrees: int) -> float:
     return half + math.sqrt(half**2 + weight * variance)
 
 
-def over_seeds(rates: Sequence[float], matches: int, generator: np.random.Generator) -> tuple[Interval, Array | None]:
-    """The interval of the mean win rate over all possible seeds, and draws of that mean.
+def mean_over_seeds(seeds: Sequence[Estimate], possible: Interval = SHARES) -> Estimate:
+    """Return the mean of the seeds' results, with its 95% t-interval over the seeds.
 
-    `matches` are those of all the seeds. With one seed there are no draws, and the interval is only its own.
+    Seeds may happen to lie closer together than the noise of their matches allows, so the interval is never narrower
+    than their own intervals give for their mean. A single seed keeps its own interval.
     """
-    count, mean = len(rates), float(np.mean(rates))
-    pooled = win_interval(mean, matches)
-    if count < 2:
-        return pooled, None
-    # A plain bootstrap of so few is far too sure, so each deviation is scaled as Student's t scales a normal one.
-    deviations = generator.choice(rates, (RESAMPLES, count)).mean(axis=1) - mean
-    deviations *= np.sqrt(count / generator.chisquare(count - 1, RESAMPLES))
-    # Where the seeds happen to lie closer than their matches' noise allows, the rest of that is added.
-    middle = (pooled.low + pooled.high) / 2  # not the rate, which shows no noise at 0 or 1
-    missing = max(middle * (1 - middle) * count / matches - float(np.var(rates, ddof=1)), 0)
-    means = mean + deviations + generator.normal(0, math.sqrt(missing / count), RESAMPLES)
-    low, high = map(SHARES.nearest, np.quantile(means, [1 - UPPER_QUANTILE, UPPER_QUANTILE]))
-    return Interval(min(low, pooled.low), max(high, pooled.high)), means
-
-
-def mean_of(seeds: Sequence[Estimate], possible: Interval) -> Estimate:
-    """The mean over all possible seeds, by Student's t; never surer than these seeds' own intervals allow."""
-    values, intervals = np.array([each.value for each in seeds]), np.array([each.interval for each in seeds])
-    between = student(len(seeds) - 1) * values.std(ddof=1) / math.sqrt(len(seeds))
-    below, above = np.maximum(between, np.linalg.norm(intervals - values[:, None], axis=0) / len(seeds))
-    mean = float(values.mean())
+    mean = _mean(seeds)
+    below, above = _reaches(seeds)
     return Estimate(mean, Interval(possible.nearest(mean - below), possible.nearest(mean + above)))
+
+
+class Lead(NamedTuple):
+    """By how much one mean win rate exceeds another."""
+
+    value: float
+    interval: Interval
+    chance: float
+    """One less the one-sided p-value: it passes 97.5% where the interval comes to lie above zero."""
+
+
+def lead_over_seeds(first: Sequence[Estimate], second: Sequence[Estimate]) -> Lead:
+    """Return the first mean win rate less the second, with Welch's 95% t-interval over the seeds of both.
+
+    It is never narrower than the seeds' own intervals give. A single result is taken for a fixed agent's, which varies
+    only by its matches.
+    """
+    lead = _mean(first) - _mean(second)
+    if min(len(first), len(second)) == 1:
+        degrees = math.inf
+        below, above = np.hypot(_reaches(first), _reaches(second)[::-1])
+    else:
+        degrees = _welch_degrees(first, second)
+        between = student(degrees) * math.hypot(_standard_error(first), _standard_error(second))
+        below, above = np.maximum(between, np.hypot(_match_noise(first), _match_noise(second)[::-1]))
+    reach_to_zero = below if lead > 0 else above
+    chance = float(special.stdtr(degrees, student(degrees) * lead / reach_to_zero)) if lead else 0.5
+    return Lead(lead, Interval(max(float(lead - below), -1.0), min(float(lead + above), 1.0)), chance)
+
+
+def _mean(seeds: Sequence[Estimate]) -> float:
+    return float(np.mean([each.value for each in seeds]))
+
+
+def _standard_error(seeds: Sequence[Estimate]) -> float:
+    return float(np.std([each.value for each in seeds], ddof=1)) / math.sqrt(len(seeds))
+
+
+def _match_noise(seeds: Sequence[Estimate]) -> Array:
+    """Return how far the interval of the mean would reach below and above it, if only the matches varied."""
+    distances = [[each.value - each.interval.low, each.interval.high - each.value] for each in seeds]
+    return np.asarray(np.linalg.norm(distances, axis=0) / len(seeds))
+
+
+def _reaches(seeds: Sequence[Estimate]) -> Array:
+    between = student(len(seeds) - 1) * _standard_error(seeds) if len(seeds) > 1 else 0.0
+    return np.maximum(between, _match_noise(seeds))
+
+
+def _welch_degrees(first: Sequence[Estimate], second: Sequence[Estimate]) -> float:
+    """Return Welch's degrees of freedom, but at most those of two samples as small as the smaller one.
+
+    Without that limit, two or three seeds that happen to agree would borrow the certainty of the other side's thirty.
+    """
+    variances = np.array([_standard_error(first), _standard_error(second)]) ** 2
+    degrees = np.array([len(first), len(second)]) - 1
+    limit = 2.0 * degrees.min()
+    return float(min(variances.sum() ** 2 / (variances**2 / degrees).sum(), limit) if variances.any() else limit)
 
 
 ELO = 400 / math.log(10)

@@ -24,6 +24,13 @@ def points_range(points: float, interval: Interval) -> str:
     return f"{points:+.2f} ({interval.low:+.2f} to {interval.high:+.2f})"
 
 
+def lead_range(lead: float, interval: Interval) -> str:
+    """A difference of two win rates in percentage points, with its interval rounded outwards."""
+    low = math.floor(round(1000 * interval.low, 6)) / 10
+    high = math.ceil(round(1000 * interval.high, 6)) / 10
+    return f"{100 * lead:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
 def rating(points: float) -> str:
     return f"{round(points):+d}" if round(points) else "0"
 

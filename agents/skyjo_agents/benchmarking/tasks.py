@@ -1,4 +1,4 @@
-"""Version 1 of the benchmark. Results are published under its name, so nothing here may change."""
+"""Version 1 of the benchmark. Results are published under its name, so nothing that decides a result may change."""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,19 +7,26 @@ from typing import Literal
 from skyjo_env import Rules
 
 VERSION = "skyjo-benchmark-v1"
-Budget = Literal["small", "large"]
+Budget = Literal["small", "large", "full"]
 TaskName = Literal["mini", "two", "four"]
-BUDGETS: dict[Budget, int] = {"small": 300_000, "large": 1_500_000}  # the learner's actions, for each task and seed
+# The learner's actions, for each task and seed.
+BUDGETS: dict[Budget, int] = {"small": 300_000, "large": 1_500_000, "full": 10_000_000}
 MOST_SPENT = 1.1  # of a budget, by the end of the last iteration
-SEEDS = 1, 2, 3
+DEFAULT_SEEDS = 5
+MOST_SEEDS = 30
 CURVE_POINTS = 6
 
 
 @dataclass(frozen=True)
 class FixedOpponent:
     name: str
-    matches: int  # a trainer's seeds share them, and so do the seats
+    matches: int  # of an agent, divided evenly among the seats
     judges_luck: bool = True
+
+    @property
+    def matches_per_seed(self) -> int:
+        """Each seed of a trainer plays a third of an agent's matches, however many seeds there are."""
+        return self.matches // 3
 
 
 @dataclass(frozen=True)
@@ -27,8 +34,23 @@ class Task:
     name: TaskName
     rules: Rules
     opponents: tuple[FixedOpponent, ...]
-    """The first gives the headline, and the last the learning curves."""
+    """In the order in which their figures are stored."""
     curve_matches: int
+
+    @property
+    def headline_opponent(self) -> str:
+        """The opponent whose figures are shown first, compared, and drawn as learning curves."""
+        return self.opponents[-1].name
+
+    @property
+    def further_opponents(self) -> list[str]:
+        """The opponents whose win rates are shown beside the headline."""
+        return [each.name for each in self.opponents[:-1]]
+
+    @property
+    def even_share(self) -> float:
+        """The share of matches that an agent wins if it is as strong as its opponents."""
+        return 1 / self.rules.num_players
 
     def deals(self, opponent: FixedOpponent, training_seed: int = 0) -> int:
         """The seed for `evaluate`: 128 bits, which nobody types. Training deals for other purposes, from any seed."""

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -20,6 +20,7 @@ def benchmark(
     *,
     algo: str | None = None,
     budget: Budget | None = None,
+    num_seeds: int | None = None,
     algo_args: JsonTable = None,
     model: str | None = None,
     model_args: JsonTable = None,
@@ -36,9 +37,11 @@ def benchmark(
     Parameters
     ----------
     algo
-        Instead of an agent: td, ppo, sb3 or my_module:Trainer, which first trains three seeds for each task.
+        Instead of an agent: a trainer as for skyjo train, which first trains several seeds in each task.
     budget
-        The learner's actions for each of them: small, the default, is 300,000, and large 1,500,000.
+        The learner's actions for each task and seed: small, the default, is 300,000, large 1,500,000, and full 10 M.
+    num_seeds
+        Train the seeds 1 to this number, at most 30. Default: 5. With --resume, a larger number adds seeds.
     algo_args
         Keywords of the trainer's constructor, as JSON.
     model
@@ -46,7 +49,7 @@ def benchmark(
     model_args
         Further keywords of its constructor, as JSON.
     observation
-        What it sees. Default: full.
+        What it sees. Default: the trainer's choice.
     device
         Where torch learns. Default: cpu.
     tasks
@@ -54,12 +57,24 @@ def benchmark(
     out
         A folder for the results, with the runs or the agent's matches. For a trainer, by default one under ./runs.
     resume
-        Continue the benchmark in that folder.
+        Continue the benchmark in that folder, with the settings that are stored there.
     """
-    named = {"algo": algo, "algo_args": algo_args, "model": model, "model_args": model_args}
-    named |= {"observation": observation, "device": device, "budget": budget}
-    options: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     if algo and out is None:
         out = Path("runs", re.sub(r"\W+", "-", f"benchmark {algo} {model or ''} {budget or 'small'}"))
-    options |= {"tasks": tasks or tuple(TASKS), "out": out, "resume": resume, "concurrency": concurrency}
-    measure(partial(skyjo_agents.benchmark, agent, **options), print, flags, [agent])
+    run = partial(
+        skyjo_agents.benchmark,
+        agent,
+        algo=algo,
+        budget=budget,
+        num_seeds=num_seeds,
+        algo_args=algo_args,
+        model=model,
+        model_args=model_args,
+        observation=observation,
+        device=device,
+        tasks=tasks or tuple(TASKS),
+        out=out,
+        resume=resume,
+        concurrency=concurrency,
+    )
+    measure(run, print, flags, [agent])

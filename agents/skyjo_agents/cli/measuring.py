@@ -23,7 +23,7 @@ from skyjo_agents.arena.evaluation import DEFAULT_MATCHES
 from skyjo_agents.cli.options import AgentNames, Json, RulesFlags
 from skyjo_agents.loading import is_chat, is_path
 from skyjo_agents.support.files import read_toml, write_atomically
-from skyjo_agents.support.terminal import prints_aside
+from skyjo_agents.support.terminal import prints_aside, say
 from skyjo_agents.text_agent import TIMEOUT_VARIABLE, checked_timeout
 from skyjo_env import BOT_NAMES, Pool, Rules
 from skyjo_env.spaces import Illegal
@@ -277,6 +277,8 @@ def report(
     *experiments: str,
     out: Path | None = None,
     csv: Path | None = None,
+    latex: Path | None = None,
+    pdf: Path | None = None,
     against: AgentNames | None = None,
     matches: int = DEFAULT_MATCHES,
     rules: RulesFlags = None,
@@ -290,9 +292,13 @@ def report(
         Each is the --out of one training, with one seed or many; for your own model, my_module:Net@FOLDER. To report
         any agents, give NAME=AGENT for each seed of the experiment NAME. Or each is the --out of a benchmark.
     out
-        Write an HTML file with the tables and the curves.
+        Write an HTML page with the tables and the curves, and the next three files beside it.
     csv
-        Write all the figures to this file. Default: beside --out.
+        Write all the figures to this file. Default: report.csv, if --out is report.html.
+    latex
+        Write the tables as LaTeX to this file. Default: likewise report-table.tex.
+    pdf
+        Write the learning curves to this file. Default: likewise report-curves.pdf.
     against
         The opponents for the final results. Default: those of the evaluations while training, or greedy.
     matches
@@ -307,15 +313,10 @@ def report(
         groups.setdefault(name, []).append(agent)
 
     def run(**shared: Any) -> object:
-        page = out and outputs.page_path(out)
-        table = outputs.csv_path(named) if (named := csv or (page and page.with_suffix(".csv"))) else None
-        if page and page == table:
-            raise ValueError(f"{page} cannot be both the page and the CSV file: name the page as report.html")
+        files = outputs.ReportFiles(out, csv, latex, pdf)  # before the matches, so that a bad path costs no time
         summary = skyjo_agents.report(groups, against=against, matches=matches, **shared, **(rules or {}))
-        if page:
-            outputs.write_html(summary, page)
-        if table:
-            outputs.write_csv(summary, table)
+        if written := files.write(summary):
+            say(f"Wrote {', '.join(map(str, written))}.")
         return summary
 
     measure(run, print, flags, [*itertools.chain(*groups.values()), *(against or [])])

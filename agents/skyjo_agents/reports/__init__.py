@@ -1,6 +1,6 @@
-"""`report`: from experiments' runs or agents to the curves and tables of a paper."""
+"""`report`: from experiments' runs, agents or benchmarks to the curves and tables of a paper."""
 
-from skyjo_agents.reports.outputs import write_csv, write_html
+from skyjo_agents.reports.outputs import write_csv, write_html, write_latex, write_pdf
 from skyjo_agents.reports.summary import Advantage, Final, Point, Summary, report
 
-__all__ = ["Advantage", "Final", "Point", "Summary", "report", "write_csv", "write_html"]
+__all__ = ["Advantage", "Final", "Point", "Summary", "report", "write_csv", "write_html", "write_latex", "write_pdf"]

@@ -1,34 +1,29 @@
-"""A report as one HTML file that loads nothing and runs nothing, and as CSV."""
+"""A report's files: one HTML page that loads nothing and runs nothing, CSV, LaTeX and PDF."""
 
 import csv
 import dataclasses
 import io
-import itertools
 import os
-from collections import defaultdict
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from skyjo_agents.arena.pages import COLOURS, chart, data_url, output_path, write_page
-from skyjo_agents.benchmarking.results import Benchmarks
-from skyjo_agents.reports.benchmark_page import benchmark_page, benchmark_rows
-from skyjo_agents.reports.summary import Point, Summary
+from skyjo_agents.arena.pages import output_path, write_page
+from skyjo_agents.benchmarking.results import Benchmark, Benchmarks
+from skyjo_agents.benchmarking.standings import Standings
+from skyjo_agents.reports import benchmark_page, curves, latex
+from skyjo_agents.reports.summary import ADVANTAGES_LEGEND, FINALS_LEGEND, Point, Summary
 from skyjo_agents.support.files import write_atomically
-from skyjo_agents.support.terminal import printable
 
 TITLE = "Skyjo experiments"
-_COLUMNS = ["kind", *(field.name for field in dataclasses.fields(Point)), "win_rate_low", "win_rate_high"]
-_DASHES = "-", "--", ":"
-_FINALS = (
-    "Wins are the mean over the seeds, with a 95% interval that includes the spread between them. The range is from "
-    "the worst seed to the best. The margin is in points a round."
-)
-_ADVANTAGES = (
-    "The chance that the first has the higher mean win rate over all possible seeds, by a bootstrap over these."
-)
+# An earlier CSV file is known by these, so any new column comes after them.
+_FIRST_COLUMNS = ["kind", *(field.name for field in dataclasses.fields(Point)), "win_rate_low", "win_rate_high"]
+_COLUMNS = [*_FIRST_COLUMNS, "seeds", "versus", "settled"]
+_BENCHMARK_COLUMNS = [*_COLUMNS, "margin_low", "margin_high", "name", "method", "budget", "task"]
+_PDF_CREATOR = "skyjo report"
+# The file's own metadata is its last object. A paper that includes our curves has a copy of theirs further up.
+_OUR_PDF = re.compile(rf"\({_PDF_CREATOR}\)[^<>]*>>\s*endobj\s*xref".encode())
 
 
 def page_path(path: str | os.PathLike[str]) -> Path:
@@ -36,70 +31,146 @@ def page_path(path: str | os.PathLike[str]) -> Path:
 
 
 def csv_path(path: str | os.PathLike[str]) -> Path:
-    return output_path(path, ",".join(_COLUMNS))
+    return output_path(path, ",".join(_FIRST_COLUMNS))
 
 
-def write_html(summary: Summary | Benchmarks, path: str | os.PathLike[str]) -> None:
-    """Write the tables and the learning curves. It replaces an earlier report, and no other file."""
-    content = benchmark_page(summary) if isinstance(summary, Benchmarks) else _page(summary)
-    write_page(page_path(path), Path(__file__).with_name("report.html.jinja"), title=TITLE, **content)
+def latex_path(path: str | os.PathLike[str]) -> Path:
+    return output_path(path, latex.FIRST_LINE)
 
 
-def _page(summary: Summary) -> dict[str, Any]:
-    names = list(dict.fromkeys(final.experiment for final in summary.finals))
-    styles = dict(zip(names, ((colour, dash) for dash, colour in itertools.product(_DASHES, COLOURS)), strict=False))
-    opponents = dict.fromkeys(point.opponent for point in summary.curves)
-    return {
-        "subject": summary.rules.describe() + ("." if summary.seed is None else f"; evaluation seed {summary.seed}."),
-        "tables": [
-            ("Final results", summary.finals_table(), _FINALS),
-            ("Which setting is better?", summary.advantages_table(), _ADVANTAGES),
-        ],
-        "notes": summary.notes,
-        "curves": {f"Against {opponent}": _curves(summary, opponent, styles) for opponent in opponents},
-    }
+def pdf_path(path: str | os.PathLike[str]) -> Path:
+    return output_path(path, lambda file: not file.stat().st_size or bool(_OUR_PDF.search(file.read_bytes())))
 
 
-def _curves(summary: Summary, opponent: str, styles: dict[str, tuple[str, str]]) -> str:
-    with chart(6.4, 4) as axes:
-        lines, names = [], []
-        for name, (colour, dash) in styles.items():
-            by_steps = defaultdict(list)
-            for point in summary.curves:
-                if (point.experiment, point.opponent) == (name, opponent):
-                    by_steps[point.steps or 0].append(100 * point.win_rate)
-            # Where only the faster seeds have got to, a mean would be of other seeds.
-            seeds = max(map(len, by_steps.values()), default=0)
-            if steps := sorted(each for each, rates in by_steps.items() if len(rates) == seeds):
-                rates = np.array([by_steps[each] for each in steps])
-                axes.fill_between(steps, rates.min(axis=1), rates.max(axis=1), color=colour, alpha=0.2, linewidth=0)
-                lines += axes.plot(
-                    steps, rates.mean(axis=1), dash, color=colour, marker="o" if len(steps) < 4 else None
-                )
-                names.append(printable(name))
-        axes.set(ylabel="matches won, %", ylim=(-2, 102), xlim=(0, None))
-        for text in axes.legend(lines, names, frameon=False).get_texts():
-            text.set_parse_math(False)
-        return data_url(axes)
+class ReportFiles:
+    """The files that the command is to write, checked. With a page, those that are not named go beside it."""
+
+    def __init__(self, page: Path | None, table: Path | None, tex: Path | None, pdf: Path | None) -> None:
+        self._pdf_is_named = pdf is not None
+        self._page = page and page_path(page)
+        if self._page:
+            table = table or self._page.with_suffix(".csv")
+            tex = tex or self._page.with_name(f"{self._page.stem}-table.tex")
+            pdf = pdf or self._page.with_name(f"{self._page.stem}-curves.pdf")
+        self._table = table and csv_path(table)
+        self._tex = tex and latex_path(tex)
+        self._pdf = pdf and pdf_path(pdf)
+        paths = [each.resolve() for each in (self._page, self._table, self._tex, self._pdf) if each]
+        if twice := [each for each in paths if paths.count(each) > 1]:
+            raise ValueError(f"{twice[0]} cannot be two files of the report: name the page as report.html")
+
+    def write(self, summary: Summary | Benchmarks) -> list[Path]:
+        """Write the files, and return them. A report without learning curves has no PDF."""
+        pdf = self._pdf if self._pdf_is_named or curves.has_curves(_grid(summary)) else None
+        files = (self._page, write_html), (self._table, write_csv), (self._tex, write_latex), (pdf, write_pdf)
+        for path, write in files:
+            if path:
+                write(summary, path)
+        return [path for path, _ in files if path]
 
 
-def write_csv(summary: Summary | Benchmarks, path: str | os.PathLike[str]) -> None:
-    """Write a row for each evaluation while training, each seed's final result, and each experiment's mean."""
-    rows = benchmark_rows(summary) if isinstance(summary, Benchmarks) else _rows(summary)
-    writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
+def write_html(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
+    """Write the tables and the learning curves as one page.
+
+    Args:
+        summary: What `report` or `benchmark` returned.
+        path: The file. It may replace an earlier report's page.
+
+    Raises:
+        ValueError: If any other file is there.
+    """
+    if isinstance(summary, Summary):
+        template, values = "report.html.jinja", _page_values(summary)
+    else:
+        template, values = "benchmark.html.jinja", benchmark_page.page_values(_standings(summary))
+    write_page(page_path(path), Path(__file__).with_name(template), title=TITLE, **values)
+
+
+def write_csv(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
+    """Write every figure as a row, whose first column says what kind of figure it is.
+
+    Args:
+        summary: What `report` or `benchmark` returned.
+        path: The file. It may replace an earlier report's CSV file.
+
+    Raises:
+        ValueError: If any other file is there.
+    """
+    if isinstance(summary, Summary):
+        columns, rows = _COLUMNS, _csv_rows(summary)
+    else:
+        columns, rows = _BENCHMARK_COLUMNS, benchmark_page.csv_rows(_standings(summary))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns)
     writer.writeheader()
     writer.writerows({name: _as_text(value) for name, value in row.items()} for row in rows)
     write_atomically(csv_path(path), text.getvalue().encode(errors="replace"))
 
 
-def _rows(summary: Summary) -> Iterator[dict[str, Any]]:
+def write_latex(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
+    r"""Write the results and their differences as two tables to `\input`, which need no package.
+
+    Args:
+        summary: What `report` or `benchmark` returned. A benchmark's table includes the reference results.
+        path: The file. It may replace an earlier report's LaTeX.
+
+    Raises:
+        ValueError: If any other file is there.
+    """
+    text = latex.summary_latex(summary) if isinstance(summary, Summary) else latex.benchmark_latex(_standings(summary))
+    write_atomically(latex_path(path), text.encode(errors="replace"))
+
+
+def write_pdf(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
+    """Write the learning curves as one figure.
+
+    Args:
+        summary: What `report` or `benchmark` returned. A benchmark's curves are drawn over the reference curves.
+        path: The file. It may replace an earlier report's PDF.
+
+    Raises:
+        ValueError: If any other file is there, or if there are no learning curves.
+    """
+    if not curves.has_curves(grid := _grid(summary)):
+        raise ValueError(f"there are no learning curves for {path}: only a training that was evaluated has one")
+    content = io.BytesIO()
+    with curves.drawn(grid) as figure:
+        figure.savefig(content, format="pdf", metadata={"Creator": _PDF_CREATOR, "CreationDate": None})
+    write_atomically(pdf_path(path), content.getvalue())
+
+
+def _standings(results: Benchmarks | Benchmark) -> Standings:
+    return Benchmarks([results] if isinstance(results, Benchmark) else results).standings()
+
+
+def _grid(summary: Summary | Benchmarks | Benchmark) -> curves.Grid:
+    return curves.summary_grid(summary) if isinstance(summary, Summary) else curves.benchmark_grid(_standings(summary))
+
+
+def _page_values(summary: Summary) -> dict[str, Any]:
+    return {
+        "subject": summary.rules.describe() + ("." if summary.seed is None else f"; evaluation seed {summary.seed}."),
+        "tables": [
+            ("Final results", summary.finals_table(), FINALS_LEGEND),
+            ("Which setting is better?", summary.advantages_table(), ADVANTAGES_LEGEND),
+        ],
+        "notes": summary.notes,
+        "curves": curves.pictures(_grid(summary)),
+        "band": curves.BAND,
+    }
+
+
+def _csv_rows(summary: Summary) -> Iterator[dict[str, Any]]:
     yield from ({"kind": "curve", **vars(point)} for point in summary.curves)
     for final in summary.finals:
         yield from ({"kind": "final", **vars(point)} for point in final.seeds)
         mean = {name: getattr(final, name) for name in ("experiment", "opponent", "win_rate", "margin")}
-        low, high = final.win_rate_ci
-        total = sum(point.matches for point in final.seeds)
-        yield {"kind": "mean", **mean, "matches": total, "win_rate_low": low, "win_rate_high": high}
+        mean |= {"matches": sum(point.matches for point in final.seeds), "seeds": len(final.seeds)}
+        yield {"kind": "mean", **mean, "win_rate_low": final.win_rate_ci.low, "win_rate_high": final.win_rate_ci.high}
+    for each in summary.advantages:
+        low, high = each.difference_ci or (None, None)
+        pair = {"kind": "difference", "experiment": each.better, "versus": each.worse, "opponent": each.opponent}
+        yield pair | {"win_rate": each.difference, "win_rate_low": low, "win_rate_high": high, "settled": each.settled}
 
 
 def _as_text(value: object) -> object:

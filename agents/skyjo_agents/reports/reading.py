@@ -1,13 +1,15 @@
 """What a report is of: the runs in a training's folder, any agents, or benchmarks' results."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.benchmarking.results import RESULTS, Benchmarks, read_results
+from skyjo_agents.benchmarking.results import RESULTS, Benchmark, Benchmarks, read_results
 from skyjo_agents.loading import AgentLike, is_path, listed, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
 from skyjo_agents.training.folder import read_experiment, read_settings
@@ -36,17 +38,36 @@ class Seed:
 
 
 def read_benchmarks(groups: Iterable[tuple[str | None, Any]]) -> Benchmarks:
-    """The results in these folders, under any names that they were given. Empty if none is a benchmark's."""
+    """Return the results in these folders, under any names that they were given; none if they are no benchmarks."""
     members = [(name, member) for name, group in groups for member in listed(group)]
-    found = []
+    found: list[tuple[Benchmark, Path | None]] = []
     for name, member in members:
-        path = (split_address(member) or [member])[-1] if isinstance(member, str | os.PathLike) else None
-        if path and is_path(path) and (user_path(path) / RESULTS).is_file():
-            results = read_results(user_path(path))
-            found.append(results if name in (None, member) else replace(results, name=str(name)))
+        folder = _benchmarks_folder(member)
+        results = read_results(folder) if folder else member
+        if isinstance(results, Benchmark):
+            found.append((results if name in (None, member) else replace(results, name=str(name)), folder))
     if 0 < len(found) < len(members):
         raise ValueError("report either benchmarks or other experiments; a benchmark's runs are in FOLDER/TASK")
-    return Benchmarks(found)
+    return _told_apart(found)
+
+
+def _benchmarks_folder(member: object) -> Path | None:
+    path = (split_address(member) or [member])[-1] if isinstance(member, str | os.PathLike) else None
+    return user_path(path) if path and is_path(path) and (user_path(path) / RESULTS).is_file() else None
+
+
+def _told_apart(found: list[tuple[Benchmark, Path | None]]) -> Benchmarks:
+    """Where results share a label, add each one's folder to its name: the last part, if that is enough."""
+    labels = Counter(results.label for results, _ in found)
+    last_parts = Counter((results.label, folder.name) for results, folder in found if folder)
+    renamed = []
+    for results, folder in found:
+        if folder and labels[results.label] > 1:
+            is_enough = folder.name and last_parts[results.label, folder.name] == 1
+            renamed.append(replace(results, name=f"{results.name} ({folder.name if is_enough else folder})"))
+        else:
+            renamed.append(results)
+    return Benchmarks(renamed)
 
 
 def read_seeds(given: AgentLike) -> list[Seed]:

@@ -5,28 +5,36 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, TypeAlias, cast
-
-import numpy as np
+from typing import Any, TypeAlias, Unpack, cast
 
 from skyjo_agents import runs
 from skyjo_agents.arena.entrants import Entrant, enter, unused_name
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES, Against, Opposition, play_into
 from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers
-from skyjo_agents.arena.statistics import Interval, over_seeds
-from skyjo_agents.arena.wording import percent_range
+from skyjo_agents.arena.statistics import Estimate, Interval, lead_over_seeds, mean_over_seeds, win_interval
+from skyjo_agents.arena.wording import lead_range, percent_range
+from skyjo_agents.benchmarking.results import Benchmark, Benchmarks
+from skyjo_agents.benchmarking.standings import SETTLED
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, is_built_in, is_path, listed
 from skyjo_agents.reports.reading import Seed, TrainedRun, read_benchmarks, read_seeds
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.validation import rules_from
+from skyjo_agents.support.validation import RuleKeywords, rules_from
 from skyjo_env import Rules, checks
 
 MAX_EXPERIMENTS = 20
+FINALS_LEGEND = (
+    "Wins are the mean over the seeds, with a 95% t-interval over the seeds. The range is from the worst seed to the "
+    "best. The margin is in points a round."
+)
+ADVANTAGES_LEGEND = (
+    f"The lead in wins is in percentage points. {SETTLED} The chance that it is above zero comes from the same "
+    "t-distribution."
+)
 _SEED_STRIDE = 2**64  # between the evaluation seeds of two agents: further than any two that people type
 
-Group: TypeAlias = AgentLike | Sequence[AgentLike]
-"""An experiment: the `out` of one training, or an agent for each seed."""
+Group: TypeAlias = AgentLike | Sequence[AgentLike] | Benchmark
+"""An experiment: the `out` of one training, or an agent for each seed. Or a benchmark's `out`, or its results."""
 _Experiments: TypeAlias = dict[str, dict[int, Seed]]
 
 
@@ -42,7 +50,9 @@ class Point:
     """How long it was trained, if that is known."""
     matches: int
     win_rate: float
+    """The raw share of matches won."""
     margin: float
+    """The opponents' mean score less the agent's, in points a round."""
 
 
 @dataclass(frozen=True)
@@ -55,23 +65,40 @@ class Final:
     win_rate: float
     """The mean over the seeds."""
     win_rate_ci: Interval
-    """At 95%, for the mean over all possible seeds. With one seed, only for that seed's own agent."""
+    """The 95% t-interval over the seeds. With one seed, only the interval of that seed's own matches."""
     margin: float
+    """The mean over the seeds, in points a round."""
 
 
 @dataclass(frozen=True)
 class Advantage:
+    """How far one experiment leads another. The figures are None unless both have several seeds."""
+
     opponent: str
     better: str
+    """The experiment with the higher mean win rate."""
     worse: str
     chance: float | None
-    """That `better` has the higher mean win rate over all possible seeds. None unless both have several."""
+    """That `better` is also ahead over all possible seeds: one less the one-sided p-value of `difference`."""
+    difference: float | None = None
+    """Its mean win rate less that of `worse`."""
+    difference_ci: Interval | None = None
+    """Welch's 95% t-interval over the seeds of both."""
+
+    @property
+    def settled(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return self.difference_ci is not None and self.difference_ci.excludes_zero
 
 
 @dataclass(frozen=True)
 class Summary(Tabulated):
+    """What `report` finds of experiments."""
+
     finals: tuple[Final, ...]
+    """For each opponent, the experiments with the most wins first."""
     advantages: tuple[Advantage, ...]
+    """For each opponent, every pair of experiments."""
     curves: tuple[Point, ...]
     """The evaluations while training."""
     rules: Rules
@@ -83,8 +110,9 @@ class Summary(Tabulated):
     def parts(self) -> Iterator[str | TextTable]:
         yield self.rules.describe() + ("" if self.seed is None else f", seed {self.seed}")
         yield self.finals_table()
-        yield "Intervals are at 95%, and include the spread between seeds. The range is the seeds'."
-        yield self.advantages_table() if self.advantages else ""
+        yield FINALS_LEGEND
+        yield from (self.advantages_table(), ADVANTAGES_LEGEND) if self.advantages else ()
+        yield ""
         yield from self.notes
 
     def finals_table(self) -> TextTable:
@@ -98,12 +126,23 @@ class Summary(Tabulated):
         return TextTable(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
 
     def advantages_table(self) -> TextTable:
-        rows = [[each.better, each.worse, each.opponent, _chance(each.chance)] for each in self.advantages]
-        return TextTable(["experiment", "is better than", "against", "chance"], rows)
+        rows = [
+            [each.better, each.worse, each.opponent, _lead(each), "yes" if each.settled else "no", _chance(each.chance)]
+            for each in self.advantages
+        ]
+        return TextTable(["experiment", "leads", "against", "by", "settled", "chance"], rows)
+
+
+def _lead(advantage: Advantage) -> str:
+    if advantage.difference is None or advantage.difference_ci is None:
+        return "unknown"
+    return lead_range(advantage.difference, advantage.difference_ci)
 
 
 def _chance(chance: float | None) -> str:
-    return "unknown" if chance is None else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+    if chance is None:
+        return "unknown"
+    return "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def report(
@@ -115,15 +154,30 @@ def report(
     workers: int | None = None,
     progress: bool = True,
     rules: Rules | str | None = None,
-    **rule_keywords: Any,
-) -> Any:
-    """Sum up experiments over their seeds. A mapping gives them their names.
+    **rule_keywords: Unpack[RuleKeywords],
+) -> Summary | Benchmarks:
+    """Sum up experiments over their seeds, or put benchmarks beside the reference results.
 
-    An experiment is the `out` of one training, or a list with any agent for each seed. Each seed plays `matches`
-    matches on deals of its own against each opponent: by default those of the evaluations while training, or `greedy`.
-    The rules are by default those of the runs. The other arguments are as for `evaluate`. It returns a `Summary`.
+    Args:
+        experiments: Up to 20, in a list, or in a mapping that names them. An experiment is the `out` of one training,
+            or a list with any agent for each seed. Or else each is a benchmark: its `out`, or what `benchmark`
+            returned. Then nothing is played, and the arguments that set up matches are refused.
+        against: The opponents, as for `evaluate`. Default: those of the evaluations while training, or "greedy".
+        matches: How many matches each seed plays against each opponent, on deals of its own.
+        seed: The seed of those deals.
+        workers: How many cores to use, as for `evaluate`. Default: all.
+        progress: Whether to show progress on standard error.
+        rules: The rules, or their name. Default: those of the runs, or else the standard rules.
+        **rule_keywords: Changes to those rules, such as `num_players=4`.
 
-    Experiments that are each the `out` of a `benchmark` play nothing, and give `Benchmarks`.
+    Returns:
+        A `Summary` of experiments, or `Benchmarks` of benchmarks. Both print as tables, and `skyjo_agents.reports`
+        writes them as HTML, CSV, LaTeX and PDF.
+
+    Raises:
+        ValueError: If an experiment cannot be read, if runs have different rules, or if benchmarks are mixed with
+            other experiments.
+        AgentFailure: If an agent raises or moves illegally.
     """
     matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
     given: Any = experiments
@@ -220,21 +274,29 @@ def _play(
 
 
 def _compared(points: list[Point]) -> tuple[tuple[Final, ...], tuple[Advantage, ...]]:
-    generator, finals, advantages = np.random.default_rng(0), list[Final](), list[Advantage]()
+    finals: list[Final] = []
+    advantages: list[Advantage] = []
     for opponent in dict.fromkeys(point.opponent for point in points):
-        means, ranked = {}, []
+        ranked = []
         for name in dict.fromkeys(point.experiment for point in points if point.opponent == opponent):
             seeds = tuple(point for point in points if (point.experiment, point.opponent) == (name, opponent))
-            rates = [point.win_rate for point in seeds]
-            interval, means[name] = over_seeds(rates, sum(point.matches for point in seeds), generator)
-            ranked.append(Final(name, opponent, seeds, fmean(rates), interval, fmean(point.margin for point in seeds)))
+            wins = mean_over_seeds(_wins(seeds))
+            ranked.append(Final(name, opponent, seeds, *wins, fmean(point.margin for point in seeds)))
         ranked.sort(key=lambda final: (-final.win_rate, -final.margin))
-        for better, worse in itertools.combinations([final.experiment for final in ranked], 2):
-            high, low = means[better], means[worse]
-            chance = None if high is None or low is None else float(np.mean(high > low))
-            advantages.append(Advantage(opponent, better, worse, chance))
         finals += ranked
+        advantages += itertools.starmap(_advantage, itertools.combinations(ranked, 2))
     return tuple(finals), tuple(advantages)
+
+
+def _wins(seeds: Sequence[Point]) -> list[Estimate]:
+    return [Estimate(point.win_rate, win_interval(point.win_rate, point.matches)) for point in seeds]
+
+
+def _advantage(better: Final, worse: Final) -> Advantage:
+    if 1 in (len(better.seeds), len(worse.seeds)):
+        return Advantage(better.opponent, better.experiment, worse.experiment, chance=None)
+    lead = lead_over_seeds(_wins(better.seeds), _wins(worse.seeds))
+    return Advantage(better.opponent, better.experiment, worse.experiment, lead.chance, lead.value, lead.interval)
 
 
 def _cautions(found: _Experiments) -> Iterator[str]:

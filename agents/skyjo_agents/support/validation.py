@@ -10,13 +10,13 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from skyjo_env import checks
-from skyjo_env.rules import Rules
+from skyjo_env.rules import Penalty, Rules
 
 T = TypeVar("T")
 MOST_FAULTS_NAMED = 3
@@ -33,10 +33,24 @@ def validated(kind: type[T], data: object, what: str) -> T:
     return result
 
 
-def rules_from(rules: Rules | str | None, keywords: dict[str, Any], caller: Callable[..., object]) -> Rules:
+class RuleKeywords(TypedDict, total=False):
+    """The fields of `Rules`, as the keywords of a function."""
+
+    num_players: int
+    target_score: int
+    max_rounds: int
+    max_turns: int
+    penalty: Penalty
+    clear_rows: bool
+    columns: int
+    copies: Mapping[int, int] | str
+    with_replacement: bool
+
+
+def rules_from(rules: Rules | str | None, keywords: Mapping[str, Any], caller: Callable[..., object]) -> Rules:
     """Rules given whole or by name, as keywords, or both. The caller's own keywords count for a "did you mean"."""
     own = [name for name, each in inspect.signature(caller).parameters.items() if each.default is not each.empty]
-    return Rules.from_keywords(keywords, tuple(own), rules)
+    return Rules.from_keywords(dict(keywords), tuple(own), rules)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
