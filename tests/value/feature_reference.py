@@ -300,7 +300,7 @@ def ending_scalars(table, finisher):
 
 
 def scalar_sets(table, frozen=False):
-    """What each set adds to the one before it: by name, in the network's order."""
+    """What each set adds to the one before it: by the names that the source gives them."""
     threat = table.finisher if table.finisher in table.others else table.threat
     return {
         "round": round_scalars(table, frozen),

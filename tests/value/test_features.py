@@ -1,4 +1,4 @@
-"""The compiled features against their plain reference. `test_finishing.py` has the last set."""
+"""The compiled features against their plain reference. The last two sets have test files of their own."""
 
 import random
 from collections import Counter
@@ -9,8 +9,14 @@ import pytest
 from reference_table import Table
 from value_helpers import features_of, query_of
 
-from skyjo_agents.value.features.encoders import ENDING_SCALARS, SCALAR_SETS, FeatureEncoder
-from skyjo_agents.value.features.shared import DESCRIPTIONS
+from skyjo_agents.value.features.encoders import (
+    CATEGORY_NAMES,
+    ENDING_SCALARS,
+    SCALAR_NAMES,
+    SCALAR_SETS,
+    FeatureEncoder,
+)
+from skyjo_agents.value.features.shared import DESCRIPTION_NAMES, DESCRIPTIONS
 from skyjo_env import DRAW, Bot, Game, Phase, Position, Rules, View
 from skyjo_env.engine import calls
 from skyjo_env.engine.state import UNKNOWN
@@ -89,9 +95,11 @@ def all_scalars(table, frozen=False):
     return {name: value for part in reference.scalar_sets(table, frozen).values() for name, value in part.items()}
 
 
-def differences(expected, found):
-    pairs = zip(expected.items(), found.tolist(), strict=True)
-    return {name: (value, other) for (name, value), other in pairs if not abs(value - other) < 1e-4}
+def differences(expected, found, names=SCALAR_NAMES):
+    """Compares by the source's names, so a name in the wrong place fails too."""
+    found = dict(zip(names[: len(found)], found.tolist(), strict=True))
+    assert found.keys() == expected.keys()
+    return {name: (value, found[name]) for name, value in expected.items() if not abs(value - found[name]) < 1e-4}
 
 
 def test_the_features_are_those_of_the_reference(cases):
@@ -100,7 +108,7 @@ def test_the_features_are_those_of_the_reference(cases):
         table = Table(view, seat, counts_top_discard)
         found = features_of(view, seat, ENDING_SCALARS, counts_top_discard=counts_top_discard)
         assert found["columns"].tolist() == reference.column_kinds(table), (view, seat)
-        assert not differences(reference.categories(table), found["categories"]), (view, seat)
+        assert not differences(reference.categories(table), found["categories"], CATEGORY_NAMES), (view, seat)
         if wrong := differences(all_scalars(table), found["scalars"]):
             assert table.rounding_decides, (wrong, view, seat, counts_top_discard)
             ties += 1
@@ -111,7 +119,7 @@ def test_the_cases_meet_every_circumstance_and_move_every_scalar(cases):
     met = {name for view, *_ in cases for name, holds in circumstances(view).items() if holds}
     assert met == {*circumstances(cases[0][0]), *(f"phase {phase}" for phase in Phase)}
     scalars = np.array([features_of(view, seat, ENDING_SCALARS)["scalars"] for view, seat, _ in cases])
-    names = all_scalars(Table(cases[0][0], 0))
+    names = SCALAR_NAMES[:ENDING_SCALARS]
     assert [name for name, spread in zip(names, np.ptp(scalars, axis=0), strict=True) if spread < 0.1] == ["frozen"]
 
 
@@ -125,6 +133,11 @@ def test_each_set_of_scalars_continues_the_one_before(cases):
     assert len(expected) == ENDING_SCALARS == 125
 
 
+def test_no_two_scalars_share_a_name_and_stored_networks_keep_their_counts():
+    assert len(set(SCALAR_NAMES)) == len(SCALAR_NAMES)
+    assert SCALAR_SETS == {"round": 7, "match": 55, "endings": 125, "finishing": 155, "countdown": 161}
+
+
 def test_each_kind_of_column_is_described_as_in_the_reference():
     for kind, found in zip(reference.KINDS, DESCRIPTIONS, strict=True):
-        assert not differences(reference.kind_description(kind), found), kind
+        assert not differences(reference.kind_description(kind), found, DESCRIPTION_NAMES), kind

@@ -5,18 +5,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from value_helpers import ALL_RULES, features_of, games_along
+from value_helpers import ALL_RULES, games_along, scalars_of
 
 from skyjo_agents import load
-from skyjo_agents.value.features.encoders import ENDING_SCALARS
+from skyjo_agents.value.features.finishing import FINISHING_NAMES
 from skyjo_env import EMPTY, HIDDEN, Game, Position, Rules, Views
 
-DOUBLED, ENDS, WINS = 1, 3, 4  # among a finisher's scalars
 GONE = [EMPTY] * 6
 
 
 def finishing_scalars(view, seat):
-    return features_of(view, seat)["scalars"][ENDING_SCALARS:]
+    scalars = scalars_of(view, seat)
+    return [scalars[name] for name in FINISHING_NAMES]
+
+
+def last_card_scalars(view, seat, whose):
+    prefix = f"{whose}_last_card_"
+    scalars = scalars_of(view, seat)
+    return {name.removeprefix(prefix): scalars[name] for name in FINISHING_NAMES if name.startswith(prefix)}
 
 
 def along_matches():
@@ -42,10 +48,12 @@ def test_before_the_last_turn_they_give_the_chances_that_good_play_leaves(finish
             game.step(action)
     doubled = np.mean([game.totals[1] > sum(finisher) for game in games])
     wins = np.mean([(1 in game.winners) / len(game.winners) for game in games])
-    own, others = finishing_scalars(view, 1), finishing_scalars(view, 0)
-    assert 0.1 < wins < 0.9 and own[ENDS] == pytest.approx(1)
-    assert [(own[DOUBLED] + 1) / 2, (own[WINS] + 2) / 4] == pytest.approx([doubled, wins], abs=0.05)
-    assert not others[:14].any() and others[14:28] == pytest.approx(own[:14], abs=1e-5)
+    own = last_card_scalars(view, 1, "own")
+    assert 0.1 < wins < 0.9 and own["flip_match_ends"] == pytest.approx(1)
+    assert (own["flip_doubling_risk"] + 1) / 2 == pytest.approx(doubled, abs=0.05)
+    assert (own["flip_win"] + 2) / 4 == pytest.approx(wins, abs=0.05)
+    assert not any(last_card_scalars(view, 0, "own").values())
+    assert last_card_scalars(view, 0, "threat") == pytest.approx(own, abs=1e-5)
 
 
 def test_they_are_zero_until_a_finish_is_one_card_away():

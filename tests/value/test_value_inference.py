@@ -29,7 +29,7 @@ def checkpoint(shape, **changes):
 
 @pytest.mark.parametrize(
     "shape",
-    [architecture(), architecture("round", (16,)), architecture("match", ()), architecture("finishing", gated=True)],
+    [architecture(), architecture("round", (16,)), architecture("match", ()), architecture("countdown", gated=True)],
 )
 @pytest.mark.parametrize("rules", ALL_RULES)
 def test_compiled_inference_equals_the_torch_module(rules, shape):

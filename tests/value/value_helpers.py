@@ -4,7 +4,7 @@ import numpy as np
 
 from skyjo_agents.value.architecture import ValueArchitecture
 from skyjo_agents.value.evaluators.queue import EVERY_SEAT, QUERY
-from skyjo_agents.value.features.encoders import ALL_SCALARS, FeatureEncoder
+from skyjo_agents.value.features.encoders import ALL_SCALARS, SCALAR_NAMES, FeatureEncoder
 from skyjo_agents.value.search.values import state_values, wanted
 from skyjo_env import Bot, Game, Rules
 
@@ -42,6 +42,10 @@ def query_of(tables, seat):
 def features_of(view, seat, scalars=ALL_SCALARS, counts_top_discard=False):
     arrays = FeatureEncoder(8, scalars, counts_top_discard).encode(query_of(view.tables, seat))
     return dict(zip(["columns", "categories", "scalars"], (array[0] for array in arrays), strict=True))
+
+
+def scalars_of(view, seat):
+    return dict(zip(SCALAR_NAMES, features_of(view, seat)["scalars"].tolist(), strict=True))
 
 
 def values_by_seat(evaluator, tables):

@@ -35,8 +35,8 @@ Head = Annotated[
     tuple[Annotated[int, Field(ge=16, le=MAX_WIDTH, multiple_of=16)], ...], Field(max_length=MAX_HEAD_LAYERS)
 ]
 TableSize = Annotated[int, Field(ge=MIN_PLAYERS, le=MAX_PLAYERS)]
-Inputs = Literal["round", "match", "endings", "finishing"]
-ModelInputs = Literal["observation", "round", "match", "endings", "finishing"]
+Inputs = Literal["round", "match", "endings", "finishing", "countdown"]
+ModelInputs = Literal["observation", "round", "match", "endings", "finishing", "countdown"]
 Aim = Literal["win", "margin"]
 TableSizes = Annotated[tuple[TableSize, ...], Field(min_length=1)]
 Threshold = Annotated[float, Field(ge=0, le=THOROUGH)]

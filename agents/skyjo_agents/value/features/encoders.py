@@ -1,16 +1,22 @@
 """An afterstate as a value model sees it from one seat, and the encoders that give many as arrays.
 
-Stored networks were trained on exactly these numbers, those of the other modules here included. To add one, add an
-entry to `SCALAR_SETS` that reaches further; never change or reorder those that exist.
+The scalars' names speak of players as that seat sees them. *Own* is the seat itself, *next* moves after it, and
+*previous* before it. The *threat* is the opponent nearest to finishing, and the *rival* the one with the lowest
+expected total. Each module lists its names beside the code that computes them, in the same order.
+
+Stored networks were trained on exactly these numbers, those of the other modules here included. To add a scalar, add a
+set at the end of `_ADDED_NAMES`; never change or reorder those that exist.
 """
 
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.value.features.endings import describe_endings
-from skyjo_agents.value.features.finishing import FINISHING_SCALARS, describe_finishing
+from skyjo_agents.value.features.countdown import COUNTDOWN_NAMES, describe_countdown
+from skyjo_agents.value.features.endings import ENDING_NAMES, describe_endings
+from skyjo_agents.value.features.finishing import FINISHING_NAMES, describe_finishing
 from skyjo_agents.value.features.shared import (
     CARD_VARIANCE,
     CARDS,
@@ -28,6 +34,11 @@ from skyjo_agents.value.features.shared import (
     up_next,
 )
 from skyjo_agents.value.features.standing import (
+    CARD_NAMES,
+    FINISH_NAMES,
+    MATCH_NAMES,
+    NEIGHBOUR_NAMES,
+    RIVAL_NAMES,
     describe_cards,
     describe_finish,
     describe_match,
@@ -50,15 +61,45 @@ from skyjo_env.engine.state import COLUMNS, LOWEST, MAX_PLAYERS, NOBODY, OPENING
 from skyjo_env.jit import count_bits, kernel, scratch
 from skyjo_env.jit.simd import dot, load
 
-# The top discard; own, next and fewest others' face-down cards; the wait for a turn; finisher; starter; table size.
-_CATEGORY_SIZES = SYMBOLS, SLOTS + 1, SLOTS + 1, SLOTS + 1, MAX_PLAYERS, MAX_PLAYERS + 1, MAX_PLAYERS + 2, MAX_PLAYERS
-_CATEGORY_STARTS = tuple(int(start) for start in np.cumsum((0, *_CATEGORY_SIZES[:-1])))
-CATEGORIES, CATEGORY_VALUES = len(_CATEGORY_SIZES), sum(_CATEGORY_SIZES)
+# Each category's name, and how many values it can take.
+_CATEGORY_SIZES = {
+    "discard": SYMBOLS,
+    "own_face_down": SLOTS + 1,
+    "next_face_down": SLOTS + 1,
+    "threat_face_down": SLOTS + 1,
+    "turns_to_wait": MAX_PLAYERS,
+    "finisher": MAX_PLAYERS + 1,
+    "starter": MAX_PLAYERS + 2,
+    "players": MAX_PLAYERS,
+}
+CATEGORY_NAMES = tuple(_CATEGORY_SIZES)
+CATEGORIES = len(CATEGORY_NAMES)
+CATEGORY_VALUES = sum(_CATEGORY_SIZES.values())
+_CATEGORY_STARTS = tuple(accumulate(_CATEGORY_SIZES.values(), initial=0))
 
-ROUND_SCALARS, MATCH_SCALARS, ENDING_SCALARS = 7, 55, 125
-ALL_SCALARS = ENDING_SCALARS + FINISHING_SCALARS
-SCALAR_SETS = {"round": ROUND_SCALARS, "match": MATCH_SCALARS, "endings": ENDING_SCALARS, "finishing": ALL_SCALARS}
-FROZEN_SCALAR = ROUND_SCALARS - 1  # 1 in the seat of a best response's opponent
+_ROUND_NAMES = (
+    "lead_over_mean_sum",
+    "own_sum",
+    "lead_over_lowest_sum",
+    "next_sum",
+    "mean_face_down_card",
+    "turn_limit_near",
+    "frozen",  # 1 in the seat of a best response's opponent
+)
+# What each set of inputs adds to the set before it.
+_ADDED_NAMES = {
+    "round": _ROUND_NAMES,
+    "match": CARD_NAMES + FINISH_NAMES + MATCH_NAMES,
+    "endings": RIVAL_NAMES + NEIGHBOUR_NAMES + ENDING_NAMES,
+    "finishing": FINISHING_NAMES,
+    "countdown": COUNTDOWN_NAMES,
+}
+SCALAR_NAMES = tuple(chain(*_ADDED_NAMES.values()))
+"""Every scalar's name, in the network's order."""
+SCALAR_SETS = dict(zip(_ADDED_NAMES, accumulate(map(len, _ADDED_NAMES.values())), strict=True))
+"""For each set of inputs, how many of the first scalars it has."""
+ROUND_SCALARS, MATCH_SCALARS, ENDING_SCALARS, FINISHING_SCALARS, ALL_SCALARS = SCALAR_SETS.values()
+FROZEN_SCALAR = SCALAR_NAMES.index("frozen")
 
 FEATURES = np.dtype(
     [
@@ -122,6 +163,8 @@ def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_dis
         describe_endings(table, seat, finisher, threat, draws, flips, stats, out.columns, out.scalars, at)
     if scalars > ENDING_SCALARS:
         describe_finishing(table, seat, finisher, threat, flips, stats, out.columns, out.scalars, ENDING_SCALARS)
+    if scalars > FINISHING_SCALARS:
+        describe_countdown(table, seat, out.scalars, FINISHING_SCALARS)
 
 
 class Encoder(Protocol):

@@ -20,6 +20,7 @@ from skyjo_agents.value.features.shared import (
     largest,
     moves_again,
     on_offer,
+    prefixed,
     put,
     summed,
 )
@@ -32,7 +33,32 @@ from skyjo_env.jit.simd import Vector, broadcast, dot, load, maximum, multiply
 # By place: the mean and variance of a score, and the total that it adds to.
 _ESTIMATES = np.dtype([(name, "f8", (MAX_PLAYERS,)) for name in ("mean", "variance", "total")])
 Estimates: TypeAlias = Any
-_ENDING_SCALARS = 15
+
+_LAST_TURN_NAMES = "sum_at_reveal", "last_turn_saves", "last_turn_deviation", "points_to_target"
+_OUTCOME_NAMES = "win", "match_ends", "room", "final_lead"
+_FINISHER_NAMES = (
+    "doubling_risk",
+    "doubling_cost",
+    "lead",
+    "deviation",
+    "score",
+    *prefixed("spared", _OUTCOME_NAMES),
+    *prefixed("doubled", _OUTCOME_NAMES),
+    "win",
+    "win_logit_once_finished",
+)
+ENDING_NAMES = (
+    *prefixed("own", _LAST_TURN_NAMES),
+    *prefixed("next", _LAST_TURN_NAMES),
+    "last_turn_lead_over_mean",
+    "last_turn_lead_over_next",
+    "total_lead_over_next",
+    "total_lead_over_lowest",
+    "fewest_points_to_target",
+    *prefixed("own_finishes", _FINISHER_NAMES),
+    *prefixed("threat_finishes", _FINISHER_NAMES),
+)
+_FINISHER_SCALARS = len(_FINISHER_NAMES)
 
 
 @kernel
@@ -87,9 +113,9 @@ def describe_endings(
             ending.mean[place], ending.variance[place] = finishing.mean[place], finishing.variance[place]
             _describe_ending(table, ending, place, 1 / max(stats.face_down[place], 1), out, at)
         else:
-            for index in range(_ENDING_SCALARS):
+            for index in range(_FINISHER_SCALARS):
                 out[at + index] = 0
-        at += _ENDING_SCALARS
+        at += _FINISHER_SCALARS
 
 
 @kernel

@@ -24,6 +24,7 @@ from skyjo_agents.value.features.shared import (
     largest,
     moves_again,
     on_offer,
+    prefixed,
     put,
     summed,
 )
@@ -53,9 +54,32 @@ _TURN = np.dtype(
     + [("by_card", "f4", (VALUES * LANES,))]
 )
 
+# Of one finisher, whose last slot is filled by a flip, by the top discard (take) or by a drawn card.
+_LAST_CARD_NAMES = (
+    "applies",
+    "flip_doubling_risk",
+    "flip_doubling_cost",
+    "flip_match_ends",
+    "flip_win",
+    "flip_win_logit",
+    "waiting_win_logit",
+    "take_doubling_risk",
+    "take_points_saved",
+    "take_win_gain",
+    "draw_points_saved",
+    "draw_points_saved_or_lost",
+    "draw_win_gain",
+    "draw_win_gain_or_loss",
+)
+FINISHING_NAMES = (
+    *prefixed("own_last_card", _LAST_CARD_NAMES),
+    *prefixed("threat_last_card", _LAST_CARD_NAMES),
+    "beats_all_but_threat",
+    "win_logit_if_threat_finishes",
+)
+_LAST_CARD_SCALARS = len(_LAST_CARD_NAMES)
+_FINISHING_SCALARS = len(FINISHING_NAMES)
 
-_EACH = 14
-FINISHING_SCALARS = 2 * _EACH + 2
 _BY_CARD = np.dtype([(name, "f4", (LANES,)) for name in ("cleared", "risk", "fine", "saved", "ends", "wins", "ahead")])
 _ANY = -1000  # as the least score
 _STARTING, _LATER, _LATER_A_POINT = 2.4, 350.0, 33.0  # fitted to two players' chances between rounds
@@ -198,7 +222,7 @@ def describe_finishing(
     at: int,
 ) -> None:
     """If this player finishes, and if the `threat` does."""
-    for index in range(FINISHING_SCALARS):
+    for index in range(_FINISHING_SCALARS):
         out[at + index] = 0
     if finisher == NOBODY and stats.face_down[0] != 1 and stats.face_down[threat] != 1:
         return
@@ -207,10 +231,11 @@ def describe_finishing(
     for place in 0, threat:
         if finisher == place or (finisher == NOBODY and stats.face_down[place] == 1):
             offer = on_offer(table, (seat + place) % players, flips)
-            win = _describe_finish(table, scores, place, draws, flips, offer, columns, out, at + _EACH * (place > 0))
+            start = at + _LAST_CARD_SCALARS * (place > 0)
+            win = _describe_finish(table, scores, place, draws, flips, offer, columns, out, start)
             if place:
                 share = lowest_total_chance(scores, players, place) if players > 2 else 1.0
-                put(out, at + 2 * _EACH, (2 * share - 1, _logit(share * (1 - win))))
+                put(out, at + 2 * _LAST_CARD_SCALARS, (2 * share - 1, _logit(share * (1 - win))))
 
 
 @kernel

@@ -5,6 +5,7 @@ number here: see `encoders.py`.
 """
 
 import math
+from collections.abc import Iterable
 from itertools import combinations_with_replacement, permutations
 from typing import Any, TypeAlias
 
@@ -80,25 +81,34 @@ _highest = np.where(_face_up, _COLUMNS, LOWEST).max(axis=1)
 HIGH_CARDS = np.column_stack([np.sort(np.where(_unpaired, _COLUMNS, LOWEST))[:, :0:-1], _highest]).astype(np.int8)
 
 
-def _describe() -> Array:
-    """What the network is told of each kind."""
+def prefixed(prefix: str, names: Iterable[str]) -> tuple[str, ...]:
+    """Return these names of features, each with the prefix and an underscore before it."""
+    return tuple(f"{prefix}_{name}" for name in names)
+
+
+def _describe_kinds() -> dict[str, Array]:
+    """Return the column network's inputs by name, each with a value for every kind of column."""
     paired = (_copies == 2) * _whole
     pair_worth = paired @ _cards
-    scalars = [
-        *(_worth.T / 6),
-        _highest / 6,
-        pair_worth / 6,
-        pair_worth / 6 * _unseen.any(axis=1),
-        paired.any(axis=1),
-        GAIN.mean(axis=1) / 3,
-        CLEAR_GAIN.max(axis=1) / 18,
-        *(np.equal(_COLUMNS, symbol).sum(axis=1) == count for symbol in (HIDDEN, EMPTY) for count in (1, 2, 3)),
-        (_COLUMNS == UNKNOWN).any(axis=1),
-    ]
-    return np.column_stack([_copies, paired, *scalars]).astype(np.float32)
+    return {
+        **{f"copies_of_{card}": _copies[:, index] for index, card in enumerate(_cards)},
+        **{f"pair_of_{card}": paired[:, index] for index, card in enumerate(_cards)},
+        **{f"worth_{row}": _worth[:, row] / 6 for row in range(ROWS)},
+        "highest": _highest / 6,
+        "pair": pair_worth / 6,
+        "pair_beside_an_unseen_card": pair_worth / 6 * _unseen.any(axis=1),
+        "has_pair": paired.any(axis=1),
+        "mean_gain": GAIN.mean(axis=1) / 3,
+        "best_clearing": CLEAR_GAIN.max(axis=1) / 18,
+        **{f"{count}_face_down": (_COLUMNS == HIDDEN).sum(axis=1) == count for count in (1, 2, 3)},
+        **{f"{count}_gone": (_COLUMNS == EMPTY).sum(axis=1) == count for count in (1, 2, 3)},
+        "has_unknown": (_COLUMNS == UNKNOWN).any(axis=1),
+    }
 
 
-DESCRIPTIONS = _describe()
+_described = _describe_kinds()
+DESCRIPTION_NAMES = tuple(_described)
+DESCRIPTIONS = np.column_stack(list(_described.values())).astype(np.float32)  # [kind, name]
 
 
 @kernel

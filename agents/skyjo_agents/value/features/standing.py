@@ -24,6 +24,7 @@ from skyjo_agents.value.features.shared import (
     largest,
     on_offer,
     place_of,
+    prefixed,
     put,
     summed,
     up_next,
@@ -34,6 +35,29 @@ from skyjo_env.jit import kernel
 from skyjo_env.jit.simd import Vector, add, broadcast, dot, load, maximum, store
 
 _TURN_GAIN, _TURN_VARIANCE = 4.0, 12.0  # about what a last turn saves
+
+
+_PROSPECT_NAMES = (
+    "gain_by_draw",
+    "clearing_by_draw",
+    "clearing_by_flip",
+    "single_matched_by_draw",
+    "gain_by_take",
+    "clearing_by_take",
+    "single_matched_by_take",
+    "row_outs",
+)
+CARD_NAMES = (
+    *prefixed("own", _PROSPECT_NAMES),
+    *prefixed("next", _PROSPECT_NAMES),
+    "own_holds_what_next_wants",
+    "previous_holds_what_own_wants",
+    "own_and_next_collect_the_same",
+    "own_holds_what_own_wants",
+    "mean_drawn_card",
+    "reshuffle_near",
+    "rows_clear",
+)
 
 
 @kernel
@@ -111,6 +135,29 @@ def _row_gains(table: Table, player: int, gains: Array) -> float:
     return total
 
 
+_PLACING_NAMES = (
+    "take_over_face_up",
+    "take_over_face_down",
+    "take_makes_pair",
+    "draw_makes_pair",
+    "draw_over_face_down",
+)
+_HIGH_CARD_NAMES = (
+    "highest_unpaired",
+    "highest_unpaired_is_wanted",
+    "second_unpaired",
+    "second_unpaired_is_wanted",
+    "highest",
+    "highest_is_wanted",
+)
+NEIGHBOUR_NAMES = (
+    *prefixed("own", _PLACING_NAMES),
+    *prefixed("next", _PLACING_NAMES),
+    *prefixed("own", _HIGH_CARD_NAMES),
+    *prefixed("previous", _HIGH_CARD_NAMES),
+)
+
+
 @kernel
 def describe_neighbours(
     table: Table, seat: int, draws: Vector, flips: Vector, columns: Array, out: Array, at: int
@@ -158,6 +205,21 @@ def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> fl
         if other != place:
             safe *= chance(sums[other] - sums[place] - tie, variances[other] + variances[place])
     return (1 - safe) * chance(sums[place] - 0.5, np.float64(variances[place]))
+
+
+FINISH_NAMES = (
+    "own_doubling_risk",
+    "threat_doubling_risk",
+    "own_doubling_cost",
+    "threat_doubling_cost",
+    "doubling_due_from_own",
+    "doubling_due_from_another",
+    "lead_over_threat",
+    "own_face_down",
+    "threat_face_down",
+    "no_penalty",
+    "nobody_to_move",
+)
 
 
 @kernel
@@ -221,6 +283,24 @@ def odds_against(lead: float, variance: float) -> float:
     return (root - lead) / (root + lead)
 
 
+MATCH_NAMES = (
+    "lead_over_rival",
+    "lead_over_mean_total",
+    "room",
+    "room_if_small",
+    "match_ends",
+    "ahead_of_rival",
+    "ahead_as_match_ends",
+    "beats_rival",
+    "lead_in_deviations",
+    "lead_if_small",
+    "last_round",
+    "own_total_is_highest",
+    "one_over_opponents",
+    "fewest_face_down",
+)
+
+
 @kernel
 def describe_match(table: Table, stats: Stats, out: Array, at: int) -> int:
     """Where the totals would stand after this round, against each other and against the target."""
@@ -260,6 +340,9 @@ def describe_match(table: Table, stats: Stats, out: Array, at: int) -> int:
         1 - kept,
     )
     return put(out, at, values)
+
+
+RIVAL_NAMES = "beats_all", "log_odds_against", "not_lost_to_next", "not_lost_to_threat", "not_lost_to_rival"
 
 
 @kernel
