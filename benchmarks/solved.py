@@ -3,7 +3,7 @@
 python benchmarks/solved.py               # all parts: about half an hour
 python benchmarks/solved.py solve exact   # some
 
-The runs are kept in runs/solved, and only measured again if they are there.
+The runs are kept in runs/solved. A run that is already there is evaluated again, but not trained again.
 """
 
 import copy
@@ -21,17 +21,21 @@ from skyjo_agents.value.agent import SearchAgent, ValueAgent
 from skyjo_agents.value.architecture import THOROUGH
 from skyjo_env import Game, Rules
 
-MINI, ROOT = Rules.mini(), Path(__file__).resolve().parents[1]
-SEEDS, EVALUATION_SEED = (7101, 7102, 7103), 7100
+MINI = Rules.mini()
+ROOT = Path(__file__).resolve().parents[1]
+SEEDS = 7101, 7102, 7103
+EVALUATION_SEED = 7100
+TD_STEPS = 500_000  # about a minute on two cores; a budget in steps repeats exactly
 
 
 class Restyled:
-    """A network whose values become moves in another way."""
+    """The same network with another `Style`, which says how expectimax turns its values into moves."""
 
     digest = ""
 
     def __init__(self, network, **style):
-        self.network, self.style = network, style
+        self.network = network
+        self.style = style
 
     def evaluator(self, rules):
         evaluator = copy.copy(self.network.evaluator(rules))
@@ -46,9 +50,9 @@ def row(label, agent, target="", matches=6000):
     print(f"| {label} | {matches:,} | {percent_range(*result.wins)} | {loss} | {target} |", flush=True)
 
 
-def trained(algo, minutes, seed):
+def trained(algo, seed, **budget):
     out = ROOT / "runs" / "solved" / f"{algo.partition(':')[0]}-{seed}"
-    settings = {"algo": algo, "minutes": minutes, "seed": seed, "eval_every": 0, "rules": MINI}
+    settings = {"algo": algo, "seed": seed, "eval_every": 0, "rules": MINI, **budget}
     return skyjo_agents.train(settings, out=out, resume=True, progress=False).agent
 
 
@@ -57,7 +61,8 @@ def solve():
     perfect.act(Game(dataclasses.replace(MINI, max_turns=1), seed=0).view(0))  # loads the compiled code
     started = time.perf_counter()
     perfect.check_rules(MINI)
-    seconds, gigabytes = time.perf_counter() - started, psutil.Process().memory_info().rss / 1e9
+    seconds = time.perf_counter() - started
+    gigabytes = psutil.Process().memory_info().rss / 1e9
     print(f"Solved in {seconds:.1f} s (target: under 5); the process holds {gigabytes:.2f} GB (target: under 1).")
 
 
@@ -74,19 +79,19 @@ def exact():
 
 def td():
     for seed in SEEDS:
-        agent = skyjo_agents.load(trained("td", 1, seed))
-        row(f"`td`, seed {seed}", agent, "49%")
+        agent = skyjo_agents.load(trained("td", seed, steps=TD_STEPS))
+        row(f"`td`, seed {seed}", agent, "a loss of 0.5%")
         row("with search", SearchAgent(agent.network, "search"), "a quarter of that loss", matches=1000)
 
 
 def ppo():
     for seed in SEEDS:
-        row(f"`ppo`, seed {seed}", trained("ppo", 3, seed), "47%")
+        row(f"`ppo`, seed {seed}", trained("ppo", seed, minutes=3), "47%")
 
 
 def expert_iteration():
     sys.path.append(str(ROOT / "examples"))
-    agent = trained("expert_iteration:ExpertIteration", 5, SEEDS[0])
+    agent = trained("expert_iteration:ExpertIteration", SEEDS[0], minutes=5)
     row("expert iteration's policy", agent, "45%")
     row("with its search", agent.replace(":ExpertIteration@", ":searching@"), "45%", matches=1000)
 

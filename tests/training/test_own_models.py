@@ -156,7 +156,7 @@ def test_runaway_weights_are_a_divergence_and_not_the_models_fault(tmp_path):
         ({"model": Quirky, "model_args": {"widht": 3}}, "unexpected keyword argument 'widht'"),
         ({"model": Quirky, "model_args": {"width": object()}}, "numbers, text, lists or tables"),
         ({"model_args": {"width": 3}}, "no model is named"),
-        ({"model": Quirky, "td": {"width": 128}}, "use model_args"),
+        ({"model": Quirky, "td": {"width": 256}}, "use model_args"),
         ({"model": Quirky, "td": {"table_sizes": [2, 3]}}, "set td.inputs"),
         ({"td": {"inputs": "observation"}}, "--model"),
         ({"algo": "sb3", "sb3": {"policy_kwargs": {"net_arc": [8]}}}, "did you mean 'net_arch'"),

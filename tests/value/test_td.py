@@ -12,17 +12,20 @@ from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.support.files import read_toml
 from skyjo_agents.support.soap import SOAP
 from skyjo_agents.support.validation import validated
+from skyjo_agents.training.folder import read_settings
+from skyjo_agents.training.migrations import migrated_experiment
 from skyjo_agents.training.settings import read_config
 from skyjo_agents.training.td import targets
+from skyjo_agents.training.td.replay import ReplayBuffer
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
-from skyjo_agents.training.td.trainer import ReplayBuffer
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import Rules
 
-TINY = {"games": 8, "minibatch": 64, "column_width": 4, "head": [16]}
+STORED_RUNS = Path(__file__).parents[1] / "training" / "fixtures"
+TINY = {"games": 8, "positions": 16, "minibatch": 64, "column_width": 4, "head": [16]}
 # The champion's options.
-LARGE = {"inputs": "finishing", "gated": True, "memory": 500, "epochs": 2, "reach": 0.2, "late_starts": 0.8, "games": 2}
+LARGE = {"inputs": "finishing", "memory": 500, "reach": 0.2, "late_starts": 0.8, "games": 2}
 
 
 def train_tiny(out, td=None, callback=None, **named):
@@ -35,7 +38,7 @@ def weights(run):
 
 
 def test_a_short_run_learns(tmp_path):
-    train(out=tmp_path, steps=50_000, workers=1, eval_every=0, progress=False)
+    train(out=tmp_path, steps=20_000, workers=1, eval_every=0, progress=False)
     before, after = (
         evaluate(path, "greedy", matches=300, workers=1, luck=False).results[0].win_rate_ci
         for path in (runs.checkpoints(tmp_path)[0], tmp_path)
@@ -88,10 +91,40 @@ def test_a_best_response_starts_as_the_network_that_it_continues(tmp_path, start
     first, original = load(runs.checkpoints(run)[0]), load(start)
     assert [first.act(view) for view in views] == [original.act(view) for view in views]
     assert read_checkpoint(run).architecture["inputs"] == (
-        champion_checkpoint(2).architecture["inputs"] if start == "champion" else "match"
+        champion_checkpoint(2).architecture["inputs"] if start == "champion" else "round"
     )
     if start == "champion":  # here the input that marks the opponent's seat is set
         np.testing.assert_allclose(first.win_chances(views[5]), original.win_chances(views[5]), atol=1e-6)
+
+
+def test_a_network_that_gets_more_inputs_starts_with_the_moves_that_it_had(tmp_path):
+    start = train_tiny(tmp_path / "small", {"inputs": "round"}).out
+    run = train_tiny(tmp_path / "run", {"init": str(start), "inputs": "countdown"}).out
+    views = [game.view(game.player) for game in games_along(Rules(max_turns=15), seed=1)]
+    first, original = load(runs.checkpoints(run)[0]), load(start)
+    assert read_checkpoint(run).architecture["inputs"] == "countdown"
+    assert [first.act(view) for view in views] == [original.act(view) for view in views]
+
+
+def test_a_run_records_what_it_chose_so_that_a_later_default_cannot_change_them(tmp_path):
+    own = read_settings(train_tiny(tmp_path, steps=1).out).algo_args
+    assert (own["inputs"], own["margin_turns"]) == ("countdown", 60_000)
+
+
+@pytest.mark.parametrize("run", sorted(STORED_RUNS.glob("td-run*")), ids=lambda path: path.name)
+def test_a_run_of_an_earlier_release_keeps_the_defaults_of_its_time(run):
+    own = read_settings(run).algo_args
+    assert (own["lead_prior"], own["margin_turns"], own["width"], own["positions"]) == (0, 200_000, 64, 16)
+    assert own["gated"] == read_checkpoint(run).architecture.get("gated", False)
+
+
+@pytest.mark.parametrize("algo", ["td", "my_trainers:Subclass"])
+def test_an_earlier_experiment_gives_its_new_seeds_the_old_inputs_and_no_lead_prior(algo):
+    own = {"column_width": 24, "trace": 0.6, "positions": 16, "inputs": None}
+    stored = {"algo": algo, "algo_args": own, "model": None}
+    earlier = {"inputs": "match", "lead_prior": 0, "margin_turns": 200_000, "gated": False}
+    assert migrated_experiment(stored, 3)["algo_args"] == own | earlier
+    assert migrated_experiment(stored, 4)["algo_args"] == own
 
 
 @pytest.mark.parametrize(

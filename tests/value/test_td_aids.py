@@ -1,19 +1,22 @@
-"""What helps `td` along: late starts, a new network's prior, and recycled units."""
+"""What helps `td` along: late starts, a new network's priors, and recycled units."""
+
+import dataclasses
 
 import numpy as np
 import pytest
 import torch
 from value_helpers import architecture, games_along, query_of
 
-from skyjo_agents import load, train
+from skyjo_agents import load, runs, train
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.td import models, targets, trainer
 from skyjo_agents.training.td.models import recycle
+from skyjo_agents.training.td.schedule import Schedule
 from skyjo_agents.training.td.self_play import SelfPlay
 from skyjo_agents.training.td.settings import TDSettings
-from skyjo_agents.training.td.trainer import MATURE_TURNS, Schedule
 from skyjo_agents.value.agent import ValueAgent
-from skyjo_agents.value.evaluators.queue import QUERY
+from skyjo_agents.value.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY
+from skyjo_agents.value.features.encoders import ROUND_SCALARS, SCALAR_NAMES, FeatureEncoder
 from skyjo_agents.value.torch_network import ValueNetwork
 from skyjo_env import Rules
 from skyjo_env.records.integrity import check_games
@@ -65,10 +68,38 @@ def test_the_prior_is_far_nearer_to_the_champions_chances_than_a_new_networks_ta
     assert 0 < np.abs(prior - truth).mean() < min(0.04, np.abs(own - truth).mean() / 3)
 
 
+@pytest.mark.parametrize("players", [2, 5])
+def test_the_lead_prior_pulls_the_margins_targets_towards_the_lead_in_expected_sums(players):
+    trajectories = played(Rules(players), moves=150)
+    evaluator = ValueAgent.untrained().evaluator(Rules(players))
+    plain, pulled = (targets.experience(evaluator, trajectories, 0.9, 0.0, lead_weight=weight) for weight in (0, 0.25))
+    scalars = FeatureEncoder(players, ROUND_SCALARS).encode(plain.queries)[2]
+    leads = 15 * scalars[:, SCALAR_NAMES.index("lead_over_mean_sum")]
+    expected = 0.75 * plain.targets[:, MARGIN] + 0.25 * leads / MARGIN_SCALE
+    np.testing.assert_allclose(pulled.targets[:, MARGIN], expected, atol=1e-5)
+
+
+def test_the_lead_prior_fades_over_the_first_rounds_and_spares_a_trained_network():
+    td = TDSettings(learning_rate=0.01, margin_turns=50_000)
+    weights = [Schedule.at(td, 0, turns, seats=100).lead_weight for turns in (0, 2000, 4000, 8000)]
+    assert weights == pytest.approx([0.3, 0.15, 0, 0])
+    assert Schedule.at(dataclasses.replace(td, init="champion"), 0, 0, seats=100).lead_weight == 0
+
+
+def test_new_self_play_at_four_players_soon_ends_its_rounds_with_low_scores(tmp_path):
+    """With `lead_prior=0` its players avoid finishing, and have learnt next to nothing by then."""
+    td = {"games": 64, "inputs": "match", "width": 64, "gated": False, "epochs": 1}
+    settings = {"num_players": 4, "steps": 12_000, "seed": 1, "workers": 1, "report_seconds": 0, "td": td}
+    train(settings, out=tmp_path, eval_every=0, progress=False)
+    ended = [report for report in runs.read_metrics(tmp_path) if "round_score" in report and report["steps"] > 6000]
+    assert len(ended) >= 3
+    assert np.mean([report["round_score"] for report in ended]) < 30
+
+
 def test_a_mature_network_learns_by_its_settings_alone():
-    td = TDSettings(trace=0.3, learning_rate=0.01)
-    assert Schedule.at(td, 0.5, MATURE_TURNS) == (0.005, 1, 0.3, 8, 0.99, True)
-    new = Schedule.at(td, 0.9, 0)
+    td = TDSettings(trace=0.3, learning_rate=0.01, margin_turns=50_000)
+    assert Schedule.at(td, 0.5, 50_000, seats=256) == (0.005, 1, 0, 0.3, 8, 0.99, True)
+    new = Schedule.at(td, 0.9, 0, seats=256)
     assert (new.maturity, new.recycles) == (0, False) and new.trace == pytest.approx(0.767, abs=0.001)
 
 
@@ -107,7 +138,8 @@ def test_a_run_recycles_until_its_last_stretch_if_it_has_the_samples_to_judge_by
     monkeypatch.setattr(models, "recycle", lambda _, inputs, __: recycled.update({steps[-1]: len(inputs[0])}))
     monkeypatch.setattr(trainer, "RECYCLE_CHANCE", 1)
     monkeypatch.setattr(trainer, "RECYCLE_SAMPLES", fewest)
-    settings = {"steps": 1000, "workers": 1, "report_seconds": 0, "td": {"games": 4, "minibatch": 16}}
+    td = {"games": 4, "positions": 16, "minibatch": 16, "epochs": 1}
+    settings = {"steps": 1000, "workers": 1, "report_seconds": 0, "td": td}
     train(settings, lambda report: steps.append(report.steps), out=tmp_path, eval_every=0, progress=False)
     assert (600 < max(recycled) < 700 and min(recycled.values()) >= fewest) if recycles else not recycled
 

@@ -7,7 +7,8 @@ State = dict[str, Any]
 
 def migrated_run(stored: Any, version: int) -> Any:
     """Return a run's stored settings as the current version has them."""
-    return _with_algo_args(stored)
+    stored = _with_algo_args(stored)
+    return _with_old_td_defaults(stored) if version < 6 else stored
 
 
 def migrated_experiment(stored: Any, version: int) -> Any:
@@ -15,7 +16,20 @@ def migrated_experiment(stored: Any, version: int) -> Any:
     stored = _with_algo_args(stored)
     if version < 4 and ":" in str(stored.get("algo")) and stored.get("observation") == "full":
         stored["observation"] = None  # "full" was recorded for any trainer, and a new seed might refuse it
-    return stored
+    return _with_old_td_defaults(stored) if version < 4 else stored
+
+
+def _with_old_td_defaults(stored: Any) -> Any:
+    """Spell out what `td` and its subclasses did by default before release 0.6."""
+    own = stored.get("algo_args") if isinstance(stored, dict) else None
+    if not (isinstance(own, dict) and {"column_width", "trace", "positions"} <= own.keys()):
+        return stored
+    own = {"lead_prior": 0.0, "margin_turns": 200_000, "gated": False} | own
+    if stored.get("model"):  # these had no effect on a user's model, which refuses any but the defaults
+        own = {name: value for name, value in own.items() if name not in ("width", "gated")}
+    else:
+        own["inputs"] = own.get("inputs") or "match"
+    return stored | {"algo_args": own}
 
 
 def _with_algo_args(stored: Any) -> Any:

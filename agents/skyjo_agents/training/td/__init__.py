@@ -1,1 +1,1 @@
-"""`--algo td`: a value model, learnt by TD(λ) from self-play."""
+"""`--algo td`: a value model, trained by TD(λ) on self-play games."""

@@ -1,6 +1,10 @@
-"""The games of `--algo td`: the evaluator moves for every seat, or for one against a fixed opponent."""
+"""The games of `--algo td`, in which the network moves for every seat, or for one seat against a fixed opponent.
+
+A *stretch* is the part of one match that is played within one iteration.
+"""
 
 import dataclasses
+import math
 from itertools import chain, groupby
 from typing import Any
 
@@ -34,9 +38,9 @@ from skyjo_env.rules import new_games
 from skyjo_env.runner import Runner
 
 LEARNER, OPPONENT = range(2)
-_FINE = 1 << 20  # random shares are whole numbers below this
+_RESOLUTION = 1 << 20  # of a random event's probability
 
-# Row Elimination changes play the most, so it comes up the most.
+# Row Elimination changes play the most, so it is listed twice.
 VARIANTS: tuple[dict[str, Any], ...] = (
     *({"target_score": target} for target in (50, 150, 200)),
     {"penalty": "off"},
@@ -47,39 +51,54 @@ VARIANTS: tuple[dict[str, Any], ...] = (
 )
 _SHARDS_A_THREAD = 2  # so that the thread which learns can take a smaller share of them
 
-# Beside each game.
+# What the trainer keeps for each game, beside the engine's record.
 SLOT = np.dtype(
     [
-        ("generator", "i8"),  # its own, so that how the games are shared out among threads changes nothing
-        ("learner", "i8"),  # the seat, or NOBODY in self-play
-        ("first", "i8"),  # where in the runner's log this update's stretch of the match began
-        ("moves", "i8"),  # of this update, in matches that have ended
-        ("decisions", "i8"),  # of this update
+        ("generator", "i8"),  # each game has its own, so that results do not depend on the number of threads
+        ("learner", "i8"),  # the learner's seat, or NOBODY in self-play
+        ("first", "i8"),  # the index in the runner's log at which the current stretch began
+        ("moves", "i8"),  # how many moves this iteration has made in matches that have ended
+        ("decisions", "i8"),  # how many moves the learner has made in this iteration
     ]
 )
 
 
 class ShardedGames:
-    """All the games of a process, in shards that threads can play side by side."""
+    """All the games of a process, split into shards that threads can play in parallel.
+
+    Attributes:
+        count: The number of games.
+        seats: The number of seats, summed over the games.
+        threads: How many threads may play.
+        shards: The shards, in order of their table size.
+        unlearnt: The trajectories that the next iteration learns from, one entry for each table size.
+    """
 
     def __init__(self, run: Run, settings: TDSettings) -> None:
-        rules, sizes = run.rules, settings.table_sizes or (run.rules.num_players,)
+        rules = run.rules
+        sizes = settings.table_sizes or (rules.num_players,)
         if settings.opponent is not None and (tuple(sizes) != (rules.num_players,) or settings.variants):
             raise ValueError("a best response is trained under one set of rules: leave out table_sizes and variants")
+        self.count = max(settings.games, len(sizes))
+        size_of_game = np.resize(sizes, self.count)
+        self.seats = int(size_of_game.sum())
+        self.unlearnt: list[Trajectories] = []
+
         entrant = None if settings.opponent is None else run.entrant(settings.opponent)
-        opponent, self.count = entrant.player if entrant else None, max(settings.games, len(sizes))
+        opponent = entrant.player if entrant else None
         if isinstance(opponent, Copies):
             opponent.require(self.count * (rules.num_players - 1))
-        self.threads = run.workers if entrant is None or entrant.is_ours else 1  # a user's agent may draw or remember
+        # A user's agent may have random or remembered state, which several threads would use in no fixed order.
+        self.threads = run.workers if entrant is None or entrant.is_ours else 1
 
-        size_of, most = np.resize(sizes, self.count), _SHARDS_A_THREAD * self.threads if self.threads > 1 else 1
+        wanted_shards = _SHARDS_A_THREAD * self.threads if self.threads > 1 else 1
         generators = np.array([derive(stream(run.seed, "train"), row) for row in range(self.count)])
-        self.unlearnt: list[Trajectories] = []  # played, for the next iteration to learn from
         self._by_size: list[list[SelfPlay]] = []
         for size in sorted(set(sizes)):
             variants = [dataclasses.replace(rules, num_players=size, **change) for change in ({}, *VARIANTS)]
-            games = generators[size_of == size]
-            parts = np.array_split(games, min(-(-most * len(games) // self.count), len(games)))
+            games = generators[size_of_game == size]
+            shards = math.ceil(wanted_shards * len(games) / self.count)
+            parts = np.array_split(games, min(shards, len(games)))
             self._by_size.append(
                 [SelfPlay(variants, settings.variants, part, opponent, settings.late_starts) for part in parts]
             )
@@ -88,11 +107,11 @@ class ShardedGames:
             shard.deal(np.arange(len(shard.slots)))
 
     def by_size(self, played: list[Trajectories]) -> list[Trajectories]:
-        """From those of each shard to those of each table size."""
+        """Join the shards' trajectories into one entry for each table size."""
         return [joined(list(parts)) for _, parts in groupby(played, lambda part: part.log.seats.shape[1])]
 
     def state_dict(self) -> dict[str, Any]:
-        """By table size and not by shard, so that a run can go on with other workers."""
+        """Return the games by table size and not by shard, so that a run can resume with another number of workers."""
         return {
             "layout": str(GAME),
             "generators": np.concatenate([shard.slots["generator"] for shard in self.shards]),
@@ -101,28 +120,31 @@ class ShardedGames:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """If a release has changed the engine's records since, each game starts a new match."""
-        restore_array(generators := np.zeros(self.count, np.int64), state["generators"])
+        """Restore the games. If they were saved in another layout of the engine's records, each starts a new match."""
+        generators = np.zeros(self.count, np.int64)
+        restore_array(generators, state["generators"])
         ends = np.cumsum([len(shard.slots) for shard in self.shards])
         for shard, own in zip(self.shards, np.split(generators, ends[:-1]), strict=True):
             shard.slots["generator"] = own
-            if state["layout"] != str(GAME):
-                shard.deal(np.arange(len(own)))
         if state["layout"] != str(GAME):
+            for shard in self.shards:
+                shard.deal(np.arange(len(shard.slots)))
             return
         for shards, arrays in zip(self._by_size, state["runners"], strict=True):
+            start = 0
             for shard in shards:
-                size = len(shard.slots)
-                first, arrays = ({name: each[rows] for name, each in arrays.items()} for rows in np.s_[:size, size:])
-                shard.runner.load_state_dict(first | {"layout": state["layout"]}, shard.variants)
+                end = start + len(shard.slots)
+                own_rows = {name: array[start:end] for name, array in arrays.items()}
+                shard.runner.load_state_dict(own_rows | {"layout": state["layout"]}, shard.variants)
                 if shard.runner.agents[OPPONENT] is not None:
                     shard.slots["learner"] = shard.runner.matches.seats.argmin(axis=1)
+                start = end
         for saved, (shard, *_) in zip(state["unlearnt"], self._by_size, strict=False):
             self.unlearnt.append(restore_trajectories(saved, shard.variants, shard.runner.rules.num_players))
 
 
 def _stacked(states: list[dict[str, Any]]) -> dict[str, Array]:
-    """The arrays of several runners' states, one below the other."""
+    """Concatenate the arrays of several runners' states, with their logs of moves padded to one length."""
     longest = max(state["moves"].shape[1] for state in states)
     for state in states:
         state["moves"] = np.pad(state["moves"], ((0, 0), (0, longest - state["moves"].shape[1])))
@@ -130,10 +152,16 @@ def _stacked(states: list[dict[str, Any]]) -> dict[str, Array]:
 
 
 class SelfPlay:
-    """Games at one table size. A match is played under `variants[0]`, or with the chance `variant_share` another.
+    """One shard: games at one table size, which one thread plays.
 
-    With the chance `late_share` it begins instead where a round of the game's last match turned late, with new cards
-    and with totals near the target. Such positions decide matches, and would otherwise come once in each.
+    Args:
+        variants: The run's rules, followed by the variants.
+        variant_share: The share of matches that are played under a random one of the variants.
+        generators: The state of each game's random generator.
+        opponent: The agent for all seats but one, or None for self-play.
+        late_share: The share of late starts. Such a match begins at a position of the game's last match in which
+            someone first had two cards or fewer face down. It has new hidden cards, and totals near the target score.
+            These positions decide matches, and would otherwise come only once in each.
     """
 
     def __init__(
@@ -144,13 +172,17 @@ class SelfPlay:
         opponent: Agent | Copies | None,
         late_share: float = 0,
     ) -> None:
-        self.variants, self._variant_share, self._late_share = variants, variant_share, late_share
+        self.variants = variants
+        self._variant_share = variant_share
+        self._late_share = late_share
         self._rules = np.concatenate([new_games(rules, 1)["table"]["rules"] for rules in variants])
         self.runner = Runner(variants[0], len(generators), [None, opponent], record=True)
         self.slots = np.zeros(len(generators), SLOT)
-        self.slots["generator"], self.slots["learner"] = generators, NOBODY if opponent is None else 0
+        self.slots["generator"] = generators
+        self.slots["learner"] = NOBODY if opponent is None else 0
 
     def deal(self, rows: Array) -> None:
+        """Start a new match in each of these games."""
         games, seats = self.runner.matches[:2]
         _deal(games, seats, self.slots, rows, self._rules, self._variant_share)
         if self._late_share and self.runner.log.lengths[rows].any():
@@ -159,32 +191,55 @@ class SelfPlay:
         self.runner.begin(rows)
 
     def play(self, evaluator: Evaluator, horizon: int, exploration: float) -> Trajectories:
-        """Make `horizon` moves in every game, and then end the turn. The stretches come game by game."""
-        runner, slots, games = self.runner, self.slots, self.runner.matches.games
-        everyone, rows, actions = np.arange(len(slots)), np.arange(len(slots)), np.full(len(slots), PASS)
-        decisions, starts, ended = np.empty((len(slots), horizon + 1), DECISION), take(games, everyone), []
-        slots["first"], slots["moves"], slots["decisions"] = runner.log.lengths, 0, 0
+        """Make `horizon` moves in every game, and then end any turn in progress.
+
+        Args:
+            evaluator: The values by which the learner moves.
+            horizon: The number of moves in each game, by all seats together.
+            exploration: The share of the learner's moves that are random.
+
+        Returns:
+            The stretches that were played, in the order of their games, with the luck of each move.
+        """
+        runner = self.runner
+        slots = self.slots
+        games = runner.matches.games
+        all_rows = np.arange(len(slots))
+        due_rows = np.arange(len(slots))
+        actions = np.full(len(slots), PASS)
+        decisions = np.empty((len(slots), horizon + 1), DECISION)
+        starts = take(games, all_rows)
+        stretches = []
+        slots["first"] = runner.log.lengths
+        slots["moves"] = 0
+        slots["decisions"] = 0
         while True:
             runner.run(actions)
             while len(over := (games["table"]["phase"] == OVER).nonzero()[0]):
-                ended.append(self._stretches(over, starts))
+                stretches.append(self._stretches(over, starts))
                 slots["moves"][over] += runner.log.lengths[over] - slots["first"][over]
                 self.deal(over)
-                starts[over], slots["first"][over] = games[over], 0
+                starts[over] = games[over]
+                slots["first"][over] = 0
                 runner.run()
-            if not (count := _due(games, slots, runner.log.lengths, horizon, rows)):
+            count = _list_due(games, slots, runner.log.lengths, horizon, due_rows)
+            if not count:
                 break
-            due = rows[:count]
+            due = due_rows[:count]
             choices = playout_choices(evaluator, tables_at(games, due), slots["learner"][due])
             _decide(games, slots, due, choices, exploration, decisions, actions)
+        stretches.append(self._stretches(all_rows, starts))
+
+        rows, logs, learners = zip(*stretches, strict=True)
+        order = np.argsort(np.concatenate(rows), kind="stable")
+        log = joined_logs(logs, order)
         made = np.flatnonzero(np.arange(horizon + 1) < slots["decisions"][:, None])
-        owners, logs, learners = zip(*ended, self._stretches(everyone, starts), strict=True)
-        order = np.argsort(np.concatenate(owners), kind="stable")
-        log, seats = joined_logs(logs, order), np.concatenate(learners)[order]
-        return with_luck(evaluator, log, seats, take(decisions.ravel(), made))
+        return with_luck(evaluator, log, np.concatenate(learners)[order], take(decisions.ravel(), made))
 
     def _stretches(self, rows: Array, starts: Array) -> tuple[Array, MatchLog, Array]:
-        log, first = self.runner.log, self.slots["first"][rows]
+        """Return these rows, the current stretches of their games, and their learners' seats."""
+        log = self.runner.log
+        first = self.slots["first"][rows]
         lengths = log.lengths[rows] - first
         moves = log.moves[rows[:, None], np.minimum(first[:, None] + np.arange(lengths.max()), log.moves.shape[1] - 1)]
         stretches = MatchLog(take(starts, rows), self.runner.matches.seats[rows], moves, lengths)
@@ -193,13 +248,17 @@ class SelfPlay:
 
 @kernel
 def _happens(slot: Any, share: float) -> bool:
-    return below(random_bits(slot), _FINE) < share * _FINE
+    """Return True with this probability, by the game's own generator."""
+    return below(random_bits(slot), _RESOLUTION) < share * _RESOLUTION
 
 
 @kernel
 def _deal(games: Array, seats: Array, slots: Array, rows: Array, rules: Array, variant_share: float) -> None:
+    """Begin a match in each of these games, and draw its variant and the learner's seat."""
+    players = seats.shape[1]
     for row in rows:
-        game, slot, players = games[row], slots[row], seats.shape[1]
+        game = games[row]
+        slot = slots[row]
         variant = 1 + below(random_bits(slot), len(rules) - 1) if _happens(slot, variant_share) else 0
         assign(game.table.rules, rules[variant])
         play.begin_match(game, random_bits(slot))
@@ -211,42 +270,49 @@ def _deal(games: Array, seats: Array, slots: Array, rows: Array, rules: Array, v
 
 @kernel
 def _start_late(games: Array, slots: Array, rows: Array, steps: Array, late_share: float) -> None:
+    """Turn a share of these new matches into late starts. `steps` are those of each game's last match."""
     index = 0
     for match, row in enumerate(rows):
-        slot, game, chosen, onsets, last_round = slots[row], games[row], NOBODY, 0, NOBODY
+        slot = slots[row]
+        game = games[row]
+        # Reservoir sampling among the first late positions of the match's rounds.
+        chosen = NOBODY
+        candidates = 0
+        last_round = NOBODY
         while index < len(steps) and steps[index].match == match:
             table = steps[index].table
             if table.round != last_round and table.phase == CHOOSING and is_late(table):
-                onsets, last_round = onsets + 1, table.round
-                chosen = index if below(random_bits(slot), onsets) == 0 else chosen
+                candidates += 1
+                last_round = table.round
+                chosen = index if below(random_bits(slot), candidates) == 0 else chosen
             index += 1
         if chosen != NOBODY and _happens(slot, late_share):
             assign(game.table, steps[chosen].table)
-            _near_the_target(slot, game.table)
+            _draw_late_totals(slot, game.table)
             play.shuffle(game)
             play.deal(game)
 
 
 @kernel
-def _near_the_target(slot: Any, table: Table) -> None:
+def _draw_late_totals(slot: Any, table: Table) -> None:
+    """Give the players random totals, the highest within two rounds of the target score, and set the round to fit."""
     rules = table.rules
     highest = max(rules.target_score - 1 - below(random_bits(slot), 2 * ROUND_POINTS), 0)
-    table.round, worst = (
-        min(highest // ROUND_POINTS + 1, rules.max_rounds - 1),
-        below(random_bits(slot), rules.num_players),
-    )
+    table.round = min(highest // ROUND_POINTS + 1, rules.max_rounds - 1)
+    worst = below(random_bits(slot), rules.num_players)
     for player in range(rules.num_players):
         ahead = below(random_bits(slot), 1 + below(random_bits(slot), 3 * ROUND_POINTS))
         table.totals[player] = max(highest - ahead * (player != worst), 0) * (table.round > 0)
 
 
 @kernel
-def _due(games: Array, slots: Array, lengths: Array, horizon: int, rows: Array) -> int:
-    """List the games that have moves left to make, or a turn to end, and count them."""
+def _list_due(games: Array, slots: Array, lengths: Array, horizon: int, rows: Array) -> int:
+    """Write into `rows` the games that have moves left to make or a turn to end, and return their number."""
     count = 0
     for row in range(len(games)):
         if slots[row].moves + lengths[row] - slots[row].first < horizon or games[row].table.phase >= HOLDING_DRAWN:
-            rows[count], count = row, count + 1
+            rows[count] = row
+            count += 1
     return count
 
 
@@ -254,6 +320,7 @@ def _due(games: Array, slots: Array, lengths: Array, horizon: int, rows: Array) 
 def _decide(
     games: Array, slots: Array, rows: Array, choices: Array, exploration: float, decisions: Array, actions: Array
 ) -> None:
+    """Choose each of these games' actions ε-greedily, and record the decision."""
     for index, row in enumerate(rows):
         slot = slots[row]
         decision = decisions[row, slot.decisions]

@@ -12,45 +12,51 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 @dataclass(frozen=True, kw_only=True)
 class TDSettings:
+    """The settings of `TD`. Each is a flag of `skyjo train`, such as `--td.learning-rate`."""
+
     aim: Aim = "win"
-    """What moves are chosen by: the chance of winning the match, or the round's margin."""
+    """What the agent maximises: its chance of winning the match, or its margin in the round."""
     inputs: ModelInputs | None = None
-    """Features, each set with all before it: round, match (default), endings, finishing. For --model: observation."""
+    """The set of input features; each set includes those before it. Default: countdown, or observation for --model."""
     column_width: ColumnWidth = 24
-    """How many numbers describe a column."""
-    width: Width = 64
-    """Units in the first layer: a multiple of 64."""
+    """The size of the embedding of a column of cards."""
+    width: Width = 128
+    """The number of units in the first layer: a multiple of 64."""
     head: Head = (32,)
-    """Units in each later layer: multiples of 16."""
-    gated: bool = False
-    """Whether half of the first layer multiplies the other half, which suits larger networks."""
+    """The number of units in each later layer: multiples of 16."""
+    gated: bool = True
+    """Whether the first layer is a gated linear unit, in which one half of the units multiplies the other half."""
     init: str | None = None
-    """A value network to continue, with its own shape and at least its own inputs: a run, a checkpoint or champion."""
+    """A value network to continue: a run, a checkpoint or champion. It keeps its shape, and at least its inputs."""
     opponent: str | None = None
-    """An agent that takes all seats but one, so that the network learns a best response. Default: self-play."""
+    """A fixed agent for all seats but one, so that the network learns a best response to it. Default: self-play."""
     table_sizes: Annotated[tuple[TableSize, ...], Field(max_length=64)] = ()
-    """Table sizes to train one network for; repeat one to give it more games. Default: that of the rules."""
+    """The numbers of players to train one network for; repeat one to give it more games. Default: that of the rules."""
     variants: Share = 0.0
     """The share of matches that are played under a random variant instead of the given rules."""
     optimizer: Literal["soap", "adam"] = "soap"
-    """soap learns more from each sample, and takes about half as long again for it."""
+    """The optimiser. soap learns more from each sample than adam, and takes about half as long again for it."""
     learning_rate: PositiveFloat | None = None
-    """The learning rate at its peak; it falls to zero over the budget. Default: 0.009."""
+    """The peak learning rate. The rate warms up, and then falls linearly to zero over the budget. Default: 0.009."""
     trace: Share = 0.6
-    """λ of the λ-return: how much of a later position's TD error reaches the one before."""
+    """λ of the λ-return (lambda): the factor by which a TD error fades for each position back in time."""
     reach: Share = 0.0
-    """The Monte Carlo return's weight in a target, beside the λ-return's. It keeps the chances calibrated."""
+    """The weight of the Monte Carlo return in a target; the λ-return has the rest. It keeps the chances calibrated."""
+    lead_prior: Share = 0.3
+    """The first weight of the current lead in a new network's margin targets. It fades to 0, and prevents stalling."""
+    margin_turns: Annotated[int, Field(ge=1, le=10**12)] | None = None
+    """The turns over which a new network moves from the margin to winning. Default: 60,000, or 200,000 for --model."""
     late_starts: Annotated[float, Field(ge=0, le=0.95)] = 0.0
-    """The share of matches that begin late in a round, with totals near the target."""
+    """The share of matches that begin late in a round, with totals near the target score."""
     exploration: Share = 0.005
-    """The share of moves that are random."""
-    games: Annotated[int, Field(ge=1, le=2048)] = 256
-    """Games played side by side."""
-    positions: Annotated[int, Field(ge=4, le=128)] = 16
-    """Positions that each game adds between updates."""
+    """The share of moves that are uniformly random (epsilon)."""
+    games: Annotated[int, Field(ge=1, le=2048)] = 128
+    """The number of games that each process plays side by side (n_envs)."""
+    positions: Annotated[int, Field(ge=4, le=128)] = 32
+    """About how many afterstates each game adds between two updates (n_steps)."""
     minibatch: Annotated[int, Field(ge=16, le=2**20)] = 512
-    """Positions in a gradient step. Above two players, each is a sample for two seats."""
-    epochs: Annotated[int, Field(ge=1, le=16)] = 1
-    """How often a sample is learnt from."""
+    """The number of afterstates in a gradient step (batch_size). Above two players, each gives two samples."""
+    epochs: Annotated[int, Field(ge=1, le=16)] = 2
+    """The number of passes over an update's samples (n_epochs)."""
     memory: Annotated[int, Field(ge=0, le=1_000_000)] = 0
-    """The replay buffer's size in samples, over all ranks. Default: an update learns from its own samples only."""
+    """The replay buffer's size in samples, over all processes (buffer_size). With 0, there is no replay buffer."""

@@ -1,15 +1,17 @@
-"""From trajectories to afterstates with the values that they should have had.
+"""The training targets of `--algo td`: from trajectories to afterstates and their λ-returns.
 
-A position's one-step target is the value of the next one, less the luck between them: in effect its expectation over
-every card that could have come. With δ the TD error, that target less the position's own value, the λ-return is
+A position's one-step target is the value of the next position, less the luck of the cards between the two. That is in
+effect the expectation over every card that could have come. The TD error δ is that target less the position's own
+value, and the λ-return is
 
     G(t) = target(t) + λ δ(t + 1) + λ² δ(t + 2) + ...
 
-and λ = 1 gives the Monte Carlo return. A network's own noise pulls each λ-return a little towards even, which adds up
-over a match. So the two are mixed: (1 − w) G(λ) + w G(1).
+With λ = 1 it is the Monte Carlo return. The network's own noise biases each λ-return a little towards an even chance,
+and that bias adds up over a match. So the two returns can be mixed: (1 − w) G(λ) + w G(1).
 
-The values must be those of the network that is about to learn: targets from the one before it pull it back, and it
-learns far less. The luck may be older, since its mean is zero whatever measured it.
+The values must come from the network that is about to learn. Values from the network of an iteration earlier undo part
+of the last update, and it learns far less. The luck may come from an older network, since it has a mean of zero under
+any value function.
 """
 
 import math
@@ -34,18 +36,19 @@ from skyjo_agents.value.search.expectimax import PLAN
 from skyjo_agents.value.search.values import before_first_discard, deal_values, reveal_values, state_values, wanted
 from skyjo_env import Rules
 from skyjo_env.engine.chance import below, derive
-from skyjo_env.engine.knowledge import afterstate
+from skyjo_env.engine.knowledge import afterstate, estimate, mean_face_down
 from skyjo_env.engine.moves import MOVE
 from skyjo_env.engine.rules import turns_card_up
-from skyjo_env.engine.state import DRAW, GAME, NOBODY, OVER, TABLE, UNKNOWN, Array, Table, take
+from skyjo_env.engine.state import DRAW, GAME, NOBODY, OVER, SLOTS, TABLE, UNKNOWN, Array, Table, take
 from skyjo_env.jit import assign, kernel
 from skyjo_env.records.integrity import as_bytes, check_games, check_indices, restore_array
 from skyjo_env.records.match_log import MatchLog
 
-MOST_SEATS = 2  # that a position is learnt from
-_REVEAL_SAMPLES = 128
-_LAST_SPREAD, _VARIANCE_A_POINT = 4.0, 7.0  # of a lead, at the target and for each point short of it
-_SEATS_KEY = -4  # under a match's key
+MOST_SEATS = 2  # a position gives a sample for this many seats at most
+_REVEAL_SAMPLES = 128  # of the cards that are turned up at a round's end
+_FINAL_SPREAD = 4.0  # in points: the standard deviation of a lead once a total is at the target score
+_VARIANCE_A_POINT = 7.0  # what each point short of the target score adds to the variance of a lead
+_SEATS_KEY = -4  # the random stream, under a match's key, that picks a position's second seat
 
 # What follows a position: moves; the last cards turned up; a round's first discard; or nothing in this trajectory.
 MOVES, REVEAL, DEAL, NOTHING = range(4)
@@ -53,60 +56,83 @@ LINK = np.dtype(
     [
         ("match", "i4"),
         ("follows", "i1"),
-        ("explored", "?"),  # a random move followed, so what came next says nothing about it
+        ("explored", "?"),  # a random move followed, so the next position says nothing about this one's value
     ],
     align=True,
 )
 
-
+# One move of the learner's: what it would have done with each card that a draw may bring, and whether it was random.
 DECISION = np.dtype([("plan", PLAN), ("explored", "?")], align=True)
 
 
 class Trajectories(NamedTuple):
-    """Stretches of matches at one table size, with the luck of each move."""
+    """Parts of matches at one table size, with the luck of each move."""
 
     log: MatchLog
-    learners: Array  # [stretches]: the seat, or NOBODY in self-play
+    learners: Array  # [parts]: the learner's seat, or NOBODY in self-play
     luck: Array  # [moves, players, 2]
-    explored: Array  # [moves]: whether it was random
+    explored: Array  # [moves]: whether the move was random
 
 
 def with_luck(evaluator: Evaluator, log: MatchLog, learners: Array, decisions: Array) -> Trajectories:
-    """`decisions` has one for each of the learner's moves."""
+    """Measure the luck of every move in a log.
+
+    Args:
+        evaluator: The values by which luck is measured.
+        log: Parts of matches at one table size.
+        learners: For each part, the learner's seat, or NOBODY in self-play.
+        decisions: A DECISION for each of the learner's moves, in the log's order.
+
+    Returns:
+        The log with its luck.
+    """
     steps = log.replay(with_steps=True).steps
-    whose, plans = wanted(EVERY_SEAT, learners[steps["match"]]), np.empty(len(steps), PLAN)
-    explored, unplanned = np.zeros(len(steps), bool), np.zeros(len(steps), bool)
+    whose = wanted(EVERY_SEAT, learners[steps["match"]])
+    plans = np.empty(len(steps), PLAN)
+    explored = np.zeros(len(steps), bool)
+    unplanned = np.zeros(len(steps), bool)
     _spread_decisions(steps, whose, decisions, plans, explored, unplanned)
     plan_draws(evaluator, steps, np.flatnonzero(unplanned), whose, plans)
     return Trajectories(log, learners, move_luck(evaluator, steps, plans, whose, log.seats.shape[1]), explored)
 
 
 def joined_logs(logs: Sequence[MatchLog], order: Array) -> MatchLog:
+    """Concatenate the logs, and return their matches in this order."""
     starts = np.concatenate([log.starts.view(np.uint8) for log in logs]).view(GAME)
-    moves, done = np.zeros((len(order), max(log.moves.shape[1] for log in logs)), MOVE), 0
+    moves = np.zeros((len(order), max(log.moves.shape[1] for log in logs)), MOVE)
+    done = 0
     for log in logs:
-        moves[done : done + len(log), : log.moves.shape[1]], done = log.moves, done + len(log)
-    seats, lengths = np.concatenate([log.seats for log in logs]), np.concatenate([log.lengths for log in logs])
+        moves[done : done + len(log), : log.moves.shape[1]] = log.moves
+        done += len(log)
+    seats = np.concatenate([log.seats for log in logs])
+    lengths = np.concatenate([log.lengths for log in logs])
     return MatchLog(take(starts, order), seats[order], moves[order], lengths[order])
 
 
 def joined(parts: Sequence[Trajectories]) -> Trajectories:
+    """Concatenate trajectories of one table size."""
     logs, *arrays = zip(*parts, strict=True)
     return Trajectories(joined_logs(logs, np.arange(sum(map(len, logs)))), *map(np.concatenate, arrays))
 
 
 def trajectories_state(trajectories: Trajectories) -> dict[str, Any]:
+    """Return the trajectories as plain arrays, for saving."""
     return trajectories._asdict() | {"log": vars(trajectories.log) | {"starts": as_bytes(trajectories.log.starts)}}
 
 
 def restore_trajectories(saved: dict[str, Any], allowed: Iterable[Rules], players: int) -> Trajectories:
-    lengths, moves = saved["log"]["lengths"].astype(np.int64), saved["log"]["moves"].astype(MOVE)
+    """Rebuild what `trajectories_state` returned, and check that its games are possible under the `allowed` rules."""
+    lengths = saved["log"]["lengths"].astype(np.int64)
+    moves = saved["log"]["moves"].astype(MOVE)
     check_indices(lengths, 0, moves.shape[1])
-    count, steps = len(moves), int(lengths.sum())
+    count = len(moves)
+    steps = int(lengths.sum())
     log = MatchLog(np.zeros(count, GAME), np.zeros((count, players), np.int64), moves, np.zeros(count, np.int64))
+    for name, array in vars(log).items():
+        restore_array(array, saved["log"][name])
     restored = Trajectories(log, np.zeros(count, np.int64), np.zeros((steps, players, 2)), np.zeros(steps, bool))
-    for name, array in [*vars(log).items(), *list(restored._asdict().items())[1:]]:
-        restore_array(array, (saved | saved["log"])[name])
+    for name in "learners", "luck", "explored":
+        restore_array(getattr(restored, name), saved[name])
     check_games(log.starts, allowed)
     check_indices(restored.learners, NOBODY, players - 1)
     return restored
@@ -116,51 +142,91 @@ def restore_trajectories(saved: dict[str, Any], allowed: Iterable[Rules], player
 def _spread_decisions(
     steps: Array, whose: Array, decisions: Array, plans: Array, explored: Array, unplanned: Array
 ) -> None:
-    """The learner planned its own draws as it chose them. An opponent's are still to be planned."""
+    """Copy the learner's decisions to its steps, and mark a fixed opponent's draws, which have no plan yet."""
     made = 0
     for index in range(len(steps)):
         if is_frozen(whose[index].learner, steps[index].table.to_move):
             unplanned[index] = steps[index].action == DRAW
         else:
             assign(plans[index], decisions[made].plan)
-            explored[index], made = decisions[made].explored, made + 1
+            explored[index] = decisions[made].explored
+            made += 1
 
 
 class Experience(NamedTuple):
-    queries: Array  # a position and a seat in each
-    targets: Array  # [n, 2] float32, in the units of a network's outputs, but with a chance for its logit
-    turns: int
-    rounds: Array  # the scored tables
+    """The training samples that some trajectories give."""
+
+    queries: Array  # [n]: a position, and the seat whose value is learnt
+    targets: Array  # [n, 2] float32: the chance of winning, and the margin / MARGIN_SCALE
+    turns: int  # how many were played
+    rounds: Array  # the scored table of each round that ended
 
 
 def experience(
-    evaluator: Evaluator, played: Trajectories, trace: float, monte_carlo_weight: float, prior_weight: float = 0.0
+    evaluator: Evaluator,
+    played: Trajectories,
+    trace: float,
+    monte_carlo_weight: float,
+    win_prior_weight: float = 0.0,
+    lead_weight: float = 0.0,
 ) -> Experience:
-    log, players = played.log, played.log.seats.shape[1]
+    """Turn trajectories into training samples.
+
+    Args:
+        evaluator: The values to bootstrap from: those of the network that is about to learn.
+        played: The trajectories.
+        trace: λ of the λ-return.
+        monte_carlo_weight: The weight of the Monte Carlo return; the λ-return has the rest.
+        win_prior_weight: The weight, in a target for the chance of winning, of a rough estimate from the margins.
+        lead_weight: The weight, in a target for the margin, of the seat's current lead in expected sums.
+
+    Returns:
+        The afterstates with their targets, and figures for the log.
+    """
+    log = played.log
+    players = log.seats.shape[1]
     finals, rounds, steps = log.replay(with_steps=True)
-    luck, explored = played.luck, played.explored
     most = len(log) + 2 * (len(steps) + len(rounds))
-    tables, links, one_step = np.empty(most, TABLE), np.zeros(most, LINK), np.zeros((most, players, 2))
-    count = _list_positions(log.starts, log.lengths, finals, rounds, steps, explored, luck, tables, links, one_step)
+    tables = np.empty(most, TABLE)
+    links = np.zeros(most, LINK)
+    one_step = np.zeros((most, players, 2))
+    count = _list_positions(
+        log.starts, log.lengths, finals, rounds, steps, played.explored, played.luck, tables, links, one_step
+    )
     tables, links, one_step = tables[:count], links[:count], one_step[:count]
+
     whose = wanted(EVERY_SEAT, played.learners[links["match"]])
     values = state_values(evaluator, tables, whose, players)
     one_step[:-1] += values[1:]
-    rows = np.flatnonzero(links["follows"] == DEAL)
-    one_step[rows] = deal_values(evaluator, take(tables, rows), whose[rows], players)
-    rows = np.flatnonzero(links["follows"] == REVEAL)
-    ended, samples = take(tables, rows), np.full(len(rows), _REVEAL_SAMPLES)
-    keys = sample_keys(log, links["match"][rows], ended)
-    one_step[rows] = reveal_values(evaluator, ended, whose[rows], players, samples, keys)
+    deals = np.flatnonzero(links["follows"] == DEAL)
+    one_step[deals] = deal_values(evaluator, take(tables, deals), whose[deals], players)
+    reveals = np.flatnonzero(links["follows"] == REVEAL)
+    ended = take(tables, reveals)
+    keys = sample_keys(log, links["match"][reveals], ended)
+    samples = np.full(len(reveals), _REVEAL_SAMPLES)
+    one_step[reveals] = reveal_values(evaluator, ended, whose[reveals], players, samples, keys)
 
     returns = lambda_returns(links, values, one_step, trace, monte_carlo_weight)
-    queries, targets = np.empty(MOST_SEATS * count, QUERY), np.empty((MOST_SEATS * count, 2), np.float32)
-    count = _write_samples(log.starts, tables, links, whose, returns, prior_weight, queries, targets)
-    return Experience(queries[:count], targets[:count], int((steps["action"] >= DRAW).sum()), rounds["table"])
+    queries = np.empty(MOST_SEATS * count, QUERY)
+    targets = np.empty((MOST_SEATS * count, 2), np.float32)
+    count = _write_samples(log.starts, tables, links, whose, returns, win_prior_weight, lead_weight, queries, targets)
+    turns = int((steps["action"] >= DRAW).sum())
+    return Experience(queries[:count], targets[:count], turns, rounds["table"])
 
 
 def lambda_returns(links: Array, values: Array, one_step: Array, trace: float, monte_carlo_weight: float) -> Array:
-    """`[positions, players, 2]`, from each position's own value and its one-step target."""
+    """Compute each position's λ-return, mixed with its Monte Carlo return.
+
+    Args:
+        links: A LINK for each position, in the order of play.
+        values: The positions' own values, `[positions, players, 2]`.
+        one_step: Their one-step targets, of the same shape.
+        trace: λ of the λ-return.
+        monte_carlo_weight: The weight of the Monte Carlo return; the λ-return has the rest.
+
+    Returns:
+        The returns, `[positions, players, 2]`.
+    """
     returns = one_step.copy()
     for fading, weight in (trace, 1 - monte_carlo_weight), (1.0, monte_carlo_weight):
         if weight:
@@ -172,6 +238,7 @@ def lambda_returns(links: Array, values: Array, one_step: Array, trace: float, m
 def _add_later_errors(
     links: Array, values: Array, one_step: Array, trace: float, weight: float, returns: Array
 ) -> None:
+    """Add to each return the later TD errors, faded by `trace` for each position and scaled by `weight`."""
     for seat in range(values.shape[1]):
         for part in WIN, MARGIN:
             later = 0.0
@@ -189,6 +256,7 @@ def _add_later_errors(
 
 @kernel
 def _goes_on(links: Array, index: int) -> bool:
+    """Return whether the next position belongs to the same match."""
     return bool(index + 1 < len(links) and links[index + 1].match == links[index].match)
 
 
@@ -205,13 +273,19 @@ def _list_positions(
     links: Array,
     one_step: Array,
 ) -> int:
-    """The afterstates along each trajectory, before a card shows and after. Each target loses its luck here."""
-    at, index, scored = -1, 0, 0
+    """List each trajectory's afterstates, before a card shows and after, and return their number.
+
+    It fills `tables` and `links`, and starts each row of `one_step` at minus the luck that followed the position.
+    """
+    at = -1  # the latest position
+    index = 0  # the next step
+    scored = 0  # the next round to end
     for match in range(len(starts)):
         at = _add(links, at, match, MOVES)
         assign(tables[at], starts[match].table)
         for left in range(lengths[match] - 1, -1, -1):
-            step, following = steps[index], steps[index + 1].table if left else finals[match].table
+            step = steps[index]
+            following = steps[index + 1].table if left else finals[match].table
             links[at].explored |= explored[index]
             if turns_card_up(step.table, step.action):
                 at = _add(links, at, match, MOVES)
@@ -220,7 +294,8 @@ def _list_positions(
                 for part in WIN, MARGIN:
                     one_step[at, seat, part] -= luck[index, seat, part]
             if scored < len(rounds) and rounds[scored].step == index:
-                at, scored = _add_round_end(step, rounds[scored].table, match, tables, links, at), scored + 1
+                at = _add_round_end(step, rounds[scored].table, match, tables, links, at)
+                scored += 1
             if step.action < DRAW and following.phase != OVER:
                 at = _add(links, at, match, MOVES)
                 assign(tables[at], following)
@@ -232,12 +307,15 @@ def _list_positions(
 
 @kernel
 def _add(links: Array, at: int, match: int, follows: int) -> int:
-    links[at + 1].match, links[at + 1].follows = match, follows
+    """Append a position's link after index `at`, and return the new index."""
+    links[at + 1].match = match
+    links[at + 1].follows = follows
     return at + 1
 
 
 @kernel
 def _add_round_end(last: Any, scored: Any, match: int, tables: Array, links: Array, at: int) -> int:
+    """Append the positions before the final reveal and before the next round's deal, and return the last index."""
     at = _add(links, at, match, REVEAL)
     afterstate(last.table, last.action, last.card, tables[at])
     if scored.phase != OVER:
@@ -253,14 +331,21 @@ def _write_samples(
     links: Array,
     whose: Array,
     returns: Array,
-    prior_weight: float,
+    win_prior_weight: float,
+    lead_weight: float,
     queries: Array,
     targets: Array,
 ) -> int:
-    """Always for the seat that has just moved, by whose value moves are chosen; at larger tables for another too."""
+    """Write the samples, and return their number.
+
+    Each position gives one for the seat that has just moved, since moves are chosen by that seat's value. Above two
+    players it also gives one for a random other seat.
+    """
+    players = returns.shape[1]
     count = 0
     for index in range(len(tables)):
-        table, link, players = tables[index], links[index], returns.shape[1]
+        table = tables[index]
+        link = links[index]
         if link.follows == NOTHING or link.explored:
             continue
         lot = derive(derive(derive(starts[link.match].secret.key, _SEATS_KEY), table.round), table.turns)
@@ -268,20 +353,40 @@ def _write_samples(
             seat = (up_next(table) + (below(lot, players - 1) if sample else players - 1)) % players
             write_query(queries[count], table, seat, whose[index].learner)
             win = returns[index, seat, WIN]  # may lie outside 0 to 1; clipping would understate leads
-            targets[count, WIN] = win + prior_weight * (_prior(table, seat, returns[index, :, MARGIN]) - win)
-            targets[count, MARGIN] = returns[index, seat, MARGIN] / MARGIN_SCALE
+            margin = returns[index, seat, MARGIN]
+            win += win_prior_weight * (_rough_win_chance(table, seat, returns[index, :, MARGIN]) - win)
+            if lead_weight:
+                margin += lead_weight * (_lead(table, seat) - margin)
+            targets[count, WIN] = win
+            targets[count, MARGIN] = margin / MARGIN_SCALE
             count += 1
     return count
 
 
 @kernel
-def _prior(table: Table, seat: int, margins: Array) -> float:
-    """A rough chance of winning, by a softmax over the totals that these margins would lead to."""
-    players, worst = table.rules.num_players, 0
+def _lead(table: Table, seat: int) -> float:
+    """Return the mean of the opponents' expected sums, less the seat's own."""
+    players = table.rules.num_players
+    lead = 0.0
+    for player in range(players):
+        points = estimate(table, player)
+        for slot in range(SLOTS):
+            if table.grid[player, slot] == UNKNOWN:  # about to show, and so neither face up nor face down
+                points += mean_face_down(table)
+        lead += -points if player == seat else points / (players - 1)
+    return lead
+
+
+@kernel
+def _rough_win_chance(table: Table, seat: int, margins: Array) -> float:
+    """Estimate the seat's chance of winning, by a softmax over the totals that these margins would lead to."""
+    players = table.rules.num_players
+    worst = 0
     for player in range(players):
         worst = max(worst, table.totals[player])
-    room = min(table.rules.target_score - worst, ROUND_POINTS * (table.rules.max_rounds - table.round))
-    spread, odds = math.sqrt(_LAST_SPREAD**2 + _VARIANCE_A_POINT * room), 0.0
+    points_to_go = min(table.rules.target_score - worst, ROUND_POINTS * (table.rules.max_rounds - table.round))
+    spread = math.sqrt(_FINAL_SPREAD**2 + _VARIANCE_A_POINT * points_to_go)
+    odds = 0.0
     for player in range(players):
         gained = (margins[player] - margins[seat]) * (players - 1) / players
         odds += math.exp(min((table.totals[seat] - table.totals[player] + gained) / spread, 30.0))
