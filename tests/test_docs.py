@@ -39,6 +39,53 @@ def test_the_commands_parse(page):
         assert command.__name__ == line.split()[0]
 
 
+SHELL_BLOCK = re.compile(r"^```(sh|bash|shell|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+POSIX_ONLY = {
+    "single quotes, which cmd keeps": r"'",
+    "an escaped quote": r'\\"',
+    "a variable that is set or read": r"^(export |\w+=)|\$[\w{(]",
+    "a command in backticks": r"`",
+    "a continued line": r"\\$",
+    "commands joined on a line": r"&|;|\|\|",
+    "a file pattern, which the shell would expand": r"\*",
+    "input from a file or a here-document": r"<",
+    "a POSIX path or program": r"/dev/null|/tmp/|\.venv/bin/|^(source|python3|env|sudo|chmod|touch|grep) ",
+}
+
+
+def commands_for_all_systems(markdown):
+    """Each with its line's number. A block whose first line is a comment that names Linux is not for Windows."""
+    for block in SHELL_BLOCK.finditer(markdown):
+        language, lines = block[1], block[2].splitlines()
+        if re.match(r"#.*\bLinux\b", lines[0]):
+            continue
+        for number, line in enumerate(lines, start=markdown.count("\n", 0, block.start()) + 2):
+            if language != "console" or line.startswith("$ "):
+                yield number, re.sub(r"(^|\s)#.*", "", line.removeprefix("$ ")).strip()
+
+
+def unportable(markdown):
+    return [
+        f"line {number} has {fault}: {command}"
+        for number, command in commands_for_all_systems(markdown)
+        for fault, pattern in POSIX_ONLY.items()
+        if re.search(pattern, command)
+    ]
+
+
+@pages(SHELL_BLOCK)
+def test_the_commands_can_be_typed_in_windows_shells(page):
+    assert unportable(text(page)) == []
+
+
+@pytest.mark.parametrize(
+    "command", ["""skyjo train --algo-args '{"a": 1}'""", "A=1 skyjo play", "export A=1", "skyjo \\\n play", "a && b"]
+)
+def test_a_posix_command_is_noticed_unless_its_block_is_for_linux(command):
+    assert unportable(f"```sh\nskyjo play  # it's fine\n{command}\n```")[0].startswith("line 3 has")
+    assert not unportable(f"```sh\n# On Linux and macOS:\n{command}\n```")
+
+
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)")
 
 
