@@ -15,6 +15,7 @@ import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
 from skyjo_agents.support.process import available_cores
+from skyjo_agents.training.array_module import ArrayModule
 
 PATIENCE = timedelta(minutes=5)  # for a silent peer; one whose connection closes is noticed at once
 _STILL_THERE = -1  # in place of a message's length
@@ -60,14 +61,21 @@ class ProcessGroup:
     def synchronize(self, module: torch.nn.Module) -> None:
         """Give every rank the weights and buffers of rank 0. They go as bytes: the back ends lack some types."""
         if self.size > 1:
-            self._exchange(list(module.state_dict().values()), lambda flat: dist.broadcast(flat.view(torch.uint8), 0))
+            state = module.state_dict()
+            self._exchange(list(state.values()), lambda flat: dist.broadcast(flat.view(torch.uint8), 0))
+            if isinstance(module, ArrayModule):  # whose state is a copy
+                module.load_state_dict(state)
 
     def merge_weights(self, module: torch.nn.Module) -> None:
         """After an iteration: average the weights unless the gradients were, so that no rank's work is lost.
 
         They are synchronized in either case, since hosts round differently, and an optimiser can make much of that.
         """
-        if self.size > 1 and not self._shares_gradients:
+        if self.size > 1 and isinstance(module, ArrayModule):
+            state = module.state_dict()
+            self._exchange([each for each in state.values() if each.is_floating_point()], self._average)
+            module.load_state_dict(state)
+        elif self.size > 1 and not self._shares_gradients:
             self._exchange([each.data for each in module.parameters() if each.requires_grad], self._average)
         self.synchronize(module)
 

@@ -24,6 +24,7 @@ from skyjo_agents.models import ModelError
 from skyjo_agents.support.process import Stopwatch
 from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_agents.support.validation import validated
+from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup, join_group
 from skyjo_agents.training.evaluation import Validation, evaluation_opponents
 from skyjo_agents.training.folder import open_folder
@@ -44,17 +45,24 @@ _ECHO_SECONDS = 2  # a launcher may pass on a Ctrl-C that the process has had al
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """What `train` returns for one run."""
+
     out: Path
+    """The run's folder."""
     checkpoint: Path
-    """The latest one. It is never pruned."""
+    """The latest checkpoint. It is never pruned."""
     steps: int
+    """The steps that the whole run has taken, over all processes."""
     seconds: float
+    """The time that the whole run has trained for, without start-up and evaluations."""
     finished: bool
-    """Whether the budget is spent; if not, the run can be resumed."""
+    """Whether the budget is spent. If not, the run can be resumed."""
     best: Path | None
-    """The latest checkpoint, unless an earlier one did clearly better in the evaluations. None without any."""
+    """The latest checkpoint, unless an earlier one did clearly better in the evaluations. None without evaluations."""
     agent: str
-    """The latest checkpoint's name as an agent, with any code of the user's that it needs."""
+    """The latest checkpoint's name for `load` and `evaluate`, with any code of the user's that it needs."""
+    metrics: dict[str, float]
+    """The last value of each figure in the run's log, such as "eval/expert/win_rate" and "loss"."""
 
 
 def train_run(given: Given, objects: Objects, callback: Callback | None, progress: bool) -> TrainingResult:
@@ -79,7 +87,7 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
         opponents = evaluation_opponents(run, settings)
         with borrowed_globals(settings.seed):
             trainer = run.build_trainer()
-            group.synchronize(trainer.module)
+            group.synchronize(module_of(trainer))
             if state:
                 _restore(trainer, run, state, settings)
             settings = run.settle(trainer)
@@ -101,9 +109,18 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
         if progress and group.is_rank_zero:
             say(f"Stopped and saved at step {last.steps:,}. To go on, add --resume to the command.")
         signal.raise_signal(signals[0])
-    checkpoint, best = runs.checkpoint_path(settings.out, last.steps), settings.out / runs.BEST
-    finished, found = settings.spent(last.steps, last.seconds) >= 1, best if best.exists() else None
-    return TrainingResult(settings.out, checkpoint, last.steps, last.seconds, finished, found, f"{address}{checkpoint}")
+    checkpoint = runs.checkpoint_path(settings.out, last.steps)
+    best = settings.out / runs.BEST
+    return TrainingResult(
+        out=settings.out,
+        checkpoint=checkpoint,
+        steps=last.steps,
+        seconds=last.seconds,
+        finished=settings.spent(last.steps, last.seconds) >= 1,
+        best=best if best.exists() else None,
+        agent=f"{address}{checkpoint}",
+        metrics={name: value for line in runs.read_metrics(settings.out) for name, value in line.items()},
+    )
 
 
 def settled(settings: Settings, objects: Objects) -> Settings:
@@ -122,7 +139,7 @@ def _run(
         order = Order(*json.loads(group.broadcast(json.dumps(next_order).encode())))
         if order.save:
             own = trainer.state_dict() if hasattr(trainer, "state_dict") else None
-            states = group.gather(pack({"module": trainer.module.state_dict(), "trainer": own}))
+            states = group.gather(pack({"module": module_of(trainer).state_dict(), "trainer": own}))
             if rank_zero:
                 rank_zero.save(states, final=order.stop)
         if order.stop:
@@ -144,7 +161,7 @@ def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer
             returned = trainer.iterate(settings.spent(order.steps, order.seconds))
         except BadWeights as error:
             raise diverged(settings.out, order.steps, str(error)) from None
-    group.merge_weights(trainer.module)
+    group.merge_weights(module_of(trainer))
     figures = _checked_figures(returned, settings.algo)
     if actions := figures.pop("actions", None):
         figures[runs.ACTIONS_PER_STEP] = actions / figures["steps"]
@@ -168,7 +185,7 @@ def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:
         state = unpack(packed, run.device)
         if "trainer" not in state and settings.algo in TRAINERS:
             state = migrated_state(state, settings.algo, trainer.state_dict())
-        trainer.module.load_state_dict(state["module"])
+        module_of(trainer).load_state_dict(state["module"])
         if state["trainer"] is not None:
             trainer.load_state_dict(state["trainer"])
         else:

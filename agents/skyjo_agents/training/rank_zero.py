@@ -18,6 +18,7 @@ from skyjo_agents.loading import ChangedCode, check_probe, from_checkpoint
 from skyjo_agents.models import ModelError, unchanged
 from skyjo_agents.probes import take_probe
 from skyjo_agents.support.process import Stopwatch
+from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.evaluation import Validation
 from skyjo_agents.training.folder import RunFolder
 from skyjo_agents.training.logs import Logs
@@ -163,7 +164,8 @@ class RankZero:
 
     def _checkpoint(self, checked: bool) -> Checkpoint:
         """The agent as it is now. If a user's code has a part in it, it is `checked` to load as the one that learns."""
-        settings, module = self._settings, self._trainer.module
+        settings = self._settings
+        module = module_of(self._trainer)
         try:
             checkpoint = self._run.checkpoint_of(self._trainer)
         except BadWeights as error:

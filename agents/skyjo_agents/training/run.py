@@ -19,6 +19,7 @@ from skyjo_agents.policy.networks import network_checkpoint
 from skyjo_agents.policy.torch_agent import TorchAgent
 from skyjo_agents.support.validation import Address, Keywords, as_storable
 from skyjo_agents.training.arguments import default_arguments, settings_fields
+from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.settings import OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
@@ -32,8 +33,8 @@ from skyjo_env.engine.state import Array
 class Trainer(Protocol):
     """Built as `Trainer(run, **algo_args)`. It may also have `state_dict`, `load_state_dict` and `checkpoint`."""
 
-    module: nn.Module
-    """What is learnt: its `state_dict` is the checkpoint."""
+    module: Any
+    """What is learnt: a torch module, or any object with `state_dict` and `load_state_dict` over arrays."""
 
     def iterate(self, spent: float) -> Mapping[str, Any]:
         """Play and learn for about a second. Returns the "steps" taken, the learner's "actions", and figures to log."""
@@ -279,8 +280,7 @@ class Run:
             if arguments.get(name) == defaults[name]:
                 arguments.pop(name, None)
         trainer: Trainer = self._algo(self, **arguments)
-        if not isinstance(getattr(trainer, "module", None), nn.Module):
-            raise ValueError(f"trainer {self._settings.algo} must keep the torch module that it trains as self.module")
+        module_of(trainer)  # refuses a trainer without one
         return trainer
 
     def settle(self, trainer: Any) -> Settings:
@@ -329,7 +329,7 @@ class Run:
                 observation=self._observation,
                 agents={name: self.identities[name] for name in sorted(self._agents_loaded)},
             )
-            checkpoint = Checkpoint(USER_TRAINER, self.rules, vars(architecture), module_arrays(trainer.module))
+            checkpoint = Checkpoint(USER_TRAINER, self.rules, vars(architecture), module_arrays(module_of(trainer)))
         return self.with_code(checkpoint)
 
     def with_code(self, checkpoint: Checkpoint) -> Checkpoint:

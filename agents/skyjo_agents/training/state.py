@@ -35,8 +35,8 @@ def pack(state: dict[str, Any]) -> bytes:
 def _encoded(value: Any, set_aside: Callable[[Any], str]) -> Any:
     if isinstance(value, torch.Tensor):
         return {"$tensor": set_aside(as_array(value)), "bfloat16": value.dtype == torch.bfloat16, "cpu": value.is_cpu}
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        return {"$array" if isinstance(value, np.ndarray) else "$number": set_aside(value)}
+    if isinstance(getattr(value, "dtype", None), np.dtype) and value.dtype.kind in "biuf":  # JAX's arrays too
+        return {"$number" if isinstance(value, np.generic) else "$array": set_aside(value)}
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, list | deque):

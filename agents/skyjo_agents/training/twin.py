@@ -9,6 +9,7 @@ from skyjo_agents import loading
 from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, is_trainer
 from skyjo_agents.models import LOADING_SEED, with_weights
+from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.run import Run, TrainerArchitecture
 from skyjo_agents.training.settings import OBJECT_PREFIX, Objects, Settings
@@ -39,7 +40,7 @@ class Twin:
     def agent(self, checkpoint: Checkpoint) -> Agent:
         """Return the trainer's agent with these weights. Agents that were returned earlier change with it."""
         with borrowed_globals(LOADING_SEED):
-            with_weights(self._trainer.module, checkpoint).eval()
+            with_weights(module_of(self._trainer), checkpoint).eval()
             return checked_agent(self._trainer.agent(), f"what {self._algo}.agent() returns")
 
 
