@@ -17,7 +17,7 @@ from skyjo_env.nodes import Nodes
 from skyjo_env.opponents import Pool
 from skyjo_env.position import Position
 from skyjo_env.records.record import Round
-from skyjo_env.rules import Rules
+from skyjo_env.rules import RuleKeywords, Rules
 from skyjo_env.spaces import observation_slices, privileged_slices
 from skyjo_env.view import View
 from skyjo_env.views import Views
@@ -46,6 +46,7 @@ __all__ = [
     "Pool",
     "Position",
     "Round",
+    "RuleKeywords",
     "Rules",
     "SkyjoEnv",
     "Step",

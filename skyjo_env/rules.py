@@ -2,9 +2,10 @@
 
 import reprlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, TypedDict, get_args
 
 import numpy as np
 
@@ -124,6 +125,20 @@ class Rules:
         for keyword in keywords:
             checks.exactly("keyword", keyword, [field.name for field in fields(cls)] + list(others))
         return cls(**({} if whole is None else vars(checked_rules(whole))) | keywords)
+
+
+class RuleKeywords(TypedDict, total=False):
+    """The fields of `Rules`, as the type of a function's keywords: `**rule_keywords: Unpack[RuleKeywords]`."""
+
+    num_players: int
+    target_score: int
+    max_rounds: int
+    max_turns: int
+    penalty: Penalty
+    clear_rows: bool
+    columns: int
+    copies: Mapping[int, int] | str
+    with_replacement: bool
 
 
 def checked_rules(rules: object) -> Rules:

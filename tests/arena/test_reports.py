@@ -15,8 +15,7 @@ from skyjo_agents import evaluate, report
 from skyjo_agents.arena.statistics import Estimate, Interval, lead_over_seeds, mean_over_seeds
 from skyjo_agents.cli import main
 from skyjo_agents.reports import write_csv, write_html, write_latex, write_pdf
-from skyjo_agents.support.validation import RuleKeywords
-from skyjo_env import Bot, Rules
+from skyjo_env import Bot, RuleKeywords, Rules
 
 QUIET = {"progress": False, "workers": 1, "max_rounds": 1}
 RUN = Path(__file__).parents[1] / "training" / "fixtures" / "ppo-run-v2"

@@ -19,8 +19,8 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import AgentLike, is_built_in, is_path, listed
 from skyjo_agents.reports.reading import Seed, TrainedRun, read_benchmarks, read_seeds
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.validation import RuleKeywords, rules_from
-from skyjo_env import Rules, checks
+from skyjo_agents.support.validation import rules_from
+from skyjo_env import RuleKeywords, Rules, checks
 
 MAX_EXPERIMENTS = 20
 FINALS_LEGEND = (

@@ -10,13 +10,13 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Literal, TypedDict, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from skyjo_env import checks
-from skyjo_env.rules import Penalty, Rules
+from skyjo_env.rules import Rules
 
 T = TypeVar("T")
 MOST_FAULTS_NAMED = 3
@@ -31,20 +31,6 @@ def validated(kind: type[T], data: object, what: str) -> T:
     except ValueError as error:
         raise ValueError(f"{what}: {error}") from None
     return result
-
-
-class RuleKeywords(TypedDict, total=False):
-    """The fields of `Rules`, as the keywords of a function."""
-
-    num_players: int
-    target_score: int
-    max_rounds: int
-    max_turns: int
-    penalty: Penalty
-    clear_rows: bool
-    columns: int
-    copies: Mapping[int, int] | str
-    with_replacement: bool
 
 
 def rules_from(rules: Rules | str | None, keywords: Mapping[str, Any], caller: Callable[..., object]) -> Rules:
