@@ -15,9 +15,10 @@ import numpy as np
 from skyjo_agents import report
 from skyjo_agents.arena import evaluate, tournament
 from skyjo_agents.arena.comparison import mirrored
-from skyjo_agents.arena.entrants import enter, judge_of_luck
-from skyjo_agents.arena.series import AGENT, Series, play_chunk, rotated, score
+from skyjo_agents.arena.scoring import score
 from skyjo_agents.arena.statistics import SHARES, Ratio, win_interval
+from skyjo_agents.entrants import enter, judge_of_luck
+from skyjo_agents.matches.series import AGENT, Series, play_chunk, rotated
 from skyjo_env import Rules
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "arena"))

@@ -98,6 +98,7 @@ def check_base(install):
         assert install.win_rate("champion") > 0.9
         other.result()
     assert any(install.env.rglob("*.nbc")), "nothing was cached"
+    assert "evaluate(" in install.run("python", "-c", "import skyjo_agents; help(skyjo_agents)").stdout
     assert "--minutes" in install.run("skyjo", "train", "--help").stdout
     refusal = install.run("skyjo", "train", "--out", "run", status=1).stderr
     assert "[train]" in refusal and refusal.count("\n") == 1, refusal

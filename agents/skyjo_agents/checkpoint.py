@@ -61,7 +61,7 @@ class Checkpoint:
     """A trained network, and all that is needed to rebuild it. Its weights are never NaN."""
 
     kind: str
-    """Which agent plays it: a key of `skyjo_agents.loading.KINDS`."""
+    """Which agent plays it: a key of `skyjo_agents.kinds.BUILDERS`."""
     rules: Rules
     """The rules it was trained under."""
     architecture: dict[str, Any]

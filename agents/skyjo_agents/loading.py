@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from skyjo_agents import runs
+from skyjo_agents import kinds, runs
 from skyjo_agents.checkpoint import Checkpoint, is_trainer
 from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_agents.support.files import user_path
-from skyjo_agents.support.imports import blamed_on, import_object, import_users, source_of
+from skyjo_agents.support.imports import blamed_on, extras_explained, import_users, source_of
 from skyjo_agents.support.validation import did_you_mean
 from skyjo_agents.text_agent import CHAT, chat
 from skyjo_agents.value.champion import VERSIONS, is_champion, load_champion
@@ -24,18 +24,6 @@ from skyjo_env.agent import Agent, checked_agent
 from skyjo_env.bots import BOT_NAMES, Bot
 from skyjo_env.generators import torch_types
 
-# A checkpoint's kind, and the function that builds its agent. A file can only choose among these.
-KINDS = {
-    "value": "skyjo_agents.value.agent:from_checkpoint",
-    "ppo": "skyjo_agents.policy.numpy_agent:NumpyAgent",
-    "sb3": "skyjo_agents.policy.numpy_agent:NumpyAgent",
-    "user-value": "skyjo_agents.value.agent:from_checkpoint",
-    "user-policy": "skyjo_agents.policy.torch_agent:from_checkpoint",
-    "user-sb3": "skyjo_agents.sb3.policies:from_checkpoint",
-    "user-trainer": "skyjo_agents.training.twin:from_checkpoint",
-    "onnx-policy": "skyjo_agents.sharing.onnx_agents:from_checkpoint",
-    "onnx-value": "skyjo_agents.sharing.onnx_agents:from_checkpoint",
-}
 PERFECT = "perfect"
 CHAMPIONS = "champion", "champion-search", *(f"champion-{version}" for version in VERSIONS)
 
@@ -73,7 +61,9 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     if is_champion(name):
         return load_champion(name)
     if name == PERFECT:
-        return checked_agent(import_object("skyjo_agents.value.perfect:PerfectAgent"))
+        from skyjo_agents.value.perfect import PerfectAgent  # late, like all that only some agents need
+
+        return checked_agent(PerfectAgent)
     if is_chat(name):
         return chat(str(name)[len(CHAT) :])
     text = os.fspath(name)
@@ -94,7 +84,9 @@ def is_built_in(name: object) -> bool:
 
 def default_judge(game: Rules | View) -> str:
     """The name of the agent that values moves under these rules, or in this view's match, unless another is named."""
-    return PERFECT if import_object("skyjo_agents.value.perfect:is_solved")(game) else "champion"
+    from skyjo_agents.value.perfect import is_solved
+
+    return PERFECT if is_solved(game) else "champion"
 
 
 def respelled(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
@@ -167,8 +159,12 @@ def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     _refuse_script(os.fspath(name))
     path = user_path(name)
     path = runs.latest_checkpoint(path) if path.is_dir() else path
-    read = import_object("skyjo_agents.sharing.onnx_file:read") if is_onnx(path) else Checkpoint.load
-    checkpoint: Checkpoint = read(path)
+    if is_onnx(path):
+        with extras_explained():
+            from skyjo_agents.sharing import onnx_file
+        checkpoint = onnx_file.read(path)
+    else:
+        checkpoint = Checkpoint.load(path)
     return dataclasses.replace(checkpoint, name=os.fspath(name))
 
 
@@ -177,18 +173,18 @@ def is_onnx(path: Path) -> bool:
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> Agent:
-    if checkpoint.kind not in KINDS:
+    if checkpoint.kind not in kinds.BUILDERS:
+        known = ", ".join(kinds.BUILDERS)
         raise ValueError(
-            f"{checkpoint.name} holds an agent of kind {checkpoint.kind[:40]!r}; this release knows {', '.join(KINDS)}"
+            f"{checkpoint.name} holds an agent of kind {checkpoint.kind[:40]!r}; this release knows {known}"
         )
     has_both = isinstance(checkpoint.model, tuple)
     if checkpoint.needs_model and (checkpoint.model is None or has_both != ("+" in checkpoint.address(""))):
         address = checkpoint.address((split_address(checkpoint.name) or [checkpoint.name])[-1])
         raise ValueError(f"{checkpoint.name} needs code of yours, and a file may not choose code: name it as {address}")
-    build = import_object(KINDS[checkpoint.kind])
     if checkpoint.probe:  # on an agent of its own, which may remember the positions
-        check_probe(build(checkpoint), checkpoint)
-    agent: Agent = build(checkpoint)
+        check_probe(kinds.build_agent(checkpoint), checkpoint)
+    agent = kinds.build_agent(checkpoint)
     with suppress(TypeError):  # an object with slots may allow no weak reference
         weakref.finalize(agent, _loaded.pop, id(agent), None)
         _loaded[id(agent)] = checkpoint, _changeable_parts(agent)
@@ -207,15 +203,20 @@ def _changeable_parts(agent: Agent) -> list[object]:
     parts: list[object] = [id(attributes.get(name)) for name in ("act", "act_batch", "network")]
     module: Any = attributes.get("module")
     if isinstance(agent, PolicyAgent) and _is_module_class(type(module)):
-        as_array = import_object("skyjo_agents.models:as_array")
-        tensors = [each for each in module.state_dict().values() if isinstance(each, torch_types("Tensor"))]
+        from skyjo_agents.models import as_array
+
+        tensors: list[Any] = [each for each in module.state_dict().values() if isinstance(each, torch_types("Tensor"))]
         parts += [module.training, *(zlib.crc32(as_array(tensor).tobytes()) for tensor in tensors)]
     return parts
 
 
 def check_probe(agent: Agent, checkpoint: Checkpoint) -> None:
     """Raise ChangedCode unless the agent answers as the checkpoint's did when it was saved."""
-    if checkpoint.probe and not import_object("skyjo_agents.probes:answers_alike")(agent, checkpoint.probe):
+    if checkpoint.probe is None:
+        return
+    from skyjo_agents.probes import answers_alike
+
+    if not answers_alike(agent, checkpoint.probe):
         trained_with = checkpoint.address("").rstrip("@")
         cause = f"the code is not the {trained_with} that it was trained with" if trained_with else "it is damaged"
         raise ChangedCode(

@@ -16,10 +16,11 @@ import pytest
 from outside_agents import plain_loop
 from skyjo_agents import load
 from skyjo_agents.arena import AgentFailure, Processes, evaluate
-from skyjo_agents.arena.entrants import Entrant, enter, judge_of_luck
 from skyjo_agents.arena.evaluation import play_matches
-from skyjo_agents.arena.series import Series, play_chunk, rotated, score
+from skyjo_agents.arena.scoring import score
 from skyjo_agents.cli import main
+from skyjo_agents.entrants import Entrant, enter, judge_of_luck
+from skyjo_agents.matches.series import Series, play_chunk, rotated
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_env import DRAW, EMPTY, TAKE, Bot, Game, IllegalAction, Rules
 

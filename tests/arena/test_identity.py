@@ -13,9 +13,9 @@ import pytest
 
 from outside_agents import Forwarding, NoteTaker, worst
 from skyjo_agents import evaluate, load, replay, tournament
-from skyjo_agents.arena.entrants import Entrant, OtherRules
-from skyjo_agents.arena.identity import as_stored, fits, identity_of, version_of
 from skyjo_agents.cli import main
+from skyjo_agents.entrants import Entrant, OtherRules
+from skyjo_agents.identity import as_stored, fits, identity_of, version_of
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.champion import champion_checkpoint, versioned_name
 from skyjo_env import Bot, Rules

@@ -12,10 +12,10 @@ from chat_server import quick_reply
 
 from skyjo_agents import TextAgent, evaluate, load, tournament
 from skyjo_agents.arena import AgentFailure
-from skyjo_agents.arena.entrants import Entrant, OtherRules
-from skyjo_agents.arena.identity import fits, version_of
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.cli import main
+from skyjo_agents.entrants import Entrant, OtherRules
+from skyjo_agents.identity import fits, version_of
 from skyjo_agents.web.opponents import Opponent
 from skyjo_env import Bot, Rules
 
@@ -23,7 +23,7 @@ SHORT = {"max_rounds": 1, "max_turns": 3, "progress": False}  # a seat makes eig
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = Path(__file__).parents[1] / "training" / "fixtures"
 both = pytest.mark.parametrize("kind", ["evaluate", "tournament"])
-pytestmark = pytest.mark.filterwarnings("ignore::skyjo_agents.arena.entrants.OtherRules")
+pytestmark = pytest.mark.filterwarnings("ignore::skyjo_agents.entrants.OtherRules")
 
 
 @pytest.fixture(autouse=True)

@@ -18,9 +18,9 @@ import pytest
 
 from skyjo_agents import runs
 from skyjo_agents.arena import AgentFailure, replay, tournament, write_report
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.tournaments import mixed_tables
 from skyjo_agents.cli import main
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.value.champion import champion_checkpoint
 from skyjo_env import EMPTY, Game, Rules
 

@@ -62,7 +62,7 @@ def test_a_caller_from_python_gets_its_standard_output_back(tmp_path):
 COMPILING = """
 import signal, sys, threading, time
 from numba.core import codegen, event
-from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.entrants import Entrant
 from skyjo_env.jit import kernel
 
 def press():

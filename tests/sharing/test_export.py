@@ -137,7 +137,7 @@ def test_a_refusal_says_why_and_writes_nothing(tmp_path, capfd, agent, out, mess
 
 
 def test_a_graph_that_plays_otherwise_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("skyjo_agents.sharing.exporting._traced", lambda *_: onnx_by_hand.linear())
+    monkeypatch.setattr("skyjo_agents.exporting._traced", lambda *_: onnx_by_hand.linear())
     with pytest.raises(ValueError, match="gives other outputs"):
         export(TorchAgent(Plain(196, 26), Rules()), tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())

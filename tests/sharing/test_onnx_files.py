@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_by_hand import INPUTS, START, TO_LOGITS, TO_STATE, linear, recurrent, saved, value
 
 from skyjo_agents import evaluate, load, tournament, train
-from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.web.server import open_lobby
 from skyjo_env import Game, Rules, Views
 from table_client import Table

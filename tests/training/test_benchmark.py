@@ -14,12 +14,13 @@ from tiny_benchmarks import QUIET, OnTokens, tiny_benchmark
 from tiny_runs import train_small
 
 from skyjo_agents import TextAgent, benchmark, cli, evaluate, report
-from skyjo_agents.arena.entrants import Entrant, judge_of_luck
 from skyjo_agents.arena.evaluation import Opposition
-from skyjo_agents.arena.series import play_chunk, score
+from skyjo_agents.arena.scoring import score
 from skyjo_agents.benchmarking import tasks, trainers
 from skyjo_agents.benchmarking.results import RESULTS, read_results, write_results
 from skyjo_agents.benchmarking.tasks import BUDGETS, TASKS
+from skyjo_agents.entrants import Entrant, judge_of_luck
+from skyjo_agents.matches.series import play_chunk
 from skyjo_agents.training import loop
 from skyjo_agents.training.folder import read_experiment
 from skyjo_env import Bot

@@ -4,8 +4,8 @@ from tiny_runs import ITERATION, after, resume, same_weights, train_tiny
 
 from outside_agents import NoteTaker
 from skyjo_agents import evaluate, runs, train
-from skyjo_agents.arena import series
 from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.matches import series
 from skyjo_agents.training import evaluation
 
 OFTEN = {"eval_every": 300, "eval_matches": 10, "eval_against": ["random", "greedy"], "max_rounds": 1}

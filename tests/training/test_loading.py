@@ -1,3 +1,5 @@
+import importlib.metadata
+import pydoc
 import subprocess
 import sys
 
@@ -83,15 +85,24 @@ def test_every_public_name_is_what_it_should_be():
         assert all(callable(getattr(skyjo_agents, name)) for name in skyjo_agents.__all__)
 
 
+def test_help_lists_the_public_names_and_the_version():
+    text = pydoc.render_doc(skyjo_agents, renderer=pydoc.plaintext)
+    assert {"advantages", "evaluate", "PPO"} <= set(skyjo_agents.__all__) <= set(dir(skyjo_agents))
+    assert all(f" {name}(" in text for name in ("advantages", "evaluate", "class PPO"))
+    assert skyjo_agents.__version__ == importlib.metadata.version("skyjo-rl")
+
+
 def test_without_torch_ppo_plays_and_training_says_what_to_install(tmp_path):
     train_tiny(tmp_path, 1)
     script = """
-import sys
-sys.modules["torch"] = None
+import pydoc, sys
 from skyjo_agents.cli import main
-assert not {"numpy", "skyjo_env"} & set(sys.modules), "the command line must start without them"
+assert not {"numpy", "skyjo_env", "torch"} & set(sys.modules), "the command line must start without them"
+import scipy.stats  # first, since it would take the next line's None for torch itself
+sys.modules["torch"] = None
 import skyjo_agents, skyjo_env
 print(skyjo_agents.load(sys.argv[1]).act(skyjo_env.Game(seed=0).view(0)))
+assert "evaluate(" in pydoc.render_doc(skyjo_agents, renderer=pydoc.plaintext) and "PPO" not in dir(skyjo_agents)
 main(["train", "--out", sys.argv[1] + "/new"])
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, timeout=120)

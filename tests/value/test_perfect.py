@@ -10,8 +10,8 @@ import pytest
 
 from skyjo_agents import advise, evaluate, load, review
 from skyjo_agents.arena import errors
-from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.identity import version_of
+from skyjo_agents.entrants import Entrant
+from skyjo_agents.identity import version_of
 from skyjo_agents.value import solver
 from skyjo_agents.value.architecture import THOROUGH
 from skyjo_agents.value.search.control_variates import match_luck

@@ -9,8 +9,8 @@ from value_helpers import games_along
 
 from skyjo_agents import evaluate, load, runs, train
 from skyjo_agents.loading import read_checkpoint
+from skyjo_agents.soap import SOAP
 from skyjo_agents.support.files import read_toml
-from skyjo_agents.support.soap import SOAP
 from skyjo_agents.support.validation import validated
 from skyjo_agents.training.folder import read_settings
 from skyjo_agents.training.migrations import migrated_experiment

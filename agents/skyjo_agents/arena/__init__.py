@@ -5,11 +5,11 @@ from skyjo_agents.arena.evaluation import Evaluation, Result, evaluate
 from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.pages import write_report
 from skyjo_agents.arena.scheduling import Processes
-from skyjo_agents.arena.series import AgentFailure
 from skyjo_agents.arena.statistics import Interval
 from skyjo_agents.arena.storage import replay
 from skyjo_agents.arena.tournaments import HeadToHead, Standing, Tournament, tournament
-from skyjo_agents.arena.transcripts import Replies
+from skyjo_agents.matches.series import AgentFailure
+from skyjo_agents.matches.transcripts import Replies
 
 __all__ = [
     "AgentFailure",

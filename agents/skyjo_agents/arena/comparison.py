@@ -8,9 +8,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skyjo_agents.arena.entrants import LuckChoice, enter, judge_of_luck
 from skyjo_agents.arena.scheduling import checked_workers, results
-from skyjo_agents.arena.series import AgentFailure, AgentSums, Scored, Series
+from skyjo_agents.arena.scoring import AgentSums, Scored
 from skyjo_agents.arena.statistics import (
     BAD_ROUND,
     SHARES,
@@ -21,11 +20,13 @@ from skyjo_agents.arena.statistics import (
     Verdict,
     possible_margins,
 )
-from skyjo_agents.arena.transcripts import Replies, replies_parts
+from skyjo_agents.entrants import LuckChoice, enter, judge_of_luck
 from skyjo_agents.loading import AgentLike
+from skyjo_agents.matches.series import AgentFailure, Series
+from skyjo_agents.matches.transcripts import Replies, replies_parts
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.process import Stopwatch
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
 

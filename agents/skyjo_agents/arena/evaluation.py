@@ -10,19 +10,21 @@ from typing import Any, TypeAlias, cast, overload
 
 import numpy as np
 
-from skyjo_agents.arena.entrants import Entrant, LuckChoice, enter, judge_of_errors, judge_of_luck
 from skyjo_agents.arena.errors import Errors, ErrorSums
 from skyjo_agents.arena.habits import FORFEITS, Habits, habits_from, habits_table
 from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play, results, say_hint
-from skyjo_agents.arena.series import AGENT, OPPONENT, AgentFailure, AgentSums, Scored, Series, rotated, time_a_move
+from skyjo_agents.arena.scoring import AgentSums, Scored
 from skyjo_agents.arena.statistics import BAD_ROUND, SHARES, Estimate, Interval, Ratio, possible_margins, win_interval
 from skyjo_agents.arena.storage import open_folder, play_and_keep
-from skyjo_agents.arena.transcripts import Replies, replies_parts
+from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.arena.wording import number, percent_range, points_range
+from skyjo_agents.entrants import Entrant, LuckChoice, enter, judge_of_errors, judge_of_luck
 from skyjo_agents.loading import AgentLike, listed
+from skyjo_agents.matches.series import AGENT, OPPONENT, AgentFailure, Series, rotated
+from skyjo_agents.matches.transcripts import Replies, replies_parts
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.validation import rules_from
 from skyjo_agents.text_agent import TextAgent
 from skyjo_env import BOT_NAMES, Pool, Rules, checks
 from skyjo_env.engine.state import Array

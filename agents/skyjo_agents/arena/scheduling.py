@@ -17,8 +17,9 @@ from typing import Any, TypeAlias
 
 import cloudpickle
 
-from skyjo_agents.arena.chunk_runner import Threads
-from skyjo_agents.arena.series import MATCHES_A_CALL, Scored, Series, play_chunk, score, seeded
+from skyjo_agents.arena.scoring import Scored, score
+from skyjo_agents.matches.chunk_runner import Threads
+from skyjo_agents.matches.series import MATCHES_A_CALL, Series, play_chunk, seeded
 from skyjo_agents.support.process import MAX_WORKERS, available_cores, interruptible, process_pool
 from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_env import checks

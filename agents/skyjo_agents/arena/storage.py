@@ -20,9 +20,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from skyjo_agents.arena.entrants import Entrant, unused_name
 from skyjo_agents.arena.habits import Tally, tally
-from skyjo_agents.arena.identity import (
+from skyjo_agents.arena.scheduling import play, say_hint
+from skyjo_agents.arena.scoring import Scored, score
+from skyjo_agents.entrants import Entrant, unused_name
+from skyjo_agents.identity import (
     as_stored,
     doubt_about,
     earlier_version,
@@ -31,7 +33,7 @@ from skyjo_agents.arena.identity import (
     stored_version,
     version_of,
 )
-from skyjo_agents.arena.lines import (
+from skyjo_agents.matches.lines import (
     MAX_BYTES,
     Letters,
     Versioned,
@@ -41,9 +43,8 @@ from skyjo_agents.arena.lines import (
     parsed,
     read_lines,
 )
-from skyjo_agents.arena.scheduling import play, say_hint
-from skyjo_agents.arena.series import PURPOSE, Played, Scored, Series, play_chunk, score
-from skyjo_agents.arena.transcripts import Transcript
+from skyjo_agents.matches.series import PURPOSE, Played, Series, play_chunk
+from skyjo_agents.matches.transcripts import Transcript
 from skyjo_agents.support.files import Format, locked, read_text, write_atomically
 from skyjo_agents.text_agent import TextAgent
 from skyjo_env import Game, Rules, checks

@@ -12,19 +12,21 @@ import numpy as np
 
 from skyjo_agents import runs
 from skyjo_agents.arena import wording
-from skyjo_agents.arena.entrants import Entrant, enter, unused_name
 from skyjo_agents.arena.habits import Habits, habits_from
-from skyjo_agents.arena.identity import version_of
 from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, play
-from skyjo_agents.arena.series import AgentFailure, AgentSums, Scored, Series, time_a_move
+from skyjo_agents.arena.scoring import AgentSums, Scored
 from skyjo_agents.arena.statistics import SHARES, Interval, Ratio, Wins, win_interval
 from skyjo_agents.arena.storage import default_folder, open_folder, play_and_keep
-from skyjo_agents.arena.transcripts import Replies, replies_parts
+from skyjo_agents.arena.timing import time_a_move
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.entrants import Entrant, enter, unused_name
+from skyjo_agents.identity import version_of
 from skyjo_agents.loading import AgentLike, listed, read_checkpoint, split_address
+from skyjo_agents.matches.series import AgentFailure, Series
+from skyjo_agents.matches.transcripts import Replies, replies_parts
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.validation import rules_from
 from skyjo_env import Rules, checks
 from skyjo_env.engine.state import Array
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from skyjo_agents import runs
 from skyjo_agents.arena.scheduling import checked_workers, hints_once
-from skyjo_agents.arena.series import AgentFailure
 from skyjo_agents.benchmarking.results import RESULTS, Benchmark, read_results, write_results
 from skyjo_agents.benchmarking.scoring import AgentCandidate, Scorer
 from skyjo_agents.benchmarking.tasks import BUDGETS, MOST_SEEDS, TASKS, Budget, Task
 from skyjo_agents.loading import AgentLike
+from skyjo_agents.matches.series import AgentFailure
 from skyjo_agents.support.files import locked, user_path
 from skyjo_agents.support.terminal import say
 from skyjo_env import checks

@@ -7,13 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import cast
 
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.evaluation import evaluate
-from skyjo_agents.arena.identity import has_version, plays_otherwise, version_of
 from skyjo_agents.arena.statistics import Estimate, mean_over_seeds, possible_margins
 from skyjo_agents.arena.storage import kept_games
 from skyjo_agents.benchmarking.results import Benchmark, Figure, Score
 from skyjo_agents.benchmarking.tasks import TASKS, FixedOpponent, Task
+from skyjo_agents.entrants import Entrant
+from skyjo_agents.identity import has_version, plays_otherwise, version_of
 from skyjo_agents.loading import AgentLike
 from skyjo_env.agent import check_agent
 

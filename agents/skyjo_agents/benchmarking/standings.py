@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from skyjo_agents.arena.entrants import unused_name
 from skyjo_agents.arena.statistics import Estimate, Interval, lead_over_seeds
 from skyjo_agents.arena.wording import lead_range, percent_range, points_range
 from skyjo_agents.benchmarking.tasks import BUDGETS, TASKS, Task, TaskName
+from skyjo_agents.entrants import unused_name
 from skyjo_agents.support.tables import TextTable
 
 if TYPE_CHECKING:

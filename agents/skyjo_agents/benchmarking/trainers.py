@@ -8,12 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from skyjo_agents import runs
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.benchmarking.results import RESULTS, Benchmark, Score, SeedScore
 from skyjo_agents.benchmarking.scoring import DIGITS, Scorer, another_benchmark, mean_figure
 from skyjo_agents.benchmarking.standings import Method, budget_size
 from skyjo_agents.benchmarking.tasks import CURVE_POINTS, DEFAULT_SEEDS, MOST_SPENT, TASKS, Budget, Task
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.loading import load, read_checkpoint
 from skyjo_agents.support.files import MAX_TEXT_BYTES
 from skyjo_agents.support.validation import validated

@@ -7,11 +7,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from skyjo_agents.arena.entrants import enter
 from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers, results
-from skyjo_agents.arena.series import AGENT, Series, rotated
+from skyjo_agents.entrants import enter
 from skyjo_agents.loading import AgentLike
-from skyjo_agents.support.validation import rules_from
+from skyjo_agents.matches.series import AGENT, Series, rotated
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import WIN
 from skyjo_env import Rules, checks

@@ -20,8 +20,8 @@ from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from skyjo_agents.arena.identity import identity_of, version_of
 from skyjo_agents.datasets.collecting import Collection, Columns, Layout
+from skyjo_agents.identity import identity_of, version_of
 from skyjo_agents.loading import is_built_in
 from skyjo_agents.support.files import LOCK, PARTIAL_SUFFIX, locked
 from skyjo_env.engine.state import OPENING_FLIPS

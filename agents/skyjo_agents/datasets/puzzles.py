@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from skyjo_agents.arena.entrants import Entrant, judge_of_errors
+from skyjo_agents.entrants import Entrant, judge_of_errors
 from skyjo_agents.loading import AgentLike
-from skyjo_agents.support.validation import rules_from
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.text_agent import NoMove, Outcome, text_of
 from skyjo_env import BOT_NAMES, AgentError, Position, Rules, View, Views, checks, prompts
 from skyjo_env.agent import ask, check_agent, reset_agent

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from skyjo_agents import runs
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.benchmarking.results import RESULTS, Benchmark, Benchmarks, read_results
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.loading import AgentLike, is_path, listed, read_checkpoint, split_address
 from skyjo_agents.support.files import user_path
 from skyjo_agents.training.folder import read_experiment, read_settings

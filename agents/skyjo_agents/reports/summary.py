@@ -8,7 +8,6 @@ from statistics import fmean
 from typing import Any, TypeAlias, Unpack, cast
 
 from skyjo_agents import runs
-from skyjo_agents.arena.entrants import Entrant, enter, unused_name
 from skyjo_agents.arena.evaluation import DEFAULT_MATCHES, Against, Opposition, play_into
 from skyjo_agents.arena.scheduling import MAX_MATCHES, checked_workers
 from skyjo_agents.arena.statistics import Estimate, Interval, lead_over_seeds, mean_over_seeds, win_interval
@@ -16,10 +15,11 @@ from skyjo_agents.arena.wording import lead_range, percent_range
 from skyjo_agents.benchmarking.results import Benchmark, Benchmarks
 from skyjo_agents.benchmarking.standings import SETTLED
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.entrants import Entrant, enter, unused_name
 from skyjo_agents.loading import AgentLike, is_built_in, is_path, listed
 from skyjo_agents.reports.reading import Seed, TrainedRun, read_benchmarks, read_seeds
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_agents.support.validation import rules_from
 from skyjo_env import RuleKeywords, Rules, checks
 
 MAX_EXPERIMENTS = 20

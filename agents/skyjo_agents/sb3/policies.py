@@ -19,7 +19,7 @@ from skyjo_agents.models import LOADING_SEED, blamed_on, call_extractor, prepare
 from skyjo_agents.policy.architecture import UserPolicyArchitecture
 from skyjo_agents.policy.networks import SymmetricNetwork
 from skyjo_agents.policy.torch_agent import TorchAgent
-from skyjo_agents.support.soap import SOAP
+from skyjo_agents.soap import SOAP
 from skyjo_agents.support.validation import Keywords
 from skyjo_env import Rules, checks
 from skyjo_env.engine.observation import KINDS, Observation, observation_size

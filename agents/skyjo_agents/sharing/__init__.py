@@ -1,4 +1,4 @@
-"""Agents as ONNX files, which play without torch or their author's code. docs/sharing.md is the contract."""
+"""Reading and playing ONNX files, which need neither torch nor their author's code. docs/sharing.md is the contract."""
 
 import os
 

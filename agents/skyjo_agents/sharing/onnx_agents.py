@@ -95,7 +95,7 @@ def evaluator_of(checkpoint: Checkpoint) -> tuple[tuple[int, ...], OnnxEvaluator
 def from_checkpoint(checkpoint: Checkpoint) -> OnnxAgent | ValueAgent:
     def build() -> OnnxAgent | ValueAgent:
         is_value = checkpoint.kind == ONNX_VALUE
-        return ValueAgent(Network([checkpoint]), checkpoint.name) if is_value else OnnxAgent(checkpoint)
+        return ValueAgent(Network([checkpoint], evaluator_of), checkpoint.name) if is_value else OnnxAgent(checkpoint)
 
     if not checkpoint.probe:  # try it now, so that a graph of the wrong shape does not fail in a match
         take_probe(build(), checkpoint.probe_rules)

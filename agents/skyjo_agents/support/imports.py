@@ -26,8 +26,15 @@ class MissingExtra(ModuleNotFoundError):
 
 def import_object(address: str) -> Any:
     """Import "module:name", or a whole "module"."""
-    try:
+    with extras_explained():
         return pkgutil.resolve_name(address if ":" in address else f"{address}:")
+
+
+@contextmanager
+def extras_explained() -> Iterator[None]:
+    """Turn a failed import of an optional package into a `MissingExtra`, which says what to install."""
+    try:
+        yield
     except ModuleNotFoundError as error:
         raise missing_extra(error) or error from None
 

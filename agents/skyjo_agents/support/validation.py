@@ -2,12 +2,11 @@
 
 import dataclasses
 import difflib
-import inspect
 import json
 import os
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -16,7 +15,6 @@ from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from skyjo_env import checks
-from skyjo_env.rules import Rules
 
 T = TypeVar("T")
 MOST_FAULTS_NAMED = 3
@@ -31,12 +29,6 @@ def validated(kind: type[T], data: object, what: str) -> T:
     except ValueError as error:
         raise ValueError(f"{what}: {error}") from None
     return result
-
-
-def rules_from(rules: Rules | str | None, keywords: Mapping[str, Any], caller: Callable[..., object]) -> Rules:
-    """Rules given whole or by name, as keywords, or both. The caller's own keywords count for a "did you mean"."""
-    own = [name for name, each in inspect.signature(caller).parameters.items() if each.default is not each.empty]
-    return Rules.from_keywords(dict(keywords), tuple(own), rules)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -5,9 +5,9 @@ from statistics import NormalDist, fmean
 from typing import Any
 
 from skyjo_agents import runs
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.arena.evaluation import play_matches
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.training.folder import Leader, RunFolder
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.settings import Settings, strings_in

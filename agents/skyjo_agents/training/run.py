@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from skyjo_agents import loading
-from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.identity import as_stored, fits, identity_of, version_of
 from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, Probe
+from skyjo_agents.entrants import Entrant
+from skyjo_agents.identity import as_stored, fits, identity_of, version_of
 from skyjo_agents.models import build_model, module_arrays, with_weights
 from skyjo_agents.policy.architecture import PPO, USER_POLICY, UserPolicyArchitecture
 from skyjo_agents.policy.networks import network_checkpoint

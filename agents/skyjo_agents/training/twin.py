@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from skyjo_agents import loading
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, is_trainer
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.models import LOADING_SEED, with_weights
 from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup

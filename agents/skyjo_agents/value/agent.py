@@ -2,15 +2,14 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.support.files import Arrays
-from skyjo_agents.support.imports import import_object
-from skyjo_agents.value.architecture import KIND, ONNX_VALUE, THOROUGH, USER_VALUE, ValueArchitecture
+from skyjo_agents.value.architecture import KIND, THOROUGH, USER_VALUE, ValueArchitecture
 from skyjo_agents.value.evaluators.queue import MARGIN, WIN, Evaluator, learners_of
 from skyjo_agents.value.evaluators.simd import SimdEvaluator
 from skyjo_agents.value.search.expectimax import expectimax
@@ -21,26 +20,31 @@ from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS, Array
 
 DEFAULT_BUDGET, MAX_BUDGET = 50, 100_000
 _WORK_A_UNIT = 14_000_000  # in weights
-_EVALUATORS = {  # of the kinds other than the built-in network
-    USER_VALUE: "skyjo_agents.value.evaluators.module:from_checkpoint",
-    ONNX_VALUE: "skyjo_agents.sharing.onnx_agents:evaluator_of",
-}
 
 
 class Network:
-    """An evaluator for each table size: that of the first of the checkpoints that was trained for it."""
+    """An evaluator for each table size: that of the first of the checkpoints that was trained for it.
 
-    def __init__(self, checkpoints: Sequence[Checkpoint]) -> None:
+    Checkpoints of the built-in network need no `evaluator_of`. For any other kind, that function takes a checkpoint,
+    and returns the table sizes that it plays and its evaluator.
+    """
+
+    def __init__(
+        self,
+        checkpoints: Sequence[Checkpoint],
+        evaluator_of: Callable[[Checkpoint], tuple[tuple[int, ...], Evaluator]] | None = None,
+    ) -> None:
         self.checkpoints = checkpoints
         self._by_size: dict[int, Evaluator] = {}
         digest = hashlib.sha256()
         for checkpoint in checkpoints:
-            if checkpoint.kind not in _EVALUATORS:
+            evaluator: Evaluator
+            if evaluator_of is None:
                 architecture, tensors = read_network(checkpoint)
                 sizes, evaluator = architecture.table_sizes, SimdEvaluator(architecture, tensors)
             else:
                 tensors = dict(sorted(checkpoint.tensors.items()))
-                sizes, evaluator = import_object(_EVALUATORS[checkpoint.kind])(checkpoint)
+                sizes, evaluator = evaluator_of(checkpoint)
             self._by_size = dict.fromkeys(sizes, evaluator) | self._by_size
             for tensor in tensors.values():
                 digest.update(tensor.tobytes())
@@ -150,6 +154,10 @@ class ValueAgent:
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> ValueAgent:
+    if checkpoint.kind == USER_VALUE:
+        from skyjo_agents.value.evaluators import module  # late, since it needs torch
+
+        return ValueAgent(Network([checkpoint], module.from_checkpoint), checkpoint.name)
     return ValueAgent(Network([checkpoint]), checkpoint.name)
 
 

@@ -14,7 +14,7 @@ from werkzeug.exceptions import TooManyRequests
 
 from skyjo_agents.analysis.files import MAX_BYTES
 from skyjo_agents.analysis.outcome import numbered
-from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.loading import PERFECT, default_judge
 from skyjo_agents.web.events import EventLog
 from skyjo_agents.web.frames import Json

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from werkzeug.exceptions import Conflict
 
-from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.identity import as_stored, has_version, version_of
+from skyjo_agents.entrants import Entrant
+from skyjo_agents.identity import as_stored, has_version, version_of
 from skyjo_agents.loading import PERFECT, is_built_in, respelled
 from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
 from skyjo_agents.value.perfect import PerfectAgent, is_solved

@@ -12,10 +12,10 @@ import platformdirs
 from waitress import create_server
 
 from skyjo_agents.analysis.files import MAX_BYTES
-from skyjo_agents.arena.entrants import Entrant
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.loading import AgentLike, default_judge, is_built_in, listed
+from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.files import user_path
-from skyjo_agents.support.validation import rules_from
 from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby

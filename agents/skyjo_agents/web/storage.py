@@ -8,7 +8,7 @@ from typing import Any, Literal
 from werkzeug.exceptions import NotFound
 
 from skyjo_agents.analysis.files import KEPT_MATCH_FORMAT
-from skyjo_agents.arena.identity import version_at_the_table
+from skyjo_agents.identity import version_at_the_table
 from skyjo_agents.support.files import MAX_TEXT_BYTES, Format, write_atomically
 from skyjo_agents.support.validation import validated
 from skyjo_agents.web.opponents import Seated

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from skyjo_agents.support.soap import DECAY
+from skyjo_agents.soap import DECAY
 from skyjo_agents.training.td.settings import TDSettings
 
 LEAD_PRIOR_TURNS = 40  # by each seat of each game, which is two or three rounds

@@ -20,7 +20,7 @@ from skyjo_agents.optimizers import (
     peak_learning_rate,
     set_learning_rate,
 )
-from skyjo_agents.support.soap import MOMENTUM, SOAP
+from skyjo_agents.soap import MOMENTUM, SOAP
 from skyjo_agents.training.run import Run, round_figures
 from skyjo_agents.training.td.models import BuiltInModel, UserModel
 from skyjo_agents.training.td.replay import ReplayBuffer, Samples

@@ -9,14 +9,17 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import skyjo_agents.sharing  # noqa: F401 (first, since it turns off onnxruntime's telemetry before anything imports that)
+
+# isort: split
 import onnx
 import onnxscript  # noqa: F401 (torch's exporter needs it: if it is missing, say so before any work)
 import torch
 from torch import Tensor, nn
 
 from skyjo_agents import loading
-from skyjo_agents.arena.entrants import Entrant
 from skyjo_agents.checkpoint import Checkpoint
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.models import device_of, initial_state, name_of, trained_model, unchanged, uncompiled
 from skyjo_agents.policy.architecture import part_size
 from skyjo_agents.policy.torch_agent import TorchAgent

@@ -13,10 +13,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, cast
 
-from skyjo_agents.arena.entrants import Entrant
-from skyjo_agents.arena.series import Series, play_chunk, rotated
 from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint
+from skyjo_agents.entrants import Entrant
 from skyjo_agents.loading import is_built_in
+from skyjo_agents.matches.series import Series, play_chunk, rotated
 from skyjo_agents.text_agent import ChatAgent, TextAgent
 from skyjo_agents.value.champion import VERSIONS, is_champion, versioned_name
 from skyjo_env import BOT_NAMES, Game, Rules, View

@@ -9,7 +9,7 @@ from typing import Annotated, get_args
 import numpy as np
 from pydantic import Field
 
-from skyjo_agents.arena.lines import Letters, Versioned, append_lines, parsed, read_lines
+from skyjo_agents.matches.lines import Letters, Versioned, append_lines, parsed, read_lines
 from skyjo_agents.support.tables import TextTable
 from skyjo_agents.text_agent import Call, Outcome
 from skyjo_env import prompts

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skyjo_agents.arena.lines import actions_of, letters_of
-from skyjo_agents.arena.transcripts import OUTCOMES, Transcript
+from skyjo_agents.matches.lines import actions_of, letters_of
+from skyjo_agents.matches.transcripts import OUTCOMES, Transcript
 from skyjo_agents.text_agent import Call, Listener, NoMove, listener
 from skyjo_env.agent import AgentError, ask_batch
 from skyjo_env.engine.moves import ACTION_MASK, FORFEIT
@@ -20,7 +20,7 @@ from skyjo_env.records.match_log import IllegalMove, MatchLog
 from skyjo_env.runner import Runner
 
 if TYPE_CHECKING:
-    from skyjo_agents.arena.series import Series
+    from skyjo_agents.matches.series import Series
 
 _WORTH_KEEPING = 0.001  # seconds of a batched agent's for each match: writing would slow a quick one many times over
 
