@@ -7,6 +7,7 @@ Names are imported on first use, so that the command line starts at once and tor
 
 import importlib.metadata as _metadata
 import importlib.util as _util
+import sys as _sys
 
 import lazy_loader as _lazy_loader
 
@@ -49,3 +50,6 @@ def _users_trainer_agent(checkpoint):
 # Trainers load agents, so `training` lies above `loading`. But a checkpoint of a user's trainer plays only by building
 # that trainer again. This module is above both layers, so it is the one to give that builder to the loader.
 _kinds.BUILDERS["user-trainer"] = _users_trainer_agent
+
+# Stable-Baselines3 pickles a model's optimiser by its module's name, and zips saved with release 0.5.0 have this one.
+_sys.modules["skyjo_agents.support.soap"] = _sys.modules[__name__]

@@ -1,4 +1,5 @@
 import importlib.metadata
+import pickle
 import pydoc
 import subprocess
 import sys
@@ -113,3 +114,7 @@ main(["train", "--out", sys.argv[1] + "/new"])
 
 def test_a_built_in_name_means_the_same_in_any_letter_case():
     assert load("GREEDY").name == "greedy" and load("Champion-V1").network is load("champion-v1").network
+
+
+def test_a_stable_baselines3_zip_of_an_earlier_release_finds_its_optimiser():
+    assert pickle.loads(b"cskyjo_agents.support.soap\nSOAP\n.") is skyjo_agents.SOAP
