@@ -69,8 +69,12 @@ class Install:
 
 
 def build_wheel(folder):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
-    return next(folder.glob("*.whl"))
+    """Build the wheel and the source archive, check both with twine, and return the wheel."""
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-d", folder], cwd=ROOT, check=True)
+    (wheel,) = folder.glob("*.whl")
+    (source_archive,) = folder.glob("*.tar.gz")
+    subprocess.run([sys.executable, "-m", "twine", "check", "--strict", wheel, source_archive], check=True)
+    return wheel
 
 
 def constraints_for(versions):
