@@ -8,9 +8,10 @@ REQUIRE_PYTHON = $(PYTHON) -c 'import platform, sys; sys.version_info >= (3, 11)
 	"Skyjo needs Python 3.11 or later, and %s is %s. Install a newer one and name it, as in: make run PYTHON=python3.13"\
 	% (sys.executable, platform.python_version()))'
 
-.PHONY: setup run test test-wheel test-installs test-integrations
+.PHONY: setup setup-docs run docs test test-wheel test-installs test-integrations
 
 setup: .venv/installed
+setup-docs: .venv/docs-installed
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(REQUIRE_PYTHON)
@@ -18,9 +19,19 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
 	touch $@
 
+.venv/docs-installed: .venv/installed
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[docs]"
+	touch $@
+
 run: setup
 	$(BIN)/skyjo train --out $(RUN) --minutes 0.5
 	$(BIN)/skyjo evaluate $(RUN) --against random greedy guide expert --matches 1000 --no-luck
+
+docs: setup-docs
+	rm -rf docs/_build
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build/html
+	$(BIN)/python tests/check_site.py
+	@echo "The manual is at docs/_build/html/index.html"
 
 # Compiled code checks its indices in the tests. Each process gets one thread, since every core runs a process.
 test: setup

@@ -11,8 +11,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def pages(pattern, but=None):
-    found = [page for page in PAGES if page.name != but and re.search(pattern, text(page))]
+def pages(pattern, but=()):
+    found = [page for page in PAGES if page.name not in but and re.search(pattern, text(page))]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
@@ -20,7 +20,7 @@ def text(page):
     return page.read_text(encoding="utf-8")
 
 
-@pages(CODE, but="openspiel.md")  # integrations/ runs that one
+@pages(CODE, but=("openspiel.md", "tracking.md"))  # integrations/ runs those
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "page"}
@@ -100,4 +100,6 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text(PAGES[0])] == []
+    """The site's sidebar is made from those tables."""
+    tables = text(PAGES[0]).partition("\n## Pages\n")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in tables] == ["index.md"]

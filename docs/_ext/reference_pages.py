@@ -1,0 +1,106 @@
+"""A Sphinx extension that writes a page into docs/api/ for each topic of docs/api.md, and links to those pages."""
+
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.ext.autodoc.mock import mock
+from sphinx.pycode import ModuleAnalyzer
+
+from public_names import NAME, ROW, Name, Topic, is_class_or_function, is_ours, topics
+from skyjo_agents.cli import build_app
+
+COMMAND_LINE = "api/command-line"
+
+
+def write_pages(app: Sphinx) -> None:
+    with mock(app.config.autodoc_mock_imports):
+        pages = {f"{topic.page}.rst": "\n\n".join(topic_page(topic)) for topic in topics() if topic.names}
+    pages[f"{COMMAND_LINE}.md"] = command_line_page()
+    folder = Path(app.srcdir, "api")
+    folder.mkdir(exist_ok=True)
+    for old in folder.iterdir():
+        old.unlink()
+    for name, text in pages.items():
+        Path(app.srcdir, name).write_text(text + "\n", encoding="utf-8")
+
+
+def topic_page(topic: Topic) -> Iterator[str]:
+    """Yield the blocks of a page: its title, a table of first sentences, and an entry for each name."""
+    yield f"{topic.title}\n{'=' * len(topic.title)}"
+    summarised = [name for name in topic.names if is_class_or_function(name.load())]
+    yield ".. autosummary::\n   :nosignatures:\n\n" + "\n".join(f"   ~{name}" for name in summarised)
+    first_names: dict[int, Name] = {}
+    for name in topic.names:
+        thing = name.load()
+        yield f".. currentmodule:: {name.module}"
+        if not is_class_or_function(thing):
+            value = f"\n   :value: {thing!r}" if isinstance(thing, int | str | tuple) else ""
+            yield f".. py:data:: {name.name}{value}\n\n{textwrap.indent(attribute_docstring(name), '   ')}"
+        elif (first := first_names.setdefault(id(thing), name)) != name:
+            yield f".. py:data:: {name.name}\n\n   Another name for :py:obj:`~{first}`."
+        elif inspect.isclass(thing):
+            libraries = ", ".join(base.__name__ for base in thing.__mro__ if not is_ours(base))
+            yield f".. autoclass:: {name.name}\n   :members:\n   :inherited-members: {libraries}"
+        else:
+            yield f".. autofunction:: {name.name}"
+
+
+def attribute_docstring(name: Name) -> str:
+    """Return the docstring of a constant. Autodoc would look only in the module that exports it."""
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith("skyjo_") and vars(module).get(name.name) is name.load():
+            lines = ModuleAnalyzer.for_module(module_name).find_attr_docs().get(("", name.name))
+            if lines:
+                return "\n".join(lines)
+    return ""
+
+
+def command_line_page() -> str:
+    text = build_app(["train", "--help"]).generate_docs(output_format="markdown")
+    commands = text[text.index("**Commands**") :]
+    commands = re.sub(r"\n +(?=\S)", " ", commands)  # a docstring's indented line would start a code block
+    return f"# Command line\n\nThis is the text of `skyjo COMMAND --help`, for each command.\n\n{commands}"
+
+
+def link_the_tables(app: Sphinx, page: str, source: list[str]) -> None:
+    """On the reference's front page, link each name to its entry, and put the generated pages in the sidebar."""
+    if page != "api":
+        return
+
+    def linked(row: re.Match[str]) -> str:
+        names = NAME.sub(rf"{{py:obj}}`~{row[1]}.\1`", row[2])
+        return f"| `{row[1]}` | {names} |"
+
+    text = ROW.sub(linked, source[0])
+    for topic in topics():
+        text = text.replace(f"\n## {topic.title}\n", f"\n## [{topic.title}]({topic.page})\n")
+    pages = "\n".join(topic.page for topic in topics())
+    source[0] = f"{text}\n```{{toctree}}\n:hidden:\n\n{pages}\n```\n"
+
+
+def point_links_at_entries(app: Sphinx, tree: nodes.document, page: str) -> None:
+    """Make a link such as [`evaluate`](api.md) lead to that name's entry, in place of the reference's front page."""
+    front_page = app.builder.get_relative_uri(page, "api")
+    entries = app.env.domains.python_domain.objects
+    for link in tree.findall(nodes.reference):
+        if link.get("refuri") != front_page or not link.next_node(nodes.literal):
+            continue
+        text = link.next_node(nodes.literal).astext().partition("(")[0]
+        matches = [name for name, entry in entries.items() if f".{name}".endswith(f".{text}") and not entry.aliased]
+        if matches:
+            entry = entries[min(matches, key=lambda name: name.count("."))]
+            link["refuri"] = f"{app.builder.get_relative_uri(page, entry.docname)}#{entry.node_id}"
+        elif command := re.match(r"skyjo ([a-z]+)", text):
+            link["refuri"] = f"{app.builder.get_relative_uri(page, COMMAND_LINE)}#skyjo-{command[1]}"
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("builder-inited", write_pages)
+    app.connect("source-read", link_the_tables)
+    app.connect("doctree-resolved", point_links_at_entries)
