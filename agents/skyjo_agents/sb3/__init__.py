@@ -1,4 +1,4 @@
-"""Stable-Baselines3: a native `VecEnv`, and the way from a trained model to an agent or a checkpoint."""
+"""Stable-Baselines3 (SB3): a fast `VecEnv`, a policy, and functions that turn a trained model into an agent."""
 
 from skyjo_agents.support.imports import import_object
 

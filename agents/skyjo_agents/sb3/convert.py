@@ -1,4 +1,7 @@
-"""From a Stable-Baselines3 model to an agent or a checkpoint. Both are copies, which training does not change."""
+"""Turn a Stable-Baselines3 model into an agent or a checkpoint.
+
+Both are copies of the policy, so further training does not change them.
+"""
 
 import copy
 import dataclasses
@@ -44,7 +47,14 @@ _NO_CLIP = float(np.finfo(np.float32).max)  # a checkpoint's JSON cannot hold in
 
 
 class UnsupportedPolicy(ValueError):
-    """A policy that only its own code can run, which a checkpoint never holds."""
+    """Raised for a policy that a checkpoint cannot hold.
+
+    A checkpoint holds weights and never code, so it holds only the architectures that `save_checkpoint` lists.
+    `to_agent` still plays such a policy, and `skyjo_agents.export` writes that agent to an ONNX file.
+
+    Args:
+        part: The part of the policy that is at fault, in words.
+    """
 
     def __init__(self, part: str) -> None:
         super().__init__(
@@ -57,21 +67,36 @@ class UnsupportedPolicy(ValueError):
 def to_agent(model: Model, name: str | None = None) -> PolicyAgent:
     """Return an agent that plays the model's best legal action: the likeliest one, or that of the highest Q-value.
 
-    The agent is a frozen copy of the policy, and of the model's `VecNormalize` if it has one.
+    The agent is a frozen copy of the policy, and of the model's `VecNormalize` if it has one. Any policy class and any
+    features extractor will do. The agent applies the action mask, even if the model was trained without one.
 
     Args:
         model: A `PPO`, `A2C` or `DQN` of Stable-Baselines3, or a `MaskablePPO` of sb3-contrib.
-        name: What results call the agent. By default, the name of the model's class.
+        name: The agent's name in results. The default is the name of the model's class.
+
+    Returns:
+        An agent for `skyjo_agents.evaluate`, or to use as an opponent. It plays only the number of players that the
+        model was trained for.
 
     Raises:
-        ValueError: If the model is of another algorithm or environment, or lacks the `VecNormalize` of its training.
+        ValueError: If the model is of another algorithm or environment, was trained through a wrapper that changes the
+            observation space, or lacks the `VecNormalize` that it was trained under.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> from skyjo_agents.sb3 import SkyjoVecEnv, to_agent
+        >>> from skyjo_env import Game
+        >>> agent = to_agent(PPO("MlpPolicy", SkyjoVecEnv(illegal="random"), device="cpu"))
+        >>> game = Game(seed=0)
+        >>> agent.act(game.view(game.player)) in game.legal_actions()
+        True
     """
     name = type(model).__name__ if name is None else name
     try:
         return NumpyAgent(dataclasses.replace(to_checkpoint(model), name=name))
     except UnsupportedPolicy:
         players, observation = _table(model)
-    # The optimiser is not needed, and the last distribution holds gradients, which cannot be copied.
+    # Leave out the optimiser, which is not needed, and the last action distribution, whose gradients cannot be copied.
     policy = uncompiled(model.policy)
     left_out = policy.optimizer, getattr(getattr(policy, "action_dist", None), "distribution", None)
     layers: list[torch.nn.Module] = [AsModel(copy.deepcopy(policy, {id(part): None for part in left_out}))]
@@ -84,23 +109,43 @@ def to_agent(model: Model, name: str | None = None) -> PolicyAgent:
 
 
 def save_checkpoint(model: Model, path: str | os.PathLike[str], rules: Rules | None = None) -> None:
-    """Write the model's policy as a file that `skyjo evaluate` and `skyjo_agents.load` play, without torch or pickle.
+    """Write the model's policy as a checkpoint, which plays without torch or pickle.
+
+    `skyjo evaluate` and `skyjo_agents.load` read the file. It can hold:
+
+    - a `SymmetricPolicy`, if its observations are not normalised;
+    - an `MlpPolicy` or a `MultiInputPolicy` with its `VecNormalize`, any `net_arch`, and one of the activations Tanh,
+      ReLU, LeakyReLU, ELU, SiLU and GELU.
 
     Args:
-        model: A model as `to_agent` takes it.
+        model: A `PPO`, `A2C` or `DQN` of Stable-Baselines3, or a `MaskablePPO` of sb3-contrib.
         path: The file to write, by convention `NAME.safetensors`.
-        rules: Those that it was trained under. By default, those of the model's environment.
+        rules: The rules that the model was trained under. The default is the rules of the model's environment, or the
+            standard rules if the model has no environment.
 
     Raises:
-        UnsupportedPolicy: If only the policy's own code can run it. `to_agent` still plays such a model.
-        ValueError: If `to_agent` would refuse the model.
+        UnsupportedPolicy: If the policy is none of those above. `to_agent` still plays such a model.
+        ValueError: If `to_agent` would refuse the model, or `rules` are for another number of players.
     """
     to_checkpoint(model, rules).save(path)
 
 
 def to_checkpoint(model: Model, rules: Rules | None = None) -> Checkpoint:
-    """Return the checkpoint that `save_checkpoint` writes. A model without an environment gets the standard rules."""
-    rules, policy = _rules(model, rules), uncompiled(model.policy)
+    """Return the checkpoint that `save_checkpoint` would write, without writing a file.
+
+    Args:
+        model: A model, as for `save_checkpoint`.
+        rules: The rules that the model was trained under, as for `save_checkpoint`.
+
+    Returns:
+        The checkpoint. `skyjo_agents.load` makes an agent of it, and its `save` method writes it.
+
+    Raises:
+        UnsupportedPolicy: If a checkpoint cannot hold the policy.
+        ValueError: If `to_agent` would refuse the model, or `rules` are for another number of players.
+    """
+    rules = _rules(model, rules)
+    policy = uncompiled(model.policy)
     if type(policy) is SymmetricPolicy:
         if Normaliser.of(model):
             raise UnsupportedPolicy("a SymmetricPolicy of normalised observations")
@@ -142,7 +187,7 @@ def _acting_network(policy: Any) -> tuple[torch.nn.Module, list[torch.nn.Module]
 
 
 def _parts(extractor: Any) -> tuple[Part, ...]:
-    """What a features extractor lays side by side, if that is all it does."""
+    """Return the observation's parts in the order in which the extractor joins them. Refuse any other extractor."""
     if type(extractor) is FlattenExtractor:
         return ("observation",)
     if type(extractor) is CombinedExtractor and {*map(type, extractor.extractors.values())} == {torch.nn.Flatten}:
@@ -157,6 +202,7 @@ def _linear(module: torch.nn.Module) -> torch.nn.Linear:
 
 
 def _table(model: Model) -> tuple[int, Observation]:
+    """Return the number of players and the kind of observation that the model was built for."""
     if not isinstance(model, Model):
         is_path = isinstance(model, str | os.PathLike)
         hint = ": open a file of your own with PPO.load, MaskablePPO.load or the like" if is_path else ""
@@ -167,10 +213,13 @@ def _table(model: Model) -> tuple[int, Observation]:
 
 
 def _check_bounds(space: Any, rules: Rules, observation: Observation) -> None:
-    """An agent gets the plain observation. A wrapper that rescales it shows in the bounds of the model's space."""
+    """Refuse a model that was trained through a wrapper which rescales observations.
+
+    Such a wrapper changes the bounds of the model's observation space. The agent would get unscaled observations.
+    """
     plain = observation_space(rules, observation)
     alike = np.isclose(space.low, plain.low) & np.isclose(space.high, plain.high)
-    alike[observation_slices(rules, observation)["totals"]] = True  # their bounds depend on the rules
+    alike[observation_slices(rules, observation)["totals"]] = True  # the bounds of the totals depend on the rules
     if not alike.all():
         raise ValueError(
             "the model's observations have other bounds than Skyjo's, so it was trained through a wrapper that changes "
@@ -189,6 +238,8 @@ def _rules(model: Model, given: Rules | None) -> Rules:
 
 
 class _Normalise(torch.nn.Module):
+    """A torch layer that normalises and clips observations as a frozen `VecNormalize` does."""
+
     terms: torch.Tensor
 
     def __init__(self, normaliser: "Normaliser", parts: Sequence[Part], players: int, observation: Observation) -> None:
@@ -202,13 +253,20 @@ class _Normalise(torch.nn.Module):
 
 @dataclass(frozen=True)
 class Normaliser:
+    """A copy of the observation statistics of a `VecNormalize`."""
+
     clip: float
+    """The largest absolute value of a normalised input."""
     moments: dict[str, tuple[Array, Array]]
     """The mean and scale of each part that is normalised: "observation", "action_mask" or both."""
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
-        """A copy of the model's, if it normalises observations. Refuses a model that has lost its own."""
+        """Copy the statistics of the model's `VecNormalize`. Return None if observations are not normalised.
+
+        Raises:
+            ValueError: If the model does not have the `VecNormalize` that it was trained under.
+        """
         _check_is_the_trained_one(model)
         env = model.get_vec_normalize_env()
         if env is None or not env.norm_obs:
@@ -221,10 +279,11 @@ class Normaliser:
         return cls(min(float(env.clip_obs), _NO_CLIP), moments)
 
     def side_by_side(self, parts: Sequence[Part], players: int, observation: Observation) -> Array:
-        """`[3, inputs]`: each input's mean, scale and limit."""
+        """Return the mean, the scale and the clipping limit of each input, as an array `[3, inputs]`."""
         terms = []
         for part in parts:
-            size, own = part_size(part, players, observation), self.moments.get(part)
+            size = part_size(part, players, observation)
+            own = self.moments.get(part)
             terms.append([np.broadcast_to(term, size) for term in ((*own, self.clip) if own else (0, 1, np.inf))])
         return np.hstack(terms, dtype=np.float32)
 
@@ -238,7 +297,11 @@ def _spaces_by_part(model: Model) -> dict[str, Any]:
 
 
 def _warn_if_rounded(model: Model, normalised: Iterable[str]) -> None:
-    """Only over SB3's own vector environments can this happen, and nothing of ours runs there before training."""
+    """Warn if SB3's rollout buffer rounded the normalised observations to int8 during training.
+
+    This happens only with SB3's own vector environments. None of our code runs there before training, so the warning
+    cannot come earlier.
+    """
     spaces = _spaces_by_part(model)
     has_rollout_buffer = not isinstance(model, DQN)  # a replay buffer holds the observations as they came
     if has_rollout_buffer and any(spaces[part].dtype == np.int8 for part in normalised):
@@ -250,9 +313,11 @@ def _warn_if_rounded(model: Model, normalised: Iterable[str]) -> None:
 
 
 def _check_is_the_trained_one(model: Model) -> None:
-    """SB3 saves no normaliser with a model, but keeps `_last_original_obs` in one that trained under any.
+    """Refuse a model whose `VecNormalize` is missing, or is not the one that it was trained under.
 
-    A DQN always keeps that, so only its `_last_obs` tells, which SB3 drops when it loads a model onto an environment.
+    SB3 does not save the normaliser with a model. But a model that was trained under one has `_last_original_obs`. A
+    DQN has that attribute in any case, so for a DQN the only evidence is `_last_obs`, which SB3 drops when it loads a
+    model onto an environment.
     """
     env = model.get_vec_normalize_env()
     had_one = model._last_original_obs is not None
@@ -261,7 +326,7 @@ def _check_is_the_trained_one(model: Model) -> None:
         can_tell = model._last_obs is not None or not isinstance(model, DQN)
         if had_one and can_tell and not _last_saw_plain_observations(model):
             raise ValueError(f"the model was trained under a VecNormalize, and plays badly without it: use {load}")
-    elif env.norm_obs and model.num_timesteps and model._last_obs is None:  # it has not trained on this environment
+    elif env.norm_obs and model.num_timesteps and model._last_obs is None:  # loaded, and not trained since
         if not had_one:
             raise ValueError("the model was trained without the VecNormalize that it has now: load it without one")
         if any(running.count < env.num_envs + 1 for running in _by_part(env.obs_rms).values()):
@@ -271,7 +336,10 @@ def _check_is_the_trained_one(model: Model) -> None:
 
 
 def _last_saw_plain_observations(model: Model) -> bool:
-    """Then only its rewards were normalised: centring takes the observation's many zeros out of its space."""
+    """Return whether the model's last observation was unnormalised, so that only its rewards were normalised.
+
+    Subtracting the mean would have moved the observation's many zeros outside the bounds of its space.
+    """
     if model._last_obs is None:
         return False
     spaces = _spaces_by_part(model)

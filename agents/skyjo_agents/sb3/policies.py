@@ -1,4 +1,4 @@
-"""Policies for SB3: the symmetric one, those around a user's features extractor, and any one as a plain model."""
+"""Policies for Stable-Baselines3, and the adapter that lets any policy play as a plain torch model."""
 
 import inspect
 import itertools
@@ -36,19 +36,31 @@ _CLASSES = {
 
 
 class SymmetricPolicy(MaskableActorCriticPolicy):
-    """A policy in which all slots share their weights, so that what it learns about one slot holds for all.
+    """An actor-critic policy in which all slots of a grid share their weights.
 
-    Pass it in place of `"MlpPolicy"` to `PPO`, `A2C` or `MaskablePPO`. It masks actions only when the algorithm gives
-    it masks. The algorithm passes the first three arguments and `use_sde`, and the others are its `policy_kwargs`.
+    What the policy learns about one slot therefore holds for all of them. Pass the class in place of `"MlpPolicy"` to
+    `PPO`, `A2C` or `MaskablePPO`. It masks illegal actions only if the algorithm gives it masks, as `MaskablePPO` does.
+
+    The algorithm passes the first three arguments and `use_sde`. Give the others in its `policy_kwargs`.
 
     Args:
-        observation_space: That of any of Skyjo's plain observations.
+        observation_space: The space of any kind of Skyjo observation, without `mask_in_observation`.
         action_space: `Discrete(26)`.
-        lr_schedule: The learning rate, by the share of training that remains.
-        width: Units in each hidden layer. A slot's layers have a quarter as many.
-        optimizer_class: A torch optimiser.
-        optimizer_kwargs: Its keywords.
-        use_sde: Must be false, since that exploration is for continuous actions.
+        lr_schedule: The learning rate, as a function of the share of training that remains.
+        width: The number of units in each hidden layer. The layers for a single slot have a quarter as many.
+        optimizer_class: A torch optimiser, such as `skyjo_agents.SOAP`.
+        optimizer_kwargs: Keywords for the optimiser.
+        use_sde: Must be false, since state-dependent exploration is for continuous actions.
+
+    Raises:
+        ValueError: If the spaces are not Skyjo's, the observation is a dict, or `use_sde` is true.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy
+        >>> model = PPO(SymmetricPolicy, SkyjoVecEnv(illegal="random"), policy_kwargs={"width": 64})
+        >>> model.policy.width
+        64
     """
 
     def __init__(
@@ -81,7 +93,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
 
 
 class _ActorCritic(nn.Module):
-    """In the place of SB3's `MlpExtractor`, with the logits and the value as its two outputs."""
+    """Replaces SB3's `MlpExtractor`. Its two outputs are already the logits and the value, so no heads follow it."""
 
     def __init__(self, network: SymmetricNetwork) -> None:
         super().__init__()
@@ -99,18 +111,19 @@ class _ActorCritic(nn.Module):
 
 
 class ExtractorPolicy(MaskableActorCriticPolicy):
-    """An `MlpPolicy` around a user's features extractor, which keeps its own weights: they may be pretrained."""
+    """An `MlpPolicy` that does not reinitialise the user's features extractor, whose weights may be pretrained."""
 
     def make_features_extractor(self) -> Any:
         with blamed_on(self.features_extractor_class.__name__):
             extractor = super().make_features_extractor()
         (inputs,) = self.observation_space.shape or ()
-        with torch.no_grad():  # now, so that its errors name it and not an opponent
+        with torch.no_grad():  # call it once now, so that an error is blamed on the extractor and not on an opponent
             call_extractor(prepared(extractor, inputs), torch.zeros(2, inputs))
         return extractor
 
     def _build(self, lr_schedule: Schedule) -> None:
-        orthogonal, self.ortho_init = self.ortho_init, False
+        orthogonal = self.ortho_init
+        self.ortho_init = False
         super()._build(lr_schedule)
         gains = {self.mlp_extractor: 2**0.5, self.action_net: 0.01, self.value_net: 1} if orthogonal else {}
         for part, gain in gains.items():
@@ -118,9 +131,9 @@ class ExtractorPolicy(MaskableActorCriticPolicy):
 
 
 class AsModel(nn.Module):
-    """A policy as a model in the form that `ppo` takes: from one vector to the logits and the value.
+    """Wraps an SB3 policy as a module from a batch of observations to logits and values, as `ppo`'s models are.
 
-    A DQN's logits are its Q-values.
+    For a DQN, the logits are the Q-values, and the value is the highest Q-value.
     """
 
     def __init__(self, policy: Any) -> None:
@@ -145,11 +158,13 @@ class AsModel(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractorArchitecture(UserPolicyArchitecture):
+    """What a checkpoint stores to rebuild an `ExtractorPolicy`."""
+
     policy_kwargs: Keywords
 
 
 def policy_keywords(stored: Mapping[str, Any], extractor: Any, extractor_args: Mapping[str, Any]) -> dict[str, Any]:
-    """A policy's keywords as a run stores them, with torch's classes in place of their names."""
+    """Return a policy's `policy_kwargs` from a run's stored settings, in which torch's classes are given by name."""
     keywords = dict(stored)
     for name, value in stored.items():
         checks.exactly("policy keyword", name, _KEYWORDS)
@@ -160,7 +175,9 @@ def policy_keywords(stored: Mapping[str, Any], extractor: Any, extractor_args: M
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> TorchAgent:
-    stored, rules = checkpoint.read_architecture(ExtractorArchitecture), checkpoint.rules
+    """Return the agent in a checkpoint of an SB3 policy with the user's features extractor."""
+    stored = checkpoint.read_architecture(ExtractorArchitecture)
+    rules = checkpoint.rules
     keywords = policy_keywords(stored.policy_kwargs, checkpoint.model, stored.model_args)
     with borrowed_globals(LOADING_SEED), blamed_on("MlpPolicy"):
         policy = ExtractorPolicy(observation_space(rules, stored.observation), Discrete(ACTIONS), float, **keywords)
@@ -168,7 +185,10 @@ def from_checkpoint(checkpoint: Checkpoint) -> TorchAgent:
 
 
 def table_of(space: Space[Any], actions: Space[Any]) -> tuple[int, Observation]:
-    """The table size and the kind of observation. No two of these have vectors of one length."""
+    """Return the number of players and the kind of observation that an SB3 model's spaces belong to.
+
+    The length of the observation is enough to tell, since no two combinations have the same length.
+    """
     shape = {key: part.shape for key, part in space.items()} if isinstance(space, Dict) else space.shape
     for players, kind in itertools.product(range(MIN_PLAYERS, MAX_PLAYERS + 1), KINDS):
         vector = (observation_size(players, kind),)
