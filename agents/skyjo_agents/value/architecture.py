@@ -1,4 +1,4 @@
-"""What a checkpoint says of a value network. Importing this needs no torch."""
+"""The description of a value network that a checkpoint stores. Importing this module needs no torch."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,13 +20,17 @@ from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import MAX_PLAYERS, MIN_PLAYERS
 
 KIND = "value"
-USER_VALUE, ONNX_VALUE = "user-value", "onnx-value"
-NO_FILTER = 2.0  # as a move filter's threshold: more than the utilities of two moves ever differ by
-THOROUGH = 3.0  # likewise, and a pile is valued as its cards would be in hand; not even self-play takes the quick pass
-MAX_WIDTH, MAX_HEAD_LAYERS = 512, 4
+USER_VALUE = "user-value"
+ONNX_VALUE = "onnx-value"
+NO_FILTER = 2.0  # as the move filter's threshold, it keeps every move: no two utilities differ by so much
+# A threshold that keeps every move and asks for expectimax's thorough pass, which values each card of a draw as it
+# would with that card in hand. Self-play then skips the quick pass too.
+THOROUGH = 3.0
+MAX_WIDTH = 512
+MAX_HEAD_LAYERS = 4
 BLOCK = 64  # the first layer is summed this many units at a time
 COLUMN_HIDDEN = 64
-ROLES = 3  # a column is one's own, the next player's, or another's
+ROLES = 3  # a column belongs to the seat itself, to the next player, or to another player
 OUTPUTS = 2  # the logit of the win, and the round's margin in units of MARGIN_SCALE
 
 Width = Annotated[int, Field(ge=BLOCK, le=MAX_WIDTH, multiple_of=BLOCK)]
@@ -44,31 +48,38 @@ Threshold = Annotated[float, Field(ge=0, le=THOROUGH)]
 
 @dataclass(frozen=True)
 class ValueArchitecture:
-    table_sizes: TableSizes  # those that it was trained for
+    """The shape of the built-in value network, and how it plays. Most fields are settings of `td`."""
+
+    table_sizes: TableSizes  # the numbers of players that it was trained for
     inputs: Inputs
     aim: Aim
     column_width: ColumnWidth
     width: Width
     head: Head
-    responds: bool = False  # a best response, which tells its own seat from its opponent's
-    gated: bool = False  # the second half of the first layer multiplies the first half
-    doubt: Threshold = NO_FILTER  # the move filter's threshold
-    counts_top_discard: bool = True  # in the odds of a draw from an empty pile, as networks stored without this did
+    responds: bool = False  # whether it is a best response, with an input that marks its opponent's seat
+    gated: bool = False  # whether the second half of the first layer multiplies the first half
+    doubt: Threshold = NO_FILTER  # expectimax looks more closely at the moves within this utility of the best
+    # Whether the features count the top discard in the odds of a draw from an empty pile. The networks whose
+    # checkpoints lack this field were trained that way.
+    counts_top_discard: bool = True
 
     @property
     def scalars(self) -> int:
+        """The number of scalar inputs."""
         return SCALAR_SETS[self.inputs]
 
     @property
     def encoder(self) -> FeatureEncoder:
+        """The encoder that turns afterstates into this network's inputs."""
         return FeatureEncoder(max(self.table_sizes), self.scalars, self.counts_top_discard)
 
     @property
     def layers(self) -> list[tuple[int, int]]:
-        """The inputs and outputs of each layer after the first."""
+        """The numbers of inputs and outputs of each layer after the first."""
         return list(pairwise((self.width // 2 if self.gated else self.width, *self.head, OUTPUTS)))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each weight tensor, by its name."""
         linear = {
             "column_hidden": (DESCRIPTIONS.shape[1], COLUMN_HIDDEN),
             "column_out": (COLUMN_HIDDEN, self.column_width),
@@ -82,7 +93,9 @@ class ValueArchitecture:
 
 @dataclass(frozen=True, kw_only=True)
 class UserValueArchitecture:
-    model: Address  # only ever shown: a file chooses no code to run
+    """What a checkpoint stores about a user's value model. The fields mean what they do in `ValueArchitecture`."""
+
+    model: Address  # shown in messages and never imported, since a file must not choose code to run
     model_args: Keywords
     table_sizes: TableSizes
     inputs: ModelInputs
@@ -97,6 +110,7 @@ class UserValueArchitecture:
 
     @property
     def encoder(self) -> ObservationEncoder | TokenEncoder | FlatFeatureEncoder:
+        """The encoder that turns afterstates into this model's input."""
         if self.inputs != "observation":
             return FlatFeatureEncoder(SCALAR_SETS[self.inputs])
         if self.observation == "tokens":

@@ -1,4 +1,4 @@
-"""The shipped players, and their names. docs/champion.md gives their recipe and their results."""
+"""The champions that ship with the package, and their names. docs/champion.md gives their recipe and results."""
 
 import functools
 import re
@@ -7,34 +7,38 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from skyjo_agents.checkpoint import Checkpoint
 
-if TYPE_CHECKING:  # imported late, so that reading a name costs nothing
+if TYPE_CHECKING:  # imported late, so that parsing a name does not load the compiled code
     from skyjo_agents.value.agent import Network, ValueAgent
 
 VERSIONS = "v1", "v2"
-"""Oldest first. A version's moves never change: a stronger champion is one more entry, with its files in WEIGHTS."""
-WEIGHTS = Path(__file__).with_name("weights")
-PARTS = "duel", "table"  # for two players, and for three to eight
+"""The versions, oldest first. A version's moves never change, so a stronger champion is a new entry."""
+WEIGHTS = Path(__file__).with_name("weights")  # a file for each version and part
+PARTS = "duel", "table"  # the network for two players, and the one for three to eight
 
 _NAME = re.compile(f"champion(?:-(?P<version>{'|'.join(VERSIONS)}))?(?P<search>-search(?:-(?P<budget>[0-9]{{1,9}}))?)?")
 
 
 def is_champion(name: object) -> TypeGuard[str]:
-    """Whether this is "champion", with or without a version, a search and its budget: "champion-v1-search-500"."""
+    """Return whether this names a champion: "champion", with an optional version, search and search budget."""
     return isinstance(name, str) and bool(_NAME.fullmatch(name))
 
 
 def versioned_name(name: str, version: str = VERSIONS[-1]) -> str:
-    """The name to store for a typed one: "champion-search" gives "champion-v2-search". Any other stays as it is."""
+    """Return a champion's name with its version spelt out: "champion-search" gives "champion-v2-search".
+
+    Files store this form. A name that is not a champion's is returned unchanged.
+    """
     found = _NAME.fullmatch(name)
     return f"champion-{found['version'] or version}{found['search'] or ''}" if found else name
 
 
 def champion_checkpoint(players: int, name: str = "champion") -> Checkpoint:
-    """The network with which that champion plays this table size."""
+    """Return the checkpoint of the network that the named champion uses for this number of players."""
     return Checkpoint.load(WEIGHTS / f"{_parts(name)['version']}-{PARTS[players > 2]}.safetensors")
 
 
 def load_champion(name: str) -> "ValueAgent":
+    """Return the agent that a champion's name stands for."""
     from skyjo_agents.value.agent import DEFAULT_BUDGET, SearchAgent, ValueAgent
 
     parts = _parts(name)

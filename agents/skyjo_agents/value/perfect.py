@@ -1,4 +1,4 @@
-"""`perfect`: the agent and the evaluator that look up a solved game's values."""
+"""The agent `perfect` and its evaluator, which look up the exact values of a solved game."""
 
 import math
 
@@ -16,15 +16,15 @@ from skyjo_env.engine.state import ACTIONS, DRAW, NOBODY, OPENING, SLOTS, TABLE,
 from skyjo_env.jit import assign, kernel, lowest_bit, scratch
 
 _ILLEGAL = -1  # below every value
-_WIN_WEIGHT = 1e6  # so that the margin counts only among equal chances
+_WIN_WEIGHT = 1e6  # so large that the margin only breaks ties between equal chances
 _SURE = 1e-15  # keeps a logit finite
 
 
 class ExactEvaluator:
-    style, cost = (
-        Style(_WIN_WEIGHT, THOROUGH, responds=False, counts_cards=True, exact=True),
-        QUERY_COST,
-    )
+    """An evaluator that looks up the exact values of a solved game. It solves the rules if they are new."""
+
+    style = Style(_WIN_WEIGHT, THOROUGH, responds=False, counts_cards=True, exact=True)
+    cost = QUERY_COST
 
     def __init__(self, rules: Rules) -> None:
         self.solution = solution_of(rules)
@@ -37,6 +37,8 @@ class ExactEvaluator:
 
 
 class _Solver(Network):
+    """Takes the place of a `Network` in `PerfectAgent`: its evaluators are exact, and it has no weights."""
+
     def __init__(self) -> None:
         self.digest = ""
 
@@ -45,9 +47,10 @@ class _Solver(Network):
 
 
 class PerfectAgent(ValueAgent):
-    """Plays the move with the best chance of winning; of equals, that with the best margin, and then the lowest.
+    """The agent `perfect`, which plays a solved game optimally.
 
-    These moves must never change, since results against them are published.
+    It plays the move with the best chance of winning. It breaks ties by the margin, and then by the lowest action
+    number. These moves must never change, since results against them are published.
     """
 
     def __init__(self) -> None:
@@ -62,7 +65,9 @@ class PerfectAgent(ValueAgent):
         return np.where(packed[..., None] == _ILLEGAL, np.nan, values)
 
     def _packed(self, rules: Rules, tables: Array) -> Array:
-        evaluator, packed = self.evaluator(rules), np.full((len(tables), ACTIONS), _ILLEGAL, np.int64)
+        """Return each action's value as the solver's packed integer, `[n, 26]`, with `_ILLEGAL` where it has none."""
+        evaluator = self.evaluator(rules)
+        packed = np.full((len(tables), ACTIONS), _ILLEGAL, np.int64)
         assert isinstance(evaluator, ExactEvaluator)
         _check_starts(tables)
         _value_actions(evaluator.solution, tables, packed)
@@ -70,12 +75,15 @@ class PerfectAgent(ValueAgent):
 
 
 def is_solved(game: Rules | View) -> bool:
-    """Whether `perfect` can judge matches under these rules, or the match of this view."""
+    """Return whether `perfect` can judge matches under these rules, or the match that this view belongs to."""
     return not obstacle(game) if isinstance(game, Rules) else is_solved(game.rules) and _start_level(game.tables)
 
 
 def _start_level(tables: Array) -> bool:
-    """Whether these matches began as dealt ones do. A position that was typed in may give a seat a head start."""
+    """Return whether all these matches began as dealt ones do: with equal totals, and no starter chosen in advance.
+
+    A position that was typed in may give a seat a head start, which the solution does not cover.
+    """
     totals = tables["totals"][:, :2] - tables["scores"][:, :2]
     return not ((totals[:, 0] != totals[:, 1]) | (tables["phase"] == OPENING) & (tables["starter"] != NOBODY)).any()
 
@@ -87,9 +95,12 @@ def _check_starts(tables: Array) -> None:
 
 @kernel
 def _value_actions(solution: Solution, tables: Array, values: Array) -> None:
-    holding, each = scratch(TABLE), scratch(BY_CARD)
+    """Write the packed value of each table's legal actions into `values`, which is `[n, 26]`."""
+    holding = scratch(TABLE)
+    each = scratch(BY_CARD)
     for row in range(len(tables)):
-        table, actions = tables[row], legal_actions(tables[row])
+        table = tables[row]
+        actions = legal_actions(tables[row])
         for action in range(ACTIONS):
             if not actions >> action & 1:
                 continue
@@ -105,7 +116,9 @@ def _value_actions(solution: Solution, tables: Array, values: Array) -> None:
 
 @kernel
 def _best_value(solution: Solution, holding: Table) -> int:
-    best, actions = _ILLEGAL, distinct_actions(holding)
+    """Return the packed value of the best move of a player who holds a card."""
+    best = _ILLEGAL
+    actions = distinct_actions(holding)
     while actions:
         best = max(best, _move_value(solution, holding, lowest_bit(actions)))
         actions &= actions - 1
@@ -114,8 +127,9 @@ def _best_value(solution: Solution, holding: Table) -> int:
 
 @kernel
 def _move_value(solution: Solution, table: Table, action: int) -> int:
-    """The mover's value after a placement or a flip, in expectation over the card that it shows."""
-    after, each = scratch(TABLE), scratch(BY_CARD)
+    """Return the mover's packed value after a placement or a flip, in expectation over the card that it shows."""
+    after = scratch(TABLE)
+    each = scratch(BY_CARD)
     cards = len(solution.cards) if turns_card_up(table, action) else 1
     for index in range(cards):
         afterstate(table, action, solution.cards[index], after)
@@ -125,10 +139,17 @@ def _move_value(solution: Solution, table: Table, action: int) -> int:
 
 @kernel
 def _evaluate(solution: Solution, queries: Array, outputs: Array) -> None:
-    """The expectation over an UNKNOWN card, which is the top discard or the one that was just turned up."""
-    known, each = scratch(TABLE), scratch(BY_CARD)
+    """Write each query's exact value into `outputs`, in the form that a network gives it.
+
+    An afterstate may have one UNKNOWN card: the top discard, or the card that was just turned up. The value is then the
+    expectation over that card.
+    """
+    known = scratch(TABLE)
+    each = scratch(BY_CARD)
     for row in range(len(queries)):
-        table, player, slot = queries[row].table, NOBODY, NOBODY
+        table = queries[row].table
+        player = NOBODY
+        slot = NOBODY
         for place in range(2 * SLOTS):
             if table.grid[place // SLOTS, place % SLOTS] == UNKNOWN:
                 player, slot = place // SLOTS, place % SLOTS
@@ -143,4 +164,5 @@ def _evaluate(solution: Solution, queries: Array, outputs: Array) -> None:
                 known.discard = solution.cards[index]
             each.of[index] = value_of(solution, known, queries[row].seat, opening)
         win, margin = unpacked(mean(each.of, solution.copies[:cards]))
-        outputs[row, WIN], outputs[row, MARGIN] = math.log((win + _SURE) / (1 - win + _SURE)), margin / MARGIN_SCALE
+        outputs[row, WIN] = math.log((win + _SURE) / (1 - win + _SURE))
+        outputs[row, MARGIN] = margin / MARGIN_SCALE

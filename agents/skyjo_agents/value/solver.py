@@ -1,11 +1,12 @@
 """Backward induction for small games: two players and one round, with cards drawn with replacement.
 
-Nobody knows a face-down card, and a drawn one is private only within its turn, so this is a game of perfect information
-with chance. A position is two grids up to the order of their columns and cards, the top discard, and the turns left:
-both players may do best to pass until the limit, so values do not converge without them.
+Nobody knows a face-down card, and a drawn card is private only within its turn, so this is a game of perfect
+information with chance. A position consists of two grids, up to the order of their columns and cards, the top discard,
+and the number of turns left. That number is needed because both players may do best to pass until the turn limit, so
+that value iteration without it would not converge.
 
-A value is one integer, with the chance of winning in its high bits and the round's margin in its low ones. So the
-larger value has the better chance, or of equal chances the better margin, and every machine rounds it alike.
+A value is packed into one integer, with the chance of winning in its high bits and the round's margin in its low bits.
+So comparing two values compares their chances first and their margins second, and every machine rounds them alike.
 """
 
 import math
@@ -46,36 +47,42 @@ from skyjo_env.view import slot_bits
 MAX_POSITIONS = 150_000_000  # about a gigabyte
 
 _MARGIN_BITS = 28
-_CERTAIN, _POINT, _LEVEL = 1 << 34, 1 << 18, 1 << _MARGIN_BITS - 1  # a chance of 1, a point, and a margin of 0
+_CERTAIN = 1 << 34  # a chance of 1
+_POINT = 1 << 18  # one point of margin
+_LEVEL = 1 << _MARGIN_BITS - 1  # a margin of 0
 _BOTH = (_CERTAIN << _MARGIN_BITS) + 2 * _LEVEL  # the sum of the two players' values
 BY_CARD = np.dtype([("of", "i8", (VALUES,))])
 
 
 class Solution(NamedTuple):
-    """Values are those of the first grid's player, who has just moved. Grids with more cards face down come first."""
+    """The packed value of every position, and the tables that number the grids.
 
-    cards: Array  # the deck's values, whose index is a discard's axis
-    copies: Array
-    card_index: Array  # [symbol]
-    column_index: Array  # [column kind]
-    grid_index: Array  # by the indices of a grid's columns, as digits
+    A value is that of the first grid's player, who has just moved. Grids with more cards face down have lower numbers.
+    """
+
+    cards: Array  # the deck's card values; a `discard` axis below is indexed like this array
+    copies: Array  # how many cards of each of those values the deck has
+    card_index: Array  # [symbol]: a card's index in `cards`
+    column_index: Array  # [column kind]: a column's number among those that this deck can form
+    grid_index: Array  # a grid's number, looked up by its columns' numbers as digits in base `column_count`
     column_count: int
-    opening: Array  # [grid, discard, grid], for the first seat, before any lot is drawn
-    turns: Array  # [turns left, grid, discard, grid], with no finisher
-    last_turn: Array  # [grid, discard, grid], for the finisher
-    reveals: Array  # [whether the second is the finisher, grid, grid]
+    opening: Array  # [grid, discard, grid]: seat 0's values in the opening, before any lot is drawn
+    turns: Array  # [turns left, grid, discard, grid]: the values while there is no finisher
+    last_turn: Array  # [grid, discard, grid]: the finisher's values before the other player's last turn
+    reveals: Array  # [whether the second grid is the finisher's, grid, grid]: the values before the final reveal
 
 
 def positions(rules: Rules) -> int:
-    """How many positions a round of two players has, with replacement."""
+    """Return the number of positions in a two-player round with these rules' cards, drawn with replacement."""
     cards = len(rules.copies)
-    kinds = (math.comb(symbols + ROWS - 1, ROWS) - cards + 1 for symbols in (cards + 1, cards))  # three alike leave
+    # Three equal cards clear.
+    kinds = (math.comb(symbols + ROWS - 1, ROWS) - cards + 1 for symbols in (cards + 1, cards))
     grids, finished = (math.comb(count + rules.columns - 1, rules.columns) for count in kinds)
     return grids * cards * (grids - finished) * 2 * rules.max_turns
 
 
 def obstacle(rules: Rules) -> str | None:
-    """Why these rules cannot be solved. None if they can."""
+    """Return the reason why these rules cannot be solved, or None if they can."""
     needs = {
         "two players": rules.num_players == 2,
         "max_rounds=1": rules.max_rounds == 1,
@@ -92,7 +99,10 @@ _solving = threading.Lock()
 
 
 def solution_of(rules: Rules) -> Solution:
-    """Solve the rules, once for all threads. Solutions are kept while together they fit the limit."""
+    """Return the solution of these rules, which is computed once and shared by all threads.
+
+    Solutions stay cached for as long as their positions together do not exceed MAX_POSITIONS.
+    """
     with _solving:
         if rules not in _solved:
             if problem := obstacle(rules):
@@ -104,17 +114,23 @@ def solution_of(rules: Rules) -> Solution:
 
 
 def _solve(rules: Rules) -> Solution:
+    """Compute all values backwards: the final reveals, the last turn, each number of turns left, and the opening."""
     grids, solution = _unsolved(rules)
     opening, turns, last_turn, reveals = solution[-4:]
-    cards, open_grids = len(solution.cards), turns.shape[1]
+    cards = len(solution.cards)
+    open_grids = turns.shape[1]
     tables = new_games(rules, len(grids))["table"].copy()
-    tables["grid"][:, 0], tables["finisher"], tables["phase"] = grids, NOBODY, HOLDING_DRAWN
-    tables["face_down"][:, 0], tables["empty"][:, 0] = slot_bits(grids == HIDDEN), slot_bits(grids == EMPTY)
+    tables["grid"][:, 0] = grids
+    tables["finisher"] = NOBODY
+    tables["phase"] = HOLDING_DRAWN
+    tables["face_down"][:, 0] = slot_bits(grids == HIDDEN)
+    tables["empty"][:, 0] = slot_bits(grids == EMPTY)
     moves = np.full((open_grids, cards, DRAW, cards), NOBODY)
     starters = np.empty((len(opening), len(opening)), np.int64)
     _list_moves(solution, tables, moves)
     _compare_grids(tables, open_grids, reveals, starters)
-    flips = [each[each[:, 0] != NOBODY] // cards for each in moves[:, 0, FLIP:]]  # by grid: the grids `[flip, card]`
+    # For each grid, the grids that its flips lead to, as `[flip, card]`.
+    flips = [each[each[:, 0] != NOBODY] // cards for each in moves[:, 0, FLIP:]]
 
     def expected(by_card: Array) -> Array:
         return np.asarray(mean.py_func(by_card, solution.copies))  # type: ignore[attr-defined]
@@ -127,7 +143,8 @@ def _solve(rules: Rules) -> Solution:
     _back_up(moves, finishers, solution.copies, last_turn[open_grids:])
     turns[0] = reveals[0, :open_grids, None, :open_grids]
     for left in range(1, len(turns)):
-        last_turn[:open_grids] = turns[left - 1]  # rows that no finisher has: so one array holds every afterstate
+        # These rows are unused by finishers, so one array holds every afterstate.
+        last_turn[:open_grids] = turns[left - 1]
         _back_up(moves, last_turn.reshape(-1, open_grids), solution.copies, turns[left])
 
     second = turns[-1, : len(opening), :, : len(opening)]  # if the second seat starts
@@ -142,20 +159,25 @@ def _solve(rules: Rules) -> Solution:
 
 
 def _unsolved(rules: Rules) -> tuple[Array, Solution]:
-    """Every grid up to order, as `[grid, slot]`; and a solution with room for their values."""
-    cards, copies = np.array(list(rules.copies)), np.array(list(rules.copies.values()))
+    """Return every grid up to order, as `[grid, slot]`, and a `Solution` whose values are still all zero."""
+    cards = np.array(list(rules.copies))
+    copies = np.array(list(rules.copies.values()))
     columns = np.array([*combinations_with_replacement([*rules.copies, HIDDEN], ROWS), (EMPTY,) * ROWS], np.int64)
     columns = columns[~column_matches.py_func(*columns.T)]  # type: ignore[attr-defined]
-    card_index, column_index = np.zeros(SYMBOLS, np.int64), np.zeros(COLUMN_KINDS, np.int64)
-    card_index[cards - LOWEST], column_index[KIND_OF[*(columns - LOWEST).T]] = range(len(cards)), range(len(columns))
+    card_index = np.zeros(SYMBOLS, np.int64)
+    column_index = np.zeros(COLUMN_KINDS, np.int64)
+    card_index[cards - LOWEST] = range(len(cards))
+    column_index[KIND_OF[*(columns - LOWEST).T]] = range(len(columns))
 
     ordered = np.array(list(product(range(len(columns)), repeat=rules.columns)))
     keyed = np.column_stack([-(columns[ordered] == HIDDEN).sum(axis=(1, 2)), np.sort(ordered)])
     distinct, grid_index = np.unique(keyed, axis=0, return_inverse=True)
-    grids, face_down = np.full((len(distinct), SLOTS), EMPTY), -distinct[:, 0]
+    grids = np.full((len(distinct), SLOTS), EMPTY)
+    face_down = -distinct[:, 0]
     grids[:, : rules.slots] = columns[distinct[:, 1:]].reshape(len(grids), -1)
 
-    openings, open_grids = (face_down >= rules.slots - OPENING_FLIPS).sum(), (face_down > 0).sum()
+    openings = (face_down >= rules.slots - OPENING_FLIPS).sum()
+    open_grids = (face_down > 0).sum()
     shapes = [
         (openings, len(cards), openings),
         (2 * rules.max_turns + 1, open_grids, len(cards), open_grids),
@@ -176,10 +198,15 @@ def _grid_index(solution: Solution, table: Table, player: int) -> int:
 
 @kernel
 def _list_moves(solution: Solution, tables: Array, moves: Array) -> None:
-    """`[grid, held card, action, card that shows]`: where each distinct action leads, as `grid × cards + discard`."""
-    after, cards = scratch(TABLE), solution.cards
+    """Fill `moves`, `[grid, held card, action, card that shows]`, with where each distinct action leads.
+
+    An entry is the new grid's number × the number of card values + the new top discard's index.
+    """
+    after = scratch(TABLE)
+    cards = solution.cards
     for grid in range(len(moves)):
-        table, actions = tables[grid], distinct_actions(tables[grid])
+        table = tables[grid]
+        actions = distinct_actions(tables[grid])
         for held in range(len(cards)):
             table.held = cards[held]
             for action in range(DRAW):
@@ -201,16 +228,26 @@ def _compare_grids(tables: Array, open_grids: int, reveals: Array, starters: Arr
             if max(first, second) < len(starters):
                 starters[first, second] = highest_openings(pair)
             for finished in range(2 if min(first, second) >= open_grids else 0):
-                pair.finisher, pair.totals[0], pair.totals[1] = 1 if finished else NOBODY, 0, 0
+                pair.finisher = 1 if finished else NOBODY
+                pair.totals[0] = 0
+                pair.totals[1] = 0
                 score_round(pair)
-                win, lead = int(win_share(pair, 0) * _CERTAIN), int(margin(pair, 0)) * _POINT
+                win = int(win_share(pair, 0) * _CERTAIN)
+                lead = int(margin(pair, 0)) * _POINT
                 reveals[finished, first, second] = (win << _MARGIN_BITS) + _LEVEL + lead
 
 
 @kernel
 def _back_up(moves: Array, after: Array, copies: Array, before: Array) -> None:
-    """One turn: from the mover's values `[afterstate, other's grid]` to the other's before it."""
-    cards, shown, taken, drawn = len(copies), scratch(BY_CARD), scratch(BY_CARD), scratch(BY_CARD)
+    """Back the values up by one turn.
+
+    `after` has the mover's values after the turn, as `[afterstate, other player's grid]`. `before` gets the other
+    player's values before the turn.
+    """
+    cards = len(copies)
+    shown = scratch(BY_CARD)
+    taken = scratch(BY_CARD)
+    drawn = scratch(BY_CARD)
     for grid in range(len(moves)):
         for other in range(len(before)):
             for held in range(cards):
@@ -235,7 +272,7 @@ def _back_up(moves: Array, after: Array, copies: Array, before: Array) -> None:
 
 @inlined
 def mean(values: Any, weights: Array) -> Any:
-    """The weighted mean of some values, with each of its two parts rounded."""
+    """Return the weighted mean of packed values, with the chance and the margin each rounded to the nearest unit."""
     wins = margins = total = 0
     for index in range(len(weights)):
         wins = wins + weights[index] * (values[index] >> _MARGIN_BITS)
@@ -246,15 +283,19 @@ def mean(values: Any, weights: Array) -> Any:
 
 @inlined
 def unpacked(value: Any) -> tuple[Any, Any]:
-    """A value's chance of winning, and its margin in points."""
+    """Return a packed value's chance of winning, and its margin in points."""
     return (value >> _MARGIN_BITS) / _CERTAIN, ((value & 2 * _LEVEL - 1) - _LEVEL) / _POINT
 
 
 @inlined
 def value_of(solution: Solution, table: Table, seat: int, opening: bool) -> int:
-    """The seat's value between turns. In the `opening`, or just after it, the table's starter is ignored."""
+    """Look up the seat's packed value of a table between turns.
+
+    Set `opening` for a table in the opening, or just after it. The value is then that before the starter is chosen.
+    """
     first = 0 if opening else 1 - up_next(table)
-    own, other = _grid_index(solution, table, first), _grid_index(solution, table, 1 - first)
+    own = _grid_index(solution, table, first)
+    other = _grid_index(solution, table, 1 - first)
     discard = solution.card_index[table.discard - LOWEST]
     if opening:
         value = solution.opening[own, discard, other]

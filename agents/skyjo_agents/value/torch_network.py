@@ -13,7 +13,10 @@ from skyjo_env.engine.state import COLUMNS
 
 
 class ValueNetwork(nn.Module):
-    """One network for every seat: from what `features.encoders.describe` gives to that seat's win logit and margin."""
+    """The value network, from an afterstate's features to one seat's logit of winning and margin.
+
+    The same weights serve every seat. `features.encoders.describe` computes the features.
+    """
 
     descriptions: Tensor
 
@@ -28,10 +31,11 @@ class ValueNetwork(nn.Module):
         self.gated = architecture.gated
         with torch.no_grad():
             self.categories.weight.mul_(0.05)
-            cast(nn.Linear, self.head[-1]).weight.mul_(0.1)  # or the first targets would be mostly its own noise
+            # Small outputs, or the first targets would be mostly the network's own noise.
+            cast(nn.Linear, self.head[-1]).weight.mul_(0.1)
 
     def forward(self, columns: Tensor, categories: Tensor, scalars: Tensor) -> Tensor:
-        """From `[n, 4 × seats]`, `[n, categories]` and `[n, scalars]` to `[n, 2]`."""
+        """Map columns `[n, 4 × seats]`, categories `[n, categories]` and scalars `[n, scalars]` to values `[n, 2]`."""
         kinds = functional.pad(self.column_out(self.column_hidden(self.descriptions).relu()), (0, 0, 0, 1))
         seats = columns.unflatten(1, (-1, COLUMNS))
         grids = functional.embedding_bag(seats.flatten(0, 1), kinds, mode="sum").unflatten(0, seats.shape[:2])

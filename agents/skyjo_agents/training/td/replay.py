@@ -36,7 +36,7 @@ class ReplayBuffer:
 
         Args:
             new: The update's own samples.
-            count: The number of minibatches in an epoch. Each has that part of the number of new samples.
+            count: The number of minibatches in an epoch. Their size is the number of new samples divided by this.
             epochs: The number of epochs.
             generator: The source of randomness.
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from skyjo_agents.soap import DECAY
 from skyjo_agents.training.td.settings import TDSettings
 
-LEAD_PRIOR_TURNS = 40  # by each seat of each game, which is two or three rounds
+LEAD_PRIOR_TURNS = 40  # the lead prior fades over this many turns by each seat of each game: two or three rounds
 WIN_WEIGHT = 8.0  # makes an error in the chance of winning count about as much as the points that it stands for
-_RECYCLE_UNTIL = 0.7  # of the budget: a recycled unit needs time to become useful
+_RECYCLE_UNTIL = 0.7  # the share of the budget after which no unit is reinitialised, since it would learn too little
 
 
 class Schedule(NamedTuple):
@@ -26,10 +26,10 @@ class Schedule(NamedTuple):
 
     learning_rate: float
     maturity: float  # from 0 to 1: the weight of the learnt chance of winning, in play and in targets
-    lead_weight: float  # of the current lead in the margin's targets
+    lead_weight: float  # the weight of the current lead in the margin's targets
     trace: float  # λ
-    win_weight: float  # of the chance of winning in the loss
-    decay: float  # of the optimiser's second moments: Adam's β₂
+    win_weight: float  # the weight of the chance of winning in the loss
+    decay: float  # the decay of the optimiser's second moments: Adam's β₂
     recycles: bool  # whether dormant units may be reinitialised
 
     @classmethod

@@ -38,7 +38,7 @@ from skyjo_env.rules import new_games
 from skyjo_env.runner import Runner
 
 LEARNER, OPPONENT = range(2)
-_RESOLUTION = 1 << 20  # of a random event's probability
+_RESOLUTION = 1 << 20  # random events have probabilities in steps of one over this
 
 # Row Elimination changes play the most, so it is listed twice.
 VARIANTS: tuple[dict[str, Any], ...] = (
@@ -49,7 +49,7 @@ VARIANTS: tuple[dict[str, Any], ...] = (
     *[{"clear_rows": True}] * 2,
     {"max_turns": 15},  # or the network would hardly ever see the turn limit come near
 )
-_SHARDS_A_THREAD = 2  # so that the thread which learns can take a smaller share of them
+_SHARDS_A_THREAD = 2  # more shards than threads, so that the thread which also learns can play fewer of them
 
 # What the trainer keeps for each game, beside the engine's record.
 SLOT = np.dtype(

@@ -27,7 +27,7 @@ class TDSettings:
     gated: bool = True
     """Whether the first layer is a gated linear unit, in which one half of the units multiplies the other half."""
     init: str | None = None
-    """A value network to continue: a run, a checkpoint or champion. It keeps its shape, and at least its inputs."""
+    """A value network to start from: a run, a checkpoint or champion. It keeps its shape, and may gain inputs."""
     opponent: str | None = None
     """A fixed agent for all seats but one, so that the network learns a best response to it. Default: self-play."""
     table_sizes: Annotated[tuple[TableSize, ...], Field(max_length=64)] = ()
@@ -35,7 +35,7 @@ class TDSettings:
     variants: Share = 0.0
     """The share of matches that are played under a random variant instead of the given rules."""
     optimizer: Literal["soap", "adam"] = "soap"
-    """The optimiser. soap learns more from each sample than adam, and takes about half as long again for it."""
+    """The optimiser. soap learns more from each sample than adam, and takes about 1.5 times as long."""
     learning_rate: PositiveFloat | None = None
     """The peak learning rate. The rate warms up, and then falls linearly to zero over the budget. Default: 0.009."""
     trace: Share = 0.6
@@ -43,9 +43,9 @@ class TDSettings:
     reach: Share = 0.0
     """The weight of the Monte Carlo return in a target; the λ-return has the rest. It keeps the chances calibrated."""
     lead_prior: Share = 0.3
-    """The first weight of the current lead in a new network's margin targets. It fades to 0, and prevents stalling."""
+    """The initial weight of the current lead in a new network's margin targets. It fades to 0, and stops stalls."""
     margin_turns: Annotated[int, Field(ge=1, le=10**12)] | None = None
-    """The turns over which a new network moves from the margin to winning. Default: 60,000, or 200,000 for --model."""
+    """The turns in which a new network's aim shifts from margin to win. Default: 60,000, or 200,000 for --model."""
     late_starts: Annotated[float, Field(ge=0, le=0.95)] = 0.0
     """The share of matches that begin late in a round, with totals near the target score."""
     exploration: Share = 0.005

@@ -45,7 +45,7 @@ from skyjo_env.records.integrity import as_bytes, check_games, check_indices, re
 from skyjo_env.records.match_log import MatchLog
 
 MOST_SEATS = 2  # a position gives a sample for this many seats at most
-_REVEAL_SAMPLES = 128  # of the cards that are turned up at a round's end
+_REVEAL_SAMPLES = 128  # how many outcomes of a round's final reveal are sampled
 _FINAL_SPREAD = 4.0  # in points: the standard deviation of a lead once a total is at the target score
 _VARIANCE_A_POINT = 7.0  # what each point short of the target score adds to the variance of a lead
 _SEATS_KEY = -4  # the random stream, under a match's key, that picks a position's second seat
@@ -61,7 +61,7 @@ LINK = np.dtype(
     align=True,
 )
 
-# One move of the learner's: what it would have done with each card that a draw may bring, and whether it was random.
+# A record of one of the learner's moves: its plan for each card that a draw may bring, and whether the move was random.
 DECISION = np.dtype([("plan", PLAN), ("explored", "?")], align=True)
 
 
@@ -158,7 +158,7 @@ class Experience(NamedTuple):
 
     queries: Array  # [n]: a position, and the seat whose value is learnt
     targets: Array  # [n, 2] float32: the chance of winning, and the margin / MARGIN_SCALE
-    turns: int  # how many were played
+    turns: int  # how many turns were played
     rounds: Array  # the scored table of each round that ended
 
 

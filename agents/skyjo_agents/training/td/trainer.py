@@ -33,7 +33,7 @@ from skyjo_agents.value.evaluators.queue import MARGIN, MARGIN_SCALE, QUERY, WIN
 from skyjo_env.engine.state import NOBODY, Array
 
 LEARNING_RATE = 9e-3
-RECYCLE_CHANCE = 1 / 8  # that an iteration reinitialises the dormant units
+RECYCLE_CHANCE = 1 / 8  # the probability that an iteration reinitialises the dormant units
 RECYCLE_SAMPLES = 2048  # on fewer samples, a unit that serves rare positions would look dormant
 MOVES_A_POSITION = 1.125  # a turn has two moves, and gives an afterstate after its card shows and mostly one before
 

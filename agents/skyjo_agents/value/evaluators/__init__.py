@@ -1,1 +1,5 @@
-"""From many afterstates to their values: `queue.py` is the interface, and `simd.py` and `module.py` its back ends."""
+"""Evaluators, which compute the values of many afterstates in one call.
+
+`queue.py` defines the interface. `simd.py` implements it for the built-in network, and `module.py` for any torch
+module.
+"""

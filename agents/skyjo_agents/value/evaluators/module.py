@@ -14,11 +14,18 @@ from skyjo_env.engine.state import Array
 
 
 class TorchEvaluator:
-    """The module should be in evaluation mode. One call runs at a time, since a module may keep things in itself."""
+    """Values afterstates with a torch module, which should be in evaluation mode.
+
+    A lock lets only one call run at a time, since a user's module may keep state between calls.
+    """
 
     def __init__(self, module: torch.nn.Module, encoder: Encoder, style: Style) -> None:
-        self.style, self.cost = style, sum(parameter.numel() for parameter in module.parameters()) or 1
-        self._module, self._encoder, self._device, self._lock = module, encoder, device_of(module), threading.Lock()
+        self.style = style
+        self.cost = sum(parameter.numel() for parameter in module.parameters()) or 1
+        self._module = module
+        self._encoder = encoder
+        self._device = device_of(module)
+        self._lock = threading.Lock()
 
     def evaluate(self, queries: Array) -> Array:
         inputs = [torch.from_numpy(array).to(self._device) for array in self._encoder.encode(queries)]
@@ -27,7 +34,7 @@ class TorchEvaluator:
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> tuple[tuple[int, ...], TorchEvaluator]:
-    """A user's value model: the table sizes that it was trained for, and its evaluator."""
+    """Load a user's value model, and return the table sizes that it was trained for and its evaluator."""
     architecture = checkpoint.read_architecture(UserValueArchitecture)
     module = trained_model(checkpoint, architecture.encoder.size, architecture.model_args)
     return architecture.table_sizes, TorchEvaluator(module, architecture.encoder, Style.of(architecture))

@@ -1,7 +1,9 @@
-"""The evaluation queue, which stands between compiled search and any value network.
+"""The evaluation queue, through which compiled search code asks any value network for values.
 
-A *stage* is a kernel that enqueues afterstates. Flushing has the evaluator value them all in one call, and adds each
-value, times a weight, to a *cell* of the stage's choice. So an expectation over the cards is just a cell.
+A *query* asks for one seat's value of one afterstate. It names a *cell*, which is a row of an output array, and a
+weight. A *stage* is a kernel that writes queries into the queue. The evaluator then values all of them in one call, and
+each value, times its weight, is added to its cell. So a stage computes an expectation over the cards by giving each
+card's query the same cell, with the card's probability as the weight.
 """
 
 import math
@@ -19,37 +21,37 @@ from skyjo_env.jit import assign, inlined, kernel
 
 WIN, MARGIN = range(2)  # a value's two parts: the chance of winning the match, and this round's margin in points
 MARGIN_SCALE = 20.0  # a network gives the margin in these units
-POINT_UTILITY = 0.001  # beside the chance of winning. It keeps play sharp in a match that is all but decided.
+POINT_UTILITY = 0.001  # a point of margin counts as this much chance of winning, so play stays sound in a decided match
 EVERY_SEAT = (1 << MAX_PLAYERS) - 1
 CAPACITY = 2048  # queries: enough for a fast matrix product, and few enough for the processor's cache
 
 QUERY = np.dtype(
     [
         ("weight", "f8"),
-        ("cell", "i4"),  # for the seat's value, or NOBODY
-        ("rival_cell", "i4"),  # of two players, for the other's
+        ("cell", "i4"),  # the cell that gets the seat's value, or NOBODY
+        ("rival_cell", "i4"),  # with two players: the cell that gets the other seat's value, or NOBODY
         ("table", TABLE),
-        ("seat", "i1"),  # who is judged
-        ("frozen", "?"),  # whether that is the fixed opponent of a best response
+        ("seat", "i1"),  # the seat whose value is asked for
+        ("frozen", "?"),  # whether that seat is the fixed opponent of a best response
     ],
     align=True,
 )
 Query: TypeAlias = Any
 
-QUERY_COST = 6_000  # making and looking up a query takes about as long as this many weights
-_SLOTS = 1 << 16  # of the cache
-_FIRST_WORD = QUERY.fields["table"][1] // 8  # type: ignore[index]  # what follows says what is asked
-_ODD = -0x61C8864680B583EB
+QUERY_COST = 6_000  # making and looking up a query takes about as long as multiplying by this many weights
+_SLOTS = 1 << 16  # the number of entries in the cache
+_FIRST_WORD = QUERY.fields["table"][1] // 8  # type: ignore[index]  # the cache hashes a query from this word on
+_ODD = -0x61C8864680B583EB  # the hash's multiplier: 2⁶⁴ divided by the golden ratio
 
 
 class Style(NamedTuple):
-    """How an evaluator's values become moves."""
+    """The settings by which expectimax turns an evaluator's values into moves."""
 
     win_weight: float  # a move's utility is win_weight × its chance of winning + POINT_UTILITY × its margin
-    threshold: float  # of the move filter: a move further behind the best keeps its first estimate
-    responds: bool  # a best response, which tells its own seat from its opponent's
-    counts_cards: bool  # if not, it weighs the cards that may come by what is in sight alone
-    exact: bool = False  # a solved game's values, so that luck is measured with no pruning and no samples
+    threshold: float  # a move whose quick estimate is further behind the best than this is not looked at again
+    responds: bool  # whether the network is a best response, with an input that marks its opponent's seat
+    counts_cards: bool  # if false, the odds of the cards come from the visible cards alone, not from past discards
+    exact: bool = False  # whether the values are a solved game's; luck is then measured without pruning or sampling
 
     @classmethod
     def of(cls, architecture: ValueArchitecture | UserValueArchitecture) -> "Style":
@@ -58,11 +60,15 @@ class Style(NamedTuple):
 
 
 class Evaluator(Protocol):
+    """Anything that computes the values of a batch of queries."""
+
     style: Style
-    cost: int  # of one value, in weights: a search sizes its work by this, and never by a timing
+    # The work of computing one value, counted in network weights. A search plans its work by this number and never by a
+    # clock, so that its results repeat.
+    cost: int
 
     def evaluate(self, queries: Array) -> Array:
-        """`[n, 2]` float32: for each query's seat, the logit of winning and the margin / MARGIN_SCALE."""
+        """Return `[n, 2]` float32: for each query's seat, the logit of winning and the margin / MARGIN_SCALE."""
 
 
 class _Buffers(threading.local):
@@ -74,12 +80,14 @@ _buffers = _Buffers()
 
 
 def run_stage(evaluator: Evaluator, stage: Callable[..., tuple[int, int]], cells: Array, *arguments: Any) -> None:
-    """Add the values of all that `stage(queries, start, *arguments)` enqueues to `cells`, which is `[n, 2]`.
+    """Evaluate all the queries of a stage, and add their weighted values to `cells`, which is `[n, 2]`.
 
-    A stage goes through its items from `start`, until the next might not fit. It returns how many queries it wrote,
-    and the item to go on from, or NOBODY.
+    The stage is called as `stage(queries, start, *arguments)`. It writes queries for its items from number `start` on,
+    until those of the next item might not fit. It returns the number of queries that it wrote, and the item to continue
+    from, or NOBODY when it is done.
     """
-    queries, start = _buffers.queries, 0
+    queries = _buffers.queries
+    start = 0
     while start != NOBODY:
         count, start = stage(queries, start, *arguments)
         if count:
@@ -87,25 +95,35 @@ def run_stage(evaluator: Evaluator, stage: Callable[..., tuple[int, int]], cells
 
 
 def learners_of(evaluator: Evaluator, seats: Array | int, count: int) -> Array:
-    """For each of `count` states, the seat whose network this is, if that matters to it; otherwise NOBODY."""
+    """Return the learner's seat in each of `count` states: `seats` for a best response, and otherwise NOBODY.
+
+    Only a best response values its own seat differently from the others.
+    """
     return np.full(count, seats if evaluator.style.responds else NOBODY, np.int64)
 
 
 @inlined
 def is_frozen(learner: int, seat: int) -> bool:
+    """Return whether the seat is played by the fixed opponent of a best response."""
     return learner != NOBODY and seat != learner
 
 
 @inlined
 def write_query(query: Query, table: Table, seat: int, learner: int) -> None:
     assign(query.table, table)
-    query.seat, query.frozen = seat, is_frozen(learner, seat)
+    query.seat = seat
+    query.frozen = is_frozen(learner, seat)
 
 
 @inlined
 def enqueue(queries: Array, count: int, table: Table, seat: int, learner: int, cell: int, weight: float) -> int:
-    """Ask for the seat's value, and return the new count. Of two players, the one who has just moved is judged."""
-    query, mirrored = queries[count], table.rules.num_players == 2 and seat == up_next(table)
+    """Append a query for the seat's value, and return the new number of queries.
+
+    With two players, the network is always asked about the player who has just moved. The other player's value is the
+    mirror image of that one.
+    """
+    query = queries[count]
+    mirrored = table.rules.num_players == 2 and seat == up_next(table)
     write_query(query, table, 1 - seat if mirrored else seat, learner)
     query.cell, query.rival_cell = (NOBODY, cell) if mirrored else (cell, NOBODY)
     query.weight = weight
@@ -114,7 +132,10 @@ def enqueue(queries: Array, count: int, table: Table, seat: int, learner: int, c
 
 @kernel
 def enqueue_seats(queries: Array, count: int, table: Table, seats: int, learner: int, row: int, weight: float) -> int:
-    """Ask for the value of each seat that has a bit in `seats`, for that row of cells `[rows, players, 2]`."""
+    """Append queries for the seats in the bit mask `seats`, and return the new number of queries.
+
+    The values go to row `row` of cells with the shape `[rows, players, 2]`.
+    """
     players = table.rules.num_players
     if players == 2:
         mover = 1 - up_next(table)
@@ -129,8 +150,11 @@ def enqueue_seats(queries: Array, count: int, table: Table, seats: int, learner:
 
 @kernel
 def _flush(queries: Array, outputs: Array, cells: Array) -> None:
+    """Turn the evaluator's outputs into chances and points, and add them, weighted, to their queries' cells."""
     for index in range(len(outputs)):
-        query, logit, margin = queries[index], outputs[index, WIN], MARGIN_SCALE * outputs[index, MARGIN]
+        query = queries[index]
+        logit = outputs[index, WIN]
+        margin = MARGIN_SCALE * outputs[index, MARGIN]
         if query.cell != NOBODY:
             cells[query.cell, WIN] += query.weight / (1 + math.exp(-logit))
             cells[query.cell, MARGIN] += query.weight * margin
@@ -141,42 +165,52 @@ def _flush(queries: Array, outputs: Array, cells: Array) -> None:
 
 @inlined
 def utility(win_weight: float, win: float, margin: float) -> float:
-    """The one number by which moves are chosen."""
+    """Combine a chance of winning and a margin into the one number by which moves are compared."""
     return win_weight * win + POINT_UTILITY * margin
 
 
 def utilities(evaluator: Evaluator, values: Array) -> Array:
-    """`utility` for `[..., 2]` values."""
+    """Apply `utility` to an array of values with the shape `[..., 2]`."""
     return np.asarray(evaluator.style.win_weight * values[..., WIN] + POINT_UTILITY * values[..., MARGIN])
 
 
 class CachedEvaluator:
-    """A transposition table in front of an evaluator, which also counts a search's work.
+    """Wraps an evaluator with a transposition table, and counts the work that a search has done.
 
-    Rollouts from one root meet the same afterstates, and most ways for a round to end give the same totals.
+    The cache pays because rollouts from one root meet the same afterstates, and because most of the ways in which a
+    round can end give the same totals.
     """
 
     def __init__(self, evaluator: Evaluator) -> None:
-        self.style, self.cost, self._evaluator = evaluator.style, evaluator.cost, evaluator
-        self._keys, self._outputs = np.zeros(_SLOTS, np.int64), np.empty((_SLOTS, OUTPUTS), np.float32)
-        self._new, self._kept = np.zeros(CAPACITY, QUERY), 0
+        self.style = evaluator.style
+        self.cost = evaluator.cost
+        self._evaluator = evaluator
+        self._keys = np.zeros(_SLOTS, np.int64)
+        self._outputs = np.empty((_SLOTS, OUTPUTS), np.float32)
+        self._new = np.zeros(CAPACITY, QUERY)
+        self._kept = 0
         self.work = 0
-        """In weights, as `cost` is."""
+        """The work so far, in the units of `Evaluator.cost`."""
 
     def evaluate(self, queries: Array) -> Array:
         if self._kept > _SLOTS // 2:
-            self._keys[:], self._kept = 0, 0
+            self._keys[:] = 0
+            self._kept = 0
         slots, new_slots = np.empty((2, len(queries)), np.int64)
         words = queries.view(np.int64).reshape(len(queries), -1)
         if count := _look_up(queries, words, self._keys, slots, self._new, new_slots):
             self._outputs[new_slots[:count]] = self._evaluator.evaluate(self._new[:count])
-        self._kept, self.work = self._kept + count, self.work + count * self.cost + len(queries) * QUERY_COST
+        self._kept += count
+        self.work = self.work + count * self.cost + len(queries) * QUERY_COST
         return self._outputs.take(slots, axis=0)
 
 
 @kernel
 def _look_up(queries: Array, words: Array, keys: Array, slots: Array, new: Array, new_slots: Array) -> int:
-    """Find each query's slot. Those that had none are listed in `new`, and counted."""
+    """Write each query's slot in the hash table into `slots`, and return the number of cache misses.
+
+    The queries that missed are copied to `new`, and their slots to `new_slots`.
+    """
     count = 0
     for row in range(len(queries)):
         key = 0
@@ -189,6 +223,8 @@ def _look_up(queries: Array, words: Array, keys: Array, slots: Array, new: Array
             slot = slot + 1 & _SLOTS - 1
         if not keys[slot]:
             assign(new[count], queries[row])
-            keys[slot], new_slots[count], count = key, slot, count + 1
+            keys[slot] = key
+            new_slots[count] = slot
+            count += 1
         slots[row] = slot
     return count

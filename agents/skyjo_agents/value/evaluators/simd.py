@@ -1,7 +1,7 @@
 """The evaluator for the built-in value network, in compiled code and without torch.
 
-It runs four afterstates at a time, so that each weight is loaded once for all four. A value does not depend on which
-others were asked for with it.
+It computes a *group* of four afterstates at a time, so that each weight is loaded once for all four. An afterstate's
+*place* is its index in the group. A value does not depend on the other afterstates in its group or batch.
 """
 
 import math
@@ -23,13 +23,16 @@ CATEGORY_ROWS = ROLES * COLUMN_KINDS  # where the categories' rows start, after 
 _HALF = GROUP * MAX_WIDTH
 _LAYERS = np.dtype([("units", "f4", (2 * _HALF,))])  # [2, GROUP, MAX_WIDTH]: the halves take turns as input and output
 _ACTIVE = np.dtype([("squares", "f4", (MAX_WIDTH,)), ("inputs", "i8", (MAX_WIDTH,))])
-_FEATURES_COST = 10_000  # describing an afterstate takes about as long as this many weights
+_FEATURES_COST = 10_000  # computing an afterstate's features takes about as long as this many weights do
 
 
 class SimdEvaluator:
+    """Values afterstates with the built-in network's weights, in SIMD kernels."""
+
     def __init__(self, architecture: ValueArchitecture, tensors: Arrays) -> None:
         rows, layers, sizes = _fold(architecture, tensors)
-        self.style, self.cost = Style.of(architecture), len(layers) + _FEATURES_COST
+        self.style = Style.of(architecture)
+        self.cost = len(layers) + _FEATURES_COST
         self._network = rows, layers, sizes, architecture.gated, architecture.counts_top_discard
 
     def evaluate(self, queries: Array) -> Array:
@@ -42,8 +45,9 @@ class SimdEvaluator:
 def _evaluate(
     queries: Array, outputs: Array, rows: Array, stored: Array, sizes: Array, gated: bool, counts_top_discard: bool
 ) -> None:
-    layers, features = scratch(_LAYERS).units, scratch(FEATURES)
-    for at in range(0, 2 * _HALF, LANES):  # a group's unused places are computed too, and must hold no slow NaN
+    layers = scratch(_LAYERS).units
+    features = scratch(FEATURES)
+    for at in range(0, 2 * _HALF, LANES):  # unused places are computed too, and a stray NaN there would be slow
         store(layers, at, broadcast(0))
     for first in range(0, len(queries), GROUP):
         places = min(GROUP, len(queries) - first)
@@ -61,16 +65,20 @@ def _evaluate(
 
 @kernel
 def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: int) -> None:
-    width, share = rows.shape[1], broadcast(1 / (players - 1))
+    """Write into `out` the first layer's input from the columns and categories: the sum of their rows in `rows`."""
+    width = rows.shape[1]
+    share = broadcast(1 / (players - 1))
     for block in range(0, width, BLOCK):
         a = b = c = d = broadcast(0)
         for index in range(COLUMNS * players + CATEGORIES):
             if index < CATEGORIES:
-                row, factor = CATEGORY_ROWS + features.categories[index], broadcast(1)
+                row = CATEGORY_ROWS + features.categories[index]
+                factor = broadcast(1)
             else:
                 column = index - CATEGORIES
                 role = min(column // COLUMNS, ROLES - 1)
-                row, factor = role * COLUMN_KINDS + features.columns[np.uint32(column)], share if role else broadcast(1)
+                row = role * COLUMN_KINDS + features.columns[np.uint32(column)]
+                factor = share if role else broadcast(1)
             at = row * width + block
             a = multiply_add(load(rows, at), factor, a)
             b = multiply_add(load(rows, at + LANES), factor, b)
@@ -82,11 +90,18 @@ def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: 
 
 @kernel
 def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> int:
-    """From the scalars in the first half and the summed rows in the second. Returns where the outputs start."""
-    source, at, inputs, active = 0, 0, sizes[0], scratch(_ACTIVE)
+    """Run the dense layers on one group, and return the index in `layers` at which the outputs start.
+
+    On entry, the first half of `layers` holds the scalars, and the second half the output of `_sum_rows`.
+    """
+    source = 0
+    at = 0
+    inputs = sizes[0]
+    active = scratch(_ACTIVE)
     for layer in range(1, len(sizes)):
         count = _list_active(layers, source, inputs, active)
-        target, gated = _HALF - source, layer == 1 and has_gate
+        target = _HALF - source
+        gated = layer == 1 and has_gate
         floor = broadcast(-math.inf if gated or layer == len(sizes) - 1 else 0.0)
         for out in range(target, target + sizes[layer], LANES):
             a = b = c = d = load(stored, at)
@@ -103,13 +118,17 @@ def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> i
             for place, vector in enumerate((a, b, c, d)):
                 store(layers, out + place * MAX_WIDTH, maximum(vector, floor))
             at += LANES * (1 + inputs)
-        source, inputs = target, _gate(layers, target, sizes[layer] // 2) if gated else sizes[layer]
+        source = target
+        inputs = _gate(layers, target, sizes[layer] // 2) if gated else sizes[layer]
     return source
 
 
 @kernel
 def _list_active(layers: Array, start: int, inputs: int, active: Any) -> int:
-    """The inputs that are not 0 in every place. Siblings agree on most zeros, and skipping those changes no sum."""
+    """List in `active` the layer's inputs that are not 0 in all four afterstates, and return their number.
+
+    The afterstates of one position share most of their zeros, and skipping a zero input changes no sum.
+    """
     for at in range(0, inputs, LANES):
         squares = broadcast(0)
         for place in range(start + at, start + at + _HALF, MAX_WIDTH):
@@ -124,6 +143,7 @@ def _list_active(layers: Array, start: int, inputs: int, active: Any) -> int:
 
 @kernel
 def _gate(layers: Array, start: int, units: int) -> int:
+    """Apply the gated linear unit in place, as relu(unit) × (1 + gate), and return the number of units."""
     for place in range(start, start + _HALF, MAX_WIDTH):
         for at in range(place, place + units, LANES):
             unit = maximum(load(layers, at), broadcast(0))
@@ -132,10 +152,12 @@ def _gate(layers: Array, start: int, units: int) -> int:
 
 
 def _fold(architecture: ValueArchitecture, tensors: Arrays) -> tuple[Array, Array, Array]:
-    """Rearrange the weights for the kernels, with the column network run once for every kind.
+    """Rearrange the weights for the kernels. The column network is run here, once for every kind of column.
 
-    Returns what each column kind and category adds to the first layer, `[row, width]`; for each layer and each LANES of
-    its outputs, the bias and then each input's weights; and the counts of scalars and of each layer's padded outputs.
+    Returns:
+        Three arrays. The first is `[row, width]`: what each kind of column and each category adds to the first layer.
+        The second has the dense layers, in blocks of LANES outputs: a block's biases, and then its weights for each
+        input. The third has the number of scalars, and then each layer's padded number of outputs.
     """
 
     def linear(name: str, inputs: Array) -> Array:
@@ -162,7 +184,7 @@ def _product(left: Array, right: Array) -> Array:
 
 @kernel
 def _multiply(left: Array, right: Array, product: Array) -> None:
-    """A matrix product without numpy, whose threads would go on spinning on the cores that the games need."""
+    """Add `left @ right` to `product`. numpy's threads would keep spinning on the cores that the games need."""
     for row in range(left.shape[0]):
         for inner in range(left.shape[1]):
             factor = left[row, inner]
@@ -171,7 +193,7 @@ def _multiply(left: Array, right: Array, product: Array) -> None:
 
 
 def _aligned(array: Array) -> Array:
-    """A float32 copy that starts on a cache line."""
+    """Return a float32 copy of the array that starts on a cache line."""
     buffer = np.empty(array.size + LANES, np.float32)
     start = -buffer.ctypes.data // buffer.itemsize % LANES
     copy = buffer[start : start + array.size].reshape(array.shape)

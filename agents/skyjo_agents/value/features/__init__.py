@@ -1,1 +1,1 @@
-"""What a value network is told of an afterstate. `encoders.py` lists the parts, and gives them as arrays."""
+"""The input features of a value network. `encoders.py` lists them, and computes them for batches of afterstates."""

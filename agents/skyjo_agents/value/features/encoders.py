@@ -1,11 +1,11 @@
-"""An afterstate as a value model sees it from one seat, and the encoders that give many as arrays.
+"""The features of an afterstate from one seat, and the encoders that turn many afterstates into a model's inputs.
 
-The scalars' names speak of players as that seat sees them. *Own* is the seat itself, *next* moves after it, and
-*previous* before it. The *threat* is the opponent nearest to finishing, and the *rival* the one with the lowest
-expected total. Each module lists its names beside the code that computes them, in the same order.
+The features' names refer to players relative to that seat. *Own* is the seat itself, *next* moves after it, and
+*previous* moves before it. The *threat* is the opponent nearest to finishing, and the *rival* is the opponent with the
+lowest expected total. Each module lists its features' names beside the code that computes them, in the same order.
 
-Stored networks were trained on exactly these numbers, those of the other modules here included. To add a scalar, add a
-set at the end of `_ADDED_NAMES`; never change or reorder those that exist.
+Stored networks were trained on exactly the numbers that this package computes. So never change or reorder a feature. To
+add scalars, add a new set at the end of `_ADDED_NAMES`.
 """
 
 from dataclasses import dataclass
@@ -73,6 +73,7 @@ _CATEGORY_SIZES = {
     "players": MAX_PLAYERS,
 }
 CATEGORY_NAMES = tuple(_CATEGORY_SIZES)
+"""The name of each categorical feature, in the network's order."""
 CATEGORIES = len(CATEGORY_NAMES)
 CATEGORY_VALUES = sum(_CATEGORY_SIZES.values())
 _CATEGORY_STARTS = tuple(accumulate(_CATEGORY_SIZES.values(), initial=0))
@@ -95,9 +96,9 @@ _ADDED_NAMES = {
     "countdown": COUNTDOWN_NAMES,
 }
 SCALAR_NAMES = tuple(chain(*_ADDED_NAMES.values()))
-"""Every scalar's name, in the network's order."""
+"""The name of each scalar feature, in the network's order."""
 SCALAR_SETS = dict(zip(_ADDED_NAMES, accumulate(map(len, _ADDED_NAMES.values())), strict=True))
-"""For each set of inputs, how many of the first scalars it has."""
+"""The number of scalars in each set of inputs. A set consists of that many of the first `SCALAR_NAMES`."""
 ROUND_SCALARS, MATCH_SCALARS, ENDING_SCALARS, FINISHING_SCALARS, ALL_SCALARS = SCALAR_SETS.values()
 FROZEN_SCALAR = SCALAR_NAMES.index("frozen")
 
@@ -105,7 +106,7 @@ FEATURES = np.dtype(
     [
         ("scalars", "f4", (ALL_SCALARS,)),
         ("categories", "i2", (CATEGORIES,)),
-        ("columns", "i2", (MAX_PLAYERS * COLUMNS,)),  # own first, then the others' in turn order
+        ("columns", "i2", (MAX_PLAYERS * COLUMNS,)),  # column kinds: the seat's own, then the others' in turn order
     ]
 )
 Features: TypeAlias = Any
@@ -114,20 +115,28 @@ _DESCRIPTIONS = np.pad(DESCRIPTIONS, ((0, 1), (0, 0)))  # with a row for NO_COLU
 
 @kernel
 def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_discard: bool, out: Features) -> None:
-    """Fill `out` for `seat`, with the first `scalars` scalars at least."""
-    stats, players = scratch(STATS), table.rules.num_players
-    draws, flips = drawn_odds(table, counts_top_discard), pool_odds(table.unseen)
+    """Write the table's features from this seat into `out`, a FEATURES record. Compute at least `scalars` scalars."""
+    stats = scratch(STATS)
+    players = table.rules.num_players
+    draws = drawn_odds(table, counts_top_discard)
+    flips = pool_odds(table.unseen)
     mean = dot(flips, load(CARDS, 0))
 
-    player, others, lowest, threat = seat, 0.0, FAR, 1
+    player = seat
+    others = 0.0
+    lowest = FAR
+    threat = 1
     for place in range(players):
         for column in range(COLUMNS):
             out.columns[COLUMNS * place + column] = column_kind(table, player, column)
         points, unseen = grid_cards(out.columns, place)
-        stats.sums[place], stats.variances[place] = points + unseen * mean, unseen * CARD_VARIANCE
-        stats.totals[place], stats.face_down[place] = table.totals[player], count_bits(table.face_down[player])
+        stats.sums[place] = points + unseen * mean
+        stats.variances[place] = unseen * CARD_VARIANCE
+        stats.totals[place] = table.totals[player]
+        stats.face_down[place] = count_bits(table.face_down[player])
         if place:
-            others, lowest = others + stats.sums[place], min(lowest, stats.sums[place])
+            others += stats.sums[place]
+            lowest = min(lowest, stats.sums[place])
             threat = place if stats.face_down[place] < stats.face_down[threat] else threat
         player = next_player(table, player)
 
@@ -168,15 +177,17 @@ def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_dis
 
 
 class Encoder(Protocol):
+    """Anything that turns queries into a value model's inputs."""
+
     def encode(self, queries: Array) -> tuple[Array, ...]:
-        """The arguments of the model's `forward`, with a row for each query."""
+        """Return the arguments of the model's `forward`, with a row for each query."""
 
 
 @dataclass(frozen=True)
 class FeatureEncoder:
-    """The built-in network's three inputs: column kinds, categories and scalars."""
+    """Encodes afterstates as the built-in network's three inputs: column kinds, categories and scalars."""
 
-    players: int  # at the largest table
+    players: int  # the largest number of players; smaller tables are padded
     scalars: int
     counts_top_discard: bool = False
 
@@ -190,10 +201,10 @@ class FeatureEncoder:
 
 @dataclass(frozen=True)
 class FlatFeatureEncoder:
-    """The built-in network's inputs as one vector, of one length at every table size.
+    """Encodes afterstates as the built-in network's features in one vector, whose length fits every table size.
 
-    The scalars; the categories, one-hot; a description of each own column and each of the next player's; and the mean
-    description of the other players' columns.
+    The vector has the scalars; the categories, one-hot; a description of each of the seat's columns and of the next
+    player's; and the mean description of the other players' columns.
     """
 
     scalars: int
@@ -211,10 +222,11 @@ class FlatFeatureEncoder:
 
 @dataclass(frozen=True)
 class ObservationEncoder:
-    """The environment's observation from the judged seat, in which a card that is about to show counts as the mean.
+    """Encodes an afterstate as the environment's observation from the query's seat, with a few more inputs.
 
-    After it come 12 × players marks for that card's slot, one for it as the top discard, and one that is 1 in the seat
-    of a best response's opponent.
+    A card that is about to be turned up counts as the mean unseen card. The observation is followed by 12 × players
+    flags that mark that card's slot, by one flag that marks it as the top discard, and by one that is 1 if the seat is
+    the fixed opponent of a best response.
     """
 
     players: int
@@ -225,7 +237,8 @@ class ObservationEncoder:
         return observation_size(self.players, self.kind) + SLOTS * self.players + 2
 
     def encode(self, queries: Array) -> tuple[Array, ...]:
-        slices, rows = observation_slices(Rules(self.players)), np.empty((len(queries), self.size), np.float32)
+        slices = observation_slices(Rules(self.players))
+        rows = np.empty((len(queries), self.size), np.float32)
         starts = slices["cards"].start, slices["expected_sum"].start, observation_size(self.players, self.kind)
         _observe_all(queries, KINDS.index(self.kind), *starts, rows)
         return (rows,)
@@ -233,7 +246,7 @@ class ObservationEncoder:
 
 @dataclass(frozen=True)
 class TokenEncoder:
-    """The judged seat's tokens, and one more that is 1 in the seat of a best response's opponent."""
+    """Encodes an afterstate as the tokens of the query's seat, and a flag for a best response's fixed opponent."""
 
     players: int
 
@@ -272,7 +285,8 @@ def _describe_all(queries: Array, counts_top_discard: bool, columns: Array, cate
 
 @kernel
 def _flatten(columns: Array, categories: Array, scalars: Array, flat: Array) -> None:
-    width, first_column = _DESCRIPTIONS.shape[1], scalars.shape[1] + CATEGORY_VALUES
+    width = _DESCRIPTIONS.shape[1]
+    first_column = scalars.shape[1] + CATEGORY_VALUES
     for row in range(len(flat)):
         for index in range(scalars.shape[1]):
             flat[row, index] = scalars[row, index]
@@ -290,7 +304,9 @@ def _flatten(columns: Array, categories: Array, scalars: Array, flat: Array) -> 
 @kernel
 def _observe_all(queries: Array, kind: int, cards: int, sums: int, marks: int, rows: Array) -> None:
     for row in range(len(queries)):
-        table, player, out = queries[row].table, int(np.int64(queries[row].seat)), rows[row]
+        table = queries[row].table
+        player = int(np.int64(queries[row].seat))
+        out = rows[row]
         observe(table, player, out, kind)
         for place in range(table.rules.num_players):
             for slot in range(SLOTS):
@@ -299,4 +315,5 @@ def _observe_all(queries: Array, kind: int, cards: int, sums: int, marks: int, r
                     out[cards + SLOTS * place + slot] = observed_mean(table, kind) / CARD_SCALE
                     out[sums + place] += observed_mean(table, kind) / SUM_SCALE
             player = next_player(table, player)
-        out[-2], out[-1] = table.discard == UNKNOWN, queries[row].frozen
+        out[-2] = table.discard == UNKNOWN
+        out[-1] = queries[row].frozen

@@ -1,6 +1,6 @@
-"""Scalars for the ways in which the round may end: who finishes, and whether they are doubled.
+"""Scalar features for the ways in which the round may end: who finishes, and whether their score is doubled.
 
-The value of a table changes most sharply in a round's last turns, and a small network learns that poorly unaided.
+Values change most sharply in a round's last turns, and a small network learns those changes poorly without this help.
 """
 
 import math
@@ -30,7 +30,7 @@ from skyjo_env.engine.state import MAX_PLAYERS, NOBODY, Array, Table
 from skyjo_env.jit import assign, kernel, scratch
 from skyjo_env.jit.simd import Vector, broadcast, dot, load, maximum, multiply
 
-# By place: the mean and variance of a score, and the total that it adds to.
+# For each place: the mean and variance of the player's score in this round, and their total before it.
 _ESTIMATES = np.dtype([(name, "f8", (MAX_PLAYERS,)) for name in ("mean", "variance", "total")])
 Estimates: TypeAlias = Any
 
@@ -74,11 +74,20 @@ def describe_endings(
     out: Array,
     at: int,
 ) -> None:
-    """Each grid after one more turn, and what follows if this player finishes, or the `threat` does."""
-    last, finishing, ending = scratch(_ESTIMATES), scratch(_ESTIMATES), scratch(_ESTIMATES)
-    players, target = table.rules.num_players, table.rules.target_score
+    """Write the scalars of ENDING_NAMES into `out`, from index `at`.
+
+    They describe the grids after one more turn, and the outcome if this seat finishes and if the `threat` does.
+    """
+    last = scratch(_ESTIMATES)
+    finishing = scratch(_ESTIMATES)
+    ending = scratch(_ESTIMATES)
+    players = table.rules.num_players
+    target = table.rules.target_score
     mean = dot(flips, load(CARDS, 0))
-    player, others, worst, best = seat, 0.0, table.totals[seat], table.totals[next_player(table, seat)]
+    player = seat
+    others = 0.0
+    worst = table.totals[seat]
+    best = table.totals[next_player(table, seat)]
     for place in range(players):
         points, unseen = grid_cards(columns, place)
         now = points + unseen * mean - dot(summed(FLIP_GAIN, columns, place), flips)
@@ -91,13 +100,16 @@ def describe_endings(
             if place == 0 or place == threat:
                 _finish(largest(FACE_DOWN_GAIN, columns, place), draws, offer, finishing, place)
         if place < 2:
-            saved, room = now - last.mean[place], min(target - last.total[place], 100.0)
+            saved = now - last.mean[place]
+            room = min(target - last.total[place], 100.0)
             at = put(
                 out, at, (now / 15 - 1.5, saved / 4 - 1, math.sqrt(last.variance[place]) / 4 - 1.5, room / 30 - 1.5)
             )
         if place:
-            others, best = others + last.mean[place], min(best, table.totals[player])
-        worst, player = max(worst, table.totals[player]), next_player(table, player)
+            others += last.mean[place]
+            best = min(best, table.totals[player])
+        worst = max(worst, table.totals[player])
+        player = next_player(table, player)
     leads = (
         (others / (players - 1) - last.mean[0]) / 15,
         (last.mean[1] - last.mean[0]) / 15,
@@ -110,7 +122,8 @@ def describe_endings(
     for place in 0, threat:
         if finisher in (NOBODY, place):
             assign(ending, last)
-            ending.mean[place], ending.variance[place] = finishing.mean[place], finishing.variance[place]
+            ending.mean[place] = finishing.mean[place]
+            ending.variance[place] = finishing.variance[place]
             _describe_ending(table, ending, place, 1 / max(stats.face_down[place], 1), out, at)
         else:
             for index in range(_FINISHER_SCALARS):
@@ -120,7 +133,9 @@ def describe_endings(
 
 @kernel
 def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
-    drawn, taken = dot(gains, draws), dot(gains, offer)
+    """Update a player's estimated score for one more turn, in which they choose the pile that saves more points."""
+    drawn = dot(gains, draws)
+    taken = dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
     if drawn > taken:
         scores.variance[place] += max(dot(multiply(gains, gains), draws) - drawn * drawn, 0)
@@ -128,8 +143,9 @@ def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, p
 
 @kernel
 def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
-    """As `_take_turn`, into a face-down slot. A card that is taken leaves no doubt about that slot."""
-    drawn, taken = dot(maximum(gains, broadcast(0)), draws), dot(gains, offer)
+    """Do as `_take_turn`, for a card that goes into a face-down slot. A taken card removes that slot's variance."""
+    drawn = dot(maximum(gains, broadcast(0)), draws)
+    taken = dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
     if taken > drawn:
         scores.variance[place] = max(scores.variance[place] - CARD_VARIANCE, 0)
@@ -137,9 +153,14 @@ def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, plac
 
 @kernel
 def _describe_ending(table: Table, scores: Estimates, finisher: int, near: float, out: Array, at: int) -> None:
-    """`near` fades these out while the finisher has many cards to go."""
-    own, variance = scores.mean[finisher], scores.variance[finisher]
-    risk, lowest = doubling_risk(table, scores.mean, scores.variance, finisher), math.inf
+    """Write the scalars for the case that the player in place `finisher` finishes the round.
+
+    Most are multiplied by `near`, which is small while that player still has many cards face down.
+    """
+    own = scores.mean[finisher]
+    variance = scores.variance[finisher]
+    risk = doubling_risk(table, scores.mean, scores.variance, finisher)
+    lowest = math.inf
     for place in range(table.rules.num_players):
         if place != finisher:
             lowest = min(lowest, scores.mean[place])
@@ -161,8 +182,14 @@ def _describe_ending(table: Table, scores: Estimates, finisher: int, near: float
 
 @kernel
 def _describe_totals(table: Table, scores: Estimates, near: float, out: Array, at: int) -> tuple[int, float]:
-    """The match after these scores. Also returns a rough chance of winning it."""
-    own, worst, highest, lowest = scores.total[0] + scores.mean[0], 0, -math.inf, math.inf
+    """Write the scalars for the match's standing after these scores.
+
+    Returns the next index in `out`, and a rough chance of winning the match.
+    """
+    own = scores.total[0] + scores.mean[0]
+    worst = 0
+    highest = -math.inf
+    lowest = math.inf
     for place in range(table.rules.num_players):
         total = scores.total[place] + scores.mean[place]
         worst, highest = (place, total) if total > highest else (worst, highest)
@@ -172,7 +199,8 @@ def _describe_totals(table: Table, scores: Estimates, near: float, out: Array, a
     for place in range(1, table.rules.num_players):
         lead = bounded(scores.total[place] + scores.mean[place] - own)
         variance = scores.variance[0] + scores.variance[place]
-        now, later = now + odds_against(lead, variance), later + odds_against(lead, variance + 4 * later_variance(room))
+        now += odds_against(lead, variance)
+        later += odds_against(lead, variance + 4 * later_variance(room))
     win = ends / now + (1 - ends) / later
     values = 4 * win - 2, ends, min(max(room, -15), 15) / 10, min(max(lowest - own, -15), 15) / 10 * ends
     for index, value in enumerate(values):

@@ -1,7 +1,8 @@
-"""Scalars for a finish that has come, or is one card away: the outcome with each card that may fill the last slot.
+"""Scalar features for a round that has a finisher, or a player with only one card face down.
 
-They are all 0 earlier in a round. They rest on the distribution of each player's score after one more turn, in which
-cards count as drawn with replacement, and rows as never cleared.
+They give the outcome with each card that may fill that player's last slot, and are all 0 earlier in a round. They are
+computed from the distribution of each player's score after one more turn. For that distribution, cards count as drawn
+with replacement, and rows as never cleared.
 """
 
 import math
@@ -33,10 +34,13 @@ from skyjo_env.engine.state import COLUMNS, LOWEST, MAX_PLAYERS, NOBODY, ROWS, S
 from skyjo_env.jit import kernel, scratch
 from skyjo_env.jit.simd import LANES, Vector, add, broadcast, dot, load, maximum, multiply, multiply_add, store
 
-# A row is a cumulative distribution over `WINDOW` whole points, between margins of 0 and of 1 that let it be shifted.
-WINDOW, _MARGIN = 4 * LANES, 3 * LANES
-_ROW, _MIDDLE = WINDOW + 2 * _MARGIN, _MARGIN + WINDOW // 2
-_SUMS = MAX_PLAYERS  # after a row for each place come those for the sum of 0, 1, 2, ... unseen cards
+# A row holds a cumulative distribution over `WINDOW` whole points. It is padded with 0s before and 1s after, so that
+# reading it at an offset shifts the distribution.
+WINDOW = 4 * LANES
+_MARGIN = 3 * LANES
+_ROW = WINDOW + 2 * _MARGIN
+_MIDDLE = _MARGIN + WINDOW // 2
+_SUMS = MAX_PLAYERS  # the first of the rows for the sum of 0, 1, 2, ... unseen cards, which follow the players' rows
 _CERTAIN = (np.arange(_ROW) >= _MIDDLE).astype(np.float32)
 
 _DISTRIBUTIONS = np.dtype(
@@ -54,7 +58,8 @@ _TURN = np.dtype(
     + [("by_card", "f4", (VALUES * LANES,))]
 )
 
-# Of one finisher, whose last slot is filled by a flip, by the top discard (take) or by a drawn card.
+# The scalars for one possible finisher, whose last slot is filled by a flip, by the top discard (take) or by a drawn
+# card.
 _LAST_CARD_NAMES = (
     "applies",
     "flip_doubling_risk",
@@ -81,15 +86,18 @@ _LAST_CARD_SCALARS = len(_LAST_CARD_NAMES)
 _FINISHING_SCALARS = len(FINISHING_NAMES)
 
 _BY_CARD = np.dtype([(name, "f4", (LANES,)) for name in ("cleared", "risk", "fine", "saved", "ends", "wins", "ahead")])
-_ANY = -1000  # as the least score
-_STARTING, _LATER, _LATER_A_POINT = 2.4, 350.0, 33.0  # fitted to two players' chances between rounds
+_ANY = -1000  # a lower bound on a score that every score meets
+# The chance of winning in later rounds, fitted to two players' chances between rounds.
+_STARTING = 2.4  # points that are added to the finisher's lead
+_LATER = 350.0  # the variance of that lead
+_LATER_A_POINT = 33.0  # what each point short of the target score adds to the variance
 _SHORT_OF_TARGET = 5.0
-_LEAD_SCALE = 14.0  # points, of the softmin that makes one rival of several
+_LEAD_SCALE = 14.0  # in points: the temperature of the softmin that merges several opponents into one rival
 
 
 @kernel
 def at_most(scores: Distributions, place: int, points: int) -> float:
-    """The chance that the player scores no more than this."""
+    """Return the probability that the player in this place scores at most `points` in the round."""
     index = min(max(_MIDDLE + points - scores.middle[place], 0), _ROW - 1)
     return float(scores.rows[np.uint64(place * _ROW + index)])
 
@@ -98,13 +106,19 @@ def at_most(scores: Distributions, place: int, points: int) -> float:
 def forecast(
     table: Table, seat: int, draws: Vector, flips: Vector, mean: float, columns: Array, out: Distributions
 ) -> None:
-    mixture, player, most = scratch(_MIXTURE), seat, 0
+    """Fill `out` with the distribution of each player's score in this round, after any turn that they still have."""
+    mixture = scratch(_MIXTURE)
+    player = seat
+    most = 0
     store(out.draws, 0, draws)
     store(out.flips, 0, flips)
     for place in range(table.rules.num_players):
         points, unseen = grid_cards(columns, place)
-        out.face_up[place], out.unseen[place], most = points, unseen, max(most, unseen)
-        out.middle[place], out.mean[place] = points + TYPICAL_CARD * unseen, points + mean * unseen
+        out.face_up[place] = points
+        out.unseen[place] = unseen
+        most = max(most, unseen)
+        out.middle[place] = points + TYPICAL_CARD * unseen
+        out.mean[place] = points + mean * unseen
     for at in range(0, _ROW, LANES):
         store(out.rows, _SUMS * _ROW + at, load(_CERTAIN, at))
     for cards in range(most):
@@ -125,9 +139,14 @@ def forecast(
 
 @kernel
 def _last_turn(place: int, offer: Vector, mean: float, columns: Array, scores: Distributions) -> None:
-    """For each score, the player makes the moves that give the best chance of no more than that."""
-    turn, unseen = scratch(_TURN), scores.unseen[place]
-    ups, downs = largest(FACE_UP_GAIN, columns, place), largest(FACE_DOWN_GAIN, columns, place)
+    """Write the distribution of a player's score after one more turn.
+
+    It is optimistic: for each score, the player is taken to make the moves with the best chance of not exceeding it.
+    """
+    turn = scratch(_TURN)
+    unseen = scores.unseen[place]
+    ups = largest(FACE_UP_GAIN, columns, place)
+    downs = largest(FACE_DOWN_GAIN, columns, place)
     gains = maximum(ups, add(downs, broadcast(mean - TYPICAL_CARD)))
     scores.mean[place] -= dot(maximum(gains, broadcast(dot(gains, load(scores.draws, 0)))), offer) or dot(
         gains, load(scores.draws, 0)
@@ -137,9 +156,12 @@ def _last_turn(place: int, offer: Vector, mean: float, columns: Array, scores: D
     store(turn.face_down_gain, 0, downs)
     refused = broadcast(1 - dot(offer, broadcast(1)))
     for at in range(_MARGIN, _MARGIN + WINDOW, LANES):
-        kept, covered, drawn = (_SUMS + unseen) * _ROW + at, (_SUMS + max(unseen - 1, 0)) * _ROW + at, broadcast(0)
+        kept = (_SUMS + unseen) * _ROW + at
+        covered = (_SUMS + max(unseen - 1, 0)) * _ROW + at
+        drawn = broadcast(0)
         for index in range(VALUES):
-            up, down = kept + int(turn.face_up_gain[index]), covered + int(turn.face_down_gain[index])
+            up = kept + int(turn.face_up_gain[index])
+            down = covered + int(turn.face_down_gain[index])
             best = maximum(load(scores.rows, up), load(scores.rows, down))
             store(turn.by_card, LANES * index, best)
             drawn = multiply_add(best, broadcast(scores.draws[index]), drawn)
@@ -154,7 +176,7 @@ def _last_turn(place: int, offer: Vector, mean: float, columns: Array, scores: D
 
 @kernel
 def _clear_pairs(place: int, columns: Array, scores: Distributions, mixture: Any) -> None:
-    """An unseen card may turn out to match the two beside it."""
+    """Adjust a player's score distribution for the chance that an unseen card completes a pair's column."""
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         card = WAITING_PAIR[np.uint16(columns[np.uint64(column)])]
         if card:
@@ -167,14 +189,18 @@ def _clear_pairs(place: int, columns: Array, scores: Distributions, mixture: Any
 
 @kernel
 def _set_part(mixture: Any, index: int, weight: float, row: int, saved: int) -> None:
-    mixture.weight[index], mixture.start[index] = weight, row * _ROW + _MARGIN + saved
+    """Set one component of a mixture: the distribution in `row`, lowered by `saved` points, with this weight."""
+    mixture.weight[index] = weight
+    mixture.start[index] = row * _ROW + _MARGIN + saved
 
 
 @kernel
 def _mix(rows: Array, mixture: Any, parts: int, row: int) -> None:
+    """Write the weighted sum of the mixture's first `parts` components into this row."""
     a = b = c = d = broadcast(0)
     for index in range(parts):
-        weight, at = broadcast(mixture.weight[index]), mixture.start[index]
+        weight = broadcast(mixture.weight[index])
+        at = mixture.start[index]
         a, b = multiply_add(load(rows, at), weight, a), multiply_add(load(rows, at + LANES), weight, b)
         c, d = multiply_add(load(rows, at + 2 * LANES), weight, c), multiply_add(load(rows, at + 3 * LANES), weight, d)
     for part, vector in enumerate((a, b, c, d)):
@@ -191,8 +217,9 @@ def _fill_margins(rows: Array, row: int) -> None:
 
 @kernel
 def lowest_total_chance(scores: Distributions, players: int, left_out: int) -> float:
-    """The chance that the first place has the lowest total after this round, of all but `left_out`."""
-    chance, lowest = 0.0, scores.middle[0] - WINDOW // 2
+    """Return the probability that place 0 has the lowest total after this round, ignoring place `left_out`."""
+    chance = 0.0
+    lowest = scores.middle[0] - WINDOW // 2
     for points in range(lowest, lowest + WINDOW):
         share = at_most(scores, 0, points) - at_most(scores, 0, points - 1)
         for place in range(1, players if share > 1e-4 else 0):
@@ -204,7 +231,7 @@ def lowest_total_chance(scores: Distributions, players: int, left_out: int) -> f
 
 @kernel
 def beaten_by(scores: Distributions, place: int, total: int) -> float:
-    """The chance that the player ends above this total. A tie counts half."""
+    """Return the probability that the player's total after this round is above `total`. A tie counts half."""
     points = total - scores.total[place]
     return 1 - (at_most(scores, place, points) + at_most(scores, place, points - 1)) / 2
 
@@ -221,12 +248,14 @@ def describe_finishing(
     out: Array,
     at: int,
 ) -> None:
-    """If this player finishes, and if the `threat` does."""
+    """Write the scalars of FINISHING_NAMES into `out`, from index `at`, for this seat and the `threat` as finisher."""
     for index in range(_FINISHING_SCALARS):
         out[at + index] = 0
     if finisher == NOBODY and stats.face_down[0] != 1 and stats.face_down[threat] != 1:
         return
-    scores, draws, players = scratch(_DISTRIBUTIONS), drawn_odds(table, False), table.rules.num_players
+    scores = scratch(_DISTRIBUTIONS)
+    draws = drawn_odds(table, False)
+    players = table.rules.num_players
     forecast(table, seat, draws, flips, dot(flips, load(CARDS, 0)), columns, scores)
     for place in 0, threat:
         if finisher == place or (finisher == NOBODY and stats.face_down[place] == 1):
@@ -250,11 +279,14 @@ def _describe_finish(
     out: Array,
     at: int,
 ) -> float:
-    """Returns the finisher's rough chance of winning the match, if their last card is turned up."""
-    each, unseen, mean = scratch(_BY_CARD), scores.unseen[place], dot(flips, load(CARDS, 0))
+    """Write one finisher's scalars. Return that player's rough chance of winning if they flip their last card."""
+    each = scratch(_BY_CARD)
+    unseen = scores.unseen[place]
+    mean = dot(flips, load(CARDS, 0))
     store(each.cleared, 0, summed(FLIP_GAIN, columns, place))
-    rival, rest = _rival_total(table, scores, place), scores.face_up[place] + int(max(unseen - 1, 0) * mean + 0.5)
-    usual = rest + int(mean - 0.5) * (unseen > 0)  # about what waiting would bring
+    rival = _rival_total(table, scores, place)
+    rest = scores.face_up[place] + int(max(unseen - 1, 0) * mean + 0.5)
+    usual = rest + int(mean - 0.5) * (unseen > 0)  # about the score that the player can expect by not finishing
     waiting = _outcome(table, scores, place, usual, False, rival)[2]
     for name in each.risk, each.fine, each.saved, each.ends, each.wins, each.ahead:
         store(name, 0, broadcast(0))
@@ -263,11 +295,17 @@ def _describe_finish(
         points = rest + (LOWEST + index - int(each.cleared[index])) * (unseen > 0)
         if unseen or not index:
             risk, ends, win = _outcome(table, scores, place, points, True, rival)
-        each.risk[index], each.fine[index], each.ends[index] = risk, risk * points, ends
-        each.wins[index], each.ahead[index] = win, win - waiting
+        each.risk[index] = risk
+        each.fine[index] = risk * points
+        each.ends[index] = ends
+        each.wins[index] = win
+        each.ahead[index] = win - waiting
         each.saved[index] = usual - points - risk * points
-    win, open_round = dot(flips, load(each.wins, 0)), 1.0 * (table.finisher == NOBODY)
-    saved, ahead, nothing = load(each.saved, 0), load(each.ahead, 0), broadcast(0)
+    win = dot(flips, load(each.wins, 0))
+    open_round = 1.0 * (table.finisher == NOBODY)
+    saved = load(each.saved, 0)
+    ahead = load(each.ahead, 0)
+    nothing = broadcast(0)
     values = (
         1.0,
         2.0 * dot(flips, load(each.risk, 0)) - 1,
@@ -290,6 +328,7 @@ def _describe_finish(
 
 @kernel
 def _rival_total(table: Table, scores: Distributions, finisher: int) -> float:
+    """Return a soft minimum of the expected totals of the finisher's opponents after this round."""
     weight = 0.0
     for place in range(table.rules.num_players):
         if place != finisher:
@@ -302,12 +341,16 @@ def _rival_total(table: Table, scores: Distributions, finisher: int) -> float:
 def _outcome(
     table: Table, scores: Distributions, finisher: int, points: int, may_double: bool, rival: float
 ) -> tuple[float, float, float]:
-    """For a finisher with these points: the chances of being doubled, that the match ends, and roughly of winning."""
+    """Return, for a finisher with these points, the probabilities of a doubling, of the match's end, and of a win.
+
+    The probability of a win is a rough estimate.
+    """
     doubled = finisher_score(table, points, points - 1) if may_double else points
     if doubled == points:
         _, ends, win = _given_no_less(table, scores, finisher, points, _ANY, rival)
         return 0.0, ends, win
-    least = points + (finisher_score(table, points, points) != points)  # that each other player must score
+    # What every other player must score for the finisher to escape doubling.
+    least = points + (finisher_score(table, points, points) != points)
     spared, ends, win = _given_no_less(table, scores, finisher, points, least, rival)
     _, any_ends, any_win = _given_no_less(table, scores, finisher, doubled, _ANY, rival)
     _, spared_ends, spared_win = _given_no_less(table, scores, finisher, doubled, least, rival)
@@ -318,19 +361,26 @@ def _outcome(
 def _given_no_less(
     table: Table, scores: Distributions, finisher: int, points: int, least: int, rival: float
 ) -> tuple[float, float, float]:
-    """The chance that no other player scores under `least`; that and the match's end; and that and the win."""
-    total, target = scores.total[finisher] + points, table.rules.target_score
+    """Return P(A), P(A and the match ends) and P(A and the finisher wins).
+
+    A is the event that no other player scores less than `least`.
+    """
+    total = scores.total[finisher] + points
+    target = table.rules.target_score
     all_above = all_within = all_behind = behind_within = 1.0
     for place in range(table.rules.num_players):
         if place != finisher:
             level = total - scores.total[place]
-            under, goes_on = at_most(scores, place, least - 1), at_most(scores, place, target - 1 - scores.total[place])
+            under = at_most(scores, place, least - 1)
+            goes_on = at_most(scores, place, target - 1 - scores.total[place])
             ahead = (max(at_most(scores, place, level), under) + max(at_most(scores, place, level - 1), under)) / 2
-            all_above, all_within = all_above * (1 - under), all_within * max(goes_on - under, 0)
-            all_behind, behind_within = all_behind * (1 - ahead), behind_within * max(goes_on - ahead, 0)
+            all_above *= 1 - under
+            all_within *= max(goes_on - under, 0)
+            all_behind *= 1 - ahead
+            behind_within *= max(goes_on - ahead, 0)
     if ends_match(table, total):
         return all_above, all_above, all_behind
-    rival = min(rival, target - _SHORT_OF_TARGET)  # since the match goes on
+    rival = min(rival, target - _SHORT_OF_TARGET)  # if the match goes on, the rival is below the target
     later = chance(
         bounded(rival - total) + _STARTING, _LATER + _LATER_A_POINT * max(bounded(target - max(total, rival)), 0)
     )

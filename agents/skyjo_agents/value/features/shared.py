@@ -1,7 +1,7 @@
-"""What all the features are built from: tables over the kinds of column, each player's statistics, and the cards' odds.
+"""The building blocks of all features: lookup tables for columns, each player's statistics, and the cards' odds.
 
-The order within a column does not matter, so its kind is a multiset of three symbols. Stored networks depend on every
-number here: see `encoders.py`.
+The order within a column does not matter, so a column's *kind* is its multiset of three symbols. Stored networks depend
+on every number here: see `encoders.py`.
 """
 
 import math
@@ -48,7 +48,7 @@ _cards = np.arange(LOWEST, HIGHEST + 1)
 _copies = (_COLUMNS[:, :, None] == _cards).sum(axis=1)  # [kind, card]
 _whole = (_COLUMNS != EMPTY).all(axis=1, keepdims=True)
 
-# [kind, row, card]: what putting that card in that row does.
+# [kind, row, card]: whether putting that card in that row clears the column, and how many points it saves.
 _others = _COLUMNS[:, [1, 2, 0], None], _COLUMNS[:, [2, 0, 1], None]
 _clears = column_matches.py_func(_cards, *_others) & _whole[:, None]  # type: ignore[attr-defined]
 _gains = np.where(_clears, _worth.sum(axis=1)[:, None, None], _worth[:, :, None] - _cards)
@@ -63,17 +63,20 @@ FACE_UP_SUM = (_COLUMNS * _face_up).sum(axis=1).astype(np.int8)
 UNSEEN_CARDS = _unseen.sum(axis=1).astype(np.int8)
 # Each of these is [kind, card].
 GAIN = _by_card(_gains.max(axis=1).clip(0))  # the points that placing the card saves
-CLEAR_GAIN = _by_card((_gains * _clears).max(axis=1).clip(0))  # likewise, where it clears the column
-FLIP_GAIN = _by_card((_clears & _unseen[:, :, None]).any(axis=1) * ROWS * _cards)  # if it lies face down there
-WAITING_PAIR = (FLIP_GAIN.sum(axis=1) // ROWS).astype(np.int8)  # [kind]: the card of that FLIP_GAIN, or 0
-SINGLE = _by_card((_copies == 1) * _whole * _cards.clip(0))  # its value, where it would make a pair
+CLEAR_GAIN = _by_card((_gains * _clears).max(axis=1).clip(0))  # the points saved if the card clears the column
+# The points saved if the card lies face down in the column, and clears it when it is turned up.
+FLIP_GAIN = _by_card((_clears & _unseen[:, :, None]).any(axis=1) * ROWS * _cards)
+WAITING_PAIR = (FLIP_GAIN.sum(axis=1) // ROWS).astype(np.int8)  # [kind]: the card of a pair beside an unseen card, or 0
+SINGLE = _by_card((_copies == 1) * _whole * _cards.clip(0))  # the card's value, if the column has exactly one
 
 _NO_SLOT = -HIGHEST
 _hidden = (_COLUMNS == HIDDEN)[:, :, None]
 _pairs = ((_cards == _others[0]) | (_cards == _others[1])) & (_COLUMNS[:, :, None] != _cards) & _whole[:, None]
 FACE_UP_GAIN = _by_card((_gains * ~_hidden).max(axis=1).clip(0))  # as GAIN, without turning a card up
-FACE_DOWN_GAIN = _by_card(np.where(_hidden, _gains, _NO_SLOT).max(axis=1))  # in a face-down slot; it may be a loss
-PAIR_GAIN = _by_card(((_gains + 8) * (_pairs & ~_clears)).max(axis=1).clip(0))  # where it makes a pair, with a bonus
+# The points saved in a face-down slot, which may be negative.
+FACE_DOWN_GAIN = _by_card(np.where(_hidden, _gains, _NO_SLOT).max(axis=1))
+# The points saved by placing the card so that it makes a pair, plus a bonus for the pair.
+PAIR_GAIN = _by_card(((_gains + 8) * (_pairs & ~_clears)).max(axis=1).clip(0))
 
 # [kind]: the two highest cards that are not of a pair, and the highest of all.
 _unpaired = _face_up & ((_COLUMNS[:, :, None] == _COLUMNS[:, None]).sum(axis=2) == 1)
@@ -113,8 +116,11 @@ DESCRIPTIONS = np.column_stack(list(_described.values())).astype(np.float32)  # 
 
 @kernel
 def column_kind(table: Table, player: int, column: int) -> int:
+    """Return the kind of one of a player's columns, which indexes the tables above."""
     top = ROWS * column
-    first, second, third = table.grid[player, top], table.grid[player, top + 1], table.grid[player, top + 2]
+    first = table.grid[player, top]
+    second = table.grid[player, top + 1]
+    third = table.grid[player, top + 2]
     return int(KIND_OF[np.uint8(first - LOWEST), np.uint8(second - LOWEST), np.uint8(third - LOWEST)])
 
 
@@ -131,15 +137,15 @@ Stats: TypeAlias = Any
 CARDS = np.arange(LOWEST, LOWEST + LANES, dtype=np.float32)
 CARD_VARIANCE = 17.0
 ROUND_POINTS = 20  # about what a round adds to a total
-FAR = 200.0  # points beyond which a lead or a target is simply far
+FAR = 200.0  # leads and distances to the target score are clipped to this many points
 _COUNTS = np.dtype([("of", "i1", (LANES,))])
-_REAL = (np.arange(LANES) < VALUES).astype(np.float32)  # the lanes that stand for a card
+_REAL = (np.arange(LANES) < VALUES).astype(np.float32)  # 1 in the SIMD lanes that stand for a card value
 _ONE_HOT = np.eye(LANES, dtype=np.float32)
 
 
 @kernel
 def up_next(table: Table) -> int:
-    """The player to move, or who would be if the round went on."""
+    """Return the player to move, or at a round's end, the player who would move if the round went on."""
     if table.to_move != NOBODY:
         return int(table.to_move)
     return int(table.finisher if table.finisher != NOBODY else max(table.starter, 0))
@@ -147,12 +153,13 @@ def up_next(table: Table) -> int:
 
 @kernel
 def place_of(table: Table, seat: int, player: int) -> int:
+    """Return how many seats after `seat` the player sits, in turn order."""
     return player - seat + (table.rules.num_players if player < seat else 0)
 
 
 @kernel
 def is_late(table: Table) -> bool:
-    """Whether someone has two cards or fewer face down. Most of what good players lose is lost then."""
+    """Return whether any player has two cards or fewer face down. Good players make most of their errors then."""
     late = False
     for player in range(table.rules.num_players):
         late |= count_bits(table.face_down[player]) <= 2
@@ -161,6 +168,7 @@ def is_late(table: Table) -> bool:
 
 @kernel
 def moves_again(table: Table, player: int) -> bool:
+    """Return whether the player gets another turn in this round."""
     if table.to_move == NOBODY or table.finisher == NOBODY:
         return bool(table.to_move != NOBODY)
     return place_of(table, table.to_move, player) < place_of(table, table.to_move, table.finisher)
@@ -168,6 +176,7 @@ def moves_again(table: Table, player: int) -> bool:
 
 @kernel
 def put(out: Array, start: int, values: tuple[float, ...]) -> int:
+    """Write the values into `out` from index `start`, and return the next index."""
     for index in range(len(values)):
         out[start + index] = values[index]
     return start + len(values)
@@ -175,24 +184,31 @@ def put(out: Array, start: int, values: tuple[float, ...]) -> int:
 
 @kernel
 def chance(lead: float, variance: float) -> float:
-    """Roughly the chance that a noisy lead is above zero."""
+    """Return roughly the probability that a lead with this mean and variance is above zero."""
     return 0.5 + 0.5 * lead / math.sqrt(lead * lead + variance + 0.01)
 
 
 @kernel
 def bounded(points: float) -> float:
+    """Clip a number of points to ±FAR."""
     return min(max(np.float64(points), -FAR), FAR)
 
 
 @kernel
 def pool_odds(counts: Array) -> Vector:
-    cards, real = load_bytes(counts), load(_REAL, 0)
+    """Return the probability of each card value in a pool with these counts."""
+    cards = load_bytes(counts)
+    real = load(_REAL, 0)
     return multiply(multiply(cards, real), broadcast(1 / max(dot(cards, real), 1.0)))
 
 
 @kernel
 def drawn_odds(table: Table, counts_top_discard: bool) -> Vector:
-    """The engine's odds of a draw. Networks stored before format version 3 were told of one card too many."""
+    """Return the probability of drawing each card value.
+
+    With `counts_top_discard`, a draw from an empty pile may also bring the top discard. That is wrong, but the networks
+    that were stored before format version 3 were trained with it.
+    """
     counts = scratch(_COUNTS)
     for index in range(VALUES):
         counts.of[index] = drawable(table, index)
@@ -203,7 +219,7 @@ def drawn_odds(table: Table, counts_top_discard: bool) -> Vector:
 
 @kernel
 def on_offer(table: Table, player: int, flips: Vector) -> Vector:
-    """The odds of the card that the player can take now: all 0 unless it is their turn."""
+    """Return the odds of the top discard's value if the player is to move, and all zeros otherwise."""
     if player != table.to_move:
         return broadcast(0)
     return load(_ONE_HOT, LANES * (table.discard - LOWEST)) if table.discard <= HIGHEST else flips
@@ -211,17 +227,18 @@ def on_offer(table: Table, player: int, flips: Vector) -> Vector:
 
 @kernel
 def grid_cards(columns: Array, place: int) -> tuple[int, int]:
-    """The sum of a player's face-up cards, and how many others they have."""
+    """Return the sum of a player's face-up cards, and the number of their unseen cards."""
     points = unseen = 0
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         kind = np.uint16(columns[np.uint64(column)])
-        points, unseen = points + FACE_UP_SUM[kind], unseen + UNSEEN_CARDS[kind]
+        points += FACE_UP_SUM[kind]
+        unseen += UNSEEN_CARDS[kind]
     return points, unseen
 
 
 @kernel
 def summed(by_kind: Array, columns: Array, place: int) -> Vector:
-    """From a table `[kind, card]`, the sum over a player's columns."""
+    """Look up each of a player's columns in a table `[kind, card]`, and return the sum for each card."""
     total = broadcast(0)
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         total = add(total, load(by_kind, LANES * columns[np.uint64(column)]))
@@ -230,6 +247,7 @@ def summed(by_kind: Array, columns: Array, place: int) -> Vector:
 
 @kernel
 def largest(by_kind: Array, columns: Array, place: int) -> Vector:
+    """Look up each of a player's columns in a table `[kind, card]`, and return the maximum for each card."""
     best = load(by_kind, LANES * columns[np.uint64(COLUMNS * place)])
     for column in range(COLUMNS * place + 1, COLUMNS * (place + 1)):
         best = maximum(best, load(by_kind, LANES * columns[np.uint64(column)]))

@@ -1,4 +1,7 @@
-"""Scalars for where a seat stands: by the cards to come, in the round if it ended now, and in the match after that."""
+"""Scalar features for a seat's standing: its prospects from the cards to come, in this round, and in the match.
+
+Each `describe_` kernel writes its scalars into `out` from index `at`, and returns the next index.
+"""
 
 import math
 from typing import Any
@@ -34,7 +37,8 @@ from skyjo_env.engine.state import COLUMNS, EMPTY, HIGHEST, LOWEST, NOBODY, ROWS
 from skyjo_env.jit import kernel
 from skyjo_env.jit.simd import Vector, add, broadcast, dot, load, maximum, store
 
-_TURN_GAIN, _TURN_VARIANCE = 4.0, 12.0  # about what a last turn saves
+_TURN_GAIN = 4.0  # about how many points a last turn saves
+_TURN_VARIANCE = 12.0  # the variance of those points
 
 
 _PROSPECT_NAMES = (
@@ -64,14 +68,15 @@ CARD_NAMES = (
 def describe_cards(
     table: Table, seat: int, draws: Vector, flips: Vector, stats: Stats, columns: Array, out: Array, at: int
 ) -> int:
-    """What the cards still to come are worth to this player and the next, and what each can give the other."""
+    """Write CARD_NAMES: what coming cards are worth to this seat and the next, and which discards would help whom."""
     at, own_wants, own_spares = _describe_prospects(table, seat, 0, draws, flips, stats, columns, out, at)
     at, next_wants, next_spares = _describe_prospects(
         table, next_player(table, seat), 1, draws, flips, stats, columns, out, at
     )
     rivalry = dot(add(own_wants, own_spares), add(next_wants, next_spares)) / 400
     if table.rules.num_players > 2:
-        next_spares = summed(SINGLE, columns, table.rules.num_players - 1)  # it is the player before who feeds this one
+        # This seat is offered the discards of the previous player, not of the next.
+        next_spares = summed(SINGLE, columns, table.rules.num_players - 1)
     values = (
         dot(own_spares, next_wants) / 150,
         dot(next_spares, own_wants) / 150,
@@ -96,12 +101,18 @@ def _describe_prospects(
     out: Array,
     at: int,
 ) -> tuple[int, Vector, Vector]:
-    """Also returns, by card, what clearing with it would save the player, and their unpaired cards."""
+    """Write one player's expected gains from a draw, a flip and the top discard.
+
+    Returns the next index, and two vectors over the card values: the points that the player would save by clearing with
+    each card, and the values of the player's unpaired cards.
+    """
     row_pairs = _row_gains(table, player, stats.row_gain)
     gains = maximum(load(stats.row_gain, 0), largest(GAIN, columns, place))
     wants = maximum(load(stats.row_gain, 0), largest(CLEAR_GAIN, columns, place))
-    spares, offer = summed(SINGLE, columns, place), on_offer(table, player, flips)
-    drawn_gain, taken_gain = dot(gains, draws), dot(gains, offer)
+    spares = summed(SINGLE, columns, place)
+    offer = on_offer(table, player, flips)
+    drawn_gain = dot(gains, draws)
+    taken_gain = dot(gains, offer)
     stats.turn_gain[place] = max(drawn_gain, taken_gain)
     values = (
         drawn_gain / 2 - 2,
@@ -118,7 +129,10 @@ def _describe_prospects(
 
 @kernel
 def _row_gains(table: Table, player: int, gains: Array) -> float:
-    """Under Row Elimination: by card, what completing a row with it saves. Returns those savings' sum."""
+    """Write into `gains` the points that each card would save by completing a row. Return the sum of those savings.
+
+    All are 0 unless the rules have Row Elimination.
+    """
     store(gains, 0, broadcast(0))
     total = 0.0
     for row in range(ROWS if table.rules.clear_rows else 0):
@@ -130,7 +144,8 @@ def _row_gains(table: Table, player: int, gains: Array) -> float:
             for card, twin, odd in ((first, second, third), (first, third, second), (second, third, first)):
                 if column_matches(card, card, twin) and odd != EMPTY:
                     gain = 2 * card + (odd if odd <= HIGHEST else TYPICAL_CARD)
-                    gains[card - LOWEST], total = max(gains[card - LOWEST], gain), total + max(gain, 0) / 2
+                    gains[card - LOWEST] = max(gains[card - LOWEST], gain)
+                    total += max(gain, 0) / 2
             first, second = second, third
     return total
 
@@ -162,10 +177,14 @@ NEIGHBOUR_NAMES = (
 def describe_neighbours(
     table: Table, seat: int, draws: Vector, flips: Vector, columns: Array, out: Array, at: int
 ) -> int:
-    """Where this player and the next would put a card, and the high cards that cannot be thrown away for free."""
+    """Write NEIGHBOUR_NAMES: this seat's and the next one's gains by kind of slot, and the risky high cards.
+
+    A high card is risky to discard if the following player could clear a column with it.
+    """
     for place in range(2):
         offer = on_offer(table, next_player(table, seat) if place else seat, flips)
-        face_down, pairs = largest(FACE_DOWN_GAIN, columns, place), largest(PAIR_GAIN, columns, place)
+        face_down = largest(FACE_DOWN_GAIN, columns, place)
+        pairs = largest(PAIR_GAIN, columns, place)
         values = (
             dot(largest(FACE_UP_GAIN, columns, place), offer) / 6,
             dot(face_down, offer) / 6,
@@ -180,12 +199,13 @@ def describe_neighbours(
 
 @kernel
 def _describe_high_cards(columns: Array, giver: int, taker: int, out: Array, at: int) -> int:
-    """The giver's two highest unpaired cards and highest of all, and what each would let the taker clear."""
+    """Write the giver's two highest unpaired cards and highest card, and what the taker would save by each."""
     first = second = highest = LOWEST
     for column in range(COLUMNS * giver, COLUMNS * (giver + 1)):
         kind = np.uint16(columns[np.uint64(column)])
         second = max(second, min(first, HIGH_CARDS[kind, 0]), HIGH_CARDS[kind, 1])
-        first, highest = max(first, HIGH_CARDS[kind, 0]), max(highest, HIGH_CARDS[kind, 2])
+        first = max(first, HIGH_CARDS[kind, 0])
+        highest = max(highest, HIGH_CARDS[kind, 2])
     for card in first, second, highest:
         wanted: Any = np.float32(0)
         for column in range(COLUMNS * taker, COLUMNS * (taker + 1)):
@@ -196,7 +216,7 @@ def _describe_high_cards(columns: Array, giver: int, taker: int, out: Array, at:
 
 @kernel
 def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> float:
-    """Roughly the chance that this player is doubled as the finisher, from each grid's likely sum."""
+    """Return roughly the probability that this player would be doubled as the finisher, from the grids' sums."""
     if finisher_score(table, 1, 0) == 1:
         return 0.0
     tie = 0.5 if finisher_score(table, 1, 1) > 1 else -0.5
@@ -224,8 +244,12 @@ FINISH_NAMES = (
 
 @kernel
 def describe_finish(table: Table, seat: int, finisher: int, threat: int, stats: Stats, out: Array, at: int) -> int:
-    """How the round would end, if it ended now. Adds the last turns and the doubling to the stats."""
-    players, mover = table.rules.num_players, place_of(table, seat, up_next(table))
+    """Write FINISH_NAMES, which describe how the round would be scored if someone finished now.
+
+    It also adds the expected effect of the last turns and of any doubling to `stats`.
+    """
+    players = table.rules.num_players
+    mover = place_of(table, seat, up_next(table))
     if table.to_move != NOBODY:
         place = mover
         for _ in range(players):
@@ -236,7 +260,8 @@ def describe_finish(table: Table, seat: int, finisher: int, threat: int, stats: 
             place = next_player(table, place)
     own_risk = doubling_risk(table, stats.sums, stats.variances, 0)
     threat_risk = doubling_risk(table, stats.sums, stats.variances, threat)
-    own_cost, threat_cost = own_risk * max(stats.sums[0], 0), threat_risk * max(stats.sums[threat], 0)
+    own_cost = own_risk * max(stats.sums[0], 0)
+    threat_cost = threat_risk * max(stats.sums[threat], 0)
     own_due = threat_due = 0.0
     if finisher == 0:
         own_due = own_cost
@@ -264,21 +289,28 @@ def describe_finish(table: Table, seat: int, finisher: int, threat: int, stats: 
 
 @kernel
 def nearness_of_end(table: Table, worst: float, variance: float) -> tuple[float, float]:
-    """From the highest total after this round: the chance that the match ends with it, and the points still to go."""
-    room, rounds_left = table.rules.target_score - 0.5 - worst, table.rules.max_rounds - 1 - table.round
+    """Return the probability that the match ends with this round, and the points left until it does.
+
+    `worst` and `variance` are the mean and the variance of the highest total after this round.
+    """
+    room = table.rules.target_score - 0.5 - worst
+    rounds_left = table.rules.max_rounds - 1 - table.round
     ends = chance(-room, np.float64(variance)) if rounds_left else 1.0
     return ends, min(max(room, -20.0), FAR, ROUND_POINTS * (rounds_left + 0.0))
 
 
 @kernel
 def later_variance(room: float) -> float:
-    """About what the rounds after this one add to the variance of a lead."""
+    """Return roughly what later rounds add to the variance of a lead, with `room` points left until the match ends."""
     return 150 + 12 * max(room, 0.0)
 
 
 @kernel
 def odds_against(lead: float, variance: float) -> float:
-    """Roughly the odds that a noisy lead is below zero. Summed over the rivals, they are the odds of not winning."""
+    """Return roughly the odds that a lead with this mean and variance is below zero.
+
+    Summed over all opponents, these are the odds against winning.
+    """
     root = math.sqrt(lead * lead + variance + 0.01)
     return (root - lead) / (root + lead)
 
@@ -303,13 +335,16 @@ MATCH_NAMES = (
 
 @kernel
 def describe_match(table: Table, stats: Stats, out: Array, at: int) -> int:
-    """Where the totals would stand after this round, against each other and against the target."""
-    players, rules = table.rules.num_players, table.rules
+    """Write MATCH_NAMES, which compare the expected totals after this round with each other and with the target."""
+    players = table.rules.num_players
+    rules = table.rules
     fewest = min(stats.face_down[0], stats.face_down[1])
     for place in range(2, players):
         fewest = min(fewest, stats.face_down[place])
     kept = 1 - fewest / 16  # the earlier in the round, the more of each sum is still to be played away
-    rival, worst, others = 1, 0, 0.0
+    rival = 1
+    worst = 0
+    others = 0.0
     for place in range(players):
         stats.totals[place] += kept * stats.sums[place]
         stats.variances[place] += 25 * fewest
@@ -317,7 +352,8 @@ def describe_match(table: Table, stats: Stats, out: Array, at: int) -> int:
         if place:
             rival = place if stats.totals[place] < stats.totals[rival] else rival
             others += stats.totals[place]
-    own, rounds_left = stats.totals[0], rules.max_rounds - 1 - table.round
+    own = stats.totals[0]
+    rounds_left = rules.max_rounds - 1 - table.round
     ends, room = nearness_of_end(table, stats.totals[worst], stats.variances[worst])
     lead = bounded(stats.totals[rival] - own)
     variance = stats.variances[0] + stats.variances[rival]
@@ -347,8 +383,12 @@ RIVAL_NAMES = "beats_all", "log_odds_against", "not_lost_to_next", "not_lost_to_
 
 @kernel
 def describe_rivals(table: Table, threat: int, stats: Stats, out: Array, at: int) -> int:
-    """The chance against all the others at once, and who it is lost to. Follows `describe_match`."""
-    players, worst = table.rules.num_players, 0
+    """Write RIVAL_NAMES: the chance of beating all opponents, and which opponent is the likeliest to win instead.
+
+    Call it after `describe_match`, which updates the totals in `stats`.
+    """
+    players = table.rules.num_players
+    worst = 0
     for place in range(1, players):
         worst = place if stats.totals[place] > stats.totals[worst] else worst
     ends, room = nearness_of_end(table, stats.totals[worst], stats.variances[worst])
@@ -356,8 +396,10 @@ def describe_rivals(table: Table, threat: int, stats: Stats, out: Array, at: int
     against = by_next = by_threat = by_rival = 0.0
     for place in range(1, players):
         odds = odds_against(bounded(stats.totals[place] - stats.totals[0]), 2 * (to_come + stats.variances[place]))
-        against, by_rival = against + odds, max(by_rival, odds)
-        by_next, by_threat = odds if place == 1 else by_next, odds if place == threat else by_threat
+        against += odds
+        by_rival = max(by_rival, odds)
+        by_next = odds if place == 1 else by_next
+        by_threat = odds if place == threat else by_threat
     values = (
         4 / (1 + against) - 1.5,
         math.log(against) / 2,

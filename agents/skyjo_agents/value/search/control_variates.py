@@ -1,7 +1,8 @@
-"""Luck, as a control variate: at each chance event, the value of what came less its expectation under the true odds.
+"""Luck as a control variate, and the truncated rollouts that use it.
 
-Each term has a mean of zero whatever the evaluator says, so subtracting it changes no expectation, only the variance
-(Burch and others, "AIVAT", 2018). Evaluation and training rest on this, and so do the truncated rollouts here.
+The *luck* of a chance event is the value of the outcome that came, less the expected value under the true odds. Its
+mean is zero whatever the evaluator says, so subtracting it from a result keeps the expectation and lowers the variance
+(Burch and others, "AIVAT", 2018). Evaluation, `td`'s targets and the rollouts here all subtract it.
 """
 
 from typing import NamedTuple
@@ -32,21 +33,24 @@ from skyjo_env.engine.state import (
 from skyjo_env.jit import assign, kernel, scratch
 from skyjo_env.records.match_log import STEP, MatchLog
 
-_REVEAL_SAMPLES = 225  # every way that two cards can fall
-_ROLLOUT_SAMPLES = 48  # for a rollout that reaches a round's end
+_REVEAL_SAMPLES = 225  # enough to enumerate every outcome of two cards
+_ROLLOUT_SAMPLES = 48  # samples of the final reveal, for a rollout that reaches a round's end
 _SAMPLES_KEY = -3  # samples must be independent of the real cards, whose keys count up from 0
 _MATCHES_AT_ONCE = 16
 
 
 class Luck(NamedTuple):
-    """What chance gave each seat, as `[matches, players]`."""
+    """Each seat's total luck in each match. Both arrays are `[matches, players]`."""
 
     margin: Array  # in points, summed over the match's rounds
     win: Array  # in shares of the win
 
 
 def match_luck(evaluator: Evaluator, log: MatchLog) -> Luck:
-    """Each seat's luck at the first discards, lots, draws, flips and final reveals. No deck may be stacked."""
+    """Return each seat's luck in each match, summed over the first discards, lots, draws, flips and final reveals.
+
+    The matches must have been dealt at random, and not from a stacked deck.
+    """
     parts = [log[start : start + _MATCHES_AT_ONCE] for start in range(0, len(log), _MATCHES_AT_ONCE)]
     luck = np.concatenate([_match_luck(evaluator, part) for part in parts])
     return Luck(luck[..., MARGIN], luck[..., WIN])
@@ -60,8 +64,12 @@ def _match_luck(evaluator: Evaluator, log: MatchLog) -> Array:
 
 
 def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) -> Array:
-    """`[steps, players, 2]`: the luck of each step of the log's replay, deals and reveals included."""
-    players, whose = log.seats.shape[1], wanted(EVERY_SEAT, np.full(len(steps), NOBODY))
+    """Return the luck of each step of the log's replay, as `[steps, players, 2]`.
+
+    The luck of a round's deal is added to its first step, and the luck of its final reveal to its last step.
+    """
+    players = log.seats.shape[1]
+    whose = wanted(EVERY_SEAT, np.full(len(steps), NOBODY))
     plans = np.empty(len(steps), PLAN)
     plan_draws(evaluator, steps, np.flatnonzero(steps["action"] == DRAW), whose, plans)
     luck = move_luck(evaluator, steps, plans, whose, players)
@@ -72,9 +80,11 @@ def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) 
     luck[deals] += state_values(evaluator, *dealt) - deal_values(evaluator, *dealt)
 
     ends = np.flatnonzero(steps["action"][rounds["step"]] != FORFEIT)
-    last, unrevealed = rounds["step"][ends].astype(np.int64), np.empty(len(ends), TABLE)
+    last = rounds["step"][ends].astype(np.int64)
+    unrevealed = np.empty(len(ends), TABLE)
     _afterstates(steps, last, unrevealed)
-    keys, most = sample_keys(log, rounds["match"][ends], unrevealed), np.full(len(ends), _REVEAL_SAMPLES)
+    keys = sample_keys(log, rounds["match"][ends], unrevealed)
+    most = np.full(len(ends), _REVEAL_SAMPLES)
     luck[last] += scored_values(evaluator, tables_at(rounds, ends), whose, players)
     if evaluator.style.exact:
         luck[last] -= state_values(evaluator, unrevealed, whose, players)
@@ -84,18 +94,21 @@ def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) 
 
 
 def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
-    """The keys by which the reveal of each table's round, in that match, is sampled."""
+    """Return the random key with which each table's final reveal is sampled. It depends on the match and the round."""
     pairs = zip(log.starts["secret"]["key"][matches].tolist(), tables["round"].tolist(), strict=True)
     return np.array([derive(derive(key, _SAMPLES_KEY), number) for key, number in pairs], np.int64)
 
 
 def plan_draws(evaluator: Evaluator, steps: Array, rows: Array, whose: Array, plans: Array) -> None:
-    """Fill these rows of `plans`, whose steps are draws, with what the evaluator would do with each card."""
+    """Fill these rows of `plans`, whose steps are draws, with the evaluator's best move for each card."""
     copy_plans(playout_choices(evaluator, tables_at(steps, rows), whose["learner"][rows].astype(np.int64)), rows, plans)
 
 
 def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, players: int) -> Array:
-    """`[steps, players, 2]`: the luck of the card that each step drew or turned up. A draw needs its plan."""
+    """Return the luck of the card that each step drew or turned up, as `[steps, players, 2]`.
+
+    `plans` must be filled for the steps that are draws.
+    """
     luck = np.zeros((len(steps), players, 2))
     run_stage(evaluator, _list_outcomes, luck.reshape(-1, 2), steps, plans, whose, luck)
     return luck
@@ -103,6 +116,7 @@ def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, pl
 
 @kernel
 def copy_plans(choices: Array, rows: Array, plans: Array) -> None:
+    """Copy the plan of each choice to its row of `plans`."""
     for index in range(len(rows)):
         assign(plans[rows[index]], choices[index].plan)
 
@@ -118,11 +132,22 @@ def _afterstates(steps: Array, rows: Array, tables: Array) -> None:
 def _list_outcomes(
     queries: Array, start: int, steps: Array, plans: Array, whose: Array, luck: Array
 ) -> tuple[int, int]:
-    """Each card, and each lot of a tied opening, that could have come: weighted by whether it did, less its odds."""
-    count, odds, holding, after = 0, scratch(ODDS), scratch(TABLE), scratch(TABLE)
+    """A stage that enqueues the afterstate of each card that a step could have shown, and of each tied starter.
+
+    An outcome's weight is 1 if it happened and 0 if not, less its probability. So a cell sums to the step's luck.
+    """
+    count = 0
+    odds = scratch(ODDS)
+    holding = scratch(TABLE)
+    after = scratch(TABLE)
     for row in range(start, len(steps)):
-        step, plan, seats, learner = steps[row], plans[row], whose[row].seats, whose[row].learner
-        table, mover, drawn = step.table, step.table.to_move, step.action == DRAW
+        step = steps[row]
+        plan = plans[row]
+        seats = whose[row].seats
+        learner = whose[row].learner
+        table = step.table
+        mover = step.table.to_move
+        drawn = step.action == DRAW
         if count + VALUES * table.rules.num_players**2 > len(queries):
             return count, row
         if drawn:
@@ -132,7 +157,8 @@ def _list_outcomes(
         else:
             continue
         for index in range(VALUES):
-            card, weight = LOWEST + index, (LOWEST + index == step.card) - odds.of[index]
+            card = LOWEST + index
+            weight = (LOWEST + index == step.card) - odds.of[index]
             if not odds.of[index]:
                 continue
             if not drawn:
@@ -145,7 +171,8 @@ def _list_outcomes(
                         share += (after.starter == steps[row + 1].table.starter) - 1 / lots
                     count = enqueue_seats(queries, count, after, seats, learner, row, share)
                 continue
-            for part in WIN, MARGIN:  # the plan has the mover's values, and of two players the other's mirror them
+            # The plan has the mover's values; with two players, the other's luck is the opposite.
+            for part in WIN, MARGIN:
                 luck[row, mover, part] += weight * plan.values[index, part]
                 if table.rules.num_players == 2:
                     luck[row, 1 - mover, part] = -luck[row, mover, part]
@@ -158,31 +185,46 @@ def _list_outcomes(
 
 @kernel
 def _goes_on(steps: Array, row: int) -> bool:
+    """Return whether the next step belongs to the same match."""
     return bool(row + 1 < len(steps) and steps[row + 1].match == steps[row].match)
 
 
 def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array, keys: Array, turns: int) -> Array:
-    """`[n, 2]`: the mover's value, less luck, after `first` and `turns` more turns in the key's determinization."""
-    count, players = len(tables), int(tables[0]["rules"]["num_players"])
-    games, movers = np.empty(count, GAME), tables["to_move"].astype(np.int64)
+    """Play one truncated rollout from each table, and return the mover's value at its end less the luck, as `[n, 2]`.
+
+    A rollout plays the action `first`, the rest of that turn, and `turns` more turns. Its key seeds the
+    determinization, which is the deal of the hidden cards.
+    """
+    count = len(tables)
+    players = int(tables[0]["rules"]["num_players"])
+    games = np.empty(count, GAME)
+    movers = tables["to_move"].astype(np.int64)
     games["secret"]["key"] = keys
     play.begin_at_positions(games, np.arange(count), tables)
     most = count * 2 * (turns + 1)
-    steps, plans, made = np.empty(most, STEP), np.empty(most, PLAN), 0
-    rows, running = np.arange(count), count
+    steps = np.empty(most, STEP)
+    plans = np.empty(most, PLAN)
+    made = 0
+    rows = np.arange(count)
+    running = count
     while running:
         choices = playout_choices(evaluator, tables_at(games, rows[:running]), learners[rows[:running]])
         if not made:
             choices["best"] = first
-        made, running = made + running, _move(games, tables, turns, choices, rows, steps[made:], plans[made:])
-    whose, matches = wanted(1 << movers, learners), steps["match"][:made]
+        moved = running
+        running = _move(games, tables, turns, choices, rows, steps[made:], plans[made:])
+        made += moved
+    whose = wanted(1 << movers, learners)
+    matches = steps["match"][:made]
     values = _leaf_values(evaluator, games, whose, players, keys)
     np.subtract.at(values, matches, move_luck(evaluator, steps[:made], plans, whose[matches], players))
     return values[np.arange(count), movers]
 
 
 def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int, keys: Array) -> Array:
-    values, ended = np.empty((len(games), players, 2)), games["table"]["phase"] == REVEAL
+    """Return the values of the games where their rollouts stopped: between turns, or before a final reveal."""
+    values = np.empty((len(games), players, 2))
+    ended = games["table"]["phase"] == REVEAL
     if len(rows := np.flatnonzero(~ended)):
         values[rows] = state_values(evaluator, tables_at(games, rows), whose[rows], players)
     if len(rows := np.flatnonzero(ended)):
@@ -194,17 +236,25 @@ def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int,
 
 @kernel
 def _move(games: Array, roots: Array, turns: int, choices: Array, rows: Array, steps: Array, plans: Array) -> int:
-    """Make each chosen move, and note it as a step. The rows that go on move to the front, and are counted."""
+    """Make each game's chosen move and record it as a step. Return the number of rollouts that go on.
+
+    The rows of those rollouts are moved to the front of `rows`.
+    """
     running = 0
     for index in range(len(choices)):
-        row, step, action = rows[index], steps[index], choices[index].best
+        row = rows[index]
+        step = steps[index]
+        action = choices[index].best
         game = games[row]
         assign(step.table, game.table)
         assign(plans[index], choices[index].plan)
-        step.action, step.card, step.match = action, play.card_under(game, action), row
+        step.action = action
+        step.card = play.card_under(game, action)
+        step.match = row
         play.move(game, action)
         if action == DRAW:
             step.card = game.table.held
         if game.table.phase != REVEAL and game.table.turns <= roots[row].turns + turns:
-            rows[running], running = row, running + 1
+            rows[running] = row
+            running += 1
     return running

@@ -1,8 +1,12 @@
-"""The move chooser: expectimax to the end of the mover's turn, with the evaluator's values at the afterstates.
+"""Choosing a move by expectimax to the end of the mover's turn, with the evaluator's values at the afterstates.
 
-A first pass is quick. It leaves a card that is about to show UNKNOWN, and tries few slots with each card that a draw
-may bring. A move filter then keeps the moves within a threshold of the best, and a second pass values those with
-every slot; with a card in hand, also over every card that may show. A thorough pass does all that before a draw too.
+There are three depths of pass:
+
+- The *quick* pass leaves a card that is about to be turned up UNKNOWN. With each card that a draw may bring, it tries
+  only a few slots.
+- The *full* pass values again the moves that the quick pass put within a threshold of the best; this is the *move
+  filter*. It tries every slot. With a card in hand, it also averages over every card that may be turned up.
+- The *thorough* pass averages over the cards that may be turned up before a draw too.
 """
 
 import math
@@ -41,62 +45,81 @@ from skyjo_env.engine.state import (
 )
 from skyjo_env.jit import assign, count_bits, kernel, lowest_bit, scratch
 
-IN_HAND = VALUES  # after the cards that a draw may bring: the discard, or the card that is held already
+# The index, after those of the cards that a draw may bring, of a card that is already known: the top discard, or the
+# card in hand.
+IN_HAND = VALUES
 ODDS = np.dtype([("of", "f8", (VALUES,))])
 
-# How a turn goes on. For each card that a draw may bring, and last for the discard: the best action, and its value.
+# The plan for the rest of a turn: the best action and its value for each card that a draw may bring, and last for the
+# top discard.
 PLAN = np.dtype([("values", "f8", (VALUES + 1, 2)), ("actions", "i1", (VALUES + 1,))])
 CHOICE = np.dtype(
     [
-        ("values", "f8", (ACTIONS, 2)),  # the mover's, after each legal action; NaN for the others
+        ("values", "f8", (ACTIONS, 2)),  # the mover's values after each legal action; NaN for the others
         ("utilities", "f8", (ACTIONS,)),
-        ("plan", PLAN),  # only where a pile is to be chosen
-        ("distinct", "i4"),  # a bit for each legal action that no lower one is like
+        ("plan", PLAN),  # filled only if the mover has to choose a pile
+        ("distinct", "i4"),  # a bit for each legal action that has no lower equivalent
         ("best", "i4"),
     ]
 )
 Choice: TypeAlias = Any
 
-# What is known so far of a state that is searched. Its cells are `[card, action]`. Sets of actions are bits.
+# The progress of the search at one root state. Each root has a cell of values for each `[card, action]`. A set of
+# actions is an integer with a bit for each.
 _ROOT = np.dtype(
     [
         ("odds", "f8", (VALUES,)),
-        ("valued", "i4", (VALUES + 1,)),  # by card, the actions whose cells are filled or enqueued...
-        ("tried", "i4", (VALUES + 1,)),  # ...and those that this pass chooses among
+        ("valued", "i4", (VALUES + 1,)),  # for each card, the actions whose cells are filled or enqueued
+        ("tried", "i4", (VALUES + 1,)),  # for each card, the actions that this pass chooses among
         ("open", "i4"),  # the actions that this pass values
         ("probe", "i4"),  # the index of the card by which the slots are ordered
     ]
 )
 _Root: TypeAlias = Any
 _CELLS = (VALUES + 1) * ACTIONS
-_BLOCK = 256  # states at a time
+_BLOCK = 256  # how many states are searched at a time
 
 _QUICK, _FULL, _THOROUGH = range(3)  # a pass's depth
-_PLAN_GAP = 0.01  # in utility: with a card that may be drawn, a move further behind is not worked out
-_CLOSE = 0.3  # points: a quick plan tries the second-best slot too, if it is this close to the best
+_PLAN_GAP = 0.01  # in utility: for a card that may be drawn, the thorough pass skips the moves that are further behind
+_CLOSE = 0.3  # in points: the quick pass also tries the second-best slot if it is this close to the best
 _FEW_FACE_DOWN = 2
-_LONG_ROUND = 30  # turns by each player: twice the usual
-_IMPATIENCE_A_TURN, _MOST_IMPATIENCE = 0.002, 0.04  # in the chance of winning
+_LONG_ROUND = 30  # turns by each player, which is twice the usual number
+# In a longer round, taking the discard is penalised by this much chance of winning for each further turn, up to a cap.
+_IMPATIENCE_A_TURN = 0.002
+_MOST_IMPATIENCE = 0.04
 
 
 class _Workspace(threading.local):
     def __init__(self) -> None:
-        self.roots, self.cells = np.zeros(_BLOCK, _ROOT), np.zeros((_BLOCK * _CELLS, 2))
+        self.roots = np.zeros(_BLOCK, _ROOT)
+        self.cells = np.zeros((_BLOCK * _CELLS, 2))
 
 
 _workspace = _Workspace()
 
 
 def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: float | None) -> Array:
-    """A CHOICE for the player to move at each table. With no `threshold`, from the quick pass alone."""
-    choices, roots, cells = np.empty(len(tables), CHOICE), _workspace.roots, _workspace.cells
+    """Return a CHOICE record for the player to move at each table.
+
+    Args:
+        evaluator: Gives the values of the afterstates.
+        tables: The engine's tables, `[n]`.
+        learners: The learner's seat at each table, as `learners_of` gives it.
+        threshold: The move filter's threshold, in utility. None asks for the quick pass alone, NO_FILTER for the full
+            pass alone, and THOROUGH for the thorough pass alone.
+    """
+    choices = np.empty(len(tables), CHOICE)
+    roots = _workspace.roots
+    cells = _workspace.cells
     last = _THOROUGH if threshold == THOROUGH else _FULL
     passes = (_QUICK,) if threshold is None else (_QUICK, last) if threshold < NO_FILTER else (last,)
-    win_weight, gap = evaluator.style.win_weight, threshold or 0.0
+    win_weight = evaluator.style.win_weight
+    gap = threshold or 0.0
     if not evaluator.style.counts_cards:
         forget_counts(tables := tables.copy())
     for start in range(0, len(tables), _BLOCK):
-        block, seats = tables[start : start + _BLOCK], learners[start : start + _BLOCK]
+        block = tables[start : start + _BLOCK]
+        seats = learners[start : start + _BLOCK]
         any_choosing = _open_roots(block, roots)
         for depth in passes:
             run_stage(evaluator, _list_moves, cells, block, seats, roots, cells, depth)
@@ -110,7 +133,11 @@ def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: 
 
 
 def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
-    """The choices of self-play, rollouts and luck: by the quick pass, unless the evaluator is a thorough one."""
+    """Return the choices that self-play, rollouts and the measuring of luck use.
+
+    They come from the quick pass. A network that is marked THOROUGH gets the full pass instead, and a solved game's
+    values get the thorough one.
+    """
     style = evaluator.style
     threshold = THOROUGH if style.exact else NO_FILTER if style.threshold == THOROUGH else None
     return expectimax(evaluator, tables, learners, threshold)
@@ -118,9 +145,11 @@ def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Arr
 
 @kernel
 def _open_roots(tables: Array, roots: Array) -> bool:
+    """Reset the search's record of each table, and return whether any mover has to choose a pile."""
     any_choosing = False
     for row in range(len(tables)):
-        table, root = tables[row], roots[row]
+        table = tables[row]
+        root = roots[row]
         for index in range(VALUES + 1):
             root.valued[index] = 0
         if table.phase == CHOOSING:
@@ -134,9 +163,13 @@ def _open_roots(tables: Array, roots: Array) -> bool:
 def _enqueue_actions(
     queries: Array, count: int, table: Table, learner: int, actions: int, depth: int, cells: Array, first: int
 ) -> int:
-    """The afterstate of each placement or flip, for the cell `first + action`. In a quick pass, a card that it
-    turns up is UNKNOWN; in any other, each card is tried."""
-    after, odds = scratch(TABLE), scratch(ODDS)
+    """Enqueue the afterstates of these placements and flips, and return the new number of queries.
+
+    An action's value goes to the cell `first + action`. The quick pass leaves a card that the action turns up UNKNOWN,
+    and the other passes enqueue an afterstate for each card that it may be.
+    """
+    after = scratch(TABLE)
+    odds = scratch(ODDS)
     if depth != _QUICK:
         flip_odds(table, odds.of)
     while actions:
@@ -156,7 +189,7 @@ def _enqueue_actions(
 
 @kernel
 def lots_after(table: Table, action: int, card: int) -> int:
-    """How many seats may start once this move has shown this card: 1, unless it ends the opening in a tie."""
+    """Return how many seats draw lots to start after this move shows this card: 1, unless the opening ends in a tie."""
     if table.phase != OPENING or table.starter != NOBODY:
         return 1
     after = scratch(TABLE)
@@ -166,12 +199,13 @@ def lots_after(table: Table, action: int, card: int) -> int:
 
 @kernel
 def _most_queries(depth: int) -> int:
-    """For one state in one stage. A thorough pass also tries each lot of a tied opening."""
+    """Return the most queries that one state can need in one stage. The thorough pass also tries each tied starter."""
     return 2 * _CELLS if depth == _THOROUGH else _CELLS
 
 
 @kernel
 def _first_cell(row: int, index: int) -> int:
+    """Return the cell of action 0, for the root in this row and the card with this index."""
     return row * _CELLS + index * ACTIONS
 
 
@@ -179,10 +213,12 @@ def _first_cell(row: int, index: int) -> int:
 def _list_moves(
     queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, depth: int
 ) -> tuple[int, int]:
-    """Every distinct placement and flip: with the card in hand, or before a draw with one probe card."""
-    count, holding = 0, scratch(TABLE)
+    """A stage that enqueues every distinct placement and flip: of the card in hand, or before a draw, of the probe."""
+    count = 0
+    holding = scratch(TABLE)
     for row in range(start, len(tables)):
-        table, root = tables[row], roots[row]
+        table = tables[row]
+        root = roots[row]
         if count + _most_queries(depth) > len(queries):
             return count, row
         if root.open and table.phase == CHOOSING:
@@ -196,7 +232,8 @@ def _list_moves(
             root.valued[index] |= new
         elif root.open:
             face_down = table.face_down[table.to_move]
-            new = root.open & (~root.valued[IN_HAND] | face_down | FLIPS)  # the others' first values are exact
+            # A move that shows no card needs no second look.
+            new = root.open & (~root.valued[IN_HAND] | face_down | FLIPS)
             first = _first_cell(row, IN_HAND)
             count = _enqueue_actions(queries, count, table, learners[row], new, depth, cells, first)
             root.valued[IN_HAND] |= new
@@ -210,7 +247,9 @@ def _utility(cells: Array, cell: int, win_weight: float) -> float:
 
 @kernel
 def _best(cells: Array, first: int, actions: int, win_weight: float) -> int:
-    best, highest = lowest_bit(actions), -math.inf
+    """Return the action in the set `actions` whose cell has the highest utility."""
+    best = lowest_bit(actions)
+    highest = -math.inf
     while actions:
         action = lowest_bit(actions)
         actions &= actions - 1
@@ -221,10 +260,12 @@ def _best(cells: Array, first: int, actions: int, win_weight: float) -> int:
 
 @kernel
 def _favourite_slots(table: Table, cells: Array, first: int, places: int, win_weight: float) -> int:
-    """The few placements that did best with the probe card. Their order hardly depends on the card."""
-    best, face_down = _best(cells, first, places, win_weight), table.face_down[table.to_move]
+    """Return the few placements that did best with the probe card. The slots rank much the same with any card."""
+    best = _best(cells, first, places, win_weight)
+    face_down = table.face_down[table.to_move]
     favourites = 1 << best
-    # Turning a card up brings the end nearer, and near the end the card decides whether that is good.
+    # Turning a card up brings the round's end nearer. Near the end, whether that is good depends on the card, so keep
+    # the best face-up slot and the best face-down slot.
     unlike = places & (~face_down if face_down >> best & 1 else face_down)
     if unlike and count_bits(face_down) <= _FEW_FACE_DOWN:
         favourites |= 1 << _best(cells, first, unlike, win_weight)
@@ -245,15 +286,23 @@ def _list_draws(
     depth: int,
     win_weight: float,
 ) -> tuple[int, int]:
-    """For the other cards that a draw may bring, and for the discard: the placements, and the probe's best flip."""
-    count, holding, own, following = 0, scratch(TABLE), scratch(SLOT_INDEX), scratch(SLOT_INDEX)
+    """A stage that enqueues the moves with the top discard, and with each card of a draw other than the probe.
+
+    It tries placements, and the flip that was best with the probe.
+    """
+    count = 0
+    holding = scratch(TABLE)
+    own = scratch(SLOT_INDEX)
+    following = scratch(SLOT_INDEX)
     for row in range(start, len(tables)):
-        table, root = tables[row], roots[row]
+        table = tables[row]
+        root = roots[row]
         if count + _most_queries(depth) > len(queries):
             return count, row
         if not root.open or table.phase != CHOOSING:
             continue
-        probed, places = _first_cell(row, root.probe), root.tried[root.probe] & PLACES
+        probed = _first_cell(row, root.probe)
+        places = root.tried[root.probe] & PLACES
         flips = root.tried[root.probe] & FLIPS
         flip = flips if depth == _THOROUGH else 1 << _best(cells, probed, flips, win_weight)
         favourites = flip | (_favourite_slots(table, cells, probed, places, win_weight) if depth == _QUICK else places)
@@ -261,11 +310,13 @@ def _list_draws(
         index_slots(table, next_player(table, table.to_move), following)
         for index in range(VALUES + 1):
             if index == IN_HAND or (root.odds[index] and index != root.probe):
-                card, tried = table.discard if index == IN_HAND else LOWEST + index, favourites
+                card = table.discard if index == IN_HAND else LOWEST + index
+                tried = favourites
                 if depth == _QUICK:
                     tried = (places | flip) & promising(table, own, following, card, favourites) or favourites
                 root.tried[index] = (tried & PLACES or favourites & PLACES) if index == IN_HAND else tried
-                new, first = root.tried[index] & ~root.valued[index], _first_cell(row, index)
+                new = root.tried[index] & ~root.valued[index]
+                first = _first_cell(row, index)
                 afterstate(table, TAKE if index == IN_HAND else DRAW, card, holding)
                 count = _enqueue_actions(queries, count, holding, learners[row], new, _QUICK, cells, first)
                 root.valued[index] |= new
@@ -276,11 +327,17 @@ def _list_draws(
 def _list_plans(
     queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, win_weight: float
 ) -> tuple[int, int]:
-    """Value the moves with each card as they would be valued with it in hand: over every card that they may show."""
-    count, holding = 0, scratch(TABLE)
+    """A stage of the thorough pass, which values the moves with each card as if that card were already in hand.
+
+    Each move is then averaged over every card that it may turn up.
+    """
+    count = 0
+    holding = scratch(TABLE)
     for item in range(start, len(tables) * (VALUES + 1)):
         row, index = divmod(item, VALUES + 1)
-        table, root, first = tables[row], roots[row], _first_cell(row, index)
+        table = tables[row]
+        root = roots[row]
+        first = _first_cell(row, index)
         if count + _most_queries(_THOROUGH) > len(queries):
             return count, item
         if not root.open or table.phase != CHOOSING or not (index == IN_HAND or root.odds[index]):
@@ -297,10 +354,15 @@ def _list_plans(
 
 @kernel
 def _back_up(tables: Array, roots: Array, cells: Array, win_weight: float, threshold: float, choices: Array) -> bool:
-    """Write the choices, and apply the move filter. Returns whether any state still has several open moves."""
+    """Write each root's CHOICE from its cells, and apply the move filter.
+
+    Returns whether any root still has several moves within the threshold, so that another pass is needed.
+    """
     any_open = False
     for row in range(len(tables)):
-        table, root, choice = tables[row], roots[row], choices[row]
+        table = tables[row]
+        root = roots[row]
+        choice = choices[row]
         if not root.open:
             continue
         for action in range(ACTIONS):
@@ -318,15 +380,16 @@ def _back_up(tables: Array, roots: Array, cells: Array, win_weight: float, thres
 
 @kernel
 def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: float, choice: Choice) -> None:
-    plan, win, margin = choice.plan, 0.0, 0.0
+    """Write the plan and the values of drawing and of taking, from the best move with each card."""
+    plan = choice.plan
+    win = 0.0
+    margin = 0.0
     for index in range(VALUES + 1):
         if index == IN_HAND or root.odds[index]:
             first = _first_cell(row, index)
             plan.actions[index] = action = _best(cells, first, root.tried[index], win_weight)
-            plan.values[index, WIN], plan.values[index, MARGIN] = (
-                cells[first + action, WIN],
-                cells[first + action, MARGIN],
-            )
+            plan.values[index, WIN] = cells[first + action, WIN]
+            plan.values[index, MARGIN] = cells[first + action, MARGIN]
             if index != IN_HAND:
                 win += root.odds[index] * plan.values[index, WIN]
                 margin += root.odds[index] * plan.values[index, MARGIN]
@@ -338,7 +401,9 @@ def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: 
 
 @kernel
 def _value_slots(table: Table, root: _Root, cells: Array, first: int, win_weight: float, choice: Choice) -> None:
-    choice.distinct, legal = root.valued[IN_HAND], legal_actions(table)
+    """Write the value of every legal placement and flip. Equivalent actions share one cell."""
+    choice.distinct = root.valued[IN_HAND]
+    legal = legal_actions(table)
     while legal:
         action = lowest_bit(legal)
         legal &= legal - 1
@@ -354,14 +419,17 @@ def _set_value(choice: Choice, action: int, win: float, margin: float, win_weigh
 
 @kernel
 def _impatience(table: Table) -> float:
-    """What taking is marked down by. Two players can each be a hair better off swapping the discard for ever."""
+    """Return the penalty on the utility of taking the discard in a very long round.
+
+    Without it, two players could each be slightly better off swapping the discard for ever.
+    """
     overtime = max(table.turns / table.rules.num_players - _LONG_ROUND, 0) if table.finisher == NOBODY else 0.0
     return float(min(overtime * _IMPATIENCE_A_TURN, _MOST_IMPATIENCE))
 
 
 @kernel
 def best_action(choice: Choice, actions: int) -> int:
-    """The one of these with the highest utility; of equals, the lowest."""
+    """Return the action in the set `actions` with the highest utility. A tie goes to the lowest action."""
     best = lowest_bit(actions)
     while actions:
         action = lowest_bit(actions)
@@ -372,7 +440,7 @@ def best_action(choice: Choice, actions: int) -> int:
 
 @kernel
 def within(choice: Choice, gap: float) -> int:
-    """The distinct actions that are at most `gap` behind the best."""
+    """Return the set of distinct actions whose utility is at most `gap` below the best."""
     close = 0
     for action in range(ACTIONS):
         close |= (choice.utilities[action] >= choice.utilities[choice.best] - gap) << action

@@ -1,8 +1,8 @@
-"""Looking further than one turn, where expectimax finds several moves close.
+"""The search of `SearchAgent`, which looks further than one turn when expectimax finds several moves close.
 
-A close move is worked out to the round's end where the budget allows. The others get rollouts on the same
-determinizations, and those that fall clearly behind are dropped on the way. The work is counted, never timed, and the
-deals follow from the table, so a view always gets the same move.
+If the budget allows, a close move is valued by expectimax to the end of the round. The other close moves get rollouts
+on shared determinizations, which are called *deals* here, and a move that falls clearly behind is dropped. The work is
+counted and never timed, and the deals are seeded from the table, so the same view always gets the same move.
 """
 
 from typing import NamedTuple
@@ -37,38 +37,47 @@ from skyjo_env.engine.state import (
 )
 from skyjo_env.jit import count_bits, kernel, scratch
 
-PRIOR_DEALS = 3  # the evaluator's own opinion counts as this many, which keeps a little noise from overruling it
-_FIRST_DEALS, _TURN = 2, 150  # before the cost of a deal is known: how many to play, and a turn's evaluations at most
+PRIOR_DEALS = 3  # the evaluator's own value counts as this many deals, so that a little noise cannot overrule it
+_FIRST_DEALS = 2  # how many deals are played before the cost of one is known
+_TURN = 150  # the most evaluations that one turn takes, as the first estimate of that cost
 
-
-FOLLOWED, PRUNED_AT = 2, 0.02  # of a held card's actions: how many, and how far behind the best in utility
-FEWEST_SAMPLES, MOST_WAYS = 32, VALUES**3  # for the cards that are face down at the end
-_HOLDINGS = VALUES + 1  # in a turn: each card that a draw may bring, and the discard
+FOLLOWED = 2  # in the search to a round's end, the most actions that are tried with a held card
+PRUNED_AT = 0.02  # in utility: an action that is further behind the best is not tried
+# The least and the most outcomes that are valued of the cards that are still face down at the round's end.
+FEWEST_SAMPLES = 32
+MOST_WAYS = VALUES**3
+_HOLDINGS = VALUES + 1  # the cards that a player may come to hold in a turn: any drawn one, or the discard
 
 
 class Effort(NamedTuple):
-    work: float  # for one decision, in the units of `Evaluator.cost`
-    turns: int  # that a rollout plays after the mover's own
-    most_moves: int
-    close_early: float  # in utility, which is mostly the chance of winning: a move further behind is not searched
-    close_late: float
-    fewest_deals: int  # before a move may be dropped...
-    dropped_at: float  # ...for being this many standard errors behind the leader
-    first_deal: int = 0  # a search that judges another must not share its deals
+    """The limits of one decision's search."""
+
+    work: float  # the budget, in the units of `Evaluator.cost`
+    turns: int  # how many turns a rollout plays after the mover's own
+    most_moves: int  # how many moves are searched at most
+    close_early: float  # a move whose utility is further behind the best than this is not searched
+    close_late: float  # the same, once a player has two cards or fewer face down
+    fewest_deals: int  # how many deals are played before a move may be dropped
+    dropped_at: float  # a move is dropped once it is this many standard errors behind the leader
+    first_deal: int = 0  # the number of the first deal: a search that judges another search must use other deals
 
 
 class Searched(NamedTuple):
+    """The result of `search` for a batch of tables."""
+
     choices: Array  # as from `expectimax`
     errors: Array  # [n, 26]: the standard error of a searched move's utility less the best one's; NaN for the others
 
 
 def search(evaluator: Evaluator, tables: Array, learners: Array, effort: Effort) -> Searched:
+    """Value each table's moves by expectimax, and then refine the values of the close ones by looking further ahead."""
     found = Searched(
         expectimax(evaluator, tables, learners, max(evaluator.style.threshold, NO_FILTER)),
         np.full((len(tables), ACTIONS), np.nan),
     )
     for row in np.flatnonzero(tables["phase"] != OPENING).tolist():
-        root, choice = tables[row : row + 1], found.choices[row]
+        root = tables[row : row + 1]
+        choice = found.choices[row]
         guessed = np.where(choice["distinct"] >> np.arange(ACTIONS) & 1, choice["utilities"], -np.inf)
         moves = np.argsort(-guessed, kind="stable")[: effort.most_moves]
         moves = moves[guessed[moves] >= guessed.max() - (effort.close_late if _late(root) else effort.close_early)]
@@ -81,26 +90,38 @@ def search(evaluator: Evaluator, tables: Array, learners: Array, effort: Effort)
 
 
 class _Race:
-    """Successive elimination among a root's close moves, which are indexed by their place in `moves`."""
+    """Successive elimination among the close moves of one position. Its arrays are indexed like `moves`.
+
+    A move's *prior* is its value by expectimax. A *surprise* is the value of one rollout less that prior.
+    """
 
     def __init__(
         self, evaluator: CachedEvaluator, root: Array, learner: Array, moves: Array, choice: Choice, effort: Effort
     ) -> None:
-        self._evaluator, self._root, self._learner, self._moves, self._effort = evaluator, root, learner, moves, effort
-        self._priors, self._exact = choice["values"][moves], np.zeros(len(moves), bool)
+        self._evaluator = evaluator
+        self._root = root
+        self._learner = learner
+        self._moves = moves
+        self._effort = effort
+        self._priors = choice["values"][moves]
+        self._exact = np.zeros(len(moves), bool)
         self._handicaps = choice["utilities"][moves] - utilities(evaluator, self._priors)
         for index, action in enumerate(moves.tolist()):
             if ways := ways_within(evaluator, root, action, effort.work / (len(moves) + 1)):
                 self._priors[index] = ending_value(evaluator, root, learner.item(), action, ways)
                 self._exact[index] = True
-        self._surprises = np.zeros((0, len(moves), 2))  # by deal: the rollout less the prior; NaN once dropped
-        self._running, self._leader = np.ones(len(moves), bool), 0
+        self._surprises = np.zeros((0, len(moves), 2))  # [deal, move, 2]; NaN once a move is dropped
+        self._running = np.ones(len(moves), bool)
+        self._leader = 0
 
     def run(self) -> None:
-        evaluator, effort = self._evaluator, self._effort
+        """Play batches of deals, doubling their number, until one move is left or the budget is spent."""
+        evaluator = self._evaluator
+        effort = self._effort
         rollout_work = _TURN * (effort.turns + 1) * evaluator.cost
         while self._running.sum() > 1 and len(rolled := np.flatnonzero(self._running & ~self._exact)):
-            done, before = len(self._surprises), evaluator.work
+            done = len(self._surprises)
+            before = evaluator.work
             affordable = (effort.work - before) // (rollout_work * len(rolled))
             if (deals := int(min(max(done, effort.fewest_deals - done) if done else _FIRST_DEALS, affordable))) < 1:
                 break
@@ -115,19 +136,22 @@ class _Race:
     def _roll_out(self, rolled: Array, deals: range) -> None:
         position_keys(self._root, key := np.empty(1, np.int64))
         keys = np.repeat([derive(key.item(), self._effort.first_deal + deal) for deal in deals], len(rolled))
-        copies, first = np.zeros(len(keys), np.int64), np.tile(self._moves[rolled], len(deals))
-        roots, learners = take(self._root, copies), self._learner[copies]
+        copies = np.zeros(len(keys), np.int64)
+        first = np.tile(self._moves[rolled], len(deals))
+        roots = take(self._root, copies)
+        learners = self._learner[copies]
         values = rollouts(self._evaluator, roots, learners, first, keys, self._effort.turns)
         surprises = np.tile(np.where(self._exact, 0, np.nan)[:, None], (len(deals), 1, 2))
         surprises[:, rolled] = values.reshape(len(deals), -1, 2) - self._priors[rolled]
         self._surprises = np.concatenate([self._surprises, surprises])
 
     def _against_leader(self) -> tuple[Array, Array]:
-        """The surprises less the leader's, 0 where there are none; and how many deals each move has."""
+        """Return each surprise less the leader's on the same deal, or 0 if it has none; and each move's deal count."""
         gaps = self._surprises - self._surprises[:, [self._leader]]
         return np.nan_to_num(gaps), (~np.isnan(gaps[..., 0])).sum(axis=0)
 
     def values(self) -> Array:
+        """Return each move's estimated value, `[moves, 2]`: its prior, plus its mean surprise shrunk towards zero."""
         gaps, deals = self._against_leader()
         leaders = self._surprises[:, self._leader].sum(axis=0) / (len(self._surprises) + PRIOR_DEALS)
         return np.asarray(self._priors + leaders + gaps.sum(axis=0) / (deals[:, None] + PRIOR_DEALS))
@@ -136,14 +160,19 @@ class _Race:
         return np.asarray(utilities(self._evaluator, self.values()) + self._handicaps)
 
     def errors(self) -> Array:
+        """Return the standard error of the difference in utility between each move and the leader."""
         gaps, deals = self._against_leader()
-        gaps, deals = utilities(self._evaluator, gaps), np.maximum(deals, 2)
+        gaps = utilities(self._evaluator, gaps)
+        deals = np.maximum(deals, 2)
         squares = (gaps**2).sum(axis=0) - gaps.sum(axis=0) ** 2 / deals
         return np.asarray(np.sqrt(squares.clip(0) / (deals * (deals - 1))))
 
 
 def _revise(evaluator: Evaluator, root: Array, choice: Choice, moves: Array, values: Array) -> None:
-    """The moves that were not searched probably share the error of those that were, and stay behind them."""
+    """Write the searched moves' values into `choice`, and choose the best of those moves.
+
+    The other moves are shifted by the mean change, since their first values probably had the same error.
+    """
     searched = values - choice["values"][moves]
     changes = np.tile(searched.mean(axis=0), (ACTIONS, 1))
     changes[moves] = searched
@@ -165,7 +194,10 @@ def _first_alikes(root: Array, actions: Array) -> None:
 
 
 def ways_within(evaluator: Evaluator, root: Array, action: int, work: float) -> int:
-    """How many ways for the last cards to fall this much work pays for. 0 if too few, or if the round may go on."""
+    """Return how many outcomes of the final reveal a search to the round's end can afford with this much work.
+
+    Returns 0 if that is too few, or if the round has no finisher after the action, so that its end is not in sight.
+    """
     turns, cards, branches = _measure(root, action)
     if turns == NOBODY:
         return 0
@@ -173,46 +205,60 @@ def ways_within(evaluator: Evaluator, root: Array, action: int, work: float) -> 
     leaves = branches * (FOLLOWED if holdings else 1)
     for turn in range(turns):
         leaves *= VALUES if turn or action >= DRAW else 1
-        holdings, leaves = holdings + leaves * _HOLDINGS, leaves * _HOLDINGS * FOLLOWED
-    # Of two players, few totals are possible, and the cache has them.
+        holdings += leaves * _HOLDINGS
+        leaves = leaves * _HOLDINGS * FOLLOWED
+    # With two players, few totals are possible, so the cache nearly always has their values.
     way = 2 * QUERY_COST + (evaluator.cost * (turns + 1) if root[0]["rules"]["num_players"] > 2 else 0)
     ways = min(int((work - holdings * SLOTS * evaluator.cost) / (leaves * way)), MOST_WAYS)
     return 0 if ways < min(FEWEST_SAMPLES, VALUES**cards) else ways
 
 
 def ending_value(evaluator: Evaluator, root: Array, learner: int, action: int, ways: int) -> Array:
-    """The mover's chance of winning and margin after an action that `ways_within` allows."""
+    """Return the mover's chance of winning and margin after an action, by expectimax to the round's end.
+
+    `ways` is what `ways_within` returned for the action, and must not be 0.
+    """
     mover = root["to_move"].item()
     value: Array = _Ending(evaluator, learner, ways).chance_nodes(root, np.array([action]), 1 << mover)[0, mover]
     return value
 
 
 class _Ending:
-    """Expectimax through a round's last turns, in which each mover takes what is best for their own seat.
+    """Expectimax through a round's last turns, in which each mover maximises their own utility.
 
-    The evaluator values only the next round's start, and prunes a held card's actions to its best few. A call is a
-    whole ply, and gives `[n, players, 2]`, of which the `seats` are filled.
+    The evaluator values only the start of the next round, and picks the few actions to try with a held card. Each
+    method handles a whole ply at once. It returns `[n, players, 2]`, filled for the seats in the bit mask `seats`.
     """
 
     def __init__(self, evaluator: Evaluator, learner: int, ways: int) -> None:
-        self._evaluator, self._learner, self._ways = evaluator, learner, ways
+        self._evaluator = evaluator
+        self._learner = learner
+        self._ways = ways
 
     def chance_nodes(self, tables: Array, actions: Array, seats: int) -> Array:
+        """Return the expected values after each table's action, over the card that the action draws or shows."""
         most = VALUES * len(tables)
-        children, parents, odds = np.empty(most, TABLE), np.empty(most, np.int64), np.empty(most)
+        children = np.empty(most, TABLE)
+        parents = np.empty(most, np.int64)
+        odds = np.empty(most)
         count = _list_outcomes(tables, actions, children, parents, odds)
         weighted = odds[:count, None, None] * self.decision_nodes(children[:count], seats)
         return np.add.reduceat(weighted, np.searchsorted(parents[:count], np.arange(len(tables))))
 
     def decision_nodes(self, tables: Array, seats: int) -> Array:
-        count, first, learners = len(tables), tables[0], np.full(len(tables), self._learner)
+        """Return the values after each mover's best action, or after the final reveal if the round is over."""
+        count = len(tables)
+        first = tables[0]
+        learners = np.full(len(tables), self._learner)
         if first["phase"] == REVEAL:
             position_keys(tables, keys := np.empty(count, np.int64))
-            whose, players = wanted(seats, learners), int(first["rules"]["num_players"])
+            whose = wanted(seats, learners)
+            players = int(first["rules"]["num_players"])
             return reveal_values(self._evaluator, tables, whose, players, np.full(count, self._ways), keys)
         followed = np.tile([DRAW, TAKE], (count, 1)) if first["phase"] == CHOOSING else self._best_few(tables, learners)
         rows, ranks = np.nonzero(followed != NOBODY)
-        mover, found = int(first["to_move"]), np.full(followed.shape, -np.inf)
+        mover = int(first["to_move"])
+        found = np.full(followed.shape, -np.inf)
         values = self.chance_nodes(take(tables, rows), followed[rows, ranks], seats | 1 << mover)
         found[rows, ranks] = utilities(self._evaluator, values[:, mover])
         best: Array = values[np.searchsorted(rows, np.arange(count)) + found.argmax(axis=1)]
@@ -228,12 +274,20 @@ class _Ending:
 
 @kernel
 def _measure(root: Array, action: int) -> tuple[int, int, int]:
-    """The turns left after this one, or NOBODY; the cards that may be face down by then; the action's outcomes."""
-    table, after = root[0], scratch(TABLE)
+    """Return three sizes of the search from this action to the round's end.
+
+    They are the number of turns left after this one, or NOBODY if the round has no finisher; the most cards that may
+    still be face down at the end; and the number of the action's own outcomes.
+    """
+    table = root[0]
+    after = scratch(TABLE)
     afterstate(table, action, UNKNOWN, after)
-    turns, cards, player = 0, 0, next_player(table, table.to_move)
+    turns = 0
+    cards = 0
+    player = next_player(table, table.to_move)
     while after.phase != REVEAL and after.finisher != NOBODY and player != after.finisher:
-        turns, player = turns + 1, next_player(table, player)
+        turns += 1
+        player = next_player(table, player)
     for player in range(table.rules.num_players):
         cards += count_bits(table.face_down[player])
     branches = VALUES if action == DRAW or (turns and turns_card_up(table, action)) else 1
@@ -242,13 +296,20 @@ def _measure(root: Array, action: int) -> tuple[int, int, int]:
 
 @kernel
 def _list_outcomes(tables: Array, actions: Array, children: Array, parents: Array, odds: Array) -> int:
-    """The card of a round's very last move stays UNKNOWN: it is turned up with the rest."""
-    count, cards = 0, scratch(ODDS)
+    """List the afterstate of each card that each action may bring, with its parent and odds. Return their number.
+
+    A card that the round's very last move turns up stays UNKNOWN, and is averaged over with the final reveal.
+    """
+    count = 0
+    cards = scratch(ODDS)
     for row in range(len(tables)):
-        table, action = tables[row], actions[row]
+        table = tables[row]
+        action = actions[row]
         afterstate(table, action, UNKNOWN, children[count])
         if action != DRAW and (children[count].phase == REVEAL or not turns_card_up(table, action)):
-            parents[count], odds[count], count = row, 1.0, count + 1
+            parents[count] = row
+            odds[count] = 1.0
+            count += 1
             continue
         if action == DRAW:
             draw_odds(table, cards.of)
@@ -257,13 +318,18 @@ def _list_outcomes(tables: Array, actions: Array, children: Array, parents: Arra
         for index in range(VALUES):
             if cards.of[index]:
                 afterstate(table, action, LOWEST + index, children[count])
-                parents[count], odds[count], count = row, cards.of[index], count + 1
+                parents[count] = row
+                odds[count] = cards.of[index]
+                count += 1
     return count
 
 
 @kernel
 def position_keys(tables: Array, keys: Array) -> None:
-    """Write each table's key for sampling. One held card's afterstates share theirs, and so meet the same cards."""
+    """Write each table's random key for sampling.
+
+    The afterstates of one held card get the same key, so they are compared on the same samples.
+    """
     for row in range(len(tables)):
         keys[row] = tables[row].turns
         for index in range(VALUES):

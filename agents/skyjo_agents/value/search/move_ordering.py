@@ -1,4 +1,7 @@
-"""Move ordering and pruning: which placements and flips are worth an evaluation. Sets of actions are bits."""
+"""Move ordering and pruning: which placements and flips are worth evaluating.
+
+A set of actions or of slots is an integer with a bit for each.
+"""
 
 from typing import Any, TypeAlias
 
@@ -12,23 +15,25 @@ from skyjo_env.view import slot_bits
 
 PLACES = (1 << SLOTS) - 1
 FLIPS = PLACES << FLIP
-_SMALL_LOSS = 1
-_KEEPER = 1
-_PROBE_CARD = 2
+_SMALL_LOSS = 1  # in points: the quick pass skips a placement that raises the grid's sum by more
+_KEEPER = 1  # the quick pass never discards a drawn card of this value or less, unless the player may finish
+_PROBE_CARD = 2  # the card whose values order the slots, if it can be drawn
 
-# For each slot, the others in line with it.
+# For each slot: the other slots in its column, and the other slots in its row.
 _SAME_COLUMN, _SAME_ROW = (
     slot_bits(np.equal.outer(lines, lines) & ~np.eye(SLOTS, dtype=bool)) for lines in np.divmod(np.arange(SLOTS), ROWS)
 )
-# For each symbol, the slots of a grid that hold it, and those in line with one that does.
+# For each symbol: the slots of a grid that hold it, and the slots that share a column with one of those, or under Row
+# Elimination a row.
 SLOT_INDEX = np.dtype([(name, "i2", (SYMBOLS,)) for name in ("holding", "in_line")])
 SlotIndex: TypeAlias = Any
 
 
 @kernel
 def first_alike(table: Table, action: int) -> int:
-    """The lowest action that has the same effect as this placement or flip, up to the order of the grid."""
-    player, slot = table.to_move, action % SLOTS
+    """Return the lowest action with the same effect as this placement or flip, up to the order of the grid's cards."""
+    player = table.to_move
+    slot = action % SLOTS
     if not table.rules.clear_rows:
         kind = column_kind(table, player, slot // ROWS)
         for column in range(COLUMNS):
@@ -41,7 +46,7 @@ def first_alike(table: Table, action: int) -> int:
 
 @kernel
 def distinct_actions(table: Table) -> int:
-    """The legal placements and flips that no lower one is like."""
+    """Return the legal placements and flips, with only the lowest of each group of equivalent ones."""
     actions = remaining = legal_actions(table)
     while remaining:
         action = lowest_bit(remaining)
@@ -52,6 +57,7 @@ def distinct_actions(table: Table) -> int:
 
 @kernel
 def index_slots(table: Table, player: int, found: SlotIndex) -> None:
+    """Fill `found`, a SLOT_INDEX, for the player's grid."""
     for index in range(SYMBOLS):
         found.holding[index] = found.in_line[index] = 0
     for slot in range(SLOTS):
@@ -62,8 +68,12 @@ def index_slots(table: Table, player: int, found: SlotIndex) -> None:
 
 @kernel
 def probe_card(table: Table, odds: Array, plain: bool) -> int:
-    """The index of a lowish card that can be drawn, to order the slots by. A `plain` one should not build a column."""
-    own, probe = scratch(SLOT_INDEX), NOBODY
+    """Choose the *probe*: a low card that can be drawn, whose values are used to rank the slots. Return its index.
+
+    With `plain`, it prefers a card that matches none in the mover's grid, since a match would distort the ranking.
+    """
+    own = scratch(SLOT_INDEX)
+    probe = NOBODY
     index_slots(table, table.to_move, own)
     for step in range(VALUES):
         index = (_PROBE_CARD - LOWEST + step) % VALUES
@@ -76,12 +86,17 @@ def probe_card(table: Table, odds: Array, plain: bool) -> int:
 
 @kernel
 def promising(table: Table, own: SlotIndex, following: SlotIndex, card: int, favourites: int) -> int:
-    """What a quick plan tries with `card`: the favourites that suit it, and the placements that may build."""
-    player, index = table.to_move, card - LOWEST
+    """Return the actions that the quick pass tries with `card` in hand.
+
+    They are those of the `favourites` that suit the card, and the placements that put it in line with an equal card.
+    """
+    player = table.to_move
+    index = card - LOWEST
     may_finish = count_bits(table.face_down[player]) == 1 and table.finisher == NOBODY
     actions = own.in_line[index] & ~own.holding[index] | (favourites & FLIPS if card > _KEEPER or may_finish else 0)
     if may_finish or following.in_line[index] & following.holding[index]:
-        # Any loss may be the price of not finishing, or of not feeding a pair. A card on its like just waits.
+        # Any placement may be worth its loss, to avoid finishing or to keep the card from the next player's pair.
+        # Swapping the card for an equal one is a way to pass.
         return int(actions | favourites & PLACES | own.holding[index])
     slots = favourites & PLACES
     while slots:

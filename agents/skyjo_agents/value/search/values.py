@@ -1,6 +1,7 @@
-"""Every seat's value at any moment of a match: before the deal, between turns, within one, and at a round's end.
+"""Every seat's value at any moment of a match: before the deal, between turns, within a turn, and at a round's end.
 
-A round's end is valued by the rules, rather than by the network's guess.
+A round's end is scored by the rules, and not estimated by the network. Each `_list_` kernel that takes `queries` is a
+stage, as `evaluators/queue.py` defines one.
 """
 
 import math
@@ -47,10 +48,10 @@ from skyjo_env.engine.state import (
 )
 from skyjo_env.jit import assign, kernel, scratch
 
-# Whose values are wanted, for each state.
+# For each state, the seats whose values are wanted.
 WANTED = np.dtype(
     [
-        ("seats", "i4"),  # a bit for each
+        ("seats", "i4"),  # a bit for each seat
         ("learner", "i4"),  # as from `learners_of`
     ]
 )
@@ -60,24 +61,26 @@ _PLACES = np.dtype([("player", "i1", (MAX_PLAYERS * SLOTS,)), ("slot", "i1", (MA
 # Samples are a Kronecker sequence with a random shift: unbiased, and far more even than independent ones.
 _PRIMES = [number for number in range(2, 600) if all(number % factor for factor in range(2, number))]
 _STRIDES = np.array([math.isqrt(prime << 128) % 2**64 for prime in _PRIMES], np.uint64).view(np.int64)
-_WAY_BITS = 24  # a stage's item is a row, and below it one of the ways that its cards can fall
+_WAY_BITS = 24  # `_list_reveals` packs a row and, in these low bits, an outcome of its cards into one item number
 
 
 def wanted(seats: Array | int, learners: Array) -> Array:
+    """Return a WANTED record for each state, from the bit masks of seats and the learners' seats."""
     rows = np.empty(len(learners), WANTED)
-    rows["seats"], rows["learner"] = seats, learners
+    rows["seats"] = seats
+    rows["learner"] = learners
     return rows
 
 
 def state_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """`[states, players, 2]`: the network's values of states between turns."""
+    """Return the evaluator's values of states between turns, as `[states, players, 2]`."""
     values = np.zeros((len(tables), players, 2))
     run_stage(evaluator, _list_states, values.reshape(-1, 2), tables, whose)
     return values
 
 
 def deal_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """The values of rounds in which nobody has moved, in expectation over the first discard."""
+    """Return the values of rounds in which nobody has moved yet, in expectation over the first discard."""
     values = np.zeros((len(tables), players, 2))
     run_stage(evaluator, _list_deals, values.reshape(-1, 2), tables, whose)
     return values
@@ -95,7 +98,8 @@ def _list_states(queries: Array, start: int, tables: Array, whose: Array) -> tup
 
 @kernel
 def _list_deals(queries: Array, start: int, tables: Array, whose: Array) -> tuple[int, int]:
-    count, dealt = 0, scratch(TABLE)
+    count = 0
+    dealt = scratch(TABLE)
     for row in range(start, len(tables)):
         if count + VALUES * MAX_PLAYERS > len(queries):
             return count, row
@@ -110,18 +114,19 @@ def _list_deals(queries: Array, start: int, tables: Array, whose: Array) -> tupl
 
 
 def reveal_values(evaluator: Evaluator, tables: Array, whose: Array, players: int, most: Array, keys: Array) -> Array:
-    """`[states, players, 2]`, after a round's last move: the expectation over the cards still face down.
+    """Return the values after a round's last move, in expectation over the cards that are still face down.
 
-    It is exact if they fall in `most[row]` ways or fewer, and otherwise of that many samples, drawn by its key.
+    The result is `[states, players, 2]`. A row's expectation is exact if its cards have at most `most[row]` outcomes.
+    Otherwise it is the mean of that many samples, which `keys[row]` seeds.
     """
     values, later = np.zeros((2, len(tables), players, 2))
     run_stage(evaluator, _list_reveals, later.reshape(-1, 2), tables, whose, most, keys, values)
-    values[..., WIN] += later[..., WIN]  # the next round's margin is not this one's
+    values[..., WIN] += later[..., WIN]  # only the chance of winning carries over from the next round's start
     return values
 
 
 def scored_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """The values of scored rounds: their real margins, and the chances of winning from their totals."""
+    """Return the values of scored rounds: their real margins, and the chances of winning that their totals give."""
     values, later = np.zeros((2, len(tables), players, 2))
     run_stage(evaluator, _list_scored, later.reshape(-1, 2), tables, whose, values)
     values[..., WIN] += later[..., WIN]
@@ -130,7 +135,7 @@ def scored_values(evaluator: Evaluator, tables: Array, whose: Array, players: in
 
 @kernel
 def before_first_discard(scored: Table, start: Table) -> None:
-    """Write into `start` the round that follows, before chance has touched it."""
+    """Write into `start` the beginning of the round after `scored`, with the first discard still UNKNOWN."""
     assign(start, scored)
     next_round(start)
     start_discards(start, UNKNOWN)
@@ -138,6 +143,10 @@ def before_first_discard(scored: Table, start: Table) -> None:
 
 @kernel
 def _count_scored(queries: Array, count: int, scored: Table, whose: Any, row: int, chance: float, values: Array) -> int:
+    """Add a scored round's margins to `values`, weighted by `chance`, and return the new number of queries.
+
+    If the match is over, the shares of the win are added too. Otherwise the next round's start is enqueued.
+    """
     for seat in range(scored.rules.num_players):
         values[row, seat, MARGIN] += chance * margin(scored, seat)
         if scored.phase == OVER:
@@ -163,10 +172,13 @@ def _list_scored(queries: Array, start: int, tables: Array, whose: Array, values
 def _list_reveals(
     queries: Array, start: int, tables: Array, whose: Array, most: Array, keys: Array, values: Array
 ) -> tuple[int, int]:
-    count, places, scored = 0, scratch(_PLACES), scratch(TABLE)
+    count = 0
+    places = scratch(_PLACES)
+    scored = scratch(TABLE)
     first_way = start & (1 << _WAY_BITS) - 1
     for row in range(start >> _WAY_BITS, len(tables)):
-        cards, ways = _find_unseen(tables[row], places), 1
+        cards = _find_unseen(tables[row], places)
+        ways = 1
         for _ in range(cards):
             ways = min(ways * VALUES, most[row] + 1)
         for way in range(first_way, min(ways, most[row])):
@@ -183,6 +195,7 @@ def _list_reveals(
 
 @kernel
 def _find_unseen(table: Table, places: Any) -> int:
+    """List in `places` the player and slot of each card whose value is not known yet, and return their number."""
     cards = 0
     for symbol in UNKNOWN, HIDDEN:  # the last move's own card comes first
         for player in range(table.rules.num_players):
@@ -195,15 +208,21 @@ def _find_unseen(table: Table, places: Any) -> int:
 
 @kernel
 def _turn_all_up(table: Table, places: Any, cards: int, exact: bool, way: int, key: int, shown: Table) -> float:
-    """Write into `shown` one way for the cards to fall, and return its chance; that of a sample is given as 1."""
+    """Write into `shown` the table with all its unseen cards turned up, in outcome number `way`.
+
+    Returns the outcome's probability if the outcomes are enumerated (`exact`), and 1 if they are sampled.
+    """
     assign(shown, table)
-    chance, digits, unseen = 1.0, way, 0
+    chance = 1.0
+    digits = way
+    unseen = 0
     for index in range(VALUES):
         unseen += table.unseen[index]
     for turned in range(cards):
         player, slot = places.player[turned], places.slot[turned]
         if exact:
-            card, digits = LOWEST + digits % VALUES, digits // VALUES
+            card = LOWEST + digits % VALUES
+            digits = digits // VALUES
             chance *= max(shown.unseen[card - LOWEST], 0) / (unseen - turned * cards_moved(table))
         else:
             card = pick_card(shown.unseen, derive(key, player * SLOTS + slot) + way * _STRIDES[turned])
@@ -214,15 +233,21 @@ def _turn_all_up(table: Table, places: Any, cards: int, exact: bool, way: int, k
 
 
 def win_chances(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
-    """`[states, players]`: the chances of winning, in any phase. Above two players they sum only roughly to one."""
-    players, phases, whose = int(tables[0]["rules"]["num_players"]), tables["phase"], wanted(EVERY_SEAT, learners)
+    """Return the chances of winning in any phase, as `[states, players]`.
+
+    Above two players, a state's chances sum only roughly to one.
+    """
+    players = int(tables[0]["rules"]["num_players"])
+    phases = tables["phase"]
+    whose = wanted(EVERY_SEAT, learners)
     values = np.zeros((len(tables), players, 2))
     if len(rows := np.flatnonzero(phases < HOLDING_DRAWN)):
         values[rows] = state_values(evaluator, take(tables, rows), whose[rows], players)
     if len(rows := np.flatnonzero((phases == HOLDING_DRAWN) | (phases == HOLDING_TAKEN))):
         values[rows] = _after_the_turn(evaluator, take(tables, rows), learners[rows], players)
     if len(rows := np.flatnonzero(phases == REVEAL)):
-        most, keys = np.full(len(rows), VALUES**3), np.zeros(len(rows), np.int64)
+        most = np.full(len(rows), VALUES**3)
+        keys = np.zeros(len(rows), np.int64)
         values[rows] = reveal_values(evaluator, take(tables, rows), whose[rows], players, most, keys)
     if len(rows := np.flatnonzero(phases == OVER)):
         values[rows] = scored_values(evaluator, take(tables, rows), whose[rows], players)
@@ -230,7 +255,7 @@ def win_chances(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
 
 
 def turn_starts(tables: Array) -> Array:
-    """A copy of the movers' tables, in which any held card is back on its pile."""
+    """Return a copy of the tables as they were at the start of the turn, with any held card back on its pile."""
     _put_back(starts := copy_records(tables))
     return starts
 
@@ -244,11 +269,19 @@ def _put_back(tables: Array) -> None:
 
 
 def _after_the_turn(evaluator: Evaluator, tables: Array, learners: Array, players: int) -> Array:
-    """Value a turn in progress by playing it out with each card that may be held: a network knows only afterstates."""
+    """Value a turn in progress by playing the best move with each card that the mover may hold.
+
+    A network can value only afterstates, so the turn has to be finished first.
+    """
     most = len(tables) + (VALUES - 1) * int((tables["held"] == UNKNOWN).sum())
-    holding, rows, odds = np.empty(most, TABLE), np.empty(most, np.int64), np.empty(most)
+    holding = np.empty(most, TABLE)
+    rows = np.empty(most, np.int64)
+    odds = np.empty(most)
     count = _list_held_cards(tables, holding, rows, odds)
-    holding, rows, odds, after = holding[:count], rows[:count], odds[:count], np.empty(count, TABLE)
+    holding = holding[:count]
+    rows = rows[:count]
+    odds = odds[:count]
+    after = np.empty(count, TABLE)
     _make_best_moves(holding, expectimax(evaluator, holding, learners[rows], evaluator.style.threshold), after)
     values = np.zeros((len(tables), players, 2))
     np.add.at(
@@ -259,16 +292,21 @@ def _after_the_turn(evaluator: Evaluator, tables: Array, learners: Array, player
 
 @kernel
 def _list_held_cards(tables: Array, holding: Array, rows: Array, odds: Array) -> int:
-    count, held = 0, scratch(ODDS)
+    """List a table for each card that each mover may hold, with its source row and its odds. Return their number."""
+    count = 0
+    held = scratch(ODDS)
     for row in range(len(tables)):
-        table, hidden = tables[row], tables[row].held == UNKNOWN
+        table = tables[row]
+        hidden = tables[row].held == UNKNOWN
         held_odds(table, held.of)
         for index in range(VALUES if hidden else 1):
             if held.of[index] or not hidden:
                 assign(holding[count], table)
                 if hidden:
                     show_drawn(holding[count], LOWEST + index)
-                rows[count], odds[count], count = row, held.of[index] if hidden else 1.0, count + 1
+                rows[count] = row
+                odds[count] = held.of[index] if hidden else 1.0
+                count += 1
     return count
 
 
