@@ -1,4 +1,4 @@
-"""`export`: from an agent that plays by a user's torch model to an ONNX file."""
+"""`export`, which writes an agent that plays by a user's torch model as an ONNX file."""
 
 import dataclasses
 import io
@@ -30,26 +30,30 @@ from skyjo_agents.support.files import METADATA_KEY, user_path, write_atomically
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.architecture import USER_VALUE, UserValueArchitecture
 
-_ROWS = 3  # of the example that is traced: torch would take a batch of 1 as fixed
-_PRODUCER = "pytorch"  # as torch's exporter signs a file
+_ROWS = 3  # the batch size of the traced example: torch would treat a size of 1 as fixed
+_PRODUCER = "pytorch"  # the `producer_name` that torch's exporter writes
 
 
 def export(agent: loading.AgentLike, out: str | os.PathLike[str]) -> Path:
     """Write an agent that plays by a torch model as one ONNX file, which plays without torch or the model's code.
 
-    The file is written only if it gives the model's outputs. The model's buffers and modes stay as they were.
+    The file is written only if its outputs match the model's, within 1%, in the positions of a match. The model's
+    buffers and training modes stay as they were. This needs the `onnx` extra, and torch 2.7 or later.
 
     Args:
-        agent: An agent's name, such as `"my_module:Net@runs/mine"`, or a loaded agent, such as a `TorchAgent`.
-        out: The file to write, whose name ends in `.onnx`. It may be an earlier export, which is replaced.
+        agent: An agent's name, such as `"my_module:Net@runs/mine"`, or a loaded agent. It must play by a model of
+            yours that `td`, `ppo` or `sb3` trained, or be a plain `TorchAgent`.
+        out: The file to write, whose name must end in `.onnx`. An earlier export at that path is replaced.
 
     Returns:
         The file's path, which `load` and `evaluate` take as an agent's name.
 
     Raises:
-        ValueError: If no ONNX graph plays as the agent does, or `out` is a file that `export` did not write.
+        ValueError: If the agent is of another kind, if torch cannot export its model, if the exported graph gives
+            other outputs than the model, or if `out` is an existing file that `export` did not write.
     """
-    path, entrant = _checked_path(out), Entrant.of(agent)
+    path = _checked_path(out)
+    entrant = Entrant.of(agent)
     if type(entrant.agent) is TorchAgent:
         model, metadata = _policy(entrant.agent)
     elif type(entrant.agent) is ValueAgent and entrant.agent.network.checkpoints[0].kind == USER_VALUE:
@@ -86,7 +90,7 @@ def _checked_path(out: str | os.PathLike[str]) -> Path:
 
 
 def _is_an_export(path: Path) -> bool:
-    """Tell an export, which can be made again, from an agent that was built or changed by hand."""
+    """Return whether `export` wrote this file. Such a file can be made again, unlike one that was built by hand."""
     try:
         has_probe = onnx_file.read(path).probe is not None
     except ValueError:
@@ -95,6 +99,7 @@ def _is_an_export(path: Path) -> bool:
 
 
 def _policy(agent: TorchAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """Return the ONNX graph of a policy agent, and its metadata."""
     module = agent.module
     rules = agent.rules
     with unchanged(module):
@@ -116,13 +121,14 @@ def _policy(agent: TorchAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
 
 
 def _without_memory(agent: TorchAgent) -> TorchAgent:
-    """Return an agent of the same module, without the recurrent states that this one has gathered."""
+    """Return a new agent with the same module, and without the recurrent states of the given agent's matches."""
     fresh = TorchAgent(agent.module, agent.rules, agent.observation, agent.name)
     fresh.parts = agent.parts
     return fresh
 
 
 def _value(agent: ValueAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """Return the ONNX graph of a value agent's model, and its metadata."""
     checkpoint = agent.network.checkpoints[0]
     architecture = checkpoint.read_architecture(UserValueArchitecture)
     metadata = {"kind": "value", "rules": checkpoint.rules.as_dict()}
@@ -133,11 +139,12 @@ def _value(agent: ValueAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
 
 
 class _Outputs(nn.Module):
-    """A model with only the outputs that a file has, as float32."""
+    """Wraps a model so that it returns only the outputs that the file format has, as float32."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.module, start = uncompiled(module), initial_state(module, 1)
+        self.module = uncompiled(module)
+        start = initial_state(module, 1)
         self.start = None if start is None else nn.Buffer(start.detach().clone())
 
     def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, ...]:
@@ -149,11 +156,13 @@ class _Outputs(nn.Module):
 
 
 def _traced(module: nn.Module, inputs: int, output: str) -> onnx.ModelProto:
-    examples, outputs = {"x": torch.zeros(_ROWS, inputs, device=device_of(module))}, [output]
+    """Export the module with torch, for any batch size, and strip the user's paths and code from the graph."""
+    examples = {"x": torch.zeros(_ROWS, inputs, device=device_of(module))}
+    outputs = [output]
     if (state := initial_state(module, _ROWS)) is not None:
         examples["state"] = state.detach().float().contiguous()
         outputs += "next_state", "initial_state"
-    with ExitStack() as quiet:  # the exporter prints pages about itself, which say nothing of the model
+    with ExitStack() as quiet:  # silence the exporter's pages of output, which say nothing about the model
         quiet.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
         quiet.enter_context(warnings.catch_warnings(action="ignore"))
@@ -181,8 +190,9 @@ def _traced(module: nn.Module, inputs: int, output: str) -> onnx.ModelProto:
 
 
 def _widen_bfloat16(part: Any) -> None:
-    """Make a tensor, a cast or a declared type float32: on a CPU, onnxruntime cannot compute in autocast's type."""
-    narrow, wide = onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT
+    """Change a bfloat16 tensor, cast or declared type to float32, since onnxruntime has no bfloat16 on a CPU."""
+    narrow = onnx.TensorProto.BFLOAT16
+    wide = onnx.TensorProto.FLOAT
     if isinstance(part, onnx.TensorProto) and part.data_type == narrow:
         part.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(part).astype("float32"), part.name))
     elif isinstance(part, onnx.AttributeProto) and (part.name, part.i) == ("to", narrow):

@@ -1,4 +1,4 @@
-"""Agents that play by text: any function from a prompt to a reply, and any server with OpenAI's protocol."""
+"""Agents that play by text: through any function from a prompt to a reply, or a server with OpenAI's protocol."""
 
 import hashlib
 import json
@@ -16,17 +16,19 @@ CHAT = "chat:"
 TIMEOUT_VARIABLE = "SKYJO_CHAT_TIMEOUT"
 Outcome = Literal["move", "unreadable", "illegal"]
 
-RETRIES = 4  # of a request that times out, or that the server refuses for now or fails in
-# The values of `finish_reason` with which a reply is the model's own. Any other reports a fault of the server's.
+RETRIES = 4  # how often a request is retried after a timeout, a rate limit or a server error
+# The values of `finish_reason` for a reply that the model ended, and for one that was cut off. Any other value means
+# that the server failed.
 ENDED = "stop", "eos", "eos_token", "end_turn", "stop_sequence", "refusal", "tool_calls", "function_call"
 CUT_OFF = "length", "max_tokens", "model_length", "content_filter"
 
 _TRIES = 2
 _MAX_TIMEOUT = 1_000_000  # seconds
-_SHORTEST_KEY = 8  # a shorter one is a local server's placeholder, which may be any word of a reply
+# A shorter key is not blanked out of replies: it is a local server's placeholder, and could be an ordinary word.
+_SHORTEST_KEY = 8
 _UNAVAILABLE = 503
-_FAULT = "skyjo_fault"  # among a response's extensions: what was wrong with one that came as a success
-# The options that say how a request travels, or how it is billed and logged. They change no reply.
+_FAULT = "skyjo_fault"  # the key, in a response's `extensions`, of the error that an HTTP 200 concealed
+# The request options that only affect delivery, billing or logging. They change no reply.
 _DELIVERY_OPTIONS = {
     "extra_headers",
     "extra_query",
@@ -43,43 +45,74 @@ _DELIVERY_OPTIONS = {
 
 
 class Call(NamedTuple):
+    """One prompt and its reply, as a transcript records them."""
+
     prompt: str
+    """The text that the model was given."""
     reply: str
+    """The text that the model returned."""
     outcome: Outcome
-    reason: str  # why the reply was refused
+    """Whether the reply gave a legal move, gave no move that could be read, or gave an illegal move."""
+    reason: str
+    """Why the reply was refused. It is empty for a legal move."""
 
 
 class Listener(NamedTuple):
-    """Collects the calls that text agents make for one move. Once `stop` is set, they make no more."""
+    """The arena's hook into the calls that a text agent makes for one move."""
 
     calls: list[Call]
+    """The agent appends each call to this list."""
     stop: threading.Event | None
+    """Once this event is set, the agent makes no more calls."""
 
 
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 class NoMove(ValueError):
-    """A text agent's second reply gave no legal move either. In the arena, that forfeits its match."""
+    """Raised when neither of a text agent's two replies gives a legal move. In `evaluate`, it forfeits the match."""
 
 
 class CutReply(str):
-    """A reply that stopped before its end. It is never read, since its last answer may not be the final one."""
+    """The text of a reply that was cut off, for example by a token limit.
+
+    Return one from a `TextAgent`'s function in place of a plain string. It counts as unreadable and is never parsed,
+    since the model may have been about to change its answer.
+    """
 
     reason = "the reply was cut off before its end"
 
 
 class _Refusal(str):
-    """The words with which a model declined to reply. They are kept, and never read."""
+    """The text with which a model declined to reply. It is kept in the transcript, and never parsed."""
 
     reason = "the reply declines to play"
 
 
 class TextAgent:
-    """Plays by `complete`, a plain or async function from a prompt to a reply, which must remember nothing.
+    """An agent that plays through any function from a prompt to a reply, such as a call to a language model.
 
-    It asks once more if a reply gives no legal move, and then raises NoMove. `version` says which model and settings
-    it is, so that kept matches go on only with the same.
+    For each move, it sends the text of `skyjo_env.prompts.prompt` and parses the reply. If the reply gives no legal
+    move, it asks once more, with the reason. It never guesses a move.
+
+    Args:
+        complete: A plain or async function from the prompt to the reply's text. It must remember nothing between calls,
+            and may be called from several threads. If the model was cut off, return a `CutReply`. If the server failed,
+            raise an exception, which stops play and does not count against the model.
+        name: The agent's name in results. The default is the name of the class.
+        version: Text or a number that identifies the model and its settings. A folder of results then continues by
+            itself with the same version, and refuses any other. Without a version, it continues only with
+            `resume=True`.
+
+    Raises:
+        ValueError: If `complete` is not callable.
+
+    Example:
+        >>> import skyjo_agents
+        >>> from skyjo_env import Game
+        >>> agent = skyjo_agents.TextAgent(lambda prompt: "Answer: turn up column 1, row 1")
+        >>> agent.act(Game(seed=0).view(0))
+        12
     """
 
     thread_safe = True
@@ -89,7 +122,8 @@ class TextAgent:
     ) -> None:
         if not callable(complete):
             raise ValueError(f"a TextAgent takes a function from a prompt to a reply, not {type(complete).__name__}")
-        self.complete, self.name = complete, name or type(self).__name__
+        self.complete = complete
+        self.name = name or type(self).__name__
         self.version = None if version is None else f"{version}, prompt {prompts.VERSION}"
 
     def earlier_version(self) -> str | None:
@@ -97,6 +131,18 @@ class TextAgent:
         return self.version and str(self.version).replace(f", prompt {prompts.VERSION}", ", prompt 1")
 
     def act(self, view: View) -> int:
+        """Prompt the model, and return the action that its reply names.
+
+        Args:
+            view: The view of the player to move.
+
+        Returns:
+            A legal action.
+
+        Raises:
+            NoMove: If neither of two replies gives a legal move.
+            TypeError: If `complete` returns something other than text or None.
+        """
         calls, stop = listener.get() or Listener([], None)
         prompt = prompts.prompt(view)
         for _ in range(_TRIES):
@@ -120,7 +166,7 @@ class TextAgent:
 
 
 class ChatAgent(TextAgent):
-    """Plays by a model on a server. Its version cannot say which server that is."""
+    """The `TextAgent` that `chat` returns. Its version identifies the model and the options, but not the server."""
 
     def __init__(self, model: "_ChatModel") -> None:
         deciding = _deciding_options(model.options)
@@ -129,13 +175,13 @@ class ChatAgent(TextAgent):
         self._model = model
 
     def earlier_version(self) -> str:
-        """Return the version that releases up to 0.5.0 stored: it spelled out all options but the `extra_` ones."""
+        """Return the version that releases up to 0.5.0 stored, which listed all options except the `extra_` ones."""
         options = dict(sorted(self._plain_options().items()))
         spelled = f" {json.dumps(options, default=str)}" if options else ""
         return f"{self._model.name}{spelled}, prompt 1"
 
     def had_version(self, earlier: str) -> bool:
-        """Return whether that is its earlier version, but for options that change no reply."""
+        """Return whether a version stored by a release up to 0.5.0 is this agent's, ignoring delivery options."""
         if not (earlier.startswith(self._model.name) and earlier.endswith(", prompt 1")):
             return False
         try:
@@ -149,7 +195,7 @@ class ChatAgent(TextAgent):
 
 
 def _deciding_options(options: Mapping[str, Any]) -> Any:
-    """The options that can change a reply, as JSON values. 0 and 0.0 are the same, as they are to a server."""
+    """Return the options that can change a reply, as JSON values. 0.0 becomes 0, since a server treats them alike."""
     body = {**options, **(options.get("extra_body") or {})}
     deciding = {name: value for name, value in body.items() if name not in {*_DELIVERY_OPTIONS, "extra_body"}}
     return json.loads(json.dumps(deciding, default=str), parse_float=_plain_number)
@@ -161,15 +207,26 @@ def _plain_number(text: str) -> float:
 
 
 def chat(model: str, **options: Any) -> TextAgent:
-    """Return the agent "chat:MODEL": that model, on the server that OPENAI_BASE_URL and OPENAI_API_KEY give.
+    """Return an agent that plays through a model on a server with OpenAI's chat completions protocol.
+
+    This is the agent "chat:MODEL" of the command line, and it needs the `chat` extra. The environment variable
+    `OPENAI_BASE_URL` gives the server's address, unless the server is OpenAI's own. `OPENAI_API_KEY` gives the key, if
+    the server needs one. Neither is ever stored.
 
     Args:
         model: The model's name on the server.
-        **options: Passed on with each request, such as `temperature` and `extra_body`. Those that can change a reply
-            belong to the agent's version. `timeout` is in seconds, by default SKYJO_CHAT_TIMEOUT or else 600.
+        **options: Passed on with each request, such as `temperature`, `max_tokens` and `extra_body`. The agent's
+            version includes a hash of them, except for the options that cannot change a reply: `timeout`,
+            `extra_headers`, `extra_query`, `user`, `metadata`, `store`, `service_tier`, `safety_identifier` and the
+            `prompt_cache_` options. `timeout` is in seconds; its default is the environment variable
+            `SKYJO_CHAT_TIMEOUT`, or else 600.
+
+    Returns:
+        A `TextAgent` with the name "chat:MODEL". No request is made until it is asked for a move.
 
     Raises:
-        ValueError: Without a model or a server, or for an option that cannot be used.
+        ValueError: If `model` is empty, if neither `OPENAI_BASE_URL` nor `OPENAI_API_KEY` is set, or if the options
+            include `messages` or `stream`.
     """
     server = os.environ.get("OPENAI_BASE_URL", "").strip()
     key = os.environ.get("OPENAI_API_KEY", "").strip()
@@ -186,7 +243,7 @@ def chat(model: str, **options: Any) -> TextAgent:
 
 
 def checked_timeout(typed: str | float, name: str) -> float:
-    """Return the typed timeout in seconds, or raise a ValueError that calls it by this name."""
+    """Parse a timeout in seconds. For a bad one, raise a `ValueError` that refers to the setting as `name`."""
     try:
         if 0 < float(typed) <= _MAX_TIMEOUT:
             return float(typed)
@@ -196,7 +253,7 @@ def checked_timeout(typed: str | float, name: str) -> float:
 
 
 class _ChatModel:
-    """A function from a prompt to a server's reply. It can be sent to another process, which makes its own client."""
+    """A callable from a prompt to a server's reply. A pickled copy makes its own client in another process."""
 
     def __init__(self, name: str, options: dict[str, Any], server: str, key: str, timeout: float | None) -> None:
         self.name = name
@@ -224,14 +281,15 @@ class _ChatModel:
         except Exception as error:
             fault = getattr(getattr(error, "response", None), "extensions", {}).get(_FAULT)
             problem = self._without_key(fault or f"{type(error).__name__}: {error}")
-        raise ConnectionError(problem[:500])  # out here it has no link to the client's error, which holds the key
+        # Raised outside the `except` block, so that it is not chained to the client's error, which holds the key.
+        raise ConnectionError(problem[:500])
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "[key]") if self._key else text
 
 
 def _give_fault_its_status(response: Any) -> None:
-    """Give an error's status to a fault that came as HTTP 200, so that the client retries it as it does any other."""
+    """Change the status of an error that came as HTTP 200 to an error status, so that the client handles it as one."""
     if not response.is_success:
         return
     response.read()
@@ -245,17 +303,17 @@ def _give_fault_its_status(response: Any) -> None:
 
 
 def _status_in(body: Any) -> int:
-    """The HTTP status that a gateway quotes in its error, or else that of an outage."""
+    """Return the HTTP status that a gateway quotes in the body of its error, or else 503."""
     error = body.get("error") if isinstance(body, dict) else None
     code = str(error.get("code")) if isinstance(error, dict) else ""
     return int(code) if code in map(str, range(400, 600)) else _UNAVAILABLE
 
 
 def _reply_in(body: Any) -> str:
-    """The model's reply in a chat completion. Raises ValueError unless the model ended it, or was cut off in it."""
+    """Return the model's reply in a chat completion. Raise a `ValueError` if the body shows that the server failed."""
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]} if not (body.get("error") or choice.get("error")):
-            ending = str(choice.get("finish_reason", "stop")).lower()  # some simple servers never say
+            ending = str(choice.get("finish_reason", "stop")).lower()  # some simple servers leave it out
         case _:
             raise ValueError("its reply is no chat completion")
     text = text_of(message.get("content"))

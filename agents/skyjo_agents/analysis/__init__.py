@@ -1,4 +1,4 @@
-"""What a judge thinks of a position, and of a whole match."""
+"""Analysis by a value agent, the *judge*: advice on a position, and the review of a whole match."""
 
 from skyjo_agents.analysis.advice import Advice, Move, advise
 from skyjo_agents.analysis.match_review import Decision, Review, Split, review

@@ -1,8 +1,8 @@
-"""The moves of one position, ranked."""
+"""`advise`, which ranks the moves of one position."""
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,43 +10,37 @@ from skyjo_agents.analysis.judge import Judge, credit, load_judge, ranked, ranki
 from skyjo_agents.analysis.positions import read_position
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.support.files import user_path
-from skyjo_env import DRAW, FLIP, TAKE, Rules, View
+from skyjo_env import DRAW, FLIP, TAKE, RuleKeywords, Rules, View
 from skyjo_env.engine.state import LOWEST
 from skyjo_env.render.words import card_ranges, move_words, slot_words
 
 
 @dataclass(frozen=True)
 class Move:
-    """One legal action of a position, with the judge's figures for it.
-
-    Attributes:
-        action: The action's number, as `Game.step` takes it.
-        win_probability: The mover's chance of winning the match after this action, from 0 to 1.
-        margin: The other players' expected mean score in this round, less the mover's own. Higher is better.
-        words: The action in words. If it only picks a pile, the words also say how the turn should go on.
-    """
+    """One legal action of a position, with the judge's values for it."""
 
     action: int
+    """The action's number, as `Game.step` takes it."""
     win_probability: float
+    """The mover's chance of winning the match after this action, from 0 to 1."""
     margin: float
+    """The other players' expected mean score in this round less the mover's own, in points. Higher is better."""
     words: str
+    """The action in words. If it only picks a pile, the words also say how the turn should go on."""
 
 
 @dataclass(frozen=True)
 class Advice:
-    """The ranked moves of a position, as `advise` returns them.
-
-    Attributes:
-        view: The position, as the player to move sees it.
-        moves: A `Move` for each legal action, best first.
-        credit: A sentence that names the judge and its method.
-        decided: Whether the match is all but won or lost. The moves are then ranked by points, not by chances.
-    """
+    """The ranked moves of a position, as `advise` returns them."""
 
     view: View
+    """The position, as the player to move sees it."""
     moves: tuple[Move, ...]
+    """A `Move` for each legal action, best first."""
     credit: str
+    """A sentence that names the judge and its method."""
     decided: bool
+    """Whether the match is all but won or lost. The moves are then ranked by points, and not by chances."""
 
 
 def advise(
@@ -54,7 +48,7 @@ def advise(
     *,
     judge: AgentLike | None = None,
     rules: Rules | str | None = None,
-    **rule_keywords: Any,
+    **rule_keywords: Unpack[RuleKeywords],
 ) -> Advice:
     """Rank the legal moves of a position by the chance of winning the match.
 
@@ -69,7 +63,7 @@ def advise(
         An `Advice`, whose `moves` are sorted best first.
 
     Raises:
-        ValueError: If the file is no position or an impossible one, if the view's player is not to move, if rules are
+        ValueError: If the file does not hold a possible position, if the view's player is not to move, if rules are
             given together with a view, or if `judge` cannot value moves under these rules.
         OSError: If the file cannot be read.
 
@@ -81,7 +75,7 @@ def advise(
         >>> best.action in game.legal_actions()
         True
     """
-    given = ({} if rules is None else {"rules": rules}) | rule_keywords
+    given: dict[str, Any] = {**rule_keywords} if rules is None else {"rules": rules, **rule_keywords}
     if not isinstance(position, View):
         position = read_position(user_path(position), **given)
     elif given:
@@ -95,7 +89,7 @@ def advise(
 
 
 def plan(judge: Judge, view: View, action: int) -> str:
-    """The action in words, and if it only picks a pile, how the turn should go on."""
+    """Return the action in words. For a choice of pile, add how the judge would go on with the turn."""
     words = move_words(view, action)
     if action == TAKE:
         return f"{words}, put it in {slot_words(view, ranked(judge, view.after(TAKE))[0].action)}"

@@ -1,4 +1,4 @@
-"""Files that people hand over: which kind each is, what to say of a wrong one, and the match in a record."""
+"""Reading the files that users open: telling their kinds apart, explaining a wrong one, and loading a game record."""
 
 import io
 import re
@@ -18,14 +18,15 @@ KEPT_MATCH_FORMAT = "Skyjo table match"
 _PICTURES = "BMP", "GIF", "JPEG", "PNG", "WEBP"
 _FORMAT = re.compile(r'"format"\s*:\s*"([^"]*)"')
 _MATCH_NUMBER = re.compile(r'"match"\s*:\s*\d')
-# How the readers of records and lines begin a message about a field or an action. Their others are plain enough.
+# The beginnings of the error messages about a record's fields or actions, which players get in simpler words. The
+# readers' other messages are plain enough as they are.
 _DAMAGE = re.compile(r"(?!.*cut short)(damaged game record|not a |match \d+ is damaged)")
 _PLACE = re.compile(r"round \d+(, move \d+)?|move \d+")
 _POSITION = re.compile(r"\[\[players\]\]|\bdiscard\s*=")
 
 
 class Kind(Enum):
-    """What the file is, and where such a file belongs, if anywhere."""
+    """A kind of file. Its value is a description, and advice on how to open such a file if Skyjo can."""
 
     RECORD = "a game record", "open it with `skyjo review`"
     POSITION = "a position", "open it with `skyjo advise`"
@@ -47,7 +48,10 @@ _WHERE_FROM = {
 
 
 class DamagedRecord(ValueError):
-    """A record that cannot be read or replayed. The message names the field or the action; `summary` is for players."""
+    """Raised for a record that cannot be read or replayed.
+
+    The message names the field or the action at fault. The attribute `summary` says it more simply, for the browser.
+    """
 
     def __init__(self, name: str, fault: str) -> None:
         super().__init__(f"{name}: {fault}")
@@ -59,7 +63,7 @@ class DamagedRecord(ValueError):
 
 
 def kind_of(data: bytes) -> Kind:
-    """From a file's first bytes. Whether it is a sound one of its kind is for its reader to say."""
+    """Guess a file's kind from its first bytes. This does not check that the file is valid."""
     if _is_picture(data):
         return Kind.PICTURE
     text = decode(data)
@@ -75,6 +79,7 @@ def kind_of(data: bytes) -> Kind:
 
 
 def wrong_file(name: str, kind: Kind, wanted: Kind) -> ValueError:
+    """Return the error for a file of another kind than `wanted`, with advice on what to do instead."""
     what, remedy = kind.value
     return ValueError(f"{name} is {what}, not {wanted.value[0]}: {remedy or _WHERE_FROM[wanted]}")
 
@@ -88,12 +93,13 @@ def _is_picture(data: bytes) -> bool:
 
 
 def read_record_file(path: Path) -> Game:
+    """Return the match in a file, as `read_record` does for bytes."""
     with path.open("rb") as file:
         return read_record(file.read(MAX_BYTES + 1), str(path))
 
 
 def read_record(data: bytes, name: str = "the file") -> Game:
-    """The match in a record or in a tournament's line, if it is small enough to review."""
+    """Return the match in a game record or in a line of a tournament. Refuse one that is too large to review."""
     kind = kind_of(data)
     if len(data) > MAX_BYTES and kind not in (Kind.PICTURE, Kind.LINES):
         raise ValueError(f"{name} is too large: a record to review has at most {MAX_BYTES:,} bytes")
@@ -108,6 +114,7 @@ def read_record(data: bytes, name: str = "the file") -> Game:
 
 
 def checked_length(game: Game) -> Game:
+    """Return the game, or raise a `ValueError` if it has too many moves to review."""
     if len(game.actions) > MAX_MOVES:
         raise ValueError(f"a match to review has at most {MAX_MOVES:,} moves, and this one has {len(game.actions):,}")
     return game

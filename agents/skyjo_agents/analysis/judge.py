@@ -1,4 +1,4 @@
-"""The agent whose values rank moves."""
+"""The *judge*, which is the agent whose values rank the moves in advice and reviews, and the ranking itself."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -13,31 +13,34 @@ from skyjo_env.agent import check_agent, name_of
 from skyjo_env.engine.state import Array
 
 DECIDED = 0.01  # a chance this close to 0 or 1 no longer tells good moves from bad ones
-POINT_WORTH = 0.001  # the chance that a point of the round's margin then counts as
-PRINTED_DIGITS = 3  # of a chance: tenths of a percent
+POINT_WORTH = 0.001  # in such a match, one point of the round's margin is worth this much chance of winning
+PRINTED_DIGITS = 3  # chances are printed to a tenth of a percent
 
 
 @runtime_checkable
 class Judge(Protocol):
-    """The champion, `perfect`, or any checkpoint of `--algo td`."""
+    """An agent that can value moves: the champion, `perfect`, or any checkpoint of `--algo td`."""
 
-    def act(self, view: View) -> int: ...
+    def act(self, view: View) -> int:
+        """Return the action that the judge would play."""
 
     def move_values(self, view: View) -> Sequence[Any]:
-        """The `action`, `win_probability` and `margin` of each legal move."""
+        """Return the `action`, `win_probability` and `margin` of each legal move."""
 
     def win_chances(self, view: View) -> Array:
-        """By seat."""
+        """Return each seat's chance of winning the match."""
 
 
 class Option(NamedTuple):
+    """A legal action, with the judge's values for it."""
+
     action: int
-    chance: float  # of winning the match
-    margin: float  # the lead over the others' mean score that this round is expected to give
+    chance: float  # the chance of winning the match
+    margin: float  # the other players' expected mean score in this round, less the mover's
 
 
 def load_judge(name: AgentLike | None, view: View) -> Judge:
-    """That agent, or the default judge of this view's match."""
+    """Load the named judge, or with None the default judge of this view's match. Refuse an agent without values."""
     agent = load(default_judge(view) if name is None else name)
     if not isinstance(agent, Judge):
         raise ValueError(f"{name_of(agent)!r} cannot value moves: use 'champion' or a checkpoint of --algo td")
@@ -46,7 +49,7 @@ def load_judge(name: AgentLike | None, view: View) -> Judge:
 
 
 def credit(judge: Judge) -> str:
-    """A sentence on where the figures come from."""
+    """Return a sentence that names the judge and says how it values moves."""
     budget = judge.budget if isinstance(judge, SearchAgent) else None
     how = f"searches close moves further, with a budget of {budget:,}" if budget else "looks one turn ahead"
     how = "has solved this game" if isinstance(judge, PerfectAgent) else how
@@ -54,11 +57,11 @@ def credit(judge: Judge) -> str:
 
 
 def ranked(judge: Judge, view: View) -> list[Option]:
-    """The mover's legal actions, best first: by the chance of winning, and by points where that says nothing."""
+    """Return the mover's legal actions, best first: by the chance of winning, or in a decided match by points."""
     options = [
         Option(int(move.action), float(move.win_probability), float(move.margin)) for move in judge.move_values(view)
     ]
-    if isinstance(judge, PerfectAgent):  # its own order is exact
+    if isinstance(judge, PerfectAgent):  # its values are exact, so its own order stands
         return options
     if points := ranking_points(judge, options):
         return sorted(options, key=lambda option: -points[option.action])
@@ -66,9 +69,9 @@ def ranked(judge: Judge, view: View) -> list[Option]:
 
 
 def ranking_points(judge: Judge, options: Sequence[Option]) -> dict[int, float] | None:
-    """By action, the points that rank the moves of a match that is all but decided. None in any other match.
+    """Return the points that rank each action in a match that is all but decided. Return None in any other match.
 
-    They are a move's margin, less the worth of the chance that it gives up.
+    An action's points are its margin, less one point for each 0.1% of winning chance that it gives up.
     """
     chances = [option.chance for option in options]
     exact_and_unequal = isinstance(judge, PerfectAgent) and min(chances) < max(chances)
@@ -78,7 +81,7 @@ def ranking_points(judge: Judge, options: Sequence[Option]) -> dict[int, float] 
 
 
 def seat_chances(judge: Judge, view: View, best: Option | None) -> list[float]:
-    """Each seat's chance of winning. The mover's is that of their best move, which the judge has looked into."""
+    """Return each seat's chance of winning. The mover's is the value of `best`, which is the more exact estimate."""
     chances = np.array(judge.win_chances(view), float)
     if best is not None:
         chances = shared_among_others(1 - best.chance, chances, view.player)
@@ -87,7 +90,7 @@ def seat_chances(judge: Judge, view: View, best: Option | None) -> list[float]:
 
 
 def shared_among_others(amount: float, chances: Sequence[float] | Array, seat: int) -> Array:
-    """Split between the other seats in proportion to their chances, which may all round to zero."""
+    """Split `amount` among the seats other than `seat`, in proportion to their chances, even if all are zero."""
     others = np.maximum(chances, np.finfo(float).eps)
     others[seat] = 0
     return np.asarray(amount * others / others.sum())

@@ -1,4 +1,4 @@
-"""A recorded match, judged move by move."""
+"""`review`, which judges a recorded match move by move."""
 
 import os
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ from skyjo_agents.support.files import user_path
 from skyjo_env import TAKE, Game, View
 from skyjo_env.render.words import move_words
 
-NEGLIGIBLE_COST = 0.0005  # it would print as 0.0%
+NEGLIGIBLE_COST = 0.0005  # a smaller cost would print as 0.0%
 NEGLIGIBLE_POINTS = 0.5
 LARGE_COST = 0.02
-LARGE_POINTS = 3.0  # in an open match, they cost about as much
+LARGE_POINTS = 3.0  # in an undecided match, these points cost about as much chance as LARGE_COST
 FEWEST_LISTED = 5
 
 
@@ -33,32 +33,30 @@ class Decision:
     """One action of a reviewed match, with the judge's verdict on it.
 
     Every chance is that of winning the match, from 0 to 1.
-
-    Attributes:
-        number: The action's index in `Game.actions`.
-        view: All that the player knew before the action.
-        action: The action that was played.
-        words: That action in words, such as "take the 8".
-        best_action: The action that the judge prefers. It equals `action` if the judge has nothing better.
-        best_words: The best action in words.
-        cost: The chance after the best action, less the chance after the played one.
-        options: The player's chance after each legal action.
-        chances: Each seat's chance before the action.
-        points: The round's expected margin after the best action, less that after the played one.
-        ranking_points: If the match was all but decided, the points by which each legal action was ranked. Else None.
     """
 
     number: int
+    """The action's index in `Game.actions`."""
     view: View
+    """All that the player knew before the action."""
     action: int
+    """The action that was played."""
     words: str
+    """That action in words, such as "take the 8"."""
     best_action: int
+    """The action that the judge prefers. It equals `action` if the judge has nothing better."""
     best_words: str
+    """The best action in words."""
     cost: float
+    """The chance after the best action, less the chance after the played one."""
     options: dict[int, float]
+    """The player's chance after each legal action, by the action's number."""
     chances: tuple[float, ...]
+    """Each seat's chance before the action."""
     points: float
+    """The round's expected margin after the best action, less that after the played one."""
     ranking_points: dict[int, float] | None
+    """The points by which each legal action was ranked if the match was all but decided, and otherwise None."""
 
     @property
     def player(self) -> int:
@@ -101,19 +99,16 @@ class Decision:
 
 @dataclass(frozen=True)
 class Split:
-    """One seat's result, split into skill and luck: `result = start + skill + luck`.
-
-    Attributes:
-        start: The seat's chance of winning before the first move.
-        result: The seat's share of the win, or its chance of winning where the record stops early.
-        mistakes: The sum of the costs of the seat's own moves.
-        gifts: The chance that the seat gained from the other players' mistakes.
-    """
+    """One seat's result, split into skill and luck: `result = start + skill + luck`."""
 
     start: float
+    """The seat's chance of winning before the first move."""
     result: float
+    """The seat's share of the win, or its chance of winning where the record stops early."""
     mistakes: float
+    """The sum of the costs of the seat's own moves."""
     gifts: float
+    """The chance that the seat gained from the other players' mistakes."""
 
     @property
     def skill(self) -> float:
@@ -128,19 +123,16 @@ class Split:
 
 @dataclass(frozen=True)
 class Review:
-    """A match with every move judged, as `review` returns it.
-
-    Attributes:
-        game: The match.
-        decisions: A `Decision` for each action, in the order of play.
-        splits: A `Split` for each seat.
-        credit: A sentence that names the judge and its method.
-    """
+    """A match with every move judged, as `review` returns it."""
 
     game: Game
+    """The match."""
     decisions: tuple[Decision, ...]
+    """A `Decision` for each action, in the order of play."""
     splits: tuple[Split, ...]
+    """A `Split` for each seat."""
     credit: str
+    """A sentence that names the judge and its method."""
 
     def costliest(self, count: int | None = None, player: int | None = None) -> list[Decision]:
         """List the worst mistakes of the match.
@@ -173,9 +165,20 @@ def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike | None = Non
         A `Review`, with a `Decision` for each action and a `Split` for each seat.
 
     Raises:
-        ValueError: If the file is no record, is damaged or has more than 1,000,000 bytes, if the match has more than
+        ValueError: If the file is not a record, is damaged or has more than 1,000,000 bytes, if the match has more than
             20,000 moves, or if `judge` cannot value moves under the match's rules.
         OSError: If the file cannot be read.
+
+    Example:
+        >>> import skyjo_agents
+        >>> from skyjo_env import Game, Rules
+        >>> game = Game(Rules(max_rounds=1), seed=0)
+        >>> greedy = skyjo_agents.load("greedy")
+        >>> while not game.over:
+        ...     _ = game.step(greedy.act(game.view(game.player)))
+        >>> review = skyjo_agents.review(game)
+        >>> review.costliest(1)[0].cost > 0
+        True
     """
     game = checked_length(game.copy()) if isinstance(game, Game) else read_record_file(user_path(game))
     agent = load_judge(judge, game.view(0))
@@ -188,9 +191,10 @@ def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike | None = Non
 
 
 def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
+    """Return the judge's verdict on one action."""
     options = ranked(judge, view)
     played = next(option for option in options if option.action == action)
-    # The judge may give a little chance for many points, and its own choice is no mistake.
+    # The judge itself may trade a little chance for many points, so the move that it would play is never a mistake.
     best = played if options[0].action != action == judge.act(view) else options[0]
     return Decision(
         number=number,
@@ -208,6 +212,7 @@ def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
 
 
 def _splits(decisions: tuple[Decision, ...], results: list[float]) -> tuple[Split, ...]:
+    """Return each seat's `Split`, from the costs of all decisions and the seats' final results."""
     mistakes, gifts = np.zeros((2, len(results)))
     for move in decisions:
         mistakes[move.player] += move.cost

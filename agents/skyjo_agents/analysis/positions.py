@@ -1,23 +1,23 @@
-"""Positions as people type them. Whether one is possible is for `skyjo_env.Position` to say."""
+"""Parsing the position files that people type. `skyjo_env.Position` checks whether a position is possible."""
 
 import re
 import reprlib
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic import StrictInt
 
 from skyjo_agents.analysis.files import Kind, kind_of, wrong_file
 from skyjo_agents.support.files import MAX_TOML_BYTES, parse_toml
 from skyjo_agents.support.validation import validated
-from skyjo_env import EMPTY, HIDDEN, Phase, Position, Rules, View, checks
+from skyjo_env import EMPTY, HIDDEN, Phase, Position, RuleKeywords, Rules, View, checks
 from skyjo_env.checks import decode
 from skyjo_env.engine.state import COLUMNS, HIGHEST, LOWEST, MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, ROWS, SLOTS
 from skyjo_env.render.words import place_name
 
-# What word processors and phones make of the keyboard's minus sign and quotes.
+# Undoes the typographic dashes, quotes and invisible characters that word processors and phones insert.
 _AS_TYPED = str.maketrans("−‐‑‒–—“”„‘’", '------"""\'\'', "\u200b\ufeff")
 _SYMBOLS = {"?": HIDDEN, "x": EMPTY, "X": EMPTY, "×": EMPTY}
 _CARD = re.compile(r"[^\s,;|]+")
@@ -40,6 +40,7 @@ class _Player:
 
 
 def read_position(path: Path, /, **rules: Any) -> View:
+    """Return the mover's view of the position in a file. The keywords are those of `parse_position`."""
     with path.open("rb") as file:
         text = position_text(file.read(MAX_TOML_BYTES + 1), str(path))
     try:
@@ -49,6 +50,7 @@ def read_position(path: Path, /, **rules: Any) -> View:
 
 
 def position_text(data: bytes, name: str) -> str:
+    """Decode an uploaded or opened position file. Refuse a file of another kind, or one that is too large."""
     if (kind := kind_of(data)) not in (Kind.POSITION, Kind.TEXT):
         raise wrong_file(name, kind, Kind.POSITION)
     if len(data) > MAX_TOML_BYTES:
@@ -56,21 +58,21 @@ def position_text(data: bytes, name: str) -> str:
     return decode(data)
 
 
-def parse_position(text: str, /, **rules: Any) -> View:
+def parse_position(text: str, /, *, rules: Rules | str | None = None, **rule_keywords: Unpack[RuleKeywords]) -> View:
     """Read a position from the text of a position file.
 
     Args:
         text: The position in TOML, with the player to move listed first.
-        **rules: Fields of `Rules`, which override those in the text. The keyword `rules`, with a `Rules`, "standard"
-            or "mini", replaces the text's rules as a whole.
+        rules: A `Rules`, "standard" or "mini", which replaces the rules in the text.
+        **rule_keywords: Fields of `Rules`, such as `target_score=50`, which override `rules` or those in the text.
 
     Returns:
         The `View` of the player to move.
 
     Raises:
-        ValueError: If the text is no position, or an impossible one. The message names the player and the place.
+        ValueError: If the text does not hold a possible position. The message names the player and the place.
     """
-    position, game_rules = typed_position(text, **rules)
+    position, game_rules = typed_position(text, **({} if rules is None else {"rules": rules}), **rule_keywords)
     try:
         return position.view(game_rules)
     except ValueError as error:
@@ -82,7 +84,7 @@ def parse_position(text: str, /, **rules: Any) -> View:
 
 
 def typed_position(text: str, /, **rules: Any) -> tuple[Position, Rules]:
-    """What the text says, which may be impossible."""
+    """Return the position and the rules that the text gives, without checking that the position is possible."""
     text = "\n".join(unicodedata.normalize("NFKC", text).translate(_AS_TYPED).splitlines())
     content = parse_toml(text, "the position")
     _check_order(content)
@@ -103,7 +105,7 @@ def typed_position(text: str, /, **rules: Any) -> tuple[Position, Rules]:
 
 
 def _check_order(content: dict[str, Any]) -> None:
-    """TOML gives a line typed at the end of the file to the last player."""
+    """Refuse a top-level key that was typed below the players, where TOML takes it for a key of the last player."""
     players = content.get("players")
     for player in players if isinstance(players, list) else []:
         for name in "discard", "drawn", "seen", "round", "rules":
@@ -112,6 +114,7 @@ def _check_order(content: dict[str, Any]) -> None:
 
 
 def _grid(text: str, player: str, columns: int) -> list[int]:
+    """Parse one player's three rows of cards, and return the grid's 12 slots in the engine's order."""
     rows = [cards for line in text.splitlines() if (cards := _CARD.findall(line.partition("#")[0]))]
     if len(rows) != ROWS:
         raise ValueError(f"{player}: a grid has {ROWS} rows, not {len(rows)}")
@@ -136,7 +139,8 @@ def _card(text: str, place: str) -> int:
 def _position(file: _File, grids: list[list[int]], totals: list[int], rules: Rules) -> Position:
     count = len(grids)
     phase = phase_of(grids[0], file.drawn, rules)
-    # Seat 0 opens first, so in the opening those who are done, listed last, sit before the mover.
+    # The engine's opening goes by seat from seat 0. So the players who have already opened, whom the file lists last,
+    # get the seats before the mover's.
     mover = sum(_has_opened(grid, rules) for grid in grids) if phase is Phase.OPENING else 0
     listed = [(seat - mover) % count for seat in range(count)]
     seated = [grids[index] for index in listed]
@@ -154,13 +158,17 @@ def _position(file: _File, grids: list[list[int]], totals: list[int], rules: Rul
 
 
 def phase_of(movers_grid: list[int], drawn: int | None, rules: Rules) -> Phase:
+    """Infer the phase of the turn from the mover's grid and any drawn card."""
     if drawn is not None:
         return Phase.HOLDING_DRAWN
     return Phase.CHOOSING if _has_opened(movers_grid, rules) else Phase.OPENING
 
 
 def finisher_of(grids: list[list[int]], mover: int) -> int | None:
-    """Anyone who sits between the finisher and the mover has had a last turn, and may have nothing face down either."""
+    """Infer the finisher: the first seat after the mover with no card face down. Return None if there is none.
+
+    Seats between the finisher and the mover have had their last turn, so they may have no card face down either.
+    """
     following = [(mover + offset) % len(grids) for offset in range(1, len(grids))]
     return next((seat for seat in following if HIDDEN not in grids[seat]), None)
 

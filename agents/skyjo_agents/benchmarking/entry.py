@@ -1,4 +1,4 @@
-"""`benchmark`: checks what it is given, keeps the folder, and has each task scored in turn."""
+"""`benchmark`, which checks its arguments, manages the folder of results, and scores each task in turn."""
 
 import dataclasses
 import os
@@ -33,7 +33,7 @@ class Candidate(Protocol):
         """Return the results of a new benchmark, without scores."""
 
     def continued(self, stored: Benchmark) -> Benchmark:
-        """Return the stored results to go on from, or refuse them if they are another candidate's."""
+        """Return the stored results to continue from. Refuse them if they belong to another agent or trainer."""
 
     def scored(self, results: Benchmark, task: Task) -> Benchmark:
         """Return the results with the task's score, or as they were if a callback has stopped the training."""
@@ -58,8 +58,10 @@ def benchmark(
     concurrency: int = 1,
     progress: bool = True,
 ) -> Benchmark:
-    """Score an agent in the tasks of `skyjo-benchmark-v1`, or train several seeds of a trainer in each and score those.
+    """Score an agent or a training algorithm in the fixed tasks of `skyjo-benchmark-v1`.
 
+    An agent plays each task's matches. A trainer first trains several seeds in each task, and their last checkpoints
+    play the matches.
     Args:
         agent: Anything that `load` takes. Give either this or `algo`.
         algo: A trainer, as for `train`: a built-in one's name, "my_module:Trainer", or the class.
@@ -71,23 +73,24 @@ def benchmark(
         model_args: Further keywords of the model's constructor.
         observation: What the model sees, as for `train`. Default: the trainer's choice.
         device: Where torch learns. Default: "cpu".
-        callback: Gets every `Report` of every run, as for `train`; `report.checkpoint.rules` tells the task. If it
+        callback: Called with each `Report` of each run, as for `train`; `report.checkpoint.rules` tells the task. If it
             stops a run before its budget is spent, the benchmark ends unfinished after that task's other seeds.
         tasks: One or several of "mini", "two" and "four".
         out: The folder for the results, with the runs or the agent's matches. A trainer needs one.
         resume: Continue the benchmark in `out`, with the settings, budget and number of seeds that are stored there.
-            A trainer or model of your own must be named again. On a new folder, it starts.
+            A trainer or model of your own must be named again. If the folder is new, the benchmark starts.
         workers: How many cores the scoring matches use, as for `evaluate`. Each seed trains on one core.
         concurrency: How many calls of a slow agent run at once, as for `evaluate`.
         progress: Whether to show progress on standard error.
 
     Returns:
-        The results. They print beside the reference results, and `report` takes them or their folder.
+        A `Benchmark`, which prints beside the reference results. `report` takes it, or its folder.
 
     Raises:
         ValueError: If an argument is wrong or contradicts what `out` holds, if the agent or the trainer has changed
-            since, or if a run passes its budget by more than a tenth.
-        AgentFailure: If the agent raises or moves illegally. Its `finished` has the tasks that were scored.
+            since `out` was written, or if a run exceeds its budget by more than a tenth.
+        AgentFailure: If the agent raises an exception or moves illegally. The failure's `finished` holds the results
+            of the tasks that were scored before.
     """
     names = {checks.choice("task", name, list(TASKS)) for name in ([tasks] if isinstance(tasks, str) else tasks)}
     if not names:
@@ -117,7 +120,7 @@ def benchmark(
         num_seeds = None if num_seeds is None else checks.integer("num_seeds", num_seeds, 1, MOST_SEEDS)
         candidate = TrainerCandidate(given, budget, num_seeds, callback, folder, scorer)
 
-    results = None if may_continue else candidate.begun()  # which refuses bad settings before a folder is made
+    results = None if may_continue else candidate.begun()  # this refuses bad settings before a folder is made
     with hints_once(), _warnings_once(), ExitStack() as stack:
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
@@ -130,7 +133,10 @@ def benchmark(
 
 @contextmanager
 def _warnings_once() -> Iterator[None]:
-    """Show each warning once, and not in each task. Python forgets what it has shown whenever a filter is set."""
+    """Show each warning only once in the whole benchmark.
+
+    Python's own record of the warnings that it has shown is not enough, since it is cleared whenever a filter is set.
+    """
     show = warnings.showwarning
     shown = set()
 
@@ -159,7 +165,7 @@ def _stored_results(folder: Path, resume: bool) -> Benchmark | None:
 
 
 def _has_begun(folder: Path, stored: Benchmark | None) -> bool:
-    """Return whether anything was played or learnt there. A start that failed before that may be replaced."""
+    """Return whether the folder holds any match, run or score. A folder without any may be overwritten."""
     patterns = [pattern for task in TASKS for pattern in (f"{task}/*/*.jsonl", f"{task}/{runs.EXPERIMENT}")]
     return bool(stored and stored.scores) or any(next(folder.glob(pattern), None) for pattern in patterns)
 
@@ -167,12 +173,14 @@ def _has_begun(folder: Path, stored: Benchmark | None) -> bool:
 def _scored(
     candidate: Candidate, results: Benchmark, names: set[str], folder: Path | None, progress: bool
 ) -> Benchmark:
+    """Score the named tasks in turn, and save the results after each."""
     listed = tuple(task.name for task in TASKS.values() if task.name in names or results.score(task.name))
     results = dataclasses.replace(results, tasks=listed)
     if folder:
         write_results(results, folder)
     for task in (task for task in TASKS.values() if task.name in names):
-        # An agent's finished task is gone through again, since its kept matches show whether it is the same agent.
+        # Only a trainer skips a finished task. An agent goes through it again, so that its stored matches are checked
+        # against the agent.
         if results.budget and results.has_finished(task.name):
             continue
         if progress:

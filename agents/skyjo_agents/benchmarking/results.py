@@ -24,19 +24,20 @@ REFERENCE = Path(__file__).with_name("reference-v1.jsonl")
 
 @dataclass(frozen=True)
 class Figure:
-    """A result against one opponent. It is luck-adjusted, unless the opponent is `expert`."""
+    """A win rate and a margin against one opponent. Both are luck-adjusted, unless the opponent is `expert`."""
 
     opponent: str
+    """The name of the agent in the other seats."""
     matches: int
     """How many matches were played, by all seeds together."""
     win_rate: float
-    """The share of matches won."""
+    """The share of matches won, from 0 to 1."""
     win_rate_ci: Interval
-    """Its 95% interval. For the mean over a trainer's seeds, a t-interval over the seeds."""
+    """The 95% interval of `win_rate`. For the mean over a trainer's seeds, it is a t-interval over the seeds."""
     margin: float
     """The opponents' mean score less the agent's, in points a round."""
     margin_ci: Interval
-    """Its 95% interval, of the same kind."""
+    """The 95% interval of `margin`, of the same kind as `win_rate_ci`."""
 
     @property
     def wins(self) -> Estimate:
@@ -46,32 +47,37 @@ class Figure:
 
 @dataclass(frozen=True)
 class SeedScore:
-    """The result of one training run."""
+    """The result of one training run in one task."""
 
     seed: int
+    """The run's training seed, from 1."""
     actions: int
-    """How many actions the learner took, which may pass the budget by a tenth."""
+    """How many actions the learner took, which may exceed the budget by a tenth."""
     figures: tuple[Figure, ...]
-    """Of its last checkpoint, in the order of `Score.figures`."""
+    """The results of the run's last checkpoint, against the opponents in the order of `Score.figures`."""
     curve: tuple[tuple[int, float], ...]
-    """The learning curve: actions, and the raw win rate at that point against the task's headline opponent."""
+    """The learning curve, as pairs of the actions so far and the raw win rate against the headline's opponent."""
 
 
 @dataclass(frozen=True)
 class Score:
-    """The result in one task."""
+    """The result of an agent or a trainer in one task."""
 
     task: TaskName
+    """"mini", "two" or "four"."""
     figures: tuple[Figure, ...] = ()
-    """Against `perfect` in `mini`, and otherwise against `champion-v2` and then `expert`. For a trainer, the means."""
+    """The result against each opponent; for a trainer, the mean over its seeds.
+
+    The opponent in `mini` is `perfect`. In the other tasks they are `champion-v2` and then `expert`.
+    """
     seeds: tuple[SeedScore, ...] = ()
-    """A trainer's runs."""
+    """The result of each of a trainer's runs. It is empty for an agent."""
     cannot_play: str | None = None
-    """Why there are no figures."""
+    """If the agent refuses the task's rules, its reason. `figures` is then empty."""
     steps_as_actions: bool = False
-    """Whether the trainer counted no actions, so that its steps were taken for them."""
+    """Whether the trainer reported no "actions", so that its steps were counted against the budget instead."""
     chosen: dict[str, Any] = field(default_factory=dict)
-    """The `algo_args` and the `observation` that the trainer chose for this task, where they were left to it."""
+    """The `algo_args` and the `observation` that the user left open, as the trainer set them for this task."""
 
     def __post_init__(self) -> None:
         wanted = [] if self.cannot_play else [each.name for each in TASKS[self.task].opponents]
@@ -87,30 +93,39 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark(Tabulated):
-    """The results of an agent, or of a trainer at one budget. It prints beside the reference results."""
+    """The results of an agent, or of a trainer at one budget, as `benchmark` returns them.
+
+    Printing it shows them in a table beside the reference results.
+    """
 
     benchmark: Literal["skyjo-benchmark-v1"] = "skyjo-benchmark-v1"
+    """The name and version of the benchmark, to cite with the results."""
     release: str
-    """The release of skyjo-rl that began it."""
+    """The release of skyjo-rl with which the benchmark was started."""
     name: str
+    """The name of the agent, or of the trainer and any model."""
     method: Method
-    """Its kind: "agent"; for a trainer "plays" (model-free), "looks ahead" (planning with the rules) or "other"."""
+    """The kind of method: "agent", or for a trainer "plays" (model-free), "looks ahead" (planning) or "other"."""
     budget: Budget | None = None
-    """None for an agent."""
+    """A trainer's budget: "small", "large" or "full". None for an agent."""
     num_seeds: Annotated[int, Field(ge=1, le=MOST_SEEDS)] | None = None
     """How many seeds each task has once the benchmark is finished. None for an agent."""
     tasks: tuple[TaskName, ...] = ()
     """The tasks that have a score once the benchmark is finished."""
     settings: dict[str, Any]
-    """An agent's `version`. A trainer's `algo`, `algo_args` with their defaults, `model`, `model_args` and
-    `observation`; an argument that the trainer chooses for each task is None here, and is in `Score.chosen`."""
+    """An agent's `version`, or a trainer's `algo`, `algo_args`, `model`, `model_args` and `observation`.
+
+    `algo_args` includes the defaults. An argument that the trainer chooses for each task is None here, and its value is
+    in `Score.chosen`.
+    """
     settings_version: PositiveInt | None = None
     """The version of the experiment format in which a trainer's `settings` were written."""
     scores: tuple[Score, ...] = ()
+    """The result in each task that has been scored."""
     cpu_seconds: NonNegativeFloat | None = None
-    """Of a reference result: the processor time of all its training and scoring."""
+    """For a reference result, the processor time of all its training and scoring, in seconds."""
     tuning: str | None = None
-    """Of a reference result: how its settings were found."""
+    """For a reference result, how its settings were tuned."""
 
     def __post_init__(self) -> None:
         if any((each is None) != (self.method == "agent") for each in (self.budget, self.num_seeds)):
@@ -118,42 +133,53 @@ class Benchmark(Tabulated):
 
     @property
     def label(self) -> str:
-        """The name, and a trainer's budget."""
+        """The name, followed for a trainer by its budget, as in "ppo, small"."""
         return f"{self.name}, {self.budget}" if self.budget else self.name
 
     @property
     def finished(self) -> bool:
-        """Whether each of its `tasks` has a score, over all its seeds."""
+        """Whether every one of `tasks` has a score, with all its seeds."""
         return all(map(self.has_finished, self.tasks))
 
     def has_finished(self, task: str) -> bool:
-        """Return whether the task of that name has a score, over all the seeds."""
+        """Return whether the named task has a score, with all its seeds."""
         score = self.score(task)
         return score is not None and len(score.seeds) >= (self.num_seeds or 0)
 
     def score(self, task: str) -> Score | None:
-        """Return the score in the task of that name, or None if it has none."""
+        """Return the result in one task.
+
+        Args:
+            task: "mini", "two" or "four".
+
+        Returns:
+            The task's `Score`, or None if the task has not been scored.
+        """
         return next((each for each in self.scores if each.task == task), None)
 
     def with_score(self, score: Score) -> "Benchmark":
-        """Return these results with that score, in place of any earlier one in its task."""
+        """Return a copy of these results with the score added, in place of any earlier score in its task."""
         by_task = {each.task: each for each in (*self.scores, score)}
         scores = tuple(by_task[task.name] for task in TASKS.values() if task.name in by_task)
         return dataclasses.replace(self, scores=scores)
 
     def dumps(self) -> str:
-        """Return the line that a benchmark's folder, or the file of reference results, holds."""
+        """Return the results as one line of JSON, as `benchmark.json` and the file of reference results store them."""
         return FORMAT.dumps(dataclasses.asdict(self)) + "\n"
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and the lines of text that printing shows."""
         return Benchmarks([self]).parts()
 
 
 class Benchmarks(Tabulated, tuple[Benchmark, ...]):
-    """A tuple of results, which prints beside the reference results."""
+    """A tuple of `Benchmark` results, as `report` returns it. It prints beside the reference results."""
 
     def references(self) -> list[Benchmark]:
-        """Return the reference agents, and the reference trainers at the same budgets; for agents, at the large one."""
+        """Return the reference results to compare with: all agents, and the trainers at these results' budgets.
+
+        If these results are all agents', the reference trainers are those at the large budget.
+        """
         budgets = {each.budget for each in self if each.budget} or {"large"}
         return [each for each in reference() if each.budget in (None, *budgets)]
 
@@ -161,15 +187,17 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
         """Compare the headline win rates in each task.
 
         Returns:
-            Each result against the best reference of its kind and budget, and then each pair of these results.
+            The `Difference` between each result and the best reference of its kind and budget, and then between each
+            pair of these results.
         """
         return self.standings().differences()
 
     def standings(self) -> Standings:
-        """Return these results together with their references, as every table shows them."""
+        """Return these results together with their references, from which every table is made."""
         return Standings(self, self.references())
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and the lines of text that printing shows."""
         return self.standings().parts()
 
 
@@ -179,6 +207,12 @@ def reference() -> tuple[Benchmark, ...]:
 
     Returns:
         A result for each agent, and for each trainer at each of its budgets, with every seed's figures and curve.
+
+    Example:
+        >>> from skyjo_agents.benchmarking import reference
+        >>> expert = next(results for results in reference() if results.name == "expert")
+        >>> round(expert.score("two").headline.win_rate, 1)  # against itself
+        0.5
     """
     return read_lines(REFERENCE)
 
@@ -194,11 +228,12 @@ def read_results(folder: Path) -> Benchmark:
 
 
 def write_results(results: Benchmark, folder: Path) -> None:
+    """Write the results into a benchmark's folder."""
     write_atomically(folder / RESULTS, results.dumps().encode())
 
 
 def parsed(text: str, path: Path) -> Benchmark:
-    """Return the results in a text of any version, which was read from that path."""
+    """Parse results of any format version. `path` is the file that the text came from."""
     content = FORMAT.loads(text, path)
     is_version_1 = json.loads(text)["version"] == 1
     if is_version_1 and content.get("budget"):
@@ -206,6 +241,6 @@ def parsed(text: str, path: Path) -> Benchmark:
     results = validated(Benchmark, content, f"{path} is damaged")
     if not is_version_1:
         return results
-    # Version 1 did not list its tasks. One that was begun and not scored has left a folder.
+    # Version 1 did not list its tasks. A task that was started and not scored is known by its folder.
     tasks = [task.name for task in TASKS.values() if results.score(task.name) or (path.parent / task.name).is_dir()]
     return dataclasses.replace(results, tasks=tuple(tasks or (task.name for task in TASKS.values())))

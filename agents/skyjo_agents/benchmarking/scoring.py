@@ -17,12 +17,12 @@ from skyjo_agents.identity import has_version, plays_otherwise, version_of
 from skyjo_agents.loading import AgentLike
 from skyjo_env.agent import check_agent
 
-DIGITS = 5  # fewer than those in which machines differ
+DIGITS = 5  # figures are rounded to this many decimals, which hides the differences between machines
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Plays the matches of a figure, with these arguments of `evaluate`."""
+    """Plays the benchmark's matches. Its fields are passed to `evaluate`."""
 
     workers: int
     concurrency: int
@@ -37,7 +37,7 @@ class Scorer:
         out: Path | None = None,
         resume: bool = False,
     ) -> Figure:
-        """Return the figure of the run with that seed, or with the seed 0, of an agent."""
+        """Play a task's matches against one opponent. `training_seed` is the seed of a run, or 0 for an agent."""
         evaluation = evaluate(
             cast(AgentLike, player),
             opponent.name,
@@ -67,11 +67,12 @@ def _rounded(opponent: str, matches: int, wins: Estimate, margin: Estimate) -> F
 
 
 def another_benchmark(folder: Path | None, setting: str) -> ValueError:
+    """Return the error for a folder whose benchmark differs in this setting."""
     return ValueError(f"{folder} holds a benchmark with another {setting}: choose another --out")
 
 
 class AgentCandidate:
-    """An agent that is benchmarked. With a folder, its matches are kept there."""
+    """The `Candidate` for an agent. If there is a folder, the agent's matches are stored in it."""
 
     def __init__(self, agent: AgentLike, folder: Path | None, resume: bool, scorer: Scorer) -> None:
         self._entrant = Entrant.of(agent)
@@ -84,7 +85,7 @@ class AgentCandidate:
         return Benchmark(release=version("skyjo-rl"), name=self._entrant.name, method="agent", settings=self._settings)
 
     def continued(self, stored: Benchmark) -> Benchmark:
-        """The agent is known again by its version, or else by its first kept moves in each task."""
+        """Return the stored results if they are this agent's: by its version, or else by its first stored moves."""
         entrant = self._entrant
         if (stored.name, stored.method) != (entrant.name, "agent"):
             raise another_benchmark(self._folder, "name")
@@ -98,6 +99,7 @@ class AgentCandidate:
         return stored
 
     def _plays_otherwise(self, task: Task) -> bool:
+        """Return whether the agent now chooses other moves than those that are stored for this task."""
         games = kept_games(self._folder / task.name / task.opponents[0].name) if self._folder else []
         # An evaluation moves its agent one seat on after every match.
         seated = ((game, match % task.rules.num_players) for match, game in enumerate(games))
@@ -111,7 +113,7 @@ class AgentCandidate:
         try:
             check_agent(entrant.agent, task.rules, entrant.name)
         except ValueError as error:
-            if error.__cause__:  # a bug in its check_rules, and no refusal
+            if error.__cause__:  # the agent's check_rules crashed, which is not a refusal
                 raise
             return Score(task.name, cannot_play=str(error))
         figures = []

@@ -1,4 +1,4 @@
-"""Results beside the reference results: their tables, their differences, and the words for both."""
+"""The user's results beside the reference results: the tables, the differences, and the text that goes with them."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ from skyjo_agents.support.tables import TextTable
 if TYPE_CHECKING:
     from skyjo_agents.benchmarking.results import Benchmark, Figure, Score
 
-Method = Literal["agent", "plays", "looks ahead", "other"]  # as they are stored
+Method = Literal["agent", "plays", "looks ahead", "other"]  # the stored names of the kinds of method
 KINDS: dict[Method, str] = {
     "plays": "Model-free",
     "looks ahead": "Planning with the rules",
@@ -35,32 +35,33 @@ class Difference:
     """One result's headline win rate in a task, less another's. It prints as a sentence."""
 
     task: TaskName
+    """The task in which the two are compared."""
     result: str
     """The label of the user's result."""
     other: str
     """The label of the result that it is compared with."""
     other_is_reference: bool
-    """Whether that is the best reference of the same kind and budget, and not another result of the user's."""
+    """Whether `other` is the best reference of the same kind and budget, and not another of the user's results."""
     difference: float
-    """As a share of the matches: 0.03 is three percentage points."""
+    """The win rate of `result` less that of `other`: 0.03 is three percentage points."""
     difference_ci: Interval | None
     """Welch's 95% t-interval over the seeds of both. None if a trainer has only one seed."""
 
     @property
     def settled(self) -> bool:
-        """Whether the interval leaves out zero."""
+        """Whether the difference is significant at 5%: its 95% interval excludes zero."""
         return self.difference_ci is not None and self.difference_ci.excludes_zero
 
     @property
     def points(self) -> str:
-        """The difference and its interval in percentage points."""
+        """The difference and its interval as text, in percentage points."""
         if self.difference_ci is None:
             return f"{100 * self.difference:+.1f}"
         return lead_range(self.difference, self.difference_ci)
 
     @property
     def verdict(self) -> str:
-        """Whether it is settled, and which way, in words."""
+        """Whether the difference is settled, and in which direction, in words."""
         if self.settled:
             return f"settled, {'ahead' if self.difference > 0 else 'behind'}"
         return "not settled" if self.difference_ci else "not settled, since one seed gives no interval"
@@ -71,7 +72,7 @@ class Difference:
 
 
 class Row(NamedTuple):
-    """One result in one task."""
+    """One line of a task's table: one agent's or trainer's score in that task."""
 
     results: "Benchmark"
     score: "Score"
@@ -79,15 +80,16 @@ class Row(NamedTuple):
 
     @property
     def win_rate(self) -> float:
+        """The headline win rate, or −∞ without one, so that such a row sorts last."""
         return self.score.headline.win_rate if self.score.headline else -math.inf
 
     @property
     def wins_by_seed(self) -> list[Estimate]:
-        """The headline win rate of each seed, or the agent's one."""
+        """The headline win rate of each of a trainer's seeds. An agent has a single entry."""
         return [each.figures[-1].wins for each in self.score.seeds or [self.score]]
 
     def cells(self) -> list[str]:
-        """Return the cells under `headers`."""
+        """Return the row's figures as text, in the order of `headers`."""
         if not (headline := self.score.headline):
             return ["", "cannot play", "", *("" for _ in TASKS[self.score.task].further_opponents)]
         further = (percent_range(*figure.wins) for figure in self.score.figures[:-1])
@@ -100,13 +102,13 @@ def headers(task: Task) -> list[str]:
 
 
 def margin_text(figure: "Figure") -> str:
-    """Return the margin, and the longer side of its interval, rounded up."""
+    """Return the margin as text such as "+3.8±0.3", with the longer side of its interval rounded up."""
     reach = max(figure.margin - figure.margin_ci.low, figure.margin_ci.high - figure.margin)
     return f"{figure.margin:+z.1f}±{math.ceil(round(10 * reach, 6)) / 10:.1f}"
 
 
 class Standings:
-    """The user's results beside reference results."""
+    """The user's results (`own`) beside reference results (`known`), in the form that the tables need."""
 
     def __init__(self, own: Sequence["Benchmark"], known: Sequence["Benchmark"]) -> None:
         self.known = list(known)
@@ -123,7 +125,7 @@ class Standings:
         return sorted(rows, key=lambda row: (budget_size(row.results), -row.win_rate))
 
     def by_kind(self, task: Task) -> dict[str, list[Row]]:
-        """Return those rows under the heading of each kind that has any."""
+        """Return a task's rows grouped by kind of method, under each kind's heading."""
         rows = self.rows(task)
         groups = {heading: [row for row in rows if row.results.method == kind] for kind, heading in KINDS.items()}
         return {heading: group for heading, group in groups.items() if group}
@@ -157,11 +159,12 @@ class Standings:
         return found
 
     def differences(self) -> list[Difference]:
+        """Return each own result's difference to the best reference, and then the differences among own results."""
         to_the_best = (self.against_the_best(row) for results in self.own for row in self.own_rows(results))
         return [*filter(None, to_the_best), *self.pairs()]
 
     def notes(self, results: "Benchmark") -> Iterator[str]:
-        """Yield what a reader of one of the user's results must know, besides whether it is finished."""
+        """Yield the caveats about one of the user's results, such as a task that was left out."""
         if left_out := [name for name in TASKS if name not in results.tasks and not results.score(name)]:
             yield f"It was not run in {' and '.join(left_out)}."
         yield from (f"{score.task} is not scored: {score.cannot_play}" for score in results.scores if score.cannot_play)
@@ -175,7 +178,7 @@ class Standings:
             yield "A trainer that starts from nothing is listed with its kind, if its class declares looks_ahead."
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the text for a terminal, which ends with the user's results since the end stays in view."""
+        """Yield the tables and text for a terminal. The user's results come last, where they stay in view."""
         yield from map(self._task_table, self.tasks)
         if self.tasks:
             yield f"A star marks yours. {LEGEND}"
@@ -206,7 +209,7 @@ def budget_size(results: "Benchmark") -> int:
 
 
 def training_text(results: "Benchmark") -> str:
-    """Return a trainer's seeds and budget in words, and nothing for an agent."""
+    """Return a trainer's seeds and budget in words. For an agent, return an empty string."""
     if not results.budget:
         return ""
     seeds = f"{results.num_seeds} seed{'s' * (results.num_seeds != 1)}"
@@ -214,7 +217,7 @@ def training_text(results: "Benchmark") -> str:
 
 
 def unfinished_text(results: "Benchmark") -> str:
-    """Return a sentence that says what an unfinished benchmark lacks, and nothing for a finished one."""
+    """Return a sentence that says what an unfinished benchmark lacks. For a finished one, return an empty string."""
     lacking = []
     for task in results.tasks:
         if not (score := results.score(task)):
@@ -225,7 +228,7 @@ def unfinished_text(results: "Benchmark") -> str:
 
 
 def cpu_text(results: "Benchmark") -> str:
-    """Return a reference result's processor time."""
+    """Return a reference result's processor time as text, in minutes."""
     return "not measured" if results.cpu_seconds is None else f"{math.ceil(results.cpu_seconds / 60):,} min"
 
 

@@ -1,4 +1,7 @@
-"""Version 1 of the benchmark. Results are published under its name, so nothing that decides a result may change."""
+"""The tasks and budgets of version 1 of the benchmark.
+
+Results are published under this version's name, so nothing that affects a result may change.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -11,7 +14,7 @@ Budget = Literal["small", "large", "full"]
 TaskName = Literal["mini", "two", "four"]
 # The learner's actions, for each task and seed.
 BUDGETS: dict[Budget, int] = {"small": 300_000, "large": 1_500_000, "full": 10_000_000}
-MOST_SPENT = 1.1  # of a budget, by the end of the last iteration
+MOST_SPENT = 1.1  # a run may have spent this multiple of its budget when its last iteration ends
 DEFAULT_SEEDS = 5
 MOST_SEEDS = 30
 CURVE_POINTS = 6
@@ -19,23 +22,28 @@ CURVE_POINTS = 6
 
 @dataclass(frozen=True)
 class FixedOpponent:
+    """One of a task's opponents, with the number of matches that are played against it."""
+
     name: str
-    matches: int  # of an agent, divided evenly among the seats
-    judges_luck: bool = True
+    matches: int  # how many matches an agent plays, divided evenly among the seats
+    judges_luck: bool = True  # whether results are luck-adjusted, with this opponent's values as the control variate
 
     @property
     def matches_per_seed(self) -> int:
-        """Each seed of a trainer plays a third of an agent's matches, however many seeds there are."""
+        """How many matches each seed of a trainer plays: a third of an agent's, however many seeds there are."""
         return self.matches // 3
 
 
 @dataclass(frozen=True)
 class Task:
+    """One task of the benchmark: its rules and its opponents."""
+
     name: TaskName
     rules: Rules
     opponents: tuple[FixedOpponent, ...]
-    """In the order in which their figures are stored."""
+    """The opponents, in the order in which their figures are stored. The last one gives the headline."""
     curve_matches: int
+    """How many matches each point of a learning curve is measured on."""
 
     @property
     def headline_opponent(self) -> str:
@@ -53,12 +61,16 @@ class Task:
         return 1 / self.rules.num_players
 
     def deals(self, opponent: FixedOpponent, training_seed: int = 0) -> int:
-        """The seed for `evaluate`: 128 bits, which nobody types. Training deals for other purposes, from any seed."""
+        """Return the seed that `evaluate` gets for the matches against this opponent.
+
+        It is a 128-bit hash, so no user picks it by chance. Training never deals these matches, whatever its seed.
+        """
         digest = hashlib.sha256(f"{VERSION} {self.name} {opponent.name} {training_seed}".encode()).digest()
         return int.from_bytes(digest[:16])
 
 
-_EXPERT = FixedOpponent("expert", 2400, judges_luck=False)  # it is so quick that more matches are cheaper
+# Expert plays so fast that more matches cost less than adjusting for luck.
+_EXPERT = FixedOpponent("expert", 2400, judges_luck=False)
 TASKS = {
     "mini": Task("mini", Rules.mini(), (FixedOpponent("perfect", 12_000),), 1000),
     "two": Task("two", Rules(num_players=2), (FixedOpponent("champion-v2", 600), _EXPERT), 200),

@@ -1,4 +1,4 @@
-"""The benchmark of a trainer: the settings that its folder keeps, and training and scoring its seeds."""
+"""Benchmarking a trainer: storing its settings, and training and scoring its seeds."""
 
 import copy
 import dataclasses
@@ -40,7 +40,7 @@ _METHODS: dict[object, Method] = {False: "plays", True: "looks ahead"}  # by the
 
 
 class TrainerCandidate:
-    """A trainer that is benchmarked. Each task is an experiment of `train`, in a folder of the task's name."""
+    """The `Candidate` for a trainer. Each task is one experiment of `train`, in a subfolder named after the task."""
 
     def __init__(
         self,
@@ -76,7 +76,10 @@ class TrainerCandidate:
         )
 
     def continued(self, stored: Benchmark) -> Benchmark:
-        """Only what the user gives anew can contradict the folder. For all else, the stored settings hold."""
+        """Return the stored results to continue from, after checking the user's arguments against them.
+
+        A setting that the user does not give again keeps its stored value.
+        """
         if not (stored.budget and stored.num_seeds):
             raise ValueError(f"{self._folder} holds the benchmark of an agent: name that, or choose another --out")
         if self._budget not in (None, stored.budget):
@@ -86,16 +89,16 @@ class TrainerCandidate:
                 f"{self._folder} holds a benchmark of {stored.num_seeds} seeds, which can grow but not shrink: "
                 "leave --num-seeds out, or choose another --out"
             )
-        # This also refuses any code that only the file names.
+        # This also refuses a trainer or model that the file names and the user has not named again.
         settings = resumed_settings(self._stored_settings(stored, TASKS["two"]), self._named, self._objects)
         for score in stored.scores:  # `train` checks the runs of the other tasks
             for run in runs.seed_runs(self._folder / score.task).values():
                 if runs.checkpoints(run):  # the user may have kept only the results
-                    load(self._playable(run, settings))  # which refuses code that has changed
+                    load(self._playable(run, settings))  # loading refuses code that has changed
         return dataclasses.replace(stored, num_seeds=self._num_seeds or stored.num_seeds)
 
     def scored(self, results: Benchmark, task: Task) -> Benchmark:
-        """Seeds that have a score keep it."""
+        """Train and score the task's seeds that have no score yet, and return the results with the task's score."""
         out = self._folder / task.name
         earlier = results.score(task.name)
         seeds = {each.seed: each for each in (earlier.seeds if earlier else ())}
@@ -126,7 +129,7 @@ class TrainerCandidate:
         return _with_chosen_observation(results.with_score(score))
 
     def _stored_settings(self, results: Benchmark, task: Task) -> Settings:
-        """Return the settings of a task's experiment: the folder's, as today's release has them, and the task's."""
+        """Return a task's training settings: the stored ones, migrated to this release, and the task's own."""
         damaged = f"{self._folder / RESULTS} has bad settings"
         stored = {name: results.settings.get(name) for name in STORED_SETTINGS} | _fixed_settings(results, task)
         stored = copy.deepcopy(validated(Settings, stored | {"out": self._folder}, damaged).stored())
@@ -134,9 +137,13 @@ class TrainerCandidate:
         return validated(Settings, migrated | {"out": self._folder}, damaged)
 
     def _training_settings(self, results: Benchmark, task: Task) -> Given:
-        """Return what `train` is given. The user's own arguments come last, since they hold the classes and agents."""
+        """Return the settings to pass to `train`.
+
+        The user's own arguments take precedence over the stored ones, since only they hold the class and agent objects.
+        """
         given = dict(self._given)
-        # None leaves an argument to the trainer. The stored settings say so already, or hold what it has chosen.
+        # Drop the arguments that are None, which means that the trainer chooses. The stored settings already say so, or
+        # hold the trainer's choice.
         given["algo_args"] = {name: value for name, value in given.get("algo_args", {}).items() if value is not None}
         if (self._folder / task.name / runs.EXPERIMENT).exists():
             return given | {"rules": task.rules, "actions": budget_size(results)}
@@ -151,7 +158,7 @@ class TrainerCandidate:
         return has_chosen or self._stored_settings(results, task).observation is None
 
     def _chosen(self, results: Benchmark, task: Task, used: Settings) -> Given:
-        """Return what the task's experiment has recorded beyond the benchmark's own settings."""
+        """Return the settings that the trainer chose for this task: those in `used` that the benchmark left open."""
         stored = results.settings["algo_args"]
         algo_args = {name: value for name, value in used.algo_args.items() if stored.get(name) != value}
         chosen: Given = {"algo_args": algo_args} if algo_args else {}
@@ -163,6 +170,7 @@ class TrainerCandidate:
         return Run(on_cpu, ProcessGroup(), self._objects).with_code(read_checkpoint(run))
 
     def _seed_score(self, seed: int, run: TrainingResult, settings: Settings, task: Task, budget: int) -> SeedScore:
+        """Check that the run kept to its budget, play its last checkpoint's matches, and read its learning curve."""
         if run.steps > MOST_SPENT * budget:
             spent = f"seed {seed} took {run.steps:,} actions, over {MOST_SPENT:.0%} of the budget"
             raise ValueError(f"{spent}: make its iterations shorter, and choose another --out")
@@ -175,7 +183,7 @@ class TrainerCandidate:
 
 
 def _fixed_settings(results: Benchmark, task: Task) -> Given:
-    """Return the settings of a training that the benchmark fixes."""
+    """Return the training settings that the benchmark fixes for a task."""
     return {
         "rules": task.rules,
         "actions": budget_size(results),

@@ -1,1 +1,1 @@
-"""Data to learn from: an agent's games, as arrays or a Minari data set; and puzzles for language models."""
+"""Data to learn from: an agent's matches as arrays or as a Minari data set, and puzzles for language models."""

@@ -1,9 +1,9 @@
-"""`collect`: an agent's matches as each seat's own transitions."""
+"""`collect`, which records an agent's matches as transitions for offline learning."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias, Unpack
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from skyjo_agents.matches.series import AGENT, Series, rotated
 from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.value.agent import ValueAgent
 from skyjo_agents.value.evaluators.queue import WIN
-from skyjo_env import Rules, checks
+from skyjo_env import RuleKeywords, Rules, checks
 from skyjo_env.engine.moves import FORFEIT
 from skyjo_env.engine.observation import Observation, empty_observations, observe, write_mask
 from skyjo_env.engine.rewards import pay
@@ -33,13 +33,13 @@ from skyjo_env.records.match_log import MatchLog
 from skyjo_env.spaces import Reward, reward_kind
 
 Columns: TypeAlias = dict[str, Array]
-Layout = Literal["minari", "d3rlpy"]  # of a written episode
+Layout = Literal["minari", "d3rlpy"]  # the form in which `skyjo collect` writes an episode
 _MATCHES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
 class Collection:
-    """Matches that are yet to be played."""
+    """A checked request for matches to record. `parts` plays them."""
 
     series: Series
     matches: int
@@ -60,35 +60,39 @@ class Collection:
         rules: Rules,
         concurrency: int = 1,
     ) -> "Collection":
+        """Check the arguments of `collect`, and load the agents."""
         reward_kind(reward, rules), checks.observation(observation)
         entrants = enter([agent] if against is None else [agent, against], rules)
         seating = partial(_self_play if against is None else rotated, rules.num_players)
-        # Never the deals that `evaluate` measures on.
+        # The purpose "play" keeps these deals apart from those that `evaluate` measures on.
         series = Series(entrants, rules, seed, seating, purpose="play", concurrency=concurrency)
         series.check_seats()
         matches = checks.integer("matches", matches, 1, MAX_MATCHES)
         return cls(series, matches, reward, observation, checked_workers(workers))
 
     def parts(self, progress: bool) -> Iterator[Columns]:
-        """A few whole matches at a time, in order."""
+        """Play the matches, and yield their transitions in order, a few whole matches at a time."""
         with results([self.series], self.matches, self.workers, "collecting" if progress else None) as chunks:
             for chunk in chunks:
                 for start in range(0, len(chunk.log), _MATCHES_AT_ONCE):
                     yield self._columns(chunk.log[start : start + _MATCHES_AT_ONCE], chunk.first + start)
 
     def _columns(self, log: MatchLog, first: int) -> Columns:
-        rules, agent, kind = self.series.rules, self.series.entrants[AGENT].agent, checks.observation(self.observation)
+        """Replay the log's matches, the first of which has the number `first`, and return the agent's transitions."""
+        rules = self.series.rules
+        agent = self.series.entrants[AGENT].agent
+        kind = checks.observation(self.observation)
         finals, rounds, steps = log.replay(with_steps=True)
-        rows, decisions = (
-            empty_rows(len(steps), rules.num_players, kind),
-            no_decisions(len(log), rules.num_players, kind),
-        )
-        seen, mask = empty_observations(rules.num_players, kind), np.empty(ACTIONS, np.int8)
+        rows = empty_rows(len(steps), rules.num_players, kind)
+        decisions = no_decisions(len(log), rules.num_players, kind)
+        seen = empty_observations(rules.num_players, kind)
+        mask = np.empty(ACTIONS, np.int8)
         count = _list_transitions(steps, rounds, reward_kind(self.reward, rules), kind, decisions, rows, seen, mask)
         rows = complete_matches(decisions, finals, np.arange(len(log)), kind, rows, count)
         own = _by_episode(log, rows.game, rows.player)
         columns = {name: array[own] for name, array in rows._asdict().items()}
-        forfeits = columns["action"] == FORFEIT  # as an illegal action, by which an environment is forfeited too
+        # Stored as an illegal action, which also forfeits a match in an environment.
+        forfeits = columns["action"] == FORFEIT
         columns["action"][forfeits] = columns["action_mask"][forfeits].argmin(axis=1)
         if isinstance(agent, ValueAgent) and agent.evaluator(rules).style.win_weight:
             tables = tables_at(steps, _by_episode(log, steps["match"], steps["table"]["to_move"]))
@@ -108,12 +112,43 @@ def collect(
     concurrency: int = 1,
     progress: bool = True,
     rules: Rules | str | None = None,
-    **rule_keywords: Any,
-) -> Columns:
-    """Every seat's moves in matches between copies of `agent`; with `against`, only those of the agent's one seat.
+    **rule_keywords: Unpack[RuleKeywords],
+) -> dict[str, Array]:
+    """Play matches with an agent, and return its moves as transitions, for offline learning or imitation.
 
-    The arrays are named as the fields of `Transitions`, and ordered by game, player and time. A value agent adds
-    `action_values`. Game `g` is `Game(rules, seed=seed, match=g)`.
+    A transition runs from one of a seat's decisions to its next decision, or to the end of the match. Match number `g`
+    has the deal of `Game(rules, seed=seed, match=g)`, which neither training nor `evaluate` uses.
+
+    Args:
+        agent: The agent whose moves are recorded: anything that `load` takes.
+        matches: The number of matches.
+        against: An agent for all seats but one, whose moves are left out. By default `agent` plays every seat.
+        seed: The seed of the deals.
+        reward: The kind of reward, as in the environments.
+        observation: The kind of observation, as in the environments.
+        workers: How many cores to use, as for `evaluate`. The default is all of them.
+        concurrency: How many calls of a slow agent run at once, as for `evaluate`.
+        progress: Whether to show progress on standard error.
+        rules: A `Rules`, "standard" or "mini".
+        **rule_keywords: Fields of `Rules`, such as `num_players=3`, which override `rules`.
+
+    Returns:
+        A dict of arrays with a row for each transition, sorted by game, player and time. Its keys are the fields of
+        `skyjo_env.Transitions`: `game`, `player`, `observation`, `action_mask`, `action`, `reward`, `next_observation`,
+        `next_action_mask` and `terminated`. A value agent adds `action_values`, `[n, 26]`: its chance of winning after
+        each action, with NaN for an illegal one.
+
+    Raises:
+        ValueError: If an argument is wrong, or an agent cannot be loaded or cannot play the rules.
+        AgentFailure: If an agent raises an exception or moves illegally.
+
+    Example:
+        >>> import skyjo_agents
+        >>> data = skyjo_agents.collect("greedy", matches=2, workers=1, progress=False)
+        >>> data["observation"].shape
+        (..., 196)
+        >>> int(data["terminated"].sum())  # one episode for each of two seats in two matches
+        4
     """
     rules = rules_from(rules, rule_keywords, collect)
     collection = Collection.of(agent, against, matches, seed, reward, observation, workers, rules, concurrency)
@@ -122,11 +157,12 @@ def collect(
 
 
 def _self_play(players: int, indices: Array) -> tuple[Array, Array]:
+    """Seat the agent everywhere, with a deal of its own for each match."""
     return indices, np.full((len(indices), players), AGENT)
 
 
 def _by_episode(log: MatchLog, games: Array, players: Array) -> Array:
-    """The indices of the agent's own rows, by game, player and time."""
+    """Return the indices of the rows that the recorded agent played, sorted by game, player and time."""
     order = np.lexsort((players, games))
     own: Array = order[log.seats[games[order], players[order]] == AGENT]
     return own
@@ -143,9 +179,14 @@ def _list_transitions(
     seen: Array,
     mask: Array,
 ) -> int:
+    """Write into `rows` each transition that ends at a later decision, and return their number.
+
+    Each seat's last decision of a match stays open in `decisions`.
+    """
     count = scored = 0
     for index in range(len(steps)):
-        table, game = steps[index].table, steps[index].match
+        table = steps[index].table
+        game = steps[index].match
         observe(table, table.to_move, seen, kind)
         write_mask(table, table.to_move, mask)
         count = complete_decision(decisions, game, table.to_move, seen, mask, kind, rows, count)

@@ -14,7 +14,19 @@ _FIRST_WAIT = 0.5  # seconds before the first retry
 
 
 def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **options: Any) -> Any:
-    """Score a model on test puzzles by the chance of winning that it throws away, beside the bots on the same ones."""
+    """Build the Inspect task, which scores a model by the chance of winning that its moves give up on test puzzles.
+
+    The four bots' scores on the same puzzles are reported beside the model's.
+
+    Args:
+        count: The number of puzzles.
+        rules: "standard" or "mini".
+        seed: The seed of the puzzles.
+        **options: Further keywords of `puzzles`: `judge`, and the fields of `Rules`.
+
+    Returns:
+        An `inspect_ai.Task`.
+    """
     from skyjo_agents.datasets.puzzles import puzzle_losses, puzzles
     from skyjo_env import BOT_NAMES, prompts
 
@@ -33,10 +45,11 @@ def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **opti
 
 
 def _until_the_model_replies() -> Any:
+    """Return the task's solver, which asks the model for a reply."""
     from skyjo_agents.text_agent import CUT_OFF, ENDED, RETRIES
 
     async def solve(state: Any, generate: Any) -> Any:
-        """Ask again after a fault of the server's. Inspect takes one that comes as HTTP 200 for a reply."""
+        """Ask for a reply, and retry after a server error. Inspect would score an error that comes as HTTP 200."""
         question = list(state.messages)
         for seconds in 0, *(_FIRST_WAIT * 2**retry for retry in range(RETRIES)):
             await asyncio.sleep(seconds)
@@ -55,6 +68,7 @@ def _until_the_model_replies() -> Any:
 
 
 def _thrown_away() -> Any:
+    """Return the task's scorer, which gives the chance of winning that a reply gives up."""
     from skyjo_agents.datasets.puzzles import graded
     from skyjo_agents.text_agent import CUT_OFF
 
@@ -71,6 +85,7 @@ def _thrown_away() -> Any:
 
 _solver = solver(name="until_the_model_replies")(_until_the_model_replies)
 _scorer = scorer(metrics={"*": [mean(), stderr()]}, name="thrown_away")(_thrown_away)
-# Inspect puts the package's name in front only if that lies in site-packages, and not for an editable install.
+# Inspect prefixes a task's name with the package's only if the package is in site-packages. For an editable install,
+# the task is also registered under the full name.
 task(name="skyjo_agents/puzzles")(puzzle_task)
 puzzles = task(name="puzzles")(puzzle_task)

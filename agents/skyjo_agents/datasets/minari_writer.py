@@ -1,4 +1,4 @@
-"""Writes a collection as a Minari data set, with an episode for each seat and match."""
+"""Writing recorded matches as a Minari data set, with an episode for each seat and match."""
 
 import io
 import os
@@ -26,12 +26,12 @@ from skyjo_agents.loading import is_built_in
 from skyjo_agents.support.files import LOCK, PARTIAL_SUFFIX, locked
 from skyjo_env.engine.state import OPENING_FLIPS
 
-LAYOUT_VERSION = 2  # of what we put in episodes and metadata; the files' own format is Minari's
+LAYOUT_VERSION = 2  # the version of our episodes' and metadata's contents; the file format is Minari's
 DATA, EPISODES = "data", "main_data.hdf5"  # Minari's names
 _RECOVERY = "skyjo_agents.datasets.recovery:environment"
 _ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
 _ON_A_NEW_VOLUME = "lost+found", "System Volume Information", "$RECYCLE.BIN"
-_INDEX_BYTES = 64 * 1024  # more than HDF5 adds to an episode's arrays
+_INDEX_BYTES = 64 * 1024  # an upper bound on HDF5's overhead for one episode
 
 
 def write_minari(collection: Collection, out: Path, layout: Layout, progress: bool) -> tuple[int, int]:
@@ -52,7 +52,10 @@ def write_minari(collection: Collection, out: Path, layout: Layout, progress: bo
 
 
 def _dataset_id(out: Path) -> str:
-    """Its path under Minari's root, where one bad id hides all the user's data sets. Elsewhere, the folder's name."""
+    """Return the data set's id: its path under Minari's root, or for a folder elsewhere, the folder's name.
+
+    Under the root, an invalid id is refused, since a single one stops Minari from listing any of the user's data sets.
+    """
     root = Path(os.environ.get("MINARI_DATASETS_PATH", os.path.expanduser("~/.minari/datasets")))  # noqa: PTH111
     for locate in os.path.abspath, os.path.realpath:  # a link may lead out of the root, or into it
         if (path := Path(locate(out))).is_relative_to(locate(root)):
@@ -71,6 +74,7 @@ def _dataset_id(out: Path) -> str:
 
 
 def _description(collection: Collection, layout: Layout) -> dict[str, Any]:
+    """Return the metadata that says how the data was collected."""
     series = collection.series
     return {
         "version": LAYOUT_VERSION,
@@ -85,22 +89,27 @@ def _description(collection: Collection, layout: Layout) -> dict[str, Any]:
 
 
 def _environment(collection: Collection, layout: Layout) -> EnvSpec:
-    """What `recover_environment` makes. It names the other seats' agent only if that is built in, and so no code."""
-    rules, opponent = collection.series.rules, collection.series.entrants[-1]
+    """Return the spec from which Minari's `recover_environment` rebuilds the environment.
+
+    The spec names the opponent only if that is a built-in agent, since a file must not choose code to run.
+    """
+    rules = collection.series.rules
+    opponent = collection.series.entrants[-1]
     keywords = rules.as_dict() | {"reward": collection.reward, "observation": collection.observation}
     keywords["opponents"] = name if is_built_in(name := version_of(opponent)) else None
     keywords["mask_in_observation"] = layout == "minari"
     longest_match = rules.max_rounds * (OPENING_FLIPS + 2 * (rules.max_turns + 1))
-    limit = longest_match + 1 if layout == "d3rlpy" else None  # it needs one
+    limit = longest_match + 1 if layout == "d3rlpy" else None  # d3rlpy needs a time limit
     spec = replace(gymnasium.spec("Skyjo-v0"), kwargs=keywords, max_episode_steps=limit)
     return spec if opponent.scripted else replace(spec, entry_point=_RECOVERY, vector_entry_point=None)
 
 
 @contextmanager
 def _appearing_whole(out: Path) -> Iterator[Path]:
-    """A hidden folder to write in, which becomes `out/data` at the end. The next try clears what a kill leaves.
+    """Yield a hidden folder to write in, and rename it to `out/data` on success.
 
-    It lies inside `out`, since that may be a mount point, and no folder can be renamed into one.
+    If the process is killed, the next attempt removes the hidden folder. It lies inside `out`, because `out` may be a
+    mount point, and a folder cannot be renamed across one.
     """
     out = out.resolve()
     hidden = out / f".{DATA}{PARTIAL_SUFFIX}"
@@ -138,7 +147,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def _blamed_on(out: Path) -> Iterator[None]:
-    """Name `out` in the error of a write, which names no file or a hidden one."""
+    """Re-raise an `OSError` with `out` as its file name. The original names no file, or the hidden folder."""
     try:
         yield
     except OSError as error:
@@ -146,24 +155,32 @@ def _blamed_on(out: Path) -> Iterator[None]:
 
 
 def _indexed_file() -> bytes:
-    """An empty HDF5 file that indexes its episodes. Minari counts them before adding each, ever slower without."""
+    """Return the bytes of an empty HDF5 file that keeps an index of its episodes.
+
+    Minari counts the episodes before it adds each one, which without the index gets ever slower.
+    """
     h5py.File(image := io.BytesIO(), "w", track_order=True).close()
     return image.getvalue()
 
 
 def _reserve(file: Path, columns: Columns, episodes: int) -> None:
-    """Take the disk space for these episodes first, since HDF5 can crash where a write fails. It trims the rest."""
+    """Grow the file by enough for these episodes, so that a full disk fails here: HDF5 can crash on a failed write.
+
+    HDF5 later trims the space that it does not use.
+    """
     array_bytes = sum(array.nbytes for array in columns.values())  # twice what is stored: each observation comes twice
     with file.open("ab") as stream:
         stream.write(bytes(array_bytes + (episodes + 4) * _INDEX_BYTES))
 
 
 def _episodes(columns: Columns, layout: Layout) -> Iterator[EpisodeBuffer]:
+    """Split the transitions into Minari's episodes, one for each seat and match."""
     for start, stop in pairwise([0, *np.flatnonzero(columns["terminated"]) + 1]):
         own = {name: array[start:stop] for name, array in columns.items()}
         observations: Any = own["observation"]
         infos = {name: own[name] for name in ("action_mask", "action_values") if name in own}
-        if layout == "minari":  # with a last row, for the final table. d3rlpy would pair that with the next action.
+        # Minari's layout adds the final observation, which d3rlpy would pair with the next episode's action.
+        if layout == "minari":
             observations = {
                 name: np.vstack([own[name], own[f"next_{name}"][-1:]]) for name in ("observation", "action_mask")
             }

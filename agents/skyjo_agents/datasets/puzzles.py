@@ -1,4 +1,4 @@
-"""Puzzles: single decisions as text, with the value of every action; and what a reply or an agent throws away."""
+"""Puzzles, which are single decisions as text with the value of every action, and the scoring of answers to them."""
 
 import itertools
 import json
@@ -6,7 +6,7 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from skyjo_agents.entrants import Entrant, judge_of_errors
 from skyjo_agents.loading import AgentLike
 from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.text_agent import NoMove, Outcome, text_of
-from skyjo_env import BOT_NAMES, AgentError, Position, Rules, View, Views, checks, prompts
+from skyjo_env import BOT_NAMES, AgentError, Position, RuleKeywords, Rules, View, Views, checks, prompts
 from skyjo_env.agent import ask, check_agent, reset_agent
 from skyjo_env.engine.state import CHOOSING, ROWS, SLOTS, Array, tables_at
 from skyjo_env.runner import Runner
@@ -23,12 +23,13 @@ Split = Literal["train", "test"]
 Puzzle: TypeAlias = dict[str, Any]
 
 MAX_COUNT = 10_000_000
-LEAST_LEAD = 0.001  # of the best move over the next, in the chance of winning
+LEAST_LEAD = 0.001  # the best move's chance of winning must exceed the second best's by this much
 NO_MOVE_PENALTY = 0.1
 _TEST_EVERY = 4  # one position in so many belongs to the test split
-_MATCHES_AT_ONCE, _POSITIONS_A_MATCH = 32, 8  # few, since the positions of a match are alike
+_MATCHES_AT_ONCE = 32
+_POSITIONS_A_MATCH = 8  # few, since the positions of a match are alike
 _PILE_WEIGHT = 0.25  # a choice of pile seldom ties, so unweighted it would be three puzzles in four
-_BARREN_BATCHES = 40  # in a row with no new puzzle, after which there are taken to be no more
+_BARREN_BATCHES = 40  # after this many batches in a row without a new puzzle, the search gives up
 
 
 def puzzles(
@@ -38,20 +39,54 @@ def puzzles(
     seed: int = 0,
     split: Split = "train",
     judge: AgentLike | None = None,
-    **rule_keywords: Any,
+    **rule_keywords: Unpack[RuleKeywords],
 ) -> list[Puzzle]:
-    """Distinct decisions from the bots' matches, each with one best move. A larger count adds to the same list.
+    """Generate puzzles: single decisions as text prompts, each with the value of every action.
 
-    Each is a dict of its "prompt", 26 "action_values" (the chance of winning, or NaN for an illegal action), the
-    "judge" who gave those, and its "position" as JSON. The splits share no position, whatever their seeds.
+    The positions come from matches between the four bots. No position repeats, and each has one best move, which leads
+    the second best by at least 0.001 in the chance of winning. With the same seed, a larger `count` extends the same
+    list.
+
+    Args:
+        count: The number of puzzles.
+        rules: A `Rules`, "standard" or "mini".
+        seed: The seed of the matches that the positions come from.
+        split: "train" or "test". The two splits share no position, whatever their seeds.
+        judge: The value agent that gives the actions' values. The default is "perfect", whose values are exact, if the
+            rules can be solved, and otherwise the champion.
+        **rule_keywords: Fields of `Rules`, such as `num_players=3`, which override `rules`.
+
+    Returns:
+        A dict for each puzzle, with four keys.
+
+        - "prompt": the text for the model, as `skyjo_env.prompts.prompt` gives it.
+        - "action_values": a list with the chance of winning after each of the 26 actions, and NaN for an illegal one.
+        - "judge": the name of the agent that gave those values.
+        - "position": the rules and the `Position`, as JSON text.
+
+    Raises:
+        ValueError: If an argument is wrong, or the rules do not give as many as `count` puzzles.
+
+    Example:
+        >>> import skyjo_agents
+        >>> puzzle = skyjo_agents.puzzles(1, split="test")[0]
+        >>> sorted(puzzle)
+        ['action_values', 'judge', 'position', 'prompt']
+        >>> len(puzzle["action_values"])
+        26
     """
-    rules, count = rules_from(rules, rule_keywords, puzzles), checks.integer("count", count, 1, MAX_COUNT)
-    seed, split = checks.integer("seed", seed, 0, checks.MAX_SEED), checks.choice("split", split, get_args(Split))
+    rules = rules_from(rules, rule_keywords, puzzles)
+    count = checks.integer("count", count, 1, MAX_COUNT)
+    seed = checks.integer("seed", seed, 0, checks.MAX_SEED)
+    split = checks.choice("split", split, get_args(Split))
     valuer = judge_of_errors(judge or True, rules)
     assert valuer
-    found, seen, barren = list[Puzzle](), set[bytes](), 0
+    found = list[Puzzle]()
+    seen = set[bytes]()
+    barren = 0
     for candidates in _positions(rules, checks.stream(seed, f"{split} puzzles")):
-        views, before = [], len(found)
+        views = []
+        before = len(found)
         for view in candidates:
             key = _canonical(view)
             if key not in seen and (zlib.crc32(key) % _TEST_EVERY == 0) == (split == "test"):
@@ -70,8 +105,9 @@ def puzzles(
 
 
 def _positions(rules: Rules, stream: int) -> Iterator[Views]:
-    """Batch after batch, in random order, from tables at which each seat draws one of the bots."""
-    generator, rows = np.random.default_rng(stream % 2**64), np.arange(_MATCHES_AT_ONCE)
+    """Yield endless batches of shuffled positions, from matches in which each seat is a random bot."""
+    generator = np.random.default_rng(stream % 2**64)
+    rows = np.arange(_MATCHES_AT_ONCE)
     runner = Runner(rules, len(rows), BOT_NAMES, record=True)
     for first in itertools.count(0, len(rows)):
         runner.start(rows, stream, first + rows, generator.choice(len(BOT_NAMES), (len(rows), rules.num_players)))
@@ -83,7 +119,7 @@ def _positions(rules: Rules, stream: int) -> Iterator[Views]:
 
 
 def _canonical(view: View) -> bytes:
-    """The grids and the card in play, the same for any order of seats, columns, and cards in a column."""
+    """Return a key for the grids and the card in play. It ignores the order of opponents, columns and cards."""
     grids = [sorted(sorted(grid[top : top + ROWS]) for top in range(0, SLOTS, ROWS)) for grid in view.grids]
     own = grids.pop(view.player)
     return json.dumps([own, sorted(grids), view.discard if view.held is None else view.held]).encode()
@@ -92,7 +128,7 @@ def _canonical(view: View) -> bytes:
 def _puzzle(view: View, values: Array, judge: str) -> Puzzle:
     return {
         "prompt": prompts.prompt(view),
-        # The one NaN object, so that equal puzzles compare as equal.
+        # Always the same NaN object, since lists with different NaN objects compare as unequal.
         "action_values": [math.nan if math.isnan(value) else value for value in values.tolist()],
         "judge": judge,
         "position": json.dumps({"rules": view.rules.as_dict(), **asdict(Position.of(view))}),
@@ -100,14 +136,18 @@ def _puzzle(view: View, values: Array, judge: str) -> Puzzle:
 
 
 def puzzle_view(puzzle: Mapping[str, Any]) -> View:
+    """Rebuild the mover's view from a puzzle's "position"."""
     fields = json.loads(puzzle["position"])
     rules = Rules(**fields.pop("rules"))
     return Position(**fields).view(rules)
 
 
 def graded(reply: str, action_values: Sequence[float | None], may_be_cut: bool = False) -> tuple[float, Outcome]:
-    """The chance of winning that a reply throws away. Without a legal move that is all of it, as by a forfeit."""
-    values = np.array(action_values, float)  # JSON may have made None of NaN
+    """Return the chance of winning that a reply gives up against the best move, and the kind of reply.
+
+    A reply without a legal move gives up the whole chance, as a forfeit would.
+    """
+    values = np.array(action_values, float)  # a round trip through JSON may have turned NaN into None
     best = float(np.nanmax(values))
     try:
         value = float(values[prompts.read(reply, may_be_cut)])
@@ -124,16 +164,28 @@ def puzzle_reward(
     completion_ids: Iterable[Sized] | None = None,
     **_: Any,
 ) -> list[float]:
-    """Reward each completion, for TRL's trainers: 0 for the best move, less the chance of winning that it throws away.
+    """Score completions of puzzles, as a reward function for TRL's `GRPOTrainer`.
 
-    A completion without a legal move earns less than any move could. One that may have been cut off has a move only
-    if it ends with its answer.
+    The best move earns 0. Any other move earns minus the chance of winning that it gives up. A completion without a
+    legal move loses the best move's whole chance and 0.1 more, so it earns less than the worst move. A completion that
+    may have been cut off counts only if it ends with its answer.
 
     Args:
-        prompts: Not used.
-        completions: Each is text, or a list of messages.
-        action_values: Each completion's puzzle's column of that name.
-        completion_ids: Each completion's tokens. They show that those shorter than the longest were not cut off.
+        prompts: Not used. TRL passes it.
+        completions: The model's replies, each as text or as a list of chat messages.
+        action_values: For each completion, the "action_values" of its puzzle. TRL passes this column of the data set.
+        completion_ids: Each completion's tokens. Only the longest completions of the batch can have been cut off.
+            Without this argument, every completion is taken to be possibly cut off.
+        **_: TRL's other arguments, which are ignored.
+
+    Returns:
+        A reward for each completion, from -1.1 to 0.
+
+    Example:
+        >>> import skyjo_agents
+        >>> values = [float("nan")] * 24 + [0.5, 0.75]  # only drawing and taking are legal
+        >>> skyjo_agents.puzzle_reward(completions=["Answer: draw", "No idea"], action_values=[values, values])
+        [-0.25, -0.85]
     """
     replies = [each if isinstance(each, str) else text_of(each[-1].get("content")) for each in completions]
     lengths = [0] * len(replies) if completion_ids is None else [len(tokens) for tokens in completion_ids]
@@ -146,8 +198,22 @@ def puzzle_reward(
 
 
 def puzzle_losses(agent: AgentLike, puzzles: Iterable[Mapping[str, Any]]) -> Array:
-    """For each puzzle, the chance of winning that any agent's move throws away."""
-    entrant, lost = Entrant.of(agent), []
+    """Ask an agent for its move in each puzzle, and return the chance of winning that each move gives up.
+
+    Args:
+        agent: Anything that `load` takes. It is reset before each puzzle.
+        puzzles: Puzzles as `puzzles` returns them.
+
+    Returns:
+        The best move's chance of winning less that of the agent's move, `[len(puzzles)]`, from 0 to 1. A `TextAgent`
+        that gives no legal move loses the whole chance.
+
+    Raises:
+        ValueError: If the agent cannot be loaded, or cannot play the puzzles' rules.
+        AgentError: If the agent raises an exception or moves illegally.
+    """
+    entrant = Entrant.of(agent)
+    lost = []
     for number, puzzle in enumerate(puzzles):
         view = puzzle_view(puzzle)
         check_agent(entrant.agent, view.rules, entrant.name)

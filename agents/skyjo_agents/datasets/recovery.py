@@ -1,4 +1,7 @@
-"""The environment that Minari recovers for a data set whose opponent was no bot. Stored data sets name this module."""
+"""The environment that Minari recovers for a data set whose opponent was not a bot.
+
+Stored data sets name this module, so it must not move.
+"""
 
 from typing import Any, NoReturn
 
@@ -7,9 +10,10 @@ from skyjo_env.envs.single import SingleEnv
 
 
 def environment(opponents: Any = None, **options: Any) -> SingleEnv:
-    """Return `Skyjo-v0` against these opponents, which may be any built-in agent's name.
+    """Return `Skyjo-v0` against these opponents, which may be given as any built-in agent's name.
 
-    Without opponents it has its spaces, and refuses to play. Libraries recover an environment just to read those.
+    Without opponents, the environment has its spaces but refuses to play. That is enough for the libraries that recover
+    an environment only to read its spaces.
     """
     if opponents is None:
         opponents = _Unnamed()
@@ -19,6 +23,8 @@ def environment(opponents: Any = None, **options: Any) -> SingleEnv:
 
 
 class _Unnamed:
+    """Stands in for an opponent that the data set cannot name. It raises as soon as it is asked to play."""
+
     name = "the data set's opponent"
     thread_safe = True
 

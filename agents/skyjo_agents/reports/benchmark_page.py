@@ -1,4 +1,4 @@
-"""What the page and the CSV file of benchmarks hold."""
+"""The contents of the HTML page and the CSV file in a report on benchmarks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +18,7 @@ _TASKS = {
 
 
 def page_values(standings: Standings) -> dict[str, Any]:
-    """Return what benchmark.html.jinja shows."""
+    """Return the variables of the template benchmark.html.jinja."""
     return {
         "version": VERSION,
         "standings": standings,
@@ -41,7 +41,7 @@ def _place(standings: Standings, row: Row) -> str:
 
 
 def csv_rows(standings: Standings) -> Iterator[dict[str, Any]]:
-    """Yield rows in the columns of any report, in which steps are the learner's actions."""
+    """Yield the rows of the CSV file, with the same columns as any report's. `steps` holds the learner's actions."""
     for results in standings.own:
         for score in results.scores:
             task = TASKS[score.task]

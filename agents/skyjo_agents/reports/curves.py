@@ -1,4 +1,4 @@
-"""Learning curves: which ones a report has, and how they are drawn for a page, a paper and the manual."""
+"""Choosing and drawing the learning curves of a report, for its HTML page, for a PDF and for the manual."""
 
 import itertools
 import math
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 BAND = "A line is the mean over the seeds, and its band reaches from the worst seed to the best."
 _DASHES = "-", "--", ":"
 _KIND_DASHES = {"plays": "-", "looks ahead": "--", "other": ":"}
-_REFERENCE_COLOURS = *COLOURS[:-1], "#882255", "#332288", "#999933", "#777777"  # black is the user's
+_REFERENCE_COLOURS = *COLOURS[:-1], "#882255", "#332288", "#999933", "#777777"  # black is kept for the user's curves
 _OWN_MARKERS = "os^vDPX*<>"
 _PANELS_ABREAST = 3
 _PANEL_INCHES = 3.0, 2.6  # in a figure of several
@@ -37,6 +37,8 @@ _LONGEST_LABEL = 40
 
 @dataclass(frozen=True)
 class Curve:
+    """One method's learning curve, over all its seeds."""
+
     label: str
     points: list[tuple[int, float]]
     """The steps and the win rate of every evaluation of every seed."""
@@ -46,6 +48,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Panel:
+    """One plot, with the curves against one opponent or in one task."""
+
     title: str
     steps_label: str
     curves: list[Curve]
@@ -73,7 +77,10 @@ def summary_grid(summary: Summary) -> Grid:
 
 
 def benchmark_grid(standings: Standings) -> Grid:
-    """Return a row for each budget at which the user has curves, or else the references, with a panel for each task."""
+    """Return a row of panels for each budget, with a panel for each task.
+
+    The budgets are those of the user's trainers. If the user has no results, they are those of the references.
+    """
     trained = {each.budget for each in standings.own or standings.known if any(s.seeds for s in each.scores)}
     budgets = [budget for budget in BUDGETS if budget in trained]
     return [[_task_panel(standings, task, budget) for task in standings.tasks] for budget in budgets]
@@ -101,7 +108,7 @@ def _task_curve(results: Benchmark, task: Task, label: str, **style: Any) -> Cur
 
 
 def pictures(grid: Grid) -> dict[str, str]:
-    """Return each panel as a picture of its own for a page, by its title."""
+    """Draw each panel as a separate picture for the HTML page. Return the pictures as data URLs, by title."""
     found = {}
     for panel in _drawn_panels(grid):
         with drawn([[panel]]) as figure:
@@ -110,6 +117,7 @@ def pictures(grid: Grid) -> dict[str, str]:
 
 
 def has_curves(grid: Grid) -> bool:
+    """Return whether any panel has a curve."""
     return bool(_drawn_panels(grid))
 
 
@@ -119,7 +127,7 @@ def _drawn_panels(grid: Grid) -> list[Panel]:
 
 @contextmanager
 def drawn(grid: Grid) -> Iterator["Figure"]:
-    """Draw the panels in one figure, above one legend. Save it inside the block."""
+    """Draw the panels in one figure with a shared legend, and yield it. Save the figure inside the `with` block."""
     import matplotlib  # late: it would slow every command
     from matplotlib.figure import Figure
 
@@ -129,7 +137,7 @@ def drawn(grid: Grid) -> Iterator["Figure"]:
     labels = {_shortened(curve.label) for panel in _drawn_panels(grid) for curve in panel.curves}
     legend_columns = max(int(width * _LEGEND_LETTERS_AN_INCH / (max(map(len, labels)) + _LEGEND_HANDLE_LETTERS)), 1)
     height = len(grid) * panel_height + _LEGEND_LINE_INCHES * math.ceil(len(labels) / legend_columns)
-    # A name between dollars is no formula.
+    # Do not typeset a name that contains dollar signs as a formula.
     with matplotlib.rc_context(STYLE | {"text.parse_math": False}):
         figure = Figure(figsize=(width, height), layout="constrained")
         places = figure.add_gridspec(len(grid), columns)
@@ -138,7 +146,7 @@ def drawn(grid: Grid) -> Iterator["Figure"]:
             for column, panel in enumerate(panels):
                 if panel.curves:
                     lines |= _draw_panel(figure.add_subplot(places[row, column]), panel)
-        # The user's come last in each panel, and so they should in the legend.
+        # The user's curves come last in each panel, so put them last in the legend too.
         entries = sorted(lines, key=lambda entry: entry[0].startswith("* "))
         legend = figure.legend(
             [lines[entry] for entry in entries],
@@ -150,12 +158,12 @@ def drawn(grid: Grid) -> Iterator["Figure"]:
             columnspacing=1,
         )
         for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
-            text.set_text(_shortened(label))  # given above, a name that starts with "_" could be left out
+            text.set_text(_shortened(label))  # set only now, since `legend` may drop a label that starts with "_"
         yield figure
 
 
 def _draw_panel(axes: "Axes", panel: Panel) -> dict[tuple[str, str], Any]:
-    """Return each curve's line, by its label and its style."""
+    """Draw a panel on the axes, and return each curve's line, keyed by its label and its style."""
     lines = {}
     for curve in panel.curves:
         steps, rates = _rates_by_steps(curve.points)
@@ -184,7 +192,7 @@ def _rates_by_steps(points: Iterable[tuple[int, float]]) -> tuple[Sequence[int],
 
 
 def _shortened(label: str) -> str:
-    """Return text that fits a picture. Long names often differ only at their ends, so the middle goes."""
+    """Shorten a label to fit a picture. Long names often differ only at their ends, so the middle is cut."""
     text = printable(label)
     half = _LONGEST_LABEL // 2
     return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"

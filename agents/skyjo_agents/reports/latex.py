@@ -1,4 +1,4 @@
-"""A report's tables as LaTeX, to `\\input` in a paper. They need no package, and users' names stay text."""
+"""A report's tables as LaTeX, to include in a paper. They need no package, and users' names are escaped."""
 
 import math
 import re
@@ -42,6 +42,7 @@ def escaped(text: str) -> str:
 
 
 def summary_latex(summary: Summary) -> str:
+    """Return the LaTeX of a `Summary`: its final results, and any differences between experiments."""
     tables = [_plain_table(summary.finals_table(), f"{summary.rules.describe()}. {FINALS_LEGEND}", names=2)]
     if summary.advantages:
         tables.append(_plain_table(summary.advantages_table(), ADVANTAGES_LEGEND, names=3))
@@ -49,6 +50,7 @@ def summary_latex(summary: Summary) -> str:
 
 
 def benchmark_latex(standings: Standings) -> str:
+    """Return the LaTeX of benchmarks: their results beside the references, and any differences."""
     tables = [_results_table(standings)]
     if differences := standings.differences():
         rows = []
@@ -93,14 +95,14 @@ def _line(cells: Iterable[str]) -> str:
 
 
 def _plain_table(table: TextTable, caption: str, names: int) -> str:
-    """Return a table whose first columns, so many, hold names, and whose others hold figures."""
+    """Return a LaTeX table. The first `names` columns hold names, and the others hold figures."""
     rows = ([*map(escaped, row[:names]), *map(_typeset_figure, row[names:])] for row in table.rows)
     lines = [_line(map(escaped, table.headers)), r"\hline", *map(_line, rows)]
     return _float("l" * names + "r" * (len(table.headers) - names), lines, caption, r"\footnotesize")
 
 
 def _typeset_figure(text: str) -> str:
-    """Return a figure with a dash in its range, and a minus sign before a negative number."""
+    """Return a figure as LaTeX, with an en dash in a range and a true minus sign before a negative number."""
     return escaped(re.sub(r"(?<=\d)-", "–", text).replace("-", "−")).replace("–", "--")
 
 
@@ -147,7 +149,10 @@ def _cells(score: Score | None, task: Task) -> Iterator[str]:
 
 
 def _with_offsets(value: float, interval: Interval, scale: int) -> str:
-    """Return the value, with the distances to the ends of its interval, which are rounded outwards."""
+    """Return LaTeX for a value, with the distances to its interval's ends as a superscript and a subscript.
+
+    The ends are rounded outwards.
+    """
     shown = round(scale * value, 1)
     below = shown - math.floor(round(10 * scale * interval.low, 6)) / 10
     above = math.ceil(round(10 * scale * interval.high, 6)) / 10 - shown

@@ -1,4 +1,4 @@
-"""A report's files: one HTML page that loads nothing and runs nothing, CSV, LaTeX and PDF."""
+"""Writing a report as files: a self-contained HTML page without scripts, CSV, LaTeX and PDF."""
 
 import csv
 import dataclasses
@@ -17,33 +17,41 @@ from skyjo_agents.reports.summary import ADVANTAGES_LEGEND, FINALS_LEGEND, Point
 from skyjo_agents.support.files import write_atomically
 
 TITLE = "Skyjo experiments"
-# An earlier CSV file is known by these, so any new column comes after them.
+# An earlier report's CSV file is recognised by these columns, so any new column must come after them.
 _FIRST_COLUMNS = ["kind", *(field.name for field in dataclasses.fields(Point)), "win_rate_low", "win_rate_high"]
 _COLUMNS = [*_FIRST_COLUMNS, "seeds", "versus", "settled"]
 _BENCHMARK_COLUMNS = [*_COLUMNS, "margin_low", "margin_high", "name", "method", "budget", "task"]
 _PDF_CREATOR = "skyjo report"
-# The file's own metadata is its last object. A paper that includes our curves has a copy of theirs further up.
+# Matches our name only in a PDF's last object, which is the file's own metadata. A paper that includes our curves has a
+# copy of our metadata further up, and must not be overwritten.
 _OUR_PDF = re.compile(rf"\({_PDF_CREATOR}\)[^<>]*>>\s*endobj\s*xref".encode())
 
 
 def page_path(path: str | os.PathLike[str]) -> Path:
+    """Return the path for a report's page. Refuse it if a file is there that is not an earlier report's page."""
     return output_path(path, f"<title>{TITLE}")
 
 
 def csv_path(path: str | os.PathLike[str]) -> Path:
+    """Return the path for a report's CSV file. Refuse it if any other file is there."""
     return output_path(path, ",".join(_FIRST_COLUMNS))
 
 
 def latex_path(path: str | os.PathLike[str]) -> Path:
+    """Return the path for a report's LaTeX. Refuse it if any other file is there."""
     return output_path(path, latex.FIRST_LINE)
 
 
 def pdf_path(path: str | os.PathLike[str]) -> Path:
+    """Return the path for a report's PDF. Refuse it if any other file is there."""
     return output_path(path, lambda file: not file.stat().st_size or bool(_OUR_PDF.search(file.read_bytes())))
 
 
 class ReportFiles:
-    """The files that the command is to write, checked. With a page, those that are not named go beside it."""
+    """The files that `skyjo report` will write, checked before any match is played.
+
+    If there is an HTML page, the other files that the user did not name are put beside it.
+    """
 
     def __init__(self, page: Path | None, table: Path | None, tex: Path | None, pdf: Path | None) -> None:
         self._pdf_is_named = pdf is not None
@@ -60,7 +68,7 @@ class ReportFiles:
             raise ValueError(f"{twice[0]} cannot be two files of the report: name the page as report.html")
 
     def write(self, summary: Summary | Benchmarks) -> list[Path]:
-        """Write the files, and return them. A report without learning curves has no PDF."""
+        """Write the files, and return their paths. A report without learning curves gets no PDF by default."""
         pdf = self._pdf if self._pdf_is_named or curves.has_curves(_grid(summary)) else None
         files = (self._page, write_html), (self._table, write_csv), (self._tex, write_latex), (pdf, write_pdf)
         for path, write in files:
@@ -70,36 +78,40 @@ class ReportFiles:
 
 
 def write_html(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
-    """Write the tables and the learning curves as one page.
+    """Write a report's tables and learning curves as one self-contained HTML page.
 
     Args:
         summary: What `report` or `benchmark` returned.
-        path: The file. It may replace an earlier report's page.
+        path: The HTML file to write. An earlier report's page is replaced.
 
     Raises:
-        ValueError: If any other file is there.
+        ValueError: If `path` is an existing file of any other kind.
     """
     if isinstance(summary, Summary):
-        template, values = "report.html.jinja", _page_values(summary)
+        template = "report.html.jinja"
+        values = _page_values(summary)
     else:
-        template, values = "benchmark.html.jinja", benchmark_page.page_values(_standings(summary))
+        template = "benchmark.html.jinja"
+        values = benchmark_page.page_values(_standings(summary))
     write_page(page_path(path), Path(__file__).with_name(template), title=TITLE, **values)
 
 
 def write_csv(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
-    """Write every figure as a row, whose first column says what kind of figure it is.
+    """Write a report as CSV, with a row for each result. The first column, `kind`, says what the row holds.
 
     Args:
         summary: What `report` or `benchmark` returned.
-        path: The file. It may replace an earlier report's CSV file.
+        path: The CSV file to write. An earlier report's CSV file is replaced.
 
     Raises:
-        ValueError: If any other file is there.
+        ValueError: If `path` is an existing file of any other kind.
     """
     if isinstance(summary, Summary):
-        columns, rows = _COLUMNS, _csv_rows(summary)
+        columns = _COLUMNS
+        rows = _csv_rows(summary)
     else:
-        columns, rows = _BENCHMARK_COLUMNS, benchmark_page.csv_rows(_standings(summary))
+        columns = _BENCHMARK_COLUMNS
+        rows = benchmark_page.csv_rows(_standings(summary))
     text = io.StringIO()
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
@@ -112,24 +124,24 @@ def write_latex(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLi
 
     Args:
         summary: What `report` or `benchmark` returned. A benchmark's table includes the reference results.
-        path: The file. It may replace an earlier report's LaTeX.
+        path: The LaTeX file to write. An earlier report's LaTeX is replaced.
 
     Raises:
-        ValueError: If any other file is there.
+        ValueError: If `path` is an existing file of any other kind.
     """
     text = latex.summary_latex(summary) if isinstance(summary, Summary) else latex.benchmark_latex(_standings(summary))
     write_atomically(latex_path(path), text.encode(errors="replace"))
 
 
 def write_pdf(summary: Summary | Benchmarks | Benchmark, path: str | os.PathLike[str]) -> None:
-    """Write the learning curves as one figure.
+    """Write a report's learning curves as one figure in a PDF file.
 
     Args:
         summary: What `report` or `benchmark` returned. A benchmark's curves are drawn over the reference curves.
-        path: The file. It may replace an earlier report's PDF.
+        path: The PDF file to write. An earlier report's PDF is replaced.
 
     Raises:
-        ValueError: If any other file is there, or if there are no learning curves.
+        ValueError: If `path` is an existing file of any other kind, or if there are no learning curves.
     """
     if not curves.has_curves(grid := _grid(summary)):
         raise ValueError(f"there are no learning curves for {path}: only a training that was evaluated has one")
@@ -174,5 +186,5 @@ def _csv_rows(summary: Summary) -> Iterator[dict[str, Any]]:
 
 
 def _as_text(value: object) -> object:
-    """A spreadsheet would take a name that starts like a formula for one."""
+    """Put an apostrophe before text that starts like a formula, so that a spreadsheet does not run it."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

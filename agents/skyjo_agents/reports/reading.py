@@ -1,4 +1,4 @@
-"""What a report is of: the runs in a training's folder, any agents, or benchmarks' results."""
+"""Reading the inputs of a report: the runs in a training's folder, other agents, or benchmarks' results."""
 
 import os
 from collections import Counter
@@ -18,27 +18,30 @@ from skyjo_env import Rules
 
 @dataclass(frozen=True)
 class TrainedRun:
-    """What a report needs of a run's folder."""
+    """The facts that a report needs from a run's folder."""
 
     seed: int
     rules: Rules
     eval_opponents: tuple[str, ...]
     metrics: list[dict[str, float]]
     finished: bool
-    planned_seeds: tuple[int, ...]  # of its experiment, begun or not
-    address: str  # how to name its folder, with the user's model
+    planned_seeds: tuple[int, ...]  # all the seeds of the run's experiment, including any that have not started
+    address: str  # the name by which the user can load the run, such as my_module:Net@FOLDER
 
 
 @dataclass(frozen=True)
 class Seed:
-    """One agent of an experiment."""
+    """One agent of an experiment, with its training run if it has one."""
 
-    entrant: Entrant | None  # None for a run of a model that the user has not named
+    entrant: Entrant | None  # None if the run needs a model of the user's, and the user has not named that model
     run: TrainedRun | None
 
 
 def read_benchmarks(groups: Iterable[tuple[str | None, Any]]) -> Benchmarks:
-    """Return the results in these folders, under any names that they were given; none if they are no benchmarks."""
+    """Return the benchmarks among a report's experiments, under any names that the user gave them.
+
+    The result is empty if none is a benchmark. A mix of benchmarks and other experiments is refused.
+    """
     members = [(name, member) for name, group in groups for member in listed(group)]
     found: list[tuple[Benchmark, Path | None]] = []
     for name, member in members:
@@ -57,7 +60,7 @@ def _benchmarks_folder(member: object) -> Path | None:
 
 
 def _told_apart(found: list[tuple[Benchmark, Path | None]]) -> Benchmarks:
-    """Where results share a label, add each one's folder to its name: the last part, if that is enough."""
+    """Rename results that share a label, by adding each one's folder: its last part, or if need be its whole path."""
     labels = Counter(results.label for results, _ in found)
     last_parts = Counter((results.label, folder.name) for results, folder in found if folder)
     renamed = []
@@ -71,7 +74,10 @@ def _told_apart(found: list[tuple[Benchmark, Path | None]]) -> Benchmarks:
 
 
 def read_seeds(given: AgentLike) -> list[Seed]:
-    """The seeds of a training's folder, which may be "my_module:Net@FOLDER"; or else the one agent that this is."""
+    """Return a `Seed` for each run in a training's folder, which may be given as "my_module:Net@FOLDER".
+
+    Any other agent gives a list of one `Seed`.
+    """
     address = split_address(given) if isinstance(given, str | os.PathLike) else None
     if not (address or (isinstance(given, str | os.PathLike) and is_path(given))):
         return [Seed(Entrant.of(given), None)]
@@ -80,9 +86,11 @@ def read_seeds(given: AgentLike) -> list[Seed]:
     folders = [run for run in runs.seed_runs(folder).values() if runs.checkpoints(run)] or [folder]
     if not (folders[0] / runs.SETTINGS).is_file():
         return [Seed(Entrant.of(given), None)]
-    planned, seeds = read_experiment(folder).seeds if (folder / runs.EXPERIMENT).exists() else (), []
+    planned = read_experiment(folder).seeds if (folder / runs.EXPERIMENT).exists() else ()
+    seeds = []
     for each in folders:
-        settings, latest = read_settings(each), read_checkpoint(each)
+        settings = read_settings(each)
+        latest = read_checkpoint(each)
         run = TrainedRun(
             seed=settings.seed,
             rules=settings.rules,

@@ -1,4 +1,4 @@
-"""`report`: each experiment's result over its seeds, and which experiment is better."""
+"""`report`, which sums up each experiment over its seeds, and tests which experiment is better."""
 
 import itertools
 import os
@@ -31,10 +31,10 @@ ADVANTAGES_LEGEND = (
     f"The lead in wins is in percentage points. {SETTLED} The chance that it is above zero comes from the same "
     "t-distribution."
 )
-_SEED_STRIDE = 2**64  # between the evaluation seeds of two agents: further than any two that people type
+_SEED_STRIDE = 2**64  # the gap between two agents' evaluation seeds: larger than that between any seeds that users type
 
 Group: TypeAlias = AgentLike | Sequence[AgentLike] | Benchmark
-"""An experiment: the `out` of one training, or an agent for each seed. Or a benchmark's `out`, or its results."""
+"""One experiment: the `out` folder of a training, or a list with an agent for each seed. Or one benchmark."""
 _Experiments: TypeAlias = dict[str, dict[int, Seed]]
 
 
@@ -43,71 +43,81 @@ class Point:
     """One seed's result against one opponent."""
 
     experiment: str
+    """The experiment's name."""
     opponent: str
+    """The name of the agent in the other seats."""
     seed: int
-    """That of its training, or else its place among the experiment's agents, from 1."""
+    """The training seed. For an agent that is not a run, its place in the experiment's list, from 1."""
     steps: int | None
-    """How long it was trained, if that is known."""
+    """How many steps the agent had been trained for, or None if that is unknown."""
     matches: int
+    """How many matches were played."""
     win_rate: float
-    """The raw share of matches won."""
+    """The raw share of matches won, from 0 to 1."""
     margin: float
     """The opponents' mean score less the agent's, in points a round."""
 
 
 @dataclass(frozen=True)
 class Final:
-    """One experiment's result against one opponent."""
+    """One experiment's final result against one opponent, over all its seeds."""
 
     experiment: str
+    """The experiment's name."""
     opponent: str
+    """The name of the agent in the other seats."""
     seeds: tuple[Point, ...]
+    """The result of each seed."""
     win_rate: float
-    """The mean over the seeds."""
+    """The mean of the seeds' win rates, from 0 to 1."""
     win_rate_ci: Interval
-    """The 95% t-interval over the seeds. With one seed, only the interval of that seed's own matches."""
+    """The 95% t-interval over the seeds. With one seed, it covers only the noise of that seed's matches."""
     margin: float
-    """The mean over the seeds, in points a round."""
+    """The mean of the seeds' margins, in points a round."""
 
 
 @dataclass(frozen=True)
 class Advantage:
-    """How far one experiment leads another. The figures are None unless both have several seeds."""
+    """How far one experiment leads another in win rate. The figures are None unless both have several seeds."""
 
     opponent: str
+    """The opponent against which both were measured."""
     better: str
     """The experiment with the higher mean win rate."""
     worse: str
+    """The experiment with the lower mean win rate."""
     chance: float | None
-    """That `better` is also ahead over all possible seeds: one less the one-sided p-value of `difference`."""
+    """The confidence that `better` is truly ahead: one less the one-sided p-value of `difference`."""
     difference: float | None = None
-    """Its mean win rate less that of `worse`."""
+    """The mean win rate of `better` less that of `worse`: 0.03 is three percentage points."""
     difference_ci: Interval | None = None
-    """Welch's 95% t-interval over the seeds of both."""
+    """Welch's 95% t-interval of `difference`, over the seeds of both experiments."""
 
     @property
     def settled(self) -> bool:
-        """Whether the interval leaves out zero."""
+        """Whether the difference is significant at 5%: its 95% interval excludes zero."""
         return self.difference_ci is not None and self.difference_ci.excludes_zero
 
 
 @dataclass(frozen=True)
 class Summary(Tabulated):
-    """What `report` finds of experiments."""
+    """Experiments summed up over their seeds, as `report` returns them. It prints as tables."""
 
     finals: tuple[Final, ...]
-    """For each opponent, the experiments with the most wins first."""
+    """Each experiment's result against each opponent, grouped by opponent, with the most wins first."""
     advantages: tuple[Advantage, ...]
-    """For each opponent, every pair of experiments."""
+    """The comparison of every pair of experiments, against each opponent."""
     curves: tuple[Point, ...]
-    """The evaluations while training."""
+    """The points of the learning curves: every evaluation that was made during training."""
     rules: Rules
+    """The rules of the matches."""
     seed: int | None
-    """Of the final results' matches. None if those are the last evaluations while training."""
+    """The seed of the final results' deals. None if the final results are the last evaluations during training."""
     notes: tuple[str, ...]
-    """Where the final results come from, and what they cannot say."""
+    """Sentences on where the final results come from, and on their limits."""
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and the lines of text that printing shows."""
         yield self.rules.describe() + ("" if self.seed is None else f", seed {self.seed}")
         yield self.finals_table()
         yield FINALS_LEGEND
@@ -116,6 +126,7 @@ class Summary(Tabulated):
         yield from self.notes
 
     def finals_table(self) -> TextTable:
+        """Return `finals` as a table of text."""
         rows = []
         for final in self.finals:
             rates = [100 * point.win_rate for point in final.seeds]
@@ -126,6 +137,7 @@ class Summary(Tabulated):
         return TextTable(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
 
     def advantages_table(self) -> TextTable:
+        """Return `advantages` as a table of text."""
         rows = [
             [each.better, each.worse, each.opponent, _lead(each), "yes" if each.settled else "no", _chance(each.chance)]
             for each in self.advantages
@@ -158,28 +170,40 @@ def report(
 ) -> Summary | Benchmarks:
     """Sum up experiments over their seeds, or put benchmarks beside the reference results.
 
+    For experiments, each seed's latest checkpoint plays new matches. The report has the mean over the seeds, a test of
+    the difference between each pair of experiments, and the learning curves. For benchmarks nothing is played, so
+    `against`, `matches`, `seed` and the rules are refused.
+
     Args:
-        experiments: Up to 20, in a list, or in a mapping that names them. An experiment is the `out` of one training,
-            or a list with any agent for each seed. Or else each is a benchmark: its `out`, or what `benchmark`
-            returned. Then nothing is played, and the arguments that set up matches are refused.
-        against: The opponents, as for `evaluate`. Default: those of the evaluations while training, or "greedy".
-        matches: How many matches each seed plays against each opponent, on deals of its own.
-        seed: The seed of those deals.
+        experiments: Up to 20 experiments or benchmarks, in a list or in a dict by name. An experiment is the `out`
+            folder of a training, or a list with an agent for each seed. A benchmark is its `out` folder, or what
+            `benchmark` returned.
+        against: The opponents, as for `evaluate`. Default: those of the evaluations during training, or "greedy".
+        matches: How many matches each seed plays against each opponent. No two seeds share a deal.
+        seed: The seed of the deals.
         workers: How many cores to use, as for `evaluate`. Default: all.
         progress: Whether to show progress on standard error.
         rules: The rules, or their name. Default: those of the runs, or else the standard rules.
         **rule_keywords: Changes to those rules, such as `num_players=4`.
 
     Returns:
-        A `Summary` of experiments, or `Benchmarks` of benchmarks. Both print as tables, and `skyjo_agents.reports`
-        writes them as HTML, CSV, LaTeX and PDF.
+        A `Summary` for experiments, or `Benchmarks` for benchmarks. Both print as tables. `write_html`, `write_csv`,
+        `write_latex` and `write_pdf` in `skyjo_agents.reports` write either to a file.
 
     Raises:
         ValueError: If an experiment cannot be read, if runs have different rules, or if benchmarks are mixed with
             other experiments.
-        AgentFailure: If an agent raises or moves illegally.
+        AgentFailure: If an agent raises an exception or moves illegally.
+
+    Example:
+        >>> import skyjo_agents
+        >>> experiments = {"counting": ["expert", "expert"], "aimless": ["random", "random"]}  # two seeds each
+        >>> summary = skyjo_agents.report(experiments, against="greedy", matches=20, workers=1, progress=False)
+        >>> summary.advantages[0].better
+        'counting'
     """
-    matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
+    matches = checks.integer("matches", matches, 1, MAX_MATCHES)
+    workers = checked_workers(workers)
     given: Any = experiments
     groups = given.items() if isinstance(given, Mapping) else [(None, each) for each in listed(given)]
     if not 0 < len(groups) <= MAX_EXPERIMENTS:
@@ -191,7 +215,8 @@ def report(
         return benchmarks
     found = _read(groups)
     trained = [(name, each.run) for name, seeds in found.items() for each in seeds.values() if each.run]
-    rules, curves = rules_from(rules or _common_rules(trained), rule_keywords, report), _curves(found)
+    rules = rules_from(rules or _common_rules(trained), rule_keywords, report)
+    curves = _curves(found)
     if unnamed := [each.run for seeds in found.values() for each in seeds.values() if each.run and not each.entrant]:
         advice = f"a file may not choose code, so to measure the latest checkpoints, name it as {unnamed[0].address}"
         points = list({(point.experiment, point.opponent, point.seed): point for point in curves}.values())
@@ -207,6 +232,7 @@ def report(
 
 
 def _read(groups: Iterable[tuple[str | None, Any]]) -> _Experiments:
+    """Read each experiment's seeds, and return them by the experiment's name and the seed's number."""
     found: _Experiments = {}
     for name, group in groups:
         members = listed(group)
@@ -221,6 +247,7 @@ def _read(groups: Iterable[tuple[str | None, Any]]) -> _Experiments:
 
 
 def _common_rules(trained: list[tuple[str, TrainedRun]]) -> Rules | None:
+    """Return the rules that all the runs share, or None without runs. Refuse runs with different rules."""
     if len(names := {run.rules: name for name, run in trained}) > 1:
         described = " and ".join(f"{name} ({rules.describe()})" for rules, name in names.items())
         raise ValueError(f"results under different rules cannot be compared: {described}")
@@ -228,11 +255,13 @@ def _common_rules(trained: list[tuple[str, TrainedRun]]) -> Rules | None:
 
 
 def _curves(found: _Experiments) -> list[Point]:
+    """Return a point for every evaluation in the runs' logs."""
     points = []
     for name, seeds in found.items():
         for number, seed in seeds.items():
             for line in seed.run.metrics if seed.run else ():
-                matches, margins = runs.evaluated(line, "matches"), runs.evaluated(line, "margin")
+                matches = runs.evaluated(line, "matches")
+                margins = runs.evaluated(line, "margin")
                 points += [
                     Point(name, each, number, int(line["steps"]), int(matches.get(each, 1)), rate, margins.get(each, 0))
                     for each, rate in runs.evaluated(line, "win_rate").items()
@@ -241,7 +270,10 @@ def _curves(found: _Experiments) -> list[Point]:
 
 
 def _usual_opponents(trained: list[tuple[str, TrainedRun]]) -> list[Any]:
-    """Those of the evaluations while training that are still there. A file may not choose code to run."""
+    """Return the opponents of the evaluations during training, or "greedy" if none of them can be loaded.
+
+    Only built-in agents and paths count, since a name that comes from a file must not choose code to run.
+    """
     logged = ((run, name) for _, run in trained for line in run.metrics for name in runs.evaluated(line, "win_rate"))
     names = dict.fromkeys(name for run, name in logged if name in run.eval_opponents)
     return [name for name in names if is_built_in(name) or is_path(name)] or ["greedy"]
@@ -250,6 +282,7 @@ def _usual_opponents(trained: list[tuple[str, TrainedRun]]) -> list[Any]:
 def _play(
     found: _Experiments, against: list[Any], rules: Rules, matches: int, seed: int, workers: int, progress: bool
 ) -> list[Point]:
+    """Play every seed's matches against every opponent, and return the results."""
     tables: dict[str, Opposition] = {}
     for table in (Opposition.of(each, rules) for each in against):
         tables[unused_name(table.name, tables)] = table
@@ -257,7 +290,7 @@ def _play(
         raise ValueError("name at least one opponent")
     players = {(name, number): each.entrant for name in found for number, each in found[name].items() if each.entrant}
     enter(players.values(), rules)
-    # The intervals and the chances take all seeds' matches for independent, so no two agents share a deal.
+    # The statistics assume that the seeds' matches are independent, so no two agents share a deal.
     seed = checks.integer("seed", seed, 0, checks.MAX_SEED)
     all_sums = {
         (*key, opponent): table.sums_for(player, rules, (seed + index * _SEED_STRIDE) % (checks.MAX_SEED + 1))
@@ -267,13 +300,15 @@ def _play(
     play_into(list(all_sums.values()), matches, workers, progress)
     points = []
     for (name, number, opponent), sums in all_sums.items():
-        source, result = players[name, number].source, sums.result()
+        source = players[name, number].source
+        result = sums.result()
         steps = source.steps if isinstance(source, Checkpoint) else None
         points.append(Point(name, opponent, number, steps, result.matches, result.win_rate, result.margin))
     return points
 
 
 def _compared(points: list[Point]) -> tuple[tuple[Final, ...], tuple[Advantage, ...]]:
+    """Return each experiment's mean over its seeds, and the comparison of every pair, for each opponent."""
     finals: list[Final] = []
     advantages: list[Advantage] = []
     for opponent in dict.fromkeys(point.opponent for point in points):
@@ -300,6 +335,7 @@ def _advantage(better: Final, worse: Final) -> Advantage:
 
 
 def _cautions(found: _Experiments) -> Iterator[str]:
+    """Yield a warning for each experiment that has only one seed, is unfinished, or has no learning curve."""
     for name, seeds in found.items():
         if len(seeds) == 1:
             yield (

@@ -1,5 +1,5 @@
-"""Reading and playing ONNX files, which need neither torch nor their author's code. docs/sharing.md is the contract."""
+"""Reading and playing ONNX agents, without torch or their author's code. docs/sharing.md defines the format."""
 
 import os
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to its makers, from its import on
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before onnxruntime is imported, since its telemetry starts then

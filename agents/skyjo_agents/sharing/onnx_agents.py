@@ -1,4 +1,4 @@
-"""The agents that play by an ONNX graph: a policy, and expectimax over a value network."""
+"""The agents that play by an ONNX graph, which is either a policy or a value network for expectimax."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -30,27 +30,32 @@ from skyjo_env.engine.state import ACTIONS, Array
 
 @dataclass(frozen=True)
 class PolicyMetadata:
+    """The metadata keys of an ONNX policy, with their defaults. docs/sharing.md describes them."""
+
     observation: Observation = "full"
     parts: Annotated[tuple[Part, ...], Field(min_length=1, max_length=2)] = ("observation",)
 
 
 @dataclass(frozen=True)
 class ValueMetadata:
+    """The metadata keys of an ONNX value network, with their defaults. docs/sharing.md describes them."""
+
     observation: Observation = "full"
     inputs: ModelInputs = "observation"
-    table_sizes: TableSizes | None = None  # by default, that of the rules
+    table_sizes: TableSizes | None = None  # by default, only the rules' number of players
     aim: Aim = "win"
     responds: bool = False
     doubt: Threshold = NO_FILTER
 
 
 class OnnxAgent(PolicyAgent):
-    """Plays the likeliest legal action of a graph, which is recurrent if it takes a `state`."""
+    """Plays the legal action with the highest logit of an ONNX policy. A graph with a `state` input is recurrent."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         stored = checkpoint.read_architecture(PolicyMetadata)
         super().__init__(checkpoint.rules, stored.observation, checkpoint.name)
-        self.parts, self._graph = stored.parts, Graph(checkpoint)
+        self.parts = stored.parts
+        self._graph = Graph(checkpoint)
         self._start = self._initial_state() if "state" in self._graph.inputs else None
         self.thread_safe = self._start is None
 
@@ -65,7 +70,8 @@ class OnnxAgent(PolicyAgent):
         return state
 
     def logits(self, views: Views) -> Array:
-        x, shapes = self.inputs(views), {"logits": (len(views), ACTIONS)}
+        x = self.inputs(views)
+        shapes = {"logits": (len(views), ACTIONS)}
         if self._start is None:
             return self._graph.run(x, shapes)[0]
         states = np.stack(self.recall(views, self._start.repeat(len(views), axis=0)))
@@ -75,9 +81,14 @@ class OnnxAgent(PolicyAgent):
 
 
 class OnnxEvaluator:
+    """Values afterstates with an ONNX value network."""
+
     def __init__(self, checkpoint: Checkpoint, architecture: UserValueArchitecture) -> None:
-        self._graph, self._encoder, self.style = Graph(checkpoint), architecture.encoder, Style.of(architecture)
-        self.cost = sum(tensor.nbytes for tensor in checkpoint.tensors.values()) // 4  # nearly all is weights
+        self._graph = Graph(checkpoint)
+        self._encoder = architecture.encoder
+        self.style = Style.of(architecture)
+        # The file is nearly all float32 weights.
+        self.cost = sum(tensor.nbytes for tensor in checkpoint.tensors.values()) // 4
 
     def evaluate(self, queries: Array) -> Array:
         (x,) = self._encoder.encode(queries)
@@ -85,7 +96,7 @@ class OnnxEvaluator:
 
 
 def evaluator_of(checkpoint: Checkpoint) -> tuple[tuple[int, ...], OnnxEvaluator]:
-    """The table sizes that a value network plays, and its evaluator."""
+    """Load an ONNX value network, and return the table sizes that it plays and its evaluator."""
     stored = checkpoint.read_architecture(ValueMetadata)
     stored = replace(stored, table_sizes=stored.table_sizes or (checkpoint.rules.num_players,))
     architecture = UserValueArchitecture(model="", model_args={}, **vars(stored))
@@ -93,6 +104,8 @@ def evaluator_of(checkpoint: Checkpoint) -> tuple[tuple[int, ...], OnnxEvaluator
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> OnnxAgent | ValueAgent:
+    """Return the agent of an ONNX file that has been read as a checkpoint."""
+
     def build() -> OnnxAgent | ValueAgent:
         is_value = checkpoint.kind == ONNX_VALUE
         return ValueAgent(Network([checkpoint], evaluator_of), checkpoint.name) if is_value else OnnxAgent(checkpoint)

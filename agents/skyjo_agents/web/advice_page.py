@@ -1,4 +1,4 @@
-"""The advice page: advice on a game that is played elsewhere, and following that game as its cards are entered."""
+"""The advice page's back end, which advises on a game with real cards and follows the moves that the user enters."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
@@ -23,15 +23,18 @@ _MEANINGS: dict[object, int] = {symbol: card for card, symbol in SYMBOLS.items()
 
 @dataclass(frozen=True)
 class EditedPosition:
-    """A position as the page holds it, less what follows from the cards. It may be impossible, and is never stored."""
+    """A position as the browser's editor holds it. It may be impossible, and the server never stores it.
+
+    The phase and the finisher are left out, since they follow from the cards.
+    """
 
     rules: dict[str, Any]
     grids: list[list[Card | Literal["?"] | None]]
     totals: list[StrictInt]
     discard: Card | None
     held: Card | None = None
-    taken: StrictBool = False  # whether the held card is the discard's
-    to_move: StrictInt = 0  # once the opening is over, since that goes by seat
+    taken: StrictBool = False  # whether the held card was taken from the discard pile
+    to_move: StrictInt = 0  # ignored during the opening, which goes in the order of the seats
     starter: StrictInt | None = None
     buried: list[Card] = field(default_factory=list)
     pile: list[Card] | None = None
@@ -40,6 +43,7 @@ class EditedPosition:
 
     @classmethod
     def of(cls, position: Position, rules: Rules) -> Self:
+        """Return the editor's form of a position."""
         same = "totals", "discard", "held", "to_move", "starter", "buried", "pile", "round", "turns"
         content = {name: getattr(position, name) for name in same}
         if position.phase is Phase.OPENING and position.starter is not None:
@@ -53,7 +57,7 @@ class EditedPosition:
         return cls.of(Position.of(view), view.rules)
 
     def view(self) -> View:
-        """The mover's. Raises ImpossiblePosition with the places to mark."""
+        """Return the mover's view, or raise `ImpossiblePosition` with the places that the page should mark."""
         rules = Rules.from_keywords(self.rules | {"num_players": len(self.grids)})
         mover = checks.integer("to_move", self.to_move, 0, rules.num_players - 1)
         grids = [[card if isinstance(card, int) else _MEANINGS[card] for card in grid] for grid in self.grids]
@@ -64,12 +68,13 @@ class EditedPosition:
         content = {name: value for name, value in vars(self).items() if name not in ("rules", "grids", "taken")}
         content["to_move"] = mover
         phase = Phase.HOLDING_TAKEN if self.taken else phase_of(grids[mover], self.held, rules)
-        # The count of turns outlives an edit of the cards or the rules, so it must be fitted to them.
+        # The count of turns survives an edit of the cards or the rules, so clamp it to what they now allow.
         content["turns"] = 0 if phase is Phase.OPENING else min(self.turns, rules.max_turns * rules.num_players - 1)
         return Position(grids, phase=phase, finisher=finisher_of(grids, mover), **content).view(rules)
 
 
 def advice_page(view: View) -> Json:
+    """Return the JSON that the advice page shows for a position: its table, ranked moves and chances."""
     judge = load_judge(None, view)
     advice = advise(view, judge=judge)
     options = [Option(move.action, move.win_probability, move.margin) for move in advice.moves]
@@ -83,10 +88,11 @@ def advice_page(view: View) -> Json:
 
 
 def follow(view: View, action: int, cards: list[int], places: list[Place] | None = None) -> Json:
-    """What comes of a move that showed these cards: its own, and at a round's end all that lay face down.
+    """Apply a move of the real game, and return the JSON of the position that results.
 
-    Each card keeps its place, even if it is refused or the position has been edited since. While a card is missing or
-    refused, the reply says which place it `needs` next.
+    `cards` are the cards that the user has entered for the move: the one that it drew or showed, and at a round's end
+    all that were still face down. `places` says where each lies, so a card keeps its place even if it is refused or the
+    position is edited. While a card is missing or refused, the reply's `needs` names the next place to ask about.
     """
     asked = _asked_places(view, action)
     entered = zip(asked if places is None else places, cards, strict=False)
@@ -103,6 +109,7 @@ def follow(view: View, action: int, cards: list[int], places: list[Place] | None
 
 
 def _own_place(view: View, action: int) -> Place:
+    """Return the place of the card that the action itself shows: the mover's hand, or a slot."""
     return Place("held") if action == DRAW else Place("grid", view.player, action % SLOTS)
 
 
@@ -111,14 +118,17 @@ def _odds(view: View, action: int) -> Array:
 
 
 def _asked_places(view: View, action: int) -> list[Place]:
-    """Where the cards that a move shows come from. Their values make no difference to that, so any one will do."""
+    """Return the places whose cards the user must enter for this move.
+
+    The places do not depend on the cards' values, so the move is tried with any possible card.
+    """
     own = [_own_place(view, action)] if view.shows_card(action) else []
     after = view.after(action, LOWEST + int(_odds(view, action).argmax()))
     return own + (sorted(_face_down(after), key=_reading_order) if after.phase is Phase.REVEAL else [])
 
 
 def _refused_places(view: View, action: int, known: dict[Place, int]) -> list[Place]:
-    """The places of the cards that cannot have come, since none of that value was left."""
+    """Return the places of the entered cards that are impossible, since no card of that value was left."""
     odds = _odds(view, action)
     unseen = view.tables[0]["unseen"]
     used_up = action != DRAW and not view.rules.with_replacement  # a draw shows one card only
@@ -132,7 +142,7 @@ def _refused_places(view: View, action: int, known: dict[Place, int]) -> list[Pl
 
 
 def _frame_so_far(view: View, action: int, known: dict[Place, int]) -> Json:
-    """The table with the entered cards on it. The move itself shows as made once its own card is settled."""
+    """Return the frame with the cards entered so far. It shows the move as made once the move's own card is valid."""
     own = _own_place(view, action)
     if not view.shows_card(action) or (own in known and own not in _refused_places(view, action, known)):
         view = view.after(action, known.get(own))
@@ -141,13 +151,15 @@ def _frame_so_far(view: View, action: int, known: dict[Place, int]) -> Json:
 
 
 def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
+    """Score the round with the entered cards. Return its frame, and the next round's position if there is one."""
     game = Game.from_key(view.rules, 0, [known[place] for place in _face_down(view)], view)
     event = Event.of(view, game.cards, action)
     game.step(action)
     reply = {"frame": round_end_frame(event, game.rounds[-1]), "winners": game.winners, "told": _told(event)}
     if game.player is None:
         return reply
-    dealt = EditedPosition.of_view(game.view(game.player))  # by the engine: the real deal is for the person to enter
+    # The engine's deal is a placeholder: the user enters the real one.
+    dealt = EditedPosition.of_view(game.view(game.player))
     return reply | {"position": asdict(replace(dealt, discard=None))}
 
 
@@ -161,13 +173,13 @@ def _face_down(view: View) -> list[Place]:
 
 
 def _reading_order(place: Place) -> tuple[int, int, int]:
-    """Row by row, as the editor goes."""
+    """Return a sort key that orders places by player and then row by row, as the editor asks for them."""
     column, row = divmod(place.slot or 0, ROWS)
     return place.player or 0, row, column
 
 
 def _with(view: View, known: dict[Place, int]) -> list[list[int]]:
-    """The grids, with the known cards in place of face-down ones."""
+    """Return the grids, with the entered cards in place of the face-down ones."""
     return [
         [known.get(Place("grid", seat, slot), card) if card == HIDDEN else card for slot, card in enumerate(grid)]
         for seat, grid in enumerate(view.grids)
@@ -175,4 +187,5 @@ def _with(view: View, known: dict[Place, int]) -> list[list[int]]:
 
 
 def _told(event: Event) -> Json | None:
+    """Return the event as a line for the page to show, or None if it has no text."""
     return {"seat": event.seat, "text": event.text} if event.text else None

@@ -23,15 +23,19 @@ from skyjo_env.position import Place
 
 @dataclass(frozen=True)
 class NewMatch:
+    """The body of a request to preview or start a match."""
+
     seats: list[str | None]  # an offered agent's name, or null for the person at the page
     rules: dict[str, Any] = field(default_factory=dict)
-    position: EditedPosition | None = None  # to play on from, under its own rules
+    position: EditedPosition | None = None  # a position to start from, under its own rules
 
 
 @dataclass(frozen=True)
 class NextStep:
+    """The body of a request to advance a match by one step."""
+
     step: StrictInt  # the step that the page is showing, so that a request sent twice counts once
-    action: StrictInt | None = None  # left out, the agent to move plays, or the next round begins
+    action: StrictInt | None = None  # without an action, the agent to move plays, or the next round begins
     even_if_paused: StrictBool = False
 
 
@@ -42,16 +46,20 @@ class Pause:
 
 @dataclass(frozen=True)
 class RealMove:
+    """The body of a request that enters a move of a real game on the advice page."""
+
     position: EditedPosition
     action: StrictInt
     cards: list[Card] = field(default_factory=list)
-    places: list[Place] | None = None  # of the cards. Left out, they are in the order in which they are asked for.
+    places: list[Place] | None = None  # where the cards lie; by default, in the order in which they are asked for
 
 
 def create_app(lobby: Lobby) -> Flask:
+    """Return the Flask app that serves the page and its API for this lobby."""
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which browsers refuse to run
     app = Flask(__name__)
-    app.config.update(MAX_CONTENT_LENGTH=MAX_BYTES + 1)  # the page sends this much of a larger file
+    # The page cuts a larger file to this size, so that we can say what it is.
+    app.config.update(MAX_CONTENT_LENGTH=MAX_BYTES + 1)
     add_guards(app)
 
     @app.get("/")
@@ -96,8 +104,9 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
 
     @app.post("/api/records")
     def upload() -> Json:
-        """A record or a tournament's line joins the matches. A position goes back to the page."""
-        data, name = request.get_data(), request.args.get("name", "the file")[:LONGEST_NAME]
+        """Open an uploaded file. A match is added to the list of matches, and a position is returned to the page."""
+        data = request.get_data()
+        name = request.args.get("name", "the file")[:LONGEST_NAME]
         if kind_of(data) is not Kind.POSITION:
             try:
                 return {"id": lobby.add_record(read_record(data, name))}
@@ -120,13 +129,15 @@ def _add_match_routes(app: Flask, lobby: Lobby) -> None:
 
     @app.post("/api/matches/<match_id>/step")
     def step(match_id: str) -> Json:
-        wanted, match = request_body(NextStep), lobby.find(match_id)
+        wanted = request_body(NextStep)
+        match = lobby.find(match_id)
         match.advance(wanted.step, wanted.action, wanted.even_if_paused)
         return state(match)
 
     @app.post("/api/matches/<match_id>/pause")
     def pause(match_id: str) -> Json:
-        wanted, match = request_body(Pause), lobby.find(match_id)
+        wanted = request_body(Pause)
+        match = lobby.find(match_id)
         match.pause(wanted.paused)
         return state(match)
 
@@ -144,7 +155,7 @@ def _add_match_routes(app: Flask, lobby: Lobby) -> None:
 
 
 def _add_analysis_routes(app: Flask, lobby: Lobby) -> None:
-    reviewing = threading.Lock()  # the longest review takes seconds and much memory: reloads must not add up
+    reviewing = threading.Lock()  # one review at a time, since the longest takes seconds and much memory
 
     @app.get("/api/matches/<match_id>/review")
     def judge(match_id: str) -> Response:

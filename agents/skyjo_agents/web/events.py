@@ -1,4 +1,4 @@
-"""What everyone at the table saw of one action, and the log of those."""
+"""The public events of a match, one for each action, and the log that the page shows of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,13 +14,15 @@ LOG_LINES = 500
 
 @dataclass(frozen=True)
 class Event:
+    """What everyone at the table saw of one action."""
+
     seat: int
     kind: str  # draw, take, open, place or flip
     slot: int | None = None
-    text: str = ""  # the whole turn, to follow the player's name
-    cleared: tuple[tuple[int, int], ...] = ()  # slot and card
-    last_view: View | None = None  # if it ended the round: the table before the face-down cards were turned up...
-    last_cards: Grids = ()  # ...and all that lay on it
+    text: str = ""  # the whole turn in words, which the page puts after the player's name
+    cleared: tuple[tuple[int, int], ...] = ()  # the slot and the value of each card that the action cleared
+    last_view: View | None = None  # if the action ended the round: the table before the final reveal
+    last_cards: Grids = ()  # if the action ended the round: every card on the table, face-down ones too
 
     @property
     def ends_round(self) -> bool:
@@ -28,13 +30,18 @@ class Event:
 
     @classmethod
     def of(cls, view: View, lying: Sequence[Sequence[int]], action: int) -> Self:
-        """Of the observer's next action. `lying` has the face-down cards that it shows. Raises IllegalAction."""
+        """Return the event of the viewer playing this action, or raise `IllegalAction`.
+
+        `lying` has the real cards of every grid, from which the event takes those that the action shows.
+        """
         seat = view.player
         if view.checked_action(action) in (DRAW, TAKE):
             return cls(seat, "draw" if action == DRAW else "take")
-        slot, cards = action % SLOTS, [list(grid) for grid in lying]
+        slot = action % SLOTS
+        cards = [list(grid) for grid in lying]
         shown = cards[seat][slot]
-        after, text = view.after(action, shown), turn_words(view, action, shown)
+        after = view.after(action, shown)
+        text = turn_words(view, action, shown)
         if view.held is None:
             return cls(seat, "open", slot, text)
         if action < FLIP:
@@ -45,20 +52,23 @@ class Event:
 
 
 def gone(cards: Sequence[int], later: Sequence[int]) -> list[tuple[int, int]]:
-    """The slot and value of each card that has since been cleared."""
+    """Return the slot and the value of each card in the grid `cards` that has been cleared in the grid `later`."""
     return [(slot, card) for slot, card in enumerate(cards) if card != EMPTY and later[slot] == EMPTY]
 
 
 @dataclass(frozen=True)
 class EventLog:
+    """What the page shows of a match's past: the latest event, the lines of the log, and each seat's last slot."""
+
     last: Event | None = None
-    log: tuple[dict[str, Any], ...] = ()  # the latest lines. One without a seat stands for the end of a round.
-    lines: int = 0  # told so far
+    log: tuple[dict[str, Any], ...] = ()  # the latest lines; a line without a seat marks the end of a round
+    lines: int = 0  # how many lines there have been in all
     rounds: int = 0
     touched: dict[int, int] = field(default_factory=dict)  # the slot that each seat last played in this round
 
     @classmethod
     def of(cls, game: Game) -> Self:
+        """Return the log of a match so far, by replaying it."""
         events = cls()
         for before, action in game.replay():
             events = events.after(Event.of(before.view(before.player or 0), before.cards, action))
@@ -69,6 +79,7 @@ class EventLog:
         return self.last is not None and self.last.ends_round
 
     def after(self, event: Event) -> Self:
+        """Return a new log with this event added."""
         touched = {} if self.round_ended else dict(self.touched)
         told: list[dict[str, Any]] = []
         if event.slot is not None:

@@ -1,4 +1,7 @@
-"""The table as the page draws it. A frame is made from views and events, never from a game's secrets."""
+"""Frames, which are the JSON from which the page draws the table.
+
+A frame is made only from views and public events, so it cannot leak a hidden card.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +17,7 @@ SYMBOLS = {HIDDEN: "?", EMPTY: None}
 
 
 def frame(view: View, last: Event | None) -> Json:
+    """Return the frame of a view, with the event that led to it for the page to animate."""
     return {
         "round": view.round + 1,
         "phase": view.phase.value,
@@ -32,14 +36,20 @@ def frame(view: View, last: Event | None) -> Json:
 
 
 def _movers_turns_left(view: View) -> int | None:
-    """How many turns the limit leaves the mover, this one included. None in the opening and after a finish."""
+    """Return how many turns the mover has before the turn limit, including this one.
+
+    Returns None in the opening, and once the round has a finisher.
+    """
     if view.to_move is None or view.finisher is not None or view.phase is Phase.OPENING:
         return None
     return math.ceil(turns_left(view.tables[0]) / view.rules.num_players)
 
 
 def round_end_frame(last: Event, scored: Round) -> Json:
-    """The round that `last` ended, turned up and scored. The game itself has dealt the next one already."""
+    """Return the frame of the round that `last` ended, with its cards turned up and scored.
+
+    It is built from the event, because the game has already dealt the next round.
+    """
     view = last.last_view
     assert view is not None
     return frame(view, last) | {
@@ -54,6 +64,7 @@ def round_end_frame(last: Event, scored: Round) -> Json:
 
 
 def score_sheet(game: Game) -> list[Json]:
+    """Return the scores and the final grids of each round that has been played."""
     rounds = enumerate(played_rounds(game), start=rounds_before(game) + 1)
     return [
         _line(scored) | {"round": number, "grids": shown_grids(scored.grids, game.rules)} for number, scored in rounds
@@ -61,7 +72,7 @@ def score_sheet(game: Game) -> list[Json]:
 
 
 def rounds_before(game: Game) -> int:
-    """The rounds that had been played in the position from which the match was started."""
+    """Return how many rounds came before the position at which the match was started: 0 for an ordinary match."""
     return game.view(0).round + game.over - len(game.rounds)  # the last round is not followed by another
 
 
@@ -70,5 +81,5 @@ def _line(scored: Round) -> Json:
 
 
 def shown_grids(grids: Sequence[Sequence[int]], rules: Rules) -> list[list[int | str | None]]:
-    """The page has only the columns that are dealt."""
+    """Return the grids as the page takes them: only the dealt columns, with "?" for face down and None for empty."""
     return [[SYMBOLS.get(card, card) for card in grid[: rules.slots]] for grid in grids]

@@ -1,4 +1,4 @@
-"""What keeps other sites out, and turns every refusal into JSON."""
+"""The web app's guards, which refuse requests from other sites and return every error as JSON."""
 
 import json
 from typing import TypeVar
@@ -22,7 +22,7 @@ HEADERS = {
 
 
 def add_guards(app: Flask) -> None:
-    """TRUSTED_HOSTS refuses other host names. These refuse other origins, and give every error as JSON."""
+    """Make the app refuse foreign host names and origins, set its security headers, and return errors as JSON."""
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"])
 
     @app.before_request
@@ -56,6 +56,7 @@ def add_guards(app: Flask) -> None:
 
 
 def request_body(kind: type[T]) -> T:
+    """Parse the request's JSON body, within the size limit, and validate it as this dataclass."""
     request.max_content_length = MAX_REQUEST_BYTES
     try:
         data = json.loads(request.get_data())

@@ -1,4 +1,4 @@
-"""The agents on offer, and the matches in the data folder."""
+"""The lobby, which offers the agents and manages the matches in the data folder."""
 
 import hashlib
 import secrets
@@ -38,7 +38,16 @@ ABOUT = {
 
 
 class Lobby:
-    """`deal` starts a match. The default gives each its own random seed, so no record says anything about another."""
+    """The server's agents and matches. It starts, finds, lists and deletes matches.
+
+    Args:
+        agents: The agents on offer, by name.
+        suggested: The names of the opponents that the form starts with.
+        rules: The rules that the form starts with.
+        folder: The folder that keeps the matches.
+        deal: Returns a new match. The default gives each match its own random seed, so that one match's record reveals
+            nothing about another's cards.
+    """
 
     def __init__(
         self,
@@ -48,13 +57,16 @@ class Lobby:
         folder: Path,
         deal: Callable[[Rules], Game] = Game,
     ) -> None:
-        self.suggested, self.rules, self._folder, self._deal = suggested, rules, folder, deal
+        self.suggested = suggested
+        self.rules = rules
+        self._folder = folder
+        self._deal = deal
         self._opponents = Opponents(agents)
-        self._lock = threading.Lock()  # for `_open`; never held while an agent thinks
+        self._lock = threading.Lock()  # guards `_open`, and is never held while an agent thinks
         self._open: dict[str, Match] = {}
 
     def warm_up(self) -> None:
-        """Load the compiled code now, so that no move waits for it. Users' agents are asked nothing."""
+        """Play a short match with each built-in agent, so that no later move waits for compiled code to load."""
         for name in set(self._opponents.offered) & set(BUILT_IN):
             if name == PERFECT and default_judge(self.rules) != PERFECT:
                 continue  # solving takes time and memory, so it waits until somebody chooses a solved game
@@ -65,6 +77,7 @@ class Lobby:
                 now.state(hints=True)
 
     def offer(self) -> Json:
+        """Return the JSON of the first page: the agents, the rules and the list of matches."""
         matches = [entry for file in match_files(self._folder) if (entry := _list_entry(file))]
         return {
             "agents": self._opponents.offered,
@@ -77,16 +90,21 @@ class Lobby:
         }
 
     def preview(self, rules: Rules, seats: Sequence[str | None]) -> Json:
-        """What the form says before the deal: who would give the hints, and by seat why an agent cannot play."""
+        """Return what the form shows before the deal: the judge of the hints, and why any seat's agent cannot play."""
         seats = self._among_offered(seats)
         refusals = self._refusals(rules, seats)
         return {"judge": default_judge(rules), "refusals": [name and refusals.get(name) for name in seats]}
 
     def start(self, rules: Rules, seats: Sequence[str | None], position: View | None = None) -> str:
-        """Seat the named agents, and the person in place of one None. In a position, unseen cards are dealt anew."""
+        """Start a match, and return its id.
+
+        `seats` has an agent's name for each seat, or None for the person's. If the match starts from a `position`, its
+        unseen cards are dealt anew.
+        """
         return self._start(rules, self._among_offered(seats), position)
 
     def rematch(self, match_id: str) -> str:
+        """Start a new match with the rules and the seats of an earlier one, and return its id."""
         now = self.find(match_id).now
         return self._start(now.game.rules, [seated.agent if seated else None for seated in now.status.seats])
 
@@ -96,6 +114,7 @@ class Lobby:
         return [None if seat == person else checks.choice("agent", name, offered) for seat, name in enumerate(seats)]
 
     def _refusals(self, game: Rules | View, seats: Sequence[str | None]) -> dict[str, str]:
+        """Return the names of the agents that cannot play this game, each with the reason."""
         refusals = {}
         for name, count in Counter(name for name in seats if name is not None).items():
             try:
@@ -115,13 +134,18 @@ class Lobby:
         return self._add(secrets.token_hex(ID_BYTES), MatchState(Status(_now(), seated), game, EventLog()))
 
     def add_record(self, game: Game) -> str:
-        """An uploaded match can be reviewed but never played on, since the browser knows its cards."""
-        match_id = hashlib.sha256(game.to_json().encode()).digest()[:ID_BYTES].hex()  # opened twice, it is listed once
+        """Store an uploaded match, and return its id.
+
+        The match can be reviewed but never continued, since the browser knows its hidden cards.
+        """
+        # The id is a hash, so a record that is opened twice is listed once.
+        match_id = hashlib.sha256(game.to_json().encode()).digest()[:ID_BYTES].hex()
         if MatchFile(self._folder, match_id).path.exists():
             return match_id
         return self._add(match_id, MatchState(Status(_now(), [], stopped=True), game, EventLog.of(game)))
 
     def find(self, match_id: str) -> Match:
+        """Return the match with this id. It is read from disk unless an up-to-date copy is in memory."""
         with self._lock:
             if match_id in self._open and self._open[match_id].stale:
                 self._open.pop(match_id).free_agents()
@@ -147,7 +171,7 @@ class Lobby:
         return match_id
 
     def _hold(self, match_id: str, match: Match) -> None:
-        """Ended matches make room, as they can be read again."""
+        """Keep the match in memory, and drop the matches that have ended, which can be read from disk again."""
         self._open = {key: other for key, other in self._open.items() if not other.now.ended} | {match_id: match}
 
 
@@ -156,6 +180,7 @@ def _now() -> str:
 
 
 def _list_entry(file: MatchFile) -> Json | None:
+    """Return a match's entry in the first page's list, or None if its file has just been deleted."""
     try:
         heading = file.heading()
     except Gone:

@@ -1,4 +1,4 @@
-"""One match at the table: who may move, and what is kept of it."""
+"""One running match: checking whose move it is, asking the agents, and saving each step."""
 
 import logging
 import threading
@@ -14,14 +14,18 @@ from skyjo_env import AgentError
 
 
 class Match:
-    """Moves one action a step, so that the page sets the pace. A change counts only once it is on disk.
+    """A match that advances by one action for each request, so that the page sets the pace.
 
-    `now` is replaced and never changed, so that looking at a match waits for nothing.
+    A change takes effect only after it has been written to disk. The current state, `now`, is immutable and is replaced
+    as a whole, so reading it needs no lock.
     """
 
     def __init__(self, file: MatchFile, now: MatchState, opponents: Opponents) -> None:
-        self.now, self._file, self._opponents = now, file, opponents
-        self._moving, self._saving = threading.Lock(), threading.RLock()
+        self.now = now
+        self._file = file
+        self._opponents = opponents
+        self._moving = threading.Lock()
+        self._saving = threading.RLock()
         self._seats: dict[str, AgentSeats] = {}
         self._halted: str | None = None  # why its agents cannot go on
         for seat, seated in enumerate(now.status.seats):
@@ -36,6 +40,7 @@ class Match:
 
     @property
     def stale(self) -> bool:
+        """Whether another process has changed or deleted the match's file."""
         with self._saving:
             return self._file.changed
 
@@ -44,6 +49,7 @@ class Match:
         return now.state(hints, None if now.ended else self._halted)
 
     def ended(self) -> MatchState:
+        """Return the state of a match that has ended. Refuse a running match, whose record would show hidden cards."""
         now = self.now
         if not now.ended:
             raise Forbidden("a record shows the face-down cards, so finish or end the match first")
@@ -59,7 +65,7 @@ class Match:
             self.keep(self.now.changed(paused=paused))
 
     def advance(self, step: int, action: int | None, even_if_paused: bool = False) -> None:
-        """Make the person's move, or with no action let an agent move or the next round begin."""
+        """Play the person's action. With no action, let the agent to move play, or begin the next round."""
         with waiting_for(self._moving):
             before = self.now
             if step != before.status.step or before.ended or self._halted:
@@ -90,11 +96,11 @@ class Match:
             logging.getLogger(__name__).exception("%s failed to move", before.names[seat])
             raise BadGateway(f"{before.names[seat]} failed to move: the terminal has the details") from None
         except OSError:
-            seats.in_step = False  # it remembers a move that was not made
+            seats.in_step = False  # the agent remembers a move that was not saved
             raise
 
     def _go_on(self, after: MatchState) -> None:
-        """The match may have been paused, ended or deleted while an agent thought."""
+        """Save the state after a move, but respect a pause or an end that came while the agent was thinking."""
         with self._saving:
             if self.now.ended:
                 self.free_agents()
@@ -102,6 +108,7 @@ class Match:
                 self.keep(replace(after, status=replace(after.status, paused=self.now.status.paused)))
 
     def keep(self, now: MatchState) -> None:
+        """Write the state to disk, and then make it current. Refuse if another process has changed the file."""
         with self._saving:
             if self.stale:
                 self.free_agents()
@@ -117,5 +124,6 @@ class Match:
             self.free_agents()
 
     def free_agents(self) -> None:
+        """Let other matches take over this match's agent objects."""
         for seats in self._seats.values():
             seats.in_step = False

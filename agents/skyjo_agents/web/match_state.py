@@ -1,4 +1,4 @@
-"""A match as it stands, and all that the browser may know of it."""
+"""A match's current state, and the JSON of it that the browser may see."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,14 +15,18 @@ PERSON = "You"  # the name of the person's seat, on the page and in the record
 
 @dataclass(frozen=True)
 class MatchState:
+    """An immutable snapshot of a match: its status, its game and its public events."""
+
     status: Status
     game: Game
     events: EventLog
 
     def changed(self, **changes: Any) -> Self:
+        """Return a copy with these fields of the status changed."""
         return replace(self, status=replace(self.status, **changes))
 
     def after(self, action: int) -> Self:
+        """Return the state after the player to move has played this action."""
         game = self.game.copy()
         event = Event.of(game.view(game.player or 0), game.cards, action)
         status = replace(self.status, step=self.status.step + 1, scores_showing=game.step(action))
@@ -34,6 +38,7 @@ class MatchState:
 
     @property
     def person(self) -> int | None:
+        """The person's seat, or None if only agents play."""
         if not self.status.seats:  # opened from a record, where only the names tell
             return self.names.index(PERSON) if PERSON in self.names else None
         return self.status.seats.index(None) if None in self.status.seats else None
@@ -50,7 +55,10 @@ class MatchState:
 
     @property
     def shows_scores(self) -> bool:
-        """The game deals the next round at once. If the match ends before anyone moves in it, it was never played."""
+        """Whether the page shows the scored round, and not the next round, which the game has already dealt.
+
+        That also holds if the match was ended before anyone moved in the next round.
+        """
         return self.events.round_ended and (self.status.scores_showing or self.ended)
 
     @property
@@ -58,16 +66,18 @@ class MatchState:
         return not (self.ended or self.shows_scores) and self.game.player == self.person
 
     def view(self) -> View:
-        """The person's view. A spectator gets that of a seat which is not moving, and so knows only what is public."""
+        """Return the person's view. A spectator gets the view of a seat that is not moving, which is all public."""
         return self.game.view(self.person if self.person is not None else int(self.game.player == 0))
 
     def summary(self) -> ListEntry:
+        """Return the match's entry for the list of matches."""
         game = self.game
-        totals, rounds = list(played_totals(game)), rounds_before(game) + len(played_rounds(game))
+        totals = list(played_totals(game))
+        rounds = rounds_before(game) + len(played_rounds(game))
         return ListEntry(self.names, game.rules, totals, rounds, list(game.winners), self.ending)
 
     def outline(self) -> Json:
-        """What a match's page and its review both show."""
+        """Return the JSON that the match's page and its review share."""
         return {
             "names": self.names,
             "person": self.person,
@@ -80,14 +90,16 @@ class MatchState:
         }
 
     def frame(self) -> Json:
+        """Return the frame to draw now: the scored round, or the table as the person sees it."""
         last = self.events.last
         if last and self.shows_scores:
             return round_end_frame(last, played_rounds(self.game)[-1])
         return frame(self.view(), None if self.events.round_ended else last) | {"totals": played_totals(self.game)}
 
     def state(self, hints: bool, halted: str | None = None) -> Json:
-        """All that the page shows. With hints, the chances of winning too."""
-        view, events = self.view(), self.events
+        """Return all the JSON that the match's page shows. With `hints`, it includes the chances of winning."""
+        view = self.view()
+        events = self.events
         legal = view.legal_actions if self.waits_for_person and not halted else []
         touched = {} if events.round_ended and not self.shows_scores else events.touched
         state = self.outline() | {

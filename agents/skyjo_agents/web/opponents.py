@@ -1,4 +1,7 @@
-"""The agents on offer. Each plays a match here as it would in a plain loop, across restarts too."""
+"""The agents that the table offers.
+
+Each agent gets the same calls in a match as it would in a plain game loop, even if the server restarts in between.
+"""
 
 import logging
 import secrets
@@ -20,16 +23,20 @@ from skyjo_env.agent import ask, ask_batch, check_agent, reset_agent
 from skyjo_env.copies import Copies
 
 BUILT_IN = "champion", "champion-search", *reversed(BOT_NAMES), PERFECT  # always on offer
-PATIENCE = 1.0  # seconds that a request waits for another, so that a slow agent ties up only one thread
-_TRIES = 5  # an agent that gives the same other answers this often has changed, and did not just draw them
+PATIENCE = 1.0  # seconds that a request waits for a lock, so that a slow agent ties up only one thread
+# An agent that departs from its stored moves in the same way this many times has changed, and is not merely random.
+_TRIES = 5
 
 
 @dataclass(frozen=True)
 class Seated:
-    """An agent's seat, as a stored match describes it. The name is only ever looked up among the agents on offer."""
+    """What a stored match records about an agent's seat.
+
+    The name is only looked up among the offered and the built-in agents, and never imported.
+    """
 
     agent: str
-    version: str | None  # without one, the agent is known by its moves
+    version: str | None  # without a version, the agent is recognised by its moves
     seed: int
 
 
@@ -39,17 +46,21 @@ class AgentSeats:
 
     seats: dict[int, Seated]
     instances: dict[int, Agent] = field(default_factory=dict)
-    in_step: bool = False  # whether the agent has seen the match so far. Once unset, its objects are free for others.
+    # Whether the agent has seen the whole match so far. If not, other matches may take its objects.
+    in_step: bool = False
     known: Entrant | None = None  # the agent, once it is known to be the one that began the match
 
 
 class AgentChanged(ValueError):
+    """Raised when the agent of a stored match no longer plays as it did."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} has changed since this match began: start the server with the agent as it was")
 
 
 @contextmanager
 def waiting_for(lock: threading.Lock) -> Iterator[None]:
+    """Hold the lock, or answer 409 Conflict if it is not free within PATIENCE seconds."""
     if not lock.acquire(timeout=PATIENCE):
         raise Conflict("an agent is still thinking")
     try:
@@ -59,32 +70,38 @@ def waiting_for(lock: threading.Lock) -> Iterator[None]:
 
 
 class Opponent:
-    """An agent on offer. It is asked one thing at a time, since users' agents need not be thread-safe."""
+    """One offered agent, shared by all matches. Calls to it are serialised, since it need not be thread-safe."""
 
     def __init__(self, name: str, agent: Agent | Entrant) -> None:
         self._entrant = Entrant.of(agent).named(name)
-        self.name, self.agent, self._player = name, self._entrant.agent, self._entrant.player
+        self.name = name
+        self.agent = self._entrant.agent
+        self._player = self._entrant.player
         if self._entrant.batched:
             reset_agent(self.agent, secrets.randbits(32), name)
         self._lock = threading.Lock()
-        self._holders: list[AgentSeats] = []  # those that hold its objects, the one that it last moved in last
+        # The matches that hold objects of this agent, with the most recent mover last.
+        self._holders: list[AgentSeats] = []
 
     def check(self, game: Rules | View, seats: int) -> None:
-        """Raise ValueError unless it can take this many seats under these rules, or from this position on."""
-        if not isinstance(self.agent, PerfectAgent):  # whose own check would solve the game, at each change of the form
+        """Raise a `ValueError` unless the agent can take this many seats under these rules, or from this position."""
+        # Perfect's own check would solve the game at each change of the form.
+        if not isinstance(self.agent, PerfectAgent):
             check_agent(self.agent, game.rules if isinstance(game, View) else game, self.name)
         elif not is_solved(game):
             raise ValueError(f"{self.name} plays only a game that it has solved. Choose Mini, or another player")
         self._entrant.require_seats(seats)
 
     def seated(self) -> Seated:
+        """Return the record of this agent taking a seat, with a new random seed."""
         return Seated(self.name, version_of(self._entrant), secrets.randbits(32))
 
     def fits(self, seated: Seated) -> bool:
-        """Whether it may be the agent of that seat. If no version was stored, its first move will tell."""
+        """Return whether this agent matches a stored seat's version. Without a version, `move` checks it later."""
         return seated.version is None or has_version(as_stored(self._entrant, seated.version), seated.version)
 
     def move(self, seats: AgentSeats, game: Game) -> int:
+        """Return the agent's move in a match. If the agent has not seen the match so far, replay that to it first."""
         with waiting_for(self._lock):
             if seats.known is None:
                 seats.known = self._recognise(seats, game)
@@ -95,15 +112,17 @@ class Opponent:
             return self._ask(seats.known, seats, game.view(game.player or 0))
 
     def _recognise(self, seats: AgentSeats, game: Game) -> Entrant:
-        """The agent that began the match, shown its past. Raises AgentChanged if this one plays otherwise."""
-        version, entrant = next(iter(seats.seats.values())).version, self._entrant
+        """Return the agent that began the match, with its memory rebuilt. Raise `AgentChanged` if it has changed."""
+        version = next(iter(seats.seats.values())).version
+        entrant = self._entrant
         if version or entrant.scripted or entrant.is_slow:
             self._catch_up(entrant := as_stored(entrant, version), seats, game)
             return entrant
         candidates = [entrant] * _TRIES
         if is_champion(entrant.source):
             candidates = [as_stored(entrant, versioned_name(entrant.source, each)) for each in reversed(VERSIONS)]
-        answers, kept = set(), tuple(action for _, action in _decisions(seats, game))
+        answers = set()
+        kept = tuple(action for _, action in _decisions(seats, game))
         for candidate in candidates:
             if (answered := self._show_past(candidate, seats, game)) == kept:
                 return candidate
@@ -117,28 +136,31 @@ class Opponent:
         return entrant
 
     def _catch_up(self, entrant: Entrant, seats: AgentSeats, game: Game) -> None:
+        """Prepare an agent to continue a match. Only an agent that may have a memory is asked for its past moves."""
         if entrant.may_remember:
             self._show_past(entrant, seats, game)
         elif not entrant.is_ours:
             self._seat(seats)
 
     def _show_past(self, entrant: Entrant, seats: AgentSeats, game: Game) -> tuple[int, ...]:
-        """Seat it anew, and ask for each of its moves so far, which rebuilds its memory. Returns its answers."""
+        """Seat the agent afresh, and ask it for each of its past moves to rebuild its memory. Return its answers."""
         self._seat(seats)
         return tuple(self._ask(entrant, seats, view) for view, _ in _decisions(seats, game))
 
     def _seat(self, seats: AgentSeats) -> None:
+        """Give each of the agent's seats in this match a freshly reset object of the agent."""
         self._release([other for other in self._holders if not other.in_step])
         self._holders.append(seats)
         if isinstance(self._player, Copies):
             for seat, seated in seats.seats.items():
                 try:
                     seats.instances[seat] = self._player.acquire(seated.seed)
-                except ValueError:  # it cannot be copied, so another match must give it up
+                except ValueError:  # the agent cannot be copied, so another match must give it up
                     self._release(self._holders[:-1])
                     seats.instances[seat] = self._player.acquire(seated.seed)
 
     def _release(self, holders: list[AgentSeats]) -> None:
+        """Take the agent's objects back from these matches."""
         for seats in holders:
             seats.in_step = False
             self._holders.remove(seats)
@@ -159,7 +181,7 @@ class Opponents:
         self._loaded = {name: Opponent(name, agent) for name, agent in offered.items()}
 
     def __getitem__(self, name: str) -> Opponent:
-        """Raises ValueError for an agent of the user's that this server was not given."""
+        """Return the named agent. Raise a `ValueError` if it is neither offered nor built in."""
         if name in self._loaded:
             return self._loaded[name]
         if not is_built_in(respelled(name)):
@@ -168,7 +190,7 @@ class Opponents:
 
 
 def _decisions(seats: AgentSeats, game: Game) -> Iterator[tuple[View, int]]:
-    """What the agent has seen and done in this match."""
+    """Yield the view and the action of each move that the agent has made in this match."""
     for before, action in game.replay():
         if before.player is not None and before.player in seats.seats:
             yield before.view(before.player), action

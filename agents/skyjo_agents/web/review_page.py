@@ -1,4 +1,4 @@
-"""A review as the page steps through it: a frame before each move, and one at each round's end."""
+"""The JSON of the review page, which has a frame before each move and one at each round's end."""
 
 import dataclasses
 
@@ -13,6 +13,7 @@ _OF_A_MOVE = "action", "words", "best_action", "best_words", "cost", "points", "
 
 
 def review_page(ended: MatchState) -> Json:
+    """Review a match that has ended, and return the JSON that the page steps through."""
     game = ended.game
     result = review(game)
     rounds = iter(game.rounds)
@@ -27,7 +28,7 @@ def review_page(ended: MatchState) -> Json:
         if last.ends_round:
             steps.append(_step(round_end_frame(last, next(rounds)), move.number + 1, chances))
             last = None
-    if not ended.shows_scores:  # it stops within a round
+    if not ended.shows_scores:  # the match stopped within a round
         steps.append(_step(ended.frame(), len(result.decisions), chances))
     return ended.outline() | {
         "steps": steps,
@@ -55,7 +56,7 @@ def _step(shown: Json, moves_made: int, chances: list[tuple[float, ...]], move: 
 
 
 def view_after(game: Game, moves_made: int) -> View:
-    """The mover's view after so many moves. Where nobody is left to move, the last in which somebody was."""
+    """Return the mover's view after this many moves. At the end of a finished match, return the last move's view."""
     checks.integer("the number of moves", moves_made, 0, len(game.actions))
     view = game.view(game.player or 0)
     if moves_made < len(game.actions) or game.over:

@@ -1,4 +1,4 @@
-"""Starts the table on this machine."""
+"""`play`, which starts the web server for the table on this machine."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ import tempfile
 import webbrowser
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import platformdirs
 from waitress import create_server
@@ -20,7 +20,7 @@ from skyjo_agents.value.perfect import PerfectAgent
 from skyjo_agents.web.app import create_app
 from skyjo_agents.web.lobby import Lobby
 from skyjo_agents.web.opponents import BUILT_IN
-from skyjo_env import Rules, checks
+from skyjo_env import RuleKeywords, Rules, checks
 from skyjo_env.agent import name_of
 
 HOST = "127.0.0.1"
@@ -34,7 +34,7 @@ def play(
     port: int = DEFAULT_PORT,
     data: str | os.PathLike[str] | None = None,
     open_browser: bool = False,
-    **rule_keywords: Any,
+    **rule_keywords: Unpack[RuleKeywords],
 ) -> None:
     """Serve the table to a browser on this machine, until Ctrl-C.
 
@@ -69,7 +69,7 @@ def play(
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
-    """Made ready, so that a bad one is refused now and not at the first deal."""
+    """Create the folder for the matches, and check that it is writable, so that a bad one fails before any deal."""
     folder = platformdirs.user_data_path("skyjo", appauthor=False) / "matches" if given is None else user_path(given)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -80,7 +80,10 @@ def data_folder(given: str | os.PathLike[str] | None) -> Path:
 
 
 def open_lobby(against: list[AgentLike], rules: Rules | None, folder: Path) -> Lobby:
-    """Offer `against` and the built-in agents. Without rules, the form starts with a game that `against` can play."""
+    """Return a lobby that offers the agents in `against` and the built-in ones.
+
+    Without `rules`, the form starts with the standard rules, or with Mini if `against` includes `perfect`.
+    """
     agents: dict[str, Entrant] = {}
     suggested = []
     for given in against:
@@ -100,6 +103,7 @@ def open_lobby(against: list[AgentLike], rules: Rules | None, folder: Path) -> L
 
 
 def listen(port: int) -> socket.socket:
+    """Return a socket that listens on this port of 127.0.0.1."""
     try:
         return socket.create_server((HOST, checks.integer("port", port, 0, 65535)))
     except OSError as error:
@@ -108,6 +112,6 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(lobby: Lobby, listener: socket.socket) -> Any:
-    """A waitress server, not yet running."""
-    # The app explains its own limit on uploads; this one only keeps huge ones off the disk.
+    """Return a waitress server for the lobby, which is not running yet."""
+    # The app enforces the real limit on uploads, with a helpful message. This one only keeps huge uploads off the disk.
     return create_server(create_app(lobby), sockets=[listener], threads=16, max_request_body_size=4 * MAX_BYTES)

@@ -1,4 +1,4 @@
-"""Matches on disk, as docs/play.md describes them: a file for each, with a line about it and then its game record."""
+"""Matches on disk. Each is a file of two JSON lines: a heading, and then the game record."""
 
 import re
 from dataclasses import asdict, dataclass
@@ -24,7 +24,7 @@ Ending = Literal["finished", "forfeit", "abandoned"]
 
 @dataclass(frozen=True)
 class Status:
-    """All about a match that its record does not say."""
+    """The facts about a match that its game record does not hold."""
 
     started: str  # in ISO 8601
     seats: list[Seated | None]  # None is the person. Empty for a record that was opened from a file.
@@ -36,36 +36,43 @@ class Status:
 
 @dataclass(frozen=True)
 class ListEntry:
-    """What the list shows, so that it needs no match replayed."""
+    """What the list of matches shows of one match. It is stored, so that listing needs no replay."""
 
     names: list[str]
     rules: Rules
     totals: list[int]
-    rounds: int  # that were played out
+    rounds: int  # how many rounds were completed
     winners: list[int]
     ending: Ending | None
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The first line of a match's file."""
+
     status: Status
     summary: ListEntry
 
 
 class Gone(NotFound):
+    """The 404 for a match whose file does not exist."""
+
     description = "It was deleted, or the server now keeps its matches in another folder."
 
 
 class MatchFile:
+    """One match's file, which remembers the version that it last read or wrote."""
+
     def __init__(self, folder: Path, match_id: str) -> None:
         if not _ID.fullmatch(match_id):
             raise Gone
-        self.id, self.path = match_id, folder / f"{match_id}{_SUFFIX}"
+        self.id = match_id
+        self.path = folder / f"{match_id}{_SUFFIX}"
         self._seen: tuple[int, ...] | None = None
 
     @property
     def changed(self) -> bool:
-        """Whether it was written or deleted by someone else, such as a second server on the same folder."""
+        """Whether another process, such as a second server on the same folder, has written or deleted the file."""
         return self._stamp() != self._seen
 
     def _stamp(self) -> tuple[int, ...] | None:
@@ -87,7 +94,7 @@ class MatchFile:
         heading, text = self._read(json_record.MAX_BYTES + 1)
         try:
             game = Game.from_json(text)
-        except ValueError:  # its own words might tell a face-down card
+        except ValueError:  # the original message might reveal a face-down card
             raise ValueError(f"{self.path} is damaged: its game record cannot be read") from None
         seats = heading.status.seats
         if not (len(seats) == game.rules.num_players and seats.count(None) <= 1 if seats else heading.status.stopped):
@@ -97,7 +104,8 @@ class MatchFile:
     def _read(self, record_bytes: int) -> tuple[Heading, bytes]:
         try:
             with self.path.open("rb") as file:
-                first, rest = file.readline(MAX_TEXT_BYTES + 1), file.read(record_bytes)
+                first = file.readline(MAX_TEXT_BYTES + 1)
+                rest = file.read(record_bytes)
         except FileNotFoundError:
             raise Gone from None
         content = FORMAT.loads(first.decode(errors="replace"), self.path)
@@ -108,7 +116,7 @@ class MatchFile:
 
 
 def _upgraded(seat: Any) -> Any:
-    """A seat of format version 1, which had hashes of the agent's code, as one of today's."""
+    """Convert a seat of format version 1, which stored a hash of the agent's code, to the current format."""
     match seat:
         case {"agent": str(agent), "code": str(code), "seed": seed}:
             return {"agent": agent, "version": version_at_the_table(agent, code), "seed": seed}
@@ -116,4 +124,5 @@ def _upgraded(seat: Any) -> Any:
 
 
 def match_files(folder: Path) -> list[MatchFile]:
+    """Return the files of all the matches in the folder."""
     return [MatchFile(folder, path.stem) for path in folder.glob(f"*{_SUFFIX}") if _ID.fullmatch(path.stem)]
