@@ -62,6 +62,7 @@ def benchmark(
 
     An agent plays each task's matches. A trainer first trains several seeds in each task, and their last checkpoints
     play the matches.
+
     Args:
         agent: Anything that `load` takes. Give either this or `algo`.
         algo: A trainer, as for `train`: a built-in one's name, "my_module:Trainer", or the class.
