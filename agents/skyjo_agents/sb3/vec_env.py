@@ -94,7 +94,7 @@ class SkyjoVecEnv(VecEnv):
         self.games = LearnerGames(
             num_envs,
             opponents=opponents,
-            rules=rules,
+            rules=Rules.named(rules) if isinstance(rules, str) else rules,
             seat=seat,
             reward=reward,
             illegal=illegal,
