@@ -1,4 +1,4 @@
-"""The agents that take part in matches, each with its name and the source that builds it again."""
+"""`Entrant`: an agent that takes part in matches, with its name and the source from which it can be built again."""
 
 import dataclasses
 import inspect
@@ -23,23 +23,27 @@ from skyjo_env.copies import Copies
 
 Source: TypeAlias = str | Checkpoint | type
 LuckChoice: TypeAlias = bool | AgentLike | None
-"""True for the default judge, False for none, or a value agent. None: wherever it saves time."""
+"""Who measures luck: True for the default judge, False for nobody, a value agent, or None to choose by the agents."""
 
 _VALUE_AGENTS = ValueAgent, SearchAgent, PerfectAgent
 
 
 @dataclass(frozen=True)
 class Entrant:
+    """A loaded agent, with what is needed to name it, copy it, send it to another process and decide how to run it."""
+
     name: str
+    """The name shown in results."""
     agent: Agent
+    """The loaded agent."""
     source: Source | None
-    """What `load` builds the same agent from. None for an object that the caller passed in."""
+    """The name, checkpoint or class from which `load` builds the same agent. None if the caller passed an object."""
     checkpoint: Checkpoint | None = None
-    """The weights that it plays: its source, or those that `load` gave the caller's object."""
+    """The checkpoint whose weights the agent plays: its `source`, or the one that a passed object was loaded from."""
 
     @staticmethod
     def of(given: "AgentLike | Entrant") -> "Entrant":
-        """From a name, a checkpoint, an agent or an agent's class."""
+        """Load an entrant from a name, a checkpoint, an agent or an agent's class."""
         if isinstance(given, Entrant):
             return given
         if isinstance(given, Checkpoint):
@@ -50,54 +54,58 @@ class Entrant:
                 _own_name(agent), agent, given if isinstance(given, type) else None, loading.loaded_from(agent)
             )
         if checkpoint := loading.checkpoint_named(given):
-            return Entrant.of(checkpoint)  # read once: a run that is still training moves on
+            return Entrant.of(checkpoint)  # read only once, since a run in training keeps saving newer ones
         agent = loading.load(given)
         return Entrant(os.fspath(given), agent, os.fspath(loading.respelled(given)), loading.loaded_from(agent))
 
     def named(self, name: str) -> "Entrant":
+        """Return the same entrant under another name."""
         return dataclasses.replace(self, name=name)
 
     def fresh(self) -> "Entrant":
-        """With another instance, which has played nothing; with the same one, if it cannot be built or copied."""
+        """Return the entrant with a new instance of its agent, or with the same one if it cannot be built or copied."""
         return dataclasses.replace(self, agent=self._copies.twin().agent)
 
     @property
     def scripted(self) -> bool:
+        """Whether the agent is an unmodified bot, which moves inside compiled code."""
         return is_plain_bot(self.agent)
 
     @property
     def is_ours(self) -> bool:
-        """Whether it runs only our code, which remembers nothing, never moves illegally, and may run on threads."""
+        """Whether the agent runs only this package's code, and so is stateless, always legal and safe on threads."""
         if isinstance(self.source, Checkpoint):
             return not self.source.needs_model and is_thread_safe(self.agent)
         return self.scripted or (type(self.agent) in _VALUE_AGENTS and self.batched)
 
     @property
     def may_be_slow(self) -> bool:
-        """Whether its moves may be worth keeping one by one: it is neither ours nor a checkpoint."""
+        """Whether the agent is neither built in nor a checkpoint, so that its moves may be worth saving one by one."""
         return not (self.is_ours or isinstance(self.source, Checkpoint))
 
     @property
     def is_slow(self) -> bool:
-        """Whether it is of a kind that waits for its moves."""
+        """Whether the agent is a `TextAgent` or has an async `act`: the kinds that usually wait for a server."""
         return isinstance(self.agent, TextAgent) or inspect.iscoroutinefunction(self.agent.act)
 
     @property
     def may_remember(self) -> bool:
+        """Whether the agent may keep state between calls: it is neither built in nor `thread_safe`."""
         return not (self.is_ours or is_thread_safe(self.agent))
 
     @property
     def batched(self) -> bool:
+        """Whether the agent has `act_batch`, and so moves in many games in one call."""
         return is_batched(self.agent)
 
     @property
     def player(self) -> Agent | Copies:
-        """What a runner seats."""
+        """What to give a `Runner`: the agent itself if it is batched, and otherwise a copy for each seat."""
         return self.agent if self.batched else self._copies
 
     @cached_property
     def twin(self) -> Agent | Copies:
-        """What a runner seats for cards that `player` has seen."""
+        """Like `player`, but with separate copies, for replaying a deal whose cards `player` has already seen."""
         return self.agent if self.batched else self._copies.twin()
 
     @cached_property
@@ -105,12 +113,12 @@ class Entrant:
         return Copies(self.agent, self.name, None if self.source is None else partial(loading.load, self.source))
 
     def require_seats(self, seats: int) -> None:
-        """Raise ValueError unless it can take this many seats at once."""
+        """Raise ValueError unless the agent can be copied for this many seats at once."""
         if not self.batched:
             self._copies.require(seats)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process builds it from its source, so that only an object has to be picklable."""
+        """Pickle the source in place of the agent, so that only an agent passed as an object must be picklable."""
         return _entered_again, (self.name, self.agent if self.source is None else self.source)
 
 
@@ -119,25 +127,26 @@ def _entered_again(name: str, given: AgentLike) -> Entrant:
 
 
 def _own_name(agent: Agent) -> str:
-    """The agent's name, and its class's too if it has inherited that of a built-in agent."""
-    name, kind = name_of(agent), type(agent)
+    """Return an agent's name, or "Class(name)" for a user's agent that has the name of a built-in one."""
+    name = name_of(agent)
+    kind = type(agent)
     borrowed = not is_plain_bot(agent) if name in BOT_NAMES else is_built_in(name) and kind not in _VALUE_AGENTS
     return f"{kind.__name__}({name})" if borrowed else name
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:
-    """The name, or the first of "name#2", "name#3", ... that is not taken."""
+    """Return the name, or if it is taken, the first free one of "name#2", "name#3" and so on."""
     names = set(taken)
     candidates = [name, *(f"{name}#{number}" for number in range(2, len(names) + 2))]
     return next(each for each in candidates if each not in names)
 
 
 class OtherRules(UserWarning):
-    """An agent is measured under rules that it was not trained for."""
+    """A warning that an agent is being measured under rules that it was not trained for."""
 
 
 def enter(given: Iterable[AgentLike | Entrant], rules: Rules) -> list[Entrant]:
-    """Load all the agents and check them against the rules, before any match is played."""
+    """Load the agents and check that they can play these rules. Warn of checkpoints trained under other rules."""
     entrants = [Entrant.of(agent) for agent in given]
     names_by_rules: dict[Rules, list[str]] = {}
     for entrant in entrants:
@@ -154,12 +163,13 @@ def enter(given: Iterable[AgentLike | Entrant], rules: Rules) -> list[Entrant]:
 
 @dataclass(frozen=True)
 class ValueJudge:
-    """A value agent, whose network measures luck or errors."""
+    """A value agent whose network measures luck or errors."""
 
     entrant: Entrant
 
     @staticmethod
     def of(choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "ValueJudge":
+        """Load the judge, or the default one for True. `task` is "luck" or "errors", for the error message."""
         (entrant,) = enter([default_judge(rules) if choice is True else choice], rules)
         if not isinstance(entrant.agent, ValueAgent):
             raise ValueError(f"{entrant.name!r} cannot measure {task}: only a value agent can, such as 'champion'")
@@ -167,26 +177,30 @@ class ValueJudge:
 
     @property
     def agent(self) -> ValueAgent:
+        """The value agent."""
         assert isinstance(self.entrant.agent, ValueAgent)
         return self.entrant.agent
 
     @property
     def name(self) -> str:
+        """The agent's name and a hash of its weights, as results show them."""
         return f"{self.entrant.name} {self.agent.network.digest}".rstrip()
 
 
 def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None:
+    """Return the judge that `evaluate`'s argument `errors` asks for, or None for False."""
     if choice is False:
         return None
     judge = ValueJudge.of(choice, rules, "errors")
-    judge.agent.evaluator_of_wins(rules)  # raises if it knows no chances of winning
+    judge.agent.evaluator_of_wins(rules)  # raises if the network predicts only the margin
     return judge
 
 
 def judge_of_luck(choice: LuckChoice, entrants: Iterable[Entrant], rules: Rules) -> ValueJudge | None:
-    """By default there is none among bots and policy networks, for which more matches are cheaper.
+    """Return the judge that `evaluate`'s argument `luck` asks for, or None if luck is not to be measured.
 
-    That goes by their kind and never by a timing, so that results repeat.
+    By default luck is not measured among bots and policy checkpoints, for which playing more matches is cheaper. That
+    choice depends on the kinds of agent and never on a timing, so that results repeat.
     """
     if choice is None:
         choice = any(

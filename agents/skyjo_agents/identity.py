@@ -1,8 +1,10 @@
-"""Whether an agent is the one that played before. We check what it does, and never look inside it.
+"""Decides whether an agent is the same one that played the saved matches of a run, a tournament or an evaluation.
 
-An agent with a *version* is known by that. Any other is known by its moves, which a fresh instance must repeat.
+An agent with a *version* is identified by that version. Any other agent is identified by its moves, which a fresh
+instance must repeat. An agent's code is never inspected.
 
-Kept matches are reused unasked only where they must equal a fresh run's: `doubt_about` says where they need not.
+Saved matches are reused without `resume` only if a fresh run must give the same ones. `doubt_about` returns the reason
+when that is not certain.
 """
 
 import hashlib
@@ -26,14 +28,14 @@ from skyjo_env.records.match_log import MatchLog
 
 _SAMPLE_MATCHES = 2
 _MOVES_VARY = "moves vary"
-_DECLARED = "version "  # before the version that an agent declares
+_DECLARED = "version "  # the prefix of a version that a user's agent declares
 _CHECKED_MOVES = 200
-_SAME_MOVES = 0.95  # the share that must repeat: an agent may draw a move now and then
-_ADDRESSES = "model", "trainer"  # in an architecture: where the user's code lay, which decides no move
+_SAME_MOVES = 0.95  # the share of moves that must repeat, since an agent may sometimes move at random
+_ADDRESSES = "model", "trainer"  # keys of an architecture that only say where the user's code was
 
 
 def version_of(entrant: Entrant) -> str | None:
-    """A built-in agent's versioned name, a checkpoint's hash, or the `version` that a user's agent declares."""
+    """Return a built-in agent's versioned name, a checkpoint's hash, a user's agent's declared `version`, or None."""
     if entrant.scripted:
         return name_of(entrant.agent)
     if is_built_in(entrant.source):
@@ -50,7 +52,7 @@ def _declared_version(entrant: Entrant) -> str | None:
 
 
 def has_version(entrant: Entrant, stored: str) -> bool:
-    """Return whether that is this agent's version, as any release stored it. Ask of what `as_stored` gives."""
+    """Return whether `stored` is this agent's version, in any release's form. Pass the entrant from `as_stored`."""
     version = stored_version(entrant, stored)
     if version is None:
         return False
@@ -60,11 +62,11 @@ def has_version(entrant: Entrant, stored: str) -> bool:
 
 
 def doubt_about(entrant: Entrant, stored: str | None) -> str | None:
-    """Return why its kept matches may not be those that it would play now, or None if they must be.
+    """Return why the agent's saved matches may differ from those it would play now, or None if they cannot.
 
     Args:
-        entrant: An agent that has the stored version, if there is one.
-        stored: The version that was kept with those matches.
+        entrant: The agent. It must already be known to have the stored version, if there is one.
+        stored: The version that was saved with those matches.
     """
     if isinstance(entrant.agent, ChatAgent):
         return f"{entrant.name} may be on another server now"
@@ -72,7 +74,7 @@ def doubt_about(entrant: Entrant, stored: str | None) -> str | None:
         return f"{entrant.name} has no version there"
     if stored != version_of(entrant):
         return f"an earlier release knew {entrant.name} by another version"
-    # What a user's trainer gave `load` is the user's own object, which they may have changed in any way.
+    # The agent of a user's trainer is the user's own object. Once `load` has returned it, they may have changed it.
     by_weights = entrant.checkpoint and (
         entrant.source is entrant.checkpoint or entrant.checkpoint.kind != USER_TRAINER
     )
@@ -82,12 +84,12 @@ def doubt_about(entrant: Entrant, stored: str | None) -> str | None:
 
 
 def identity_of(entrant: Entrant, rules: Rules) -> str:
-    """What to store of an agent whose matches are not kept: its version, or else a hash of its moves in two."""
+    """Return the agent's version, or else a hash of its moves in two fixed matches. Runs and data sets store this."""
     return version_of(entrant) or _by_moves(entrant, rules)
 
 
 def as_stored(entrant: Entrant, stored: str | None) -> Entrant:
-    """For a champion that is named without a version, the version that was stored. Any other agent stays as it is."""
+    """Replace a champion named without a version by the version that was stored. Return any other entrant as it is."""
     version = stored_version(entrant, stored)
     if is_champion(entrant.source) and version in [versioned_name(entrant.source, each) for each in VERSIONS]:
         return Entrant.of(str(version)).named(entrant.name)
@@ -95,7 +97,10 @@ def as_stored(entrant: Entrant, stored: str | None) -> Entrant:
 
 
 def fits(entrant: Entrant, stored: str, rules: Rules) -> bool:
-    """Whether this is the agent whose identity was stored, by any release. Ask of what `as_stored` gives."""
+    """Return whether this agent has the stored identity, in any release's form. Pass the entrant from `as_stored`.
+
+    Warns if the agent's moves vary, since a change can then not be ruled out.
+    """
     if stored.startswith("moves "):
         now = _by_moves(entrant, rules)
         same = now == stored
@@ -116,13 +121,14 @@ def moves_vary(entrant: Entrant, rules: Rules) -> bool:
 
 
 def plays_otherwise(entrant: Entrant, matches: Iterable[tuple[Game, int]]) -> bool:
-    """Return whether its answers to its first kept decisions show it to be another agent.
+    """Return whether the agent's answers to its first saved decisions prove that it is a different agent.
 
-    They show that only if fresh instances agree with each other under any seed, and disagree with the kept moves.
+    They do so only if two fresh instances with different seeds agree with each other, and disagree with the saved
+    moves.
 
     Args:
         entrant: The agent as it is now.
-        matches: Kept matches in order, each with the agent's seat.
+        matches: Saved matches in order, each with the agent's seat.
     """
     kept: list[int] = []
     views_by_match: list[list[View]] = []
@@ -138,6 +144,7 @@ def plays_otherwise(entrant: Entrant, matches: Iterable[tuple[Game, int]]) -> bo
 
 
 def _answers(entrant: Entrant, views_by_match: list[list[View]], seed: int) -> list[int]:
+    """Return the agent's action for each view. The agent is reset before each match's views."""
     answers = []
     with borrowed_globals(seed):
         for match, views in enumerate(views_by_match):
@@ -147,14 +154,15 @@ def _answers(entrant: Entrant, views_by_match: list[list[View]], seed: int) -> l
 
 
 def _by_moves(entrant: Entrant, rules: Rules) -> str:
-    if entrant.is_slow:  # it is asked for no move that is not played
+    """Return "moves HASH" for the agent's play in the sample matches, or "moves vary" if two instances disagree."""
+    if entrant.is_slow:  # its calls may cost money, so it plays no extra matches
         return _MOVES_VARY
     first, second = (_sample(entrant, rules) for _ in range(2))
     return f"moves {_actions_hash(first)}" if _actions_hash(first) == _actions_hash(second) else _MOVES_VARY
 
 
 def _sample(entrant: Entrant, rules: Rules) -> MatchLog:
-    """The matches of a fresh instance against `greedy`, on deals that never change."""
+    """Play a fresh instance of the agent against `greedy` on fixed deals, and return the log."""
     series = Series(
         [entrant.fresh(), Entrant.of("greedy")], rules, 0, partial(rotated, rules.num_players), purpose="trial"
     )
@@ -178,20 +186,20 @@ def _hash(data: bytes) -> str:
 
 # Releases up to 0.4.0 stored hashes in place of versions.
 _OLD_HASH = re.compile("[0-9a-f]{12}")
-_OLD_HASHES = re.compile("[0-9a-f]{12} [0-9a-f]{12}")  # of a user's code, and of its moves if they repeated
+_OLD_HASHES = re.compile("[0-9a-f]{12} [0-9a-f]{12}")  # a hash of a user's code, and one of its moves
 _OLD_NETWORKS = {"v1": "25d27440d8ee", "v2": "b43edfbd1738"}
 _OLD_AT_THE_TABLE = {"011cc86a9a4e": "v1", "645940a9f705": "v1", "d53b1b510d4a": "v2", "08c92c24fad8": "v2"}
 
 
 def stored_version(entrant: Entrant, stored: str | None) -> str | None:
-    """The version that a tournament or a run stored for this agent. None if only its moves can tell."""
+    """Return a stored version in today's form, translating an old hash. None if only moves can identify the agent."""
     if stored is None or not _OLD_HASH.fullmatch(stored):
         return stored
     if entrant.scripted:
         known = {_hash(f"{name}  0.1.0".encode()): name for name in BOT_NAMES}
     elif is_champion(entrant.source):
         name = re.sub("-v[0-9]+", "", entrant.source)
-        release = "0.3.0" if "search" in name else "0.1.0"  # the search before that made other moves
+        release = "0.3.0" if "search" in name else "0.1.0"  # earlier releases' search made other moves
         known = {
             _hash(f"{name} {network} {release}".encode()): versioned_name(name, version)
             for version, network in _OLD_NETWORKS.items()
@@ -213,7 +221,7 @@ def earlier_version(entrant: Entrant) -> str | None:
 
 
 def version_at_the_table(name: str, old_hash: str) -> str | None:
-    """The version of the agent for which the table stored this hash. None if only its moves can tell."""
+    """Translate an old hash that the browser table stored into a version. None if only moves can identify the agent."""
     if is_champion(name) and old_hash in _OLD_AT_THE_TABLE:
         return versioned_name(name, _OLD_AT_THE_TABLE[old_hash])
     return None

@@ -1,4 +1,8 @@
-"""Knowing a user's model or trainer again: by its answers in the positions of a stored match."""
+"""Probes, which detect that a user's model or trainer has changed since a checkpoint was saved.
+
+A probe holds the positions of one match, and the agent's network outputs or moves in them. It is stored in the
+checkpoint, and compared with the agent's answers when the checkpoint is loaded.
+"""
 
 import functools
 from itertools import islice
@@ -15,21 +19,22 @@ from skyjo_env.agent import ask, reset_agent
 from skyjo_env.engine.state import ROWS, SLOTS, Array
 from skyjo_env.generators import borrowed_globals
 
-_MOVES, _POSITIONS = 200, 24  # of the match; and how many of them a network's outputs are kept for
-_TOLERANCE = 0.01  # of an output and of their spread: enough for another processor's rounding, in bfloat16 too
+_MOVES = 200  # the longest probe match
+_POSITIONS = 24  # the most positions for which a network's outputs are stored
+_TOLERANCE = 0.01  # relative to an output and to the outputs' spread: allows for rounding, even in bfloat16
 _MASK_GAP = 20  # outputs that lie this far from all others come from a mask, and say nothing of rounding
-_SAME_MOVES = 0.95  # the share that must repeat: rounding may turn a close decision
+_SAME_MOVES = 0.95  # the share of moves that must repeat, since rounding may flip a close decision
 
 
 def take_probe(agent: Any, rules: Rules) -> Probe:
-    """A network's outputs, or any other agent's moves."""
+    """Record an agent's network outputs in the probe match, or its moves if the outputs do not determine them."""
     record = _record(rules)
     outputs = () if _chooses_otherwise(agent) else _outputs(agent, _views(record))
     return Probe(record, outputs, ()) if outputs else Probe(record, (), _moves(agent, _views(record)))
 
 
 def _chooses_otherwise(agent: Any) -> bool:
-    """Whether a subclass of a policy's agent has its own way from logits to moves, such as sampling."""
+    """Return whether the agent is a `PolicyAgent` that overrides how logits become moves, as by sampling."""
     choosing = "act", "act_batch", "legal_logits"
     kind = type(agent)
     return isinstance(agent, PolicyAgent) and any(
@@ -38,9 +43,11 @@ def _chooses_otherwise(agent: Any) -> bool:
 
 
 def answers_alike(agent: Any, probe: Probe) -> bool:
+    """Return whether the agent repeats the probe's outputs or moves, up to rounding."""
     views = _views(probe.record)
     if probe.outputs:
-        found, kept = np.array(_outputs(agent, views)), np.array(probe.outputs)
+        found = np.array(_outputs(agent, views))
+        kept = np.array(probe.outputs)
         return found.shape == kept.shape and np.allclose(found, kept, _TOLERANCE, _TOLERANCE * _spread(kept) + 1e-6)
     moves = zip(views, _moves(agent, views), probe.moves, strict=False)
     same = sum(_effect(view, found) == _effect(view, kept) for view, found, kept in moves)
@@ -56,7 +63,9 @@ def _spread(outputs: Array) -> float:
 
 @functools.cache
 def _record(rules: Rules) -> str:
-    game, bot = Game(rules, 0, purpose="probe"), Bot("greedy")
+    """Return the JSON record of the probe match, which `greedy` plays against itself."""
+    game = Game(rules, 0, purpose="probe")
+    bot = Bot("greedy")
     while game.player is not None and len(game.actions) < _MOVES:
         game.step(bot.act(game.view(game.player)))
     return game.to_json()
@@ -64,7 +73,7 @@ def _record(rules: Rules) -> str:
 
 @functools.lru_cache(8)
 def _views(record: str) -> list[View]:
-    """Those of one seat, in the order played."""
+    """Return seat 0's view at each of its decisions in the recorded match."""
     moves = islice(Game.from_json(record).replay(), _MOVES)
     views = [game.view(0) for game, _ in moves if game.player == 0]
     if not views:
@@ -73,9 +82,10 @@ def _views(record: str) -> list[View]:
 
 
 def _outputs(agent: Any, views: list[View]) -> tuple[float, ...]:
+    """Return the network's outputs for some of the views, or nothing if the agent has no network that we can call."""
     some = Views.of(*views[:: -(-len(views) // _POSITIONS)])
     with borrowed_globals(0):
-        if isinstance(agent, PolicyAgent):  # the second time, a recurrent one starts from a state of its own making
+        if isinstance(agent, PolicyAgent):  # called twice, to test a recurrent policy on its own state too
             outputs = np.stack([agent.logits(some) for _ in range(2)])[:, some.action_mask() == 1].clip(-1e3)
         elif type(agent) is ValueAgent:
             queries = np.zeros(len(some), QUERY)
@@ -93,8 +103,12 @@ def _moves(agent: Any, views: list[View]) -> tuple[int, ...]:
 
 
 def _effect(view: View, action: int) -> object:
-    """Equal for actions that differ only by the order of the grid, among which rounding may choose."""
+    """Return a key that is equal for equivalent actions, such as flips of two face-down cards in one column.
+
+    Rounding may decide between equivalent actions, so they count as the same move.
+    """
     if action >= DRAW:
         return action
-    grid, slot = view.grids[view.player], action % SLOTS
+    grid = view.grids[view.player]
+    slot = action % SLOTS
     return action - slot, grid[slot], sorted(grid[slot - slot % ROWS :][:ROWS])

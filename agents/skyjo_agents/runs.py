@@ -1,4 +1,4 @@
-"""What a run's folder holds, and how to read it. `skyjo_agents.training.folder` writes it."""
+"""The names of the files in a training run's folder, and functions to read them. `training.folder` writes them."""
 
 import json
 import re
@@ -17,26 +17,29 @@ _CHECKPOINT_NAME = re.compile(r"step-([0-9]+)\.safetensors")
 
 
 def checkpoint_path(run: Path, steps: int) -> Path:
+    """Return the path of the run's checkpoint after this many steps."""
     return run / CHECKPOINTS / f"step-{steps:012d}.safetensors"
 
 
 def checkpoints(run: Path) -> dict[int, Path]:
-    """The run's checkpoints by their steps, oldest first."""
+    """Return the paths of the run's checkpoints by their steps, oldest first."""
     matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in (run / CHECKPOINTS).glob("*"))
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
 def seed_run(experiment: Path, seed: int) -> Path:
+    """Return the folder of one seed's run within an experiment."""
     return experiment / f"seed-{seed}"
 
 
 def seed_runs(experiment: Path) -> dict[int, Path]:
-    """The folders of those seeds that have begun."""
+    """Return the folders of an experiment's runs by seed, for the seeds that have started."""
     found = ((re.fullmatch("seed-([0-9]+)", path.name), path) for path in experiment.glob("seed-*"))
     return dict(sorted((int(match[1]), path) for match, path in found if match))
 
 
 def latest_checkpoint(run: Path) -> Path:
+    """Return the path of the run's latest checkpoint, or raise ValueError if it has none."""
     found = checkpoints(run)
     if not found and (seeds := seed_runs(run)):
         raise ValueError(f"{run} holds a run for each seed: name one, such as {seeds[min(seeds)]}, or use skyjo report")
@@ -46,7 +49,7 @@ def latest_checkpoint(run: Path) -> Path:
 
 
 def read_metrics(run: Path) -> list[dict[str, float]]:
-    """The run's reports in order, each with `steps` and `seconds`. A line torn by a kill is left out."""
+    """Return the run's logged reports in order, each with `steps` and `seconds`. A half-written line is skipped."""
     if not (run / METRICS).is_file():
         return []
     with (run / METRICS).open("rb") as lines:
@@ -54,11 +57,12 @@ def read_metrics(run: Path) -> list[dict[str, float]]:
 
 
 def evaluation_figure(opponent: str, figure: str) -> str:
+    """Return the metric's name for one figure of an evaluation while training, such as "eval/greedy/win_rate"."""
     return f"eval/{opponent}/{figure}"
 
 
 def evaluated(report: dict[str, float], figure: str) -> dict[str, float]:
-    """That figure of a report's evaluation, by opponent."""
+    """Return one figure of a report's evaluation, such as "win_rate", for each opponent."""
     found = ((re.fullmatch(evaluation_figure("(.+)", figure), name), value) for name, value in report.items())
     return {match[1]: value for match, value in found if match}
 

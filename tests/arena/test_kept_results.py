@@ -100,7 +100,7 @@ def test_an_agent_with_a_version_that_learns_is_extended_as_if_unbroken(kind):
 @both
 def test_resume_asks_it_for_no_kept_move_and_says_what_that_means(kind):
     run(kind, Learner())
-    with pytest.warns(UserWarning, match="Learner goes on without any memory"):
+    with pytest.warns(UserWarning, match="Learner continues without any memory"):
         run(kind, agent := Learner(), matches=6, resume=True)
     assert agent.matches == 2
 

@@ -206,7 +206,7 @@ def test_an_agent_that_may_remember_plays_only_its_unfinished_matches_anew():
     with pytest.raises(AgentFailure, match="match 0"):
         run("evaluate", Remembering, concurrency=3)
     first, Remembering.started, Remembering.fails_in = Remembering.fails_in, [], None
-    with pytest.warns(UserWarning, match="without any memory of the kept matches"):
+    with pytest.warns(UserWarning, match="without any memory of the saved matches"):
         assert run("evaluate", Remembering, resume=True) == whole
     assert Remembering.started == [first]
 

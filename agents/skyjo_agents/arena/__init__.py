@@ -1,11 +1,12 @@
-"""Measuring agents: evaluation, sequential comparison and tournaments."""
+"""Measuring agents: `evaluate`, `compare` and `tournament`, with the types of their results."""
 
 from skyjo_agents.arena.comparison import Comparison, compare
-from skyjo_agents.arena.evaluation import Evaluation, Result, evaluate
+from skyjo_agents.arena.errors import Errors, Loss
+from skyjo_agents.arena.evaluation import Evaluation, Evaluations, Result, evaluate
 from skyjo_agents.arena.habits import Habits
 from skyjo_agents.arena.pages import write_report
 from skyjo_agents.arena.scheduling import Processes
-from skyjo_agents.arena.statistics import Interval
+from skyjo_agents.arena.statistics import Estimate, Interval
 from skyjo_agents.arena.storage import replay
 from skyjo_agents.arena.tournaments import HeadToHead, Standing, Tournament, tournament
 from skyjo_agents.matches.series import AgentFailure
@@ -14,10 +15,14 @@ from skyjo_agents.matches.transcripts import Replies
 __all__ = [
     "AgentFailure",
     "Comparison",
+    "Errors",
+    "Estimate",
     "Evaluation",
+    "Evaluations",
     "Habits",
     "HeadToHead",
     "Interval",
+    "Loss",
     "Processes",
     "Replies",
     "Result",

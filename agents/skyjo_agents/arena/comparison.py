@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
@@ -27,52 +27,70 @@ from skyjo_agents.matches.transcripts import Replies, replies_parts
 from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.process import Stopwatch
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_env import Rules, checks
+from skyjo_env import RuleKeywords, Rules, checks
 from skyjo_env.engine.state import Array
 
 Metric = Literal["win", "margin"]
 A, B = range(2)
 TOLERANCES = {"win": 0.01, "margin": 0.1}
-DEFAULT_BUDGET, DEFAULT_ALPHA = 20_000, 0.05
+DEFAULT_BUDGET = 20_000
+DEFAULT_ALPHA = 0.05
 MAX_MATCHES = 10_000_000  # the test keeps 16 bytes for each pair
 
 
 @dataclass(frozen=True)
 class Comparison(Tabulated):
+    """The outcome of `compare`. `print` shows it as a sentence."""
+
     a: str
+    """The first agent's name."""
     b: str
+    """The second agent's name."""
     verdict: Verdict
-    """Of A: better, worse, equal (within the tolerance), or undecided when the budget ended."""
+    """Whether A is "better" than B, "worse", or "equal" within the tolerance; "undecided" if the budget ran out."""
     metric: Metric
+    """What was compared, either "win" for the share of wins or "margin" for the round scores."""
     matches: int
+    """How many matches the test used."""
     estimate: float
-    """A's share of the wins, or its margin in points a round; less luck if there is a luck network."""
+    """A's share of the wins, from 0 to 1, or A's margin over B in points per round.
+
+    It is luck-adjusted if luck was measured. A test that stops early overstates the lead.
+    """
     interval: Interval
-    """Holds with probability 1 − alpha, wherever the test stopped."""
+    """A confidence interval for `estimate` at the level 1 − `alpha`. It is valid whenever the test stopped."""
     raw_estimate: float
+    """The estimate with no adjustment for luck."""
     alpha: float
+    """The highest probability of a wrong verdict."""
     tolerance: float
+    """The distance from even within which the agents count as equal, in the units of `estimate`."""
     luck_network: str | None
+    """The value agent that measured luck, as its name and a hash of its weights. None if luck was not measured."""
     rules: Rules
+    """The rules of the matches."""
     seed: int
+    """The seed of the deals."""
     replies: tuple[Replies, ...] = ()
-    """Of each text agent."""
+    """The counts of calls and bad replies for each text agent."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        a, b, (low, high) = self.a, self.b, self.interval
+        """Yield the tables and lines of text that `print` shows."""
+        a, b = self.a, self.b
+        low, high = self.interval
         if self.metric == "win":
             within = f"{100 * self.tolerance:g}% of an even share of the wins"
             evidence = f"{a} wins {self.estimate:.1%} ({low:.1%} to {high:.1%}"
         else:
-            within = f"{self.tolerance:g} points a round"
-            evidence = f"{a} has a margin of {self.estimate:+.2f} points a round ({low:+.2f} to {high:+.2f}"
+            within = f"{self.tolerance:g} points per round"
+            evidence = f"{a} has a margin of {self.estimate:+.2f} points per round ({low:+.2f} to {high:+.2f}"
         answer = {
             "better": f"{a} is better than {b}",
             "worse": f"{b} is better than {a}",
             "equal": f"{a} and {b} are equal to within {within}",
-            "undecided": f"Undecided between {a} and {b} when the budget ended",
+            "undecided": f"Undecided between {a} and {b} when the budget ran out",
         }[self.verdict]
-        luck = f", luck removed by {self.luck_network}" if self.luck_network else ""
+        luck = f", luck-adjusted using {self.luck_network}" if self.luck_network else ""
         yield f"{answer}: {evidence}, {100 * (1 - self.alpha):g}% confidence) over {self.matches:,} matches{luck}."
         yield from replies_parts([(each.agent, each) for each in self.replies])
 
@@ -92,25 +110,59 @@ def compare(
     luck: LuckChoice = None,
     progress: bool = True,
     rules: Rules | str | None = None,
-    **rule_keywords: Any,
+    **rule_keywords: Unpack[RuleKeywords],
 ) -> Comparison:
-    """Play until A is shown better, worse or equal within `tolerance`, or `matches` or `minutes` run out.
+    """Play two agents against each other until a sequential test says which is better.
 
-    The chance of a wrong verdict is at most `alpha`. A and B take alternate seats, and swap them for a second match
-    with the same cards. The other arguments are as for `evaluate`.
+    A and B take alternate seats, so an even result is 50% at every table size. Each deal is played twice, with the
+    seats swapped.
+
+    Args:
+        a: The first agent, named as for `evaluate`. The verdict is about this agent.
+        b: The second agent. At a table of more than two, A and B take alternate seats.
+        metric: What to compare: "win" for the share of matches won, or "margin" for the points per round.
+        matches: The most matches to play before giving up, at most 10 million.
+        minutes: The longest time to play before giving up. Default: no limit.
+        alpha: The highest probability of a wrong verdict.
+        tolerance: Call the agents equal once the result is known to lie this close to even. Default: 0.01 of the wins,
+            or 0.1 points per round.
+        seed: As for `evaluate`.
+        workers: As for `evaluate`.
+        concurrency: As for `evaluate`.
+        luck: As for `evaluate`.
+        progress: As for `evaluate`.
+        rules: As for `evaluate`.
+        **rule_keywords: As for `evaluate`.
+
+    Returns:
+        A `Comparison`, whose `verdict` is "better", "worse", "equal" or "undecided".
+
+    Raises:
+        ValueError: If an argument is out of range, or an agent cannot be loaded or cannot play these rules.
+        AgentFailure: If an agent raises an exception or moves illegally.
+
+    Example:
+        >>> import skyjo_agents
+        >>> skyjo_agents.compare("expert", "random", progress=False).verdict
+        'better'
     """
     rules = rules_from(rules, rule_keywords, compare)
     metric = checks.choice("metric", metric, get_args(Metric))
-    matches, workers = checks.integer("matches", matches, 2, MAX_MATCHES) // 2 * 2, checked_workers(workers)
+    matches = checks.integer("matches", matches, 2, MAX_MATCHES) // 2 * 2
+    workers = checked_workers(workers)
     alpha = _number("alpha", alpha, 1e-9, 0.5)
     tolerance = TOLERANCES[metric] if tolerance is None else tolerance
     tolerance = _number("tolerance", tolerance, 0, 0.25 if metric == "win" else 100)
     seconds = np.inf if minutes is None else 60 * _number("minutes", minutes, 1e-6, 1e7)
     table = enter([a, b], rules)
-    seating, judge = partial(mirrored, rules.num_players), judge_of_luck(luck, table, rules)
+    seating = partial(mirrored, rules.num_players)
+    judge = judge_of_luck(luck, table, rules)
     series = Series(table, rules, seed, seating, judge, paired=True, concurrency=concurrency)
     series.check_seats()
-    test, raw, control, agents = new_test(metric, rules, alpha, tolerance), Ratio(), ControlVariate(), AgentSums(2)
+    test = new_test(metric, rules, alpha, tolerance)
+    raw = Ratio()
+    control = ControlVariate()
+    agents = AgentSums(2)
 
     def so_far() -> Comparison:
         return Comparison(
@@ -146,12 +198,15 @@ def compare(
 
 
 def mirrored(players: int, indices: Array) -> tuple[Array, Array]:
-    """Seat A B A B ..., and then B A B A ... with the same cards."""
+    """Return a `Schedule`'s deals and seats: each deal is played as A B A B ..., and then as B A B A ..."""
     return indices // 2, (indices[:, None] + np.arange(players)) % 2
 
 
 def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> SequentialTest:
-    """A test of sums over a pair of matches, which can hardly stray further than two wins or two lost matches."""
+    """Return a sequential test whose observations are sums over a pair of matches.
+
+    The test needs a bound on how far such a sum lies from its mean: two wins, or the margins of two badly lost matches.
+    """
     if metric == "win":
         return SequentialTest(0.5, tolerance, alpha, 2.0, SHARES)
     bad_match = min(rules.target_score, (rules.max_rounds - 1) * BAD_ROUND) + BAD_ROUND
@@ -159,14 +214,21 @@ def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> Se
 
 
 def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:
-    """For each whole pair of matches: A's sum, its luck, and the matches or rounds that they are sums over."""
-    is_a, counted = scored.log.seats == A, scored.tally
+    """Return three arrays over the complete pairs of matches: A's wins or margin, A's luck, and the weights.
+
+    A pair's weight is its number of matches for the metric "win", and its number of rounds for "margin".
+    """
+    is_a = scored.log.seats == A
+    counted = scored.tally
     if metric == "win":
-        by_seat, weights = (counted.shares, scored.luck.win), np.ones(len(is_a))
+        by_seat = (counted.shares, scored.luck.win)
+        weights = np.ones(len(is_a))
         factors = is_a * 1.0
     else:
-        # A seat's margin is against all the others, its own side too. These factors leave B's mean less A's.
-        by_seat, weights, players = (counted.margins, scored.luck.margin), counted.rounds, is_a.shape[1]
+        # A seat's margin is against all other seats, teammates included. The factors give B's mean score minus A's.
+        by_seat = (counted.margins, scored.luck.margin)
+        weights = counted.rounds
+        players = is_a.shape[1]
         own = is_a.sum(axis=1, keepdims=True)
         factors = np.where(is_a, 1 / own, -1 / (players - own)) * (players - 1) / players
     by_match = np.stack([*((values * factors).sum(axis=1) for values in by_seat), weights])

@@ -1,4 +1,7 @@
-"""The error rate: what an agent's moves throw away by a value agent's figures, as backgammon's programs measure it."""
+"""The error rate: the chance of winning that an agent's moves lose, as judged by a value agent.
+
+Backgammon programs rate their players in the same way.
+"""
 
 import math
 from collections.abc import Iterator
@@ -15,33 +18,58 @@ from skyjo_env.engine.moves import FORFEIT
 from skyjo_env.engine.state import WORST_SCORE, Array, tables_at
 from skyjo_env.records.match_log import MatchLog
 
-KINDS = "opening", "pile", "drawn card", "taken card"  # of decision, in the order of the phases
+KINDS = "opening", "pile", "drawn card", "taken card"  # the kinds of decision, in the order of `Phase`
 DECISIONS, CHANCE, POINTS, FORFEITED = range(4)
-_FORFEIT_CHANCE, _FORFEIT_POINTS = 1.0, WORST_SCORE  # it throws away the whole match: more than any legal move
+# A forfeit counts as losing the whole match, which is more than any legal move loses.
+_FORFEIT_CHANCE = 1.0
+_FORFEIT_POINTS = WORST_SCORE
 _MATCHES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
 class Loss:
-    """Chances are of winning the match, from 0 to 1."""
+    """The chance of winning that an agent lost in one kind of decision, from 0 to 1.
+
+    A move's loss is the judge's chance of winning the match after the best move, minus that after the move played.
+    """
 
     decisions: int
+    """How many such decisions the agent made."""
     per_move: float
+    """The mean loss per decision."""
     per_move_ci: Interval
+    """The 95% confidence interval of `per_move`."""
     per_match: float
-    """Leaves out the matches that an opponent forfeited, and is NaN if that leaves none."""
+    """The mean sum of the losses in a match.
+
+    Matches that an opponent forfeited are left out. It is NaN if no match remains.
+    """
     per_match_ci: Interval
+    """The 95% confidence interval of `per_match`."""
 
 
 @dataclass(frozen=True)
 class Errors(Loss):
+    """An agent's error rate. The fields that it inherits from `Loss` cover all kinds of decision together."""
+
     points_per_move: float
-    """The same by the round's margin, which still counts once a match is all but decided."""
+    """The mean loss per decision in points of the round's expected margin.
+
+    Unlike the chance of winning, this still measures errors in a match that is nearly decided.
+    """
     points_per_move_ci: Interval
+    """The 95% confidence interval of `points_per_move`."""
     by_kind: dict[str, Loss]
+    """The `Loss` for each kind of decision that occurred.
+
+    The keys are "opening" (the first flips), "pile" (to draw or to take the discard), "drawn card" (what to do with a
+    drawn card) and "taken card" (where to put a taken discard).
+    """
     judge: str
+    """The value agent that judged the moves, as its name and a hash of its weights."""
 
     def parts(self, opponent: str) -> Iterator[str | TextTable]:
+        """Yield the table and lines of text that `print` shows for the matches against this opponent."""
         rows = [
             [
                 kind,
@@ -51,21 +79,25 @@ class Errors(Loss):
             ]
             for kind, loss in {**self.by_kind, "all": self}.items()
         ]
-        yield f"The chance of winning thrown away against {opponent}, by {self.judge}:"
-        yield TextTable(["decision", "moves", "a move", "a match"], rows)
+        yield f"Chance of winning lost against {opponent}, judged by {self.judge}:"
+        yield TextTable(["decision", "moves", "per move", "per match"], rows)
         low, high = self.points_per_move_ci
-        yield f"In points: {self.points_per_move:.3f} ({low:.3f} to {high:.3f}) a move."
+        yield f"Points lost per move: {self.points_per_move:.3f} ({low:.3f} to {high:.3f})."
 
 
 def losses(judge: ValueAgent, log: MatchLog, rules: Rules, agent: int) -> Array:
-    """`[matches, kinds, 4]`: that agent's DECISIONS, the CHANCE and POINTS that they gave up, and if it FORFEITED."""
+    """Return what the agent with this index lost by its moves in each match, as `[matches, kinds, 4]`.
+
+    The last axis holds the number of DECISIONS, the CHANCE of winning and the POINTS lost, and 1 if it FORFEITED.
+    """
     found = np.zeros((len(log), len(KINDS), 4))
     for first in range(0, len(log), _MATCHES_AT_ONCE):
         steps = log[first : first + _MATCHES_AT_ONCE].replay(with_steps=True).steps
         matches = first + steps["match"]
         rows = np.flatnonzero(log.seats[matches, steps["table"]["to_move"]] == agent)
         if len(rows):
-            tables, forfeited = tables_at(steps, rows), steps["action"][rows] == FORFEIT
+            tables = tables_at(steps, rows)
+            forfeited = steps["action"][rows] == FORFEIT
             values = judge.values(rules, tables)
             lost = np.nanmax(values, axis=1) - values[np.arange(len(rows)), steps["action"][rows] * ~forfeited]
             lost[forfeited] = _FORFEIT_CHANCE, _FORFEIT_POINTS
@@ -74,7 +106,7 @@ def losses(judge: ValueAgent, log: MatchLog, rules: Rules, agent: int) -> Array:
 
 
 class ErrorSums:
-    """The running sums of `losses`. Matches are independent, and their decisions are not."""
+    """Running sums of `losses`. The intervals treat matches as independent, but not the decisions within a match."""
 
     def __init__(self, may_forfeit: bool) -> None:
         self._decisions = np.zeros(len(KINDS) + 1, int)  # the last is for all kinds together
@@ -84,16 +116,18 @@ class ErrorSums:
         self._rare_points = _FORFEIT_POINTS if may_forfeit else None
 
     def add(self, by_kind: Array, opponent_forfeited: Array) -> None:
+        """Add what `losses` returned. `opponent_forfeited` is `[matches]`."""
         found = np.concatenate([by_kind, by_kind.sum(axis=1, keepdims=True)], axis=1)
         self._decisions += found[..., DECISIONS].sum(axis=0).astype(int)
         self._points.add(found[:, -1, POINTS], found[:, -1, DECISIONS])
-        # A forfeit spares the agent the rest of its decisions, so it weighs on every kind's sum for that match.
+        # A forfeit ends all kinds of decision early, so it is added to every kind's sum for that match.
         sums = found[..., CHANCE] + found[:, -1:, FORFEITED] - found[..., FORFEITED]
         for kind, (per_move, per_match) in enumerate(zip(self._per_move, self._per_match, strict=True)):
             per_move.add(found[:, kind, CHANCE], found[:, kind, DECISIONS])
             per_match.add(sums[~opponent_forfeited, kind])
 
     def result(self, judge: str) -> Errors | None:
+        """Return the error rate so far, or None if the agent has made no decision."""
         if not self._decisions[-1]:
             return None
         return Errors(
@@ -105,7 +139,9 @@ class ErrorSums:
         )
 
     def _loss(self, kind: int) -> Loss:
-        move, match, decisions = self._per_move[kind], self._per_match[kind], int(self._decisions[kind])
+        move = self._per_move[kind]
+        match = self._per_match[kind]
+        decisions = int(self._decisions[kind])
         return Loss(
             decisions,
             move.estimate,

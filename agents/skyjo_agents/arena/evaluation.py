@@ -1,4 +1,4 @@
-"""`evaluate`: one agent against a table of each opponent in turn."""
+"""`evaluate`: measures an agent's win rate and margin against each of its opponents."""
 
 import dataclasses
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias, cast, overload
+from typing import Any, TypeAlias, Unpack, cast, overload
 
 import numpy as np
 
@@ -26,70 +26,99 @@ from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
 from skyjo_agents.text_agent import TextAgent
-from skyjo_env import BOT_NAMES, Pool, Rules, checks
+from skyjo_env import BOT_NAMES, Pool, RuleKeywords, Rules, checks
 from skyjo_env.engine.state import Array
 from skyjo_env.opponents import seat_odds
 from skyjo_env.spaces import Illegal, forfeits
 
 DEFAULT_MATCHES = 2000
-_TRAINING_CHUNK = 100  # few calls of a network, and still two chunks in a usual evaluation
+_TRAINING_CHUNK = 100  # matches: enough to batch a network's calls, and half a usual evaluation while training
 
 Against: TypeAlias = AgentLike | Pool | Sequence[AgentLike | Pool]
-"""A list has one for each other seat, in turn order after the agent."""
+"""One opponent for all the other seats, a `Pool`, or a list with one opponent for each other seat, in turn order."""
 
 
 @dataclass(frozen=True)
 class Result(Tabulated):
-    """An agent's figures against one opponent. Intervals are at 95%."""
+    """An agent's results against one opponent, or against one mixed table.
+
+    Rates are shares from 0 to 1. Every field that ends in `_ci` is a 95% confidence interval. `print` shows a table.
+    """
 
     opponent: str
+    """The opponent's name. A mixed table reads "expert + greedy", and a pool "pool(expert, greedy)"."""
     matches: int
+    """How many matches were played."""
     win_rate: float
-    """The share of matches really won; a shared win counts as its share."""
+    """The raw share of matches won. A win that n players share counts as 1/n."""
     win_rate_ci: Interval
+    """The interval of `win_rate`."""
     adjusted_win_rate: float | None
-    """The same quantity, with the luck taken out as far as that narrows its interval; None without a luck network."""
+    """The luck-adjusted win rate, or None if luck was not measured.
+
+    It estimates the same quantity as `win_rate`, with less variance. If adjusting would not narrow the interval, or
+    there are fewer than ten matches, it equals `win_rate`.
+    """
     adjusted_win_rate_ci: Interval | None
+    """The interval of `adjusted_win_rate`, or None if luck was not measured."""
     margin: float
-    """Points a round by which the agent beat the mean of the others, less luck if there is a luck network."""
+    """The opponents' mean round score minus the agent's, in points per round. Higher is better.
+
+    It is luck-adjusted if luck was measured.
+    """
     margin_ci: Interval
+    """The interval of `margin`."""
     raw_margin: float
+    """The margin as played, with no adjustment for luck."""
     raw_margin_ci: Interval
+    """The interval of `raw_margin`."""
     round_score: float
-    """The agent's mean score in a round."""
+    """The agent's mean score per round, in points. Lower is better."""
     luck_network: str | None
-    """The name and digest of the network that measured luck."""
+    """The value agent that measured luck, as its name and a hash of its weights. None if luck was not measured."""
     habits: Habits | None
+    """The agent's style of play, if `habits=True` was given."""
     errors: Errors | None
+    """The chance of winning that the agent's moves lost, if `errors` was given."""
     forfeits: int
-    """Matches that the agent lost by an illegal move under illegal="forfeit", or as a text agent by giving none."""
+    """How many matches the agent forfeited.
+
+    An agent forfeits by an illegal move under `illegal="forfeit"`, and a text agent also by giving no legal move.
+    """
     opponent_forfeits: int
+    """How many matches an opponent forfeited."""
     replies: tuple[Replies, ...] = ()
-    """Of each text agent at the table, the agent first."""
+    """The counts of calls and bad replies for each text agent at the table, the evaluated agent first."""
 
     @property
     def wins(self) -> Estimate:
-        """The win rate to cite: the adjusted one wherever luck was measured."""
+        """The win rate to cite, with its interval. It is luck-adjusted if luck was measured, and otherwise raw."""
         if self.adjusted_win_rate is None or self.adjusted_win_rate_ci is None:
             return Estimate(self.win_rate, self.win_rate_ci)
         return Estimate(self.adjusted_win_rate, self.adjusted_win_rate_ci)
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and lines of text that `print` shows."""
         return _tables([self], with_matches=True)
 
 
 @dataclass(frozen=True)
 class Evaluation(Tabulated):
-    """An agent's results against each of its opponents."""
+    """An agent's results against each of its opponents, as `evaluate` returns them. `print` shows a table."""
 
     agent: str
+    """The agent's name."""
     rules: Rules
+    """The rules of the matches."""
     seed: int
+    """The seed of the deals."""
     results: tuple[Result, ...]
+    """One `Result` for each opponent, in the order given."""
     trained_rules: Rules | None
-    """Those of a checkpoint's training, which may differ."""
+    """The rules that the agent was trained under, which may differ from `rules`. None unless it is a checkpoint."""
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and lines of text that `print` shows."""
         alike = len({result.matches for result in self.results}) == 1
         each = f", {self.results[0].matches:,} matches each" if alike else ""
         yield f"{self.agent}: {self.rules.describe()}, seed {self.seed}{each}"
@@ -97,9 +126,10 @@ class Evaluation(Tabulated):
 
 
 class Evaluations(Tabulated, tuple[Evaluation, ...]):
-    """A tuple with an evaluation for each agent."""
+    """A tuple with one `Evaluation` for each agent, as `evaluate` returns it for a list of agents."""
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and lines of text that `print` shows."""
         for evaluation in self:
             yield from evaluation.parts()
             yield ""
@@ -112,15 +142,16 @@ def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | TextT
         | ({"matches": f"{result.matches:,}"} if with_matches else {})
         | {"wins": percent_range(*result.wins), "margin": points_range(result.margin, result.margin_ci)}
         | {"score": number(result.round_score, ".1f")}
-        | ({"forfeits": f"{result.forfeits:,}", "theirs": f"{result.opponent_forfeits:,}"} if forfeited else {})
+        | ({"forfeits": f"{result.forfeits:,}", "opp. forfeits": f"{result.opponent_forfeits:,}"} if forfeited else {})
         for result in found
     ]
     yield TextTable(list(rows[0]), [list(row.values()) for row in rows])
-    yield "Intervals are at 95%. Margin and score are in points a round."
+    yield "Parentheses give 95% intervals. Score is the agent's mean points per round."
+    yield "Margin is the opponents' mean round score minus the agent's."
     if forfeited:
-        yield "They include the large total that a forfeit scores, so go by the wins."
+        yield "A forfeit's large total distorts margin and score, so compare the wins."
     if network := found[0].luck_network:
-        yield f"Wins and margin have the luck taken out, by {network}."
+        yield f"Wins and margin are luck-adjusted, using {network}."
     yield from replies_parts(
         [(each.agent + f" ({result.opponent})" * (len(found) > 1), each) for result in found for each in result.replies]
     )
@@ -132,13 +163,11 @@ def _tables(found: Sequence[Result], with_matches: bool) -> Iterator[str | TextT
             yield from result.errors.parts(result.opponent)
 
 
+# The overloads repeat every keyword, since an editor shows them in place of the function.
 @overload
-def evaluate(agent: list[Any] | tuple[Any, ...], against: Any = ..., **options: Any) -> Evaluations: ...
-@overload
-def evaluate(agent: AgentLike, against: Any = ..., **options: Any) -> Evaluation: ...
 def evaluate(
-    agent: AgentLike | Sequence[AgentLike],
-    against: AgentLike | Pool | Sequence[Against] = BOT_NAMES,
+    agent: list[Any] | tuple[AgentLike, ...],
+    against: Against | Sequence[Against] = BOT_NAMES,
     *,
     matches: int = DEFAULT_MATCHES,
     seed: int = 0,
@@ -152,29 +181,114 @@ def evaluate(
     illegal: Illegal = "raise",
     progress: bool = True,
     rules: Rules | str | None = None,
-    **rule_keywords: Any,
+    **rule_keywords: Unpack[RuleKeywords],
+) -> Evaluations: ...
+@overload
+def evaluate(
+    agent: AgentLike,
+    against: Against | Sequence[Against] = BOT_NAMES,
+    *,
+    matches: int = DEFAULT_MATCHES,
+    seed: int = 0,
+    workers: int | None = None,
+    concurrency: int = 1,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    luck: LuckChoice = None,
+    habits: bool = False,
+    errors: bool | AgentLike = False,
+    illegal: Illegal = "raise",
+    progress: bool = True,
+    rules: Rules | str | None = None,
+    **rule_keywords: Unpack[RuleKeywords],
+) -> Evaluation: ...
+def evaluate(
+    agent: AgentLike | Sequence[AgentLike],
+    against: Against | Sequence[Against] = BOT_NAMES,
+    *,
+    matches: int = DEFAULT_MATCHES,
+    seed: int = 0,
+    workers: int | None = None,
+    concurrency: int = 1,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    luck: LuckChoice = None,
+    habits: bool = False,
+    errors: bool | AgentLike = False,
+    illegal: Illegal = "raise",
+    progress: bool = True,
+    rules: Rules | str | None = None,
+    **rule_keywords: Unpack[RuleKeywords],
 ) -> Evaluation | Evaluations:
-    """Play `matches` matches against a table of each opponent, moving one seat on after every match.
+    """Measure an agent's win rate and margin against each opponent, with 95% confidence intervals.
 
-    An opponent may be a `Pool`, or a list with one for each other seat. A list of agents gives an evaluation of each.
-    `workers` is the number of cores, by default all; a user's agent plays on one, unless it is `Processes(n)`.
-    `concurrency` is how many calls of slow agents run at once, each in a match of its own.
-    `out` is a folder that keeps every move as it is made. An evaluation that it holds already is continued if the
-    agents are known to be the same, or repeat its moves. `resume` vouches for any others, and asks for no move again.
-    `luck` is True, False or the value agent that measures it; by default it is measured wherever that saves time.
-    `habits` adds how the agent plays, and `errors` what its moves throw away, by that value agent or by the default
-    judge: "perfect" where the rules can be solved, and otherwise the champion.
-    Rules come whole or as keywords: `evaluate("expert", "greedy", num_players=4)`.
+    The agent moves one seat on after every match, so that it plays every seat equally often. All agents and opponents
+    get the same deals, which training never uses.
+
+    Args:
+        agent: The agent to measure: a bot's name, `champion`, `perfect`, a run's folder, a checkpoint, an ONNX file,
+            `my_module:my_agent` or `chat:MODEL`.
+
+            It may also be any object with `act(view)`, or the class of one. A list of agents gives one evaluation for
+            each.
+        against: The opponents. Each in turn fills all the other seats, and gets a result of its own. Default: the four
+            bots.
+
+            Give one agent or a list. An item of the list may be a `skyjo_env.Pool`, from which each seat draws an agent
+            for each match. It may also be a list with one agent for each other seat, in turn order after the agent.
+        matches: How many matches to play against each opponent.
+        seed: The seed of the deals, and of the agents' random choices. The same seed gives the same result.
+        workers: How many cores to use. Default: all.
+
+            An agent of yours may keep state between matches, so it plays on one core, unless this is
+            `skyjo_agents.arena.Processes(n)`.
+        concurrency: How many calls to a slow agent, such as `chat:MODEL`, may run at once, up to 256. Each call belongs
+            to a different match.
+        out: A folder in which to save every move as it is made. If the folder already holds part of this evaluation,
+            the evaluation continues from there.
+        resume: Continue the matches saved in `out` even if the agents cannot be verified to be the same ones.
+        luck: Whether to adjust the results for luck, which narrows their intervals. Default: on if a value agent or an
+            agent of yours plays, and off among bots and policy checkpoints.
+
+            A value agent here measures the luck in place of the default, which is `perfect` if the rules can be solved,
+            and otherwise `champion`.
+        habits: Also report the agent's style of play: how often it finishes and clears columns, its time per move, and
+            more.
+        errors: Also report the chance of winning that the agent's moves lose against the best moves. The judge is
+            `perfect` if the rules can be solved, and otherwise `champion`.
+
+            A value agent here is the judge instead.
+        illegal: What an illegal move does: "raise" stops the evaluation, and "forfeit" loses that match.
+        progress: Whether to show progress on standard error.
+        rules: The rules, or their name, such as "mini". Default: the standard rules.
+        **rule_keywords: Changes to those rules, such as `num_players=4`: any field of `skyjo_env.Rules`.
+
+    Returns:
+        An `Evaluation`, with one `Result` for each opponent. For a list of agents, `Evaluations`: a tuple of those.
+
+    Raises:
+        ValueError: If an argument is out of range, an agent cannot be loaded or cannot play these rules, or `out` holds
+            a different evaluation.
+        AgentFailure: If an agent raises an exception, or moves illegally under `illegal="raise"`.
+
+    Example:
+        >>> import skyjo_agents
+        >>> evaluation = skyjo_agents.evaluate("expert", against="random", matches=100, progress=False)
+        >>> rate, (low, high) = evaluation.results[0].wins
+        >>> 0.9 < low < rate <= high
+        True
     """
-    rules, several = rules_from(rules, rule_keywords, evaluate), isinstance(agent, list | tuple)
-    matches, workers = checks.integer("matches", matches, 1, MAX_MATCHES), checked_workers(workers)
+    rules = rules_from(rules, rule_keywords, evaluate)
+    several = isinstance(agent, list | tuple)
+    matches = checks.integer("matches", matches, 1, MAX_MATCHES)
+    workers = checked_workers(workers)
     if resume and out is None:
         raise ValueError("name the folder to resume with --out")
     players = enter(listed(agent) if several else [cast(AgentLike, agent)], rules)
     tables = [Opposition.of(each, rules) for each in listed(cast(Any, against))]
     if not (players and tables):
         raise ValueError("name an agent, and at least one opponent")
-    # One judge for all, so that one table has one kind of figure.
+    # One judge for all pairings, so that a printed table never mixes raw and luck-adjusted figures.
     luck_judge = judge_of_luck(luck, [*players, *(entrant for table in tables for entrant in table.entrants)], rules)
     judges = {"luck_judge": luck_judge, "error_judge": judge_of_errors(errors, rules)}
     options: dict[str, Any] = {**judges, "illegal": illegal, "concurrency": concurrency}
@@ -193,7 +307,9 @@ def evaluate(
 
 
 def _evaluation(own: list["ResultSums"], habits: bool, timed: bool) -> Evaluation:
-    series, player = own[0].series, own[0].series.entrants[AGENT]
+    """Return one agent's `Evaluation`, from its running sums against each opponent."""
+    series = own[0].series
+    player = own[0].series.entrants[AGENT]
     seconds_per_move = time_a_move(player, series) if timed else None
     found = tuple(sums.result(habits, seconds_per_move) for sums in own if sums.wins.count)
     trained = player.checkpoint.rules if player.checkpoint else None
@@ -208,7 +324,10 @@ def play_into(
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
 ) -> None:
-    """Play the series of each in turn, and add up its matches. `out` keeps the first, and out/2, ... the rest."""
+    """Play each series in turn, and add its matches to its `ResultSums`.
+
+    With `out`, the first series is saved in that folder, and the others in `out/2`, `out/3` and so on.
+    """
 
     def add(scored: Scored) -> None:
         all_sums[scored.series].add(scored)
@@ -217,7 +336,7 @@ def play_into(
     if out is None:
         if progress and any(sums.series.slow for sums in all_sums):
             total = matches * len(all_sums)
-            say_hint("out", f"None of these {total:,} matches is kept: to go on after an error, give --out.")
+            say_hint("out", f"These {total:,} matches are not saved. To be able to resume after an error, give --out.")
         play([sums.series for sums in all_sums], matches, workers, label, add)
         return
     with ExitStack() as stack:
@@ -232,10 +351,14 @@ def play_into(
 def play_matches(
     agent: Entrant, opponent: Entrant, rules: Rules, *, matches: int, seed: int, purpose: str, workers: int = 1
 ) -> tuple[Result, Array]:
-    """Play on the deals of this purpose, without luck or progress. Returns the result, and each match's win share."""
+    """Evaluate an agent against one opponent, as training does: with no luck adjustment and no progress bar.
+
+    `purpose` selects the stream of deals. Returns the result, and the agent's share of the win in each match.
+    """
     seating = partial(rotated, rules.num_players)
     series = Series([agent, opponent], rules, seed, seating, purpose=purpose, chunk_size=_TRAINING_CHUNK)
-    sums, shares = ResultSums(opponent.name, series), []
+    sums = ResultSums(opponent.name, series)
+    shares = []
     with results([series], matches, workers) as chunks:
         for scored in chunks:
             sums.add(scored)
@@ -245,14 +368,18 @@ def play_matches(
 
 @dataclass(frozen=True)
 class Opposition:
-    """Who sits with the agent: one opponent in every seat, a fixed mixed table, or a pool."""
+    """The agents in the other seats: one opponent in every seat, a fixed mixed table, or a pool."""
 
     name: str
+    """The name under which results against this table are shown."""
     entrants: list[Entrant]
-    odds: Array  # [other seats, entrants]
+    """Every agent that may sit at the table."""
+    odds: Array
+    """`[other seats, entrants]`: the chance that each entrant takes each seat."""
 
     @staticmethod
     def of(against: Against, rules: Rules) -> "Opposition":
+        """Load the agents that one item of `against` names, and check them against the rules."""
         members, odds = seat_odds(against, rules)
         entrants = enter(members, rules)
         seats = against if isinstance(against, list | tuple) else [against]
@@ -262,7 +389,7 @@ class Opposition:
         return Opposition(" + ".join(names), entrants, odds)
 
     def sums_for(self, player: Entrant, rules: Rules, seed: int, **options: Any) -> "ResultSums":
-        """Empty sums for that player's matches at this table. The options are fields of `Series`."""
+        """Return an empty `ResultSums` for the player's matches at this table. `options` are fields of `Series`."""
         seating = partial(_drawn, self.odds, checks.stream(seed, "seating"))
         series = Series([player, *self.entrants], rules, seed, seating, **options)
         series.check_seats()
@@ -270,6 +397,7 @@ class Opposition:
 
 
 def _seat_name(entrants: list[Entrant], shares: Array, is_pool: bool) -> str:
+    """Name a seat by the agents that may take it, with their shares if those are unequal."""
     drawn = [(entrant.name, share) for entrant, share in zip(entrants, shares, strict=True) if share]
     uneven = len({share for _, share in drawn}) > 1
     names = ", ".join(f"{name} {share:.0%}" if uneven else name for name, share in drawn)
@@ -277,7 +405,7 @@ def _seat_name(entrants: list[Entrant], shares: Array, is_pool: bool) -> str:
 
 
 def _drawn(odds: Array, stream: int, indices: Array) -> tuple[Array, Array]:
-    """As `rotated`, with each other seat's opponent drawn by its odds."""
+    """Return a `Schedule`'s deals and seats: the agent rotates as in `rotated`, and opponents are drawn by `odds`."""
     others = len(odds)
     generator = np.random.Generator(np.random.PCG64(stream % 2**64).advance(int(indices[0]) * others))
     lots = generator.random((len(indices), others, 1))
@@ -287,20 +415,25 @@ def _drawn(odds: Array, stream: int, indices: Array) -> tuple[Array, Array]:
 
 
 class ResultSums:
-    """The running sums of a series, from which its first entrant's `Result` is made."""
+    """Running sums over the matches of a series, from which the first entrant's `Result` is computed."""
 
     def __init__(self, opponent: str, series: Series) -> None:
-        self.opponent, self.series = opponent, series
+        self.opponent = opponent
+        self.series = series
         self._may_forfeit = [
             (forfeits(series.illegal) and not each.is_ours) or isinstance(each.agent, TextAgent)
             for each in series.entrants
         ]
-        self.wins, self.margin, self.errors = Ratio(), Ratio(), ErrorSums(self._may_forfeit[AGENT])
+        self.wins = Ratio()
+        self.margin = Ratio()
+        self.errors = ErrorSums(self._may_forfeit[AGENT])
         self._agents = AgentSums(len(series.entrants))
         self.counts = self._agents.counts
 
     def add(self, scored: Scored) -> None:
-        own, counted = scored.log.seats == AGENT, scored.tally
+        """Add a chunk of scored matches."""
+        own = scored.log.seats == AGENT
+        counted = scored.tally
         self.wins.add(counted.shares[own], luck=scored.luck.win[own])
         self.margin.add(counted.margins[own], counted.rounds, scored.luck.margin[own])
         self._agents.add(scored)
@@ -308,9 +441,13 @@ class ResultSums:
             self.errors.add(scored.losses, (counted.forfeited & ~own).any(axis=1))
 
     def result(self, with_habits: bool = False, seconds_per_move: float | None = None) -> Result:
-        luck_judge, error_judge = self.series.luck_judge, self.series.error_judge
-        habits, wins_ci = habits_from(self.counts[AGENT]), win_interval(self.wins.estimate, self.wins.count)
-        wins, (raw_margin_ci, margin) = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES), self._margins()
+        """Return the `Result` of the matches added so far."""
+        luck_judge = self.series.luck_judge
+        error_judge = self.series.error_judge
+        habits = habits_from(self.counts[AGENT])
+        wins_ci = win_interval(self.wins.estimate, self.wins.count)
+        wins = self.wins.adjusted(wins_ci, SHARES, extremes=SHARES)
+        raw_margin_ci, margin = self._margins()
         return Result(
             opponent=self.opponent,
             matches=self.wins.count,
@@ -332,8 +469,12 @@ class ResultSums:
         )
 
     def _margins(self) -> tuple[Interval, Estimate]:
-        """The raw interval, and the margin less luck. Both allow for a forfeit by whoever may move illegally."""
-        rules, margins = self.series.rules, possible_margins(self.series.rules)
+        """Return the raw margin's interval, and the luck-adjusted margin with its interval.
+
+        If an agent can forfeit, both intervals allow for a forfeit that has not occurred in the sample.
+        """
+        rules = self.series.rules
+        margins = possible_margins(self.series.rules)
         forfeit = rules.target_score + margins.high  # about the widest gap between two totals
         low = -forfeit if self._may_forfeit[AGENT] else None
         high = forfeit / (rules.num_players - 1) if any(self._may_forfeit[OPPONENT:]) else None

@@ -1,4 +1,4 @@
-"""What happened in finished matches, counted by replaying them, and the habits of play that follow from it."""
+"""Counts of what happened in finished matches, found by replaying them, and each agent's style of play."""
 
 import math
 from collections.abc import Iterable
@@ -22,45 +22,53 @@ COUNTS = SCORES + WORST_SCORE - BEST_SCORE + 1
 
 HEADERS = {
     "score": "mean round score",
-    "sd": "its standard deviation",
-    "finishes": "rounds in which it was the finisher",
-    "doubled": "finishes that were doubled",
-    "clears": "columns cleared a round",
-    "takes": "turns in which it took the discard",
-    "turns": "its turns a round",
-    "limit": "rounds that reached the turn limit",
-    "a move": "time a move, in batches",
+    "sd": "standard deviation of the round score",
+    "finishes": "share of rounds in which the agent was the finisher",
+    "doubled": "share of its finishes in which its score was doubled",
+    "clears": "columns cleared per round",
+    "takes": "share of turns in which it took the discard",
+    "turns": "its turns per round",
+    "limit": "share of rounds that reached the turn limit",
+    "time": "time per move, in batches if the agent takes them",
 }
 
 
 @dataclass(frozen=True)
 class Habits:
-    """Averages over the rounds that an agent played out, each of its seats counting once. NaN if there were none.
+    """An agent's style of play, as averages over its rounds. Shares are from 0 to 1.
 
-    A round that a forfeit cut short counts only in the score of the agent that forfeited, as the worst possible.
+    Each seat that the agent took counts separately. A figure is NaN if there was no round to measure it in. A round
+    that ended in a forfeit counts only in the scores of the agent that forfeited, as the worst possible score.
     """
 
     rounds: int
+    """How many rounds the agent played."""
     round_score: float
+    """The mean round score, in points."""
     round_score_sd: float
+    """The standard deviation of the round score, in points."""
     finishes: float
-    """The share of rounds in which it was the finisher."""
+    """The share of rounds in which the agent was the finisher."""
     doubled: float
-    """The share of its finishes that were doubled."""
+    """The share of the agent's finishes in which its score was doubled."""
     columns_cleared: float
-    """A round. Under Row Elimination, every three cards that leave count as one."""
+    """Columns cleared per round. Under Row Elimination, every three cleared cards count as one column."""
     discards_taken: float
-    """The share of its turns."""
+    """The share of turns in which the agent took the discard instead of drawing."""
     turns_per_round: float
+    """The agent's mean number of turns per round."""
     turn_limit: float
-    """The share of rounds that nobody finished."""
+    """The share of rounds that reached the turn limit with no finisher."""
     round_scores: dict[int, int] = field(repr=False)
-    """How many rounds ended with each score."""
+    """A histogram that maps each round score to the number of rounds that ended with it."""
     seconds_per_move: float | None = field(default=None, compare=False)
-    """A timing, and so the one figure that does not repeat."""
+    """The time per move against `greedy`, in batches if the agent takes them. None if it was not timed.
+
+    This is the only figure that differs between two runs with the same seed.
+    """
 
     def cells(self) -> list[str]:
-        """Its figures as text, in the order of HEADERS."""
+        """Return the figures as text, in the order of the printed table's columns."""
         return [
             wording.number(self.round_score, ".1f"),
             wording.number(self.round_score_sd, ".1f"),
@@ -75,13 +83,15 @@ class Habits:
 
 
 def habits_table(heading: str, named: Iterable[tuple[str, Habits]]) -> TextTable:
+    """Return a table with a row for each name and its habits. `heading` stands over the names."""
     return TextTable([heading, *HEADERS], [[name, *habits.cells()] for name, habits in named])
 
 
 def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
-    """The habits in one agent's row of `Tally.counts`."""
+    """Compute an agent's habits from its row of `Tally.counts`."""
     histogram = counts[SCORES:]
-    scores, rounds = np.arange(len(histogram)) + BEST_SCORE, int(histogram.sum())
+    scores = np.arange(len(histogram)) + BEST_SCORE
+    rounds = int(histogram.sum())
     played_out = rounds - counts[FORFEITS]
 
     def per(count: Array | float, total: Array | float) -> float:
@@ -105,17 +115,29 @@ def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
 
 @dataclass(frozen=True)
 class Tally:
-    over: Array  # [matches]: whether the log reaches the match's end
-    rounds: Array  # [matches]
-    totals: Array  # [matches, players]
-    shares: Array  # [matches, players]: of the win
-    margins: Array  # [matches, players]: the rounds' margins added up, in points
-    forfeited: Array  # [matches, players]
-    counts: Array  # [agents, COUNTS]
+    """The outcomes of a chunk of matches, and each agent's counts of events in them."""
+
+    over: Array
+    """`[matches]`: whether the log reaches the end of the match."""
+    rounds: Array
+    """`[matches]`: the number of rounds."""
+    totals: Array
+    """`[matches, players]`: the final totals."""
+    shares: Array
+    """`[matches, players]`: each seat's share of the win."""
+    margins: Array
+    """`[matches, players]`: the sum of each seat's round margins, in points."""
+    forfeited: Array
+    """`[matches, players]`: whether the seat forfeited."""
+    counts: Array
+    """`[agents, COUNTS]`: each agent's turns, finishes, round scores and so on, summed over the matches."""
 
 
 def tally(log: MatchLog, agents: int) -> Tally:
-    replay, shape, lengths = log.replay(), log.seats.shape, log.lengths.copy()
+    """Replay the matches of a log, and count their outcomes. `agents` is the number of entrants."""
+    replay = log.replay()
+    shape = log.seats.shape
+    lengths = log.lengths.copy()
     ends = replay.games["table"]
     counted = Tally(
         over=ends["phase"] == OVER,
@@ -133,6 +155,7 @@ def tally(log: MatchLog, agents: int) -> Tally:
 
 @kernel
 def _count_turns(seats: Array, moves: Array, lengths: Array, counts: Array) -> None:
+    """Add each seat's turns, and the turns in which it took the discard, to its agent's counts."""
     for row in range(len(seats)):
         for player in range(seats.shape[1]):
             draws = takes = 0
@@ -148,12 +171,14 @@ def _count_turns(seats: Array, moves: Array, lengths: Array, counts: Array) -> N
 def _count_rounds(
     seats: Array, rounds: Array, lengths: Array, shares: Array, margins: Array, forfeited: Array, counts: Array
 ) -> None:
-    """Count each seat's rounds, and take the moves of a forfeited round off its match's `lengths`."""
+    """Fill in each seat's share, margin and counts. Shorten a forfeited match's `lengths` by its last round's moves."""
     for index in range(len(rounds)):
-        scored, row, forfeiter = rounds[index].table, rounds[index].match, NOBODY
+        scored = rounds[index].table
+        row = rounds[index].match
+        forfeiter = NOBODY
         for player in range(seats.shape[1]):
             margins[row, player] += margin(scored, player)
-            shares[row, player] = win_share(scored, player)  # the last round's stands
+            shares[row, player] = win_share(scored, player)  # each round overwrites it, so the last one counts
             if scored.totals[player] == forfeit_total(scored):
                 forfeiter = player
         if forfeiter == NOBODY:
@@ -168,6 +193,7 @@ def _count_rounds(
 
 @kernel
 def _count_round(scored: Table, player: int, counts: Array) -> None:
+    """Add one scored round of one player to its agent's counts."""
     counts[SCORES + scored.scores[player] - BEST_SCORE] += 1
     counts[FINISHES] += scored.finisher == player
     counts[DOUBLINGS] += scored.finisher == player and scored.scores[player] != face_up_sum(scored, player)

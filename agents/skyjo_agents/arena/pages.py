@@ -1,4 +1,4 @@
-"""Reports as HTML files that load nothing and run nothing: what all of them share, and a tournament's."""
+"""Writes reports as self-contained HTML files without scripts: the shared helpers, and a tournament's report."""
 
 import base64
 import io
@@ -26,10 +26,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"  # safe for the colour-blind
-CROSS_COLUMNS = 8  # abreast, so that the cross table fits A4
-SCORE_EDGES = np.arange(-20, 85, 5)  # of the bars that show round scores; the last one takes all above too
-_METRICS = {"round_score": "Mean round score in training", "turns_per_round": "Turns a round in training"}
-_MOST_POINTS, _SIZE = 300, (4.4, 3)  # of a learning curve
+CROSS_COLUMNS = 8  # columns side by side, so that the cross table fits A4
+SCORE_EDGES = np.arange(-20, 85, 5)  # the bins of the round scores' histogram; the last includes all higher scores
+_METRICS = {"round_score": "Mean round score in training", "turns_per_round": "Turns per round in training"}
+_MOST_POINTS = 300  # on a learning curve
+_SIZE = 4.4, 3  # of a chart, in inches
 _PACKAGES = "skyjo-rl", "numpy", "numba", "scipy", "choix"
 STYLE: Any = {
     "axes.spines.top": False,
@@ -43,9 +44,10 @@ STYLE: Any = {
 
 
 def output_path(path: str | os.PathLike[str], mark: str | Callable[[Path], bool]) -> Path:
-    """Where a report will go, made ready, so that a bad path is refused before the matches and not after.
+    """Check a report's path and create its folder. Call this before the matches, so that a bad path costs no time.
 
-    It may replace only an earlier report, which has `mark` near its start, or for which `mark` is true.
+    A report may replace only an earlier report: a file with the text `mark` near its start, or one for which the
+    function `mark` returns True.
     """
     file = user_path(path)
     if file.is_dir():
@@ -63,6 +65,7 @@ def _starts_with(file: Path, mark: str) -> bool:
 
 
 def write_page(path: Path, template: Path, **values: Any) -> None:
+    """Render a Jinja template with these values, and write the page atomically."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(template.parent),
         autoescape=True,
@@ -77,7 +80,7 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
 
 @contextmanager
 def chart(width: float, height: float) -> Iterator["Axes"]:
-    """Axes with training steps along the bottom. Take its `data_url` inside the block."""
+    """Give matplotlib axes of this size in inches, with training steps on x. Call `data_url` inside the block."""
     import matplotlib  # late: it would slow every command
     from matplotlib.figure import Figure
 
@@ -97,16 +100,26 @@ def label_steps(axes: "Axes", label: str) -> None:
 
 
 def data_url(axes: Any) -> str:
-    """Return the picture that these axes are in, or this figure, as an SVG for an `img` element."""
+    """Return the figure of these axes, or this figure, as an SVG data URL for an `img` element."""
     axes.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
 def write_report(result: Tournament, path: str | os.PathLike[str], command: str | None = None) -> None:
-    """Write the tournament as one HTML file. `command` is shown as the way to repeat it."""
+    """Write a tournament as one self-contained HTML file, with its ratings, cross table, learning curves and habits.
+
+    Args:
+        result: What `tournament` returned.
+        path: The file to write. An earlier tournament's report is replaced.
+        command: A command line, which the page shows as the way to repeat the tournament.
+
+    Raises:
+        ValueError: If the path is a folder, or an existing file that is not such a report.
+    """
     standings = result.standings
     colours = dict(zip(sorted({each.run for each in standings if each.run}), itertools.cycle(COLOURS)))
-    low, high = min(each.rating_ci.low for each in standings), max(each.rating_ci.high for each in standings)
+    low = min(each.rating_ci.low for each in standings)
+    high = max(each.rating_ci.high for each in standings)
     write_page(
         report_path(path),
         Path(__file__).with_name("report.html.jinja"),
@@ -127,7 +140,7 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
 
 
 def report_path(path: str | os.PathLike[str], tournament: Path | None = None) -> Path:
-    """As `output_path`, for a tournament's report, which may not take the place of one of its files."""
+    """Check a tournament report's path as `output_path` does. Also refuse the files of the `tournament` folder."""
     file = user_path(path)
     kept = [user_path(tournament) / name for name in ("", MATCHES, SETTINGS, LOCK)] if tournament else []
     if file.resolve() in map(Path.resolve, kept):
@@ -136,9 +149,10 @@ def report_path(path: str | os.PathLike[str], tournament: Path | None = None) ->
 
 
 def _rivals_for_first(result: Tournament) -> list[Standing]:
-    """Those that the leader is not shown to be ahead of.
+    """Return the agents that the leader is not significantly better than.
 
-    Ratings share the anchor's error, so two intervals may overlap where the matches between the two agents are clear.
+    All ratings share the anchor's error, so two ratings' intervals may overlap even though the head-to-head result is
+    clear. The leader therefore counts as better if either test says so.
     """
     first, *others = result.standings
     return [
@@ -149,13 +163,14 @@ def _rivals_for_first(result: Tournament) -> list[Standing]:
 
 
 def _score_bars(habits: Habits) -> list[float]:
+    """Return the histogram of an agent's round scores, scaled so that the tallest bar is 1."""
     scores = np.minimum(list(habits.round_scores), SCORE_EDGES[-1])
     counts, _ = np.histogram(scores, SCORE_EDGES, weights=list(habits.round_scores.values()))
     return [round(float(count / max(counts.max(), 1)), 3) for count in counts]
 
 
 def learning_curves(standings: Sequence[Standing], colours: dict[str, str]) -> dict[str, str]:
-    """Each picture's title and data URL: the ratings of each run's checkpoints, and what its training logged."""
+    """Return charts as data URLs by title: the ratings of each run's checkpoints, and its training metrics."""
     if not colours:
         return {}
     reports = {run: runs.read_metrics(user_path(run)) for run in colours}

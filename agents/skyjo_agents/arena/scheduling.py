@@ -1,8 +1,9 @@
-"""Spreads matches over the cores, and hands back the results in order.
+"""Plays the chunks of a series on several cores, and returns their results in order.
 
-Chunks are fixed by who plays, so the number of workers changes nothing but the time. Our own agents play on threads. A
-user's may remember things, so it plays in order on the calling thread, unless the user asks for `Processes`, or
-for concurrency: then each match has a thread, which waits for its agents' calls.
+The chunks depend only on which agents play, so the number of workers changes only the running time. Built-in agents
+play on threads. A user's agent may keep state between matches, so it plays in order on the calling thread. There are
+two exceptions: with `Processes` it plays in worker processes, and with `concurrency` each match has its own thread,
+which waits for the agent's calls.
 """
 
 import functools
@@ -28,7 +29,7 @@ MAX_MATCHES = 10**9
 _PROGRESS_SECONDS = 0.5
 
 Submit: TypeAlias = Callable[[int, range], Future[Scored]]
-"""Starts on a chunk of the series with that index."""
+"""Starts playing a chunk of the series with the given index, and returns the future of its result."""
 
 
 _hinted_topics: ContextVar[set[str] | None] = ContextVar("hinted_topics", default=None)
@@ -36,7 +37,7 @@ _hinted_topics: ContextVar[set[str] | None] = ContextVar("hinted_topics", defaul
 
 @contextmanager
 def hints_once() -> Iterator[None]:
-    """Within this block, only the first hint on each topic is said: for a command that runs many evaluations."""
+    """Within this block, print only the first hint on each topic. This suits a command that runs many evaluations."""
     token = _hinted_topics.set(set())
     try:
         yield
@@ -45,7 +46,7 @@ def hints_once() -> Iterator[None]:
 
 
 def say_hint(topic: str, text: str) -> None:
-    """Say the text, unless a hint on that topic has been said within `hints_once`."""
+    """Print a hint to standard error, unless `hints_once` is active and this topic has already had one."""
     topics = _hinted_topics.get()
     if topics is None or topic not in topics:
         say(text)
@@ -54,21 +55,24 @@ def say_hint(topic: str, text: str) -> None:
 
 
 class Processes(int):
-    """As `workers=Processes(8)`: play in that many processes, each with instances of its own.
+    """A number of worker processes: `workers=Processes(8)` plays in eight, each with its own instances of the agents.
 
-    That puts a user's agent on several cores, and promises that it carries nothing from one match to the next.
+    This lets an agent of yours use several cores. Use it only if the agent keeps no state from one match to the next,
+    and takes its randomness from the global generators or from `reset(seed)`.
     """
 
 
 def checked_workers(workers: int | None) -> int:
+    """Return the number of workers, with None as all cores. A `Processes` stays a `Processes`."""
     count = available_cores() if workers is None else checks.integer("workers", workers, 1, MAX_WORKERS)
     return Processes(count) if isinstance(workers, Processes) else count
 
 
 def chunks(series: Series, wanted: range) -> Iterator[range]:
-    """The matches that are played together, to get those that are wanted. A pair is never split.
+    """Yield the chunks that cover the `wanted` matches. A chunk is a range of matches that are played together.
 
-    They start small, so that progress shows and a test can stop early.
+    Chunks start small and grow, so that progress shows early and a sequential test can stop early. A pair of matches
+    with the same cards is never split.
     """
     others = [entrant for entrant in series.entrants if not entrant.scripted]
     if series.slow and not all(entrant.batched for entrant in others):
@@ -76,16 +80,20 @@ def chunks(series: Series, wanted: range) -> Iterator[range]:
     elif series.chunk_size:
         smallest = largest = series.chunk_size
     elif not others and series.luck_judge is None:
-        smallest, largest = 512, 2048
+        smallest = 512
+        largest = 2048
     elif all(entrant.batched for entrant in others):
-        smallest, largest = 8, 256
+        smallest = 8
+        largest = 256
     else:
-        smallest, largest = 4, 128
+        smallest = 4
+        largest = 128
     first = 0
     while wanted and first < wanted.stop:
         last = min(first + min(max(first // 8 * 2, smallest), largest), wanted.stop)
         if last > wanted.start:
-            # An agent's randomness runs through a chunk, so it is played whole; but no kept move is asked for again.
+            # A batched agent is seeded once per chunk, so a chunk is played from its start. With transcripts it is
+            # not, since no saved move may be asked for again.
             yield range(max(first, wanted.start) if series.transcripts else first, last)
         first = last
 
@@ -94,9 +102,16 @@ def chunks(series: Series, wanted: range) -> Iterator[range]:
 def results(
     all_series: Sequence[Series], matches: int | Sequence[range], workers: int, label: str | None = None
 ) -> Iterator[Iterator[Scored]]:
-    """The chunks that hold so many matches, or those of a range, of each series in turn. A failure ends them, raising.
+    """Play each series in turn, and give an iterator over the scored chunks, in order.
 
-    Leaving the block stops the work. With a label, it says how the cores are used, and shows the progress.
+    Leaving the block stops the work. If an agent fails, the iterator yields the matches before the failure, and then
+    raises `AgentFailure`.
+
+    Args:
+        all_series: The series to play.
+        matches: How many matches of each series to play, or a range of matches for each.
+        workers: The number of cores, as `checked_workers` returns it.
+        label: The text beside the progress bar. With None, neither progress nor the use of cores is shown.
     """
     wanted = [range(matches)] * len(all_series) if isinstance(matches, int) else matches
     concurrency = max(series.concurrency if series.concurrent else 1 for series in all_series)
@@ -105,7 +120,8 @@ def results(
     if label:
         say_hint("cores", _choice_of_cores(all_series, workers, concurrency))
     with interruptible(), ExitStack() as stack:
-        show, threads = stack.enter_context(progress_bar(label is not None)), Threads(concurrency)
+        show = stack.enter_context(progress_bar(label is not None))
+        threads = Threads(concurrency)
         if isinstance(workers, Processes):
             submit = _in_processes(all_series, workers, stack)
         else:
@@ -117,17 +133,19 @@ def results(
         )
 
         def report(index: int, reached: int) -> None:
-            done, total = sum(each.stop for each in wanted[:index]) + reached, sum(each.stop for each in wanted)
+            done = sum(each.stop for each in wanted[:index]) + reached
+            total = sum(each.stop for each in wanted)
             moves = f", {threads.moves:,} moves" if concurrency > 1 else ""
             show(done / total, f"{label}: {done:,} of {total:,} matches{moves}")
 
         def in_order() -> Iterator[Scored]:
-            reached, unbroken = (0, wanted[0].start), True
+            reached = (0, wanted[0].start)
+            unbroken = True
             # One long match must not keep later ones from starting.
             for index, future in _ahead(futures, 2 * workers if concurrency == 1 else 4 * MATCHES_A_CALL * concurrency):
                 while not wait([future], _PROGRESS_SECONDS).done:
                     report(*reached)
-                if isinstance(future.exception(), InterruptedError):  # by the error of a later chunk
+                if isinstance(future.exception(), InterruptedError):  # stopped because a later chunk failed
                     unbroken = False
                     continue
                 scored = replace(future.result(), series=index)
@@ -150,13 +168,14 @@ def play(
     label: str | None,
     add: Callable[[Scored], None],
 ) -> None:
-    """Call `add` with all the `results`."""
+    """Play each series as `results` does, and call `add` with each scored chunk."""
     with results(all_series, matches, workers, label) as chunks:
         for scored in chunks:
             add(scored)
 
 
 def _choice_of_cores(all_series: Sequence[Series], workers: int, concurrency: int) -> str:
+    """Return the line that tells the user how the cores are used, and how to use more."""
     users = [entrant.name for series in all_series for entrant in series.entrants if not entrant.is_ours]
     if isinstance(workers, Processes):
         return f"Playing in {workers:d} process{'es' * (workers > 1)}."
@@ -167,13 +186,13 @@ def _choice_of_cores(all_series: Sequence[Series], workers: int, concurrency: in
     if workers == 1 or not users:
         return f"Playing on {workers} core{'s' * (workers > 1)}."
     return (
-        f"Playing on 1 core of {workers}, since {users[0]} may remember things. If it carries nothing from match to "
-        f"match, give --processes {workers}, or workers=Processes({workers})."
+        f"Playing on 1 core of {workers}, since {users[0]} may keep state between matches. If it keeps none, "
+        f"give --processes {workers}, or workers=Processes({workers})."
     )
 
 
 def _ahead(futures: Iterator[tuple[int, Future[Scored]]], most: int) -> Iterator[tuple[int, Future[Scored]]]:
-    """The same futures, with up to `most` submitted early: enough to keep the cores busy, and memory flat."""
+    """Yield the futures in order, with at most `most` submitted ahead: enough for the cores, in bounded memory."""
     pending: deque[tuple[int, Future[Scored]]] = deque()
     for each in futures:
         pending.append(each)
@@ -183,12 +202,14 @@ def _ahead(futures: Iterator[tuple[int, Future[Scored]]], most: int) -> Iterator
 
 
 def _on_threads(all_series: Sequence[Series], workers: int, threads: Threads, stack: ExitStack) -> Submit:
+    """Return a `Submit` that plays in this process. `stack` shuts its thread pools down."""
     if concurrent := [series for series in all_series if series.concurrent]:
         entrants = [entrant for series in concurrent for entrant in series.entrants]
         stack.enter_context(seeded(entrants, concurrent[0].seed, 0))
-    cores, tables = ThreadPoolExecutor(workers), ThreadPoolExecutor(MATCHES_A_CALL * all_series[0].concurrency)
+    cores = ThreadPoolExecutor(workers)
+    tables = ThreadPoolExecutor(MATCHES_A_CALL * all_series[0].concurrency)
     for pool in cores, threads.callers, tables:
-        stack.callback(pool.shutdown, cancel_futures=True)  # calls that are under way end, and are kept
+        stack.callback(pool.shutdown, cancel_futures=True)  # calls under way still finish, and are saved
     stack.callback(threads.stop.set)
 
     def play_beside_others(series: Series, chunk: range) -> Scored:
@@ -213,6 +234,7 @@ def _on_threads(all_series: Sequence[Series], workers: int, threads: Threads, st
 
 
 def _in_processes(all_series: Sequence[Series], workers: int, stack: ExitStack) -> Submit:
+    """Return a `Submit` that plays in worker processes. `stack` shuts the processes down."""
     try:
         pickled = cloudpickle.dumps(list(all_series))
     except Exception as error:
@@ -226,7 +248,7 @@ _this_process: dict[str, Any] = {}
 
 
 def _receive(pickled: bytes) -> None:
-    """Keep the series in this worker process. The first task unpickles them, so that an error reaches the caller."""
+    """Store the pickled series in this worker. The first task unpickles them, so that an error reaches the caller."""
     _this_process["all_series"] = functools.cache(lambda: pickle.loads(pickled))
 
 

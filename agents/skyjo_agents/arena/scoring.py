@@ -14,30 +14,41 @@ from skyjo_env.engine.state import Array
 
 @dataclass(frozen=True)
 class Scored(Played):
+    """Played matches, with their outcomes counted and their luck and errors measured."""
+
     tally: Tally
-    luck: Luck  # all zero without its judge
-    losses: Array | None  # with a judge of errors
-    series: int = 0  # its index, where several are played in turn
+    """The outcomes, and each agent's counts."""
+    luck: Luck
+    """Each seat's luck. It is all zero if the series has no luck judge."""
+    losses: Array | None
+    """What `errors.losses` returned, or None if the series has no error judge."""
+    series: int = 0
+    """The index of the series, when several are played in turn."""
 
 
 class AgentSums:
-    """The running sums of what each agent of a series did."""
+    """Running sums of each entrant's `Tally.counts`, and of a text agent's calls."""
 
     def __init__(self, agents: int) -> None:
-        self.counts, self._calls = np.zeros((agents, COUNTS), np.int64), np.zeros((agents, len(OUTCOMES)), np.int64)
+        self.counts = np.zeros((agents, COUNTS), np.int64)
+        self._calls = np.zeros((agents, len(OUTCOMES)), np.int64)
 
     def add(self, scored: Scored) -> None:
+        """Add a chunk of scored matches."""
         self.counts += scored.tally.counts
         if scored.calls is not None:
             np.add.at(self._calls, scored.log.seats, scored.calls)
 
     def replies(self, series: Series) -> tuple[Replies, ...]:
+        """Return the counts of calls and bad replies for each text agent of the series."""
         return replies_from((each.name for each in series.entrants), self._calls, self.counts[:, FORFEITS])
 
 
 def score(series: Series, played: Played, counted: Tally | None = None) -> Scored:
-    """Count what happened in these matches, unless that is `counted`, and measure their luck and errors."""
-    log, judge, nothing = played.log, series.luck_judge, np.zeros(played.log.seats.shape)
+    """Count the outcomes of played matches, and measure their luck and errors. Pass `counted` to skip the counting."""
+    log = played.log
+    judge = series.luck_judge
+    nothing = np.zeros(played.log.seats.shape)
     luck = match_luck(judge.agent.evaluator(series.rules), log) if judge and len(log) else Luck(nothing, nothing)
     lost = losses(series.error_judge.agent, log, series.rules, AGENT) if series.error_judge else None
     counted = counted or tally(log, len(series.entrants))

@@ -11,37 +11,50 @@ from scipy import optimize, special
 from skyjo_env.engine.state import WORST_SCORE, Array
 from skyjo_env.rules import Rules, best_score
 
-UPPER_QUANTILE = 0.975  # of a two-sided 95% interval
-LEAST_COVERAGE = 0.93  # of a win rate's interval, at any true rate and number of matches
-FEWEST_TO_ADJUST = 10  # matches: from fewer, the luck's weight cannot be told
-BAD_ROUND = 50  # points
+UPPER_QUANTILE = 0.975  # the upper end of a two-sided 95% interval
+LEAST_COVERAGE = 0.93  # a win rate's interval covers at least this often, at any true rate and number of matches
+FEWEST_TO_ADJUST = 10  # with fewer matches, the control variate's coefficient cannot be estimated
+BAD_ROUND = 50  # the margin, in points, of a badly lost round
 
 
 class Interval(NamedTuple):
+    """A confidence interval, which unpacks as `low, high`."""
+
     low: float
+    """The lower end."""
     high: float
+    """The upper end."""
 
     def nearest(self, value: float) -> float:
+        """Return the value clipped to the interval."""
         return float(min(max(value, self.low), self.high))
 
     @property
     def width(self) -> float:
+        """The distance between the ends."""
         return self.high - self.low
 
     @property
     def excludes_zero(self) -> bool:
+        """Whether the whole interval lies above zero, or below zero."""
         return self.low > 0 or self.high < 0
 
     @classmethod
     def around(cls, centre: float, radius: float, possible: "Interval") -> "Interval":
+        """Return the interval `centre` ± `radius`, clipped to the `possible` values."""
         return cls(possible.nearest(centre - radius), possible.nearest(centre + radius))
 
 
 class Estimate(NamedTuple):
+    """A value with its 95% confidence interval, which unpacks as `value, (low, high)`."""
+
     value: float
+    """The point estimate."""
     interval: Interval
+    """The 95% confidence interval."""
 
     def rounded(self, digits: int) -> "Estimate":
+        """Return the estimate with its value and both ends rounded to this many decimal places."""
         return Estimate(round(self.value, digits), Interval(*(round(each, digits) for each in self.interval)))
 
 
@@ -49,12 +62,13 @@ SHARES = Interval(0.0, 1.0)
 
 
 def possible_margins(rules: Rules) -> Interval:
+    """Return the range of margins, in points, that one round can have under these rules."""
     widest = WORST_SCORE - best_score(rules)
     return Interval(-widest, widest)
 
 
 def wilson(rate: float, matches: float) -> Interval:
-    """Wilson's score interval. Written out, since shared wins are not whole numbers."""
+    """Return Wilson's 95% score interval. It is written out here, since shared wins are not whole numbers."""
     weight = special.ndtri(UPPER_QUANTILE) ** 2 / matches
     centre, radius = rate + weight / 2, math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
     low, high = Interval.around(centre / (1 + weight), radius / (1 + weight), SHARES)
@@ -62,8 +76,13 @@ def wilson(rate: float, matches: float) -> Interval:
 
 
 def win_interval(rate: float, matches: float) -> Interval:
-    """Wilson's, widened to Clopper and Pearson's exact 93% interval where wins or losses are too few for it to hold."""
-    wins, losses, tail = rate * matches, (1 - rate) * matches, (1 - LEAST_COVERAGE) / 2
+    """Return a win rate's 95% interval: Wilson's, widened to contain the exact 93% Clopper-Pearson interval.
+
+    The widening matters only with very few wins or losses, where Wilson's interval covers too seldom.
+    """
+    wins = rate * matches
+    losses = (1 - rate) * matches
+    tail = (1 - LEAST_COVERAGE) / 2
     low, high = wilson(rate, matches)
     return Interval(
         min(low, float(special.betaincinv(wins, losses + 1, tail))) if wins > 0 else 0.0,
@@ -72,12 +91,12 @@ def win_interval(rate: float, matches: float) -> Interval:
 
 
 def student(degrees: float) -> float:
-    """How many standard errors a 95% interval reaches to each side."""
+    """Return the half-width of a 95% t-interval with these degrees of freedom, in standard errors."""
     return float(special.stdtrit(degrees, UPPER_QUANTILE))
 
 
 class Ratio:
-    """The sum of `y` over the sum of `x`, from independent matches. With x = 1, a mean.
+    """A ratio estimator: the sum of `y` over the sum of `x`, from independent matches. With x = 1, it is a mean.
 
     `luck` is a control variate for `y`: noise with a mean of zero.
     """
@@ -87,24 +106,32 @@ class Ratio:
         self._moments = np.zeros((4, 4))  # the sums of the products of 1, x, y and luck
 
     def add(self, y: Array, x: Array | float = 1.0, luck: Array | float = 0.0) -> None:
+        """Add one observation for each match."""
         terms = np.stack(np.broadcast_arrays(1.0, x, y, luck), axis=1)
         products = np.concatenate([self._moments[None], terms[:, :, None] * terms[:, None]])
-        self._moments = products.cumsum(axis=0)[-1].copy()  # one by one, so that rounding ignores the grouping
+        self._moments = products.cumsum(axis=0)[-1].copy()  # summed in order, so chunk sizes change no rounding
         self.count += len(y)
 
     @property
     def estimate(self) -> float:
+        """The raw ratio."""
         return float(self._moments[0, 2] / self._moments[0, 1])
 
     def interval(self, possible: Interval, rare_low: float | None = None, rare_high: float | None = None) -> Interval:
-        """The 95% interval, for a number of matches that was fixed beforehand.
+        """Return the raw ratio's 95% interval. The number of matches must have been fixed beforehand.
 
-        `rare_low` and `rare_high` are the y of matches that the sample may lack, such as forfeits, with an x of 1.
+        Args:
+            possible: The range that the ratio can lie in.
+            rare_low: The `y` of a rare low result, such as a forfeit, that the sample may lack. Its `x` is taken as 1.
+            rare_high: The same for a rare high result.
         """
         if self.count < 2 or not self._moments[0, 1]:
             return possible
-        count, value, residual = self.count, self.estimate, np.array([0, -self.estimate, 1, 0])
-        variance, mean_x = max(residual @ self._moments @ residual, 0) / (count - 1), self._moments[0, 1] / count
+        count = self.count
+        value = self.estimate
+        residual = np.array([0, -self.estimate, 1, 0])
+        variance = max(residual @ self._moments @ residual, 0) / (count - 1)
+        mean_x = self._moments[0, 1] / count
         below, above = (
             _reach(variance, 0 if rare is None else abs(rare - value), count, count - 1) / mean_x
             for rare in (rare_low, rare_high)
@@ -112,11 +139,18 @@ class Ratio:
         return Interval(min(possible.nearest(value - below), value), max(possible.nearest(value + above), value))
 
     def adjusted(self, raw: Interval, possible: Interval, extremes: Interval) -> Estimate:
-        """The estimate less the luck, weighted by how well that predicts; the raw one, unless this is narrower.
+        """Return the luck-adjusted ratio with its 95% interval, or the raw ratio if its interval is no wider.
 
-        `extremes` are the y of rare matches, lost and won against the run of the cards, which the sample may lack.
+        The luck is subtracted with its least-squares coefficient, clipped to between 0 and 1.
+
+        Args:
+            raw: The raw ratio's interval.
+            possible: The range that the ratio can lie in.
+            extremes: The `y` of a match that is lost despite good luck, and of one that is won despite bad luck. The
+                interval allows for both, since the sample may lack them.
         """
-        count, sums = self.count, self._moments[0]
+        count = self.count
+        sums = self._moments[0]
         scatter = self._moments - np.outer(sums, sums) / max(count, 1)
         if count < FEWEST_TO_ADJUST or scatter[3, 3] <= 0:
             return Estimate(self.estimate, raw)
@@ -124,17 +158,18 @@ class Ratio:
         value = (sums[2] - weight * sums[3]) / sums[1]
         residual = np.array([0, -value, 1, -weight])
         variance = max(residual @ scatter @ residual, 0) / (count - 2) * (1 + sums[3] ** 2 / count / scatter[3, 3])
-        mean_x, value = sums[1] / count, possible.nearest(value)
+        mean_x = sums[1] / count
+        value = possible.nearest(value)
         below, above = (_reach(variance, abs(each - value * mean_x), count, count - 2) / mean_x for each in extremes)
         interval = Interval(possible.nearest(value - below), possible.nearest(value + above))
         return Estimate(value, interval) if interval.width < raw.width else Estimate(self.estimate, raw)
 
 
 def _reach(variance: float, distance: float, count: int, degrees: int) -> float:
-    """How far the true mean may lie from the sample's, towards a rare result at this distance that the sample lacks.
+    """Return the half-width of a 95% interval on the side of a rare result that the sample may lack.
 
-    Mixing in enough of that result to move the mean by d adds about d × distance to the variance, as in Wilson's
-    interval. This solves d² = t² (variance + d × distance) / count.
+    That result lies at `distance` from the mean. Mixing in enough of it to move the mean by d adds about d × distance
+    to the variance, as in Wilson's interval. This solves d² = t² (variance + d × distance) / count.
     """
     weight = student(degrees) ** 2 / count
     half = weight * distance / 2
@@ -153,19 +188,21 @@ def mean_over_seeds(seeds: Sequence[Estimate], possible: Interval = SHARES) -> E
 
 
 class Lead(NamedTuple):
-    """By how much one mean win rate exceeds another."""
+    """The difference between two mean win rates."""
 
     value: float
+    """The first win rate minus the second, from −1 to 1."""
     interval: Interval
+    """The 95% confidence interval of the difference."""
     chance: float
-    """One less the one-sided p-value: it passes 97.5% where the interval comes to lie above zero."""
+    """One minus the one-sided p-value. It exceeds 97.5% exactly when the interval lies above zero."""
 
 
 def lead_over_seeds(first: Sequence[Estimate], second: Sequence[Estimate]) -> Lead:
-    """Return the first mean win rate less the second, with Welch's 95% t-interval over the seeds of both.
+    """Return the first mean win rate minus the second, with Welch's 95% t-interval over the seeds of both.
 
-    It is never narrower than the seeds' own intervals give. A single result is taken for a fixed agent's, which varies
-    only by its matches.
+    The interval is never narrower than the noise of the seeds' matches alone would make it. A single result is treated
+    as that of a fixed agent, which varies only by its matches.
     """
     lead = _mean(first) - _mean(second)
     if min(len(first), len(second)) == 1:
@@ -189,20 +226,21 @@ def _standard_error(seeds: Sequence[Estimate]) -> float:
 
 
 def _match_noise(seeds: Sequence[Estimate]) -> Array:
-    """Return how far the interval of the mean would reach below and above it, if only the matches varied."""
+    """Return the half-widths below and above the seeds' mean that the noise of their matches alone would give."""
     distances = [[each.value - each.interval.low, each.interval.high - each.value] for each in seeds]
     return np.asarray(np.linalg.norm(distances, axis=0) / len(seeds))
 
 
 def _reaches(seeds: Sequence[Estimate]) -> Array:
+    """Return the half-widths below and above the seeds' mean: the t-interval's, or the matches' noise if larger."""
     between = student(len(seeds) - 1) * _standard_error(seeds) if len(seeds) > 1 else 0.0
     return np.maximum(between, _match_noise(seeds))
 
 
 def _welch_degrees(first: Sequence[Estimate], second: Sequence[Estimate]) -> float:
-    """Return Welch's degrees of freedom, but at most those of two samples as small as the smaller one.
+    """Return Welch's degrees of freedom, capped at 2(k − 1) for the smaller sample's size k.
 
-    Without that limit, two or three seeds that happen to agree would borrow the certainty of the other side's thirty.
+    Without the cap, two or three seeds that happen to agree would get the many degrees of the other side's thirty.
     """
     variances = np.array([_standard_error(first), _standard_error(second)]) ** 2
     degrees = np.array([len(first), len(second)]) - 1
@@ -211,40 +249,43 @@ def _welch_degrees(first: Sequence[Estimate], second: Sequence[Estimate]) -> flo
 
 
 ELO = 400 / math.log(10)
-# Matches are added up in groups by their index, whose scatter gives the intervals. A prime above any number of
-# agents, so that every group gets every pairing.
+# Matches are summed in groups, by their index modulo GROUPS, and the variance between groups gives the intervals.
+# GROUPS is a prime above any number of agents, so that every group gets every pairing.
 GROUPS = 127
-PRIOR_WINS = 0.5  # and as many losses, for each agent: one that never wins or never loses keeps a finite rating
+PRIOR_WINS = 0.5  # each agent also gets as many losses, so that an agent that never wins or loses has a finite rating
 
 
 class Wins:
-    """Who beat whom, for Elo-scaled ratings and the cross table. A table's winner beats each of its other seats."""
+    """Pairwise win counts, for the Elo ratings and the cross table. A match's winner beats each other seat once."""
 
     def __init__(self, agents: int) -> None:
         self._by_group = np.zeros((GROUPS, agents, agents))
-        self._met = np.zeros((agents, agents))  # as in their sum, but once a match, however many seats the loser had
+        self._met = np.zeros((agents, agents))  # as above, but one win per match however many seats the loser had
 
     def add(self, first: int, seats: Array, shares: Array) -> None:
+        """Add the matches numbered from `first`. `seats` and `shares` are `[matches, players]`."""
         rows, winning_seats = np.nonzero(shares)
-        tables, winners, share = seats[rows], seats[rows, winning_seats][:, None], shares[rows, winning_seats][:, None]
+        tables = seats[rows]
+        winners = seats[rows, winning_seats][:, None]
+        share = shares[rows, winning_seats][:, None]
         beaten = share * (tables != winners)
         copies = (tables[:, :, None] == tables[:, None, :]).sum(axis=2)
         np.add.at(self._by_group, (((first + rows) % GROUPS)[:, None], winners, tables), beaten)
         np.add.at(self._met, (winners, tables), beaten / copies)
 
     def head_to_head(self, row: int, column: int) -> tuple[float, float]:
-        """Of the matches that one of these two won with the other at the table: the first one's share, and how many."""
+        """Return the row agent's share of two agents' wins over each other, and the number of those matches."""
         won, lost = self._by_group[:, row, column].sum(), self._by_group[:, column, row].sum()
         return float(won / (won + lost)) if won else 0.0, float(self._met[row, column] + self._met[column, row])
 
     def ratings(self, anchor: int) -> tuple[Array, Array]:
-        """Each agent's Elo points above the anchor, and half its 95% interval."""
+        """Return each agent's Elo points above the anchor, and the half-width of each rating's 95% interval."""
         agents = len(self._met)
         prior = PRIOR_WINS / (agents - 1) * (1 - np.eye(agents))
         wins = self._by_group.sum(axis=0) + prior
         strengths = choix.ilsr_pairwise_dense(wins, max_iter=10_000, tol=1e-6)
         expected = special.expit(strengths[:, None] - strengths)
-        # The sandwich estimator: one match gives several comparisons, which the likelihood takes for independent.
+        # The sandwich estimator, since the likelihood wrongly treats one match's several comparisons as independent.
         surprises = self._by_group * expected.T
         scores = surprises.sum(axis=2) - surprises.sum(axis=1)
         scatter = scores.T @ scores + _laplacian(prior * expected.T**2)
@@ -262,30 +303,34 @@ def _laplacian(weights: Array) -> Array:
 Verdict = Literal["better", "worse", "equal", "undecided"]
 
 ABOVE, BELOW = 1, -1
-_STAKES = 0.5 ** np.arange(10)  # bold ones find a large lead soon, timid ones a small lead at all
-_FUNDS = 0.7 ** np.arange(10) / np.sum(0.7 ** np.arange(10))
-_TRUST = 3  # luck starts with its full weight, as if it had earned that in this many results
-_RUINED, _RICH = 1e-300, 500.0  # keep logarithms and exponentials finite
+_STAKES = 0.5 ** np.arange(10)  # large stakes detect a large lead quickly, and only small stakes detect a small lead
+_FUNDS = 0.7 ** np.arange(10) / np.sum(0.7 ** np.arange(10))  # the share of the starting wealth for each stake
+_TRUST = 3  # the control variate's coefficient starts at 1, with the weight of this many results
+_RUINED = 1e-300  # the least wealth, which keeps its logarithm finite
+_RICH = 500.0  # the greatest log wealth, which keeps its exponential finite
 
 
 class SequentialTest:
-    """A test by betting of whether the ratio of y to x is above `even`, below it, or within `tolerance` of it.
+    """A sequential test by betting: is the ratio of y to x above `even`, below it, or within `tolerance` of it?
 
-    To test a value of the ratio, gamblers stake fixed shares of their wealth on each result falling above it, or below.
-    If the value is true the bets are fair, and the chance that a wealth of 1 ever reaches w is at most 1 / w.
-    A wrong verdict has a chance of at most `alpha`, for results of any distribution within `reach` of their mean.
+    To test a value of the ratio, gamblers stake fixed shares of their wealth on each result falling above that value,
+    or below it. If the value is the true one, the bets are fair, so the chance that a wealth of 1 ever reaches w is at
+    most 1 / w (Ville's inequality). A verdict is wrong with probability at most `alpha`, for results of any
+    distribution that stay within `reach` of their mean.
     """
 
     def __init__(self, even: float, tolerance: float, alpha: float, reach: float, possible: Interval) -> None:
         self.verdict: Verdict = "undecided"
-        self._stakes, self._goal, self._possible = _STAKES / reach, 2 / alpha, possible
+        self._stakes = _STAKES / reach
+        self._goal = 2 / alpha
+        self._possible = possible
         self._bets = (even, ABOVE), (even, BELOW), (even - tolerance, ABOVE), (even + tolerance, BELOW)
         self._log_wealth = np.zeros((len(self._bets), 1, len(_STAKES)))
         self._ratio = Ratio()
-        self._taken: list[tuple[Array, Array]] = []  # to find the interval from
+        self._taken: list[tuple[Array, Array]] = []  # every (y, x) so far, from which `interval` is computed
 
     def add(self, y: Array, x: Array) -> int:
-        """Take results in order, up to the one that decides. Returns how many were taken."""
+        """Add results in order, and stop at the one that decides the test. Return how many were used."""
         if self.verdict != "undecided" or not len(y):
             return 0
         log_wealth = self._log_wealth + np.cumsum([self._log_gains(y, x, *bet) for bet in self._bets], axis=1)
@@ -299,18 +344,21 @@ class SequentialTest:
         return last + 1
 
     def _log_gains(self, y: Array, x: Array, value: float, side: int) -> Array:
+        """Return `[results, stakes]`: the log growth of wealth from betting on this `side` of `value`."""
         return np.log(np.maximum(1 + np.outer(side * (y - value * x), self._stakes), _RUINED))
 
     @property
     def count(self) -> int:
+        """How many results the test has used."""
         return self._ratio.count
 
     @property
     def estimate(self) -> float:
+        """The ratio so far, clipped to the possible values."""
         return self._possible.nearest(self._ratio.estimate)
 
     def interval(self) -> Interval:
-        """The values against which betting has not got rich."""
+        """Return the confidence interval: all values of the ratio that the bets have not rejected."""
         return Interval(self._bound(ABOVE), self._bound(BELOW))
 
     def _bound(self, side: int) -> float:
@@ -327,19 +375,25 @@ class SequentialTest:
 
 
 class ControlVariate:
-    """Takes the luck out of each result, weighted by how well it predicted those before. So the bets stay fair."""
+    """Subtracts luck from each result of a sequential test.
+
+    The coefficient is fitted to earlier results only, so the test's bets stay fair.
+    """
 
     def __init__(self) -> None:
-        self._sums = np.zeros(6)  # of x, y, x × luck, y × luck, luck² and 1
+        self._sums = np.zeros(6)  # the sums of x, y, x × luck, y × luck, luck² and 1
 
     def subtract(self, y: Array, x: Array, luck: Array) -> Array:
+        """Return the luck-adjusted `y` of the next results."""
         terms = np.stack([x, y, x * luck, y * luck, luck**2, np.ones(len(y))], axis=1)
         sums = np.vstack([self._sums, terms]).cumsum(axis=0)
-        self._sums, (xs, ys, x_luck, y_luck, squares, count) = sums[-1], sums[:-1].T
+        self._sums = sums[-1]
+        xs, ys, x_luck, y_luck, squares, count = sums[:-1].T
         slope = (y_luck - ys / np.maximum(xs, 1) * x_luck) / np.maximum(squares, _RUINED)
         weight = (count * slope.clip(0, 1) + _TRUST) / (count + _TRUST)
         return np.asarray(y - weight * luck)
 
 
 def _wealth(log_wealth: Array) -> Array:
+    """Return a gambler's total wealth, from the log growth of each stake along the last axis."""
     return np.asarray(np.exp(np.minimum(log_wealth, _RICH)) @ _FUNDS)

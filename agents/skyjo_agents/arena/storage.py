@@ -1,6 +1,8 @@
-"""The folder that keeps a series: its settings, a line for each match in order, and the transcripts.
+"""Saves the matches of a series in a folder, so that a tournament or an evaluation can be resumed.
 
-It survives a kill at any moment. A tournament has one, and an evaluation one for each agent and opponent.
+The folder holds the settings, one line for each finished match, and transcripts of the moves of slow agents. It stays
+valid if the process is killed at any moment. A tournament has one folder, and an evaluation has one for each pair of
+agent and opponent.
 """
 
 import codecs
@@ -54,19 +56,24 @@ from skyjo_env.records.match_log import IllegalMove, MatchLog
 from skyjo_env.rules import STANDARD_CARDS
 from skyjo_env.spaces import forfeits
 
-FORMAT, EVALUATION_FORMAT = Format("Skyjo tournament", version=2), Format("Skyjo evaluation", version=1)
+FORMAT = Format("Skyjo tournament", version=2)
+EVALUATION_FORMAT = Format("Skyjo evaluation", version=1)
 LINE_VERSION = 2  # a line with standard cards and no forfeit is written as 1
-SETTINGS, MATCHES, TRANSCRIPTS = "tournament.json", "matches.jsonl", "transcripts"
+SETTINGS = "tournament.json"
+MATCHES = "matches.jsonl"
+TRANSCRIPTS = "transcripts"
 DEFAULT_PARENT = Path("tournaments")
-MAX_OTHER_BYTES = 256 * 1024  # besides the letters: parsed, a long list takes hundreds of times its size
+MAX_OTHER_BYTES = 256 * 1024  # of a line without its actions: a long JSON list takes hundreds of times its size
 _BATCH_LINES = 2048
 
 
 def default_folder(series: Series, resume: bool) -> Path:
-    """Return the same folder for the same tournament if all its agents have versions, and otherwise a new one.
+    """Return a tournament's folder under ./tournaments.
+
+    If all agents have versions, the same tournament always gets the same folder. Otherwise the folder is a new one.
 
     Raises:
-        ValueError: If there is one to `resume`, but no telling which.
+        ValueError: If `resume` is set and an agent has no version, so that the folder cannot be found again.
     """
     settings = _settings(series)
     if unknown := [name for name, version in settings["versions"].items() if version is None]:
@@ -83,27 +90,29 @@ def _folder_for(key: str) -> Path:
 
 
 def _settings(series: Series) -> dict[str, Any]:
+    """Return what identifies a series in its folder: the agents with their versions, the rules and the seed."""
     versions = {entrant.name: version_of(entrant) for entrant in series.entrants}
     return {"agents": list(versions), "versions": versions, "rules": series.rules.as_dict(), "seed": series.seed}
 
 
 @contextmanager
 def open_folder(path: Path, series: Series, resume: bool, against: str | None = None) -> Iterator["MatchFolder"]:
-    """Lock the folder, for a new series or for more of the same one.
+    """Lock and open a folder, either for a new series or to continue the same series.
 
     Args:
         path: The folder, which need not exist.
-        series: The matches that it is to keep.
-        resume: Whether the user vouches for the agents that cannot be shown to be the same as before.
-        against: The opponents of an evaluation. None for a tournament.
+        series: The series whose matches it is to hold.
+        resume: Whether the user confirms that the agents are unchanged, where that cannot be verified.
+        against: The name of an evaluation's opponents. None for a tournament.
 
     Raises:
-        ValueError: If it holds other matches, or ones that go on only with `resume`.
+        ValueError: If the folder holds a different series, or one that can be continued only with `resume`.
     """
     kind, form = ("tournament", FORMAT) if against is None else ("evaluation", EVALUATION_FORMAT)
-    file, table = path / f"{kind}.json", {} if against is None else {"against": against}
+    file = path / f"{kind}.json"
+    table = {} if against is None else {"against": against}
     entrants: list[Entrant] = []
-    for each in series.entrants:  # an agent may meet another of its name
+    for each in series.entrants:  # two agents may have the same name
         name = unused_name(each.name, (other.name for other in entrants))
         entrants.append(each if name == each.name else each.named(name))
     series = replace(series, entrants=entrants)
@@ -121,9 +130,9 @@ def open_folder(path: Path, series: Series, resume: bool, against: str | None = 
         folder = MatchFolder(path, kind, series, stored, _conflicts(stored, _settings(series) | table), resume)
         settings = _settings(folder.series) | table
         yield folder
-        with suppress(OSError):  # unless it holds any
+        with suppress(OSError):  # the folder stays if it holds any transcript
             (path / TRANSCRIPTS).rmdir()
-        if stored != settings:  # its agents have now shown that they are the same, or the user has said so
+        if stored != settings:  # store today's versions: the agents are now verified, or the user vouched for them
             _write_settings(file, form, settings)
 
 
@@ -136,7 +145,7 @@ def _write_settings(path: Path, form: Format, settings: dict[str, Any]) -> None:
 def play_and_keep(
     folders: Sequence["MatchFolder"], matches: int, workers: int, label: str | None, add: Callable[[Scored], None]
 ) -> None:
-    """Call `add` with each folder's first `matches` in order: those that it holds, and then the new ones."""
+    """Call `add` with each folder's first `matches` matches: the saved ones, and then new ones, which are saved."""
 
     def add_kept(index: int) -> None:
         for scored in folders[index].kept(matches):
@@ -158,7 +167,7 @@ def play_and_keep(
             folder.check_repeated(scored)
             if folder.to_repeat:
                 return
-            add_kept(scored.series)  # only now, so that no failure on the way reports them as this agent's
+            add_kept(scored.series)  # only once verified, so that a failure never reports another agent's matches
         if new := folder.keep(scored, matches):
             add(replace(new, series=scored.series))
 
@@ -167,45 +176,54 @@ def play_and_keep(
 
 
 class MatchFolder:
-    """The kept matches of a series with these settings. Read what is `kept` before keeping more."""
+    """An open folder with the saved matches of one series. Read `kept` before calling `keep`."""
 
     def __init__(
         self, folder: Path, kind: str, series: Series, stored: dict[str, Any], conflicts: list[str], resume: bool
     ) -> None:
-        self._folder, self._kind, self._path = folder, kind, folder / MATCHES
+        self._folder = folder
+        self._kind = kind
+        self._path = folder / MATCHES
         self._resume = resume
-        self.count = self._end = 0  # of the matches read or written, and of the last one's line
+        self.count = 0  # how many matches have been read or written
+        self._end = 0  # the offset in the file at which the last of those matches ends
         self._refuse(conflicts)
         found = _table(stored.get("versions", stored.get("fingerprints")))  # version 1 had hashes
         versions = {each.name: stored_version(each, _text(found.get(each.name))) for each in series.entrants}
         self.series = replace(series, entrants=[as_stored(each, versions[each.name]) for each in series.entrants])
-        """With the champions that it began with, and its transcripts."""
+        """The series to play: with the champion versions that the folder began with, and its transcripts' folder."""
         with_versions = [(each, versions[each.name]) for each in self.series.entrants]
         changed = [each.name for each, version in with_versions if version and not has_version(each, version)]
         self._refuse([f"{name} has changed" for name in changed])
-        now, typed = _settings(self.series)["versions"], _settings(series)["versions"]
+        now = _settings(self.series)["versions"]
+        typed = _settings(series)["versions"]
         self._earlier = {name: version for name, version in now.items() if version != typed[name]}
         self._doubts = {each.name: doubt for each, version in with_versions if (doubt := doubt_about(each, version))}
         self.to_repeat = 0
-        """How many matches must still be played again, to know an agent by its moves and to rebuild its memory."""
+        """How many saved matches must be played again, to verify the agents' moves and to rebuild their state."""
         self._kept_actions = (actions_of(line.actions) for line, _ in read_lines(self._path, parse_line))
-        # An evaluation is kept only so that no call is made twice, so there the calls of any user's agent are dear.
+        # An evaluation is saved only to avoid repeating calls, so in one, any user's agent counts as expensive.
         has_users_agent = any(each.may_be_slow and not each.checkpoint for each in series.entrants)
-        self._calls_are_dear = series.slow or (has_users_agent and (kind == "evaluation" or all(versions.values())))
+        self._calls_are_expensive = series.slow or (
+            has_users_agent and (kind == "evaluation" or all(versions.values()))
+        )
         if self._doubts:
             self._settle_doubts()
-        if self._calls_are_dear and not self.to_repeat:
+        if self._calls_are_expensive and not self.to_repeat:
             (folder / TRANSCRIPTS).mkdir(exist_ok=True)
             self.series = replace(self.series, transcripts=folder / TRANSCRIPTS)
 
     def _settle_doubts(self) -> None:
-        """Take the user's word for what is kept, or have the agents repeat it, or else refuse it."""
+        """Decide what to do with saved matches whose agents cannot be verified by their versions.
+
+        They are trusted if the user gave `resume`, refused if calls are too slow to repeat, or else played again.
+        """
         matches = sum(1 for _ in read_lines(self._path, parse_line))
         transcripts = {path.stem for path in (self._folder / TRANSCRIPTS).glob("*.jsonl")}
         if not (matches or transcripts):
             return
-        made_text_calls = "0" in transcripts and matches > 0  # only then does a finished match keep its transcript
-        if self._resume and (self._calls_are_dear or made_text_calls):
+        made_text_calls = "0" in transcripts and matches > 0  # only text agents leave a finished match's transcript
+        if self._resume and (self._calls_are_expensive or made_text_calls):
             for entrant in self.series.entrants:
                 if entrant.name in self._doubts:
                     _warn_of_trust(entrant)
@@ -220,7 +238,7 @@ class MatchFolder:
             self._drop_unfinished()
 
     def _drop_unfinished(self) -> None:
-        """Delete the moves of unfinished matches, which no agent has been asked to repeat."""
+        """Delete the transcripts of unfinished matches, since no agent has been verified against those moves."""
         with suppress(FileNotFoundError):
             shutil.rmtree(self._folder / TRANSCRIPTS)
 
@@ -229,16 +247,17 @@ class MatchFolder:
             raise ValueError(f"{self._folder} holds another {self._kind} ({'; '.join(conflicts)}): {advice}")
 
     def notes(self, matches: int) -> Iterator[str]:
+        """Yield the lines that tell the user what the folder holds and how it will be continued."""
         held = min(self.to_repeat, matches) or self.count
-        yield f"Matches are kept in {self._folder}, which holds {held:,} of {matches:,}."
+        yield f"Matches are saved in {self._folder}, which holds {held:,} of {matches:,}."
         for name, version in self._earlier.items():
-            yield f"{name} goes on as {version}, with which this {self._kind} began."
+            yield f"{name} continues as {version}, with which this {self._kind} began."
         if self.to_repeat:
-            shortcut = " To go on without that, give --resume." if self._calls_are_dear else ""
-            yield f"The kept matches are first played again, since {next(iter(self._doubts.values()))}.{shortcut}"
+            shortcut = " To skip that, give --resume." if self._calls_are_expensive else ""
+            yield f"The saved matches are first played again, since {next(iter(self._doubts.values()))}.{shortcut}"
 
     def kept(self, most: int) -> Iterator[Scored]:
-        """The first matches, each checked by replaying it."""
+        """Yield the first `most` saved matches in scored chunks. Each match is checked by replaying it."""
         series = self.series
         for batch in self._batches(most):
             try:
@@ -253,7 +272,7 @@ class MatchFolder:
             self.count += len(log)
 
     def _refuse_illegal_moves(self, played: Played, counted: Tally) -> None:
-        """Refuse a kept forfeit at which a fresh run would have stopped. A text agent forfeits in any run."""
+        """Raise ValueError for a saved forfeit that would have stopped a fresh run. Text agents may always forfeit."""
         forfeited = counted.forfeited if played.calls is None else counted.forfeited & ~played.calls.any(axis=2)
         for agent in np.unique(played.log.seats[forfeited]):
             entrant = self.series.entrants[agent]
@@ -262,7 +281,7 @@ class MatchFolder:
                 self._refuse([f"{entrant.name} forfeited by an illegal move there"], advice)
 
     def keep(self, scored: Scored, most: int) -> Scored | None:
-        """Append those of the first `most` matches that are new in this chunk, and return them."""
+        """Save the chunk's matches that are not yet saved and lie among the first `most`. Return those, or None."""
         new = slice(max(self.count - scored.first, 0), max(most - scored.first, 0))
         if not len(log := scored.log[new]):
             return None
@@ -271,33 +290,36 @@ class MatchFolder:
             scored = score(self.series, Played(self.count, log, None, calls=calls))
         self._end = append_lines(self._path, self._end, _write_lines(self.series, self.count, log, scored.tally))
         for row, transcript in enumerate(self._transcripts(len(log))):
-            if scored.calls is None or not scored.calls[row].any():  # the match's line has all that it holds
+            if scored.calls is None or not scored.calls[row].any():  # without calls, the transcript adds nothing
                 transcript.path.unlink(missing_ok=True)
         self.count += len(log)
         return scored
 
     def _transcripts(self, matches: int) -> list[Transcript]:
-        """Those of the next matches, if moves are kept."""
+        """Return the transcripts of the next `matches` matches, or none if this series saves no single moves."""
         folder = self.series.transcripts
         return [Transcript(folder, self.count + row) for row in range(matches)] if folder else []
 
     def _batches(self, most: int) -> Iterator[list["Line"]]:
+        """Yield the first `most` saved lines, in batches that are small enough to replay at once."""
         batch: list[Line] = []
         longest = 0  # a batch's actions are padded to this
         for line, end in itertools.islice(read_lines(self._path, parse_line), most):
-            longest, self._end = max(longest, len(line.actions)), end
+            longest = max(longest, len(line.actions))
+            self._end = end
             if len(batch) == _BATCH_LINES or len(batch) * longest > MAX_BYTES:
                 yield batch
-                batch, longest = [], len(line.actions)
+                batch = []
+                longest = len(line.actions)
             batch.append(line)
         if batch:
             yield batch
 
     def check_repeated(self, played: Played) -> None:
-        """Raise ValueError unless these matches, the next of `to_repeat`, are those that were kept."""
+        """Raise ValueError unless these replayed matches have the same moves as the saved ones."""
         kept = list(itertools.islice(self._kept_actions, min(len(played.log), self.to_repeat - played.first)))
         if self._doubts and (found := self._differences(played, kept)):
-            # A batched agent's randomness runs through its chunk, whose first matches may come from a shorter run.
+            # A batched agent's random draws depend on the chunk's length, and the saved chunk may have been shorter.
             shorter = range(played.first, max(found) + 1)
             is_whole = len(shorter) == len(played.log)
             if is_whole or max(found) in self._differences(play_chunk(self.series, shorter), kept):
@@ -307,20 +329,21 @@ class MatchFolder:
             self._drop_unfinished()
 
     def _settle_difference(self, match: int, name: str) -> None:
-        """Refuse an agent that played a kept match otherwise, unless its moves vary and the user vouches for it."""
+        """Refuse an agent that played a saved match differently, unless its moves are random and `resume` is set."""
         entrant = next(each for each in self.series.entrants if each.name == name)
         if not self._resume:
-            cause = f"{name} has changed, or draws its moves without reset(seed): it plays match {match} otherwise"
+            cause = f"{name} has changed, or draws its moves without reset(seed): it plays match {match} differently"
             self._refuse([cause], "choose another folder, or if it has not changed, give --resume (resume=True)")
         if not moves_vary(entrant, self.series.rules):
-            self._refuse([f"{name} has changed: it plays match {match} otherwise"])
+            self._refuse([f"{name} has changed: it plays match {match} differently"])
         message = f"{name} does not repeat its moves, so it may have changed: give it reset(seed), or a version"
         warnings.warn(message, stacklevel=2)
         self._doubts = {}
 
     def _differences(self, played: Played, kept: Sequence[Array]) -> dict[int, str]:
-        """For each match that went otherwise, the agent that first moved otherwise."""
-        log, found = played.log, {}
+        """Return, for each match that differs from the saved one, the name of the first agent whose move differs."""
+        log = played.log
+        found = {}
         for row, (actions, old) in enumerate(zip(log.actions, kept, strict=False)):
             new = actions[: min(log.lengths[row], len(old))]
             for move in np.flatnonzero(new != old[: len(new)])[:1]:
@@ -330,15 +353,17 @@ class MatchFolder:
 
 
 def _warn_of_trust(entrant: Entrant) -> None:
+    """Warn of what `resume` takes on trust about this agent."""
     if version_of(entrant) is None:
-        message = f"{entrant.name} has no version, so only its name says that it played the kept matches"
+        message = f"{entrant.name} has no version, so only its name says that it played the saved matches"
         warnings.warn(f"{message}: if it has changed since, choose another folder", stacklevel=2)
     elif entrant.may_remember:
-        message = f"{entrant.name} goes on without any memory of the kept matches"
+        message = f"{entrant.name} continues without any memory of the saved matches"
         warnings.warn(f"{message}: if it learns from match to match, choose another folder", stacklevel=2)
 
 
 def _conflicts(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Return a phrase for each stored setting that differs from the wanted one."""
     if stored.get("agents") != wanted["agents"]:
         return [f"its agents are {str(stored.get('agents'))[:500]}"]
     if stored.get("against") != wanted.get("against"):
@@ -370,12 +395,13 @@ class Line(Versioned):
 
 
 def _write_lines(series: Series, first: int, log: MatchLog, counted: Tally) -> bytes:
-    """The lines of matches `first`, `first + 1`, ..."""
+    """Return the lines to save for a log whose first match has the number `first`."""
     names = [json.dumps(entrant.name) for entrant in series.entrants]
     # Formatted directly: through `Line`, writing would take longer than bots take to play.
     shared = json.dumps({"seed": series.seed, "rules": series.rules.as_dict()})[1:-1]
     versions = np.where(counted.forfeited.any(axis=1) | (not series.rules.has_standard_cards), LINE_VERSION, 1)
-    letters, room = letters_of(log.actions), log.moves.shape[1]
+    letters = letters_of(log.actions)
+    room = log.moves.shape[1]
     rows = zip(log.seats.tolist(), counted.totals.tolist(), log.lengths.tolist(), versions.tolist(), strict=True)
     return "".join(
         f'{{"match": {first + row}, "players": [{", ".join([names[agent] for agent in seats])}], "totals": {totals}, '
@@ -385,6 +411,7 @@ def _write_lines(series: Series, first: int, log: MatchLog, counted: Tally) -> b
 
 
 def parse_line(text: bytes) -> Line:
+    """Parse one line of a `matches.jsonl`, or raise ValueError."""
     if len(text) > MAX_BYTES:
         raise ValueError(f"a match's line has at most {MAX_BYTES:,} bytes")
     if len(text.translate(None, string.ascii_lowercase.encode())) > MAX_OTHER_BYTES:
@@ -393,7 +420,7 @@ def parse_line(text: bytes) -> Line:
 
 
 def _log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog, Tally]:
-    """These lines as matches `first`, `first + 1`, ... of the series, if that is what they are."""
+    """Replay saved lines as the series' matches from number `first` on. Raise ValueError if they are other matches."""
     _, seats = series.seating(np.arange(first, first + len(lines)))
     for row, (line, table) in enumerate(zip(lines, seats.tolist(), strict=True)):
         expected = first + row, [series.entrants[agent].name for agent in table], series.seed, series.rules
@@ -403,6 +430,7 @@ def _log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog
 
 
 def game_of(line: Line) -> Game:
+    """Return the finished match that a parsed line holds."""
     log, _ = _replayed([line], np.zeros((1, line.rules.num_players), np.int64), agents=1)
     game = Game.from_log(log, 0, line.rules)
     game.names = line.players
@@ -410,8 +438,9 @@ def game_of(line: Line) -> Game:
 
 
 def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLog, Tally]:
-    """Of lines with the same rules and seed."""
-    stream, deals = checks.stream(lines[0].seed, PURPOSE), np.array([line.match for line in lines])
+    """Replay lines that share their rules and seed. Raise ValueError if the actions do not lead to the totals."""
+    stream = checks.stream(lines[0].seed, PURPOSE)
+    deals = np.array([line.match for line in lines])
     log = MatchLog.dealt(lines[0].rules, stream, deals, seats, [actions_of(line.actions) for line in lines])
     try:
         counted = tally(log, agents)
@@ -425,20 +454,38 @@ def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLo
 
 
 def replay(line: str | bytes) -> Game:
-    """The finished match that a line of a `matches.jsonl` holds."""
+    """Rebuild a finished match from its line in a `matches.jsonl`. No agent is loaded.
+
+    Args:
+        line: One line of the `matches.jsonl` that `evaluate` or `tournament` wrote into its `out` folder.
+
+    Returns:
+        The finished `skyjo_env.Game`, with its `rounds`, `totals` and `actions`, and the agents' `names`.
+
+    Raises:
+        ValueError: If the line is not a match's line, or its actions do not lead to its totals.
+
+    Example:
+        >>> import pathlib, skyjo_agents
+        >>> _ = skyjo_agents.evaluate("expert", against="random", matches=2, out="saved", progress=False)
+        >>> lines = pathlib.Path("saved/matches.jsonl").read_text().splitlines()
+        >>> game = skyjo_agents.replay(lines[0])
+        >>> game.over, list(game.names)
+        (True, ['expert', 'random'])
+    """
     if not isinstance(line, str | bytes):
         raise ValueError(f"a match's line is JSON text, not {type(line).__name__}")
     return game_of(parse_line(line.encode(errors="replace") if isinstance(line, str) else line))
 
 
 def kept_games(folder: Path) -> Iterator[Game]:
-    """Yield the finished matches of a folder in order; none, if it has yet to keep any."""
+    """Yield a folder's saved matches in order. A folder that has none yet yields nothing."""
     if (folder / MATCHES).exists():
         yield from (game_of(line) for line, _ in read_lines(folder / MATCHES, parse_line))
 
 
 def find_line(path: Path, match: int) -> Line:
-    """That match of a folder, or of any file of lines."""
+    """Return the line of the match with this number, from a folder or from any file of such lines."""
     path = path / MATCHES if path.is_dir() else path
     for line, _ in read_lines(path, parse_line):
         if line.match == match:

@@ -1,4 +1,4 @@
-"""`tournament`: several agents at mixed tables, rated."""
+"""`tournament`: plays several agents at mixed tables, and gives them Elo ratings."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 import numpy as np
 
@@ -27,63 +27,82 @@ from skyjo_agents.matches.transcripts import Replies, replies_parts
 from skyjo_agents.rule_keywords import rules_from
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import Tabulated, TextTable
-from skyjo_env import Rules, checks
+from skyjo_env import RuleKeywords, Rules, checks
 from skyjo_env.engine.state import Array
 
 ANCHOR = "greedy"
 MAX_AGENTS = 100
 MATCHES_PER_AGENT = 1000
-_CROSS_COLUMNS = 4  # abreast, so that the cross table fits 80 columns
+_CROSS_COLUMNS = 4  # columns side by side, so that the cross table fits 80 columns
 
 Agents: TypeAlias = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]
-"""A mapping gives each agent its name."""
+"""One agent, a list of agents, or a mapping from the names to show to agents."""
 
 
 @dataclass(frozen=True)
 class Standing:
+    """One agent's rating and results in a tournament. Every field that ends in `_ci` is a 95% confidence interval."""
+
     name: str
+    """The agent's name. A run's checkpoints are named "FOLDER@STEPS"."""
     rating: float
-    """Elo points above `greedy`."""
+    """The Elo rating, with `greedy` at 0. A lead of 400 points is odds of ten to one."""
     rating_ci: Interval
+    """The interval of `rating`, that is, of the distance to `greedy`."""
     matches: int
+    """How many matches the agent took part in."""
     win_rate: float
-    """For each seat that it took, against whoever it met."""
+    """The raw share of wins per seat that the agent took, from 0 to 1, against all the opponents that it met."""
     win_rate_ci: Interval
+    """The interval of `win_rate`."""
     habits: Habits
+    """The agent's style of play."""
     fingerprint: str | None
-    """Its version, or the hash of its weights. None for an agent that is known only by its moves."""
+    """The agent's version, or a hash of its weights. None for an agent that has neither."""
     run: str | None
-    """The run's folder that it was taken from."""
+    """The folder of the training run that the checkpoint came from. None for any other agent."""
     steps: int | None
-    """How long a checkpoint was trained."""
+    """The checkpoint's number of training steps. None for any other agent."""
 
 
 @dataclass(frozen=True)
 class HeadToHead:
-    """The matches that one of two agents won while the other was at the table."""
+    """One cell of a cross table. It counts the matches that either of two agents won while both were seated."""
 
     win_rate: float
-    """The first one's share of them, seat for seat."""
+    """The row agent's share of those wins, from 0 to 1, corrected for how many seats each agent had."""
     win_rate_ci: Interval
+    """The 95% confidence interval of `win_rate`."""
     matches: int
+    """How many such matches there were."""
 
 
 @dataclass(frozen=True)
 class Tournament(Tabulated):
+    """The ratings and the cross table that `tournament` returns. `print` shows both as tables."""
+
     standings: tuple[Standing, ...]
-    """Best first."""
+    """One `Standing` for each agent, the highest rated first."""
     cross_table: tuple[tuple[HeadToHead | None, ...], ...]
-    """[agent][opponent], in the order of the standings. None where neither won a match in which they met."""
+    """The head-to-head results, as `[agent][opponent]` in the order of `standings`.
+
+    A cell is None if neither agent won a match in which the two met.
+    """
     matches: int
+    """How many matches were played in all."""
     rules: Rules
+    """The rules of the matches."""
     seed: int
+    """The seed of the deals and of the seating."""
     agents: tuple[str, ...]
-    """The names in the order of entry, on which the seating depends."""
+    """The agents' names in the order given. The seating depends on this order."""
     out: Path | None = field(compare=False)
+    """The folder in which the matches are saved, or None."""
     replies: tuple[Replies, ...] = ()
-    """Of each text agent."""
+    """The counts of calls and bad replies for each text agent."""
 
     def parts(self) -> Iterator[str | TextTable]:
+        """Yield the tables and lines of text that `print` shows."""
         size = len(self.standings)
         labels = [f"{place:>{len(str(size))}} {each.name}" for place, each in enumerate(self.standings, start=1)]
         rows = [
@@ -98,7 +117,7 @@ class Tournament(Tabulated):
         ]
         yield f"{self.matches:,} matches: {self.rules.describe()}, seed {self.seed}"
         yield TextTable(["agent", "rating", "interval", "matches", "wins"], rows)
-        yield "Ratings are Elo points above greedy. Intervals are at 95%."
+        yield "Ratings are Elo points above greedy. All intervals are at 95%."
         cells = [
             [f"{100 * met.win_rate:.1f} of {met.matches:,}" if met else "-" for met in row] for row in self.cross_table
         ]
@@ -107,7 +126,7 @@ class Tournament(Tabulated):
             rows = [[label, *row[first:last]] for label, row in zip(labels, cells, strict=True)]
             yield TextTable(["agent", *map(str, range(first + 1, last + 1))], rows)
         yield wording.cross_caption(self.rules)
-        yield "Each cell gives its number of matches."
+        yield "After each percentage stands the number of matches that it counts."
         yield from replies_parts([(each.agent, each) for each in self.replies])
 
 
@@ -124,16 +143,46 @@ def tournament(
     timed: bool = True,
     progress: bool = True,
     rules: Rules | str | None = None,
-    **rule_keywords: Any,
+    **rule_keywords: Unpack[RuleKeywords],
 ) -> Tournament:
-    """Rate the agents, and `greedy` with them, over `matches` matches in all: by default 1,000 for each agent.
+    """Play several agents at mixed tables, and give each an Elo rating.
 
-    A run's folder stands for all its checkpoints, unless `latest`. `out` is a folder that keeps every match, or True
-    for one under ./tournaments; a tournament that it holds already is continued, with `resume` where its agents cannot
-    be shown to be the same. `timed` measures each agent's time a move, but for slow ones. The other arguments are as
-    for `evaluate`.
+    Args:
+        agents: Up to 100 agents, named as for `evaluate`. A run's folder enters all its checkpoints. `greedy` always
+            takes part, and is rated 0.
+
+            Give a list, or a mapping from the names to show to the agents.
+        matches: How many matches to play in all. Default: 1,000 for each agent.
+        out: A folder in which to save every match. If the folder already holds part of this tournament, the tournament
+            continues from there.
+
+            True chooses a folder under `./tournaments`, and False saves nothing.
+        resume: As for `evaluate`.
+        latest: Enter only the latest checkpoint of each run.
+        seed: As for `evaluate`.
+        workers: As for `evaluate`.
+        concurrency: As for `evaluate`.
+        timed: Whether to measure each agent's time per move after the matches. Slow agents are never timed.
+        progress: As for `evaluate`.
+        rules: As for `evaluate`.
+        **rule_keywords: As for `evaluate`.
+
+    Returns:
+        A `Tournament`, with the standings and the cross table. `skyjo_agents.arena.write_report` writes it as HTML.
+
+    Raises:
+        ValueError: If an argument is out of range, an agent cannot be loaded or cannot play these rules, or `out` holds
+            a different tournament.
+        AgentFailure: If an agent raises an exception or moves illegally.
+
+    Example:
+        >>> import skyjo_agents
+        >>> result = skyjo_agents.tournament(["random", "expert"], matches=300, timed=False, progress=False)
+        >>> [standing.name for standing in result.standings]
+        ['expert', 'greedy', 'random']
     """
-    rules, workers = rules_from(rules, rule_keywords, tournament), checked_workers(workers)
+    rules = rules_from(rules, rule_keywords, tournament)
+    workers = checked_workers(workers)
     if resume and not out:
         raise ValueError("name the folder to resume as out, or give out=True for the one under ./tournaments")
     entrants, run_folders = _line_up(agents, latest)
@@ -158,7 +207,10 @@ def tournament(
 
 
 def _line_up(agents: Agents, latest: bool) -> tuple[list[Entrant], list[str | None]]:
-    """The agents under distinct names, with the anchor if it was left out; and the run that each was taken from."""
+    """Return the entrants, each with a distinct name, and the run's folder that each came from, or None.
+
+    `greedy` is added if it is missing, since it anchors the ratings.
+    """
     named = agents.items() if isinstance(agents, Mapping) else [(None, agent) for agent in listed(agents)]
     entrants: list[Entrant] = []
     folders: list[str | None] = []
@@ -182,42 +234,52 @@ def _line_up(agents: Agents, latest: bool) -> tuple[list[Entrant], list[str | No
 
 
 def _run_of(given: str | os.PathLike[str]) -> str | None:
+    """Return the run's folder in an agent's name, or None if the name has no folder."""
     *_, path = split_address(given) or [os.fspath(given)]
     return path if user_path(path).is_dir() else None
 
 
 def _checkpoints(run: str, last: Entrant) -> Iterator[tuple[Entrant, str]]:
+    """Yield an entrant for each checkpoint of the run, with the suffix "@STEPS" for its name."""
     assert isinstance(last.source, Checkpoint)
     for steps, path in runs.checkpoints(user_path(run)).items():
         yield Entrant.of(read_checkpoint(path).with_model(last.source.model)).named(str(Path(last.name))), f"@{steps}"
 
 
 def mixed_tables(agents: int, players: int, stream: int, indices: Array) -> tuple[Array, Array]:
-    """Seat every ordered pair of agents in turn, joined by others drawn by lot, in seats drawn by lot.
+    """Return a `Schedule`'s deals and seats: every ordered pair of agents in turn, joined by randomly drawn others.
 
-    An agent takes a second seat only when all have one. Two players keep their order, so seats are exactly even.
+    An agent takes a second seat only when every agent has one. Seats are shuffled, except at two players, where keeping
+    the pair's order gives every agent both seats equally often.
     """
     generator = np.random.PCG64(stream % 2**64).advance(int(indices[0]) * (agents + players))
     agent_lots, seat_lots = np.hsplit(np.random.Generator(generator).random((len(indices), agents + players)), [agents])
-    rows, first = np.arange(len(indices)), indices % agents
+    rows = np.arange(len(indices))
+    first = indices % agents
     second = (first + 1 + indices // agents % (agents - 1)) % agents
-    agent_lots[rows, first], agent_lots[rows, second] = -2, -1
+    agent_lots[rows, first] = -2
+    agent_lots[rows, second] = -1
     tables = agent_lots.argsort(axis=1)[:, np.arange(players) % agents]
     return indices, tables if players == 2 else np.take_along_axis(tables, seat_lots.argsort(axis=1), axis=1)
 
 
 class _StandingSums:
-    """The running sums from which a `Tournament` is made."""
+    """Running sums over a tournament's matches, from which the `Tournament` is computed."""
 
     def __init__(self, series: Series, run_folders: list[str | None], out: Path | None) -> None:
-        self.series, self.matches = series, 0
-        self._runs, self._out, self._versions = run_folders, out, [version_of(each) for each in series.entrants]
-        self._wins, self._shares = Wins(len(run_folders)), [Ratio() for _ in run_folders]
+        self.series = series
+        self.matches = 0
+        self._runs = run_folders
+        self._out = out
+        self._versions = [version_of(each) for each in series.entrants]
+        self._wins = Wins(len(run_folders))
+        self._shares = [Ratio() for _ in run_folders]
         self._agents = AgentSums(len(run_folders))
 
     def add(self, scored: Scored) -> None:
-        """Add the matches that follow those added so far."""
-        seats, counted = scored.log.seats, scored.tally
+        """Add the next chunk of scored matches. Chunks must come in order."""
+        seats = scored.log.seats
+        counted = scored.tally
         self._wins.add(self.matches, seats, counted.shares)
         self.matches += len(seats)
         self._agents.add(scored)
@@ -241,7 +303,8 @@ class _StandingSums:
         )
 
     def _standing(self, agent: int, rating: float, radius: float, timed: bool) -> Standing:
-        entrant, shares = self.series.entrants[agent], self._shares[agent]
+        entrant = self.series.entrants[agent]
+        shares = self._shares[agent]
         win_rate = shares.estimate if shares.count else 0.0
         return Standing(
             name=entrant.name,

@@ -1,4 +1,4 @@
-"""The runner under a chunk of a series: it asks users' agents in turn with other threads, and keeps their moves."""
+"""The `Runner` for one chunk of a series. It limits concurrent calls to users' agents, and saves their moves."""
 
 import threading
 import time
@@ -22,19 +22,25 @@ from skyjo_env.runner import Runner
 if TYPE_CHECKING:
     from skyjo_agents.matches.series import Series
 
-_WORTH_KEEPING = 0.001  # seconds of a batched agent's for each match: writing would slow a quick one many times over
+# A batched agent's moves are saved once it has spent this many seconds per match. Saving every move would make a
+# fast agent many times slower.
+_WORTH_KEEPING = 0.001
 
 
 class Threads:
-    """What chunks that are played at once share: the sign to stop, and the calls of users' agents."""
+    """The state that concurrent chunks share: a stop signal, and the thread pool that calls users' agents."""
 
     def __init__(self, concurrency: int) -> None:
-        self.stop, self.moves = threading.Event(), 0
-        self.callers = ThreadPoolExecutor(concurrency)  # unlike a semaphore it goes in order, so no match falls behind
+        self.stop = threading.Event()
+        self.moves = 0
+        self.callers = ThreadPoolExecutor(concurrency)  # first in, first out, unlike a semaphore, so no match starves
         self._one_at_a_time = threading.Lock()
 
     def call(self, function: Callable[[], Any], alone: bool) -> Any:
-        """Call it in its turn. After the first error, this and all calls under way can only raise InterruptedError."""
+        """Call the function on the pool and return its result. With `alone`, no other such call runs meanwhile.
+
+        The first exception sets `stop`. After that, any call that starts or fails raises InterruptedError.
+        """
         with self._one_at_a_time if alone else nullcontext():
             return self.callers.submit(self._unless_stopped, function).result()
 
@@ -52,12 +58,16 @@ class Threads:
 
 
 class ChunkRunner(Runner):
-    """Plays matches of a series. It counts text agents' calls, keeps users' agents' moves, and goes on from those."""
+    """Plays a chunk of a series. It counts text agents' calls, saves users' agents' moves, and resumes from those."""
 
     def __init__(self, series: "Series", chunk: range, threads: Threads | None) -> None:
-        entrants, indices = series.entrants, np.arange(chunk.start, chunk.stop)
-        self._series, self._threads, (self._deals, self.seats) = series, threads, series.seating(indices)
-        players, self._taken = [entrant.player for entrant in entrants], self.seats
+        entrants = series.entrants
+        indices = np.arange(chunk.start, chunk.stop)
+        self._series = series
+        self._threads = threads
+        self._deals, self.seats = series.seating(indices)
+        players = [entrant.player for entrant in entrants]
+        self._taken = self.seats
         if series.paired:
             players += [entrant.twin for entrant in entrants]
             self._taken = self.seats + indices[:, None] % 2 * len(entrants)
@@ -70,6 +80,7 @@ class ChunkRunner(Runner):
         self._kept_at = time.perf_counter()
 
     def play(self, rows: Array) -> None:
+        """Play the matches in these rows to their end. Raise InterruptedError if another chunk has failed."""
         self.start(rows, self._series.stream, self._deals[rows], self._taken[rows])
         keeping = rows.tolist() if self._transcripts else []
         for row in keeping:
@@ -83,9 +94,12 @@ class ChunkRunner(Runner):
             raise InterruptedError
 
     def _resume(self, row: int) -> None:
-        """Put the game where its transcript ends, unless an agent would have to go on without its memory."""
-        series, transcript, seats = self._series, self._transcripts[row], self.seats[row : row + 1]
-        calls, moves = transcript.read(), len(transcript.letters)
+        """Restore a match from its transcript. An unfinished match restarts instead if an agent may keep state."""
+        series = self._series
+        transcript = self._transcripts[row]
+        seats = self.seats[row : row + 1]
+        calls = transcript.read()
+        moves = len(transcript.letters)
         if not moves:
             return
         log = MatchLog.dealt(self.rules, series.stream, self._deals[[row]], seats, [actions_of(transcript.letters)])
@@ -98,8 +112,10 @@ class ChunkRunner(Runner):
             return
         while self.log.moves.shape[1] <= moves:
             self.log.make_room()
-        self.matches.games[row], self.calls[row] = games[0], calls[: self.rules.num_players]
-        self.log.moves[row, :moves], self.log.lengths[row] = log.moves[0], moves
+        self.matches.games[row] = games[0]
+        self.calls[row] = calls[: self.rules.num_players]
+        self.log.moves[row, :moves] = log.moves[0]
+        self.log.lengths[row] = moves
 
     def _ask(self, index: int, rows: Array) -> Any:
         if index not in self._users:
@@ -108,7 +124,9 @@ class ChunkRunner(Runner):
         return self._threads.call(ask, alone=index in self._batched) if self._threads else ask()
 
     def _ask_batched(self, index: int, rows: Array) -> Array:
-        views, find_view = self.log.views(self.rules, self.matches.games, rows), not self._transcripts
+        """Ask a batched agent for its moves in these rows, and save them if that is due."""
+        views = self.log.views(self.rules, self.matches.games, rows)
+        find_view = not self._transcripts
         actions = ask_batch(self.players[index], views, rows, forfeit=self._agents_forfeit, find_view=find_view)
         if self._transcripts and time.perf_counter() - self._kept_at >= _WORTH_KEEPING * len(rows):
             for row, action, legal in zip(rows.tolist(), actions.tolist(), views.action_mask(), strict=True):
@@ -117,8 +135,9 @@ class ChunkRunner(Runner):
         return actions
 
     def _ask_one(self, index: int, rows: Array) -> Any:
-        """With an agent that is not batched, matches are played one by one."""
-        row, calls = rows.item(), list[Call]()
+        """Ask an agent that is not batched for its move, and count its calls. `rows` holds a single row."""
+        row = rows.item()
+        calls = list[Call]()
         before = listener.set(Listener(calls, self._stop))
         try:
             actions = super()._ask(index, rows)
@@ -136,6 +155,6 @@ class ChunkRunner(Runner):
         return actions
 
     def _keep(self, row: int, chosen: list[int], seat: int = 0, calls: Sequence[Call] = ()) -> None:
-        """Keep the match so far, with an action that is about to be made."""
+        """Save the match's moves so far in its transcript, followed by the `chosen` action, which is not yet made."""
         made = self.log.moves[row, : self.log.lengths[row]] & ACTION_MASK
         self._transcripts[row].keep(letters_of(np.append(made, chosen).astype(np.int8)), seat, calls)

@@ -1,4 +1,4 @@
-"""Files with a JSON object on each line, which survive a kill at any moment, and actions as letters in them."""
+"""Reads and appends JSON Lines files that stay valid if the process is killed, and encodes actions as letters."""
 
 import os
 import string
@@ -11,23 +11,27 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from skyjo_env.engine.state import Array
 
-MAX_BYTES = 16_000_000  # of a line
+MAX_BYTES = 16_000_000  # the longest line
 Letters = Annotated[str, Field(pattern="^[a-z]*[a-z!]$")]
 _LETTERS = f"{string.ascii_lowercase}!".encode()  # for the 26 actions, and FORFEIT
 _NUMBERS = bytes(range(len(_LETTERS)))
-_TO_LETTERS, _TO_NUMBERS = bytes.maketrans(_NUMBERS, _LETTERS), bytes.maketrans(_LETTERS, _NUMBERS)
+_TO_LETTERS = bytes.maketrans(_NUMBERS, _LETTERS)
+_TO_NUMBERS = bytes.maketrans(_LETTERS, _NUMBERS)
 
 
 def letters_of(actions: Array) -> str:
-    """From int8 actions."""
+    """Encode int8 actions as letters: "a" to "z" for 0 to 25, and "!" for a forfeit."""
     return actions.tobytes().translate(_TO_LETTERS).decode()
 
 
 def actions_of(letters: str) -> Array:
+    """Decode letters into int8 actions."""
     return np.frombuffer(letters.encode().translate(_TO_NUMBERS), np.int8)
 
 
 class Versioned(BaseModel):
+    """A line of JSON with a format version."""
+
     model_config = ConfigDict(strict=True)
 
     version: Annotated[int, Field(ge=1)]
@@ -37,6 +41,7 @@ T = TypeVar("T", bound=Versioned)
 
 
 def parsed(kind: type[T], newest: int, what: str, text: bytes) -> T:
+    """Parse a line as the model `kind`. Raise ValueError, naming `what`, if it is invalid or newer than `newest`."""
     try:
         if (version := Versioned.model_validate_json(text).version) > newest:
             raise ValueError(f"this {what} has format version {version}; this release reads up to {newest}")
@@ -48,7 +53,7 @@ def parsed(kind: type[T], newest: int, what: str, text: bytes) -> T:
 
 
 def read_lines(path: Path, parse: Callable[[bytes], T]) -> Iterator[tuple[T, int]]:
-    """Each line with the offset at which it ends. A last one that a kill has torn is left out."""
+    """Yield each parsed line with the offset at which it ends. A half-written last line is skipped."""
     with path.open("rb") as file:
         for number, text in enumerate(iter(lambda: file.readline(MAX_BYTES + 1), b""), start=1):
             try:
@@ -62,7 +67,7 @@ def read_lines(path: Path, parse: Callable[[bytes], T]) -> Iterator[tuple[T, int
 
 
 def append_lines(path: Path, end: int, lines: bytes) -> int:
-    """Write these in place of all that follows the line that ends at `end`. Returns their end."""
+    """Cut the file off at the offset `end`, append these lines, and return the new end."""
     try:
         with path.open("r+b" if end else "w+b") as file:
             file.truncate(end)

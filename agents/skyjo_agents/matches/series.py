@@ -1,4 +1,7 @@
-"""A series of matches, and playing one chunk of it. Its result depends on nothing outside but what agents remember."""
+"""`Series`, the definition of a numbered sequence of matches, and `play_chunk`, which plays a range of them.
+
+A chunk's result depends only on the series, and on any state that users' agents keep.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -18,25 +21,34 @@ from skyjo_env.generators import borrowed_globals
 from skyjo_env.records.match_log import MatchLog
 from skyjo_env.spaces import Illegal
 
-PURPOSE = "evaluate"  # training deals from other streams
+PURPOSE = "evaluate"  # selects the stream of deals; training uses other streams
 AGENT, OPPONENT = range(2)  # their indices among a series' entrants; further opponents follow
-MATCHES_A_CALL = 4  # under way for each call at once, so that the calls stay busy while the last matches end
+MATCHES_A_CALL = 4  # matches under way per concurrent call, so that the calls stay busy while the last matches end
 
 Schedule = Callable[[Array], tuple[Array, Array]]
-"""From the indices of consecutive matches to their deals [matches], and who sits where [matches, players]."""
+"""Maps consecutive match numbers to their deals, `[matches]`, and to each seat's entrant, `[matches, players]`."""
 
 
 class AgentFailure(AgentError):
-    """An agent raised an exception or moved illegally, and the run stopped.
+    """Raised when an agent raises an exception or moves illegally, which stops the matches.
 
-    `Game.from_json(record)` is the match at that moment, `view` is what the agent saw, and `finished` is the result
-    of the matches before it, if there were any.
+    The agent's own exception, if there is one, is the `__cause__`.
+
+    Attributes:
+        name: The agent's name.
+        problem: What went wrong, in words.
+        view: The `skyjo_env.View` that the agent was given.
+        match: The match's number, from 0.
+        record: The match up to that move, as JSON that `skyjo_env.Game.from_json` reads.
+        finished: The result of the matches before that one, of the type that the call would have returned. None if
+        there is no such result.
     """
 
     def __init__(self, name: str, problem: str, view: View, match: int, record: str) -> None:
         super().__init__(name, problem, view, match)
         self.args = (*self.args, record)
-        self.match, self.record = match, record
+        self.match = match
+        self.record = record
         self.finished: Any = None
 
     def __str__(self) -> str:
@@ -45,25 +57,32 @@ class AgentFailure(AgentError):
 
 @dataclass(frozen=True)
 class Series:
-    """Everything that decides the matches numbered 0, 1, 2, ..."""
+    """Everything that determines the matches numbered 0, 1, 2 and so on."""
 
     entrants: Sequence[Entrant]
+    """The agents, which `seating` refers to by index."""
     rules: Rules
+    """The rules of every match."""
     seed: int
+    """The seed of the deals and of the agents."""
     seating: Schedule
+    """Gives each match its deal and its seats."""
     luck_judge: ValueJudge | None = None
+    """The value agent that measures luck, if any."""
     error_judge: ValueJudge | None = None
-    """Counts the first entrant's errors."""
+    """The value agent that measures the first entrant's errors, if any."""
     illegal: Illegal = "raise"
+    """Whether an illegal move raises `AgentFailure` or forfeits the match."""
     paired: bool = False
-    """Whether each odd match has the cards of the one before it, which no agent may then remember."""
+    """Whether each odd match repeats the cards of the match before it. Agents that may keep state play it as copies."""
     purpose: str = PURPOSE
+    """The name of the stream of deals, which keeps training and evaluation apart."""
     chunk_size: int | None = None
-    """By default chunks grow."""
+    """A fixed number of matches per chunk. By default chunks start small and grow."""
     concurrency: int = 1
-    """How many calls of users' agents run at once."""
+    """How many calls to users' agents may run at once."""
     transcripts: Path | None = None
-    """The folder in which each move of a user's agent is kept."""
+    """The folder in which each move of a user's agent is saved as it is made, if any."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", checks.integer("seed", self.seed, 0, checks.MAX_SEED))
@@ -71,20 +90,21 @@ class Series:
 
     @property
     def stream(self) -> int:
+        """The key from which every deal is derived."""
         return checks.stream(self.seed, self.purpose)
 
     @property
     def concurrent(self) -> bool:
-        """Whether matches run side by side on threads. Batched agents alone are better asked in batches."""
+        """Whether each match has its own thread. That needs `concurrency`, and a user's agent that is not batched."""
         return self.concurrency > 1 and any(each.may_be_slow and not each.batched for each in self.entrants)
 
     @property
     def slow(self) -> bool:
-        """Whether calls are dear, so that none is made but for a new move of these matches."""
+        """Whether calls to the agents are expensive, so that none may be spent on timing or on repeating a move."""
         return self.concurrent or any(entrant.is_slow for entrant in self.entrants)
 
     def check_seats(self) -> None:
-        """Raise ValueError if an agent has to take more seats at once than it can."""
+        """Raise ValueError if an agent cannot be copied for as many seats as it will take at once."""
         _, seats = self.seating(np.arange(256))
         tables = MATCHES_A_CALL * self.concurrency if self.concurrent else 1
         for index, entrant in enumerate(self.entrants):
@@ -92,28 +112,40 @@ class Series:
 
 
 def rotated(players: int, indices: Array) -> tuple[Array, Array]:
-    """Seat the agent at a table of one opponent, and move it one seat on after every match."""
+    """Return a `Schedule`'s deals and seats: the agent moves one seat on per match, and the opponent fills the rest."""
     return indices, np.where(indices[:, None] % players == np.arange(players), AGENT, OPPONENT)
 
 
 @dataclass(frozen=True)
 class Played:
-    first: int  # the first match's index in the series
+    """The matches of one chunk, as played."""
+
+    first: int
+    """The number of the chunk's first match in the series."""
     log: MatchLog
-    failure: AgentFailure | None  # what cut the chunk short
-    calls: Array | None = field(default=None, kw_only=True)  # [matches, players, outcomes], if text agents made any
+    """The moves of the finished matches."""
+    failure: AgentFailure | None
+    """The failure that cut the chunk short, if any."""
+    calls: Array | None = field(default=None, kw_only=True)
+    """`[matches, players, outcomes]`: the counts of text agents' calls, or None if there were none."""
 
 
 def play_chunk(series: Series, chunk: range, threads: Threads | None = None) -> Played:
-    """Play these matches. With `threads`, others are playing too, so the global generators are left alone."""
-    entrants, runner, rows = series.entrants, ChunkRunner(series, chunk, threads), np.arange(len(chunk))
+    """Play the matches in `chunk`. An agent's failure is returned in the result, not raised.
+
+    Pass `threads` if other chunks are being played at the same time. The global random generators are then not seeded.
+    """
+    entrants = series.entrants
+    runner = ChunkRunner(series, chunk, threads)
+    rows = np.arange(len(chunk))
     together = all(entrant.batched for entrant in entrants)
     try:
         with closing(runner), nullcontext() if threads else seeded(entrants, series.seed, chunk.start):
             for group in [rows] if together else rows[:, None]:
                 runner.play(group)
     except AgentError as error:
-        row, name = error.row, entrants[runner.seats[error.row, error.view.player]].name
+        row = error.row
+        name = entrants[runner.seats[error.row, error.view.player]].name
         failure = AgentFailure(name, error.problem, error.view, chunk[row], runner.game(row).to_json())
         failure.__cause__ = error.__cause__
         if together and row and not series.transcripts:  # the matches before it were cut short too
@@ -124,16 +156,15 @@ def play_chunk(series: Series, chunk: range, threads: Threads | None = None) -> 
 
 
 def _played(runner: ChunkRunner, first: int, matches: int, failure: AgentFailure | None = None) -> Played:
-    log, calls = (
-        dataclasses.replace(runner.match_log(), seats=np.ascontiguousarray(runner.seats)),
-        runner.calls[:matches],
-    )
+    """Return the runner's first `matches` matches as a `Played`."""
+    log = dataclasses.replace(runner.match_log(), seats=np.ascontiguousarray(runner.seats))
+    calls = runner.calls[:matches]
     return Played(first, log[:matches], failure, calls=calls if calls.any() else None)
 
 
 @contextmanager
 def seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator[None]:
-    """Seed the global generators for a chunk, and the batched agents. The others are reset for each match."""
+    """Seed the global generators and the batched agents for one chunk. Other agents are reset for each match."""
     sequence = np.random.SeedSequence(seed, spawn_key=(first_match,))
     shared_seed, *seeds = sequence.generate_state(1 + len(entrants)).tolist()
     with borrowed_globals(shared_seed):

@@ -1,4 +1,4 @@
-"""A match's moves, kept as they are made, with the calls that text agents made for them; and the counts of those."""
+"""Transcripts, which save a match's moves and its text agents' calls as they are made, and counts of those calls."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,11 +17,12 @@ from skyjo_env.engine.state import MAX_PLAYERS, Array
 
 VERSION = 1
 OUTCOMES = get_args(Outcome)
-MAX_REPLY, MAX_LINE_BYTES = 100_000, 2_000_000  # a character takes up to 12 bytes
+MAX_REPLY = 100_000  # characters
+MAX_LINE_BYTES = 2_000_000  # an escaped character takes up to 12 bytes
 
 
 class _Line(Versioned):
-    """A call, or else the actions since the last such line."""
+    """A transcript's line: either one call of a text agent, or the actions since the previous line of actions."""
 
     seat: Annotated[int, Field(ge=0, lt=MAX_PLAYERS)] = 0
     outcome: Outcome | None = None
@@ -35,56 +36,67 @@ def _parse(text: bytes) -> _Line:
 
 
 class Transcript:
-    """The file of one match. Read it before keeping more."""
+    """The transcript file of one match. Call `read` before `keep`."""
 
     def __init__(self, folder: Path, match: int) -> None:
-        self.path, self.letters, self._end = folder / f"{match}.jsonl", "", 0
+        self.path = folder / f"{match}.jsonl"
+        self.letters = ""
+        self._end = 0
 
     def read(self) -> Array:
-        """Take in the kept moves, and return their calls: `[seats, outcomes]`."""
+        """Load the saved moves into `letters`, and return the counts of their calls as `[seats, outcomes]`."""
         calls = np.zeros((MAX_PLAYERS, len(OUTCOMES)), np.int64)
-        pending: list[tuple[int, int]] = []  # calls count only with their move, which a kill may have torn off
+        pending: list[tuple[int, int]] = []  # a call counts only if its move was saved too
         for line, end in read_lines(self.path, _parse) if self.path.exists() else ():
             if line.outcome:
                 pending.append((line.seat, OUTCOMES.index(line.outcome)))
             elif line.actions:
-                self.letters, self._end = self.letters + line.actions, end
+                self.letters = self.letters + line.actions
+                self._end = end
                 while pending:
                     calls[pending.pop()] += 1
         return calls
 
     def begin_anew(self) -> None:
+        """Delete the transcript, so that the match starts again."""
         self.path.unlink()
-        self.letters, self._end = "", 0
+        self.letters = ""
+        self._end = 0
 
     def keep(self, letters: str, seat: int = 0, calls: Iterable[Call] = ()) -> None:
-        """Keep the match's actions so far, of which the last took that seat these calls."""
+        """Save the actions in `letters` that are new, with the `calls` that `seat` made for the last action."""
         if new := letters[len(self.letters) :]:
             lines = [{"move": len(letters) - 1, "seat": seat, **_storable(call)._asdict()} for call in calls]
             text = "".join(f"{json.dumps({'version': VERSION, **line})}\n" for line in [*lines, {"actions": new}])
-            self.letters, self._end = letters, append_lines(self.path, self._end, text.encode())
+            self.letters = letters
+            self._end = append_lines(self.path, self._end, text.encode())
 
 
 def _storable(call: Call) -> Call:
-    """With the end of a long reply, and without lone surrogates, which JSON readers refuse."""
+    """Return the call with a long reply cut to its end, and without lone surrogates, which JSON readers refuse."""
     return call._replace(reply=call.reply[-MAX_REPLY:].encode(errors="replace").decode())
 
 
 @dataclass(frozen=True)
 class Replies:
-    """What came of a text agent's calls."""
+    """How many calls a text agent made, and how many of the replies were bad."""
 
     agent: str
+    """The agent's name."""
     calls: int
+    """How many calls it made, second tries included."""
     unreadable: int
-    """Replies that gave no move in the stated form, empty and cut ones among them."""
+    """How many replies gave no move in the required form. Empty and truncated replies count here."""
     illegal: int
+    """How many replies gave an illegal move."""
     forfeits: int
+    """How many matches the agent forfeited."""
     prompt_version: int = prompts.VERSION
+    """The version of the prompts that it was given."""
 
 
 def replies_from(names: Iterable[str], calls: Array, forfeits: Array) -> tuple[Replies, ...]:
-    """Of each agent that made calls, from `[agents, outcomes]` and `[agents]`."""
+    """Return `Replies` for each agent that made calls. `calls` is `[agents, outcomes]`, and `forfeits` `[agents]`."""
     return tuple(
         Replies(name, moves + unreadable + illegal, unreadable, illegal, forfeited)
         for name, (moves, unreadable, illegal), forfeited in zip(names, calls.tolist(), forfeits.tolist(), strict=True)
@@ -93,6 +105,7 @@ def replies_from(names: Iterable[str], calls: Array, forfeits: Array) -> tuple[R
 
 
 def replies_parts(named: Sequence[tuple[str, Replies]]) -> Iterator[str | TextTable]:
+    """Yield the table of these replies, or nothing if there are none."""
     if named:
         columns = "calls", "unreadable", "illegal", "forfeits"
         rows = [[name, *(f"{getattr(replies, column):,}" for column in columns)] for name, replies in named]

@@ -26,7 +26,7 @@ from skyjo_env.checks import decode
 Arrays = dict[str, NDArray[Any]]
 
 MAX_TEXT_BYTES = 64 * 1024
-MAX_TOML_BYTES = 16 * 1024  # low, because the parser is quadratic in the dots of a key
+MAX_TOML_BYTES = 16 * 1024  # low, because the parser's time is quadratic in the number of dots in a key
 PARTIAL_SUFFIX = ".partial"
 METADATA_KEY = "skyjo"
 LOCK, LEASE = ".lock", ".lease"
@@ -36,13 +36,13 @@ _NO_FLOCK = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.E
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """A path as someone typed it. No shell expands a tilde in Python, in a file, or after "--out="."""
+    """Return a path that a user typed, with "~" expanded. No shell does that in Python, in a file or after "--out="."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes out of a folder. The lock ends with this process, however that ends."""
+    """Lock a folder against other processes, or raise ValueError. Killing the process releases the lock."""
     try:
         held = _acquire(folder)
     except filelock.Timeout:
@@ -57,13 +57,13 @@ def _acquire(folder: Path) -> AbstractContextManager[object]:
     except OSError as error:
         if error.errno not in _NO_FLOCK:
             raise
-    # Some clusters' file systems have no flock. A lease runs out unless its holder renews it, on whatever host.
+    # Some clusters' file systems have no flock. A lease works across hosts: it expires unless its holder renews it.
     lease = filelock.SoftFileLease(folder / LEASE, lease_duration=LEASE_SECONDS, on_compromise=_lease_lost)
     return lease.acquire(timeout=1.5 * LEASE_SECONDS)
 
 
 def _lease_lost(loss: filelock.LeaseCompromise) -> None:
-    """End as if killed, which every folder survives. An orderly stop would save over the new holder's work."""
+    """Exit at once if another process has taken the lease, since an orderly stop would overwrite its work."""
     folder = Path(loss.lock_file).parent
     if loss.reason == "refresh-failed":
         warnings.warn(f"cannot renew the lock on {folder}: start no other process on it", stacklevel=1)
@@ -73,7 +73,7 @@ def _lease_lost(loss: filelock.LeaseCompromise) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Leave either the old file or the whole new one, whenever the process dies or the disk fills."""
+    """Write a file so that a crash or a full disk leaves either the old file or the complete new one."""
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
@@ -88,8 +88,9 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def _replace(source: Path, target: Path) -> None:
-    """Windows refuses for as long as another process has either file open, as virus scanners and backups do."""
-    pause, waited = 0.01, 0.0
+    """Rename `source` over `target`, retrying while Windows refuses because another program has either file open."""
+    pause = 0.01
+    waited = 0.0
     while True:
         try:
             source.replace(target)
@@ -102,11 +103,12 @@ def _replace(source: Path, target: Path) -> None:
         if waited < 1 <= waited + pause:
             warnings.warn(f"waiting for another program to close {target}", stacklevel=3)
         time.sleep(pause)
-        pause, waited = min(2 * pause, 0.5), waited + pause
+        waited += pause
+        pause = min(2 * pause, 0.5)
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A small text file, in the encodings that editors save."""
+    """Read a small text file in any encoding that editors commonly save, with newlines normalised."""
     with path.open("rb") as file:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
@@ -118,11 +120,12 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """A TOML file that a person typed."""
+    """Read a small TOML file that a user wrote."""
     return parse_toml(read_text(user_path(path), MAX_TOML_BYTES), str(path))
 
 
 def parse_toml(text: str, what: str) -> dict[str, Any]:
+    """Parse TOML text, or raise a ValueError that calls the text `what`."""
     if len(text) > MAX_TOML_BYTES:
         raise ValueError(f"{what} is larger than the limit of {MAX_TOML_BYTES:,} bytes")
     try:
@@ -135,16 +138,18 @@ def parse_toml(text: str, what: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Format:
-    """A stored format: a JSON object that names its format and version, alone or in a safetensors header."""
+    """A versioned file format: a JSON object that names its format and version, alone or in a safetensors header."""
 
     name: str
     version: int
     max_bytes: int = MAX_TEXT_BYTES
 
     def dumps(self, content: Mapping[str, Any], indent: int | None = None) -> str:
+        """Return the content as JSON, with the format's name and version added."""
         return json.dumps({"format": self.name, "version": self.version, **content}, indent=indent, allow_nan=False)
 
     def loads(self, text: str, path: Path) -> dict[str, Any]:
+        """Parse what `dumps` wrote. Raise ValueError if it is damaged, of another format or of a newer version."""
         if len(text) > MAX_TEXT_BYTES:
             raise ValueError(f"{path} has more than {MAX_TEXT_BYTES:,} bytes of metadata")
         try:
@@ -164,20 +169,22 @@ class Format:
         return content
 
     def write_arrays(self, path: Path, arrays: Arrays, content: Mapping[str, Any]) -> None:
+        """Write the arrays as a safetensors file, with the content and a checksum in its header."""
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         data = safetensors.numpy.save(arrays, {METADATA_KEY: self.dumps({**content, "crc32": _checksum(arrays)})})
         self.check_size(path, len(data))
         write_atomically(path, data)
 
     def read_arrays(self, path: Path) -> tuple[Arrays, dict[str, Any]]:
+        """Return the arrays and the content that `write_arrays` wrote, or raise ValueError if the file is damaged."""
         self.check_file(path)
         try:
             with safetensors.safe_open(path, framework="np") as file:
                 content = self.loads((file.metadata() or {}).get(METADATA_KEY, ""), path)
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not iterable)
             if foreign := [array.dtype for array in arrays.values() if array.dtype.type.__module__ != "numpy"]:
-                raise TypeError(f"it holds {foreign[0]}")  # which numpy knows only once onnx or JAX is imported
-        except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # the last two: types numpy lacks
+                raise TypeError(f"it holds {foreign[0]}")  # a dtype that onnx or JAX has added to numpy
+        except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # the last two: unknown dtypes
             raise ValueError(f"{path} is cut short, damaged or not a {self.name} ({str(error)[:200]})") from None
         if content.pop("crc32", None) != _checksum(arrays):
             broken = [name for name, array in arrays.items() if not np.isfinite(array).all()]
@@ -186,11 +193,13 @@ class Format:
         return arrays, content
 
     def check_file(self, path: Path) -> None:
+        """Raise ValueError unless the path is a plain file within the size limit."""
         self.check_size(path, path.stat().st_size)
         if not path.is_file():
             raise ValueError(f"{path} is not a {self.name}: it is not a plain file")
 
     def check_size(self, path: Path, size: int) -> None:
+        """Raise ValueError if `size`, in bytes, exceeds the limit."""
         if size > self.max_bytes:
             raise ValueError(f"{path} is too large for a {self.name}: the limit is {self.max_bytes // 2**20} MiB")
 

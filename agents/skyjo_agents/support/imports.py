@@ -1,4 +1,4 @@
-"""Importing by name: our own late imports, and a user's code, with where it failed."""
+"""Imports modules by name, and explains a failure: which extra is missing, or which line of a user's code raised."""
 
 import importlib
 import pkgutil
@@ -21,11 +21,11 @@ EXTRAS = {
 
 
 class MissingExtra(ModuleNotFoundError):
-    """A package of an extra is not installed."""
+    """An optional package is not installed. The message names the extra that installs it."""
 
 
 def import_object(address: str) -> Any:
-    """Import "module:name", or a whole "module"."""
+    """Import and return "module:name", or a whole "module"."""
     with extras_explained():
         return pkgutil.resolve_name(address if ":" in address else f"{address}:")
 
@@ -40,7 +40,7 @@ def extras_explained() -> Iterator[None]:
 
 
 def missing_extra(error: BaseException) -> MissingExtra | None:
-    """The advice to give, if `error` comes from a package that an extra would have installed."""
+    """Return a `MissingExtra` if `error`, or its cause, is a failed import of an optional package. Otherwise None."""
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     if package in EXTRAS:
         advice = f'this needs {package}: run pip install ".[{EXTRAS[package]}]" in a clone of the project'
@@ -50,19 +50,23 @@ def missing_extra(error: BaseException) -> MissingExtra | None:
 
 _HERE = Path(__file__).parents[1]
 _LIBRARIES = [*map(sysconfig.get_path, ["stdlib", "scripts"]), *site.getsitepackages(), site.getusersitepackages()]
-_OURS = [str(_HERE), str(_HERE.parents[1] / "skyjo_env")]  # where they lie in a clone
+_OURS = [str(_HERE), str(_HERE.parents[1] / "skyjo_env")]  # the two packages' folders in a clone
 
 
 def is_users(file: str | None) -> bool:
-    """Whether this source file is neither ours nor an installed library's."""
+    """Return whether a source file is the user's own: part of neither this project nor an installed library."""
     if not file or file.startswith("<frozen"):
         return False
     return not any(Path(file).is_relative_to(folder) for folder in (*_LIBRARIES, *_OURS))
 
 
 def import_users(address: str, kind: str) -> Any:
-    """Import "my_module:name", from the current directory before anywhere else, as `python -m` would."""
-    here, package = str(Path.cwd()), address.partition(":")[0].partition(".")[0]
+    """Import a user's "my_module:name". The current directory is searched first, as with `python -m`.
+
+    `kind` says what the object is, such as "agent", for error messages.
+    """
+    here = str(Path.cwd())
+    package = address.partition(":")[0].partition(".")[0]
     importlib.invalidate_caches()
     own = PathFinder.find_spec(package, [here])
     if own and own.origin:
@@ -87,13 +91,14 @@ def import_users(address: str, kind: str) -> Any:
 
 
 def source_of(address: str) -> str:
-    """The file that the module was imported from."""
+    """Return the file of the module in "module:name", or the module's name if it has no file."""
     module = address.partition(":")[0]
     return str(getattr(sys.modules.get(module), "__file__", None) or module)
 
 
 @contextmanager
 def blamed_on(address: str, kind: str) -> Iterator[None]:
+    """Turn an exception in the block into a ValueError that names the user's object and the line that raised."""
     try:
         yield
     except MissingExtra:
@@ -105,7 +110,7 @@ def blamed_on(address: str, kind: str) -> Iterator[None]:
 
 
 def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """The user's own lines that our code called on the way to this error, or to its cause; the innermost last."""
+    """Return the frames in the user's own files, innermost last, from the error's traceback or else its cause's."""
     while error.__cause__ and not _called_frames(error):
         error = error.__cause__
     return _called_frames(error)
@@ -113,5 +118,6 @@ def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 def _called_frames(error: BaseException) -> list[traceback.FrameSummary]:
     frames = traceback.extract_tb(error.__traceback__)
-    written = [frame for frame in frames if (frame.filename, frame.name) != ("<string>", "__init__")]  # no dataclass's
+    # A dataclass's generated __init__ is not the user's code.
+    written = [frame for frame in frames if (frame.filename, frame.name) != ("<string>", "__init__")]
     return [frame for frame in written if is_users(frame.filename)]

@@ -1,4 +1,4 @@
-"""This process: its cores, its clock, and Ctrl-C."""
+"""The running process: counting cores, starting workers, handling Ctrl-C and timing work."""
 
 import multiprocessing
 import os
@@ -17,15 +17,15 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 def available_cores() -> int:
-    """Counts only those that a scheduler, a container or `taskset` has left to it."""
+    """Return how many cores this process may use, within the limits of a scheduler, a container or `taskset`."""
     return int(loky.cpu_count())
 
 
 @contextmanager
 def process_pool(workers: int, set_up: Callable[[], object] | None = None) -> Iterator[Any]:
-    """An executor whose processes leave Ctrl-C to the caller, and end with it however that ends.
+    """Give an executor whose worker processes ignore Ctrl-C, and exit when this process does, even if it is killed.
 
-    Unlike multiprocessing's, they neither fork nor run the caller's script again.
+    Unlike multiprocessing's workers, they neither fork nor run the caller's script again. Each calls `set_up` first.
     """
     lifeline, own_end = multiprocessing.Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(workers, initializer=_follow_caller, initargs=(lifeline, set_up), env=_ONE_THREAD)
@@ -37,6 +37,8 @@ def process_pool(workers: int, set_up: Callable[[], object] | None = None) -> It
 
 
 def _follow_caller(lifeline: Any, set_up: Callable[[], object] | None) -> None:
+    """Prepare a worker: exit when the parent process is gone, ignore signals, and call `set_up`."""
+
     def leave_with_caller() -> None:
         with suppress(EOFError, OSError):  # nothing is ever sent: the pipe closes when the caller is gone
             lifeline.recv_bytes()
@@ -51,7 +53,7 @@ def _follow_caller(lifeline: Any, set_up: Callable[[], object] | None) -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Let Ctrl-C stop the compiler too. Wait for worker threads inside this block, or they will compile to the end."""
+    """Let Ctrl-C interrupt numba's compiler too. Join worker threads inside the block, so that they stop as well."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
@@ -71,19 +73,22 @@ def interruptible() -> Iterator[None]:
         yield
 
 
-_TICK, _LONGEST_TICK = 0.05, 0.5  # seconds
+_TICK = 0.05  # seconds between two readings of the clocks
+_LONGEST_TICK = 0.5  # a longer gap between two readings counts as a suspension
 
 
 class Stopwatch:
-    """Leaves out the time in which the process stood still, as under Ctrl-Z or with the lid shut.
+    """Measures elapsed time, without the time for which the process was suspended, as by Ctrl-Z or a laptop's sleep.
 
-    A thread looks at the clocks many times a second. Of a long gap, only the processor time that was used counts.
+    A thread reads the clocks many times a second. In a long gap between two readings, only the CPU time used counts.
     """
 
     def __init__(self) -> None:
-        self._lock, self._stopped = threading.Lock(), threading.Event()
-        self._wall, self._used = time.monotonic(), time.process_time()
-        self._start = time.perf_counter()  # moves on by each pause
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._wall = time.monotonic()
+        self._used = time.process_time()
+        self._start = time.perf_counter()  # shifted forward by the length of each suspension
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._tick, daemon=True).start()
@@ -93,11 +98,14 @@ class Stopwatch:
         self._stopped.set()
 
     def seconds(self) -> float:
+        """Return the seconds since the stopwatch was created, without suspensions."""
         with self._lock:
-            wall, used = time.monotonic(), time.process_time()
+            wall = time.monotonic()
+            used = time.process_time()
             if wall - self._wall > _LONGEST_TICK:
                 self._start += max(wall - self._wall - max(used - self._used, _TICK), 0)
-            self._wall, self._used = wall, used
+            self._wall = wall
+            self._used = used
             return time.perf_counter() - self._start
 
     def _tick(self) -> None:

@@ -1,4 +1,4 @@
-"""Text and progress on their way to a terminal, a notebook or a pipe, and keeping a command's results apart."""
+"""Writes text and progress to a terminal, a notebook or a pipe, and keeps agents' output off standard output."""
 
 import codecs
 import ctypes
@@ -12,20 +12,22 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, redire
 from typing import TypeAlias
 
 ShowProgress: TypeAlias = Callable[[float, str], None]
-"""Takes the share that is done, from 0 to 1, and a line of text."""
+"""A function that reports progress. It takes the share that is done, from 0 to 1, and a line of text."""
 
-PIPED_LINE_SECONDS, NOTEBOOK_SECONDS = 10.0, 0.2  # between two reports of progress
+# The seconds between two reports of progress.
+PIPED_LINE_SECONDS = 10.0
+NOTEBOOK_SECONDS = 0.2
 
 _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "×": "x", "µ": "u", "′": "'", "…": "...", "±": "+/-", "λ": "lambda"})
 
 
 def printable(text: str) -> str:
-    """With the characters that would steer a terminal written out as escapes."""
+    """Return the text with control characters escaped, so that it cannot send commands to a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def keep_meaning_in_any_encoding() -> None:
-    """A pipe's encoding may lack the minus sign, or a name's letters: write the plain sign, or else an escape."""
+    """Make the standard streams write an ASCII substitute or an escape for a character that their encoding lacks."""
     codecs.register_error("skyjo-plain", _plain_spelling)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
@@ -39,13 +41,16 @@ def _plain_spelling(error: UnicodeError) -> tuple[str, int]:
 
 
 def say(text: str) -> None:
-    """Write a line about the work to standard error, where progress goes."""
+    """Write a status line to standard error."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress_bar(show: bool = True, keep: bool = False) -> Iterator[ShowProgress]:
-    """One bar, in a terminal or a notebook. With `keep` it stays at the end, and a pipe gets a line now and then."""
+    """Give a function that updates a progress bar in a terminal or a notebook.
+
+    With `keep`, the bar stays after the block, and a pipe gets a line of progress every ten seconds.
+    """
     from rich.console import Console  # late: it would slow `skyjo --help`
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
     from rich.table import Column
@@ -75,7 +80,7 @@ def progress_bar(show: bool = True, keep: bool = False) -> Iterator[ShowProgress
 
 
 def _at_intervals(seconds: float, show: ShowProgress) -> ShowProgress:
-    """Pass on the first report, the last one, and one in every so many seconds."""
+    """Wrap `show` so that it gets only the first report, the last one, and one every `seconds` in between."""
     due = 0.0
 
     def show_if_due(share: float, text: str) -> None:
@@ -97,9 +102,10 @@ _OUTPUT, _ERRORS = 1, 2
 
 @contextmanager
 def results_apart(until_exit: bool) -> Iterator[None]:
-    """Leave `sys.stdout` the only way to standard output: descriptor 1 leads to standard error, in children too.
+    """Redirect file descriptor 1 to standard error, so that only `sys.stdout` still reaches standard output.
 
-    `until_exit` keeps it so after the block, for what an agent writes as the process ends.
+    What C libraries and child processes write then cannot corrupt a command's results. With `until_exit`, the
+    redirection stays after the block, for what an agent writes as the process exits.
     """
     _flush()
     with ExitStack() as stack:
@@ -117,19 +123,19 @@ def results_apart(until_exit: bool) -> Iterator[None]:
 
 
 def prints_aside() -> AbstractContextManager[object]:
-    """For the time that agents run: what they print must not land among the results."""
+    """Send `print` to standard error within the block, so that what agents print stays out of a command's results."""
     return redirect_stdout(sys.stderr)
 
 
 def _is_output(stream: io.TextIOWrapper) -> bool:
-    """A caller from Python may have put a stream of its own in `sys.stdout`."""
+    """Return whether the stream writes to file descriptor 1. A Python caller may have replaced `sys.stdout`."""
     with suppress(io.UnsupportedOperation):
         return stream.fileno() == _OUTPUT
     return False
 
 
 def _flush() -> None:
-    """Python's buffer and C's, while descriptor 1 still leads where their text belongs."""
+    """Flush Python's and C's output buffers. Call it before file descriptor 1 is redirected or restored."""
     for stream in filter(None, [sys.stdout, sys.__stdout__]):
         stream.flush()
     ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)

@@ -1,4 +1,4 @@
-"""Turns plain data from a file or a caller into a typed dataclass, or into a one-line error."""
+"""Validates plain data from a file or a caller into a typed dataclass, with one-line error messages."""
 
 import dataclasses
 import difflib
@@ -21,7 +21,10 @@ MOST_FAULTS_NAMED = 3
 
 
 def validated(kind: type[T], data: object, what: str) -> T:
-    """Build the dataclass `kind` from `data`, with keywords in any letter case. Errors name `what` and the field."""
+    """Build the dataclass `kind` from `data`, or raise a ValueError that names `what` and the bad field.
+
+    The values of `Literal` fields are accepted in any letter case.
+    """
     try:
         result: T = _adapter(cast(Any, kind)).validate_python((_normalised(kind, data, ""),))[0]
     except ValidationError as error:
@@ -32,7 +35,7 @@ def validated(kind: type[T], data: object, what: str) -> T:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    """Return the end of an error message about an unknown word: the nearest known word, or else a list of them all."""
     choices = list(known)
     nearest = difflib.get_close_matches(checks.as_listed(word[:100], choices), choices, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
@@ -45,8 +48,12 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def _normalised(kind: Any, data: Any, path: str) -> Any:
-    """`data` with each keyword spelt as its Literal is, at any depth. Refuses unknown names, and True as a number."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    """Return `data` with the letter case of its `Literal` values corrected, at any depth.
+
+    Raises ValueError for an unknown field, and for a bool in place of a number. `path` is the dotted name so far.
+    """
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if isinstance(data, bool) and kind in (int, float, int | None, float | None):
         raise ValueError(f"{path} must be a number, not {data}")
     if origin is Literal:
@@ -59,7 +66,8 @@ def _normalised(kind: Any, data: Any, path: str) -> Any:
     elif origin in (dict, Mapping) and arguments and isinstance(data, Mapping):
         return {key: _normalised(arguments[1], value, f"{path}.{key}") for key, value in data.items()}
     elif dataclasses.is_dataclass(kind) and isinstance(data, Mapping):
-        types, prefix = _field_types(kind), f"{path}." if path else ""
+        types = _field_types(kind)
+        prefix = f"{path}." if path else ""
         for name in data:
             if name not in types:
                 raise ValueError(f"unknown name {reprlib.repr(prefix + str(name))}; {_hint(str(name), types)}")
@@ -68,7 +76,7 @@ def _normalised(kind: Any, data: Any, path: str) -> Any:
 
 
 def _hint(name: str, types: dict[str, Any]) -> str:
-    """The fields that an unknown name may have meant, those of nested dataclasses first."""
+    """Return a suggestion for an unknown field's name. Similar fields of nested dataclasses are preferred."""
     nested = [f"{outer}.{inner}" for outer in types for inner in _field_types(types[outer])]
     near = [path for path in nested if difflib.get_close_matches(name[:100], [path.split(".")[1]], 1, 0.85)]
     return f"did you mean {' or '.join(map(repr, near))}?" if near else did_you_mean(name, types)
@@ -82,6 +90,7 @@ def _field_types(kind: Any) -> dict[str, Any]:
 
 
 def _describe(fault: ErrorDetails) -> str:
+    """Return one of pydantic's errors as a short phrase that starts with the field's name."""
     place = ".".join(str(part) for part in fault["loc"][1:])
     if fault["type"] == "value_error":  # raised by the dataclass itself, in its own words
         return str(fault["ctx"]["error"])
@@ -94,7 +103,7 @@ def _describe(fault: ErrorDetails) -> str:
 
 
 def as_storable(keywords: dict[str, Any]) -> Any:
-    """Return keywords as JSON gives them back, or raise ValueError if JSON cannot hold them."""
+    """Return the keywords after a round trip through JSON, or raise ValueError if JSON cannot hold them."""
     try:
         stored = json.loads(json.dumps(keywords, allow_nan=False, default=_plain_value))
     except (TypeError, ValueError, RecursionError) as error:
@@ -117,7 +126,7 @@ def _keys_in(value: Any) -> list[Any]:
 
 
 def _plain_value(value: Any) -> Any:
-    """numpy's numbers and arrays, which a sweep often gives, and paths."""
+    """Convert a numpy number, a numpy array or a path for JSON. Sweeps often pass numpy numbers."""
     if hasattr(value, "tolist") or isinstance(value, os.PathLike):
         return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
     raise TypeError(f"{reprlib.repr(value)} is none of these")
