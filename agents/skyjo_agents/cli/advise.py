@@ -9,10 +9,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import skyjo_agents
+from skyjo_agents.cli.descriptions import described_by
 from skyjo_agents.cli.options import Json, RulesFlags
 from skyjo_agents.support.terminal import printable, prints_aside
 
 
+@described_by(skyjo_agents.advise)
 def advise(
     position: Path,
     *,
@@ -22,13 +24,8 @@ def advise(
 ) -> None:
     """Rank the moves of a position.
 
-    Parameters
-    ----------
-    position
-        A TOML file that lists the players in turn order, the one to move first.
-    judge
-        Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
-        Default: perfect if the rules can be solved, and otherwise champion.
+    Flags:
+        position: A TOML file that lists the players in turn order, starting with the player to move.
     """
     with prints_aside():
         advice = skyjo_agents.advise(position, judge=judge, **(rules or {}))

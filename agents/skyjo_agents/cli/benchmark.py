@@ -9,11 +9,13 @@ from cyclopts import Parameter
 
 import skyjo_agents
 from skyjo_agents.benchmarking.tasks import TASKS, Budget, TaskName
+from skyjo_agents.cli.descriptions import described_by
 from skyjo_agents.cli.measuring import AgentName, Concurrency, CoreFlags, measure
 from skyjo_agents.cli.options import JsonTable
 from skyjo_env.engine.observation import Observation
 
 
+@described_by(skyjo_agents.benchmark)
 def benchmark(
     agent: AgentName | None = None,
     /,
@@ -32,32 +34,12 @@ def benchmark(
     concurrency: Concurrency = 1,
     flags: CoreFlags = CoreFlags(),  # noqa: B008 (frozen)
 ) -> None:
-    """Score an agent, or a trainer, in the fixed tasks of skyjo-benchmark-v1.
+    """Score an agent, or a trainer, on the fixed tasks of skyjo-benchmark-v1.
 
-    Parameters
-    ----------
-    algo
-        Instead of an agent: a trainer as for skyjo train, which first trains several seeds in each task.
-    budget
-        The learner's actions for each task and seed: small, the default, is 300,000, large 1,500,000, and full 10 M.
-    num_seeds
-        Train the seeds 1 to this number, at most 30. Default: 5. With --resume, a larger number adds seeds.
-    algo_args
-        Keywords of the trainer's constructor, as JSON.
-    model
-        Your own torch module, as my_module:Net.
-    model_args
-        Further keywords of its constructor, as JSON.
-    observation
-        What it sees. Default: the trainer's choice.
-    device
-        Where torch learns. Default: cpu.
-    tasks
-        Only these. Default: all three.
-    out
-        A folder for the results, with the runs or the agent's matches. For a trainer, by default one under ./runs.
-    resume
-        Continue the benchmark in that folder, with the settings that are stored there.
+    Flags:
+        algo: A trainer to score instead of an agent, as for `skyjo train`. It first trains several seeds on each task.
+        out: The folder for the results, with the runs or the agent's matches. Default for a trainer: a folder under
+            ./runs.
     """
     if algo and out is None:
         out = Path("runs", re.sub(r"\W+", "-", f"benchmark {algo} {model or ''} {budget or 'small'}"))

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skyjo_agents.cli.measuring import AgentName, Concurrency, Flags, measure
+import skyjo_agents
+from skyjo_agents.cli.descriptions import described_by
+from skyjo_agents.cli.measuring import Concurrency, Flags, measure
 from skyjo_agents.datasets.collecting import Collection, Layout
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.imports import import_object
@@ -15,13 +17,16 @@ from skyjo_env.spaces import Reward
 
 @dataclass(frozen=True)
 class Written:
+    """What `skyjo collect` wrote: the data set's folder, and its numbers of episodes and steps."""
+
     data: Path
     episodes: int
     steps: int
 
 
+@described_by(skyjo_agents.collect)
 def collect(
-    agent: AgentName,
+    agent: str,
     *,
     out: Path,
     matches: int = 100,
@@ -34,20 +39,11 @@ def collect(
 ) -> None:
     """Write an agent's games as a Minari data set, with an episode for each seat and match.
 
-    Parameters
-    ----------
-    out
-        A new or empty folder.
-    matches
-        How many to play.
-    against
-        An agent for the other seats, whose moves are left out. Default: the agent takes every seat.
-    reward
-        As in the environments.
-    observation
-        As in the environments.
-    layout
-        d3rlpy gives plain observations, one for each action, as its get_minari needs.
+    Flags:
+        agent: The agent whose moves are recorded, named as for `skyjo evaluate`.
+        out: A new or empty folder for the data set.
+        layout: The data set's layout. "d3rlpy" stores plain observations, one for each action, as d3rlpy's `get_minari`
+            needs.
     """
 
     def run(**shared: Any) -> Written:
@@ -56,9 +52,9 @@ def collect(
         collection = Collection.of(agent, against, matches, **shared)
         return Written(user_path(out) / "data", *write_minari(collection, user_path(out), layout, progress=True))
 
-    measure(run, show, flags, [agent, against])
+    measure(run, _show, flags, [agent, against])
 
 
-def show(written: Written) -> None:
+def _show(written: Written) -> None:
     print(f"Wrote {written.episodes:,} episodes of {written.steps:,} steps in all. To read them:")
     print(printable(f"minari.MinariDataset({str(written.data)!r})"))

@@ -10,20 +10,22 @@ from cyclopts import Parameter
 from skyjo_env import Rules
 from skyjo_env.rules import RulesName
 
-_NAMED_RULES = "The rules to start from, which the other flags change. mini: a small game that can be solved."
+_NAMED_RULES = "The rules to start from, which the other flags change. mini is a small variant that is solved exactly."
 
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON instead of text.")]
 AgentNames = Annotated[list[str], Parameter(consume_multiple=True)]
-"""Several names after one flag: `--against greedy expert`."""
+"""Several names after one flag, as in `--against greedy expert`."""
 
 
 def _table(_: Any, tokens: Any) -> Any:
+    """Convert a flag's tokens to a dict: either one JSON object, or entries such as `--algo-args.rate 0.01`."""
     if isinstance(tokens, dict):
         return {name.replace("-", "_"): _entry(each) for name, each in tokens.items()}
     return json.loads(tokens[0].value)
 
 
 def _entry(tokens: Any) -> Any:
+    """Convert one entry's value as JSON, or keep it as text if it is not JSON."""
     try:
         return _table(None, tokens)
     except json.JSONDecodeError:
@@ -31,14 +33,19 @@ def _entry(tokens: Any) -> Any:
 
 
 JsonTable = Annotated[dict[str, Any] | None, Parameter(converter=_table)]
-"""A table as JSON, or entry by entry as `--algo-args.rate 0.01`, which every shell passes on alike."""
+"""A dict, typed as JSON or entry by entry, as in `--algo-args.rate 0.01`. The second form works in every shell."""
 
 
 def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None) -> Any:
-    """A settings dataclass as flags that are simply absent when not typed.
+    """Return a `TypedDict` with a flag for each field of a settings dataclass. A flag that is not typed is absent.
 
-    Filled with defaults, they would override a file's values, and contradict those of a resumed run. `tables` gives
-    a dataclass for each field that holds a trainer's settings, or None to leave that out.
+    If absent flags got their defaults, they would override a config file's values and contradict those of a resumed
+    run.
+
+    Args:
+        settings: The dataclass. The docstrings of its fields become the flags' help.
+        group: The heading under which `--help` lists the flags.
+        tables: For each field that holds a trainer's settings, their dataclass, or None to give that field no flags.
     """
     types = get_type_hints(settings)
     helps = {entry.arg_name: entry.description for entry in docstring_parser.parse_from_object(settings).params}
@@ -61,7 +68,7 @@ def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None)
 
 
 def _as_typed(kind: Any) -> Any:
-    """A table is typed as JSON, and a list after one flag."""
+    """Return a field's type as the command line reads it: a dict as JSON, and a tuple as several values."""
     if get_origin(kind) is dict:
         return JsonTable
     for option in kind, *get_args(kind):
@@ -76,4 +83,4 @@ else:
     TypedRules = typed_flags(Rules, "Rules")
 
 RulesFlags = Annotated[TypedRules | None, Parameter(name="*")]
-"""`--rules mini`, and each field of `Rules` as a flag of its own. Those that were typed are keywords of any command."""
+"""`--rules mini`, and one flag for each field of `Rules`. Only those that were typed are in the dict."""

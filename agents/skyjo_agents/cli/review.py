@@ -13,27 +13,23 @@ import skyjo_agents
 from skyjo_agents.analysis import Decision, Review
 from skyjo_agents.analysis.files import MAX_MOVES
 from skyjo_agents.analysis.outcome import played_totals, player_names
+from skyjo_agents.cli.descriptions import described_by
 from skyjo_agents.cli.options import Json
 from skyjo_agents.support.terminal import printable, prints_aside
 from skyjo_env import Game, checks
 
 
+@described_by(skyjo_agents.advise)
 def review(
     game: Path, *, top: int | None = None, player: int | None = None, judge: str | None = None, json: Json = False
 ) -> None:
     """Find the costliest moves of a recorded match, and split its result into luck and skill.
 
-    Parameters
-    ----------
-    game
-        A JSON record, from the table in the browser or from Game.to_json, or one line of a tournament.
-    top
-        How many moves to list. Default: the worst five, and every large mistake.
-    player
-        List only this player's moves. Players count from 1, in the order of the table that is printed.
-    judge
-        Who values the moves: champion, champion-search, which looks further, or a run or checkpoint of --algo td.
-        Default: perfect if the rules can be solved, and otherwise champion.
+    Flags:
+        game: A file with a JSON record, from the browser table or `Game.to_json`, or with one line of a tournament's
+            matches.jsonl.
+        top: How many moves to list. Default: the worst five, and every large mistake.
+        player: List only this player's moves. Players are numbered from 1, as in the printed table.
     """
     if top is not None:
         checks.integer("--top", top, 1, MAX_MOVES)
@@ -49,7 +45,7 @@ def review(
     console.print(_moves_table(costliest) if costliest else "No move gave up any chance of winning.")
     print(f"\n{printable(result.credit)}")
     if any(move.ranked_by_points for move in costliest):
-        console.print("Where points are given, they rank the move: 3 points count as 2%.")
+        console.print("A move that shows points is ranked by them, with 3 points counting as 2%.")
 
 
 def _headline(game: Game) -> str:

@@ -1,4 +1,4 @@
-"""`skyjo tournament`, and `skyjo replay` for one of its matches."""
+"""`skyjo tournament`, and `skyjo replay`, which shows a saved match."""
 
 import shlex
 from pathlib import Path
@@ -10,6 +10,7 @@ from skyjo_agents import arena
 from skyjo_agents.arena.habits import habits_table
 from skyjo_agents.arena.pages import report_path
 from skyjo_agents.arena.storage import find_line, game_of
+from skyjo_agents.cli.descriptions import described_by
 from skyjo_agents.cli.measuring import Concurrency, Flags, Resume, ShowHabits, measure
 from skyjo_agents.support.files import user_path
 from skyjo_agents.support.tables import TextTable
@@ -17,6 +18,7 @@ from skyjo_agents.value.champion import is_champion
 from skyjo_env import Round, Rules
 
 
+@described_by(arena.tournament)
 def tournament(
     *agents: str,
     matches: int | None = None,
@@ -28,22 +30,12 @@ def tournament(
     concurrency: Concurrency = 1,
     flags: Flags = Flags(),  # noqa: B008 (frozen)
 ) -> None:
-    """Rate several agents against each other.
+    """Play several agents against each other, and give them Elo ratings.
 
-    Parameters
-    ----------
-    agents
-        Bots, champion, checkpoints, my_module:my_agent, chat:MODEL, or runs' folders for all their checkpoints.
-        greedy always takes part, as the anchor.
-    matches
-        In all. Default: 1,000 for each agent.
-    out
-        The folder that keeps every match. If it holds part of this tournament, that is continued. Default: one under
-        ./tournaments.
-    report
-        Write an HTML report to this file.
-    latest
-        Take only the latest checkpoint of each run.
+    Flags:
+        out: The folder in which to save every match. If it holds part of this tournament, the tournament continues from
+            there. Default: a folder under ./tournaments.
+        report: Write an HTML report to this file.
     """
 
     def run(**shared: Any) -> arena.Tournament:
@@ -64,7 +56,7 @@ def tournament(
 
 
 def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) -> str:
-    """The command that repeats the tournament, also once there is a newer champion."""
+    """Return the command that repeats the tournament. Champions are named with their versions, so it stays valid."""
     versions = {each.name: each.fingerprint for each in result.standings if is_champion(each.name)}
     words = ["skyjo", "tournament", *(versions.get(name) or name for name in agents)]
     words += [*["--latest"] * latest, f"--matches={result.matches}"]
@@ -75,16 +67,12 @@ def _command(agents: tuple[str, ...], latest: bool, result: arena.Tournament) ->
 
 
 def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(negative=())] = False) -> None:
-    """Show a kept match of a tournament or an evaluation again.
+    """Show a saved match of a tournament or an evaluation.
 
-    Parameters
-    ----------
-    tournament
-        Its folder, or a file with lines of its matches.jsonl.
-    match
-        The match's number, from 0.
-    json
-        Print the game record, which `skyjo review` and the browser table open, instead of the score sheet.
+    Args:
+        tournament: The folder of a tournament or an evaluation, or a file with lines from its matches.jsonl.
+        match: The match's number, from 0.
+        json: Print the game record, which `skyjo review` and the browser table open, instead of the score sheet.
     """
     line = find_line(user_path(tournament), match)
     game = game_of(line)
@@ -94,7 +82,7 @@ def replay(tournament: Path, match: int, *, json: Annotated[bool, Parameter(nega
     rows = [[str(number), *_scores(scored)] for number, scored in enumerate(game.rounds, start=1)]
     sheet = TextTable(["round", *line.players], [*rows, ["total", *map(str, game.totals)]])
     heading = f"Match {match}: {game.rules.describe()}, seed {line.seed}"
-    print(heading, sheet, "* finished, ** finished and was doubled", sep="\n\n")
+    print(heading, sheet, "* the finisher, ** the finisher, whose score was doubled", sep="\n\n")
 
 
 def _scores(scored: Round) -> list[str]:
