@@ -25,7 +25,8 @@ from skyjo_env.views import Views
 # What an agent's own code may raise. Its call of `sys.exit` must not end a command as if all had gone well.
 AGENT_FAULTS = Exception, SystemExit
 MAX_CONCURRENCY = 256
-_LOOP_THREAD, _starting_loop = "skyjo-agents", threading.Lock()
+_LOOP_THREAD = "skyjo-agents"
+_starting_loop = threading.Lock()
 
 
 @runtime_checkable
@@ -50,7 +51,10 @@ class AgentError(ValueError):
 
     def __init__(self, name: str, problem: str, view: View, row: int) -> None:
         super().__init__(name, problem, view, row)
-        self.name, self.problem, self.view, self.row = name, problem, view, row
+        self.name = name
+        self.problem = problem
+        self.view = view
+        self.row = row
 
     def __str__(self) -> str:
         return f"agent {self.name!r} {self.problem}, in {self.view!r}"

@@ -103,10 +103,13 @@ class Copies:
     """
 
     def __init__(self, agent: Agent, name: str | None = None, make: Callable[[], Agent] | None = None) -> None:
-        self.agent, self.name, self._make = agent, name or name_of(agent), make
+        self.agent = agent
+        self.name = name or name_of(agent)
+        self._make = make
         self._spare: list[Agent] = []
         self._remembers = not is_thread_safe(agent)
-        self._template, self._obstacle = None, ""
+        self._template = None
+        self._obstacle = ""
         try:
             self._template = _Template(agent) if self._remembers else None
         except AGENT_FAULTS as error:
@@ -130,7 +133,8 @@ class Copies:
             if self._remembers and id(self.agent) in _seated_by:
                 agent = self._spare.pop() if self._spare else self._another()
             else:
-                agent, _seated_by[id(self.agent)] = self.agent, self
+                agent = self.agent
+                _seated_by[id(self.agent)] = self
         reset_agent(agent, seed, self.name)
         return agent
 

@@ -70,18 +70,21 @@ class Game:
         return game
 
     def _begin(self, rules: Rules, key: int, stacked: Iterable[int] | None, position: View | None) -> None:
-        self.rules, deck = rules, checked_deck(stacked, rules)
+        self.rules = rules
+        deck = checked_deck(stacked, rules)
         self.state = new_games(rules, 1)  # for kernels: an array of one engine record, secrets included
         if position is None:
             calls.begin_match(self.state, key)
         else:
-            self.state["table"], self.state["secret"]["key"] = position.tables, key
+            self.state["table"] = position.tables
+            self.state["secret"]["key"] = key
             calls.guess_drawn(self.state)
         if position is not None or len(deck):
             calls.deal_again(self.state, deck, position is None)
         self._to_move = int(self._table["to_move"])
         self._rounds: list[Round] = []
-        self._number, self._moves = new_game_numbers(1), array(MOVE.char)
+        self._number = new_game_numbers(1)
+        self._moves = array(MOVE.char)
         start = None if position is None else self.view(self.player or 0)
         self._record = Record(rules, key, deck.tolist(), start, [self._log_deal(whole=position is None)])
 
@@ -100,7 +103,8 @@ class Game:
         return self.state[0]["table"]
 
     def _log_deal(self, whole: bool) -> RoundLog:
-        table, secret = self._table, self.state[0]["secret"]
+        table = self._table
+        secret = self.state[0]["secret"]
         cards = secret["cards"][table["grid"] == HIDDEN].tolist()
         return RoundLog([*cards, int(table["discard"])] if whole else cards, int(secret["lot"]))
 
@@ -188,13 +192,15 @@ class Game:
         if self.over:
             raise IllegalAction("nobody can forfeit: the match is over")
         calls.forfeit(self.state)
-        self._to_move, self._record.forfeited = NOBODY, True
+        self._to_move = NOBODY
+        self._record.forfeited = True
         self._log_round()
 
     def _log_round(self) -> None:
         scored = self.state[0]["scored"]
         scores = tuple(scored["scores"][: self.rules.num_players].tolist())
-        finisher, grids = seat_or_none(scored["finisher"]), grids_of(scored, self.rules)
+        finisher = seat_or_none(scored["finisher"])
+        grids = grids_of(scored, self.rules)
         doubled = finisher is not None and scores[finisher] != sum(card for card in grids[finisher] if card < HIDDEN)
         self._rounds.append(Round(scores, finisher, doubled, int(scored["turns"]), grids))
 
@@ -203,7 +209,8 @@ class Game:
         other = type(self).__new__(type(self))
         other.__dict__.update(self.__dict__)
         other.state = np.frombuffer(bytearray(self.state.tobytes()), GAME)
-        other._rounds, other._moves = self._rounds.copy(), self._moves[:]
+        other._rounds = self._rounds.copy()
+        other._moves = self._moves[:]
         other._record = self._record.copy()
         return other
 
@@ -278,7 +285,8 @@ class Game:
 
     def _force_deal(self, log: RoundLog, first: bool) -> None:
         record = self._record
-        expected, whole = len(record.rounds[-1].cards), not first or record.position is None
+        expected = len(record.rounds[-1].cards)
+        whole = not first or record.position is None
         if len(log.cards) != expected:
             raise ValueError(f"{len(log.cards)} cards are dealt, not {expected}")
         cards = checked_deck(log.cards + (record.deck[expected:] if first else []), self.rules)

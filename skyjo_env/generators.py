@@ -28,7 +28,8 @@ def seed_globals(seed: int) -> None:
 @contextmanager
 def borrowed_globals(seed: int) -> Iterator[None]:
     """Seed the global generators, and put them back as they were afterwards."""
-    torch, before = sys.modules.get("torch"), (random.getstate(), np.random.get_state())
+    torch = sys.modules.get("torch")
+    before = (random.getstate(), np.random.get_state())
     devices = range(torch.cuda.device_count() if torch and torch.cuda.is_initialized() else 0)
     with torch.random.fork_rng(devices) if torch else nullcontext():
         seed_globals(seed)

@@ -126,7 +126,8 @@ class Nodes:
 
     def step(self, branches: Any) -> Self:
         """Each row's child along its branch. A terminal row ignores its branch, and stays as it is."""
-        branches, children = checks.one_for_each(branches, len(self), "nodes"), np.empty(len(self), NODE)
+        branches = checks.one_for_each(branches, len(self), "nodes")
+        children = np.empty(len(self), NODE)
         if (row := tree.step(self.records, branches, children)) != NOBODY:
             raise IllegalAction(f"row {row}: {self.refusal(row, branches.item(row))}")
         return type(self)(self.rules, children)
@@ -165,7 +166,8 @@ class Nodes:
 
     def view(self, row: int, player: int) -> View:
         """What that seat knows in any row. A move that waits for chance is not yet made in it."""
-        row, tables = checks.integer("row", row, 0, len(self) - 1), np.empty(1, TABLE)
+        row = checks.integer("row", row, 0, len(self) - 1)
+        tables = np.empty(1, TABLE)
         player = checks.integer("player", player, 0, self.rules.num_players - 1)
         calls.information_state_of(self.records[row : row + 1], player, tables)
         return View(self.rules, player, tables.tobytes())

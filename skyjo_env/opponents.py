@@ -83,7 +83,8 @@ class Seating:
         for player, seats_a_game in zip(self._players, (odds > 0).sum(axis=0).tolist(), strict=True):
             if isinstance(player, Copies):
                 player.require(runner.size * seats_a_game)
-        old, seats = runner.players, runner.matches.seats  # a running match ends against those it began with
+        old = runner.players
+        seats = runner.matches.seats  # a running match ends against those it began with
         agents = {id(agent): agent for agent in [None, *self._players, *(old[index] for index in np.unique(seats))]}
         indices = {identity: index for index, identity in enumerate(agents)}
         seats[:] = np.array([indices.get(id(agent), CALLER) for agent in old])[seats]
@@ -124,7 +125,8 @@ def _draw_seats(streams: Array, matches: Array, callers_seats: Array, last_ticke
         seat = below(derive(key, 0), players) if callers_seats[row] == ANY_SEAT else callers_seats[row]
         seats[row, seat] = CALLER
         for other in range(1, players):
-            ticket, drawn = below(derive(key, other), _TICKETS), 0
+            ticket = below(derive(key, other), _TICKETS)
+            drawn = 0
             while ticket >= last_tickets[other - 1, drawn]:
                 drawn += 1
             seats[row, (seat + other) % players] = CALLER + 1 + drawn

@@ -102,14 +102,19 @@ class Position:
         self._check_grids(checked_rules(rules))
         self._check_scores(rules)
         self._check_turn(rules)
-        unseen, tables = self._unseen(rules), new_games(rules, 1)["table"].copy()
-        table, players = tables[0], rules.num_players
+        unseen = self._unseen(rules)
+        tables = new_games(rules, 1)["table"].copy()
+        table = tables[0]
+        players = rules.num_players
         grids = np.array(self.grids)
-        table["grid"][:players], table["totals"][:players] = grids, self.totals
+        table["grid"][:players] = grids
+        table["totals"][:players] = self.totals
         table["scores"][:players] = self.scores or 0
         table["face_down"][:players] = slot_bits(grids == HIDDEN)
         table["empty"][:players] = slot_bits(grids == EMPTY)
-        table["phase"], table["round"], table["turns"] = list(Phase).index(self.phase), self.round, self.turns
+        table["phase"] = list(Phase).index(self.phase)
+        table["round"] = self.round
+        table["turns"] = self.turns
         for name in "to_move", "finisher", "starter":
             table[name] = NOBODY if getattr(self, name) is None else getattr(self, name)
 
@@ -117,7 +122,8 @@ class Position:
             table[name] = EMPTY if getattr(self, name) is None else getattr(self, name)
         table["beneath"] = self.buried[-1] if self.buried and self.phase != Phase.HOLDING_TAKEN else EMPTY
         if rules.with_replacement:
-            table["unseen"], table["pile_size"] = unseen, unseen.sum()
+            table["unseen"] = unseen
+            table["pile_size"] = unseen.sum()
         else:
             self._count_cards(table, unseen)
 
@@ -129,7 +135,9 @@ class Position:
 
     def _count_cards(self, table: Any, unseen: Array) -> None:
         table["discards"] = _counted(self.buried if self.discard is None else [*self.buried, self.discard])
-        table["unseen"], table["pile"], table["reshuffled"] = unseen, _counted(self.pile or []), self.pile is not None
+        table["unseen"] = unseen
+        table["pile"] = _counted(self.pile or [])
+        table["reshuffled"] = self.pile is not None
         face_down = sum(grid.count(HIDDEN) for grid in self.grids)
         spare = unseen.sum() - face_down
         if spare < 0 or (spare and self.pile is not None):
@@ -146,7 +154,8 @@ class Position:
             for slot, card in enumerate(grid):
                 if card not in (HIDDEN, EMPTY):
                     checks.integer(f"player {player}, {place_name(slot)}: a card", card, LOWEST, HIGHEST)
-                place, column = Place("grid", player - 1, slot), grid[slot - slot % ROWS :][:ROWS]
+                place = Place("grid", player - 1, slot)
+                column = grid[slot - slot % ROWS :][:ROWS]
                 if card != EMPTY and slot >= rules.slots:
                     raise ImpossiblePosition(f"{place}: must be empty, as a grid has {rules.columns} columns", place)
                 if card == EMPTY and not rules.clear_rows and column.count(EMPTY) != ROWS:
@@ -205,17 +214,24 @@ class Position:
 
     def _check_progress(self, player: int, to_move: int, turned: int, rules: Rules) -> None:
         """Whether the player can have turned up this many cards by now."""
-        players, slots = rules.num_players, rules.slots
-        low, high, when = OPENING_FLIPS, slots - 1, "with a turn still to play"
+        players = rules.num_players
+        slots = rules.slots
+        low = OPENING_FLIPS
+        high = slots - 1
+        when = "with a turn still to play"
         if self.phase == Phase.OPENING:
             low = OPENING_FLIPS if player < to_move else 0
-            high, when = OPENING_FLIPS - 1 if player == to_move else low, "at this point of the opening"
+            high = OPENING_FLIPS - 1 if player == to_move else low
+            when = "at this point of the opening"
         if player == self.finisher:
             if player == to_move or self.phase == Phase.OPENING:
                 raise ValueError(f"player {player + 1} has finished, so has no move in this round")
-            low, high, when = slots, slots, "as the finisher"
+            low = slots
+            high = slots
+            when = "as the finisher"
         elif self.finisher is not None and (player - self.finisher) % players < (to_move - self.finisher) % players:
-            high, when = slots, "after their last turn"
+            high = slots
+            when = "after their last turn"
         if not low <= turned <= high:
             allowed = f"{slots - high}" if low == high else f"{slots - high} to {slots - low}"
             raise ValueError(

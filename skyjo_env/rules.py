@@ -67,7 +67,8 @@ class Rules:
             object.__setattr__(self, name, checks.boolean(name, getattr(self, name)))
         object.__setattr__(self, "penalty", checks.choice("penalty", self.penalty, PENALTIES))
         object.__setattr__(self, "copies", checked_copies(self.copies))
-        cards, needed = sum(self.copies.values()), self.slots * self.num_players + _SPARE_CARDS
+        cards = sum(self.copies.values())
+        needed = self.slots * self.num_players + _SPARE_CARDS
         if cards < needed and not self.with_replacement:
             raise ValueError(
                 f"the deck is too small: copies has {cards} cards, and {self.num_players} players with {self.columns} "
@@ -149,7 +150,8 @@ def checked_rules(rules: object) -> Rules:
 
 def checked_deck(cards: object, rules: Rules) -> Array:
     """A stacked deck that these rules can deal, as an int8 array."""
-    deck, copies = checks.deck(cards), checked_rules(rules).copies
+    deck = checks.deck(cards)
+    copies = checked_rules(rules).copies
     for card, count in sorted(Counter(deck.tolist()).items()) if len(deck) else ():
         if card not in copies or (count > copies[card] and not rules.with_replacement):
             raise ValueError(f"the deck has {count} cards of {card}, but the game has {copies.get(card, 0)}")

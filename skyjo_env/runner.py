@@ -60,14 +60,16 @@ class Runner:
         agents_illegal: Illegal = "raise",
         record: bool = False,
     ) -> None:
-        self.rules, self.size = checked_rules(rules), checks.integer("size", size, 1, checks.MAX_GAMES)
+        self.rules = checked_rules(rules)
+        self.size = checks.integer("size", size, 1, checks.MAX_GAMES)
         self.matches = Matches(
             games=new_games(rules, self.size),
             seats=np.zeros((self.size, rules.num_players), np.int64),
             waiting=np.full(self.size, FINISHED),
             rewards=np.zeros((self.size, rules.num_players), np.float32),
         )
-        self.matches.games["table"]["phase"], self.matches.games["table"]["to_move"] = OVER, NOBODY
+        self.matches.games["table"]["phase"] = OVER
+        self.matches.games["table"]["to_move"] = NOBODY
         self.log = MoveLog(self.size)
         self.starts = copy_records(self.matches.games) if record else None  # each game as it was dealt
         self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
@@ -105,12 +107,15 @@ class Runner:
 
         `stream` may be an array, with one for each match. Match i begins at the mover's view `positions[i]`, if any.
         """
-        rows, seats, numbers = np.arange(self.size)[rows], np.asarray(seats), np.asarray(matches)
+        rows = np.arange(self.size)[rows]
+        seats = np.asarray(seats)
+        numbers = np.asarray(matches)
         if seats.size and not (seats.dtype.kind in "biu" and 0 <= seats.min() <= seats.max() < len(self.agents)):
             raise ValueError(f"a seat must name one of the {len(self.agents)} agents by its index")
         if rows.ndim != 1 or numbers.shape != rows.shape or (numbers.size and numbers.dtype.kind not in "iu"):
             raise ValueError("expected a list of games, and a whole match number for each")
-        streams, cards = np.empty(len(rows), np.int64), checked_deck(deck, self.rules)
+        streams = np.empty(len(rows), np.int64)
+        cards = checked_deck(deck, self.rules)
         streams[:] = stream if isinstance(stream, np.ndarray) else checks.key("stream", stream)
         self.matches.seats[rows] = seats
         play.begin_matches(self.matches.games, rows, streams, numbers.astype(np.int64))
@@ -172,13 +177,15 @@ class Runner:
                 self.log.make_room()
             for index in self._asked:
                 if len(rows := (self.matches.waiting == index).nonzero()[0]):
-                    actions[rows], busy = self._ask(index, rows), True
+                    actions[rows] = self._ask(index, rows)
+                    busy = True
             if not busy:
                 break
         self._release([row for row in self._instances if self.matches.waiting[row] == FINISHED])
 
     def _ask(self, index: int, rows: Array) -> Array | list[int]:
-        player, forfeit = self.players[index], self._agents_forfeit
+        player = self.players[index]
+        forfeit = self._agents_forfeit
         if not isinstance(player, Copies):
             return ask_batch(player, self.log.views(self.rules, self.matches.games, rows), rows, forfeit=forfeit)
         seats = self.matches.games["table"]["to_move"][rows].tolist()
@@ -206,7 +213,8 @@ class Runner:
 
     def state_dict(self) -> dict[str, Any]:
         """The running games, as their `layout` and new arrays with a row for each. It holds the face-down cards."""
-        log, games = self.log, {"games": self.matches.games} | ({} if self.starts is None else {"starts": self.starts})
+        log = self.log
+        games = {"games": self.matches.games} | ({} if self.starts is None else {"starts": self.starts})
         arrays = {"seats": self.matches.seats, "lengths": log.lengths, "numbers": log.numbers}
         arrays["moves"] = log.moves[:, : log.lengths.max()]
         copied = {name: array.copy() for name, array in arrays.items()}
@@ -219,7 +227,9 @@ class Runner:
         """
         if state["layout"] != str(GAME):
             return False
-        log, (games, seats, waiting, rewards), allowed = self.log, self.matches, [self.rules, *allowed]
+        log = self.log
+        games, seats, waiting, rewards = self.matches
+        allowed = [self.rules, *allowed]
         self.close()
         for name, array in {"games": games, "seats": seats, "lengths": log.lengths, "numbers": log.numbers}.items():
             restore_array(array, state[name])
@@ -229,7 +239,8 @@ class Runner:
         while log.moves.shape[1] <= longest:
             log.make_room()
         restore_array(log.moves[:, :longest], state["moves"])
-        waiting[:], rewards[:] = seats[np.arange(self.size), games["table"]["to_move"]], 0
+        waiting[:] = seats[np.arange(self.size), games["table"]["to_move"]]
+        rewards[:] = 0
         if self.starts is not None:
             restore_array(self.starts, state["starts"])
             check_games(self.starts, allowed)
@@ -239,15 +250,21 @@ class Runner:
 
     def _show_past(self) -> None:
         """Ask the agents about each of their moves so far, so that they remember their matches."""
-        games, seats, lengths = self.matches.games, self.matches.seats, self.log.lengths
-        tables, now, ends = self.match_log().replay(with_steps=True).steps["table"], copy_records(games), lengths.copy()
+        games = self.matches.games
+        seats = self.matches.seats
+        lengths = self.log.lengths
+        tables = self.match_log().replay(with_steps=True).steps["table"]
+        now = copy_records(games)
+        ends = lengths.copy()
         for move in range(ends.max()):
             rows = np.flatnonzero(ends > move)
-            games["table"][rows], lengths[rows] = tables[(ends.cumsum() - ends)[rows] + move], move
+            games["table"][rows] = tables[(ends.cumsum() - ends)[rows] + move]
+            lengths[rows] = move
             movers = seats[rows, games["table"]["to_move"][rows]]
             for index in set(self._asked).intersection(movers.tolist()):
                 self._ask(index, rows[movers == index])
-        games[:], lengths[:] = now, ends
+        games[:] = now
+        lengths[:] = ends
 
     def views(self, rows: Array) -> Views:
         """What the player to move knows, in each of these running games."""
@@ -293,11 +310,16 @@ def _advance(
     log_full = False
     for row in range(len(games)):
         prefetch_game(games, moves, lengths, row + 2)
-        game, action, length = games[row], actions[row], lengths[row]
-        actions[row], waiting[row], bots_key = PASS, FINISHED, derive(game.secret.key, _BOTS_KEY)
+        game = games[row]
+        action = actions[row]
+        length = lengths[row]
+        actions[row] = PASS
+        waiting[row] = FINISHED
+        bots_key = derive(game.secret.key, _BOTS_KEY)
         while game.table.phase != OVER:
             if length == moves.shape[1]:
-                log_full, waiting[row] = True, _LOG_FULL
+                log_full = True
+                waiting[row] = _LOG_FULL
                 break
             if action == PASS:
                 agent = seats[row, game.table.to_move]
@@ -307,6 +329,7 @@ def _advance(
                 action = bot_move(bots[agent], game.table, derive(bots_key, length))
             if step_and_log(game, action, moves, row, length):
                 pay(game.scored, reward, rewards[row])
-            action, length = PASS, length + 1
+            action = PASS
+            length = length + 1
         lengths[row] = length
     return log_full

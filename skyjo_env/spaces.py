@@ -24,15 +24,18 @@ Illegal = Literal["raise", "forfeit"]  # for an agent's moves; an environment's 
 
 def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, slice]:
     """Where each named part lies in that kind of observation."""
-    slices, start = {}, 0
+    slices = {}
+    start = 0
     for field in FIELDS_OF[checks.observation(kind)]:
         stop = start + field.size * (checked_rules(rules).num_players if field.per_player else 1)
-        slices[field.name], start = slice(start, stop), stop
+        slices[field.name] = slice(start, stop)
+        start = stop
     return slices
 
 
 def observation_space(rules: Rules, kind: Observation = "full") -> Box:
-    slices, number = observation_slices(rules, kind), checks.observation(kind)
+    slices = observation_slices(rules, kind)
+    number = checks.observation(kind)
     low, high = empty_observations(rules.num_players, number, 2)
     for field in FIELDS_OF[number]:
         low[slices[field.name]], high[slices[field.name]] = field.low, field.high
@@ -48,7 +51,8 @@ def masked_space(rules: Rules, kind: Observation = "full") -> Dict:
 
 def privileged_slices(rules: Rules) -> dict[str, slice]:
     """Where each named part lies in a privileged state: those of the full observation, and then the hidden ones."""
-    slices, cards = observation_slices(rules), observation_size(rules.num_players)
+    slices = observation_slices(rules)
+    cards = observation_size(rules.num_players)
     draws = cards + SLOTS * rules.num_players
     return slices | {"face_down_cards": slice(cards, draws), "next_draws": slice(draws, draws + NEXT_DRAWS)}
 

@@ -206,7 +206,8 @@ class View:
         Nothing else is guessed: a round's last move leads to `Phase.REVEAL` with the other cards still face down, and
         a tied opening goes to the first of the tied seats.
         """
-        action, shown = self.checked_action(action), UNKNOWN
+        action = self.checked_action(action)
+        shown = UNKNOWN
         if self.shows_card(action):
             shown = checks.integer(f"the card that action {action} shows", card, LOWEST, HIGHEST)
             if not (self.draw_odds if action == DRAW else self.flip_odds)[shown - LOWEST]:

@@ -68,7 +68,9 @@ class Views:
     def from_engine(cls, rules: Rules, tables: Array, histories: Histories) -> Self:
         """Unchecked, for tables that the engine has just written."""
         views = cls.__new__(cls)
-        views.rules, views.tables, views._histories = rules, tables, histories
+        views.rules = rules
+        views.tables = tables
+        views._histories = histories
         return views
 
     @classmethod
@@ -113,7 +115,8 @@ class Views:
             histories = Histories(moves, starts[index].copy(), lengths[index].copy(), games[index])
             tables = self.tables.view(f"V{TABLE.itemsize}")[index].copy().view(TABLE)  # not field by field: slow
             return self.from_engine(self.rules, tables, histories)
-        table, start = self.tables[index], starts.item(index)
+        table = self.tables[index]
+        start = starts.item(index)
         history = moves[start : start + lengths.item(index)].tobytes()
         return View(self.rules, int(table["to_move"]), table.tobytes(), history, games.item(index))
 
@@ -134,7 +137,9 @@ class Views:
 
 def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
     """For each part that kernels index by, where it is safe to. Whether play could get there is `Position`'s to say."""
-    players, last, copies = rules.num_players, rules.num_players - 1, counts_of(rules.copies)
+    players = rules.num_players
+    last = rules.num_players - 1
+    copies = counts_of(rules.copies)
     ranges: dict[str, tuple[Any, Any]] = {
         "phase": (OPENING, HOLDING_TAKEN),
         "to_move": (0, last),
@@ -171,13 +176,16 @@ class MoveLog:
 
     def views(self, rules: Rules, games: Array, rows: Array) -> Views:
         """What the player to move knows in each of these games. All of it is copied."""
-        lengths, starts, tables = self.lengths[rows], np.empty(len(rows), np.int64), np.empty(len(rows), TABLE)
+        lengths = self.lengths[rows]
+        starts = np.empty(len(rows), np.int64)
+        tables = np.empty(len(rows), TABLE)
         moves = np.empty(lengths.sum(), MOVE)
         _gather(games, self.moves, rows, lengths, tables, moves, starts)
         return Views.from_engine(rules, tables, Histories(moves, starts, lengths, self.numbers[rows]))
 
     def view(self, rules: Rules, games: Array, row: int, player: int) -> View:
-        tables, moves = np.empty(1, TABLE), self.moves[row, : self.lengths[row]]
+        tables = np.empty(1, TABLE)
+        moves = self.moves[row, : self.lengths[row]]
         calls.information_state_of(games[row : row + 1], player, tables)
         return View(rules, player, tables.tobytes(), moves.tobytes(), self.numbers.item(row))
 
@@ -190,7 +198,8 @@ def _gather(games: Array, log: Array, rows: Array, lengths: Array, tables: Array
         source, target = log[rows[index]], moves[start:]
         for move in range(lengths[index]):
             target[move] = source[move]
-        starts[index], start = start, start + lengths[index]
+        starts[index] = start
+        start = start + lengths[index]
 
 
 @inlined

@@ -115,13 +115,16 @@ def _price_cards(table: Table, prices: Prices) -> None:
         face_down += prices.flip_odds[index] * prices.card_cost[index]
         outs_seen = LOOKS_PER_TURN * turns * prices.draw_odds[index]
         prices.completion[index] = outs_seen / (1 + outs_seen)
-    prices.card_cost[HIDDEN - LOWEST], prices.card_cost[EMPTY - LOWEST] = face_down, 0.0
+    prices.card_cost[HIDDEN - LOWEST] = face_down
+    prices.card_cost[EMPTY - LOWEST] = 0.0
 
 
 @kernel
 def _price_discards(table: Table, prices: Prices) -> None:
     """A discard costs what the next player gains from it beyond what a draw would bring them."""
-    player, average, gains = next_player(table, table.to_move), mean_face_down(table), prices.their_gain
+    player = next_player(table, table.to_move)
+    average = mean_face_down(table)
+    gains = prices.their_gain
     worst = average  # they have a face-down card, or no turn
     for index in range(VALUES):
         gains[index] = 0.0
@@ -167,7 +170,8 @@ def _pair_first(first: int, second: int, third: int) -> tuple[int, int, int]:
 @kernel
 def grid_cost(table: Table, player: int, prices: Prices) -> float:
     """The score that the player's grid promises, if the round runs its course."""
-    total, cost = 0.0, prices.card_cost
+    total = 0.0
+    cost = prices.card_cost
     for top in range(0, SLOTS, ROWS):
         first, second, third = table.grid[player, top], table.grid[player, top + 1], table.grid[player, top + 2]
         column = cost[first - LOWEST] + cost[second - LOWEST] + cost[third - LOWEST]
@@ -199,11 +203,9 @@ def foresee_endings(table: Table, prices: Prices, endings: Endings) -> None:
     """Work out what `finishing_cost` needs, for a mover with one card face down."""
     mover = table.to_move
     for case in range(CASES):
-        endings.lowest_score[case], endings.lowest_total[case], endings.highest_total[case] = (
-            NO_TOTAL,
-            NO_TOTAL,
-            -NO_TOTAL,
-        )
+        endings.lowest_score[case] = NO_TOTAL
+        endings.lowest_total[case] = NO_TOTAL
+        endings.highest_total[case] = -NO_TOTAL
     endings.cost = grid_cost(table, mover, prices)
     own = highest = table.totals[mover] + endings.cost
     rival = float(NO_TOTAL)
@@ -211,8 +213,10 @@ def foresee_endings(table: Table, prices: Prices, endings: Endings) -> None:
         if player != mover:
             _add_opponent(table, player, endings)
             promised = table.totals[player] + grid_cost(table, player, prices)
-            rival, highest = min(rival, promised), max(highest, promised)
-    lead, variance = rival - own - WAITING_COST, ROUND_VARIANCE + _variance_to_come(table, round(highest))
+            rival = min(rival, promised)
+            highest = max(highest, promised)
+    lead = rival - own - WAITING_COST
+    variance = ROUND_VARIANCE + _variance_to_come(table, round(highest))
     endings.standing = _standing(lead, variance)
     endings.standing_per_point = variance / (lead * lead + variance) ** 1.5  # the slope of `_standing`
 
@@ -232,7 +236,8 @@ def _add_opponent(table: Table, player: int, endings: Endings) -> None:
 @kernel
 def finishing_cost(after: Table, endings: Endings) -> float:
     """The cost of having finished, on the scale of `grid_cost`."""
-    points, standing = face_up_sum(after, after.finisher), 0.0
+    points = face_up_sum(after, after.finisher)
+    standing = 0.0
     for case in range(CASES):
         total = after.totals[after.finisher] + finisher_score(after, points, endings.lowest_score[case])
         variance = _variance_to_come(after, max(total, endings.highest_total[case]))
@@ -251,14 +256,17 @@ def _cost(after: Table, player: int, prices: Prices, endings: Endings) -> float:
 @kernel
 def _repeats(table: Table, slot: int) -> bool:
     """Whether the slot above holds the same, so that trying this one too would waste time."""
-    grid, player = table.grid, table.to_move
+    grid = table.grid
+    player = table.to_move
     return bool(slot % ROWS and grid[player, slot - 1] == grid[player, slot] and not table.rules.clear_rows)
 
 
 @kernel
 def _best_place(holding: Table, prices: Prices, endings: Endings) -> tuple[float, int]:
     """The lowest cost of placing the held card, and the action."""
-    after, player, card = scratch(TABLE), holding.to_move, holding.held
+    after = scratch(TABLE)
+    player = holding.to_move
+    card = holding.held
     # Swapping a card for a higher one can pay only by matching another, or by putting off the finish.
     try_all = count_bits(holding.face_down[player]) == 1
     for slot in range(SLOTS):
@@ -277,7 +285,8 @@ def _best_place(holding: Table, prices: Prices, endings: Endings) -> tuple[float
 @kernel
 def _best_flip(holding: Table, prices: Prices, endings: Endings) -> tuple[float, int]:
     """The lowest expected cost of turning a card up, the discard aside, and the action."""
-    after, player = scratch(TABLE), holding.to_move
+    after = scratch(TABLE)
+    player = holding.to_move
     best, action = math.inf, 0
     for slot in range(SLOTS):
         if holding.grid[player, slot] == HIDDEN and not _repeats(holding, slot):
@@ -294,7 +303,9 @@ def _best_flip(holding: Table, prices: Prices, endings: Endings) -> tuple[float,
 @kernel
 def _choose(table: Table, prices: Prices, endings: Endings) -> int:
     """Take the discard, unless the best use of a drawn card costs less on average."""
-    holding, drawing, flipping = scratch(TABLE), 0.0, math.inf
+    holding = scratch(TABLE)
+    drawing = 0.0
+    flipping = math.inf
     for index in range(VALUES):
         if prices.draw_odds[index]:
             afterstate(table, DRAW, LOWEST + index, holding)
@@ -311,7 +322,8 @@ def expert_move(table: Table) -> int:
     face_down = table.face_down[table.to_move]
     if table.phase == OPENING:
         return FLIP if face_down & 1 else FLIP + ROWS
-    prices, endings = scratch(PRICES), scratch(ENDINGS)
+    prices = scratch(PRICES)
+    endings = scratch(ENDINGS)
     _set_prices(table, prices)
     if table.finisher == NOBODY and count_bits(face_down) == 1:  # no other move can finish, so none reads `endings`
         foresee_endings(table, prices, endings)

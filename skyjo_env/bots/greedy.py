@@ -16,7 +16,8 @@ def _worth(card: int) -> int:
 @kernel
 def best_gain(table: Table, card: int) -> tuple[int, int]:
     """The largest drop in the mover's grid value from placing `card`, and the lowest slot that gives it."""
-    grid, player = table.grid, table.to_move
+    grid = table.grid
+    player = table.to_move
     best, best_slot = -1000, 0
     for top in range(0, SLOTS, ROWS):
         for row in range(ROWS):

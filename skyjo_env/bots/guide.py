@@ -113,7 +113,9 @@ def _best_place(table: Table, card: int, average: int) -> tuple[int, int]:
 @kernel
 def _slot_to_turn_up(table: Table) -> int:
     """The face-down card beside the highest cards, where a match would save most."""
-    best, best_slot, slots = -100, 0, table.face_down[table.to_move]
+    best = -100
+    best_slot = 0
+    slots = table.face_down[table.to_move]
     while slots:
         slot = lowest_bit(slots)
         second, third = column_mates(table, table.to_move, slot)

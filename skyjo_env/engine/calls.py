@@ -47,7 +47,9 @@ def stack_draw(games: Array, card: Array) -> bool:
 @kernel
 def step(games: Array, action: int) -> tuple[int, int, int, int]:
     """Returns what happened, the player to move, the card that they hold, and the packed move."""
-    table, outcome, move = games[0].table, REFUSED, 0
+    table = games[0].table
+    outcome = REFUSED
+    move = 0
     if legal_actions(table) >> action & 1:
         move = packed_move(table, action, play.card_under(games[0], action))
         outcome = ENDED_ROUND if play.step(games[0], action) else MOVED

@@ -50,7 +50,8 @@ def pick_card(counts: Array, bits: int) -> int:
     total = 0
     for index in range(VALUES):
         total += counts[index]
-    position, card = below(bits, total), LOWEST
+    position = below(bits, total)
+    card = LOWEST
     for index in range(VALUES):
         position -= counts[index]
         card += position >= 0
@@ -76,7 +77,9 @@ def fill_pile(table: Table, secret: Secret, counts: Array) -> None:
         for _ in range(counts[index]):
             secret.pile[size] = LOWEST + index
             size += 1
-    secret.size, secret.dealt, secret.stacked = DECK_SIZE if table.rules.with_replacement else size, 0, 0
+    secret.size = DECK_SIZE if table.rules.with_replacement else size
+    secret.dealt = 0
+    secret.stacked = 0
 
 
 @inlined

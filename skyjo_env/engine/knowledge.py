@@ -44,7 +44,8 @@ def forget_counts(tables: Array) -> None:
         table = tables[row]
         if table.rules.with_replacement:
             continue
-        table.pile_size, table.reshuffled = size_after_deal(table), False
+        table.pile_size = size_after_deal(table)
+        table.reshuffled = False
         for index in range(VALUES):
             in_sight = (table.discard == LOWEST + index) + (table.held == LOWEST + index)
             table.unseen[index] = copies(table, index) - in_sight

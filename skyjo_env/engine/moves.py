@@ -20,7 +20,12 @@ PASS = -1  # in place of an action: leave this game as it is
 FORFEIT = ACTIONS  # logged in place of an illegal action
 NO_CARD = HIGHEST + 1
 # From the lowest bit: five for the action, three for the player, four for the card turned up, four for the held one.
-ACTION_MASK, PLAYER_SHIFT, PLAYER_MASK, CARD_SHIFT, HELD_SHIFT, CARD_MASK = 31, 5, 7, 8, 12, 15
+ACTION_MASK = 31
+PLAYER_SHIFT = 5
+PLAYER_MASK = 7
+CARD_SHIFT = 8
+HELD_SHIFT = 12
+CARD_MASK = 15
 
 
 @inlined
@@ -81,7 +86,10 @@ class History(Sequence[Move]):
         """`held`, `round_now` and `turns` are those of the observer's view."""
         moves = memoryview(packed).cast("H")
         self._moves = moves[:-1] if moves and moves[-1] & ACTION_MASK == FORFEIT else moves
-        self._observer, self._held, self._round_now, self._turns = observer, held, round_now, turns
+        self._observer = observer
+        self._held = held
+        self._round_now = round_now
+        self._turns = turns
 
     def __len__(self) -> int:
         return len(self._moves)
@@ -116,8 +124,11 @@ class History(Sequence[Move]):
         return repr(self[:])
 
     def _move(self, index: int) -> Move:
-        bits, later = self._moves[index], len(self._moves) - 1 - index
-        player, action, card = bits >> PLAYER_SHIFT & PLAYER_MASK, bits & ACTION_MASK, _card(bits >> CARD_SHIFT)
+        bits = self._moves[index]
+        later = len(self._moves) - 1 - index
+        player = bits >> PLAYER_SHIFT & PLAYER_MASK
+        action = bits & ACTION_MASK
+        card = _card(bits >> CARD_SHIFT)
         if action == DRAW and player == self._observer:
             card = _card(self._moves[index + 1] >> HELD_SHIFT) if later else self._held
         in_this_round = later < 2 * self._turns  # a turn is two moves
@@ -128,7 +139,8 @@ class History(Sequence[Move]):
     def _round_ends(self) -> list[int]:
         """The index of each earlier round's last move: one that ends a turn, and after which cards are opened."""
         moves = np.frombuffer(self._moves, MOVE)
-        in_grid, holding = moves & ACTION_MASK < DRAW, moves >> HELD_SHIFT != NO_CARD - LOWEST
+        in_grid = moves & ACTION_MASK < DRAW
+        holding = moves >> HELD_SHIFT != NO_CARD - LOWEST
         opening_follows = np.append((in_grid & ~holding)[1:], self._turns == 0)
         return list(np.flatnonzero(in_grid & holding & opening_follows).tolist())
 

@@ -33,7 +33,9 @@ from skyjo_env.engine.tokens import TOKEN_FIELDS, read_tokens, write_tokens
 from skyjo_env.jit import assign, count_bits, inlined, kernel, scratch
 from skyjo_env.jit.primitives import add_at_bits, by_dtype, prefetch, sum_up_to, write_bits, write_scaled
 
-CARD_SCALE, SUM_SCALE, COUNT_SCALE = 6, 30, 10
+CARD_SCALE = 6
+SUM_SCALE = 30
+COUNT_SCALE = 10
 NEXT_DRAWS = MAX_PLAYERS  # in a privileged state: one for everybody, at any table
 
 Observation = Literal["full", "no_counts", "tokens"]
@@ -122,7 +124,8 @@ def expand_tokens(tokens: Array, players: int, observations: Array) -> None:
 
 @kernel
 def _write_floats(seen: Table, observer: int, out: Array, kind: int) -> None:
-    players, mean = seen.rules.num_players, np.float32(observed_mean(seen, kind))
+    players = seen.rules.num_players
+    mean = np.float32(observed_mean(seen, kind))
     prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)  # in a batch, the next game's row
     player = observer
     for position in range(players):
@@ -139,7 +142,8 @@ def _write_floats(seen: Table, observer: int, out: Array, kind: int) -> None:
 
 @inlined
 def _observe_player(seen: Table, player: int, players: int, position: int, mean: np.float32, out: Array) -> None:
-    face_down, face_up = count_bits(seen.face_down[player]), sum_up_to(seen.grid[player], SLOTS, HIGHEST)
+    face_down = count_bits(seen.face_down[player])
+    face_up = sum_up_to(seen.grid[player], SLOTS, HIGHEST)
     write_scaled(out, at(FACE_UP, players, SLOTS * position), SLOTS, seen.grid[player], HIGHEST, 1 / CARD_SCALE)
     write_bits(out, at(FACE_DOWN, players, SLOTS * position), SLOTS, seen.face_down[player])
     write_bits(out, at(CLEARED, players, SLOTS * position), SLOTS, seen.empty[player])
@@ -161,7 +165,8 @@ def _observe_card(card: int, one_hot: int, value: int, out: Array) -> None:
 def _observe_options(seen: Table, observer: int, players: int, mean: np.float32, out: Array) -> None:
     """Comparisons within one's own grid: implied by the rest, but slow for a plain network to find."""
     in_play = seen.held if seen.held <= HIGHEST else seen.discard
-    grid, filled = seen.grid[observer], ALL_SLOTS & ~seen.empty[observer]
+    grid = seen.grid[observer]
+    filled = ALL_SLOTS & ~seen.empty[observer]
     equal = like_next = 0
     for top in range(0, SLOTS, ROWS):
         for row in range(ROWS):
@@ -229,11 +234,15 @@ def observe_privileged(games: Array, observers: Array, states: Array) -> None:
     """Fill a row for each game: the full observation, the face-down cards by player and slot, and the next draws."""
     pile = scratch(SECRET)  # a copy, since the pile is shuffled as it is dealt
     for row in range(len(games)):
-        table, secret, out = games[row].table, games[row].secret, states[row]
-        players, draws = table.rules.num_players, len(out) - NEXT_DRAWS
+        table = games[row].table
+        secret = games[row].secret
+        out = states[row]
+        players = table.rules.num_players
+        draws = len(out) - NEXT_DRAWS
         observe(table, observers[row], out, FULL)
         for position in range(players):
-            player, start = (observers[row] + position) % players, draws - SLOTS * (players - position)
+            player = (observers[row] + position) % players
+            start = draws - SLOTS * (players - position)
             for slot in range(SLOTS):
                 out[start + slot] = (
                     secret.cards[player, slot] / CARD_SCALE if table.face_down[player] >> slot & 1 else 0

@@ -35,7 +35,8 @@ def begin_match(game: GameState, key: int) -> None:
     """Deal the match that `key` names, under the rules that the game's table already holds."""
     table = game.table
     game.secret.key = key
-    table.round, table.starter = 0, NOBODY
+    table.round = 0
+    table.starter = NOBODY
     for player in range(MAX_PLAYERS):
         table.totals[player] = 0
     begin_round(table)
@@ -72,7 +73,8 @@ def shuffle(game: GameState) -> None:
 @kernel
 def deal(game: GameState) -> None:
     """Give every face-down slot a card, and start the discards if this is a new round."""
-    table, secret = game.table, game.secret
+    table = game.table
+    secret = game.secret
     for player in range(table.rules.num_players):
         for slot in range(SLOTS):
             if table.face_down[player] >> slot & 1:
@@ -99,7 +101,8 @@ def card_under(game: GameState, action: int) -> int:
 @inlined
 def move(game: GameState, action: int) -> None:
     """Make a legal move. A round's last one leaves the table in the phase REVEAL, for `end_round`."""
-    table, secret = game.table, game.secret
+    table = game.table
+    secret = game.secret
     if action == DRAW:
         refill_pile(game)
         card = next_card(table, secret)
@@ -148,5 +151,7 @@ def forfeit(game: GameState) -> None:
     table.scores[table.to_move] = forfeit_total(table) - table.totals[table.to_move]
     table.totals[table.to_move] = forfeit_total(table)
     put_back(table)
-    table.phase, table.to_move, table.finisher = OVER, NOBODY, NOBODY
+    table.phase = OVER
+    table.to_move = NOBODY
+    table.finisher = NOBODY
     assign(game.scored, table)

@@ -78,14 +78,20 @@ def begin_round(table: Table) -> None:
     """Everything face down, and no discard yet."""
     slots = dealt_slots(table)
     for player in range(table.rules.num_players):
-        table.face_down[player], table.scores[player] = (1 << slots) - 1, 0
+        table.face_down[player] = (1 << slots) - 1
+        table.scores[player] = 0
         table.empty[player] = ALL_SLOTS & ~table.face_down[player]
         for slot in range(SLOTS):
             table.grid[player, slot] = HIDDEN if slot < slots else EMPTY
     for index in range(VALUES):
-        table.unseen[index], table.pile[index], table.discards[index] = copies(table, index), 0, 0
+        table.unseen[index] = copies(table, index)
+        table.pile[index] = 0
+        table.discards[index] = 0
     table.pile_size = size_after_deal(table)
-    table.phase, table.to_move, table.finisher, table.turns = OPENING, 0, NOBODY, 0
+    table.phase = OPENING
+    table.to_move = 0
+    table.finisher = NOBODY
+    table.turns = 0
     table.held = table.discard = table.beneath = EMPTY
     table.reshuffled = False
 
@@ -126,17 +132,21 @@ def advance(table: Table, action: int, card: int, lot: int) -> None:
     player = table.to_move
     if action == DRAW:
         _draw(table, card)
-        table.held, table.phase = card, HOLDING_DRAWN
+        table.held = card
+        table.phase = HOLDING_DRAWN
     elif action == TAKE:
-        table.held, table.phase = table.discard, HOLDING_TAKEN
+        table.held = table.discard
+        table.phase = HOLDING_TAKEN
         if table.held <= HIGHEST:
             table.discards[table.held - LOWEST] -= cards_moved(table)
-        table.discard, table.beneath = table.beneath, EMPTY
+        table.discard = table.beneath
+        table.beneath = EMPTY
     elif table.phase == OPENING:
         turn_up(table, player, slot_of(action), card)
         _continue_opening(table, lot)
     else:
-        slot, held = slot_of(action), table.held
+        slot = slot_of(action)
+        held = table.held
         shown = _uncover(table, player, slot, card)
         table.grid[player, slot] = held if action < FLIP else shown
         _discard(table, shown if action < FLIP else held)
@@ -165,7 +175,8 @@ def _uncover(table: Table, player: int, slot: int, card: int) -> int:
 
 @kernel
 def _discard(table: Table, card: int) -> None:
-    table.beneath, table.discard = table.discard, card
+    table.beneath = table.discard
+    table.discard = card
     if card != UNKNOWN:
         table.discards[card - LOWEST] += cards_moved(table)
 
@@ -197,7 +208,8 @@ def reshuffle(table: Table) -> None:
         table.pile[index] = below_top(table, index)
         table.pile_size += table.pile[index]
         table.discards[index] -= table.pile[index]
-    table.beneath, table.reshuffled = EMPTY, True
+    table.beneath = EMPTY
+    table.reshuffled = True
 
 
 @kernel
@@ -223,7 +235,8 @@ def _continue_opening(table: Table, lot: int) -> None:
     if table.to_move == table.rules.num_players:
         if table.starter == NOBODY:
             table.starter = drawn_by_lot(highest_openings(table), lot)
-        table.phase, table.to_move = CHOOSING, table.starter
+        table.phase = CHOOSING
+        table.to_move = table.starter
 
 
 @kernel
@@ -255,14 +268,16 @@ def column_matches(first: int, second: int, third: int) -> bool:
 @inlined
 def _may_match(table: Table, player: int, slot: int) -> bool:
     """A quick test after a move in `slot`: without Row Elimination, only its column can have come to match."""
-    grid, top = table.grid, _COLUMN_TOP[slot]
+    grid = table.grid
+    top = _COLUMN_TOP[slot]
     return column_matches(grid[player, top], grid[player, top + 1], grid[player, top + 2]) or table.rules.clear_rows
 
 
 @kernel
 def matching_slots(table: Table, player: int) -> int:
     """A bit for each slot whose card leaves now."""
-    grid, slots = table.grid, 0
+    grid = table.grid
+    slots = 0
     for top in range(0, SLOTS, ROWS):
         if column_matches(grid[player, top], grid[player, top + 1], grid[player, top + 2]):
             slots |= FIRST_COLUMN << top
@@ -274,7 +289,9 @@ def matching_slots(table: Table, player: int) -> int:
 
 @kernel
 def _matching_in_row(table: Table, player: int, row: int) -> int:
-    run, value, slots = 0, EMPTY, 0
+    run = 0
+    value = EMPTY
+    slots = 0
     for column in range(COLUMNS):
         slot = ROWS * column + row
         card = table.grid[player, slot]
@@ -315,9 +332,11 @@ def _end_turn(table: Table) -> None:
     table.turns += 1
     if table.finisher == NOBODY and table.face_down[table.to_move] == 0:
         table.finisher = table.to_move
-    table.phase, table.to_move = CHOOSING, next_player(table, table.to_move)
+    table.phase = CHOOSING
+    table.to_move = next_player(table, table.to_move)
     if table.to_move == table.finisher or (table.finisher == NOBODY and turns_left(table) == 0):
-        table.phase, table.to_move = REVEAL, NOBODY
+        table.phase = REVEAL
+        table.to_move = NOBODY
 
 
 @kernel

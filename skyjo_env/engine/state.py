@@ -8,7 +8,9 @@ import numpy as np
 from skyjo_env.jit import assign, kernel
 
 MIN_PLAYERS, MAX_PLAYERS = 2, 8
-MIN_COLUMNS, COLUMNS, ROWS = 2, 4, 3  # under rules with fewer columns, the last ones are empty
+MIN_COLUMNS = 2
+COLUMNS = 4
+ROWS = 3  # under rules with fewer columns, the last ones are empty
 SLOTS = COLUMNS * ROWS  # slot = ROWS * column + row
 OPENING_FLIPS = 2
 

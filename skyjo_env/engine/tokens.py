@@ -22,7 +22,9 @@ from skyjo_env.engine.state import (
 from skyjo_env.jit import inlined, kernel
 from skyjo_env.jit.primitives import write_bytes, write_integer
 
-_SYMBOL, _SEAT, _DIGITS = (LOWEST, UNKNOWN), (NOBODY, MAX_PLAYERS - 1), (-128, 127)
+_SYMBOL = (LOWEST, UNKNOWN)
+_SEAT = (NOBODY, MAX_PLAYERS - 1)
+_DIGITS = (-128, 127)
 _SHORT, _LONG = 2, 3  # bytes of a number
 _HALVES = 0x808080  # half of the base, in each digit
 
@@ -51,7 +53,9 @@ CARDS = _add("cards", SLOTS, "each slot's symbol", *_SYMBOL, per_player=True)
 
 @inlined
 def write_tokens(seen: Table, observer: int, out: Array, _: int) -> None:
-    rules, players, player = seen.rules, seen.rules.num_players, observer
+    rules = seen.rules
+    players = seen.rules.num_players
+    player = observer
     out[at(PHASE, players, 0)] = seen.phase
     out[at(DISCARD, players, 0)] = seen.discard
     out[at(HELD, players, 0)] = seen.held
@@ -99,14 +103,21 @@ def read_tokens(tokens: Array, players: int, seen: Table) -> None:
     rules.target_score = _number(tokens, TARGET_SCORE, players, 0, _SHORT)
     rules.max_rounds = _number(tokens, MAX_ROUNDS, players, 0, _SHORT)
     rules.max_turns = _number(tokens, MAX_TURNS, players, 0, _SHORT)
-    rules.penalty, rules.clear_rows = tokens[at(PENALTY, players, 0)], tokens[at(CLEAR_ROWS, players, 0)]
-    seen.phase, seen.to_move = tokens[at(PHASE, players, 0)], tokens[at(TO_MOVE, players, 0)]
-    seen.discard, seen.held = _symbol(tokens[at(DISCARD, players, 0)]), _symbol(tokens[at(HELD, players, 0)])
-    seen.starter, seen.finisher = tokens[at(STARTER, players, 0)], tokens[at(FINISHER, players, 0)]
-    seen.reshuffled, seen.pile_size = tokens[at(RESHUFFLED, players, 0)], _number(tokens, PILE_SIZE, players, 0, _SHORT)
-    seen.turns, seen.round = _number(tokens, TURNS, players, 0, _LONG), _number(tokens, ROUND, players, 0, _SHORT)
+    rules.penalty = tokens[at(PENALTY, players, 0)]
+    rules.clear_rows = tokens[at(CLEAR_ROWS, players, 0)]
+    seen.phase = tokens[at(PHASE, players, 0)]
+    seen.to_move = tokens[at(TO_MOVE, players, 0)]
+    seen.discard = _symbol(tokens[at(DISCARD, players, 0)])
+    seen.held = _symbol(tokens[at(HELD, players, 0)])
+    seen.starter = tokens[at(STARTER, players, 0)]
+    seen.finisher = tokens[at(FINISHER, players, 0)]
+    seen.reshuffled = tokens[at(RESHUFFLED, players, 0)]
+    seen.pile_size = _number(tokens, PILE_SIZE, players, 0, _SHORT)
+    seen.turns = _number(tokens, TURNS, players, 0, _LONG)
+    seen.round = _number(tokens, ROUND, players, 0, _SHORT)
     for index in range(VALUES):
-        seen.unseen[index], seen.pile[index] = tokens[at(UNSEEN, players, index)], tokens[at(DRAWABLE, players, index)]
+        seen.unseen[index] = tokens[at(UNSEEN, players, index)]
+        seen.pile[index] = tokens[at(DRAWABLE, players, index)]
         seen.discards[index] = seen.pile[index] + (seen.discard == LOWEST + index)  # read only if the pile is empty
     for player in range(players):
         seen.totals[player] = _number(tokens, TOTALS, players, _LONG * player, _LONG)

@@ -42,7 +42,8 @@ from skyjo_env.jit import assign, count_bits, inlined, kernel, lowest_bit, scrat
 
 CHANCE, TERMINAL = -1, -4  # in place of a player, numbered as in OpenSpiel
 STARTS = VALUES  # the outcomes of chance are `card - LOWEST`, and `STARTS + seat` for the lot of a tied opening
-NO_ACTION, NO_MOVE = -1, 0xFFFF
+NO_ACTION = -1
+NO_MOVE = 0xFFFF
 
 NODE = np.dtype(
     [
@@ -64,7 +65,10 @@ def begin(nodes: Array, tables: Array, new_round: bool) -> None:
     for row in range(len(nodes)):
         node = nodes[row]
         assign(node.table, tables[row])
-        node.move, node.action, node.card, node.tied = NO_MOVE, NO_ACTION, UNKNOWN, 0
+        node.move = NO_MOVE
+        node.action = NO_ACTION
+        node.card = UNKNOWN
+        node.tied = 0
         if new_round:
             begin_round(node.table)
         node.player = _player(node)
@@ -74,7 +78,8 @@ def begin(nodes: Array, tables: Array, new_round: bool) -> None:
 def step(nodes: Array, branches: Array, children: Array) -> int:
     """Returns the first row whose branch is illegal, or NOBODY."""
     for row in range(len(nodes)):
-        node, branch = nodes[row], branches[row]
+        node = nodes[row]
+        branch = branches[row]
         assign(children[row], node)
         if node.player != TERMINAL:
             if not _allows(node, branch):
@@ -86,7 +91,8 @@ def step(nodes: Array, branches: Array, children: Array) -> int:
 @inlined
 def descend(node: Node, branch: int) -> None:
     """Follow a legal action or a possible outcome."""
-    table, node.move = node.table, NO_MOVE
+    table = node.table
+    node.move = NO_MOVE
     if node.player != CHANCE:
         node.action = branch
         if branch == DRAW or turns_card_up(table, branch):
@@ -116,7 +122,9 @@ def descend(node: Node, branch: int) -> None:
 def _complete_move(node: Node, lot: int) -> None:
     node.move = packed_move(node.table, node.action, node.card)
     advance(node.table, node.action, node.card, lot)
-    node.action, node.card, node.tied = NO_ACTION, UNKNOWN, 0
+    node.action = NO_ACTION
+    node.card = UNKNOWN
+    node.tied = 0
 
 
 @kernel
@@ -193,7 +201,8 @@ def skip_chance(nodes: Array, key: int) -> None:
 @kernel
 def write_masks(nodes: Array, masks: Array) -> None:
     for row in range(len(nodes)):
-        node, legal = nodes[row], 0
+        node = nodes[row]
+        legal = 0
         if node.player == CHANCE:
             legal = node.tied << STARTS
             for outcome in range(VALUES):
@@ -208,7 +217,8 @@ def write_masks(nodes: Array, masks: Array) -> None:
 def write_odds(nodes: Array, odds: Array) -> None:
     """Fill the rows of the chance nodes."""
     for row in range(len(nodes)):
-        node, ways = nodes[row], 0
+        node = nodes[row]
+        ways = 0
         if node.player == CHANCE:
             outcomes = STARTS + node.table.rules.num_players if node.tied else VALUES
             for outcome in range(outcomes):

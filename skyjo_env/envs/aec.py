@@ -86,9 +86,11 @@ class SkyjoEnv(AECEnv):
         Options, for this match only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
         """
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
-        start, stream = self._start.overridden(**start_options(options)), checks.stream(seed)
+        start = self._start.overridden(**start_options(options))
+        stream = checks.stream(seed)
         self.game = Game.from_key(self.rules, derive(stream, match), start.deck, start.view(stream, match))
-        self._seed, self._match = seed, match
+        self._seed = seed
+        self._match = match
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[self.game.player or 0]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -99,7 +101,9 @@ class SkyjoEnv(AECEnv):
         self.infos: dict[str, dict[str, int]] = dict.fromkeys(self.agents, report)
         self._report_totals()
         self._steps = 0
-        self._paid, self._dealt, self._stepped = False, True, True
+        self._paid = False
+        self._dealt = True
+        self._stepped = True
         self._skip_agent_selection = None
         if self.render_mode == "human":
             self.render()
@@ -111,7 +115,8 @@ class SkyjoEnv(AECEnv):
 
     def _turns(self, max_iter: int) -> Iterator[str]:
         while self.agents and max_iter > 0:
-            self._stepped, max_iter = False, max_iter - 1
+            self._stepped = False
+            max_iter = max_iter - 1
             yield self.agent_selection
             if not self._stepped:
                 raise RuntimeError("call step() once in each pass of the loop over agent_iter()")
@@ -120,7 +125,8 @@ class SkyjoEnv(AECEnv):
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         agent = self.agent_selection
-        seen, reward = self.observe(agent) if observe else None, self._cumulative_rewards[agent]
+        seen = self.observe(agent) if observe else None
+        reward = self._cumulative_rewards[agent]
         return seen, reward, self.terminations[agent], self.truncations[agent], self.infos[agent]
 
     def observe(self, agent: str) -> dict[str, Array]:
@@ -128,7 +134,8 @@ class SkyjoEnv(AECEnv):
             raise RuntimeError(_NOT_RESET)
         if agent not in self._seats:
             checks.exactly("agent", agent, self.possible_agents)
-        observation, mask = np.empty(self._size, DTYPES[self._kind]), np.empty(ACTIONS, _BYTE)
+        observation = np.empty(self._size, DTYPES[self._kind])
+        mask = np.empty(ACTIONS, _BYTE)
         calls.observe_game(self.game.state, self._seats[agent], self._kind, observation, mask)
         return {"observation": observation, "action_mask": mask}
 
@@ -151,7 +158,8 @@ class SkyjoEnv(AECEnv):
     def step(self, action: int | None) -> None:
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
-        game, actor = self.game, self.agent_selection
+        game = self.game
+        actor = self.agent_selection
         if game.over or not self.agents or self.terminations[actor] or self.truncations[actor]:
             self._retire(action)
             return
@@ -174,7 +182,8 @@ class SkyjoEnv(AECEnv):
         if round_over:
             self._pay()
         elif self._paid:
-            self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
+            self.rewards = dict.fromkeys(self.agents, 0.0)
+            self._paid = False
         if self._illegal.replaces:
             self._report_action(actor, action, played)
         self.agent_selection = self.possible_agents[game.player or 0]
@@ -188,7 +197,8 @@ class SkyjoEnv(AECEnv):
     def _pay(self) -> None:
         rewards = np.zeros(self.rules.num_players, np.float32)
         calls.pay_round(self.game.state, self._reward, rewards)
-        self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
+        self.rewards = dict(zip(self.agents, rewards.tolist(), strict=True))
+        self._paid = True
         self._accumulate_rewards()
         self._report_totals()
         if self.game.over:

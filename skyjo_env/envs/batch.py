@@ -100,12 +100,15 @@ class Batch:
             illegal_penalty=illegal_penalty,
             record=opponents is not None,
         )
-        self.rules, self.size, self.games = rules, self.runner.size, self.runner.matches.games
+        self.rules = rules
+        self.size = self.runner.size
+        self.games = self.runner.matches.games
         self.matches = np.arange(-self.size, 0, dtype=np.int64)  # that each game plays; negative before a reset
         self._seating = None if opponents is None else Seating(self.runner, opponents)
         self._reward = reward_kind(reward, rules)
         self._illegal = self.runner.illegal
-        self._purpose, self._stream = purpose, checks.stream(seed, purpose)
+        self._purpose = purpose
+        self._stream = checks.stream(seed, purpose)
         self._kind = checks.observation(observation)
         self._spans = split(self.size, checks.integer("workers", workers, 1, MAX_WORKERS))
         self._decisions = no_decisions(self.size, rules.num_players, self._kind) if transitions else None
@@ -119,13 +122,12 @@ class Batch:
 
         Options, for these matches only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
         """
-        start, stream, matches = (
-            self._start.overridden(**start_options(options)),
-            self._stream,
-            self.matches + self.size,
-        )
+        start = self._start.overridden(**start_options(options))
+        stream = self._stream
+        matches = self.matches + self.size
         if seed is not None:
-            stream, matches = checks.stream(seed, self._purpose), np.arange(self.size)
+            stream = checks.stream(seed, self._purpose)
+            matches = np.arange(self.size)
         self._seed_opponents(seed)
         self._deal(np.arange(self.size), stream, matches, start)
         if self._decisions is not None:
@@ -166,7 +168,8 @@ class Batch:
             return step
         self._deal(ended, self._stream, self.matches[ended], self._start)  # the compiled step cannot call a sampler
         views = self.views(ended)
-        step.observation[ended], step.action_mask[ended] = views.observation(KINDS[self._kind]), views.action_mask()
+        step.observation[ended] = views.observation(KINDS[self._kind])
+        step.action_mask[ended] = views.action_mask()
         step.player[ended] = views.tables["to_move"]
         return step
 
@@ -182,7 +185,8 @@ class Batch:
 
     def last_rounds(self) -> Rounds:
         """The round that each game has scored last."""
-        scored, players = self.games["scored"], self.rules.num_players
+        scored = self.games["scored"]
+        players = self.rules.num_players
         return Rounds(scored["scores"][:, :players].copy(), scored["turns"] / players)
 
     def set_position(self, position: Positions) -> None:
@@ -199,7 +203,8 @@ class Batch:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Then `observe` gives the games. If a release has changed the engine's records, each starts its next match."""
-        self._ready, self._stream = False, checks.key("stream", state.get("stream", self._stream))
+        self._stream = checks.key("stream", state.get("stream", self._stream))
+        self._ready = False
         restore_array(self.matches, state["matches"])
         self._legal[:] = 0
         if not self.runner.load_state_dict(state):
@@ -220,29 +225,39 @@ class Batch:
             self._seating.reset(seed, self._purpose)
 
     def _deal(self, rows: Array, stream: int, matches: Array, start: Start) -> None:
-        positions, seats = start.views(stream, matches), np.zeros((len(rows), self.rules.num_players), np.int64)
+        positions = start.views(stream, matches)
+        seats = np.zeros((len(rows), self.rules.num_players), np.int64)
         if self._seating:
             callers = np.array([positions[row].player if row in positions else ANY_SEAT for row in range(len(rows))])
             seats = self._seating.draw(np.full(len(rows), stream), matches, callers)
-        self._stream, self.matches[rows], self._legal[rows], self._ready = stream, matches, 0, False
+        self._stream = stream
+        self.matches[rows] = matches
+        self._legal[rows] = 0
+        self._ready = False
         self.runner.start(rows, stream, matches, seats, start.deck, positions)
         if self._seating:
             self.runner.run()
-        self.runner.matches.rewards[rows], self._ready = 0, True
+        self.runner.matches.rewards[rows] = 0
+        self._ready = True
 
     def _step_with_opponents(self, actions: Array) -> Step:
-        tables, paid = self.games["table"], self.runner.matches.rewards
-        rounds, self._ready = tables["round"].copy(), False  # an opponent that fails leaves games on its own turn
+        tables = self.games["table"]
+        paid = self.runner.matches.rewards
+        rounds = tables["round"].copy()
+        self._ready = False  # if an opponent raises, its games are left on its turn, where the caller must not move
         self.runner.run(actions)
-        done, self._ready = self.runner.matches.waiting == FINISHED, True
+        done = self.runner.matches.waiting == FINISHED
+        self._ready = True
         outcome = {"rewards": paid.copy(), "round_over": done | (tables["round"] != rounds), "done": done}
-        outcome["totals"], paid[:] = tables["totals"][:, : self.rules.num_players].copy(), 0
+        outcome["totals"] = tables["totals"][:, : self.rules.num_players].copy()
+        paid[:] = 0
         if len(ended := np.flatnonzero(done)):
             self._deal(ended, self._stream, self.matches[ended] + self.size, self._start)
         return dataclasses.replace(self.observe(), **outcome)
 
     def _step(self, actions: Array) -> Step:
-        size, players = self.size, self.rules.num_players
+        size = self.size
+        players = self.rules.num_players
         arrays = (
             empty_observations(players, self._kind, size),
             np.empty((size, ACTIONS), np.int8),
@@ -252,7 +267,10 @@ class Batch:
             np.zeros(size, bool),
             np.empty((size, players), np.int32),
         )
-        games, log, decisions, kind = self.games, self.runner.log, self._decisions, self._kind
+        games = self.games
+        log = self.runner.log
+        decisions = self._decisions
+        kind = self._kind
         # A game completes one transition at most, unless its match ends. The rest is room for the usual few that do.
         rows: Any = None if decisions is None else empty_rows(size + size // 16 + players, players, kind)
         state = games, log.moves, log.lengths, self._stream, self.matches, self._legal
@@ -261,7 +279,8 @@ class Batch:
             log.make_room()
         if decisions is None:
             return Step(*arrays)
-        count, ended = close_gaps(rows, [filled for _, filled in results]), arrays[5].nonzero()[0]
+        count = close_gaps(rows, [filled for _, filled in results])
+        ended = arrays[5].nonzero()[0]
         return Step(*arrays, complete_matches(decisions, games, ended, kind, rows, count))
 
 
@@ -301,7 +320,9 @@ def _step(
 
     For None, numba compiles `decisions` out.
     """
-    log_full, count, length = False, start, _BLOCK if kind == TOKENS else 1
+    log_full = False
+    count = start
+    length = _BLOCK if kind == TOKENS else 1
     for first in range(start, stop, length):
         block = range(np.uint64(first), np.uint64(min(first + length, stop)))  # unsigned indices need no test
         for row in block:
@@ -324,7 +345,8 @@ def _step(
             table = games[row].table
             copy_row(totals[row], table.totals[: totals.shape[1]])
             if table.phase == OVER:
-                done[row], lengths[row] = True, 0
+                done[row] = True
+                lengths[row] = 0
                 matches[row] += len(games)
                 play.begin_match(games[row], derive(stream, matches[row]))
             players[row] = player = table.to_move

@@ -97,14 +97,17 @@ class LearnerGames:
             record=record,
         )
         self._played = Played.nothing(self.size) if self.runner.illegal.replaces else None
-        self.render_mode, self._mask_in_observation = render.checked_mode(render_mode), mask_in_observation
+        self.render_mode = render.checked_mode(render_mode)
+        self._mask_in_observation = mask_in_observation
         self.matches = np.arange(-self.size, 0, dtype=np.int64)  # the match that each game plays
         self.seats = np.zeros(self.size, np.int64)  # the learner's
         self._fixed_seat = ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
-        self._purpose, self._streams = purpose, np.full(self.size, checks.stream(None, purpose), np.int64)
+        self._purpose = purpose
+        self._streams = np.full(self.size, checks.stream(None, purpose), np.int64)
         self._strides = np.full(self.size, self.size)  # from each game's match to its next
         self._kind = checks.observation(observation)
-        self._steps, self._max_steps = np.zeros(self.size, np.int64), _checked_limit(max_episode_steps)
+        self._steps = np.zeros(self.size, np.int64)
+        self._max_steps = _checked_limit(max_episode_steps)
         self._ready = False
         self.set_opponents(opponents)
         self.set_position(position)
@@ -115,7 +118,8 @@ class LearnerGames:
 
     def set_opponents(self, opponents: Opponents) -> None:
         """Seat these from each game's next match on. A running match ends against those it began with."""
-        self._seating, self.opponents = Seating(self.runner, opponents), opponents
+        self._seating = Seating(self.runner, opponents)
+        self.opponents = opponents
 
     @property
     def dealt(self) -> bool:
@@ -124,7 +128,8 @@ class LearnerGames:
 
     def reset(self, seed: Seeds = None, deck: Any = None, position: Positions = None) -> None:
         """Start every game on its next match, or with a seed, on that seed's first."""
-        start, rows = self._usual_start.overridden(position, deck), np.arange(self.size)
+        start = self._usual_start.overridden(position, deck)
+        rows = np.arange(self.size)
         if (first_seed := self._seed(rows, seed)) is not None:
             self._seating.reset(first_seed, self._purpose)
         self._start(rows, start)
@@ -133,7 +138,8 @@ class LearnerGames:
         """As `reset`, for these games only."""
         self._require_reset()
         if len(rows):
-            start, rows = self._usual_start.overridden(position, deck), np.arange(self.size)[rows]
+            start = self._usual_start.overridden(position, deck)
+            rows = np.arange(self.size)[rows]
             self._seed(rows, seed)
             self._start(rows, start)
 
@@ -143,24 +149,30 @@ class LearnerGames:
             return None
         if not is_seed_list(seed):
             self._streams[rows] = checks.stream(seed, self._purpose)
-            self.matches[rows], self._strides[rows] = rows - self.size, self.size
+            self.matches[rows] = rows - self.size
+            self._strides[rows] = self.size
             return seed
         if len(seed) != self.size:
             raise ValueError(f"a list of seeds has one for each of the {self.size} games, not {len(seed)}")
         seeded = [row for row in rows.tolist() if seed[row] is not None]
         self._streams[seeded] = [checks.stream(seed[row], self._purpose) for row in seeded]
-        self.matches[seeded], self._strides[seeded] = -1, 1
+        self.matches[seeded] = -1
+        self._strides[seeded] = 1
         return seed[seeded[0]] if seeded else None
 
     def _start(self, rows: Array, start: Start) -> None:
         self._ready = False
         self.matches[rows] += self._strides[rows]
-        streams, matches = self._streams[rows], self.matches[rows]
-        positions, fixed_seats = start.views(streams, matches), np.full(len(rows), self._fixed_seat)
+        streams = self._streams[rows]
+        matches = self.matches[rows]
+        positions = start.views(streams, matches)
+        fixed_seats = np.full(len(rows), self._fixed_seat)
         if positions and self._fixed_seat == ANY_SEAT:
             fixed_seats[list(positions)] = [view.player for view in positions.values()]
         seats = self._seating.draw(streams, matches, fixed_seats)
-        self.seats[rows], self.runner.matches.rewards[rows], self._steps[rows] = seats.argmin(axis=1), 0, 0
+        self.seats[rows] = seats.argmin(axis=1)
+        self.runner.matches.rewards[rows] = 0
+        self._steps[rows] = 0
         if self._played is not None:
             self._played.clear(rows)
         self.runner.start(rows, streams, matches, seats, start.deck, positions)
@@ -198,7 +210,8 @@ class LearnerGames:
     def look(self) -> Seen:
         """The games as they stand. Each reward is reported once."""
         self._require_reset()
-        size, matches = self.size, self.runner.matches
+        size = self.size
+        matches = self.runner.matches
         seen = Seen(
             empty_observations(self.rules.num_players, self._kind, size),
             np.empty(size, np.float32),
@@ -222,7 +235,8 @@ class LearnerGames:
         _look_at(
             self.runner.matches.games, ended, self.seats, self._kind, seen.observation, seen.action_mask, seen.total
         )
-        seen.seat[ended], seen.win[ended] = self.seats[ended], 0
+        seen.seat[ended] = self.seats[ended]
+        seen.win[ended] = 0
         if seen.played is not None:
             seen.played.clear(ended)
         return seen, ended, final
@@ -282,7 +296,8 @@ class LearnerGames:
         if not self.runner.load_state_dict(state):
             return self.reset()
         restore_array(self._steps, state["steps"])
-        self.seats[:], self._ready = self.runner.matches.seats.argmin(axis=1), True
+        self.seats[:] = self.runner.matches.seats.argmin(axis=1)
+        self._ready = True
         if (self.runner.matches.waiting != CALLER).any():
             raise ValueError("in a saved game it is not the learner's move")
         return None
@@ -342,10 +357,13 @@ def _look(
     wins: Array,
 ) -> None:
     for row in range(len(games)):
-        table, seat = games[row].table, seats[row]
+        table = games[row].table
+        seat = seats[row]
         observe(table, seat, observations[row], kind)
         write_sampling_mask(table, masks[row])
-        rewards[row], done[row], totals[row] = paid[row, seat], table.phase == OVER, table.totals[seat]
+        rewards[row] = paid[row, seat]
+        done[row] = table.phase == OVER
+        totals[row] = table.totals[seat]
         wins[row] = win_share(table, seat) if done[row] else 0
         for player in range(paid.shape[1]):
             paid[row, player] = 0

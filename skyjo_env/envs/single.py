@@ -31,7 +31,8 @@ class SingleEnv(gymnasium.Env[Any, Any]):
 
     def __init__(self, *, opponents: Opponents = "greedy", render_mode: str | None = None, **options: Any) -> None:
         self._games = LearnerGames(1, opponents=opponents, render_mode=render_mode, record=True, **options)
-        self.rules, self.render_mode = self._games.rules, self._games.render_mode
+        self.rules = self._games.rules
+        self.render_mode = self._games.render_mode
         self.observation_space = self._games.observation_space()
         self.action_space = gymnasium.spaces.Discrete(ACTIONS)
         self._over = False

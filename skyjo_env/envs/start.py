@@ -22,7 +22,8 @@ class Start:
     """A checked `position` or `deck`, or neither."""
 
     def __init__(self, rules: Rules, position: Positions = None, deck: Any = None) -> None:
-        self.rules, self.deck = rules, checked_deck(deck, rules)
+        self.rules = rules
+        self.deck = checked_deck(deck, rules)
         self.position = position if callable(position) else _movers_view(position, rules)
         if position is not None and len(self.deck):
             raise ValueError("a match starts from a position or from a deck, not from both")

@@ -49,8 +49,10 @@ def no_decisions(size: int, players: int, kind: int) -> Decisions:
 def empty_rows(count: int, num_players: int, kind: int) -> Transitions:
     """For kernels to fill."""
     ids = np.empty((3, count), np.int64)
-    seen, masks = empty_observations(num_players, kind, 2, count), np.empty((2, count, ACTIONS), np.int8)
-    rewards, terminated = np.empty(count, np.float32), np.empty(count, bool)
+    seen = empty_observations(num_players, kind, 2, count)
+    masks = np.empty((2, count, ACTIONS), np.int8)
+    rewards = np.empty(count, np.float32)
+    terminated = np.empty(count, bool)
     return Transitions(ids[0], ids[1], seen[0], masks[0], ids[2], rewards, seen[1], masks[1], terminated)
 
 
@@ -101,7 +103,9 @@ def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
 def open_decision(decisions: Decisions, game: int, table: Table, action: int, observed: bool) -> None:
     """The player to move is about to take this action. If `observed`, `complete_decision` was given what they see."""
     seat = game, table.to_move
-    decisions.legal[seat], decisions.actions[seat], decisions.rewards[seat] = legal_actions(table), action, 0
+    decisions.legal[seat] = legal_actions(table)
+    decisions.actions[seat] = action
+    decisions.rewards[seat] = 0
     _keep_table(decisions.seen, game, table, observed)
 
 
@@ -163,8 +167,11 @@ def _recall(seen: Array, game: int, player: int, kind: int, observation: Array) 
 def _close(decisions: Decisions, game: int, player: int, kind: int, rows: Transitions, row: int) -> None:
     _recall(decisions.seen, game, player, kind, rows.observation[row])
     write_bits(rows.action_mask[row], 0, ACTIONS, decisions.legal[game, player])
-    rows.game[row], rows.player[row], rows.reward[row] = game, player, decisions.rewards[game, player]
-    rows.action[row], decisions.actions[game, player] = decisions.actions[game, player], PASS
+    rows.game[row] = game
+    rows.player[row] = player
+    rows.reward[row] = decisions.rewards[game, player]
+    rows.action[row] = decisions.actions[game, player]
+    decisions.actions[game, player] = PASS
 
 
 @kernel

@@ -35,7 +35,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self._games = LearnerGames(num_envs, opponents=opponents, **options)
-        self.num_envs, self.rules, self.render_mode = self._games.size, self._games.rules, self._games.render_mode
+        self.num_envs = self._games.size
+        self.rules = self._games.rules
+        self.render_mode = self._games.render_mode
         self.single_observation_space = self._games.observation_space()
         self.single_action_space = gymnasium.spaces.Discrete(ACTIONS)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -62,7 +64,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             super().reset(seed=None if seed is None else int(seed))
         elif given := [int(each) for each in seed if each is not None]:
             # A tuple, as `SyncVectorEnv` has.
-            self._np_random, self._np_random_seed = np.random.default_rng(given), tuple(seed)  # type: ignore[assignment]
+            self._np_random = np.random.default_rng(given)
+            self._np_random_seed = tuple(seed)  # type: ignore[assignment]
 
     def _restart(self, marked: Any, seed: Seeds, start: dict[str, Any]) -> None:
         if seed is not None and not is_seed_list(seed):

@@ -54,7 +54,8 @@ def _file_of(module: str) -> Path | None:
 @functools.cache
 def _imported(module: str, source: Path) -> dict[str, Path]:
     """The project's modules that this one takes names from, in any form of import, with their sources."""
-    package, names = module if source.stem == "__init__" else module.rpartition(".")[0], []
+    package = module if source.stem == "__init__" else module.rpartition(".")[0]
+    names = []
     for node in _import_statements(_text(source)):
         if isinstance(node, ast.ImportFrom):
             origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
@@ -81,7 +82,8 @@ class CacheFiles:
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
-        self._folder, self._name = folder, f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
+        self._folder = folder
+        self._name = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
         self._fingerprint = _fingerprint(function.__module__, source)
 
     def _path(self, key: object) -> Path:
@@ -100,7 +102,8 @@ class CacheFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        partial, content = self._path(key).with_suffix(f".{uuid.uuid4().hex}"), dumps(compiled)
+        partial = self._path(key).with_suffix(f".{uuid.uuid4().hex}")
+        content = dumps(compiled)
         with contextlib.suppress(OSError):  # a full disk, or on Windows a reader, costs only the next start-up
             for file in self._folder.glob(f"{self._name}-*"):
                 if self._fingerprint not in file.name:

@@ -36,7 +36,8 @@ def inlined(function: Function) -> Function:
 def _jit_enabled() -> Iterator[None]:
     """Ignore NUMBA_DISABLE_JIT for our kernels, which cannot run as Python: int8 sums would wrap."""
     with global_compiler_lock:
-        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        disabled = numba.config.DISABLE_JIT
+        numba.config.DISABLE_JIT = 0
         try:
             yield
         finally:
@@ -53,7 +54,8 @@ def _compile(function: Function, **options: Any) -> Function:
         wait_for_compilers()  # outside the compiler's lock, where Ctrl-C is heard at once
         return compile_now(signature)
 
-    compiled.compile, compiled.cache_files = compile_in_turn, None
+    compiled.compile = compile_in_turn
+    compiled.cache_files = None
     with suppress(RuntimeError, OSError):  # nowhere to write, or no source file: compile in every process
         cache = FunctionCache(function)
         compiled.cache_files = CacheFiles(Path(cache.cache_path), function)
@@ -78,7 +80,8 @@ class _Callee:
     """
 
     def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher, self._lowered = dispatcher, dict[tuple[Any, ...], Any]()
+        self._dispatcher = dispatcher
+        self._lowered = dict[tuple[Any, ...], Any]()
         _replace(dispatcher, "get_call_template", self._call_template)
         _replace(dispatcher, "get_overload", lambda arguments: (self, tuple(arguments)))
 
@@ -91,7 +94,8 @@ class _Callee:
         return template, parameters, arguments, {}
 
     def _lower(self, arguments: tuple[Any, ...]) -> Any:
-        target, function = self._dispatcher.targetdescr, self._dispatcher.py_func
+        target = self._dispatcher.targetdescr
+        function = self._dispatcher.py_func
         flags = target.options.parse_as_flags(compiler.Flags(), self._dispatcher.targetoptions)
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         library = target.target_context.codegen().create_library(function.__qualname__)

@@ -13,7 +13,9 @@ from numba.extending import intrinsic
 
 from skyjo_env.jit.compiler import inlined
 
-_BYTE, _WORD, _FLOAT = ir.IntType(8), ir.IntType(32), ir.FloatType()
+_BYTE = ir.IntType(8)
+_WORD = ir.IntType(32)
+_FLOAT = ir.FloatType()
 _CACHE_LINE = 64
 
 
@@ -84,7 +86,8 @@ def _bit_vectors(context: Any, builder: Any, out: Any, count: int, arguments: An
     """For each 4 floats or 8 bytes of `count`, their place in `out` and their zeros and ones. The last may overlap."""
     array, start, _, bits = arguments[:4]
     vector = ir.VectorType(*((_BYTE, 8) if out.dtype == types.int8 else (_FLOAT, 4)))
-    lanes, patterns = vector.count, range(1 << vector.count)
+    lanes = vector.count
+    patterns = range(1 << vector.count)
     rows = [vector([pattern >> lane & 1 for lane in range(lanes)]) for pattern in patterns]
     table = context.insert_unique_const(builder.module, f"bits_{lanes}", ir.ArrayType(vector, len(rows))(rows))
     for first in [*range(0, count - lanes, lanes), count - lanes]:
@@ -119,7 +122,8 @@ def _write_integer(_: Any, out: Any, start: Any, count: Any, integer: Any) -> An
     """`write_integer(out, start, count, integer)`: its `count` lowest bytes, the lowest first."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        vector, narrow = ir.VectorType(_BYTE, count.literal_value), ir.IntType(8 * count.literal_value)
+        vector = ir.VectorType(_BYTE, count.literal_value)
+        narrow = ir.IntType(8 * count.literal_value)
         target = _address(context, builder, out, arguments[0], arguments[1], vector)
         builder.store(builder.trunc(arguments[3], narrow), builder.bitcast(target, narrow.as_pointer()), align=1)
 
@@ -181,7 +185,8 @@ def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
         data = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [data.type, _WORD, _WORD, _WORD])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        first, line = builder.gep(data, [arguments[1]]), cgutils.intp_t(_CACHE_LINE)
+        first = builder.gep(data, [arguments[1]])
+        line = cgutils.intp_t(_CACHE_LINE)
         with cgutils.for_range_slice(builder, cgutils.intp_t(0), arguments[2], line) as (byte, _):
             builder.call(fetch, [builder.gep(first, [byte]), _WORD(1), _WORD(3), _WORD(1)])  # write, keep near, data
 

@@ -63,18 +63,23 @@ class AgentBot(pyspiel.Bot):
     def step(self, state: SkyjoState) -> int:
         if not isinstance(state, SkyjoState) or state.current_player() < 0:
             raise ValueError("expected a state of python_skyjo in which a player is to move")
-        node, player, seat = state.node, state.current_player(), self._seat(state)
+        node = state.node
+        player = state.current_player()
+        seat = self._seat(state)
         table = node.view(0, player).tables.tobytes()
         action = ask(
             seat.agent, View(node.rules, player, table, state.descent.moves[seat.forgotten :], self._game_number)
         )
-        seat.moves, seat.action = state.descent.moves, action
+        seat.moves = state.descent.moves
+        seat.action = action
         return action
 
     def _seat(self, state: SkyjoState) -> _Seat:
         """The mover's seat, taken anew at its first decision in a match or after a restart."""
-        moves, player = np.frombuffer(state.descent.moves, MOVE), state.current_player()
-        seat, own = self._seats.get(player), np.flatnonzero(moves >> PLAYER_SHIFT & PLAYER_MASK == player)
+        moves = np.frombuffer(state.descent.moves, MOVE)
+        player = state.current_player()
+        seat = self._seats.get(player)
+        own = np.flatnonzero(moves >> PLAYER_SHIFT & PLAYER_MASK == player)
         if seat and len(own):
             if self._remembers and not (
                 state.descent.moves[: own[-1] * MOVE.itemsize] == seat.moves
@@ -111,7 +116,9 @@ class OpenSpielAgent:
         if not callable(make_bot):
             raise ValueError(f"expected a function (game, player, seed) that makes a bot, not {reprlib.repr(make_bot)}")
         reward = checks.choice("reward", reward, get_args(ZeroSumReward))
-        self.make_bot, self.name, self.reward = make_bot, name, reward
+        self.make_bot = make_bot
+        self.name = name
+        self.reward = reward
         self.reset(None)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,7 +133,8 @@ class OpenSpielAgent:
             raise ValueError(f"player {view.player} is not to move, so has no action to choose")
         history = view.history[:]
         if not (self._match and self._match.catch_up(view, history)):
-            game, seed = load_game(view.rules, self.reward), int(self._seeds.integers(2**31))
+            game = load_game(view.rules, self.reward)
+            seed = int(self._seeds.integers(2**31))
             self._match = _Match(game, self.make_bot(game, view.player, seed), view, history)
         return self._match.step(history)
 
@@ -140,14 +148,19 @@ class _Match:
     def __init__(self, game: SkyjoGame, bot: Any, view: View, history: tuple[Move, ...]) -> None:
         if not isinstance(bot, pyspiel.Bot):
             raise ValueError(f"make_bot returned {reprlib.repr(bot)}, which is no pyspiel.Bot")
-        self.game, self.bot, self.player, self.history, self.action = game, bot, view.player, history, 0
+        self.game = game
+        self.bot = bot
+        self.player = view.player
+        self.history = history
+        self.action = 0
         bot.restart()
         self._join(view, history)
 
     def step(self, history: tuple[Move, ...]) -> int:
         # The C++ searches' own `step` lets go of the GIL, and cloning a Python game's state then crashes the process.
         step = pyspiel.Bot.step if type(self.bot) in (pyspiel.MCTSBot, pyspiel.ISMCTSBot) else type(self.bot).step
-        self.history, self.action = history, step(self.bot, self.state.clone())
+        self.action = step(self.bot, self.state.clone())
+        self.history = history
         return self.action
 
     def catch_up(self, view: View, history: tuple[Move, ...]) -> bool:
@@ -174,7 +187,8 @@ class _Match:
             self._restart_at(self.game.state_at(view))
 
     def _restart_at(self, state: SkyjoState) -> None:
-        self.state, kind = state, type(self.bot)
+        self.state = state
+        kind = type(self.bot)
         if kind.__module__ == "pyspiel" or kind.restart_at is not pyspiel.Bot.restart_at:
             self.bot.restart_at(state.clone())
         elif not state.began_the_match and kind.inform_action is not pyspiel.Bot.inform_action:
@@ -209,7 +223,8 @@ class BotRolloutEvaluator:
 
     def evaluate(self, state: SkyjoState) -> Array:
         """The mean returns. For the margin only this round is played: later ones would add little but noise."""
-        sums, key = np.zeros((2, state.node.rules.num_players)), int(self._generator.integers(2**63))
+        sums = np.zeros((2, state.node.rules.num_players))
+        key = int(self._generator.integers(2**63))
         _roll_out(
             state.node.records, self._bot, self._rollouts, key, state.descent.reward == "margin", sums[0], sums[1]
         )
@@ -225,11 +240,13 @@ class BotRolloutEvaluator:
 @kernel
 def _roll_out(nodes: Array, bot: int, rollouts: int, key: int, one_round: bool, wins: Array, totals: Array) -> None:
     """Add up how matches from the node end, with this scripted bot in every seat."""
-    node, steps = scratch(NODE), 0
+    node = scratch(NODE)
+    steps = 0
     for _ in range(rollouts):
         assign(node, nodes[0])
         while node.player != TERMINAL and not (one_round and node.table.round > nodes[0].table.round):
-            bits, steps = derive(key, steps), steps + 1
+            bits = derive(key, steps)
+            steps = steps + 1
             descend(node, random_branch(node, bits) if node.player == CHANCE else bot_move(bot, node.table, bits))
         for player in range(len(wins)):
             wins[player] += win_share(node.table, player)

@@ -126,7 +126,8 @@ class Descent(NamedTuple):
         if self.player == TERMINAL:
             raise self.node.refusal(0, branch)
         child = self.node.step([branch])
-        player, move = child.records["player"].item(), child.records["move"].item()
+        player = child.records["player"].item()
+        move = child.records["move"].item()
         moves = self.moves if move == NO_MOVE else self.moves + MOVE.type(move).tobytes()
         return Descent(self.root, child, player, moves, self.reward)
 
@@ -187,7 +188,8 @@ class SkyjoState(pyspiel.State):
         if drawer(self.node) in (None, player):
             clone: SkyjoState = self.clone()
             return clone
-        state, drawn = SkyjoState(self.get_game(), self.descent.root), drawn_card_index(self)
+        state = SkyjoState(self.get_game(), self.descent.root)
+        drawn = drawn_card_index(self)
         if drawn < 0:
             raise ValueError("this state began with the card in hand, so it has no draw to make anew")
         for index, action in enumerate(self.history()):
@@ -207,8 +209,12 @@ class Observer:
     """OpenSpiel's observer of one kind. Only the default kind has a tensor: the environments' observation."""
 
     def __init__(self, first: Nodes, kind: Any, observation: Observation) -> None:
-        self._recalls, self._public, self._private = kind.perfect_recall, kind.public_info, kind.private_info
-        self.tensor, self.dict, self._observation = None, {}, observation
+        self._recalls = kind.perfect_recall
+        self._public = kind.public_info
+        self._private = kind.private_info
+        self.tensor = None
+        self.dict = {}
+        self._observation = observation
         if self._public and not self._recalls and self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
             self.tensor = np.zeros_like(first.observation(observation)[0], np.float32)
             self.dict = {name: self.tensor[part] for name, part in observation_slices(first.rules, observation).items()}
@@ -219,7 +225,8 @@ class Observer:
         self.tensor[:] = state.view(player).observation(self._observation)
 
     def string_from(self, state: SkyjoState, player: int) -> str:
-        node, own = state.node, self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER
+        node = state.node
+        own = self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER
         if not self._public:
             held = node.view(0, self._witness(node, player)).held if drawer(node) is not None else None
             return "" if held is None else f"drew {held}"
@@ -268,7 +275,8 @@ def describe_branch(player: int, branch: int) -> str:
 def describe_node(node: Nodes, seat: int) -> str:
     """All that decides the future, as far as that seat knows it."""
     view = node.view(0, seat)
-    table, card = view.tables[0], node.records["card"].item()
+    table = view.tables[0]
+    card = node.records["card"].item()
     pools = "unseen", *(["pile"] if table["reshuffled"] else []), "discards"
     lines = [f"{pool} by value: {' '.join(map(str, table[pool].tolist()))}" for pool in pools]
     lines.append(f"top discards {list(view.discards[-2:])}, turns {view.turns}, starter {table['starter']}")

@@ -44,7 +44,8 @@ class MatchLog:
     @classmethod
     def dealt(cls, rules: Rules, stream: int, deals: Array, seats: Array, actions: list[Array]) -> Self:
         """These matches of a stream, with the actions that someone claims for them."""
-        starts, lengths = new_games(rules, len(deals)), np.array([len(each) for each in actions], np.int64)
+        starts = new_games(rules, len(deals))
+        lengths = np.array([len(each) for each in actions], np.int64)
         play.begin_matches(starts, np.arange(len(deals)), np.full(len(deals), stream, np.int64), deals)
         moves = np.zeros((len(deals), lengths.max(initial=0)), MOVE)
         moves[np.arange(moves.shape[1]) < lengths[:, None]] = np.concatenate(actions)
@@ -63,7 +64,8 @@ class MatchLog:
 
     def replay(self, with_steps: bool = False) -> Replay:
         """Play every match again. Raises IllegalMove at the first move that could not have been made."""
-        games, moves = copy_records(self.starts), int(self.lengths.sum())
+        games = copy_records(self.starts)
+        moves = int(self.lengths.sum())
         rounds = np.empty(moves // _FEWEST_MOVES + 2 * len(self), ROUND)
         steps = np.empty(moves if with_steps else 0, STEP)
         row, count = _replay(games, self.moves, self.lengths, rounds, steps)
@@ -91,13 +93,17 @@ def _replay(games: Array, moves: Array, lengths: Array, rounds: Array, steps: Ar
             if len(steps):
                 step = steps[step_count]
                 assign(step.table, game.table)
-                step.action, step.card, step.match = action, play.card_under(game, action), row
+                step.action = action
+                step.card = play.card_under(game, action)
+                step.match = row
             if step_and_log(game, action, moves, row, index):
                 if moves[row, index] & ACTION_MASK != action:  # logged as a forfeit, which it was not
                     return row, index
                 scored = rounds[round_count]
                 assign(scored.table, game.scored)
-                scored.match, scored.step, round_count = row, step_count, round_count + 1
+                scored.match = row
+                scored.step = step_count
+                round_count = round_count + 1
             if len(steps) and action == DRAW:
                 steps[step_count].card = game.table.held
             step_count += 1

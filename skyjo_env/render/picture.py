@@ -13,9 +13,16 @@ from skyjo_env.engine.state import COLUMNS, EMPTY, HIDDEN, ROWS, Array, Phase
 if TYPE_CHECKING:
     from skyjo_env.view import View
 
-_CLOTH, _PANEL, _LINE = "#10262e", "#183640", "#35606d"
-_TEXT, _MUTED, _GOLD, _PAPER, _INK = "#f4f1e8", "#9db8bf", "#ffd166", "#fffdf7", "#14232a"
-_BACK, _BACK_PATTERN = "#27596a", "#4f8fa3"
+_CLOTH = "#10262e"
+_PANEL = "#183640"
+_LINE = "#35606d"
+_TEXT = "#f4f1e8"
+_MUTED = "#9db8bf"
+_GOLD = "#ffd166"
+_PAPER = "#fffdf7"
+_INK = "#14232a"
+_BACK = "#27596a"
+_BACK_PATTERN = "#4f8fa3"
 # The highest value of each band, its colour and its ink.
 _BANDS = (
     (-1, "#5a4fcf", _PAPER),
@@ -26,8 +33,14 @@ _BANDS = (
 )
 
 # Frames come out as multiples of 16, which video encoders want.
-_CARD_WIDTH, _CARD_HEIGHT, _GAP, _MARGIN = 48, 64, 8, 16
-_SEAT_WIDTH, _SEAT_HEIGHT, _SEAT_TITLE, _HEADER = 240, 256, 36, 112
+_CARD_WIDTH = 48
+_CARD_HEIGHT = 64
+_GAP = 8
+_MARGIN = 16
+_SEAT_WIDTH = 240
+_SEAT_HEIGHT = 256
+_SEAT_TITLE = 36
+_HEADER = 112
 _SMOOTHING = 4  # Pillow draws jagged shapes, so cards are drawn larger and shrunk
 
 
@@ -92,7 +105,9 @@ def _card(card: int) -> Image.Image:
     width, height = _CARD_WIDTH * unit, _CARD_HEIGHT * unit
     image = Image.new("RGBA", (width, height))
     draw = ImageDraw.Draw(image)
-    box, x, y = (0, 0, width - 1, height - 1), width // 2, height // 2
+    box = (0, 0, width - 1, height - 1)
+    x = width // 2
+    y = height // 2
     if card == EMPTY:
         draw.rounded_rectangle(box, 7 * unit, None, _LINE, unit)
     elif card == HIDDEN:

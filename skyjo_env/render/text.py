@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from skyjo_env.view import View
 
 _SYMBOLS = {HIDDEN: "?", EMPTY: "x"}
-_ABREAST, _WIDTH = 4, 20
+_ABREAST = 4
+_WIDTH = 20
 
 
 def render_text(view: View) -> str:

@@ -59,7 +59,9 @@ def move_words(view: View, action: int) -> str:
 
 def turn_words(view: View, action: int, shown: int) -> str:
     """The turn that the observer's placement or flip ends, as all saw it. `shown` is the card that lay in the slot."""
-    slot, grid, after = action % SLOTS, list(view.grids[view.player]), view.after(action, shown)
+    slot = action % SLOTS
+    grid = list(view.grids[view.player])
+    after = view.after(action, shown)
     if view.held is None:
         return f"turned up {a_card(shown)}"
     text = f"took the {number(view.held)}" if view.phase is Phase.HOLDING_TAKEN else f"drew {a_card(view.held)}"
