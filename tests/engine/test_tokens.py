@@ -1,7 +1,6 @@
 """The observation as tokens, and a batch on several threads."""
 
 import copy
-import dataclasses
 
 import numpy as np
 import pytest
@@ -83,7 +82,7 @@ def test_workers_change_no_result(observation):
 
 
 def flattened(step):
-    return [*(getattr(step, field.name) for field in dataclasses.fields(step)[:-1]), *step.transitions]
+    return [*(value for name, value in vars(step).items() if name != "transitions"), *step.transitions]
 
 
 def test_more_workers_than_games_and_bad_numbers_of_them():
