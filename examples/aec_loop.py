@@ -1,9 +1,10 @@
-"""PettingZoo's plain loop: four players make random legal moves until the match ends."""
+"""PettingZoo's standard agent loop, in which four players make random legal moves until the match ends."""
 
 import skyjo_env
 
 
 def main(seed: int = 0) -> dict[str, float]:
+    """Play one match, print its final table, and return each agent's sum of rewards."""
     env = skyjo_env.env(num_players=4, render_mode="ansi")
     env.reset(seed=seed)
     returns = dict.fromkeys(env.agents, 0.0)
@@ -12,7 +13,7 @@ def main(seed: int = 0) -> dict[str, float]:
 
     for agent in env.agent_iter():
         observation, reward, terminated, truncated, _ = env.last()
-        returns[agent] += reward  # all that was paid since this agent's last move
+        returns[agent] += reward  # the sum of this agent's rewards since its last move
         if terminated or truncated:
             env.step(None)
         else:

@@ -1,4 +1,16 @@
-"""The card game Skyjo: exact compiled rules, scripted bots, and PettingZoo and Gymnasium environments."""
+"""The card game Skyjo: exact compiled rules, scripted bots, and PettingZoo and Gymnasium environments.
+
+Importing the package registers `skyjo/skyjo-v0` with PettingZoo and `Skyjo-v0` with Gymnasium.
+
+Example:
+    >>> import skyjo_env
+    >>> env = skyjo_env.env(num_players=3)
+    >>> env.reset(seed=0)
+    >>> env.agents
+    ['player_0', 'player_1', 'player_2']
+"""
+
+from importlib import metadata as _metadata
 
 import gymnasium
 import pettingzoo
@@ -22,7 +34,12 @@ from skyjo_env.spaces import observation_slices, privileged_slices
 from skyjo_env.view import View
 from skyjo_env.views import Views
 
-env = raw_env = SkyjoEnv
+try:
+    __version__ = _metadata.version("skyjo-rl")
+except _metadata.PackageNotFoundError:  # imported from a copy of the source that was never installed
+    __version__ = "0+unknown"
+
+env = raw_env = SkyjoEnv  # PettingZoo's usual names. The environment needs no wrappers, so both are the class itself.
 
 __all__ = [
     "BOT_NAMES",

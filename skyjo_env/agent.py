@@ -1,4 +1,4 @@
-"""What an agent is, and how it is asked to move."""
+"""The `Agent` protocol, and the functions that check an agent and ask it for its moves."""
 
 import asyncio
 import inspect
@@ -22,7 +22,8 @@ from skyjo_env.rules import Rules
 from skyjo_env.view import View
 from skyjo_env.views import Views
 
-# What an agent's own code may raise. Its call of `sys.exit` must not end a command as if all had gone well.
+# The exceptions that count as an agent's failure. SystemExit is one, or an agent that calls `sys.exit` would end a
+# command as if it had succeeded.
 AGENT_FAULTS = Exception, SystemExit
 MAX_CONCURRENCY = 256
 _LOOP_THREAD = "skyjo-agents"
@@ -31,23 +32,55 @@ _starting_loop = threading.Lock()
 
 @runtime_checkable
 class Agent(Protocol):
-    """Any object with `act`, plain or async. It plays one seat of one match at a time, so it may remember things.
+    """The protocol of an agent, which is any object with a method `act(view)`. It need not inherit from this class.
 
-    It may also have:
+    An object with only `act` plays one seat of one match at a time, so it may remember things in its attributes. An
+    agent may also have any of these members:
 
-    - `act_batch(views: Views)`, which returns an action for each view, and tells its matches apart by `views.key`;
-    - `reset(seed: int)`, so that its own randomness repeats;
-    - `check_rules(rules: Rules)`, which raises ValueError for rules that it cannot play;
-    - `thread_safe = True`, if it remembers nothing, so that one object may take any number of seats;
-    - `version`, by which it is known again, in place of its moves;
-    - `name`, for results and errors.
+    - `act_batch(views)` takes a `Views` and returns an action for each view. One object then plays many matches at
+      once, and tells them apart by `views.key`.
+    - `reset(seed)` seeds the agent's own randomness, so that results repeat. It is called before each match, or for an
+      agent with `act_batch`, at the start of a seeded run.
+    - `check_rules(rules)` raises ValueError for rules that the agent cannot play.
+    - `thread_safe = True` declares that the agent remembers nothing, so that one object may serve many seats, matches
+      and threads at once.
+    - `version` identifies the agent when stored results are resumed. Without one, an agent is recognised by whether it
+      repeats its stored moves.
+    - `name` is shown in results and errors. By default, it is the name of the class.
+
+    A subclass or wrapper that overrides `act` does not inherit `act_batch`, `thread_safe` or `version`.
+
+    Example:
+        >>> from skyjo_env import Agent, Game
+        >>> class FirstLegal:
+        ...     def act(self, view):
+        ...         return view.legal_actions[0]
+        >>> isinstance(FirstLegal(), Agent)
+        True
+        >>> FirstLegal().act(Game(seed=0).view(0))
+        12
     """
 
-    def act(self, view: View) -> Any: ...
+    def act(self, view: View) -> Any:
+        """Choose an action. The method may be `async`.
+
+        Args:
+            view: What the player to move knows.
+
+        Returns:
+            One of `view.legal_actions`.
+        """
 
 
 class AgentError(ValueError):
-    """An agent raised an exception, which is this error's cause, or chose an illegal action."""
+    """Raised when an agent chooses an illegal action or raises an exception, which is then the `__cause__`.
+
+    Attributes:
+        name: The agent's name.
+        problem: What the agent did, in words.
+        view: The view that the agent was given.
+        row: The index of that view's game, among the games that were being played together.
+    """
 
     def __init__(self, name: str, problem: str, view: View, row: int) -> None:
         super().__init__(name, problem, view, row)
@@ -61,11 +94,15 @@ class AgentError(ValueError):
 
 
 def name_of(agent: object) -> str:
+    """Return the agent's `name`, or the name of its class if it has none."""
     return str(getattr(agent, "name", type(agent).__name__))
 
 
 def checked_agent(agent: Any, name: str | None = None) -> Agent:
-    """The agent, or an instance of its class. `name`, here and below, stands for it in errors, in place of its own."""
+    """Return the agent, or a new instance if it is a class, and raise ValueError if it has no `act`.
+
+    If `name` is given, errors use it in place of the agent's own name.
+    """
     if isinstance(agent, type) and hasattr(agent, "act"):
         try:
             agent = agent()
@@ -83,7 +120,7 @@ def _require_act(agent: Any, name: str | None) -> None:
 
 
 def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
-    """Raise ValueError unless it is an agent, and willing to play these rules."""
+    """Raise ValueError if the object has no `act`, or if its `check_rules` refuses these rules."""
     _require_act(agent, name)
     if hasattr(agent, "check_rules"):
         name = name or name_of(agent)
@@ -96,7 +133,7 @@ def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
 
 
 def reset_agent(agent: Any, seed: int, name: str | None = None) -> None:
-    """Seed the agent's own randomness, if it has any."""
+    """Call the agent's `reset(seed)` if it has one, and report any failure as a ValueError."""
     if hasattr(agent, "reset"):
         try:
             agent.reset(seed)
@@ -105,34 +142,42 @@ def reset_agent(agent: Any, seed: int, name: str | None = None) -> None:
 
 
 def declares(agent: Any, member: str) -> bool:
-    """Whether the agent has this member, and does not merely inherit it from something whose `act` it replaces."""
+    """Return whether the agent has an optional member, such as `act_batch`, that goes with its own `act`.
+
+    A member does not count if it comes from a base class or a wrapped agent whose `act` has been overridden, since it
+    would bypass the override.
+    """
     own, act = _depth(agent, member), _depth(agent, "act")
-    if own == act == math.inf:  # a wrapper that passes both on has what the owner of its `act` has
+    if own == act == math.inf:  # a wrapper forwards both, so ask the wrapped agent
         inner = getattr(agent.act, "__self__", agent)
         return inner is not agent and hasattr(agent, member) and declares(inner, member)
     return own <= act
 
 
 def _depth(agent: Any, member: str) -> float:
-    """How far from the object a member is defined. One that only `__getattr__` finds is the furthest."""
+    """Return where a member is defined: 0 on the object, 1 on its class, and so on up the base classes.
+
+    A member that is missing, or that only `__getattr__` finds, has an infinite depth.
+    """
     owners = agent, *type(agent).__mro__
     return next((depth for depth, owner in enumerate(owners) if member in getattr(owner, "__dict__", ())), math.inf)
 
 
 def is_batched(agent: Any) -> bool:
+    """Return whether the agent has an `act_batch` that may be called in place of its `act`."""
     return declares(agent, "act_batch")
 
 
 def is_thread_safe(agent: Any) -> bool:
-    """Whether it says that one object may be asked about many matches at once."""
+    """Return whether the agent declares that one object may be asked about many matches at once."""
     return declares(agent, "thread_safe") and bool(agent.thread_safe)
 
 
 def awaited(answer: Any) -> Any:
-    """What a call returned, or for an async function, its result.
+    """Return `answer`, or if it is awaitable, wait for it and return its result.
 
-    All of those run on one event loop, in a thread of its own: async clients stay bound to their first loop, and the
-    caller's thread may be running one already, as in a notebook.
+    All awaitables run on one event loop, in a background thread. Async clients stay bound to the first loop that they
+    use, and the caller's thread may already be running a loop, as in a notebook.
     """
     if not inspect.isawaitable(answer):
         return answer
@@ -143,7 +188,7 @@ def awaited(answer: Any) -> Any:
     try:
         result = future.result()
     finally:
-        future.cancel()  # after Ctrl-C
+        future.cancel()  # stops the coroutine if Ctrl-C interrupted the wait
     if isinstance(result, SystemExit):
         raise result
     return result
@@ -151,7 +196,10 @@ def awaited(answer: Any) -> Any:
 
 @cache
 def _event_loop(_process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork leaves the thread behind."""
+    """Return this process's background event loop, which is started on the first call.
+
+    The cache is keyed by the process id, since a forked child does not inherit the loop's thread.
+    """
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(MAX_CONCURRENCY))  # or `to_thread` would run only a few calls at once
     threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
@@ -161,14 +209,22 @@ def _event_loop(_process: int) -> asyncio.AbstractEventLoop:
 async def _result_or_exit(answer: Awaitable[Any]) -> Any:
     try:
         return await answer
-    except SystemExit as error:  # it would end the loop
+    except SystemExit as error:  # returned as a value, since raising it would stop the event loop
         return error
 
 
 def ask(agent: Agent, view: View, row: int = 0, name: str | None = None, forfeit: bool = False) -> int:
-    """The agent's legal action, or an AgentError, in which `row` names the view's game.
+    """Ask an agent for its action in one view, and check that the action is legal.
 
-    With `forfeit`, an illegal action is no error, and gives FORFEIT.
+    Args:
+        agent: The agent to ask.
+        view: What the player to move knows.
+        row: The index of the view's game, for the error.
+        name: The agent's name in the error. By default, its own.
+        forfeit: If True, return FORFEIT for an illegal action, and raise no error.
+
+    Raises:
+        AgentError: If the agent raises an exception, or moves illegally without `forfeit`.
     """
     try:
         action = awaited(agent.act(view))
@@ -185,12 +241,17 @@ def ask(agent: Agent, view: View, row: int = 0, name: str | None = None, forfeit
 def ask_batch(
     agent: Any, views: Views, rows: Array, name: str | None = None, forfeit: bool = False, find_view: bool = True
 ) -> Array:
-    """As `ask`, of a batched agent, for many views in one call. If that fails, `find_view` asks about each alone."""
+    """Ask an agent for its actions in many views with one call of `act_batch`, and check them as `ask` does.
+
+    If the call fails and `find_view` is True, the agent is asked about each view alone, so that the error can name the
+    view that caused the failure.
+    """
     masks = views.action_mask()
     try:
         given = awaited(agent.act_batch(views))
         if forfeit and np.shape(given) == (len(views),) and np.asarray(given).dtype.kind in "iu":
-            return np.where(np.isin(given, range(FORFEIT)), given, FORFEIT).astype(np.int64)  # the engine sees the rest
+            # An action outside 0 to 25 becomes FORFEIT here. The engine itself forfeits any other illegal action.
+            return np.where(np.isin(given, range(FORFEIT)), given, FORFEIT).astype(np.int64)
         actions = checks.actions(given, len(views))
     except AGENT_FAULTS as error:
         for view, row in zip(views, rows.tolist(), strict=True) if find_view else ():
@@ -204,7 +265,10 @@ def ask_batch(
 
 
 def located(error: BaseException) -> str:
-    """The error with the agent's line that led to it, since commands show no traceback."""
+    """Describe an exception with the file and line of the agent's code that raised it.
+
+    Commands show no traceback, so this is the user's only pointer to the fault.
+    """
     ours = Path(__file__).parent
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if ours not in Path(frame.filename).parents]
     return f"{error!r} at {frames[-1].filename}:{frames[-1].lineno}" if frames else repr(error)

@@ -1,4 +1,4 @@
-"""Reading and checking what users pass in. Each error names the value and what is allowed."""
+"""Validation of the values that users pass in. Each error names the value and says what is allowed."""
 
 import hashlib
 import math
@@ -24,11 +24,14 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le"
 
 
 class IllegalAction(ValueError):
-    """An action that the rules do not allow now. The game is unchanged."""
+    """Raised for an action that the rules do not allow now. The game is left unchanged."""
 
 
 def integer(name: str, value: Any, low: int, high: int, error: type[ValueError] = ValueError) -> int:
-    """`value` as a plain int. numpy integers and 0-d arrays count; booleans and floats do not."""
+    """Return `value` as a plain int, or raise `error` unless it is an integer from `low` to `high` inclusive.
+
+    numpy integers and 0-d arrays are accepted, and booleans and floats are not.
+    """
     try:
         number = None if isinstance(value, bool | np.bool_) else operator.index(value)
     except TypeError:
@@ -39,25 +42,32 @@ def integer(name: str, value: Any, low: int, high: int, error: type[ValueError] 
 
 
 def boolean(name: str, value: Any) -> bool:
+    """Return `value` as a plain bool, or raise ValueError unless it is a Python or numpy boolean."""
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {reprlib.repr(value)}")
     return bool(value)
 
 
 def as_listed(value: Any, allowed: Sequence[str]) -> Any:
-    """The allowed word that `value` is in another letter case, or else `value` itself."""
+    """Return the word in `allowed` that equals `value` apart from letter case, or `value` itself if there is none."""
     if not isinstance(value, str) or value in allowed:
         return value
     return next((word for word in allowed if word.casefold() == value.casefold()), value)
 
 
 def choice(name: str, value: Any, allowed: Sequence[Word]) -> Word:
-    """The allowed word that was typed, in any letter case. Keep this, and not `value`."""
+    """Return the word in `allowed` that matches `value` in any letter case, or raise ValueError.
+
+    Callers should store the result in place of `value`, since the result has the standard spelling.
+    """
     return exactly(name, as_listed(value, allowed), allowed)
 
 
 def exactly(name: str, value: Any, allowed: Sequence[Word]) -> Word:
-    """`value`, if it is among those allowed. This is for the names of keys and arguments, whose letter case counts."""
+    """Return `value` if it is in `allowed`, with letter case counting, or raise ValueError with the nearest word.
+
+    Use it for the names of keys and arguments, and use `choice` for their values.
+    """
     if not isinstance(value, str) or value not in allowed:
         nearest = get_close_matches(as_listed(str(value)[:50], allowed), allowed, n=1)
         hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
@@ -66,22 +76,27 @@ def exactly(name: str, value: Any, allowed: Sequence[Word]) -> Word:
 
 
 def observation(kind: Any) -> int:
-    """The engine's number for a kind of observation."""
+    """Check the name of a kind of observation, and return the engine's number for it."""
     return KINDS.index(choice("observation", kind, KINDS))
 
 
 def key(name: str, value: Any) -> int:
+    """Return `value` as a plain int, or raise ValueError unless it fits a signed 64-bit random key."""
     return integer(name, value, -(2**63), 2**63 - 1)
 
 
 def action(value: Any) -> int:
-    if type(value) is np.int64 and 0 <= (number := int(value)) < ACTIONS:  # the usual case, quickly
+    """Return `value` as a plain int, or raise `IllegalAction` unless it is an integer from 0 to 25."""
+    if type(value) is np.int64 and 0 <= (number := int(value)) < ACTIONS:  # a fast path for the usual case
         return number
     return integer("an action", value, 0, ACTIONS - 1, IllegalAction)
 
 
 def one_for_each(values: Any, size: int, rows: str) -> Array:
-    """An integer for each of `size` games or other `rows`, as a new int64 array."""
+    """Return `values` as a new `[size]` int64 array, or raise `IllegalAction` for a wrong shape or dtype.
+
+    `rows` is the plural noun that the error uses, such as "games".
+    """
     try:
         array = np.asarray(values)
     except ValueError:
@@ -94,7 +109,7 @@ def one_for_each(values: Any, size: int, rows: str) -> Array:
 
 
 def actions(values: Any, size: int) -> Array:
-    """One action for each of `size` games, as a new int64 array."""
+    """Return `values` as a new `[size]` int64 array, or raise `IllegalAction` unless each is from 0 to 25."""
     array = one_for_each(values, size, "games")
     if size and (array.min() < 0 or array.max() >= ACTIONS):
         game = int(np.argmax((array < 0) | (array >= ACTIONS)))
@@ -103,7 +118,10 @@ def actions(values: Any, size: int) -> Array:
 
 
 def deck(cards: Any) -> Array:
-    """A stacked deck as an int8 array. Whether the game has these cards is for `checked_deck` to say."""
+    """Return a stacked deck as an int8 array, after checking its length and that each card is from -2 to 12.
+
+    `checked_deck` also checks that the rules' deck has these cards.
+    """
     if cards is None or (isinstance(cards, np.ndarray) and cards.shape == (0,)):
         return np.empty(0, np.int8)
     if isinstance(cards, str | bytes | dict | set) or not np.iterable(cards):
@@ -117,13 +135,19 @@ def deck(cards: Any) -> Array:
 
 
 def stream(seed: Any, purpose: str = "play") -> int:
-    """The key of a series of matches; `chance.derive(stream, n)` is that of match n. No seed gives a fresh series."""
+    """Hash a seed and a purpose into the key of a series of matches. A seed of None gives a random series.
+
+    The key of match number `n` in the series is `chance.derive(stream, n)`.
+    """
     number = secrets.randbits(128) if seed is None else integer("seed", seed, 0, MAX_SEED)
     return int.from_bytes(hashlib.blake2b(f"{purpose}:{number}".encode(), digest_size=8).digest(), "big", signed=True)
 
 
 def decode(data: bytes) -> str:
-    """A file's text, in any encoding that editors save. Short texts mislead a guess, so UTF-8 wins where it fits."""
+    """Decode a file's bytes as UTF-8, UTF-16, UTF-32 or Windows-1252, and drop any byte-order mark.
+
+    UTF-8 is preferred whenever it fits, since guessing the encoding of a short text is unreliable.
+    """
     readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
     best = min(readings, key=lambda text: ("\0" in str(text), "utf_8" not in text.could_be_from_charset), default="")
     return str(best).removeprefix("\ufeff")

@@ -1,4 +1,7 @@
-"""An instance for each seat, for agents that have only `act` and so may remember things in themselves."""
+"""Giving each seat its own instance of an agent, so that an agent with a memory never mixes up its matches.
+
+This is needed only for agents without `act_batch`.
+"""
 
 import copy
 import io
@@ -16,17 +19,17 @@ import numpy as np
 from skyjo_env.agent import AGENT_FAULTS, Agent, declares, is_batched, is_thread_safe, name_of, reset_agent
 from skyjo_env.generators import torch_types
 
-MAX_BYTES = 4 * 2**30  # of all the copies of one agent
+MAX_BYTES = 4 * 2**30  # the most memory that all the copies of one agent may take
 _CODE = type, ModuleType, CodeType
 _CHANNELS = io.IOBase, logging.Logger, type(threading.Lock()), type(threading.RLock()), random.SystemRandom
 _GENERATORS = random.Random, np.random.Generator, np.random.RandomState
 
 
 class _Template(pickle.Pickler):
-    """An agent as it is now, from which copies are made.
+    """A snapshot of an agent, from which copies are made by pickling.
 
-    They share its code, torch parameters, read-only arrays, locks and files; and its generators, unless it has a
-    `reset` to seed them by. All else is their own.
+    The copies share the agent's code, torch parameters, read-only arrays, locks and files. They also share its random
+    generators, unless the agent has a `reset` that can seed each copy's own. Everything else is copied.
     """
 
     def __init__(self, agent: Agent) -> None:
@@ -50,19 +53,20 @@ class _Template(pickle.Pickler):
 
     def reducer_override(self, part: Any) -> Any:
         kind: Any = type(part)
-        if kind is FunctionType:  # a copy's `lambda: self.notes` must reach the copy's notes
+        if kind is FunctionType:  # closures are copied, so that a copy's `lambda: self.notes` reads its own notes
             self._shared[id(part.__globals__)] = part.__globals__
             arguments = part.__code__, part.__globals__, part.__name__, part.__defaults__, part.__closure__
             return FunctionType, arguments, (vars(part), {"__kwdefaults__": part.__kwdefaults__})
         if kind is CellType:
             return CellType, (), (None, {"cell_contents": part.cell_contents})
-        if hasattr(kind, "__deepcopy__"):  # arrays and tensors among them
+        if hasattr(kind, "__deepcopy__"):  # this includes arrays and tensors
             frozen = [copy.deepcopy(part)]
             self.nbytes += part.nbytes if hasattr(kind, "nbytes") else 0
             self._shared[id(frozen)] = frozen
             return _deep_copy, (frozen,)
         if hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__") and kind.__reduce__ is object.__reduce__:
-            return *object.__reduce_ex__(part, 2), _fill  # or the empty wrapper is asked for `__setstate__`
+            # Without `_fill`, pickle would look up `__setstate__` through the `__getattr__` of a still empty wrapper.
+            return *object.__reduce_ex__(part, 2), _fill
         return NotImplemented
 
     def copy(self) -> Agent:
@@ -87,19 +91,21 @@ def _fill(wrapper: object, state: Any) -> None:
 
 
 def copy_agent(agent: Agent) -> Agent:
+    """Return a copy of the agent with a memory of its own. `_Template` says which parts the two share."""
     return _Template(agent).copy()
 
 
-# Who has seated an object, by its id. Several environments may have been given the same one.
+# For the id of each agent that is in a seat, the `Copies` that seated it. Several environments may share one agent.
 _seated_by: weakref.WeakValueDictionary[int, "Copies"] = weakref.WeakValueDictionary()
 _seating = threading.RLock()
 
 
 class Copies:
-    """Seats the agent itself while it is free, and otherwise further instances, as it was before it played.
+    """A pool of instances of one agent, so that every seat that the agent plays has its own.
 
-    They are built by `make` if that gives new ones, and are copies if not. An instance that is released is seated
-    again, so each goes from match to match as it would in a plain loop.
+    The original agent is used while it is free. Further instances are built by `make`, if that returns new objects, and
+    are otherwise copies of the agent as it was before it played. A released instance is used again, so it keeps its
+    memory from match to match, as it would in a plain loop.
     """
 
     def __init__(self, agent: Agent, name: str | None = None, make: Callable[[], Agent] | None = None) -> None:
@@ -116,19 +122,22 @@ class Copies:
             self._obstacle = repr(error)[:200]
 
     def twin(self) -> "Copies":
-        """Instances that never meet what these have seen; these, if there can be no others."""
+        """Return a separate pool, whose instances share no memory with this pool's.
+
+        If the agent is `thread_safe` or cannot be copied, return this pool itself.
+        """
         other = self._new() if self._remembers else None
         return self if other is None else Copies(other, self.name, self._make)
 
     def require(self, seats: int) -> None:
-        """Raise ValueError unless it can take this many seats at once."""
+        """Raise ValueError unless the pool can supply `seats` instances at once."""
         if seats > 1 and self._remembers:
             if self._template and (size := seats * self._template.nbytes) > MAX_BYTES:
                 raise self._refusal(f"{seats:,} copies of it would take {size / 2**30:.0f} GiB")
             self._spare = self._spare or [self._another()]
 
     def acquire(self, seed: int) -> Agent:
-        """An instance for one seat of one match, reset with `seed`."""
+        """Return an instance for one seat of one match, after calling its `reset` with `seed`."""
         with _seating:
             if self._remembers and id(self.agent) in _seated_by:
                 agent = self._spare.pop() if self._spare else self._another()
@@ -139,6 +148,7 @@ class Copies:
         return agent
 
     def release(self, agent: Agent) -> None:
+        """Take back an instance whose match has ended, so that it can be used again."""
         with _seating:
             if agent is self.agent:
                 _seated_by.pop(id(agent), None)
@@ -164,5 +174,5 @@ class Copies:
 
 
 def playable(agent: Agent, make: Callable[[], Agent] | None = None) -> Agent | Copies:
-    """The agent in a form that can take many seats at once."""
+    """Return the agent itself if it has `act_batch`, or else a `Copies` of it. Either can play many seats at once."""
     return agent if is_batched(agent) else Copies(agent, make=make)

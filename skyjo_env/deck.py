@@ -1,4 +1,4 @@
-"""A deck: how many cards it has of each value, as users give it and as the engine holds it."""
+"""A deck's number of cards of each value: parsing it from what users give, and packing it for the engine."""
 
 import re
 import reprlib
@@ -14,11 +14,11 @@ from skyjo_env.engine.state import COPY_BITS, DECK_SIZE, HIGHEST, LOWEST, MAX_CO
 
 _CARD = r"[-+]?[0-9]{1,9}"
 _ENTRY = re.compile(rf"({_CARD})(?:\.\.({_CARD}))?[:=]({_CARD})")
-_AS_TYPED = str.maketrans("−–,;{}\"'", "--      ")  # a pasted dict is read too
+_AS_TYPED = str.maketrans("−–,;{}\"'", "--      ")  # so that a pasted dict can be parsed too
 
 
 class Deck(dict[int, int]):
-    """A frozen dict from each value that the deck has, in ascending order, to its number of cards."""
+    """A frozen dict from each card value in the deck, in ascending order, to the number of such cards."""
 
     @cached_property
     def _hash(self) -> int:
@@ -31,7 +31,7 @@ class Deck(dict[int, int]):
         return Deck, (dict(self),)
 
     def __str__(self) -> str:
-        """As `checked_copies` reads it: "-2:5 -1:10 0:15 1..12:10"."""
+        """Return the deck in the text form that `checked_copies` reads, such as "-2:5 -1:10 0:15 1..12:10"."""
         parts = []
         for (_, count), group in groupby(enumerate(self), lambda pair: (pair[1] - pair[0], self[pair[1]])):
             first, *others = (card for _, card in group)
@@ -45,7 +45,7 @@ class Deck(dict[int, int]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: Any) -> Any:
-        """Have pydantic pass on whatever a file holds, for `checked_copies` to judge."""
+        """Make pydantic accept any value for a deck, so that `checked_copies` does the validation."""
         return handler.generate_schema(Any)
 
 
@@ -54,7 +54,10 @@ STANDARD_DECK = Deck({-2: 5, -1: 10, 0: 15} | dict.fromkeys(range(1, 13), 10))
 
 
 def checked_copies(copies: object) -> Deck:
-    """From a mapping, whose keys are text if it comes from a file, or from text such as "-1:10,2..5:4"."""
+    """Parse and check a deck that is given as a mapping, or as text such as "-1:10,2..5:4".
+
+    A mapping's keys may be strings, as they are in JSON and TOML files.
+    """
     if copies is STANDARD_DECK:
         return STANDARD_DECK
     counts: dict[int, int] = {}
@@ -90,11 +93,11 @@ def _card(value: object) -> int:
 
 
 def counts_of(copies: Mapping[int, int]) -> Array:
-    """The number of cards of each value, from the lowest up."""
+    """Return a `[15]` array of the number of cards of each value, from -2 up to 12."""
     return np.array([copies.get(card, 0) for card in range(LOWEST, HIGHEST + 1)])
 
 
 @lru_cache
 def packed(copies: Deck) -> int:
-    """The deck as the engine's rules hold it."""
+    """Pack the card counts into one integer, with four bits for each value, as the engine stores them."""
     return sum(count << COPY_BITS * (card - LOWEST) for card, count in copies.items())

@@ -1,4 +1,4 @@
-"""One match, for people and programs that move a step at a time."""
+"""`Game`, which plays one match a move at a time."""
 
 import reprlib
 from array import array
@@ -20,10 +20,33 @@ from skyjo_env.view import Grids, View, actions_in, grids_of, new_game_numbers, 
 
 
 class Game:
-    """A match of Skyjo.
+    """One match of Skyjo, played a move at a time.
 
-    `deck` gives the first cards of round one, as dealt: player 0's slots, player 1's, ..., the first discard, the
-    draws. `match` and `purpose` pick another of the seed's matches; without a seed every game is new.
+    A game knows the face-down cards, so give an agent only its `view`. Printing a game shows the table, without the
+    value of a drawn card.
+
+    Args:
+        rules: The rules of the match.
+        seed: An integer from 0 to 2**128 - 1, which names a series of matches. By default, a random one.
+        deck: The first cards of round one, in the order in which they are dealt. That is player 0's slots, player 1's
+            and so on, then the first discard, and then the draws. The seed deals the rest.
+        match: Which match of the seed's series to play, from 0.
+        purpose: A label that is hashed with the seed, so that the same seed deals other matches for another purpose.
+
+    Attributes:
+        rules: The `Rules` of the match.
+
+    Raises:
+        ValueError: If an argument is invalid, or `deck` has cards that the rules' deck lacks.
+
+    Example:
+        >>> from skyjo_env import Bot, Game, Rules
+        >>> game = Game(Rules(num_players=3), seed=7)
+        >>> bot = Bot("greedy")
+        >>> while not game.over:
+        ...     round_over = game.step(bot.act(game.view(game.player)))
+        >>> max(game.totals) >= 100
+        True
     """
 
     def __init__(
@@ -40,14 +63,31 @@ class Game:
 
     @classmethod
     def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None, start: View | None = None) -> Self:
-        """The match that an engine key names: from its deal, or from the position in the mover's view `start`."""
+        """Start the match whose cards follow from `key`. The environments use this in place of a seed.
+
+        Args:
+            rules: The rules of the match.
+            key: The signed 64-bit integer from which the engine derives all of the match's deals.
+            deck: The first cards to deal, as for the constructor.
+            start: The view of the player to move, to start from that position and not from a new deal.
+        """
         game = cls.__new__(cls)
         game._begin(rules, checks.key("key", key), deck, start)
         return game
 
     @classmethod
     def from_view(cls, view: View, seed: int | None = None) -> Self:
-        """A determinization: a game that looks like `view` to its player, with all they cannot see dealt anew."""
+        """Return a determinization of a view, which is a game that fits all that the view's player knows.
+
+        The cards that the player cannot see are dealt at random. The game has no history.
+
+        Args:
+            view: What the player knows.
+            seed: Decides the unseen cards and all later deals. By default, a random one.
+
+        Raises:
+            ValueError: If the view is in `Phase.REVEAL`, where nobody is left to move in the round.
+        """
         if not isinstance(view, View):
             raise ValueError(f"expected a View, not {type(view).__name__}")
         if view.phase is Phase.REVEAL:
@@ -60,7 +100,15 @@ class Game:
     def from_log(
         cls, log: MatchLog, row: int, rules: Rules, deck: Array | None = None, start: View | None = None
     ) -> Self:
-        """A match of the log, which holds it from its deal or from the position `start` on."""
+        """Rebuild one match of a `MatchLog`, by playing its moves again.
+
+        Args:
+            log: The log of many matches.
+            row: The index of the match in the log.
+            rules: The rules of the match.
+            deck: The stacked deck that the match was dealt from, if any.
+            start: The position that the match started from, if any.
+        """
         game = cls.from_key(rules, log.starts[row]["secret"]["key"], deck, start)
         for action in log[row : row + 1].actions[0, : log.lengths[row]].tolist():
             if action == FORFEIT:
@@ -72,7 +120,7 @@ class Game:
     def _begin(self, rules: Rules, key: int, stacked: Iterable[int] | None, position: View | None) -> None:
         self.rules = rules
         deck = checked_deck(stacked, rules)
-        self.state = new_games(rules, 1)  # for kernels: an array of one engine record, secrets included
+        self.state = new_games(rules, 1)  # one `GAME` record, hidden cards included, in an array for kernels
         if position is None:
             calls.begin_match(self.state, key)
         else:
@@ -95,7 +143,7 @@ class Game:
         return str(self.onlookers_view())
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        """Show the table in a notebook too."""
+        """Show the table when a notebook displays the game."""
         printer.text(str(self))
 
     @property
@@ -110,30 +158,32 @@ class Game:
 
     @property
     def player(self) -> int | None:
-        """Who moves; None once the match is over."""
+        """The seat of the player to move, or None once the match is over."""
         return None if self._to_move == NOBODY else self._to_move
 
     @property
     def over(self) -> bool:
+        """Whether the match has ended."""
         return self._to_move == NOBODY
 
     @property
     def totals(self) -> tuple[int, ...]:
+        """Each seat's points, summed over the rounds that have been scored."""
         return tuple(self._table["totals"][: self.rules.num_players].tolist())
 
     @property
     def winners(self) -> tuple[int, ...]:
-        """The seats that share the win; none before the match is over."""
+        """The seats that share the lowest total. It is empty until the match is over."""
         return tuple(seat for seat in range(self.rules.num_players) if self.over and calls.share(self.state, seat))
 
     @property
     def forfeiter(self) -> int | None:
-        """The seat that forfeited. The last of `rounds` is then its penalty, and was not played out."""
+        """The seat that forfeited, or None. After a forfeit, the last of `rounds` holds only the penalty."""
         return self.totals.index(max(self.totals)) if self._record.forfeited else None
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        """The players' names by seat, if someone has set them. The record keeps them."""
+        """The players' names by seat, or None until you set them. `to_json` saves them."""
         return self._record.names
 
     @names.setter
@@ -142,34 +192,58 @@ class Game:
 
     @property
     def rounds(self) -> tuple[Round, ...]:
+        """The rounds that have been scored, in order."""
         return tuple(self._rounds)
 
     @property
     def actions(self) -> list[int]:
-        """Every action so far."""
+        """Every action played so far, in order."""
         return [action for log in self._record.rounds for action in log.actions]
 
     @property
     def cards(self) -> Grids:
-        """`[player][slot]`, face-down cards too, or EMPTY. For analysis, never for agents."""
+        """The value of every card as `cards[player][slot]`, or `EMPTY` where there is none.
+
+        It shows the face-down cards too, so use it for analysis and never give it to an agent.
+        """
         grid = self._table["grid"]
         return grids_of({"grid": np.where(grid == HIDDEN, self.state[0]["secret"]["cards"], grid)}, self.rules)
 
     def legal_actions(self) -> list[int]:
+        """Return the sorted actions that the player to move may take. The list is empty once the match is over."""
         return actions_in(calls.legal_in_game(self.state))
 
     def view(self, player: int) -> View:
+        """Return what one player knows now.
+
+        Args:
+            player: The player's seat, from 0.
+
+        Raises:
+            ValueError: If there is no such seat.
+        """
         player = checks.integer("player", player, 0, self.rules.num_players - 1)
         tables = np.empty(1, TABLE)
         calls.information_state_of(self.state, player, tables)
         return View(self.rules, player, tables.tobytes(), self._moves.tobytes(), self._number)
 
     def onlookers_view(self) -> View:
-        """The view of a seat that is not to move, and so holds no drawn card."""
+        """Return the view of a player who is not to move, which therefore does not show a drawn card."""
         return self.view(1 if self.player == 0 else 0)
 
     def step(self, action: int) -> bool:
-        """Make a move, and say whether it ended a round; the next round is then dealt already."""
+        """Play an action for the player to move.
+
+        Args:
+            action: 0 to 11 put the held card in that slot, `FLIP + slot` turns that slot up, `DRAW` draws a card, and
+                `TAKE` takes the top discard.
+
+        Returns:
+            Whether the move ended a round. The next round, if there is one, has then been dealt already.
+
+        Raises:
+            IllegalAction: If the action is not legal now. The game is unchanged.
+        """
         if type(action) is not int or not 0 <= action < ACTIONS:
             action = checks.action(action)
         outcome, self._to_move, held, move = calls.step(self.state, action)
@@ -188,7 +262,11 @@ class Game:
         return True
 
     def forfeit(self) -> None:
-        """End the match against the player to move, whose total becomes more than any match can reach."""
+        """End the match as a loss for the player to move, whose total becomes higher than play could make it.
+
+        Raises:
+            IllegalAction: If the match is already over.
+        """
         if self.over:
             raise IllegalAction("nobody can forfeit: the match is over")
         calls.forfeit(self.state)
@@ -205,7 +283,10 @@ class Game:
         self._rounds.append(Round(scores, finisher, doubled, int(scored["turns"]), grids))
 
     def copy(self) -> Self:
-        """An independent game, in which the same actions give the same future."""
+        """Return an independent copy, in which the same actions bring the same cards.
+
+        `copy.deepcopy` and `pickle` do the same.
+        """
         other = type(self).__new__(type(self))
         other.__dict__.update(self.__dict__)
         other.state = np.frombuffer(bytearray(self.state.tobytes()), GAME)
@@ -218,20 +299,40 @@ class Game:
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes)
-        self.state = self.state.view(GAME)  # numba keeps every dtype object that it meets, and a pickle has its own
+        # Unpickling makes a new dtype object, and numba would keep each one for ever, so go back to the shared one.
+        self.state = self.state.view(GAME)
 
     def resample(self, player: int, seed: int | None = None) -> Self:
-        """A game that looks the same to `player`, with all that they cannot see dealt anew, and no history."""
+        """Return a determinization for one player, which is `Game.from_view(self.view(player), seed)`.
+
+        Args:
+            player: The seat whose knowledge is kept. All that this player cannot see is dealt again.
+            seed: Decides the unseen cards and all later deals. By default, a random one.
+        """
         return self.from_view(self.view(player), seed)
 
     def to_json(self) -> str:
-        """A record of the match so far. It holds the face-down cards: never show it to a player of a running match."""
-        from skyjo_env.records import json_record  # late: pydantic would slow every start-up
+        """Return a record of the match so far, as JSON text that `Game.from_json` and `skyjo review` read.
+
+        The record holds the face-down cards, so never show it to a player while the match is running.
+        """
+        from skyjo_env.records import json_record  # imported here, since pydantic would slow every start-up
 
         return json_record.write(self._record)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Rebuild a game from its record, and check every card and move on the way.
+
+        Args:
+            text: The result of `to_json`, from this release or an earlier one.
+
+        Returns:
+            The game as it stood when the record was made, with the same cards still to come.
+
+        Raises:
+            ValueError: If the text is not a game record, is damaged, or has a newer format.
+        """
         from skyjo_env.records import json_record
 
         record = json_record.read(text)
@@ -241,9 +342,15 @@ class Game:
         return game
 
     def replay(self) -> Iterator[tuple[Self, int]]:
-        """Each action so far, with the game as it stood before it. That is one moving game: copy it to keep it."""
+        """Play the match again from its start, and pause before each action.
+
+        Returns:
+            An iterator of `(game, action)` pairs, with the game as it stood before the action. Every pair holds the
+            same `Game` object, which moves on, so call its `copy` to keep a position.
+        """
         game = self._at_start_of(self._record)
-        game._number = self._number  # the same match, so a batched agent can rebuild its memory of it
+        # This keeps `Views.key` the same, so that a batched agent can rebuild its memory of the match.
+        game._number = self._number
         return ((game, action) for action in game._follow(self._record.copy()))
 
     @classmethod
@@ -254,7 +361,10 @@ class Game:
         return game
 
     def _follow(self, record: Record) -> Iterator[int]:
-        """Play `record` with every card forced, pausing before each action. Errors count from 1, as people do."""
+        """Play the record's actions with the record's cards, and yield each action before it is played.
+
+        Error messages number rounds, moves and players from 1.
+        """
         try:
             for number, log in enumerate(record.rounds, start=1):
                 place = f"round {number}"

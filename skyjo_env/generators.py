@@ -1,4 +1,4 @@
-"""The global random generators that agents may draw from: those of `random`, numpy and torch."""
+"""Seeding the global random generators of `random`, numpy and torch, which agents may draw from."""
 
 import random
 import sys
@@ -9,7 +9,10 @@ import numpy as np
 
 
 def torch_types(*names: str) -> tuple[type, ...]:
-    """These classes of torch's. None if nobody has imported it, since then no object can be of them."""
+    """Return torch's classes with these names, without importing torch.
+
+    If torch has not been imported, the result is empty, since no object can then be an instance of its classes.
+    """
     torch = sys.modules.get("torch")
     return (
         tuple(getattr(torch.nn if name in ("Module", "Parameter") else torch, name) for name in names) if torch else ()
@@ -17,6 +20,7 @@ def torch_types(*names: str) -> tuple[type, ...]:
 
 
 def seed_globals(seed: int) -> None:
+    """Seed the global generators of `random` and numpy, and those of torch if it has been imported."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
@@ -27,7 +31,7 @@ def seed_globals(seed: int) -> None:
 
 @contextmanager
 def borrowed_globals(seed: int) -> Iterator[None]:
-    """Seed the global generators, and put them back as they were afterwards."""
+    """Seed the global random generators for a `with` block, and restore their previous states after it."""
     torch = sys.modules.get("torch")
     before = (random.getstate(), np.random.get_state())
     devices = range(torch.cuda.device_count() if torch and torch.cuda.is_initialized() else 0)

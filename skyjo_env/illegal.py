@@ -21,11 +21,11 @@ MASK_ADVICE = (
     'illegal_penalty=0.02 then teaches it the legal ones. With illegal="forfeit", the match is lost'
 )
 _MAX_PENALTY = 1e6
-_REPLACEMENTS_KEY = -5  # under a match's key, beside its rounds, its bots and its seats
+_REPLACEMENTS_KEY = -5  # `derive(match key, _REPLACEMENTS_KEY)` seeds the replacements of illegal actions
 
 
 class Played(NamedTuple):
-    """What became of each game's action under `illegal="random"`. The fields have their names in `info`."""
+    """Whether each game's action was replaced under `illegal="random"`, and by which. The fields are keys of `info`."""
 
     illegal: Array  # [size] bool: the chosen action was replaced
     played_action: Array  # [size]: the action that was played, or -1 where the game made no move
@@ -49,7 +49,7 @@ class IllegalOption:
         penalty: What a replaced action costs. By default, nothing.
 
     Raises:
-        ValueError: If the mode is unknown, or the penalty is negative, no number, or would never be paid.
+        ValueError: If the mode is unknown, or the penalty is invalid, or is given in a mode that never charges it.
     """
 
     def __init__(self, mode: IllegalMode, penalty: float | None) -> None:
@@ -71,10 +71,10 @@ def _checked_penalty(penalty: object) -> float:
 
 
 def replace_illegal(games: Array, actions: Array) -> Played:
-    """Draw a uniform legal action in place of each illegal one. No game changes.
+    """Choose a uniformly random legal action in place of each illegal one, without playing it.
 
-    The draw follows from the match's key and the place in the match, so it is the same in every form of the
-    environment, and takes no random bits from the cards.
+    The replacement depends only on the match's key and on how far the match has come. So it is the same in every
+    kind of environment, and does not disturb the generator that deals the cards.
 
     Args:
         games: Engine records.
@@ -93,6 +93,6 @@ def _replace_illegal(games: Array, actions: Array) -> None:
             continue
         key = derive(games[row].secret.key, _REPLACEMENTS_KEY)
         turn = derive(derive(key, table.round), table.turns)
-        # The opening flips have one turn and one phase, and differ by the mover and the mover's face-down cards.
+        # All opening flips share one turn and one phase, so the mover and their face-down slots tell them apart.
         move = derive(derive(derive(turn, table.phase), table.to_move), table.face_down[table.to_move])
         actions[row] = random_move(table, move)

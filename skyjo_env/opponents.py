@@ -1,4 +1,4 @@
-"""Who takes the seats beside one's own: the forms that `opponents` may take, and the draw for each match."""
+"""The `opponents` keyword of the environments: the forms that it takes, and who gets which seat in each match."""
 
 import reprlib
 from collections.abc import Iterable
@@ -16,14 +16,32 @@ from skyjo_env.jit import kernel
 from skyjo_env.rules import Rules
 from skyjo_env.runner import Runner
 
-CALLER = 0  # its index among a runner's agents
+CALLER = 0  # the index of the caller, who is the learner, in a runner's list of agents
 ANY_SEAT = -1
-_SEATS_KEY = -3  # under a match's key, beside its rounds and its bots
-_TICKETS = 2**30  # a seat's opponent is drawn by one of these
+_SEATS_KEY = -3  # `derive(match key, _SEATS_KEY)` seeds the seating; rounds and bots use other indices
+_TICKETS = 2**30  # a seat's opponent is chosen by a random number below this
 
 
 class Pool:
-    """Bots' names and agents, of which each seat draws one for each match: in proportion to `weights`, or evenly."""
+    """A set of opponents, from which each opposing seat draws one at random for each match.
+
+    Args:
+        members: Bots' names, agents or classes of agents.
+        weights: The relative chance of each member. By default, all are equally likely.
+
+    Attributes:
+        members: The members, as a tuple.
+        weights: The chance of each member, as a tuple that sums to 1.
+
+    Raises:
+        ValueError: If there is no member, or the weights are not one finite, non-negative number for each member with a
+            positive sum.
+
+    Example:
+        >>> from skyjo_env import Pool
+        >>> Pool(["guide", "expert"], weights=[1, 3])
+        Pool(['guide', 'expert'], weights=[0.25, 0.75])
+    """
 
     def __init__(self, members: Iterable[Any], weights: Iterable[float] | None = None) -> None:
         if isinstance(members, str | set | dict) or not isinstance(members, Iterable):
@@ -48,11 +66,11 @@ class Pool:
 
 Opponent: TypeAlias = Agent | type | str | Pool
 Opponents: TypeAlias = Opponent | list[Any] | tuple[Opponent, ...]
-"""One for all the other seats, or one for each of them, in turn order after the learner."""
+"""One opponent for all the other seats, or a list with one for each other seat, in turn order after the learner."""
 
 
 def seat_odds(opponents: Any, rules: Rules) -> tuple[list[Any], Array]:
-    """The distinct opponents as they were given, and `[other seats, opponents]`: the chance of each in each seat."""
+    """Return the distinct opponents, and an `[other seats, opponents]` array of the chance of each in each seat."""
     others = rules.num_players - 1
     by_seat = list(opponents) if isinstance(opponents, list | tuple) else [opponents] * others
     if len(by_seat) != others:
@@ -70,12 +88,15 @@ def seat_odds(opponents: Any, rules: Rules) -> tuple[list[Any], Array]:
 
 
 def _identity(member: object) -> str | int:
-    """An agent in several seats is still one agent, and gets one call for them all."""
+    """Return a key under which an opponent that appears in several seats counts once, and so gets one batched call."""
     return member if isinstance(member, str) else id(member)
 
 
 class Seating:
-    """Puts opponents at a runner's tables, from each game's next match on. The caller keeps one seat."""
+    """Installs opponents in a `Runner`, and assigns them and the caller to the seats of each new match.
+
+    Matches that are already running keep their old opponents.
+    """
 
     def __init__(self, runner: Runner, opponents: Opponents) -> None:
         members, odds = seat_odds(opponents, runner.rules)
@@ -84,7 +105,7 @@ class Seating:
             if isinstance(player, Copies):
                 player.require(runner.size * seats_a_game)
         old = runner.players
-        seats = runner.matches.seats  # a running match ends against those it began with
+        seats = runner.matches.seats  # running matches keep their opponents, under new indices
         agents = {id(agent): agent for agent in [None, *self._players, *(old[index] for index in np.unique(seats))]}
         indices = {identity: index for index, identity in enumerate(agents)}
         seats[:] = np.array([indices.get(id(agent), CALLER) for agent in old])[seats]
@@ -92,13 +113,22 @@ class Seating:
         self._last_tickets = np.round(odds.cumsum(axis=1) * _TICKETS).astype(np.int64)
 
     def reset(self, seed: int, purpose: str) -> None:
-        """Seed the batched opponents. Any other is reset as it takes a seat."""
+        """Seed the opponents that have `act_batch`. Each of the others is seeded when it takes a seat."""
         for index, player in enumerate(self._players):
-            if not isinstance(player, Copies):  # not with the seed itself, which would tell an agent the cards
+            if not isinstance(player, Copies):  # the seed is hashed, or an agent could work out the cards
                 reset_agent(player, checks.stream(seed, f"{purpose} opponent {index}") % 2**32)
 
     def draw(self, streams: Array, matches: Array, callers_seats: Array) -> Array:
-        """`[matches, players]`: the agent in each seat, by the match's key. The caller's may be ANY_SEAT."""
+        """Assign agents to seats, reproducibly for each match.
+
+        Args:
+            streams: `[matches]`, the key of each match's series.
+            matches: `[matches]`, each match's number in its series.
+            callers_seats: `[matches]`, the caller's seat, or ANY_SEAT to draw it at random.
+
+        Returns:
+            `[matches, players]`, the index in the runner's agents of the agent in each seat.
+        """
         seats = np.empty((len(matches), len(self._last_tickets) + 1), np.int64)
         _draw_seats(streams, matches, callers_seats, self._last_tickets, seats)
         return seats

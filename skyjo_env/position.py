@@ -1,4 +1,4 @@
-"""A position written out in plain values, and the checks that make it safe to play from."""
+"""`Position`, a position written out in plain values, and the checks that make it safe to play from."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ from skyjo_env.view import View, listed_cards, seat_or_none, slot_bits
 
 
 class Place(NamedTuple):
-    """A part of a position. With no slot, "grid" is all of that player's."""
+    """A part of a position that an error points to. The part "grid" without a slot means the player's whole grid."""
 
     part: Literal["grid", "total", "discard", "held", "buried", "pile"]
     player: int | None = None
@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
 
 class ImpossiblePosition(ValueError):
-    """`places` are the parts that cannot all be as they are."""
+    """Raised for a position that play cannot reach. Its `places` are the parts that contradict the rules."""
 
     def __init__(self, message: str, *places: Place) -> None:
         super().__init__(message)
@@ -59,27 +59,59 @@ def _counted(cards: list[int]) -> Array:
 
 @dataclass(frozen=True)
 class Position:
-    """What the player to move knows. Errors count players from 1, as people do."""
+    """What the player to move knows, written in plain values, to start a match from or to ask advice about.
 
-    grids: list[list[int]]  # [player][slot]: a value, HIDDEN or EMPTY
+    Nothing but `phase` is checked until `view` is called. Seats count from 0 in the fields, and from 1 in error
+    messages.
+
+    Example:
+        >>> from skyjo_env import HIDDEN, Position, Rules
+        >>> grids = [[5, 5] + [HIDDEN] * 10, [0, 8] + [HIDDEN] * 10]
+        >>> view = Position(grids, totals=[34, 51], discard=5).view(Rules())
+        >>> view.legal_actions
+        [24, 25]
+    """
+
+    grids: list[list[int]]
+    """The cards as `grids[seat][slot]`, each a value, `HIDDEN` or `EMPTY`.
+
+    A grid always has twelve slots, with `EMPTY` in any columns that the rules lack.
+    """
     totals: list[int]
+    """Each seat's points from earlier rounds."""
     discard: int | None
+    """The top card of the discard pile, or None if the only discard has just been taken."""
     held: int | None = None
+    """The card in the hand of the player to move, in the two holding phases."""
     phase: Phase = Phase.CHOOSING
+    """The stage of play. By default, the player is choosing between the two piles."""
     to_move: int | None = 0
+    """The seat of the player to move, or None in a match that is over."""
     finisher: int | None = None
+    """The seat of the first player with no face-down card left in this round, if there is one."""
     starter: int | None = None
-    buried: list[int] = field(default_factory=list)  # the discards below the top one, the uppermost last
-    pile: list[int] | None = None  # the draw pile's cards in any order, known only after a reshuffle
+    """The seat that takes this round's first turn, if that is known."""
+    buried: list[int] = field(default_factory=list)
+    """The discards below the top one, the uppermost last. Before a reshuffle, any left out count as unseen."""
+    pile: list[int] | None = None
+    """The draw pile's cards in any order, which are known only after a reshuffle."""
     round: int = 0
-    turns: int = 0  # completed in this round, by all players together
-    scores: list[int] | None = None  # the last round's, in a match that is over
+    """The number of the current round, from 0."""
+    turns: int = 0
+    """The number of turns completed in this round, by all players together."""
+    scores: list[int] | None = None
+    """Each seat's score in the last round, only in a match that is over."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "phase", Phase(checks.choice("phase", self.phase, list(map(str, Phase)))))
 
     @classmethod
     def of(cls, view: View) -> Self:
+        """Return the position that a view shows.
+
+        Args:
+            view: The view of the player to move.
+        """
         table = view.tables[0]
         return cls(
             grids=[list(grid) for grid in view.grids],
@@ -98,7 +130,14 @@ class Position:
         )
 
     def view(self, rules: Rules) -> View:
-        """The mover's view. Raises ValueError, naming the player and the place, if play cannot go on from here."""
+        """Check the position, and return the view of the player to move.
+
+        Args:
+            rules: The rules of the match.
+
+        Raises:
+            ValueError: If play cannot go on from this position. The message names the player and the slot at fault.
+        """
         self._check_grids(checked_rules(rules))
         self._check_scores(rules)
         self._check_turn(rules)
@@ -159,7 +198,7 @@ class Position:
                 if card != EMPTY and slot >= rules.slots:
                     raise ImpossiblePosition(f"{place}: must be empty, as a grid has {rules.columns} columns", place)
                 if card == EMPTY and not rules.clear_rows and column.count(EMPTY) != ROWS:
-                    raise ImpossiblePosition(f"{place}: empty, but columns leave whole", place)
+                    raise ImpossiblePosition(f"{place}: empty, but only whole columns are cleared", place)
 
     def _check_scores(self, rules: Rules) -> None:
         if self.scores is not None and self.phase != Phase.OVER:
@@ -175,7 +214,7 @@ class Position:
                 checks.integer(str(place), total, lowest, highest)
             except ValueError as error:
                 raise ImpossiblePosition(str(error), place) from None
-            # A forfeit's score is that high.
+            # The upper bound allows for a forfeit, whose score can span the whole range of totals.
             checks.integer(f"player {player}'s score", score, best_score(rules), highest - lowest)
 
     def _check_turn(self, rules: Rules) -> None:
@@ -213,7 +252,7 @@ class Position:
         return limit - 1 if self.finisher is None else limit + (self.to_move - self.finisher - 1) % rules.num_players
 
     def _check_progress(self, player: int, to_move: int, turned: int, rules: Rules) -> None:
-        """Whether the player can have turned up this many cards by now."""
+        """Raise ValueError unless `player` can have turned up exactly `turned` cards at this point of the round."""
         players = rules.num_players
         slots = rules.slots
         low = OPENING_FLIPS
@@ -239,7 +278,11 @@ class Position:
             )
 
     def _unseen(self, rules: Rules) -> Array:
-        """The deck, less every card whose place is known. With replacement, all of it."""
+        """Count the unseen cards of each value, which are the deck minus every card whose place is known.
+
+        With replacement, the whole deck is always unseen. Raises ValueError if the position has cards that the deck
+        lacks.
+        """
         known = [
             (Place("grid", player, slot), card)
             for player, grid in enumerate(self.grids)

@@ -1,4 +1,13 @@
-"""The game as text, for language models: a prompt for each view, and the reading of a reply."""
+"""The game as text for language models: a prompt for each view, and a parser for the model's reply.
+
+Example:
+    >>> from skyjo_env import Game, prompts
+    >>> view = Game(seed=0).view(0)
+    >>> prompts.prompt(view).splitlines()[0]
+    'You are playing the card game Skyjo. Play to win the match.'
+    >>> prompts.parse(view, "Answer: turn up column 1, row 1")
+    12
+"""
 
 import re
 import reprlib
@@ -14,13 +23,14 @@ from skyjo_env.rules import Rules
 from skyjo_env.view import View, listed_cards
 
 VERSION = 2
-"""Of the wording and of the reading. Results change with either, so any change to them is a new version."""
+"""The version of the prompts and the parser. A change to either changes results, and so gets a new version."""
 
 _FORM = "Answer: MOVE"
-# The patterns are for text in lower case. gpt-oss marks its channels, and a server may strip the markers to bare words.
+# The patterns match lower-case text. gpt-oss marks its reasoning and its final answer as channels, and a server may
+# strip those markers to bare words, such as "assistantfinal".
 _THOUGHTS_END = re.compile(r"</think(?:ing)?>|\[/think\]|<\|channel\|>final(?:<\|message\|>)?|assistantfinal")
 _THOUGHTS_BEGIN = re.compile(r"<think(?:ing)?>|\[think\]|<\|channel\|>analysis")
-_MARKUP = re.compile(r"\\(?:boxed|text\w{0,4})|</?\w{1,12}>|<\|\w{1,20}\|>|~~[^~\n]*~~")  # what is struck out goes too
+_MARKUP = re.compile(r"\\(?:boxed|text\w{0,4})|</?\w{1,12}>|<\|\w{1,20}\|>|~~[^~\n]*~~")  # and struck-out text
 _LEAD_IN = "so|but|actually|therefore|thus|here is|here's|my|the|final|revised|corrected|updated|new|actual"
 _LABEL = re.compile(
     # "Answer:" begins a line or a sentence. After words such as "my final", it may begin any clause.
@@ -34,7 +44,14 @@ _DOUBLED_IF = {"beaten": "lower", "tied_or_beaten": "lower or equal"}
 
 
 def prompt(view: View) -> str:
-    """The rules in force, all that the player to move knows, and how to answer."""
+    """Return the prompt for one decision, with the rules, all that the player knows, the legal moves and how to answer.
+
+    Args:
+        view: The view of the player to move.
+
+    Raises:
+        ValueError: If the view's player is not to move.
+    """
     if not view.legal_actions:
         raise ValueError(f"player {view.player} is not to move, so has nothing to be asked")
     sections = [
@@ -50,17 +67,36 @@ def prompt(view: View) -> str:
 
 
 def second_prompt(view: View, reason: str) -> str:
-    """The prompt again, with the reason for which `parse` refused the first reply."""
+    """Return the prompt for a second try, after `parse` has refused the model's first reply.
+
+    Args:
+        view: The view of the player to move.
+        reason: Why the first reply was refused, such as the message of the error from `parse`.
+    """
     return f"{prompt(view)}\n\nYour first reply was refused: {reason}. If this one is refused too, you lose the match."
 
 
 def answer(view: View, action: int) -> str:
-    """A reply that means this action, whether or not it is legal in the view."""
+    """Return a reply that names an action in the form that the prompt asks for.
+
+    Args:
+        view: The view that the reply is for. The wording does not depend on it.
+        action: An action from 0 to 25, which need not be legal.
+    """
     return f"Answer: {action_words(checks.action(action))}"
 
 
 def parse(view: View, reply: str) -> int:
-    """The legal action that the reply gives. Raises IllegalAction for any other, and ValueError if it gives none."""
+    """Return the legal action that a model's reply names.
+
+    Args:
+        view: The view that the model was asked about.
+        reply: The model's text.
+
+    Raises:
+        IllegalAction: If the reply names an action that is not legal in the view.
+        ValueError: If the reply names no action.
+    """
     action = read(reply)
     if action not in view.legal_actions:
         raise IllegalAction(f"{action_words(action)!r} is not one of the legal moves")
@@ -68,17 +104,18 @@ def parse(view: View, reply: str) -> int:
 
 
 def read(reply: str, may_be_cut: bool = False) -> int:
-    """Return the action, legal or not, that is all of the reply's last answer line.
+    """Return the action that the reply's last `Answer:` line names, whether or not it is legal.
 
-    Prose is never searched for a move, and a model's thoughts are no answer.
+    That line must hold the move and nothing else. A move is never guessed from prose, and the model's marked reasoning,
+    such as a `<think>` block, is ignored.
 
     Args:
         reply: The model's text.
-        may_be_cut: Whether the reply may have been cut off. It must then end with its answer, since any words after
-            that may be the start of taking it back.
+        may_be_cut: Whether the reply may have been cut off by a token limit. It must then end with its answer, since
+            any words after the answer may be the start of a correction.
 
     Raises:
-        ValueError: If the reply gives no move. The message says why, in words for the model.
+        ValueError: If the reply names no action. The message says why, in words meant for the model.
     """
     if not isinstance(reply, str):
         raise ValueError(f"a reply is text, not {type(reply).__name__}")
@@ -98,19 +135,19 @@ def read(reply: str, may_be_cut: bool = False) -> int:
 
 
 def _names_another(move: str, text: str) -> bool:
-    """Whether the text calls another move its answer, as in "I change my answer to draw"."""
+    """Return whether `text` gives a move other than `move` as its answer, as in "I change my answer to draw"."""
     _, *named = _LOOSE_LABEL.split(text)
     others = tuple(f"{words} " for words in _ACTIONS if words != move)
     return any(f"{each.strip()} ".startswith(others) for each in named)
 
 
 def _worded_lines(text: str) -> list[str]:
-    """The words of each line that has any."""
+    """Return the lines of `text` without punctuation or Markdown, leaving out lines that have no words."""
     return [words for words in map(_words, text.splitlines()) if words]
 
 
 def _words(line: str) -> str:
-    """Without punctuation and markdown."""
+    """Return the line's words, joined by single spaces, without punctuation or Markdown."""
     return " ".join(re.findall(r"[^\W_]+", line))
 
 

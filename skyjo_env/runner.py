@@ -1,4 +1,4 @@
-"""The one loop that plays many matches between agents: under the vector environments, the arena and training."""
+"""`Runner`, the loop that plays many matches between agents for the environments, the arena and training."""
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,25 +27,34 @@ from skyjo_env.view import View, tables_of
 from skyjo_env.views import MoveLog, Views, prefetch_game
 
 NOT_A_BOT = -1
-FINISHED, _LOG_FULL = -1, -2  # in `waiting`, in place of an agent
-_BOTS_KEY = -2  # a match's key derives its rounds from 0 up, and the bots' random bits from this
+FINISHED, _LOG_FULL = -1, -2  # values of `Matches.waiting` that are not the index of an agent
+_BOTS_KEY = -2  # `derive(match key, _BOTS_KEY)` seeds the bots; the rounds use the indices from 0 up
 
 
 class Matches(NamedTuple):
-    """The runner's arrays, a row for each game."""
+    """The arrays that hold a `Runner`'s games, each with a row for each game."""
 
-    games: Array  # engine records, secrets included
+    games: Array  # [size] `GAME` records, hidden cards included
     seats: Array  # [size, players]: the index of the agent in each seat
-    waiting: Array  # [size]: the agent to move, or FINISHED
+    waiting: Array  # [size]: the index of the agent to move, or FINISHED
     rewards: Array  # [size, players] float32: added up until the caller zeroes them
 
 
 class Runner:
-    """`size` games, each seat taken by one of `agents`. An agent of None is the caller, who moves through `step`.
+    """Plays `size` games at once between agents, and pauses each game when it is the caller's turn.
 
-    Bots move inside the compiled call. A batched agent gets one call for all the games that wait on it. Any other
-    has an object for each seat, from its `Copies`. With `record`, matches can be replayed.
-    `illegal` and `illegal_penalty` are for the caller's moves, and `agents_illegal` for the agents'.
+    Scripted bots move inside the compiled call. An agent with `act_batch` gets one call for all the games in which it
+    is to move. Any other agent gets a separate instance for each seat, from a `Copies`.
+
+    Args:
+        rules: The rules of the games.
+        size: The number of games.
+        agents: The agents or bots' names that can take seats. None stands for the caller, who moves through `step`.
+        reward: The kind of reward that is added to `matches.rewards`.
+        illegal: What happens to an illegal action of the caller.
+        illegal_penalty: What such an action costs under `illegal="random"`.
+        agents_illegal: Whether an illegal action of an agent raises an error or forfeits the match.
+        record: Whether to keep each match's start, which `game` and `match_log` need to replay it.
     """
 
     def __init__(
@@ -72,16 +81,16 @@ class Runner:
         self.matches.games["table"]["to_move"] = NOBODY
         self.log = MoveLog(self.size)
         self.starts = copy_records(self.matches.games) if record else None  # each game as it was dealt
-        self.decks: dict[int, Array] = {}  # by row, where the deal was stacked
-        self.positions: dict[int, View] = {}  # by row, where a recorded match began at one
+        self.decks: dict[int, Array] = {}  # the stacked deck of each game that has one
+        self.positions: dict[int, View] = {}  # the starting position of each recorded game that has one
         self._reward = reward_kind(reward, rules)
         self.illegal = IllegalOption(illegal, illegal_penalty)
         self._agents_forfeit = forfeits(agents_illegal)
-        self._instances: dict[int, dict[int, tuple[Copies, Agent]]] = {}  # by row and seat
+        self._instances: dict[int, dict[int, tuple[Copies, Agent]]] = {}  # the seated instances, by game and seat
         self.set_agents(agents)
 
     def set_agents(self, agents: Sequence[Agent | Copies | str | None]) -> None:
-        """Say who each index in `seats` stands for, in running matches too."""
+        """Replace the list of agents that the indices in `matches.seats` refer to. Running matches are affected too."""
         given = [Bot(agent) if isinstance(agent, str) else agent for agent in agents]
         loaded = [agent.agent if isinstance(agent, Copies) else agent for agent in given]
         for agent in loaded:
@@ -103,9 +112,15 @@ class Runner:
         deck: Array | None = None,
         positions: Mapping[int, View] | None = None,
     ) -> None:
-        """Deal match `matches[i]` of `checks.stream(...)` in game `rows[i]`, seated as `seats[i]`. Nobody moves yet.
+        """Deal new matches in some of the games. Nobody moves until `run` is called.
 
-        `stream` may be an array, with one for each match. Match i begins at the mover's view `positions[i]`, if any.
+        Args:
+            rows: `[n]`, the indices of the games to restart.
+            stream: The key of the series of matches, from `checks.stream`, or an `[n]` array of such keys.
+            matches: `[n]`, each match's number in its series.
+            seats: `[n, players]`, the index of the agent in each seat.
+            deck: The first cards to deal in each of these matches.
+            positions: The mover's view for each match that starts from a position, keyed by its index in `matches`.
         """
         rows = np.arange(self.size)[rows]
         seats = np.asarray(seats)
@@ -113,7 +128,7 @@ class Runner:
         if seats.size and not (seats.dtype.kind in "biu" and 0 <= seats.min() <= seats.max() < len(self.agents)):
             raise ValueError(f"a seat must name one of the {len(self.agents)} agents by its index")
         if rows.ndim != 1 or numbers.shape != rows.shape or (numbers.size and numbers.dtype.kind not in "iu"):
-            raise ValueError("expected a list of games, and a whole match number for each")
+            raise ValueError("expected a list of games, and an integer match number for each")
         streams = np.empty(len(rows), np.int64)
         cards = checked_deck(deck, self.rules)
         streams[:] = stream if isinstance(stream, np.ndarray) else checks.key("stream", stream)
@@ -131,7 +146,10 @@ class Runner:
             self.positions |= {rows.item(index): view for index, view in positions.items()}
 
     def begin(self, rows: Array) -> None:
-        """Play these games on from whatever `matches.games` and `matches.seats` hold, as matches with no past."""
+        """Treat the current contents of `matches.games` and `matches.seats` in these rows as newly started matches.
+
+        Their move logs are cleared, and the agents' instances from their previous matches are released.
+        """
         games = self.matches.games
         self.log.lengths[rows] = 0
         self.matches.waiting[rows] = self.matches.seats[rows, games["table"]["to_move"][rows]]
@@ -142,13 +160,13 @@ class Runner:
         self._release(rows.tolist() if self._instances else [])
 
     def step(self, actions: Array, idle: Array | None = None) -> Played | None:
-        """Move in each game that is neither finished nor `idle`, then `run`.
+        """Play the caller's action in each game that is neither finished nor `idle`, and then let the agents move.
 
         Returns:
-            Under `illegal="random"`, what became of the actions. Otherwise None.
+            Under `illegal="random"`, which actions were replaced, and by what. Otherwise None.
 
         Raises:
-            IllegalAction: Under `illegal="raise"`, if one move is illegal. Then none is made.
+            IllegalAction: Under `illegal="raise"`, if any action is illegal. No game moves then.
         """
         actions = checks.actions(actions, self.size)
         actions[self.matches.waiting == FINISHED] = PASS
@@ -166,9 +184,10 @@ class Runner:
         return played
 
     def run(self, actions: Array | None = None, stop: threading.Event | None = None) -> None:
-        """Let the agents move until every game is finished or waits on the caller, or until `stop` is set.
+        """Let the agents move until every game is finished or on the caller's turn, or until `stop` is set.
 
-        `actions` are first moves, legal or PASS, which are not checked and are overwritten.
+        If `actions` is given, it has a legal action or PASS for each game, which is played first. The array is not
+        checked, and it is overwritten.
         """
         actions = np.full(self.size, PASS) if actions is None else actions
         while not (stop and stop.is_set()):
@@ -197,7 +216,7 @@ class Runner:
     def _seated(self, copies: Copies, row: int, seat: int) -> Agent:
         seated = self._instances.setdefault(row, {})
         if seat not in seated:
-            # Hashed, since the match's key itself would tell the cards.
+            # The match's key is hashed, since an agent that knew the key could work out the cards.
             key = int(self.matches.games[row]["secret"]["key"]) % 2**64
             seated[seat] = copies, copies.acquire(checks.stream(key, f"seat {seat}") % 2**32)
         return seated[seat][1]
@@ -208,11 +227,11 @@ class Runner:
                 copies.release(agent)
 
     def close(self) -> None:
-        """Free the agents' objects for other games."""
+        """Release the agents' seated instances, so that other games can use them."""
         self._release(list(self._instances))
 
     def state_dict(self) -> dict[str, Any]:
-        """The running games, as their `layout` and new arrays with a row for each. It holds the face-down cards."""
+        """Return the running games as new arrays, hidden cards included, with the `layout` of the engine's records."""
         log = self.log
         games = {"games": self.matches.games} | ({} if self.starts is None else {"starts": self.starts})
         arrays = {"seats": self.matches.seats, "lengths": log.lengths, "numbers": log.numbers}
@@ -221,9 +240,10 @@ class Runner:
         return {"layout": str(GAME)} | copied | {name: as_bytes(records) for name, records in games.items()}
 
     def load_state_dict(self, state: Mapping[str, Any], allowed: Iterable[Rules] = ()) -> bool:
-        """Put the games where they stood, under the runner's rules or others that are `allowed`.
+        """Restore the games from a `state_dict`. Each must have the runner's rules, or one of the `allowed` rules.
 
-        Returns False, and does nothing, if a release has changed the engine's records since.
+        Returns:
+            True, or False without any change if the state was saved with another layout of the engine's records.
         """
         if state["layout"] != str(GAME):
             return False
@@ -249,7 +269,10 @@ class Runner:
         return True
 
     def _show_past(self) -> None:
-        """Ask the agents about each of their moves so far, so that they remember their matches."""
+        """Rebuild the agents' memories after a resume, by asking each again about every move that it has made.
+
+        The answers are ignored.
+        """
         games = self.matches.games
         seats = self.matches.seats
         lengths = self.log.lengths
@@ -267,23 +290,24 @@ class Runner:
         lengths[:] = ends
 
     def views(self, rows: Array) -> Views:
-        """What the player to move knows, in each of these running games."""
+        """Return what the player to move knows in each of these games, none of which may be finished."""
         rows = np.arange(self.size)[rows]
         if (self.matches.waiting[rows] == FINISHED).any():
             raise ValueError("nobody is to move in a finished game")
         return self.log.views(self.rules, self.matches.games, rows)
 
     def view(self, row: int, seat: int) -> View:
+        """Return what the player in `seat` knows in the game `row`."""
         return self.log.view(self.rules, self.matches.games, row, seat)
 
     def match_log(self) -> MatchLog:
-        """Each game's match so far. Not a copy."""
+        """Return every game's match so far as a `MatchLog`, which shares the runner's arrays."""
         if self.starts is None:
             raise ValueError("only a runner made with record=True keeps its games")
         return MatchLog(self.starts, self.matches.seats, self.log.moves, self.log.lengths)
 
     def game(self, row: int) -> Game:
-        """That game with its history."""
+        """Return the match in game `row` as a new `Game`, with its history. It needs `record=True`."""
         row = checks.integer("row", row, 0, self.size - 1)
         return Game.from_log(self.match_log(), row, self.rules, self.decks.get(row), self.positions.get(row))
 
@@ -306,7 +330,13 @@ def _advance(
     reward: int,
     actions: Array,
 ) -> bool:
-    """Use up `actions`, leaving PASS, and let the bots move. Says whether a game stopped for want of room to log."""
+    """Play each game's entry of `actions`, and then let the scripted bots move until another agent is to move.
+
+    Every entry of `actions` is set to PASS, and `waiting` is updated.
+
+    Returns:
+        Whether some game had to stop because its move log was full.
+    """
     log_full = False
     for row in range(len(games)):
         prefetch_game(games, moves, lengths, row + 2)

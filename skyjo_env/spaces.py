@@ -1,4 +1,4 @@
-"""The layout of the observation, and the options that all environments share."""
+"""The layout and the Gymnasium spaces of the observations, and the checks on the `reward` and `illegal` options."""
 
 from typing import Literal, get_args
 
@@ -19,11 +19,24 @@ from skyjo_env.engine.state import ACTIONS, SLOTS, WORST_SCORE, Array
 from skyjo_env.rules import Rules, best_score, checked_rules
 
 Reward = Literal["margin", "score", "win"]  # in the order of the engine's constants
-Illegal = Literal["raise", "forfeit"]  # for an agent's moves; an environment's caller also has "random"
+Illegal = Literal["raise", "forfeit"]  # for agents' moves; `IllegalMode`, for the environments, adds "random"
 
 
 def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, slice]:
-    """Where each named part lies in that kind of observation."""
+    """Return where each named part lies in an observation vector.
+
+    Args:
+        rules: The rules, of which only the number of players matters.
+        kind: `"full"`, `"no_counts"` or `"tokens"`.
+
+    Returns:
+        A slice for each part's name, in the order of the vector.
+
+    Example:
+        >>> from skyjo_env import Rules, observation_slices
+        >>> observation_slices(Rules(num_players=2))["face_down"]
+        slice(24, 48, None)
+    """
     slices = {}
     start = 0
     for field in FIELDS_OF[checks.observation(kind)]:
@@ -34,6 +47,7 @@ def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, sl
 
 
 def observation_space(rules: Rules, kind: Observation = "full") -> Box:
+    """Return the `Box` space of one observation vector of this kind."""
     slices = observation_slices(rules, kind)
     number = checks.observation(kind)
     low, high = empty_observations(rules.num_players, number, 2)
@@ -46,11 +60,20 @@ def observation_space(rules: Rules, kind: Observation = "full") -> Box:
 
 
 def masked_space(rules: Rules, kind: Observation = "full") -> Dict:
+    """Return the `Dict` space of an `observation` together with its `action_mask`."""
     return Dict(observation=observation_space(rules, kind), action_mask=Box(0, 1, (ACTIONS,), np.int8))
 
 
 def privileged_slices(rules: Rules) -> dict[str, slice]:
-    """Where each named part lies in a privileged state: those of the full observation, and then the hidden ones."""
+    """Return where each named part lies in the vector that an environment's `privileged_state` returns.
+
+    Args:
+        rules: The rules, of which only the number of players matters.
+
+    Returns:
+        A slice for each part of the full observation, then for `face_down_cards` (12 for each player, the observer
+        first) and for the 8 `next_draws`. Each of these cards is its value / 6, or 0 where there is none.
+    """
     slices = observation_slices(rules)
     cards = observation_size(rules.num_players)
     draws = cards + SLOTS * rules.num_players
@@ -58,21 +81,24 @@ def privileged_slices(rules: Rules) -> dict[str, slice]:
 
 
 def privileged_states(rules: Rules, games: Array, observers: Array) -> Array:
-    """A row for each engine record, from that seat."""
+    """Return the privileged state of each `GAME` record in `games`, seen from the seat in `observers`."""
     states = np.empty((len(games), privileged_slices(rules)["next_draws"].stop), np.float32)
     observe_privileged(games, observers.astype(np.int64), states)
     return states
 
 
 def reward_kind(reward: Reward, rules: Rules) -> int:
+    """Check the `reward` option against the rules, and return the engine's number for it."""
     reward = checks.choice("reward", reward, get_args(Reward))
     if reward == "score" and rules.max_rounds != 1:
-        raise ValueError('reward="score" needs max_rounds=1: over a whole match it pays for losing early')
+        raise ValueError(
+            'reward="score" needs max_rounds=1: over several rounds it would reward losing the match early'
+        )
     return get_args(Reward).index(reward)
 
 
 def forfeits(illegal: Illegal) -> bool:
-    """Check what is to become of an agent's illegal move, and say whether it loses the match."""
+    """Check the `illegal` option for agents' moves, and return whether an illegal move forfeits the match."""
     if checks.as_listed(illegal, ["random"]) == "random":
         raise ValueError(
             'illegal="random" is for the environments that agents train in. A result counts only the agent\'s own '

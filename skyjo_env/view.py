@@ -1,4 +1,4 @@
-"""What one player knows: all that an agent is ever given."""
+"""`View`, which holds what one player knows, and is all that an agent is ever given."""
 
 import threading
 from collections.abc import Iterable
@@ -29,41 +29,63 @@ _RULES_OFFSET = TABLE.fields["rules"][1]  # type: ignore[index]
 
 
 def seat_or_none(seat: Any) -> int | None:
+    """Convert the engine's seat number to an int, or to None for NOBODY."""
     return None if seat == NOBODY else int(seat)
 
 
 def actions_in(bits: int) -> list[int]:
+    """Return the sorted actions whose bits are set in a bit mask."""
     return [action for action in range(ACTIONS) if bits >> action & 1]
 
 
 def listed_cards(counts: Array) -> list[int]:
-    """From the engine's count of each value to the cards, in ascending order."""
+    """Expand the engine's count of each card value into a list of the cards, in ascending order."""
     return [LOWEST + index for index, count in enumerate(counts.tolist()) for _ in range(count)]
 
 
 def slot_bits(marked: Array) -> Array:
-    """From `[..., slot]` booleans to the engine's bit for each slot."""
+    """Pack `[..., 12]` booleans, one for each slot, into bit masks with slot 0 as the lowest bit."""
     return np.asarray(marked @ (1 << np.arange(SLOTS)))
 
 
 def grids_of(table: Any, rules: Rules) -> Grids:
+    """Return the players' grids from an engine table, as nested tuples indexed by `[player][slot]`."""
     return tuple(map(tuple, table["grid"][: rules.num_players].tolist()))
 
 
 class View:
-    """A frozen picture of the table from one seat. Get one from `Game.view` or `Position.view`."""
+    """What one player knows at one moment of a match. It is all that an agent is given.
+
+    Get a view from `Game.view` or `Position.view`, and do not call the constructor. A view is frozen and hashable. Two
+    views are equal if the same player sees the same table, whatever their histories. Printing a view shows the table.
+
+    Example:
+        >>> from skyjo_env import DRAW, FLIP, Game
+        >>> game = Game(seed=0)
+        >>> for action in [FLIP, FLIP + 1] * 2:  # each player turns up two cards
+        ...     round_over = game.step(action)
+        >>> view = game.view(game.player)
+        >>> view.legal_actions
+        [24, 25]
+        >>> view.after(DRAW, card=-2).held
+        -2
+    """
 
     __slots__ = ("_bytes", "_game", "_moves", "player", "rules")
     _bytes: bytes
-    _moves: bytes  # packed, and all public
-    _game: int  # which game this is, by `new_game_numbers`
+    _moves: bytes  # the match's moves so far, in 16 bits each; they hold only public information
+    _game: int  # the game's number from `new_game_numbers`, on which `Views.key` is based
     player: int
+    """The seat of the observer, the player whose view this is."""
     rules: Rules
+    """The rules of the match."""
 
     def __init__(self, rules: Rules, player: int, table: bytes, moves: bytes = b"", game: int = 0) -> None:
         whole = type(table) is bytes and len(table) == TABLE.itemsize
         if not (whole and table.startswith(stored_rules(rules), _RULES_OFFSET) and 0 <= player < rules.num_players):
-            raise ValueError("that is no seat at a table under these rules: get a view from Game.view or Position.view")
+            raise ValueError(
+                "the table or the seat does not fit these rules: get a view from Game.view or Position.view"
+            )
         object.__setattr__(self, "rules", rules)
         object.__setattr__(self, "player", player)
         object.__setattr__(self, "_bytes", table)
@@ -77,7 +99,8 @@ class View:
         raise AttributeError("a View is frozen")
 
     def __reduce__(self) -> tuple[type["View"], tuple[Rules, int, bytes, bytes]]:
-        return View, (self.rules, self.player, self._bytes, self._moves)  # a game's number holds in one process only
+        # `_game` is left out, since a game's number is valid in one process only.
+        return View, (self.rules, self.player, self._bytes, self._moves)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, View) and (self.player, self._bytes) == (other.player, other._bytes)
@@ -92,12 +115,12 @@ class View:
         return render_text(self).rstrip()
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        """Show the table in a notebook too."""
+        """Show the table when a notebook displays the view."""
         printer.text(str(self))
 
     @property
     def tables(self) -> Array:
-        """For kernels: a new array that holds this one engine table."""
+        """A new array that holds this view's one engine `TABLE` record, to pass to compiled code."""
         return np.frombuffer(bytearray(self._bytes), TABLE)
 
     @property
@@ -110,18 +133,19 @@ class View:
 
     @property
     def grids(self) -> Grids:
-        """`[player][slot]`, by seat: a value, HIDDEN or EMPTY."""
+        """The cards as `grids[seat][slot]`, each a value, `HIDDEN` or `EMPTY`. A grid always has twelve slots."""
         return grids_of(self._table, self.rules)
 
     @property
     def discard(self) -> int | None:
+        """The top card of the discard pile, or None if the pile is empty."""
         return self._card("discard")
 
     @property
     def discards(self) -> tuple[int, ...]:
-        """The discard pile's cards. The last is the top one, after the one beneath it; the rest come in no order.
+        """The cards of the discard pile, with the top card last and the card beneath it just before.
 
-        With replacement, only those two are kept.
+        The order of the deeper cards means nothing. With replacement, only the top two cards are kept.
         """
         counts = self._table["discards"].copy()
         uppermost = [card for card in (self._card("beneath"), self.discard) if card is not None]
@@ -131,57 +155,66 @@ class View:
 
     @property
     def history(self) -> History:
-        """The match's moves so far, as this player saw them."""
+        """The match's moves so far as this player saw them, as a sequence of `Move`.
+
+        It acts as a tuple, but unpacks only the moves that are read. A card that another player drew shows only as the
+        `held` of that player's next move.
+        """
         return History(self._moves, self.player, self.held, self.round, self.turns)
 
     @property
     def held(self) -> int | None:
-        """The card in the mover's hand. None if there is none, or if another player drew it."""
+        """The card in the hand of the player to move. It is None if there is none, or if another player drew it."""
         return self._card("held")
 
     @property
     def to_move(self) -> int | None:
+        """The seat of the player to move, or None if the round or the match is over."""
         return seat_or_none(self._table["to_move"])
 
     @property
     def phase(self) -> Phase:
+        """The stage of play, which decides what kind of action comes next."""
         return _PHASES[int(self._table["phase"])]
 
     @property
     def totals(self) -> tuple[int, ...]:
+        """Each seat's points, summed over the rounds that have been scored."""
         return tuple(self._table["totals"][: self.rules.num_players].tolist())
 
     @property
     def finisher(self) -> int | None:
+        """The seat of the first player with no face-down card left in this round, or None if there is none yet."""
         return seat_or_none(self._table["finisher"])
 
     @property
     def round(self) -> int:
-        """The round being played, from 0."""
+        """The number of the current round, from 0."""
         return int(self._table["round"])
 
     @property
     def turns(self) -> int:
-        """Turns completed in this round, by all players together."""
+        """The number of turns completed in this round, by all players together."""
         return int(self._table["turns"])
 
     @property
     def pile_size(self) -> int:
+        """The number of cards in the draw pile."""
         return int(self._table["pile_size"])
 
     @property
     def legal_actions(self) -> list[int]:
-        """Sorted, as `Game.legal_actions()` is, and empty unless the observer is to move."""
+        """The observer's legal actions, sorted. The list is empty unless the observer is to move."""
         return actions_in(calls.legal(self.tables)) if self.player == self.to_move else []
 
     @property
     def draw_odds(self) -> Array:
-        """The chances that the next draw brings −2, −1, ..., 12."""
+        """`[15]`, the probabilities that the next card drawn is −2, −1, ..., 12."""
         return self._odds()[0]
 
     @property
     def flip_odds(self) -> Array:
-        """The chances that a face-down card is −2, −1, ..., 12."""
+        """`[15]`, the probabilities that any one face-down card is −2, −1, ..., 12."""
         return self._odds()[1]
 
     def _odds(self) -> tuple[Array, Array]:
@@ -190,21 +223,44 @@ class View:
         return draws, flips
 
     def observation(self, kind: Observation = "full") -> Array:
-        """The environments' vector."""
+        """Return the observation vector that the environments would give this player.
+
+        Args:
+            kind: `"full"`, `"no_counts"` or `"tokens"`.
+
+        Returns:
+            A new float32 vector, or an int8 one for tokens. `observation_slices` locates its parts.
+        """
         number = checks.observation(kind)
         observation = empty_observations(self.rules.num_players, number)
         calls.observe_table(self.tables, self.player, number, observation)
         return observation
 
     def shows_card(self, action: int) -> bool:
-        """Whether this legal action draws a card or turns one up."""
+        """Return whether an action reveals a card, by drawing it or by uncovering a face-down slot.
+
+        Args:
+            action: One of `legal_actions`.
+
+        Raises:
+            IllegalAction: If the action is not legal.
+        """
         return calls.shows_card(self.tables, self.checked_action(action))
 
     def after(self, action: int, card: int | None = None) -> "View":
-        """The view after the observer's `action`, if it draws or turns up `card`; otherwise `card` is ignored.
+        """Return the view that the observer would have after an action.
 
-        Nothing else is guessed: a round's last move leads to `Phase.REVEAL` with the other cards still face down, and
-        a tied opening goes to the first of the tied seats.
+        No card but `card` is guessed. So a round's last move leads to `Phase.REVEAL`, unscored and with the other cards
+        still face down. A tied opening goes to the first of the tied seats.
+
+        Args:
+            action: One of `legal_actions`.
+            card: The value of the card that the action draws or uncovers. It is required if `shows_card(action)`, and
+                ignored otherwise.
+
+        Raises:
+            IllegalAction: If the action is not legal.
+            ValueError: If `card` is needed and missing, or no card of that value is left to show.
         """
         action = self.checked_action(action)
         shown = UNKNOWN
@@ -217,14 +273,14 @@ class View:
         return View(self.rules, self.player, tables.tobytes(), self._moves + move.tobytes(), self._game)
 
     def checked_action(self, action: int) -> int:
-        """`action` as a plain int, if it is legal."""
+        """Return `action` as a plain int, or raise `IllegalAction` if it is not legal in this view."""
         action = checks.action(action)
         if action not in self.legal_actions:
             raise self.refusal(action)
         return action
 
     def refusal(self, action: int) -> IllegalAction:
-        """The error that explains why `action` is not allowed."""
+        """Return, without raising it, an `IllegalAction` that explains why `action` is not legal in this view."""
         if self.to_move is None:
             reason = "the match is over" if self.phase is Phase.OVER else "the round is over"
         elif self.to_move != self.player:
@@ -235,7 +291,7 @@ class View:
 
 
 def tables_of(views: Iterable[View]) -> Array:
-    """For kernels: a new array of these views' engine tables."""
+    """Return a new array of these views' engine `TABLE` records, to pass to compiled code."""
     return np.frombuffer(bytearray().join([view._bytes for view in views]), TABLE)
 
 
@@ -244,7 +300,10 @@ _next_number = 1  # 0 stands for a view that belongs to no game
 
 
 def new_game_numbers(count: int) -> int:
-    """The first of `count` numbers that no other game in this process has: one agent may play in many environments."""
+    """Reserve `count` consecutive game numbers that are unique in this process, and return the first.
+
+    `Views.key` is based on them, and has to be unique even if one agent plays in several environments.
+    """
     global _next_number
     with _numbering:
         _next_number += count

@@ -1,4 +1,4 @@
-"""Many views at once, as a batched agent is given them, and the log of moves that gives them their histories."""
+"""`Views`, the batch of views that `act_batch` takes, and the log of moves that gives the views their histories."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -32,12 +32,15 @@ from skyjo_env.jit.primitives import prefetch
 from skyjo_env.rules import Rules, checked_rules, stored_rules
 from skyjo_env.view import View, new_game_numbers, slot_bits, tables_of
 
-_FIRST_ROOM = 256
-_BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # of a game, by most steps
+_FIRST_ROOM = 256  # the moves that a `MoveLog` can hold for each game at first
+_BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # the part of a `GAME` record that most steps touch
 
 
 class Histories(NamedTuple):
-    """Row i belongs to the game numbered `games[i]`, whose packed moves are `moves[starts[i]:][:lengths[i]]`."""
+    """The moves so far of many views, in one flat array.
+
+    View `i` belongs to the game numbered `games[i]`, and its packed moves are `moves[starts[i]:][:lengths[i]]`.
+    """
 
     moves: Array
     starts: Array
@@ -46,27 +49,42 @@ class Histories(NamedTuple):
 
 
 def no_histories(count: int) -> Histories:
-    """For views that belong to no game."""
+    """Return empty histories for `count` views that belong to no game, each with its own negative game number."""
     nothing = np.zeros(count, np.int64)
     return Histories(np.zeros(0, MOVE), nothing, nothing, -1 - np.arange(count))
 
 
 class Views:
-    """Many views under the same rules, each of the player to move: what an agent's `act_batch` is given."""
+    """A batch of `n` views under the same rules, each of the player to move. An agent's `act_batch` takes one.
+
+    Get one from `Views.of` or `Batch.views`, and do not call the constructor. Iterating, or indexing with an integer,
+    gives a `View`. Indexing with a slice or an array gives a smaller `Views`.
+
+    Attributes:
+        rules: The `Rules` of all the views.
+
+    Example:
+        >>> from skyjo_env import Game, Views
+        >>> views = Views.of(Game(seed=0).view(0), Game(seed=1).view(0))
+        >>> views.observation().shape, views.action_mask().shape
+        ((2, 196), (2, 26))
+        >>> views.first.tolist()
+        [True, True]
+    """
 
     def __init__(self, rules: Rules, tables: Array) -> None:
         if not (isinstance(tables, np.ndarray) and tables.dtype == TABLE and tables.ndim == 1):
             raise ValueError("expected an array of engine tables: to gather views, call Views.of(*views)")
         self.rules = checked_rules(rules)
-        self.tables = np.array(tables)  # engine tables, for kernels: copies, with nothing secret behind them
+        self.tables = np.array(tables)  # a copy, so that an agent cannot reach the hidden cards through its `base`
         for part, sound in _soundness(rules, self.tables).items():
             for row in np.nonzero(~sound)[0]:
-                raise ValueError(f"table {row} is not that of a player to move under these rules: see its {part!r}")
+                raise ValueError(f"table {row} is not valid for a player to move under these rules: see its {part!r}")
         self._histories = no_histories(len(tables))
 
     @classmethod
     def from_engine(cls, rules: Rules, tables: Array, histories: Histories) -> Self:
-        """Unchecked, for tables that the engine has just written."""
+        """Wrap `TABLE` records that the engine has just written, without checking or copying them."""
         views = cls.__new__(cls)
         views.rules = rules
         views.tables = tables
@@ -75,7 +93,15 @@ class Views:
 
     @classmethod
     def of(cls, view: View, *others: View) -> Self:
-        """A batch of these. With one, an agent can write `act` through `act_batch`."""
+        """Gather views into a batch. With `Views.of(view)`, an agent's `act` can call its `act_batch`.
+
+        Args:
+            view: The first view.
+            *others: Any further views.
+
+        Raises:
+            ValueError: If a view's player is not to move, or the views have different rules.
+        """
         views = view, *others
         for each in views:
             if not isinstance(each, View):
@@ -91,13 +117,19 @@ class Views:
 
     @property
     def key(self) -> Array:
-        """A number for each view's game and seat, the same all through a match. It tells nothing of the deal."""
+        """`[n]` int64, an identifier of each view's game and seat, under which an agent can keep its memory.
+
+        It stays the same throughout a match, and reveals nothing about the cards. A later match may reuse it.
+        """
         keys: Array = self._histories.games * MAX_PLAYERS + self.tables["to_move"]
         return keys
 
     @property
     def first(self) -> Array:
-        """Whether this is the seat's first decision in its match. Its key may have served an earlier match."""
+        """`[n]` bool, whether this is the seat's first decision in its match.
+
+        Where it is True, clear any memory kept under `key`, which may belong to an earlier match.
+        """
         first = np.empty(len(self), bool)
         have_not_moved(self.tables, *self._histories[:3], first)
         return first
@@ -113,7 +145,8 @@ class Views:
         moves, starts, lengths, games = self._histories
         if isinstance(index, slice) or np.ndim(index):
             histories = Histories(moves, starts[index].copy(), lengths[index].copy(), games[index])
-            tables = self.tables.view(f"V{TABLE.itemsize}")[index].copy().view(TABLE)  # not field by field: slow
+            # Copied as raw bytes, since numpy would copy records field by field, which is slow.
+            tables = self.tables.view(f"V{TABLE.itemsize}")[index].copy().view(TABLE)
             return self.from_engine(self.rules, tables, histories)
         table = self.tables[index]
         start = starts.item(index)
@@ -124,19 +157,34 @@ class Views:
         return (self[index] for index in range(len(self)))
 
     def observation(self, kind: Observation = "full") -> Array:
+        """Return the observation vectors that the environments would give, with a row for each view.
+
+        Args:
+            kind: `"full"`, `"no_counts"` or `"tokens"`.
+
+        Returns:
+            A new `[n, observation size]` array of float32, or of int8 for tokens.
+        """
         number = checks.observation(kind)
         observations = empty_observations(self.rules.num_players, number, len(self))
         calls.observe_tables(self.tables, number, observations)
         return observations
 
     def action_mask(self) -> Array:
+        """Return a new `[n, 26]` int8 array with 1 for each legal action."""
         masks = np.empty((len(self), ACTIONS), np.int8)
         calls.mask_tables(self.tables, masks)
         return masks
 
 
 def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
-    """For each part that kernels index by, where it is safe to. Whether play could get there is `Position`'s to say."""
+    """Check that the tables' fields are in range, since kernels use them as indices without bounds checks.
+
+    It does not check that play could reach the tables, which `Position` does.
+
+    Returns:
+        For each field's name, a boolean array that is True where the field is valid.
+    """
     players = rules.num_players
     last = rules.num_players - 1
     copies = counts_of(rules.copies)
@@ -164,18 +212,22 @@ def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
 
 
 class MoveLog:
-    """Game i has made `moves[i, : lengths[i]]`. The kernels that play the games write both."""
+    """The moves so far in each of `size` games. Those of game `i` are `moves[i, : lengths[i]]`.
+
+    The kernels that play the games write both arrays.
+    """
 
     def __init__(self, size: int) -> None:
         self.moves = np.zeros((size, _FIRST_ROOM), MOVE)
         self.lengths = np.zeros(size, np.int64)
-        self.numbers = new_game_numbers(size) + np.arange(size, dtype=np.int64)  # from which the views' keys follow
+        self.numbers = new_game_numbers(size) + np.arange(size, dtype=np.int64)  # `Views.key` is based on these
 
     def make_room(self) -> None:
+        """Double the number of moves that the log can hold for each game."""
         self.moves = np.pad(self.moves, ((0, 0), (0, self.moves.shape[1])))
 
     def views(self, rules: Rules, games: Array, rows: Array) -> Views:
-        """What the player to move knows in each of these games. All of it is copied."""
+        """Return a copy of what the player to move knows, history included, in each of the games `rows`."""
         lengths = self.lengths[rows]
         starts = np.empty(len(rows), np.int64)
         tables = np.empty(len(rows), TABLE)
@@ -184,6 +236,7 @@ class MoveLog:
         return Views.from_engine(rules, tables, Histories(moves, starts, lengths, self.numbers[rows]))
 
     def view(self, rules: Rules, games: Array, row: int, player: int) -> View:
+        """Return what `player` knows in the game `row`, history included."""
         tables = np.empty(1, TABLE)
         moves = self.moves[row, : self.lengths[row]]
         calls.information_state_of(games[row : row + 1], player, tables)
@@ -204,6 +257,7 @@ def _gather(games: Array, log: Array, rows: Array, lengths: Array, tables: Array
 
 @inlined
 def prefetch_game(games: Array, moves: Array, lengths: Array, row: int) -> None:
+    """Start loading game `row` and the end of its move log into the processor's cache, if there is such a game."""
     if row < len(games):
         prefetch(games, row * games.itemsize, _BYTES_IN_USE)
         prefetch(moves, (row * moves.shape[1] + lengths[row]) * moves.itemsize, 1)

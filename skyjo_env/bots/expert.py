@@ -1,7 +1,8 @@
-"""`expert`: asks the engine what each move would do, and makes the one that costs least on average.
+"""The bot `expert`, which tries every move one turn ahead, and plays the one with the lowest expected cost.
 
-Once a move, it prices each card by the round's end and each discard by what it gives away. A move that ends the round
-is priced by its chance of winning the match. Costs are in points, and the constants were fitted by play.
+Before each move it sets prices: what each card in a grid will cost by the end of the round, and what each discard gives
+to the next player. A move that finishes the round is priced by the chance of winning the match instead. Costs are in
+points, and the constants were fitted by playing matches.
 """
 
 import math
@@ -42,23 +43,23 @@ from skyjo_env.engine.state import (
 from skyjo_env.jit import count_bits, kernel, scratch
 
 THEIR_PACE = 1.6  # turns that an opponent takes for each face-down card
-OWN_PACE = 1.25  # likewise, for the mover...
-OWN_DELAY = 2.4  # ...who may also put off finishing
-GOOD_CARD = 3.5  # a card up to this is likely to stay
-TURNS_TO_SWAP = 2.0  # with this many turns left, half of a card's excess over a good one will go
-UNSEEN_COST = 1.8  # extra for a face-down card, which cannot be picked out for swapping
-LOOKS_PER_TURN = 1.9  # at cards that might complete a pair
+OWN_PACE = 1.25  # turns that the mover takes for each face-down card
+OWN_DELAY = 2.4  # further turns that the mover has by putting off the finish
+GOOD_CARD = 3.5  # a card up to this value is unlikely to be replaced
+TURNS_TO_SWAP = 2.0  # with this many turns left, a card is expected to lose half of its excess over GOOD_CARD
+UNSEEN_COST = 1.8  # added for a face-down card, since the player cannot tell whether it needs replacing
+LOOKS_PER_TURN = 1.9  # cards seen in each turn that might be the third of a pair
 FEEDING = 1.0  # the share of the next player's gain that counts as a loss, at a table of two
-HURRY = 0.2  # the cost of a face-down card...
-HURRY_PER_POINT = 0.02  # ...grows with the lead in this round, which the others need time to close
-HURRY_AFTER = 25  # turns each, after which it grows by a point a turn
+HURRY = 0.2  # the cost of leaving a card face down
+HURRY_PER_POINT = 0.02  # added to HURRY for each point of lead in this round, which the others need time to close
+HURRY_AFTER = 25  # after this many turns each, HURRY grows by a point a turn
 
 PRICES = np.dtype(
     [
         ("draw_odds", "f8", (VALUES,)),
         ("flip_odds", "f8", (VALUES,)),
         ("completion", "f8", (VALUES,)),  # the chance that a pair finds its third card in time
-        ("their_gain", "f8", (VALUES,)),  # the most that the next player can shed with each card
+        ("their_gain", "f8", (VALUES,)),  # the most points that the next player can save with each card
         ("card_cost", "f8", (SYMBOLS,)),
         ("discard_cost", "f8", (SYMBOLS,)),
         ("hurry", "f8"),
@@ -66,15 +67,15 @@ PRICES = np.dtype(
 )
 Prices: TypeAlias = Any
 
-LAST_TURN_GAIN = 5.5  # points that an opponent sheds in their last turn...
-LAST_TURN_VARIANCE = 14.0  # ...give or take
-FACE_DOWN_VARIANCE = 24.0  # of a face-down card
-ROUND_VARIANCE = 115.0  # of the lead, over the rest of a round that goes on
-MATCH_VARIANCE = 18.0  # of the lead, for each point that the highest total lacks of the target...
-LONG_WAY = 100  # ...up to this many
-WAITING_COST = 2.0  # points of the promised lead that playing on gives up
+LAST_TURN_GAIN = 5.5  # the mean of the points that an opponent saves in their last turn
+LAST_TURN_VARIANCE = 14.0  # the variance of those points
+FACE_DOWN_VARIANCE = 24.0  # the variance of a face-down card's value
+ROUND_VARIANCE = 115.0  # the variance of the lead over the rest of a round that goes on
+MATCH_VARIANCE = 18.0  # the variance of the lead in later rounds, for each point from the highest total to the target
+LONG_WAY = 100  # the most such points that count
+WAITING_COST = 2.0  # points of the expected lead that are lost by not finishing now
 
-CASES = 9  # equally likely ways for the opponents' last turns and face-down cards to fall
+CASES = 9  # the opponents' final scores are modelled as this many equally likely quantiles of a normal distribution
 DEVIATIONS = np.array([NormalDist().inv_cdf((case + 0.5) / CASES) for case in range(CASES)])
 
 ENDINGS = np.dtype(
@@ -90,7 +91,7 @@ ENDINGS = np.dtype(
     ]
 )
 Endings: TypeAlias = Any
-NO_TOTAL = 1 << 30  # beyond any total
+NO_TOTAL = 1 << 30  # larger than any total
 
 
 @kernel
@@ -104,7 +105,10 @@ def _set_prices(table: Table, prices: Prices) -> None:
 
 @kernel
 def _price_cards(table: Table, prices: Prices) -> None:
-    """The more turns are left, the less a high card costs and the likelier a pair is completed."""
+    """Set each card's expected cost at the end of the round, and the chance that a pair of it is completed.
+
+    The more turns are left, the less a high card costs, and the likelier a pair is to get its third card.
+    """
     own_turns = OWN_PACE * count_bits(table.face_down[table.to_move]) + OWN_DELAY
     turns = min(THEIR_PACE * fewest_face_down(table), own_turns, turns_left(table) // table.rules.num_players)
     swap_chance = turns / (turns + TURNS_TO_SWAP)
@@ -121,11 +125,11 @@ def _price_cards(table: Table, prices: Prices) -> None:
 
 @kernel
 def _price_discards(table: Table, prices: Prices) -> None:
-    """A discard costs what the next player gains from it beyond what a draw would bring them."""
+    """Set the cost of discarding each card: what the next player gains by taking it, beyond an average draw."""
     player = next_player(table, table.to_move)
     average = mean_face_down(table)
     gains = prices.their_gain
-    worst = average  # they have a face-down card, or no turn
+    worst = average  # the next player's worst card; a player who still has a turn has a face-down card
     for index in range(VALUES):
         gains[index] = 0.0
     for slot in range(SLOTS):
@@ -151,7 +155,7 @@ def _price_discards(table: Table, prices: Prices) -> None:
 
 @kernel
 def _hurry(table: Table) -> float:
-    """The cost of each card that the mover leaves face down."""
+    """Return the cost of each card that the mover leaves face down, which pushes the bot to finish when it leads."""
     others = 0.0
     for player in range(table.rules.num_players):
         if player != table.to_move:
@@ -169,7 +173,7 @@ def _pair_first(first: int, second: int, third: int) -> tuple[int, int, int]:
 
 @kernel
 def grid_cost(table: Table, player: int, prices: Prices) -> float:
-    """The score that the player's grid promises, if the round runs its course."""
+    """Return the score that the player's grid is expected to reach by the end of the round."""
     total = 0.0
     cost = prices.card_cost
     for top in range(0, SLOTS, ROWS):
@@ -177,7 +181,7 @@ def grid_cost(table: Table, player: int, prices: Prices) -> float:
         column = cost[first - LOWEST] + cost[second - LOWEST] + cost[third - LOWEST]
         paired, twin, odd = _pair_first(first, second, third)
         if column_matches(paired, twin, paired) and odd != EMPTY:
-            if odd == HIDDEN:  # it may be the third already
+            if odd == HIDDEN:  # the face-down card may already be the pair's third
                 column -= prices.flip_odds[paired - LOWEST] * ROWS * cost[paired - LOWEST]
             column -= prices.completion[paired - LOWEST] * max(column, 0.0)
         total += column
@@ -186,21 +190,24 @@ def grid_cost(table: Table, player: int, prices: Prices) -> float:
 
 @kernel
 def _variance_to_come(table: Table, highest_total: int) -> float:
-    """How much the rounds after this one can still change the lead."""
+    """Return the variance that the rounds after this one add to a player's lead."""
     if ends_match(table, highest_total):
-        return 1.0  # next to nothing, but a tie must not divide by zero
+        return 1.0  # not 0, or `_standing` would divide by zero in a tie
     return float(ROUND_VARIANCE + MATCH_VARIANCE * min(table.rules.target_score - highest_total, LONG_WAY))
 
 
 @kernel
 def _standing(lead: float, variance: float) -> float:
-    """From −1 for a match that is lost to 1 for one that is won."""
+    """Map a lead in points, given its variance, to a value from −1 for a sure loss to 1 for a sure win."""
     return lead / math.sqrt(lead * lead + variance)
 
 
 @kernel
 def foresee_endings(table: Table, prices: Prices, endings: Endings) -> None:
-    """Work out what `finishing_cost` needs, for a mover with one card face down."""
+    """Fill `endings` with the opponents' likely results if the mover finishes now, and the value of playing on.
+
+    `finishing_cost` reads them. The mover has exactly one face-down card.
+    """
     mover = table.to_move
     for case in range(CASES):
         endings.lowest_score[case] = NO_TOTAL
@@ -235,7 +242,7 @@ def _add_opponent(table: Table, player: int, endings: Endings) -> None:
 
 @kernel
 def finishing_cost(after: Table, endings: Endings) -> float:
-    """The cost of having finished, on the scale of `grid_cost`."""
+    """Return the cost of the afterstate in which the mover has just finished, in the same units as `grid_cost`."""
     points = face_up_sum(after, after.finisher)
     standing = 0.0
     for case in range(CASES):
@@ -247,7 +254,7 @@ def finishing_cost(after: Table, endings: Endings) -> float:
 
 @kernel
 def _cost(after: Table, player: int, prices: Prices, endings: Endings) -> float:
-    """Of the table that the player's turn has left, the discard aside."""
+    """Return the cost to `player` of the afterstate of their turn, without the cost of the card that they discarded."""
     if after.finisher == player:
         return finishing_cost(after, endings)
     return float(grid_cost(after, player, prices) + prices.hurry * count_bits(after.face_down[player]))
@@ -255,7 +262,7 @@ def _cost(after: Table, player: int, prices: Prices, endings: Endings) -> float:
 
 @kernel
 def _repeats(table: Table, slot: int) -> bool:
-    """Whether the slot above holds the same, so that trying this one too would waste time."""
+    """Return whether the slot above this one in its column holds the same, so that trying both would waste time."""
     grid = table.grid
     player = table.to_move
     return bool(slot % ROWS and grid[player, slot - 1] == grid[player, slot] and not table.rules.clear_rows)
@@ -263,7 +270,7 @@ def _repeats(table: Table, slot: int) -> bool:
 
 @kernel
 def _best_place(holding: Table, prices: Prices, endings: Endings) -> tuple[float, int]:
-    """The lowest cost of placing the held card, and the action."""
+    """Return the lowest cost of placing the held card, and the action that has that cost."""
     after = scratch(TABLE)
     player = holding.to_move
     card = holding.held
@@ -284,7 +291,7 @@ def _best_place(holding: Table, prices: Prices, endings: Endings) -> tuple[float
 
 @kernel
 def _best_flip(holding: Table, prices: Prices, endings: Endings) -> tuple[float, int]:
-    """The lowest expected cost of turning a card up, the discard aside, and the action."""
+    """Return the lowest expected cost of turning up a card, without the discard's cost, and that action."""
     after = scratch(TABLE)
     player = holding.to_move
     best, action = math.inf, 0
@@ -302,14 +309,14 @@ def _best_flip(holding: Table, prices: Prices, endings: Endings) -> tuple[float,
 
 @kernel
 def _choose(table: Table, prices: Prices, endings: Endings) -> int:
-    """Take the discard, unless the best use of a drawn card costs less on average."""
+    """Return TAKE if placing the top discard costs less than the best use of a random draw, or else DRAW."""
     holding = scratch(TABLE)
     drawing = 0.0
     flipping = math.inf
     for index in range(VALUES):
         if prices.draw_odds[index]:
             afterstate(table, DRAW, LOWEST + index, holding)
-            if flipping == math.inf:  # the same whichever card is thrown away
+            if flipping == math.inf:  # computed once, since it does not depend on the drawn card
                 flipping = _best_flip(holding, prices, endings)[0]
             placing = _best_place(holding, prices, endings)[0]
             drawing += prices.draw_odds[index] * min(placing, flipping + prices.discard_cost[index])
@@ -319,13 +326,14 @@ def _choose(table: Table, prices: Prices, endings: Endings) -> int:
 
 @kernel
 def expert_move(table: Table) -> int:
+    """Return the action that the bot `expert` takes."""
     face_down = table.face_down[table.to_move]
     if table.phase == OPENING:
         return FLIP if face_down & 1 else FLIP + ROWS
     prices = scratch(PRICES)
     endings = scratch(ENDINGS)
     _set_prices(table, prices)
-    if table.finisher == NOBODY and count_bits(face_down) == 1:  # no other move can finish, so none reads `endings`
+    if table.finisher == NOBODY and count_bits(face_down) == 1:  # only such a move can finish, and read `endings`
         foresee_endings(table, prices, endings)
     if table.phase == CHOOSING:
         return _choose(table, prices, endings)

@@ -1,4 +1,4 @@
-"""`greedy`: the fixed yardstick, exactly as docs/bots.md states it. It must never change."""
+"""The bot `greedy`, exactly as docs/bots.md describes it. It is the fixed baseline, so it must never change."""
 
 from skyjo_env.engine.rules import column_matches
 from skyjo_env.engine.state import CHOOSING, DRAW, EMPTY, FLIP, HIDDEN, HOLDING_TAKEN, OPENING, ROWS, SLOTS, TAKE, Table
@@ -15,7 +15,7 @@ def _worth(card: int) -> int:
 
 @kernel
 def best_gain(table: Table, card: int) -> tuple[int, int]:
-    """The largest drop in the mover's grid value from placing `card`, and the lowest slot that gives it."""
+    """Return by how much placing `card` can lower the value of the mover's grid, and the first slot that does so."""
     grid = table.grid
     player = table.to_move
     best, best_slot = -1000, 0
@@ -31,6 +31,7 @@ def best_gain(table: Table, card: int) -> tuple[int, int]:
 
 @kernel
 def greedy_move(table: Table) -> int:
+    """Return the action that the bot `greedy` takes."""
     face_down = table.face_down[table.to_move]
     if table.phase == OPENING:
         return FLIP if face_down & 1 else FLIP + ROWS

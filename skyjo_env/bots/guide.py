@@ -1,4 +1,4 @@
-"""`guide`: the advice that rules guides give a family player, as docs/bots.md lists it."""
+"""The bot `guide`, which follows the advice that rules guides give to family players, as docs/bots.md lists it."""
 
 import math
 
@@ -23,19 +23,21 @@ from skyjo_env.jit import count_bits, kernel, lowest_bit
 
 VERY_LOW = 2  # cards up to this are taken from the discard pile
 LOW = 3  # cards up to this are kept
-MIDDLING = 1  # cards up to this much above the average are better than a gamble
-HIGH = 8  # cards from this up are worth a column
+MIDDLING = 1  # a card up to this much above the average may replace a face-down card
+HIGH = 8  # cards from this up are worth collecting, to clear a column
 VERY_HIGH = 10
-TIME_FOR_A_COLUMN = 4  # face-down cards that every opponent must still have
-SAFE_LEAD = 2.5  # for each column: an opponent's last turn and face-down cards may save them this much
-PATIENCE = 30  # turns each; at a large table the low cards run out, and nobody ever gets a safe lead
+TIME_FOR_A_COLUMN = 4  # it collects a column only while every opponent has this many face-down cards
+SAFE_LEAD = 2.5  # points for each column, which an opponent may still save by a last turn and by luck
+# After this many turns each, it finishes without a safe lead. At a large table the low cards run out, and nobody
+# ever gets one.
+PATIENCE = 30
 
 # Reasons to put a card in a slot, from the worst to the best.
 NEVER = 0
 RELUCTANT = 1
-STALL = 2  # no better than the card that goes, but the round goes on
-IMPROVE = 3  # in place of a card that is fair already
-COVER = 4  # in place of a face-down card
+STALL = 2  # the new card is no better than the old one, but placing it avoids finishing the round
+IMPROVE = 3  # it lowers a card that is already fairly low
+COVER = 4  # it replaces a face-down card
 PAIR = 5
 LOWER_HIGH = 6
 PAIR_HIGH = 7
@@ -45,7 +47,7 @@ COMPLETE = 9
 
 @kernel
 def _reason(table: Table, card: int, slot: int, average: int) -> int:
-    """The best reason to put `card` in this slot, the end of the round aside."""
+    """Return the best of the reasons listed above for putting `card` in this slot, ignoring the end of the round."""
     old = table.grid[table.to_move, slot]
     second, third = column_mates(table, table.to_move, slot)
     if column_matches(card, second, third):
@@ -74,7 +76,7 @@ def _reason(table: Table, card: int, slot: int, average: int) -> int:
 
 @kernel
 def _may_finish(table: Table, score: int) -> bool:
-    """Whether the mover, ending the round with this score, is probably lowest, or has waited long enough."""
+    """Return whether the mover should finish with this score: it is probably the lowest, or PATIENCE has run out."""
     if table.turns >= PATIENCE * table.rules.num_players:
         return True
     for player in range(table.rules.num_players):
@@ -85,7 +87,7 @@ def _may_finish(table: Table, score: int) -> bool:
 
 @kernel
 def _finishes_too_soon(table: Table, card: int, slot: int) -> bool:
-    """Whether `card` in this slot would end the round for a mover who is probably not lowest."""
+    """Return whether putting `card` in this slot would finish the round while the mover is probably not lowest."""
     player = table.to_move
     if table.finisher != NOBODY or table.face_down[player] != 1 << slot:
         return False
@@ -96,7 +98,7 @@ def _finishes_too_soon(table: Table, card: int, slot: int) -> bool:
 
 @kernel
 def _best_place(table: Table, card: int, average: int) -> tuple[int, int]:
-    """The best reason to place `card`, and its slot. Between equal reasons, the higher card goes."""
+    """Return the best reason to place `card`, and its slot. Among equal reasons, the highest card is replaced."""
     best, best_slot = (NEVER - 1, 0), 0
     for slot in range(SLOTS):
         old = table.grid[table.to_move, slot]
@@ -112,7 +114,7 @@ def _best_place(table: Table, card: int, average: int) -> tuple[int, int]:
 
 @kernel
 def _slot_to_turn_up(table: Table) -> int:
-    """The face-down card beside the highest cards, where a match would save most."""
+    """Return the face-down slot whose column has the highest face-up cards, where a match would save most."""
     best = -100
     best_slot = 0
     slots = table.face_down[table.to_move]
@@ -128,6 +130,7 @@ def _slot_to_turn_up(table: Table) -> int:
 
 @kernel
 def guide_move(table: Table) -> int:
+    """Return the action that the bot `guide` takes."""
     face_down = table.face_down[table.to_move]
     if table.phase == OPENING:
         return FLIP if face_down & 1 else FLIP + ROWS

@@ -1,4 +1,4 @@
-"""The kernels that `Game` and `View` call from Python. A lone game or table comes as an array of one."""
+"""The kernels that `Game` and `View` call from Python. Most take a single game or table, as an array of one record."""
 
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive, pick_card, stack
@@ -15,12 +15,16 @@ REFUSED, MOVED, ENDED_ROUND = range(3)
 
 @kernel
 def begin_match(games: Array, key: int) -> None:
+    """Deal the first round of the match whose random key is `key`."""
     play.begin_match(games[0], key)
 
 
 @kernel
 def deal_again(games: Array, cards: Array, new_round: bool) -> bool:
-    """Deal the face-down slots anew, `cards` first, and say whether those were there to deal."""
+    """Deal the face-down slots again, starting with `cards`, and return whether the unseen cards included those.
+
+    With `new_round`, the round is first reset to its beginning.
+    """
     if new_round:
         begin_round(games[0].table)
     play.shuffle(games[0])
@@ -31,7 +35,7 @@ def deal_again(games: Array, cards: Array, new_round: bool) -> bool:
 
 @kernel
 def guess_drawn(games: Array) -> None:
-    """Give another player's drawn card a value, by its odds."""
+    """If another player holds a drawn card of unknown value, sample a value for it by its odds."""
     table = games[0].table
     if table.phase == HOLDING_DRAWN and table.held == UNKNOWN:
         pool = table.pile if table.reshuffled else table.unseen
@@ -40,13 +44,18 @@ def guess_drawn(games: Array) -> None:
 
 @kernel
 def stack_draw(games: Array, card: Array) -> bool:
+    """Make `card[0]` the next card to be drawn, and return whether the draw pile has such a card."""
     play.refill_pile(games[0])
     return stack(games[0].table, games[0].secret, card)
 
 
 @kernel
 def step(games: Array, action: int) -> tuple[int, int, int, int]:
-    """Returns what happened, the player to move, the card that they hold, and the packed move."""
+    """Play an action if it is legal.
+
+    Returns:
+        REFUSED, MOVED or ENDED_ROUND; the next player to move; the card that they hold; and the packed move.
+    """
     table = games[0].table
     outcome = REFUSED
     move = 0
@@ -58,36 +67,43 @@ def step(games: Array, action: int) -> tuple[int, int, int, int]:
 
 @kernel
 def forfeit(games: Array) -> None:
+    """End the match as a loss for the player to move."""
     play.forfeit(games[0])
 
 
 @kernel
 def above_all_totals(games: Array) -> int:
+    """Return a total that is one more than any that play can reach under the game's rules."""
     return play.forfeit_total(games[0].table)
 
 
 @kernel
 def pay_round(games: Array, kind: int, rewards: Array) -> None:
+    """Add each seat's reward for the last scored round to `rewards`."""
     pay(games[0].scored, kind, rewards)
 
 
 @kernel
 def share(games: Array, player: int) -> float:
+    """Return the player's share of the win in a finished match."""
     return win_share(games[0].table, player)
 
 
 @kernel
 def information_state_of(games: Array, player: int, tables: Array) -> None:
+    """Write what `player` knows of the game into `tables[0]`."""
     information_state(games[0].table, player, tables[0])
 
 
 @kernel
 def legal_in_game(games: Array) -> int:
+    """Return the legal actions of the game's player to move, as a bit mask."""
     return legal_actions(games[0].table)
 
 
 @kernel
 def observe_game(games: Array, player: int, kind: int, observation: Array, mask: Array) -> None:
+    """Fill `observation` and `mask` with what `player` sees of the game."""
     seen = scratch(TABLE)
     information_state(games[0].table, player, seen)
     observe(seen, player, observation, kind)
@@ -96,28 +112,32 @@ def observe_game(games: Array, player: int, kind: int, observation: Array, mask:
 
 @kernel
 def legal(tables: Array) -> int:
+    """Return the legal actions of the table's player to move, as a bit mask."""
     return legal_actions(tables[0])
 
 
 @kernel
 def matching(tables: Array, player: int) -> int:
+    """Return a bit mask of the player's slots whose cards match, and so are to be cleared."""
     return matching_slots(tables[0], player)
 
 
 @kernel
 def odds(tables: Array, draws: Array, flips: Array) -> None:
+    """Fill `draws` and `flips` with each value's probability for the next draw, and for a face-down card."""
     draw_odds(tables[0], draws)
     flip_odds(tables[0], flips)
 
 
 @kernel
 def shows_card(tables: Array, action: int) -> bool:
+    """Return whether a legal action draws a card or turns one up."""
     return action == DRAW or turns_card_up(tables[0], action)
 
 
 @kernel
 def advance_table(tables: Array, action: int, card: int) -> int:
-    """Returns the packed move."""
+    """Apply a legal action that shows `card` to the table, and return the packed move."""
     move = packed_move(tables[0], action, card)
     advance(tables[0], action, card, 0)
     return move
@@ -125,16 +145,19 @@ def advance_table(tables: Array, action: int, card: int) -> int:
 
 @kernel
 def observe_table(tables: Array, player: int, kind: int, observation: Array) -> None:
+    """Fill `observation` with what `player` sees of the table."""
     observe(tables[0], player, observation, kind)
 
 
 @kernel
 def observe_tables(tables: Array, kind: int, observations: Array) -> None:
+    """Fill a row of `observations` for each table, as its player to move sees it."""
     for row in range(len(tables)):
         observe(tables[row], tables[row].to_move, observations[row], kind)
 
 
 @kernel
 def mask_tables(tables: Array, masks: Array) -> None:
+    """Fill a row of `masks` for each table, with 1 for each legal action of its player to move."""
     for row in range(len(tables)):
         write_mask(tables[row], tables[row].to_move, masks[row])

@@ -1,7 +1,8 @@
-"""The generator (splitmix64), and the shuffled pile.
+"""The engine's random generator, which is splitmix64, and the shuffled draw pile.
 
-The pile is shuffled as it is dealt, a card at a time, so a round pays only for the cards that it uses. With
-replacement it has no end: each of its places gets a card of the whole deck, and after the last comes the first again.
+The pile is shuffled lazily, one Fisher-Yates step for each card dealt, so a round pays only for the cards that it uses.
+With replacement the pile never runs out: each place gets a random card of the whole deck, and dealing wraps round from
+the last place to the first.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ from skyjo_env.engine.rules import copies, legal_actions
 from skyjo_env.engine.state import DECK_SIZE, DRAW, FLIP, LOWEST, SLOTS, VALUES, Array, Secret, Table
 from skyjo_env.jit import inlined, kernel
 
-LOTS = 840  # every number of tied players, 1 to 8, divides it
+LOTS = 840  # a lot is drawn from range(LOTS), which is fair since any number of tied players, 1 to 8, divides it
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _BITS = np.arange(1 << SLOTS)[:, None] >> np.arange(SLOTS) & 1
 _SET_BITS = _BITS.sum(axis=1).astype(np.uint8)
@@ -27,26 +28,26 @@ def _mix(state: int) -> int:
 
 @kernel
 def derive(key: int, index: int) -> int:
-    """A new key, unrelated to those of neighbouring keys and indices."""
+    """Hash a random key and an index into a new key, which is unrelated to those of nearby keys and indices."""
     return _mix(int(np.int64(np.uint64(_mix(key)) + _GOLDEN * np.uint64(index + 1))))
 
 
 @kernel
 def random_bits(source: Secret) -> int:
-    """The next 64 bits of any record with an int64 field `generator`."""
+    """Advance the int64 field `generator` of the record `source`, and return 64 random bits."""
     source.generator = np.int64(np.uint64(source.generator) + _GOLDEN)
     return _mix(source.generator)
 
 
 @kernel
 def below(bits: int, limit: int) -> int:
-    """A uniform number in `range(limit)`, from random bits."""
+    """Turn 64 random bits into a uniform integer in `range(limit)`."""
     return (bits >> 32 & 0xFFFFFFFF) * limit >> 32
 
 
 @kernel
 def pick_card(counts: Array, bits: int) -> int:
-    """One card out of those counted, from random bits."""
+    """Use random bits to pick a card's value, with a probability in proportion to that value's entry in `counts`."""
     total = 0
     for index in range(VALUES):
         total += counts[index]
@@ -60,7 +61,7 @@ def pick_card(counts: Array, bits: int) -> int:
 
 @inlined
 def random_move(table: Table, bits: int) -> int:
-    """A uniform legal action, from random bits. It is looked up, since a loop's branches cost more."""
+    """Use random bits to pick a legal action uniformly. Lookup tables do this faster than a loop over the mask."""
     legal = legal_actions(table)
     if legal >> DRAW:
         return DRAW + below(bits, 2)
@@ -72,6 +73,7 @@ def random_move(table: Table, bits: int) -> int:
 
 @kernel
 def fill_pile(table: Table, secret: Secret, counts: Array) -> None:
+    """Fill the secret pile with the cards in `counts`, in sorted order. They are shuffled as they are dealt."""
     size = 0
     for index in range(VALUES):
         for _ in range(counts[index]):
@@ -84,7 +86,7 @@ def fill_pile(table: Table, secret: Secret, counts: Array) -> None:
 
 @inlined
 def _settle(table: Table, secret: Secret, position: int) -> None:
-    """Decide the card at this place of the pile, unless that is done."""
+    """Choose the card at this position of the pile at random, unless it has already been chosen."""
     if position < secret.stacked:
         return
     if table.rules.with_replacement:
@@ -97,6 +99,7 @@ def _settle(table: Table, secret: Secret, position: int) -> None:
 
 @inlined
 def next_card(table: Table, secret: Secret) -> int:
+    """Deal the next card of the secret pile, and return its value."""
     _settle(table, secret, secret.dealt)
     card = secret.pile[secret.dealt]
     secret.dealt += 1
@@ -107,9 +110,10 @@ def next_card(table: Table, secret: Secret) -> int:
 
 @kernel
 def stack(table: Table, secret: Secret, cards: Array) -> bool:
-    """Make `cards` come next, and say whether the pile has them.
+    """Put `cards` on top of the pile, in order, and return whether the pile had them all.
 
-    The generator runs as if it had dealt them, so that a replayed game has the original's future.
+    The random generator advances as if it had dealt these cards itself, so that a replayed game goes on with the same
+    cards as the original.
     """
     if len(cards) > secret.size - secret.dealt:
         return False

@@ -1,4 +1,4 @@
-"""What a player can work out from the table: the odds, what the others do not see, and how the grids stand."""
+"""What a player can work out from the table, such as the odds of each card and the expected sum of each grid."""
 
 from skyjo_env.engine.rules import advance, below_top, cards_moved, copies, deck_size, face_up_sum, size_after_deal
 from skyjo_env.engine.state import (
@@ -18,7 +18,7 @@ from skyjo_env.jit import assign, count_bits, inlined, kernel
 
 @kernel
 def information_state(table: Table, player: int, seen: Table) -> None:
-    """Write into `seen` what `player` knows: the table, less another's drawn card."""
+    """Write what `player` knows into `seen`, which is the table without a card that another player has drawn."""
     assign(seen, table)
     if player != table.to_move:
         hide_drawn(seen)
@@ -26,6 +26,7 @@ def information_state(table: Table, player: int, seen: Table) -> None:
 
 @kernel
 def hide_drawn(table: Table) -> None:
+    """Replace a drawn card in hand by UNKNOWN, and count it again among the cards that a draw may bring."""
     if table.phase == HOLDING_DRAWN and table.held != UNKNOWN:
         (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += cards_moved(table)
         table.held = UNKNOWN
@@ -33,13 +34,14 @@ def hide_drawn(table: Table) -> None:
 
 @kernel
 def show_drawn(table: Table, card: int) -> None:
+    """Give an UNKNOWN drawn card the value `card`, which undoes `hide_drawn`."""
     (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= cards_moved(table)
     table.held = card
 
 
 @kernel
 def forget_counts(tables: Array) -> None:
-    """Leave each table as it seems to someone with no memory, for whom any card that is not in sight may come."""
+    """Rewrite each table as a player without memory sees it, for whom every card that is not in sight is unseen."""
     for row in range(len(tables)):
         table = tables[row]
         if table.rules.with_replacement:
@@ -57,14 +59,17 @@ def forget_counts(tables: Array) -> None:
 
 @kernel
 def afterstate(table: Table, action: int, card: int, after: Table) -> None:
-    """Write into `after` the table after a legal action, if it shows `card`. The first seat wins a tied opening."""
+    """Write into `after` the table that follows a legal action which shows `card`.
+
+    A tied opening goes to the first of the tied seats.
+    """
     assign(after, table)
     advance(after, action, card, 0)
 
 
 @kernel
 def held_odds(table: Table, odds: Array) -> None:
-    """Of the card that another player has drawn."""
+    """Fill `odds` with the probability of each value for the card that another player has drawn."""
     for index in range(VALUES):
         odds[index] = table.pile[index] if table.reshuffled else table.unseen[index]
     _normalise(odds)
@@ -72,7 +77,7 @@ def held_odds(table: Table, odds: Array) -> None:
 
 @inlined
 def drawable(table: Table, index: int) -> int:
-    """How many cards of the value `LOWEST + index` are in the pool that the next draw comes from."""
+    """Return how many cards of the value `LOWEST + index` are in the pool that the next draw comes from."""
     if table.pile_size == 0:
         return below_top(table, index)
     return int(table.pile[index] if table.reshuffled else table.unseen[index])
@@ -80,6 +85,7 @@ def drawable(table: Table, index: int) -> int:
 
 @kernel
 def draw_odds(table: Table, odds: Array) -> None:
+    """Fill `odds` with the probability of each value for the next card drawn."""
     for index in range(VALUES):
         odds[index] = drawable(table, index)
     _normalise(odds)
@@ -87,6 +93,7 @@ def draw_odds(table: Table, odds: Array) -> None:
 
 @kernel
 def flip_odds(table: Table, odds: Array) -> None:
+    """Fill `odds` with the probability of each value for any one face-down card."""
     for index in range(VALUES):
         odds[index] = table.unseen[index]
     _normalise(odds)
@@ -103,7 +110,7 @@ def _normalise(counts: Array) -> None:
 
 @kernel
 def mean_face_down(table: Table) -> float:
-    """The expected value of a face-down card."""
+    """Return the expected value of a face-down card, given the cards that have been seen."""
     points = cards = 0
     for index in range(VALUES):
         points += table.unseen[index] * (LOWEST + index)
@@ -113,7 +120,7 @@ def mean_face_down(table: Table) -> float:
 
 @kernel
 def deck_mean(table: Table) -> float:
-    """The mean value of the whole deck's cards."""
+    """Return the mean value of the cards in the whole deck."""
     points = 0
     for index in range(VALUES):
         points += copies(table, index) * (LOWEST + index)
@@ -122,20 +129,20 @@ def deck_mean(table: Table) -> float:
 
 @kernel
 def column_mates(table: Table, player: int, slot: int) -> tuple[int, int]:
-    """What lies in the other two slots of this slot's column."""
+    """Return the contents of the other two slots in this slot's column."""
     top = slot - slot % ROWS
     return table.grid[player, top + (slot + 1) % ROWS], table.grid[player, top + (slot + 2) % ROWS]
 
 
 @kernel
 def estimate(table: Table, player: int) -> float:
-    """The sum of the player's cards, a face-down one counting as the average."""
+    """Return the expected sum of the player's grid, with each face-down card counted at its expected value."""
     return face_up_sum(table, player) + count_bits(table.face_down[player]) * mean_face_down(table)
 
 
 @kernel
 def fewest_face_down(table: Table) -> int:
-    """How many cards the mover's fastest opponent has still to turn up. None, once somebody has finished."""
+    """Return the fewest face-down cards that any opponent of the mover has, or 0 once there is a finisher."""
     fewest = SLOTS if table.finisher == NOBODY else 0
     for player in range(table.rules.num_players):
         if player != table.to_move:

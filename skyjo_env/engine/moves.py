@@ -1,6 +1,7 @@
-"""A move as the whole table saw it, packed into 16 bits, and a match's moves unpacked for one player.
+"""Packing a move into 16 bits, and unpacking a match's moves into one player's history.
 
-A draw holds no card: that shows with the drawer's next move. So a log of these is safe to give to any player.
+A packed move holds only what every player saw. A draw does not record its card, which shows in the drawer's next move.
+So a log of packed moves is safe to give to any player.
 """
 
 from bisect import bisect_left
@@ -16,10 +17,11 @@ from skyjo_env.engine.state import ACTIONS, DRAW, HIGHEST, LOWEST, NOBODY, TAKE,
 from skyjo_env.jit import inlined, kernel
 
 MOVE = np.dtype(np.uint16)
-PASS = -1  # in place of an action: leave this game as it is
+PASS = -1  # given in place of an action, to leave a game as it is
 FORFEIT = ACTIONS  # logged in place of an illegal action
 NO_CARD = HIGHEST + 1
-# From the lowest bit: five for the action, three for the player, four for the card turned up, four for the held one.
+# A packed move, from its lowest bit: 5 bits for the action, 3 for the player, 4 for the card turned up, and 4 for the
+# held card.
 ACTION_MASK = 31
 PLAYER_SHIFT = 5
 PLAYER_MASK = 7
@@ -30,7 +32,7 @@ CARD_MASK = 15
 
 @inlined
 def packed_move(table: Table, action: int, card: int) -> int:
-    """A legal action that is about to be made. `card` counts only if the action turns it up."""
+    """Pack a legal action into 16 bits, before it is applied. `card` is recorded only if the action turns it up."""
     shown = card if turns_card_up(table, action) else NO_CARD
     held = min(table.discard if action == TAKE else table.held, NO_CARD)
     return int(action | table.to_move << PLAYER_SHIFT | shown - LOWEST << CARD_SHIFT | held - LOWEST << HELD_SHIFT)
@@ -38,7 +40,10 @@ def packed_move(table: Table, action: int, card: int) -> int:
 
 @inlined
 def step_and_log(game: GameState, action: int, moves: Array, row: int, index: int) -> bool:
-    """Make a move in a running match, and say whether it ended a round. An illegal action forfeits the match."""
+    """Play an action, log it in `moves[row, index]`, and return whether it ended a round.
+
+    An illegal action forfeits the match.
+    """
     if not legal_actions(game.table) >> action & 1:
         moves[row, index] = packed_move(game.table, FORFEIT, UNKNOWN)
         play.forfeit(game)
@@ -49,7 +54,10 @@ def step_and_log(game: GameState, action: int, moves: Array, row: int, index: in
 
 @kernel
 def have_not_moved(tables: Array, moves: Array, starts: Array, lengths: Array, first: Array) -> None:
-    """Whether each table's player to move has no move in `moves[starts[row]:][:lengths[row]]`."""
+    """Set `first[row]` to whether that table's player to move has made no move yet in the match.
+
+    The match's moves so far are `moves[starts[row]:][:lengths[row]]`.
+    """
     for row in range(len(tables)):
         first[row] = True
         for index in range(starts[row], starts[row] + lengths[row]):
@@ -60,7 +68,7 @@ def have_not_moved(tables: Array, moves: Array, starts: Array, lengths: Array, f
 
 @kernel
 def first_illegal(games: Array, actions: Array) -> int:
-    """The first game whose action is neither legal nor PASS, or NOBODY."""
+    """Return the index of the first game whose action is neither legal nor PASS, or NOBODY if there is none."""
     for row in range(len(games)):
         if actions[row] != PASS and not legal_actions(games[row].table) >> actions[row] & 1:
             return row
@@ -68,22 +76,25 @@ def first_illegal(games: Array, actions: Array) -> int:
 
 
 class Move(NamedTuple):
-    """An entry of `View.history`."""
+    """One move of a match as one player saw it, which is an entry of `View.history`."""
 
     player: int
+    """The seat that moved."""
     action: int
+    """The action, from 0 to 25."""
     card: int | None
-    """The card that it drew or turned up. None if there was none, and for another player's draw."""
+    """The card that the move drew or turned up. It is None if there was none, and for another player's draw."""
     held: int | None
-    """The card that it took, placed or threw away, which everyone saw."""
+    """The card that the move took, placed or discarded, which every player saw. It is None for other moves."""
     round: int
+    """The number of the round, from 0."""
 
 
 class History(Sequence[Move]):
     """A match's moves as one player saw them. It acts as a tuple, but unpacks only the moves that are read."""
 
     def __init__(self, packed: bytes, observer: int, held: int | None, round_now: int, turns: int) -> None:
-        """`held`, `round_now` and `turns` are those of the observer's view."""
+        """Wrap the packed moves. `held`, `round_now` and `turns` come from the view of the seat `observer`."""
         moves = memoryview(packed).cast("H")
         self._moves = moves[:-1] if moves and moves[-1] & ACTION_MASK == FORFEIT else moves
         self._observer = observer
@@ -137,7 +148,10 @@ class History(Sequence[Move]):
 
     @cached_property
     def _round_ends(self) -> list[int]:
-        """The index of each earlier round's last move: one that ends a turn, and after which cards are opened."""
+        """The index of the last move of each earlier round.
+
+        It is found as a move that ends a turn and is followed by an opening flip.
+        """
         moves = np.frombuffer(self._moves, MOVE)
         in_grid = moves & ACTION_MASK < DRAW
         holding = moves >> HELD_SHIFT != NO_CARD - LOWEST

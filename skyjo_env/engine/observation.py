@@ -1,4 +1,4 @@
-"""The kinds of observation, the table of parts of those that are floats, and the critics' privileged state."""
+"""The kinds of observation, the layout and the writing of the float ones, and the privileged state for critics."""
 
 from typing import Literal, get_args
 
@@ -36,23 +36,29 @@ from skyjo_env.jit.primitives import add_at_bits, by_dtype, prefetch, sum_up_to,
 CARD_SCALE = 6
 SUM_SCALE = 30
 COUNT_SCALE = 10
-NEXT_DRAWS = MAX_PLAYERS  # in a privileged state: one for everybody, at any table
+NEXT_DRAWS = MAX_PLAYERS  # the coming draws that a privileged state shows: enough for one each at any table
 
 Observation = Literal["full", "no_counts", "tokens"]
 KINDS: tuple[Observation, ...] = get_args(Observation)
-FULL, NO_COUNTS, TOKENS = range(len(KINDS))  # for kernels
+FULL, NO_COUNTS, TOKENS = range(len(KINDS))  # as numbers, for kernels
 DTYPES = np.dtype(np.float32), np.dtype(np.float32), np.dtype(np.int8)
 
 _CARD = LOWEST / CARD_SCALE, HIGHEST / CARD_SCALE
 _SUM = SLOTS * LOWEST / SUM_SCALE, SLOTS * HIGHEST / SUM_SCALE
-_GAIN = (HIGHEST - LOWEST) / CARD_SCALE + 1e-6  # a sum of rounded terms
+_GAIN = (HIGHEST - LOWEST) / CARD_SCALE + 1e-6  # with a margin for float32 rounding
 
 FIELDS = Fields()
 _add = FIELDS.add
 FACE_UP = _add("cards", SLOTS, f"each face-up card / {CARD_SCALE}; otherwise 0", *_CARD, per_player=True)
 FACE_DOWN = _add("face_down", SLOTS, "1 for a face-down card", per_player=True)
 CLEARED = _add("empty", SLOTS, "1 for an empty slot", per_player=True)
-SUMS = _add("expected_sum", 1, f"the grid's sum / {SUM_SCALE}, face-down cards at their mean", *_SUM, per_player=True)
+SUMS = _add(
+    "expected_sum",
+    1,
+    f"the grid's sum / {SUM_SCALE}, with each face-down card counted as the mean",
+    *_SUM,
+    per_player=True,
+)
 LEFT = _add("face_down_count", 1, f"face-down cards / {SLOTS}", per_player=True)
 TOTALS = _add("totals", 1, "the match total / `target_score`", -np.inf, np.inf, per_player=True)
 TO_MOVE = _add("to_move", 1, "1 for the player to move", per_player=True)
@@ -62,25 +68,32 @@ PHASE = _add("phase", PHASES, "one-hot, in the order of `Phase`")
 DISCARD = _add("discard", VALUES, "the top discard, one-hot from −2 to 12")
 DISCARD_VALUE = _add("discard_value", 1, f"the top discard / {CARD_SCALE}", *_CARD)
 HELD = _add("held", VALUES, "the held card, one-hot; all 0 if there is none or another player drew it")
-HELD_VALUE = _add("held_value", 1, f"that card / {CARD_SCALE}", *_CARD)
+HELD_VALUE = _add("held_value", 1, f"the held card / {CARD_SCALE}", *_CARD)
 GAINS = _add(
     "gains",
     SLOTS,
-    f"own card (face down: the mean) less the card in play, / {CARD_SCALE}; in play is the held card, else the discard",
+    f"for each of the observer's slots, (its card − the card in play) / {CARD_SCALE}; "
+    "a face-down card counts as the mean",
     -_GAIN,
     _GAIN,
 )
-MATCHING = _add("matches", SLOTS, "the share of the other two cards in that own column which equal the card in play")
-PAIRS = _add("pairs", SLOTS, "1 for an own face-up card with an equal one in its column")
-UNSEEN = _add("face_down_pool", VALUES, f"cards of each value that a flip may show / {COUNT_SCALE}", high=1.5)
-DRAWABLE = _add("draw_pool", VALUES, f"cards of each value that a draw may bring / {COUNT_SCALE}", high=1.5)
+MATCHING = _add(
+    "matches",
+    SLOTS,
+    "for each of the observer's slots, the share of its column's other two cards that equal the card in play",
+)
+PAIRS = _add("pairs", SLOTS, "1 for each of the observer's face-up cards that has an equal one in its column")
+UNSEEN = _add("face_down_pool", VALUES, f"for each value, how many cards a flip may show / {COUNT_SCALE}", high=1.5)
+DRAWABLE = _add("draw_pool", VALUES, f"for each value, how many cards a draw may bring / {COUNT_SCALE}", high=1.5)
 PILE_SIZE = _add("pile_size", 1, f"cards in the draw pile / {DECK_SIZE}")
-RESHUFFLED = _add("reshuffled", 1, "1 once the two pools are separate")
+RESHUFFLED = _add("reshuffled", 1, "1 after the round's first reshuffle, from which on the two pools differ")
 TURNS_LEFT = _add("turns_left", 1, "the share of the round's turns that is left before `max_turns`")
 ROUNDS_LEFT = _add("rounds_left", 1, "rounds left, this one included, / `max_rounds`")
-VARIANT = _add("variant", 4, "100 / (100 + `target_score`); doubling is on; a tie is doubled; rows clear")
+VARIANT = _add(
+    "variant", 4, "100 / (100 + `target_score`), then 1 each if doubling is on, if a tie is doubled, and if rows clear"
+)
 
-# What only a player who counts cards knows. These lie side by side, and "no_counts" leaves them out.
+# The fields that only a player who counts cards would know. They are adjacent, and "no_counts" leaves them out.
 _COUNTS = "face_down_pool", "draw_pool", "pile_size", "reshuffled"
 _COUNTS_SIZE = sum(field.size for field in FIELDS if field.name in _COUNTS)
 FIELDS_OF = FIELDS, Fields(field for field in FIELDS if field.name not in _COUNTS), TOKEN_FIELDS
@@ -91,31 +104,35 @@ _SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.flo
 
 
 def observation_size(players: int, kind: Observation = "full") -> int:
+    """Return the length of this kind of observation vector at a table of `players`."""
     fixed, each = _ENDS[KINDS.index(kind)]
     return fixed + each * players
 
 
 def empty_observations(players: int, kind: int, *rows: int) -> Array:
-    """For kernels to fill."""
+    """Allocate an uninitialised `[*rows, observation size]` array with this kind's dtype, for kernels to fill."""
     fixed, each = _ENDS[kind]
     return np.empty((*rows, fixed + each * players), DTYPES[kind])
 
 
 @inlined
 def observed_mean(seen: Table, kind: int) -> float:
-    """What a face-down card counts as."""
+    """Return the value that this kind of observation assumes for a face-down card."""
     return mean_face_down(seen) if kind == FULL else deck_mean(seen)
 
 
 @inlined
 def observe(seen: Table, observer: int, out: Array, kind: int) -> None:
-    """Fill `out`, which has that kind's dtype, from `seen`, which must hold no more than `observer` knows."""
+    """Write the observer's observation of the table `seen` into `out`, which must have this kind's dtype.
+
+    Nothing is hidden here, so `seen` must hold no more than the observer knows.
+    """
     by_dtype(out, _write_floats, write_tokens)(seen, observer, out, kind)
 
 
 @kernel
 def expand_tokens(tokens: Array, players: int, observations: Array) -> None:
-    """Fill a full observation for each row of tokens."""
+    """Convert each row of `tokens` into a full float observation, in the same row of `observations`."""
     seen = scratch(TABLE)
     for row in range(len(tokens)):
         read_tokens(tokens[row], players, seen)
@@ -126,7 +143,8 @@ def expand_tokens(tokens: Array, players: int, observations: Array) -> None:
 def _write_floats(seen: Table, observer: int, out: Array, kind: int) -> None:
     players = seen.rules.num_players
     mean = np.float32(observed_mean(seen, kind))
-    prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)  # in a batch, the next game's row
+    # In a batch, the memory after `out` is the next game's row.
+    prefetch(out, len(out) * out.itemsize, len(out) * out.itemsize)
     player = observer
     for position in range(players):
         _observe_player(seen, player, players, position, mean, out)
@@ -157,13 +175,17 @@ def _observe_player(seen: Table, player: int, players: int, position: int, mean:
 
 @inlined
 def _observe_card(card: int, one_hot: int, value: int, out: Array) -> None:
-    write_bits(out, one_hot, VALUES, 1 << card - LOWEST)  # what is no card lies past the last value
+    # All 0 for HIDDEN, EMPTY and UNKNOWN, whose bits lie past VALUES.
+    write_bits(out, one_hot, VALUES, 1 << card - LOWEST)
     out[value] = _SCALED[card - LOWEST]
 
 
 @inlined
 def _observe_options(seen: Table, observer: int, players: int, mean: np.float32, out: Array) -> None:
-    """Comparisons within one's own grid: implied by the rest, but slow for a plain network to find."""
+    """Write the fields `gains`, `matches` and `pairs`, which compare the cards in the observer's own grid.
+
+    They follow from the other fields, but a plain network is slow to learn them.
+    """
     in_play = seen.held if seen.held <= HIGHEST else seen.discard
     grid = seen.grid[observer]
     filled = ALL_SLOTS & ~seen.empty[observer]
@@ -188,7 +210,10 @@ def _observe_options(seen: Table, observer: int, players: int, mean: np.float32,
 
 @kernel
 def _roll(slots: int) -> int:
-    """Give each slot the bit of the next one in its column, and the last that of the first."""
+    """Rotate a bit mask of slots within each column, so that each slot gets the bit of the slot below it.
+
+    The bottom slot gets the bit of the top one.
+    """
     return (slots & ~_TOP_ROW) >> 1 | (slots & _TOP_ROW) << ROWS - 1
 
 
@@ -218,12 +243,16 @@ def _observe_rules(seen: Table, players: int, shift: int, out: Array) -> None:
 
 @inlined
 def write_mask(seen: Table, observer: int, mask: Array) -> None:
+    """Fill `mask` with 1 for each legal action, or with zeros if the observer is not to move."""
     write_bits(mask, 0, ACTIONS, legal_actions(seen) if observer == seen.to_move else 0)
 
 
 @inlined
 def write_sampling_mask(table: Table, mask: Array) -> None:
-    """The mover's mask. A finished match allows a draw, since callers sample from every row, or take its maximum."""
+    """Fill `mask` with 1 for each legal action of the player to move, and allow DRAW if the match is over.
+
+    No row is then all zeros, so callers can sample from every row, or take a masked maximum.
+    """
     write_mask(table, table.to_move, mask)
     if table.phase == OVER:
         mask[DRAW] = 1
@@ -231,8 +260,8 @@ def write_sampling_mask(table: Table, mask: Array) -> None:
 
 @kernel
 def observe_privileged(games: Array, observers: Array, states: Array) -> None:
-    """Fill a row for each game: the full observation, the face-down cards by player and slot, and the next draws."""
-    pile = scratch(SECRET)  # a copy, since the pile is shuffled as it is dealt
+    """Fill a row of `states` for each game, with the full observation, the face-down cards and the next draws."""
+    pile = scratch(SECRET)  # looking ahead deals cards, so it is done on a copy
     for row in range(len(games)):
         table = games[row].table
         secret = games[row].secret

@@ -1,4 +1,4 @@
-"""A real match: the rules, with the cards that chance dealt."""
+"""Playing a real match, by applying the rules with the cards that the game's random generator deals."""
 
 from skyjo_env.engine.chance import LOTS, below, derive, fill_pile, next_card, random_bits
 from skyjo_env.engine.rules import (
@@ -32,7 +32,7 @@ from skyjo_env.jit import assign, inlined, kernel, lowest_bit
 
 @kernel
 def begin_match(game: GameState, key: int) -> None:
-    """Deal the match that `key` names, under the rules that the game's table already holds."""
+    """Deal the first round of the match whose random key is `key`, under the rules already in the game's table."""
     table = game.table
     game.secret.key = key
     table.round = 0
@@ -46,14 +46,14 @@ def begin_match(game: GameState, key: int) -> None:
 
 @kernel
 def begin_matches(games: Array, rows: Array, streams: Array, matches: Array) -> None:
-    """Deal match `matches[i]` of `streams[i]` in game `rows[i]`."""
+    """Deal match number `matches[i]` of the series `streams[i]` in game `rows[i]`, for each `i`."""
     for index in range(len(rows)):
         begin_match(games[rows[index]], derive(streams[index], matches[index]))
 
 
 @kernel
 def begin_at_positions(games: Array, rows: Array, tables: Array) -> None:
-    """Move these matches, just begun, to the movers' `tables`. Each one's key deals what its table does not show."""
+    """Set each newly dealt game `rows[i]` to the position `tables[i]`, and deal its unseen cards from its key."""
     for index in range(len(rows)):
         game = games[rows[index]]
         assign(game.table, tables[index])
@@ -63,7 +63,7 @@ def begin_at_positions(games: Array, rows: Array, tables: Array) -> None:
 
 @kernel
 def shuffle(game: GameState) -> None:
-    """Put all unseen cards in the pile, under this round's own generator."""
+    """Seed the random generator for this round, and put all the unseen cards in the secret pile."""
     secret = game.secret
     secret.generator = derive(secret.key, game.table.round)
     secret.lot = below(random_bits(secret), LOTS)
@@ -72,7 +72,7 @@ def shuffle(game: GameState) -> None:
 
 @kernel
 def deal(game: GameState) -> None:
-    """Give every face-down slot a card, and start the discards if this is a new round."""
+    """Give every face-down slot a card, and turn up the first discard if this is a new round."""
     table = game.table
     secret = game.secret
     for player in range(table.rules.num_players):
@@ -87,6 +87,7 @@ def deal(game: GameState) -> None:
 
 @inlined
 def refill_pile(game: GameState) -> None:
+    """Reshuffle the discards into a new draw pile, if the draw pile is empty."""
     if game.table.pile_size == 0:
         reshuffle(game.table)
         fill_pile(game.table, game.secret, game.table.pile)
@@ -94,13 +95,13 @@ def refill_pile(game: GameState) -> None:
 
 @inlined
 def card_under(game: GameState, action: int) -> int:
-    """The card that was dealt to the slot of the mover's action, or UNKNOWN if the action picks a pile."""
+    """Return the card that was dealt to the slot that the mover's action names, or UNKNOWN for DRAW and TAKE."""
     return int(game.secret.cards[game.table.to_move, slot_of(action)] if action < DRAW else UNKNOWN)
 
 
 @inlined
 def move(game: GameState, action: int) -> None:
-    """Make a legal move. A round's last one leaves the table in the phase REVEAL, for `end_round`."""
+    """Play a legal action. The last move of a round leaves the table in the phase REVEAL, for `end_round`."""
     table = game.table
     secret = game.secret
     if action == DRAW:
@@ -113,7 +114,7 @@ def move(game: GameState, action: int) -> None:
 
 @kernel
 def end_round(game: GameState) -> None:
-    """Turn everything up, keep the scored table, and deal the next round if there is one."""
+    """Turn up all cards, score the round, save the table in `game.scored`, and deal the next round if there is one."""
     table = game.table
     for player in range(table.rules.num_players):
         while table.face_down[player]:
@@ -129,7 +130,7 @@ def end_round(game: GameState) -> None:
 
 @inlined
 def step(game: GameState, action: int) -> bool:
-    """Make a legal move, and say whether it ended a round."""
+    """Play a legal action, score the round if the action ended it, and return whether it did."""
     move(game, action)
     if game.table.phase != REVEAL:
         return False
@@ -139,14 +140,14 @@ def step(game: GameState, action: int) -> bool:
 
 @kernel
 def forfeit_total(table: Table) -> int:
-    """One more than any total that a match can reach."""
+    """Return the total given to a player who forfeits, which is one more than any total that play can reach."""
     before_last_round = min(table.rules.target_score - 1, (table.rules.max_rounds - 1) * WORST_SCORE)
     return int(before_last_round + WORST_SCORE + 1)
 
 
 @kernel
 def forfeit(game: GameState) -> None:
-    """End the match against the player to move. The difference in their total counts as the last round's score."""
+    """End the match as a loss for the player to move. The rise in their total counts as the last round's score."""
     table = game.table
     table.scores[table.to_move] = forfeit_total(table) - table.totals[table.to_move]
     table.totals[table.to_move] = forfeit_total(table)

@@ -1,4 +1,4 @@
-"""What the environments pay when a round ends."""
+"""The rewards that the environments pay when a round ends."""
 
 from skyjo_env.engine.rules import win_share
 from skyjo_env.engine.state import OVER, Array, Table
@@ -10,7 +10,7 @@ POINTS_PER_REWARD = 20.0
 
 @kernel
 def margin(scored: Table, player: int) -> float:
-    """The others' mean score less the player's own, in points."""
+    """Return the other players' mean score in a scored round minus this player's, in points."""
     others = -scored.scores[player]
     for other in range(scored.rules.num_players):
         others += scored.scores[other]

@@ -1,7 +1,8 @@
 """The rules of Skyjo, as docs/rules.md states them.
 
-Everything here works on the public table. Whoever calls says which card came up: the real one in `play.py`, any
-possible one in a search, or UNKNOWN to look at a move before its card shows.
+Every function here works on the public table, and none draws a random card. The caller says which card came up:
+`play.py` passes the card that was really dealt, a search passes any possible card, and UNKNOWN gives the afterstate
+before the card shows.
 """
 
 import numpy as np
@@ -43,12 +44,13 @@ _COLUMN_TOP = np.arange(SLOTS, dtype=np.uint8) // ROWS * ROWS
 
 @inlined
 def copies(table: Table, index: int) -> int:
-    """How many cards of the value `LOWEST + index` the whole deck has."""
+    """Return how many cards of the value `LOWEST + index` the whole deck has."""
     return int(table.rules.copies >> COPY_BITS * index & MAX_COPIES)
 
 
 @kernel
 def deck_size(table: Table) -> int:
+    """Return the number of cards in the whole deck."""
     cards = 0
     for index in range(VALUES):
         cards += copies(table, index)
@@ -57,25 +59,25 @@ def deck_size(table: Table) -> int:
 
 @inlined
 def cards_moved(table: Table) -> int:
-    """By how much a card that comes or goes changes the counts of cards: 1, but with replacement 0."""
+    """Return by how much a pile's count changes when a card enters or leaves it: 1, or 0 with replacement."""
     return int(1 - table.rules.with_replacement)
 
 
 @inlined
 def dealt_slots(table: Table) -> int:
-    """How many cards each player is dealt, into the first slots."""
+    """Return how many cards each player is dealt. They fill the first slots of the grid."""
     return int(ROWS * table.rules.columns)
 
 
 @kernel
 def size_after_deal(table: Table) -> int:
-    """How many cards the draw pile has once the grids are dealt."""
+    """Return how many cards the draw pile has once the grids are dealt."""
     return int(deck_size(table) - cards_moved(table) * dealt_slots(table) * table.rules.num_players)
 
 
 @kernel
 def begin_round(table: Table) -> None:
-    """Everything face down, and no discard yet."""
+    """Reset the table for a new round, with every card face down and no discard yet."""
     slots = dealt_slots(table)
     for player in range(table.rules.num_players):
         table.face_down[player] = (1 << slots) - 1
@@ -98,37 +100,43 @@ def begin_round(table: Table) -> None:
 
 @kernel
 def start_discards(table: Table, card: int) -> None:
+    """Move `card` from the draw pile to the discard pile, as the round's first discard."""
     _draw(table, card)
     _discard(table, card)
 
 
 @inlined
 def legal_actions(table: Table) -> int:
-    """A bit for each action that the player to move may take."""
+    """Return the legal actions of the player to move, as a bit mask."""
     if table.phase == CHOOSING:
         return 1 << DRAW | 1 << TAKE
     if table.to_move == NOBODY:
         return 0
     places: int = ALL_SLOTS & ~table.empty[table.to_move]
     flips: int = table.face_down[table.to_move] << FLIP
-    return int(places * (table.phase != OPENING) | flips * (table.phase != HOLDING_TAKEN))  # a branch would be a guess
+    # Multiplied in place of an `if`, since the processor could not predict that branch.
+    return int(places * (table.phase != OPENING) | flips * (table.phase != HOLDING_TAKEN))
 
 
 @kernel
 def slot_of(action: int) -> int:
+    """Return the slot that a placement or a flip acts on."""
     return action - FLIP if action >= FLIP else action
 
 
 @kernel
 def turns_card_up(table: Table, action: int) -> bool:
-    """Whether a legal action shows a card that lay face down."""
+    """Return whether a legal action reveals a card that lay face down, by flipping or by replacing it."""
     face_down = table.face_down[table.to_move]
     return bool((face_down | face_down << FLIP) >> action & 1)
 
 
 @inlined
 def advance(table: Table, action: int, card: int, lot: int) -> None:
-    """Make a legal move. `card` is the one that it draws or turns up, if any; `lot` decides a tied opening."""
+    """Apply a legal action to the table.
+
+    `card` is the card that the action draws or turns up, if any. `lot` is a random number that settles a tied opening.
+    """
     player = table.to_move
     if action == DRAW:
         _draw(table, card)
@@ -158,6 +166,7 @@ def advance(table: Table, action: int, card: int, lot: int) -> None:
 
 @kernel
 def turn_up(table: Table, player: int, slot: int, card: int) -> None:
+    """Turn up a player's face-down slot to show `card`, and remove that card from the unseen ones."""
     table.grid[player, slot] = card
     table.face_down[player] &= ~(1 << slot)
     if card != UNKNOWN:
@@ -166,7 +175,10 @@ def turn_up(table: Table, player: int, slot: int, card: int) -> None:
 
 @inlined
 def _uncover(table: Table, player: int, slot: int, card: int) -> int:
-    """The card in that slot, which is `card` if it lay face down. With no branch, as none could be predicted."""
+    """Mark a slot as face up and return the card that lay in it, which is `card` if the slot was face down.
+
+    It is written without branches, since the processor could not predict them.
+    """
     lying = table.grid[player, slot]
     table.unseen[min(max(card, LOWEST), HIGHEST) - LOWEST] -= (lying == HIDDEN) & (card != UNKNOWN) & cards_moved(table)
     table.face_down[player] &= ~(1 << slot)
@@ -192,7 +204,7 @@ def _draw(table: Table, card: int) -> None:
 
 @kernel
 def put_back(table: Table) -> None:
-    """Return a held card to the pile that it came from. No move does this, only a forfeit."""
+    """Return the held card to the pile that it came from. Only a forfeit does this."""
     if table.phase == HOLDING_TAKEN:
         _discard(table, table.held)
     elif table.phase == HOLDING_DRAWN:
@@ -203,7 +215,7 @@ def put_back(table: Table) -> None:
 
 @kernel
 def reshuffle(table: Table) -> None:
-    """All discards but the top one become the draw pile."""
+    """Make a new draw pile of all the discards except the top one."""
     for index in range(VALUES):
         table.pile[index] = below_top(table, index)
         table.pile_size += table.pile[index]
@@ -214,12 +226,13 @@ def reshuffle(table: Table) -> None:
 
 @kernel
 def below_top(table: Table, index: int) -> int:
-    """How many discards of the value `LOWEST + index` lie below the top one."""
+    """Return how many discards of the value `LOWEST + index` lie below the top one."""
     return int(table.discards[index] - (table.discard == LOWEST + index))
 
 
 @inlined
 def face_up_sum(table: Table, player: int) -> int:
+    """Return the sum of the player's face-up cards."""
     total = 0
     for slot in range(SLOTS):
         card = table.grid[player, slot]
@@ -241,7 +254,7 @@ def _continue_opening(table: Table, lot: int) -> None:
 
 @kernel
 def highest_openings(table: Table) -> int:
-    """A bit for each player whose opening is the highest."""
+    """Return a bit mask of the players whose two opening cards have the highest sum."""
     highest, tied = OPENING_FLIPS * LOWEST, 0
     for player in range(table.rules.num_players):
         opening = face_up_sum(table, player)
@@ -254,7 +267,7 @@ def highest_openings(table: Table) -> int:
 
 @kernel
 def drawn_by_lot(tied: int, lot: int) -> int:
-    """One of the players that have a bit in `tied`."""
+    """Return one of the players in the bit mask `tied`, chosen by the random number `lot`."""
     for _ in range(lot % count_bits(tied)):
         tied &= tied - 1
     return lowest_bit(tied)
@@ -262,12 +275,16 @@ def drawn_by_lot(tied: int, lot: int) -> int:
 
 @kernel
 def column_matches(first: int, second: int, third: int) -> bool:
+    """Return whether three slots hold equal face-up cards."""
     return (first == second) & (second == third) & (first <= HIGHEST)
 
 
 @inlined
 def _may_match(table: Table, player: int, slot: int) -> bool:
-    """A quick test after a move in `slot`: without Row Elimination, only its column can have come to match."""
+    """Return whether a move in `slot` may have made cards match, as a cheap test before `clear_matches`.
+
+    Without Row Elimination, only the slot's own column has to be checked.
+    """
     grid = table.grid
     top = _COLUMN_TOP[slot]
     return column_matches(grid[player, top], grid[player, top + 1], grid[player, top + 2]) or table.rules.clear_rows
@@ -275,7 +292,7 @@ def _may_match(table: Table, player: int, slot: int) -> bool:
 
 @kernel
 def matching_slots(table: Table, player: int) -> int:
-    """A bit for each slot whose card leaves now."""
+    """Return a bit mask of the player's slots that match in a column or a row, and so are to be cleared."""
     grid = table.grid
     slots = 0
     for top in range(0, SLOTS, ROWS):
@@ -305,6 +322,7 @@ def _matching_in_row(table: Table, player: int, row: int) -> int:
 
 @kernel
 def clear_matches(table: Table, player: int) -> None:
+    """Move the player's matching cards to the discard pile, until none match."""
     slots = matching_slots(table, player)
     while slots:
         slot = lowest_bit(slots)
@@ -318,12 +336,16 @@ def clear_matches(table: Table, player: int) -> None:
 
 @kernel
 def turns_left(table: Table) -> int:
-    """Turns by all players before the limit, which a finisher lifts."""
+    """Return how many turns, by all players together, are left before the round's turn limit.
+
+    The limit no longer applies once there is a finisher.
+    """
     return int(max(table.rules.max_turns * table.rules.num_players - table.turns, 0))
 
 
 @kernel
 def next_player(table: Table, player: int) -> int:
+    """Return the seat whose turn follows `player`'s."""
     return player + 1 if player + 1 < table.rules.num_players else 0
 
 
@@ -341,6 +363,7 @@ def _end_turn(table: Table) -> None:
 
 @kernel
 def finisher_score(table: Table, own: int, lowest_other: int) -> int:
+    """Return the finisher's score: their sum `own`, doubled if `lowest_other` triggers the penalty."""
     penalty = table.rules.penalty
     beaten = (penalty == BEATEN and lowest_other < own) or (penalty == TIED_OR_BEATEN and lowest_other <= own)
     return 2 * own if beaten and own > 0 else own
@@ -348,7 +371,7 @@ def finisher_score(table: Table, own: int, lowest_other: int) -> int:
 
 @kernel
 def score_round(table: Table) -> None:
-    """Score a round whose cards have all been turned up, and end the match if it is due."""
+    """Score a round whose cards are all face up, and end the match if the target or the last round is reached."""
     lowest_other = WORST_SCORE
     for player in range(table.rules.num_players):
         clear_matches(table, player)
@@ -365,12 +388,13 @@ def score_round(table: Table) -> None:
 
 @kernel
 def ends_match(table: Table, total: int) -> bool:
-    """Whether the match is over if a player has this total after the current round."""
+    """Return whether the match is over if a player has this total after the current round."""
     return bool(total >= table.rules.target_score or table.round + 1 >= table.rules.max_rounds)
 
 
 @kernel
 def next_round(table: Table) -> None:
+    """Set up the table for the next round, which the last round's finisher starts."""
     table.round += 1
     table.starter = table.finisher
     begin_round(table)
@@ -378,7 +402,7 @@ def next_round(table: Table) -> None:
 
 @kernel
 def win_share(table: Table, player: int) -> float:
-    """The player's share of the win, in a match that is over."""
+    """Return the player's share of the win in a finished match: 1 / the number of winners, or 0 for a loser."""
     tied = 0
     for other in range(table.rules.num_players):
         if table.totals[other] < table.totals[player]:

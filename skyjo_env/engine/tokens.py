@@ -1,4 +1,4 @@
-"""The observation as bytes: its table of parts, and the kernels from a table to tokens and back."""
+"""The token observation, a vector of int8: its layout, and the kernels that convert a table to tokens and back."""
 
 import numpy as np
 
@@ -25,20 +25,20 @@ from skyjo_env.jit.primitives import write_bytes, write_integer
 _SYMBOL = (LOWEST, UNKNOWN)
 _SEAT = (NOBODY, MAX_PLAYERS - 1)
 _DIGITS = (-128, 127)
-_SHORT, _LONG = 2, 3  # bytes of a number
-_HALVES = 0x808080  # half of the base, in each digit
+_SHORT, _LONG = 2, 3  # how many bytes a number takes
+_HALVES = 0x808080  # 128 in each of three bytes
 
 TOKEN_FIELDS = Fields()
 _add = TOKEN_FIELDS.add
-PHASE = _add("phase", 1, "its place in `Phase`, from 0", 0, PHASES - 1)
+PHASE = _add("phase", 1, "the phase's index in `Phase`, from 0", 0, PHASES - 1)
 DISCARD = _add("discard", 1, "the top discard's symbol", *_SYMBOL)
 HELD = _add("held", 1, "the held card's symbol", *_SYMBOL)
 TO_MOVE = _add("to_move", 1, "the seat to move", *_SEAT)
 STARTER = _add("starter", 1, "the seat of this round's starter, once that is known", *_SEAT)
 FINISHER = _add("finisher", 1, "the finisher's seat", *_SEAT)
-UNSEEN = _add("face_down_pool", VALUES, "cards of each value from −2 to 12 that a flip may show", high=MAX_COPIES)
-DRAWABLE = _add("draw_pool", VALUES, "cards of each value that a draw may bring", high=MAX_COPIES)
-RESHUFFLED = _add("reshuffled", 1, "1 once the two pools are separate")
+UNSEEN = _add("face_down_pool", VALUES, "for each value from −2 to 12, how many cards a flip may show", high=MAX_COPIES)
+DRAWABLE = _add("draw_pool", VALUES, "for each value, how many cards a draw may bring", high=MAX_COPIES)
+RESHUFFLED = _add("reshuffled", 1, "1 after the round's first reshuffle, from which on the two pools differ")
 PILE_SIZE = _add("pile_size", _SHORT, "a number: cards in the draw pile", *_DIGITS)
 TURNS = _add("turns", _LONG, "a number: turns completed in this round, by all players together", *_DIGITS)
 ROUND = _add("round", _SHORT, "a number: the round, from 0", *_DIGITS)
@@ -53,6 +53,7 @@ CARDS = _add("cards", SLOTS, "each slot's symbol", *_SYMBOL, per_player=True)
 
 @inlined
 def write_tokens(seen: Table, observer: int, out: Array, _: int) -> None:
+    """Write the observer's token observation of the table `seen` into `out`."""
     rules = seen.rules
     players = seen.rules.num_players
     player = observer
@@ -78,7 +79,7 @@ def write_tokens(seen: Table, observer: int, out: Array, _: int) -> None:
     out[at(PENALTY, players, 0)] = rules.penalty
     out[at(CLEAR_ROWS, players, 0)] = rules.clear_rows
     for position in range(players):
-        seat = np.uint64(player)  # which needs no test for a negative index
+        seat = np.uint64(player)  # unsigned, so that numba emits no test for a negative index
         write_integer(out, at(TOTALS, players, _LONG * position), _LONG, _signed_digits(seen.totals[seat]))
         write_bytes(out, at(CARDS, players, SLOTS * position), SLOTS, seen.grid[seat])
         player = player + 1 if player + 1 < players else 0
@@ -91,13 +92,13 @@ def _counted_from(observer: int, seat: int, players: int) -> int:
 
 @inlined
 def _signed_digits(number: int) -> int:
-    """The integer whose bytes are the number's digits in base 256, each from −128 to 127."""
+    """Return an integer whose bytes, read as int8, are the digits of `number` in base 256, lowest first."""
     return (number + _HALVES) ^ _HALVES
 
 
 @kernel
 def read_tokens(tokens: Array, players: int, seen: Table) -> None:
-    """Write into `seen` all that the full observation needs, with the observer as seat 0."""
+    """Rebuild from tokens as much of the table `seen` as the full observation needs, with the observer as seat 0."""
     rules = seen.rules
     rules.num_players = players
     rules.target_score = _number(tokens, TARGET_SCORE, players, 0, _SHORT)
@@ -130,7 +131,7 @@ def read_tokens(tokens: Array, players: int, seen: Table) -> None:
 
 @kernel
 def _symbol(token: int) -> int:
-    """Any token as a symbol, since kernels index by those."""
+    """Clamp a token to the range of card symbols, since kernels use symbols as indices without checking bounds."""
     return min(max(token, LOWEST), UNKNOWN)
 
 

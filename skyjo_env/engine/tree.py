@@ -1,6 +1,7 @@
-"""A match as a game tree with explicit chance nodes. It has no secrets: a card is decided at the moment that it shows.
+"""A match as a game tree with explicit chance nodes. A card is decided when it shows, so a node hides nothing.
 
-A move that shows a card takes two steps, the player's and then chance's, and the table changes only with the second.
+A move that shows a card takes two steps: the player chooses the action, and then chance chooses the card. The table
+changes only at the second step.
 """
 
 from typing import Any, TypeAlias
@@ -40,7 +41,10 @@ from skyjo_env.engine.state import (
 )
 from skyjo_env.jit import assign, count_bits, inlined, kernel, lowest_bit, scratch
 
-CHANCE, TERMINAL = -1, -4  # in place of a player, numbered as in OpenSpiel
+CHANCE = -1
+"""The `player` of a chance node, with the same number as in OpenSpiel."""
+TERMINAL = -4
+"""The `player` of a node at which the match is over, with the same number as in OpenSpiel."""
 STARTS = VALUES  # the outcomes of chance are `card - LOWEST`, and `STARTS + seat` for the lot of a tied opening
 NO_ACTION = -1
 NO_MOVE = 0xFFFF
@@ -50,9 +54,9 @@ NODE = np.dtype(
         ("table", TABLE),
         ("move", MOVE),  # the packed move that the step to this node completed, or NO_MOVE
         ("player", "i2"),
-        ("action", "i1"),  # chosen, and waiting for chance
-        ("card", "i1"),  # that it shows, if it still waits for the lot...
-        ("tied", "i2"),  # ...among the seats that have a bit here
+        ("action", "i1"),  # the action that was chosen and waits for a chance outcome, or NO_ACTION
+        ("card", "i1"),  # the card that the action showed, while a tied opening waits to be settled
+        ("tied", "i2"),  # a bit mask of the seats in that tie
     ]
 )
 Node: TypeAlias = Any
@@ -61,7 +65,7 @@ _POOL = np.dtype([("cards", "i1", (VALUES,))])
 
 @kernel
 def begin(nodes: Array, tables: Array, new_round: bool) -> None:
-    """Make a node of each mover's table, or of that round before its first card."""
+    """Fill `nodes` from the movers' `tables`. With `new_round`, rewind each to its round's start, before any card."""
     for row in range(len(nodes)):
         node = nodes[row]
         assign(node.table, tables[row])
@@ -76,7 +80,11 @@ def begin(nodes: Array, tables: Array, new_round: bool) -> None:
 
 @kernel
 def step(nodes: Array, branches: Array, children: Array) -> int:
-    """Returns the first row whose branch is illegal, or NOBODY."""
+    """Write each node's child along its branch into `children`.
+
+    Returns:
+        The first row whose branch is illegal, or NOBODY if there is none.
+    """
     for row in range(len(nodes)):
         node = nodes[row]
         branch = branches[row]
@@ -90,7 +98,7 @@ def step(nodes: Array, branches: Array, children: Array) -> int:
 
 @inlined
 def descend(node: Node, branch: int) -> None:
-    """Follow a legal action or a possible outcome."""
+    """Change the node into its child along a legal action or a possible chance outcome."""
     table = node.table
     node.move = NO_MOVE
     if node.player != CHANCE:
@@ -129,7 +137,7 @@ def _complete_move(node: Node, lot: int) -> None:
 
 @kernel
 def _tied_after_flip(node: Node) -> int:
-    """The seats that must draw lots after the waiting flip: none, unless it ends the opening in a tie."""
+    """Return a bit mask of the seats that tie for the start if the pending flip ends the opening, or else 0."""
     after = scratch(TABLE)
     afterstate(node.table, node.action, node.card, after)
     tied = 0 if after.phase == OPENING else highest_openings(after)
@@ -154,7 +162,7 @@ def _player(node: Node) -> int:
 
 @inlined
 def _ways(node: Node, outcome: int) -> int:
-    """In how many equally likely ways this outcome of a chance node can come."""
+    """Return the weight of an outcome at a chance node, such as the number of cards left that have its value."""
     if outcome >= STARTS:
         return int(node.tied >> outcome - STARTS & 1)
     if node.tied:
@@ -171,7 +179,7 @@ def _allows(node: Node, branch: int) -> bool:
 
 @kernel
 def random_branch(node: Node, bits: int) -> int:
-    """An outcome by its odds, or a uniform legal action, from random bits."""
+    """Use random bits to pick a chance outcome by its odds, or a legal action uniformly."""
     if node.player != CHANCE:
         return random_move(node.table, bits)
     if node.tied:
@@ -184,13 +192,14 @@ def random_branch(node: Node, bits: int) -> int:
 
 @kernel
 def sample(nodes: Array, key: int, branches: Array) -> None:
+    """Fill `branches` with a random branch of each node, and with 0 for a terminal node."""
     for row in range(len(nodes)):
         branches[row] = 0 if nodes[row].player == TERMINAL else random_branch(nodes[row], derive(key, row))
 
 
 @kernel
 def skip_chance(nodes: Array, key: int) -> None:
-    """Follow sampled outcomes, until each node is a decision or terminal."""
+    """Follow sampled chance outcomes in place, until each node is a decision or the end of its match."""
     steps = 0
     for row in range(len(nodes)):
         while nodes[row].player == CHANCE:
@@ -200,6 +209,7 @@ def skip_chance(nodes: Array, key: int) -> None:
 
 @kernel
 def write_masks(nodes: Array, masks: Array) -> None:
+    """Fill a row of `masks` for each node, with 1 for each legal action or possible outcome."""
     for row in range(len(nodes)):
         node = nodes[row]
         legal = 0
@@ -215,7 +225,7 @@ def write_masks(nodes: Array, masks: Array) -> None:
 
 @kernel
 def write_odds(nodes: Array, odds: Array) -> None:
-    """Fill the rows of the chance nodes."""
+    """Write each chance node's outcome probabilities into its row of `odds`, and leave the other rows alone."""
     for row in range(len(nodes)):
         node = nodes[row]
         ways = 0
@@ -229,7 +239,7 @@ def write_odds(nodes: Array, odds: Array) -> None:
 
 @kernel
 def write_wins(nodes: Array, wins: Array) -> None:
-    """Fill the rows of the terminal nodes."""
+    """Write each terminal node's shares of the win into its row of `wins`, and leave the other rows alone."""
     for row in range(len(nodes)):
         for player in range(wins.shape[1] if nodes[row].player == TERMINAL else 0):
             wins[row, player] = win_share(nodes[row].table, player)
@@ -237,6 +247,7 @@ def write_wins(nodes: Array, wins: Array) -> None:
 
 @kernel
 def write_observations(nodes: Array, kind: int, observations: Array) -> None:
+    """Fill a row of `observations` for each node, as its player to move sees it, or with zeros if it has none."""
     for row in range(len(nodes)):
         if nodes[row].player >= 0:
             observe(nodes[row].table, nodes[row].player, observations[row], kind)

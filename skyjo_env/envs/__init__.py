@@ -1,1 +1,1 @@
-"""The environments: PettingZoo, Gymnasium and `Batch`."""
+"""The environments for PettingZoo and Gymnasium, and `Batch`."""

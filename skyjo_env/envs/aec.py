@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -18,7 +18,7 @@ from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.start import Positions, Start, start_options
 from skyjo_env.game import Game
 from skyjo_env.illegal import MASK_ADVICE, IllegalMode, IllegalOption, replace_illegal
-from skyjo_env.rules import Rules
+from skyjo_env.rules import RuleKeywords, Rules, RulesName
 from skyjo_env.spaces import Reward, masked_space, observation_space, privileged_states, reward_kind
 from skyjo_env.view import View
 
@@ -28,9 +28,52 @@ _BYTE = np.dtype(np.int8)
 
 
 class SkyjoEnv(AECEnv):
-    """A whole match of Skyjo. Takes `rules`, or their fields as keywords.
+    """Skyjo as a PettingZoo AEC environment, in which an episode is a whole match.
 
-    It makes the checks of PettingZoo's `OrderEnforcingWrapper` itself, since that wrapper would be most of a step.
+    `skyjo_env.env` and `skyjo_env.raw_env` are this class. The agents are `player_0`, `player_1` and so on. Each agent
+    steps twice in a row: for its two opening flips, or for the two halves of a turn.
+
+    The environment checks the order of calls itself, since PettingZoo's `OrderEnforcingWrapper` would take most of a
+    step's time. `copy.deepcopy` and `pickle` keep a match in progress.
+
+    Args:
+        rules: A `Rules`, or the name `"standard"` or `"mini"`. By default, the standard game for two.
+        reward: What every seat is paid when a round ends. `"margin"` is the other players' mean score minus its own,
+            divided by 20. `"win"` is its share of the win minus 1 / players, paid only after the last round. `"score"`
+            is minus its own score, divided by 20, and needs `max_rounds=1`.
+        illegal: What happens to an action that the mask does not allow. `"raise"` raises `IllegalAction`, `"random"`
+            plays a random legal action instead, and `"forfeit"` ends the match as a loss for that seat.
+        illegal_penalty: The amount taken off the reward for each replaced action, only under `illegal="random"`. By
+            default, 0.
+        observation: The kind of observation. `"full"` is 112 + 42 × players float32 numbers, `"no_counts"` leaves out
+            the 32 that come from counting cards, and `"tokens"` holds the same information as `"full"` in 52 + 15 ×
+            players int8 numbers.
+        position: Where every match starts, in place of a new deal. Give a `Position`, the `View` of the player to move,
+            or a sampler. A sampler is a function that takes a numpy `Generator`, seeded for the match, and returns one
+            of those two, or None for a new deal.
+        max_cycles: Truncate the episode after `max_cycles * num_players` steps. By default, never.
+        render_mode: `"ansi"` makes `render` return the table as text, and `"rgb_array"` as a picture. `"human"` prints
+            the table after every step.
+        **rule_keywords: Fields of `Rules`, which override those of `rules`. They are `num_players`, `target_score`,
+            `max_rounds`, `max_turns`, `penalty`, `clear_rows`, `columns`, `copies` and `with_replacement`.
+
+    Attributes:
+        rules: The `Rules` in force.
+        game: The current match, as a `Game`. It exists after the first `reset`.
+
+    Raises:
+        ValueError: If a keyword is unknown or its value is invalid.
+
+    Example:
+        >>> import skyjo_env
+        >>> env = skyjo_env.env(num_players=4, max_rounds=1)
+        >>> env.reset(seed=0)
+        >>> for agent in env.agent_iter():
+        ...     observation, reward, terminated, truncated, info = env.last()
+        ...     mask = observation["action_mask"]
+        ...     env.step(None if terminated or truncated else env.action_space(agent).sample(mask))
+        >>> env.game.over
+        True
     """
 
     metadata: ClassVar[dict[str, Any]] = {
@@ -43,7 +86,7 @@ class SkyjoEnv(AECEnv):
     def __init__(
         self,
         *,
-        rules: Rules | None = None,
+        rules: Rules | RulesName | None = None,
         reward: Reward = "margin",
         illegal: IllegalMode = "raise",
         illegal_penalty: float | None = None,
@@ -51,9 +94,9 @@ class SkyjoEnv(AECEnv):
         position: Positions = None,
         max_cycles: int | None = None,
         render_mode: str | None = None,
-        **fields: Any,
+        **rule_keywords: Unpack[RuleKeywords],
     ) -> None:
-        self.rules = Rules.from_keywords(fields, _KEYWORDS, rules)
+        self.rules = Rules.from_keywords(rule_keywords, _KEYWORDS, rules)
         self._kind = checks.observation(observation)
         self.max_cycles = None if max_cycles is None else checks.integer("max_cycles", max_cycles, 1, checks.MAX_STEPS)
         self._reward = reward_kind(reward, self.rules)
@@ -62,7 +105,7 @@ class SkyjoEnv(AECEnv):
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.state_space = observation_space(self.rules)
-        self.action_spaces: dict[str, Any] = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
+        self.action_spaces: dict[str, spaces.Space[Any]] = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
         self.observation_spaces = {agent: masked_space(self.rules, observation) for agent in self._seats}
         self._seed: int | None = None
         self._match = 0
@@ -71,19 +114,32 @@ class SkyjoEnv(AECEnv):
         self.set_position(position)
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        """Return the agent's observation space, a `Dict` of `observation` and `action_mask`."""
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Any:
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        """Return the agent's action space, `Discrete(26)`."""
         return self.action_spaces[agent]
 
     def set_position(self, position: Positions) -> None:
-        """Start the next matches from this position or sampler, or with None from a deal."""
+        """Choose where matches start, from the next `reset` on.
+
+        Args:
+            position: A position or a sampler, as for the constructor, or None for a new deal.
+        """
         self._start = Start(self.rules, position)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal the seed's first match, or without a seed the next one.
+        """Start a new match.
 
-        Options, for this match only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
+        Args:
+            seed: Start the first match of this seed's series. Without a seed, start the next match of the series in
+                use.
+            options: Settings for this match only. `"position"` is a position or a sampler to start from. `"deck"` is a
+                list of the first cards to deal, as for `Game`. Other keys are ignored.
+
+        Raises:
+            ValueError: If the seed, the position or the deck is invalid.
         """
         seed, match = (self._seed, self._match + 1) if seed is None else (seed, 0)
         start = self._start.overridden(**start_options(options))
@@ -109,6 +165,14 @@ class SkyjoEnv(AECEnv):
             self.render()
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        """Iterate over the agent to move, until every agent has left the finished episode.
+
+        Args:
+            max_iter: The most agents to yield.
+
+        Raises:
+            RuntimeError: If `reset` has not been called, or a pass of the loop does not call `step`.
+        """
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         return self._turns(max_iter)
@@ -122,6 +186,14 @@ class SkyjoEnv(AECEnv):
                 raise RuntimeError("call step() once in each pass of the loop over agent_iter()")
 
     def last(self, observe: bool = True) -> tuple[dict[str, Array] | None, float, bool, bool, dict[str, int]]:
+        """Return `(observation, reward, terminated, truncated, info)` for the agent to move.
+
+        The reward is all that the agent was paid since its last move. `info["total"]` is its total of points in the
+        match.
+
+        Args:
+            observe: If False, skip building the observation, and return None in its place.
+        """
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         agent = self.agent_selection
@@ -130,6 +202,15 @@ class SkyjoEnv(AECEnv):
         return seen, reward, self.terminations[agent], self.truncations[agent], self.infos[agent]
 
     def observe(self, agent: str) -> dict[str, Array]:
+        """Return what an agent sees now.
+
+        Args:
+            agent: The agent's name, such as `"player_0"`.
+
+        Returns:
+            A dict of the `observation` vector and the `action_mask`, which is `[26]` int8. The mask is all 0 unless
+            this agent is to move.
+        """
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         if agent not in self._seats:
@@ -140,7 +221,10 @@ class SkyjoEnv(AECEnv):
         return {"observation": observation, "action_mask": mask}
 
     def state(self) -> Array:
-        """All that any player knows, laid out as player_0's observation: the drawn card, but no face-down one."""
+        """Return the global state, which is the full observation from `player_0`'s seat.
+
+        Unlike that agent's own observation, it shows a card that another player has drawn. It shows no face-down card.
+        """
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         state = np.empty(observation_size(self.rules.num_players), np.float32)
@@ -148,14 +232,33 @@ class SkyjoEnv(AECEnv):
         return state
 
     def privileged_state(self, agent: str | None = None) -> Array:
-        """The table from that agent's seat, or the selected one's, with the hidden cards: for critics only."""
+        """Return an agent's full observation followed by the hidden cards, as input for a critic.
+
+        Never give it to a policy, which would then be cheating.
+
+        Args:
+            agent: The agent's name. By default, the agent to move.
+
+        Returns:
+            A float32 vector, whose parts `privileged_slices` locates.
+        """
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         agent = checks.exactly("agent", self.agent_selection if agent is None else agent, self.possible_agents)
         state: Array = privileged_states(self.rules, self.game.state, np.array([self._seats[agent]]))[0]
         return state
 
-    def step(self, action: int | None) -> None:
+    def step(self, action: SupportsIndex | None) -> None:
+        """Play an action for the agent to move, and select the next agent.
+
+        Args:
+            action: 0 to 11 put the held card in that slot, 12 to 23 turn up slot `action - 12`, 24 draws, and 25 takes
+                the top discard. Pass None for an agent whose episode has ended.
+
+        Raises:
+            IllegalAction: If the action is not an integer from 0 to 25, or the mask forbids it under `illegal="raise"`.
+            RuntimeError: If `reset` has not been called.
+        """
         if not self._dealt:
             raise RuntimeError(_NOT_RESET)
         game = self.game
@@ -164,7 +267,7 @@ class SkyjoEnv(AECEnv):
             self._retire(action)
             return
         if type(action) is not int or not 0 <= action < ACTIONS:
-            action = checks.action(action)  # what is no action at all is a fault of the caller, and never forfeits
+            action = checks.action(action)  # a value outside the action space always raises, whatever `illegal` says
         played = action
         try:
             round_over = game.step(action)
@@ -209,7 +312,7 @@ class SkyjoEnv(AECEnv):
         self.infos = {agent: self.infos[agent] | {"total": total} for agent, total in totals}
 
     def _report_action(self, actor: str, chosen: int, played: int) -> None:
-        """Tell the actor what was played, and charge it if that was not its choice."""
+        """Put the played action in the actor's `info`, and charge the penalty if it replaced the chosen action."""
         self.infos = self.infos | {actor: self.infos[actor] | {"illegal": played != chosen, "played_action": played}}
         if played != chosen:
             self.rewards = self.rewards | {actor: self.rewards[actor] - self._illegal.penalty}
@@ -222,8 +325,12 @@ class SkyjoEnv(AECEnv):
         else:
             self.truncations = {agent: self.truncations[agent] or not self.terminations[agent] for agent in self.agents}
 
-    def _retire(self, action: int | None) -> None:
-        """A wrapper may end the episode for one agent. The match cannot go on without it, so the others follow."""
+    def _retire(self, action: SupportsIndex | None) -> None:
+        """Remove an agent whose episode has ended, which PettingZoo calls a dead step.
+
+        A wrapper may end the episode for just one agent. The match cannot go on without that agent, so all the others
+        are truncated too.
+        """
         if not self.agents:
             raise IllegalAction("the match is over and every agent has left: call reset()")
         if action is not None:
@@ -234,7 +341,11 @@ class SkyjoEnv(AECEnv):
         self._stepped = True
 
     def render(self) -> str | Array | None:
-        """The table as an onlooker sees it: without the drawn card."""
+        """Draw the table as an onlooker sees it, without the value of a drawn card.
+
+        Returns:
+            Text under `"ansi"`, a `[height, width, 3]` uint8 array under `"rgb_array"`, and otherwise None.
+        """
         return render.frame(self.render_mode, self._onlookers_view)
 
     def _onlookers_view(self) -> View:
@@ -243,4 +354,4 @@ class SkyjoEnv(AECEnv):
         return self.game.onlookers_view()
 
     def close(self) -> None:
-        """There is nothing to release."""
+        """Do nothing, since the environment holds no resources."""

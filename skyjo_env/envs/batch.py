@@ -1,4 +1,4 @@
-"""Many matches at once: the caller moves for every seat, or for one against opponents."""
+"""`Batch`, which steps many matches in one compiled call, for self-play or against opponents."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -40,37 +40,83 @@ from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import Reward, privileged_states, reward_kind
 from skyjo_env.views import Views, prefetch_game
 
-_BLOCK = 32  # games that move before they are observed as tokens: two short loops run faster than one long one
+_BLOCK = 32  # for tokens, this many games move and are then observed: two short loops are faster than one long one
 
 
 @dataclass(frozen=True)
 class Step:
-    """The batch after a step. Every step has arrays of its own, so they can be kept."""
+    """What a `Batch` returns from `reset`, `step` and `observe`, with a row for each of its `size` games.
 
-    observation: Array  # [size, n], for the player to move
-    action_mask: Array  # [size, 26] int8
-    player: Array  # [size]
-    rewards: Array  # [size, players] float32, by seat
-    round_over: Array  # [size] bool
-    done: Array  # [size] bool; the observation is then the first of the next match
-    totals: Array  # [size, players]; where done, those of the match that ended
-    transitions: Transitions | None = None  # those that this step completed, if the batch records them
-    illegal: Array | None = None  # [size] bool, from `step` under illegal="random": the action was replaced
-    played_action: Array | None = None  # [size], beside `illegal`: the action that was played
+    Every step has new arrays, so they are safe to keep.
+    """
+
+    observation: Array
+    """`[size, n]`, the observation of the player to move. It is float32, or int8 for tokens."""
+    action_mask: Array
+    """`[size, 26]` int8, with 1 for each legal action of the player to move."""
+    player: Array
+    """`[size]` int64, the seat of the player to move."""
+    rewards: Array
+    """`[size, players]` float32, the reward that this step paid to each seat."""
+    round_over: Array
+    """`[size]` bool, whether this step ended a round."""
+    done: Array
+    """`[size]` bool, whether this step ended a match. The observation is then the first of the next match."""
+    totals: Array
+    """`[size, players]` int32, each seat's points in the match. Where `done`, they are those of the ended match."""
+    transitions: Transitions | None = None
+    """The transitions that this step completed, if the batch was made with `transitions=True`."""
+    illegal: Array | None = None
+    """`[size]` bool, whether the action was replaced. Only `step` sets it, and only under `illegal="random"`."""
+    played_action: Array | None = None
+    """`[size]` int64, the action that was really played. It is set whenever `illegal` is."""
 
 
 class Rounds(NamedTuple):
-    """Scored rounds, a row for each."""
+    """The last scored round of each game in a `Batch`."""
 
-    scores: Array  # [n, players], after doubling
-    turns: Array  # [n]: by each player, on average
+    scores: Array
+    """`[size, players]`, each seat's score in points, after any doubling."""
+    turns: Array
+    """`[size]`, the round's length, as the mean number of turns for each player."""
 
 
 class Batch:
-    """`size` matches that restart as they end. Game i plays the seed's matches i, i + size, i + 2 size, ...
+    """Many matches that are stepped together in one compiled call, and restart as they end.
 
-    With `opponents`, the caller holds one seat, drawn for each match, and a step goes on to its next move.
-    `workers` threads share out the games, which changes no result.
+    By default the caller moves for every seat, as in self-play. A seed names a series of matches, of which game `i`
+    plays numbers `i`, `i + size`, `i + 2 * size` and so on. Match number `m` is `Game(rules, seed, match=m)`.
+
+    Args:
+        rules: The rules of all the games.
+        size: The number of games, 1 to 10,000,000. Other libraries call it `num_envs`.
+        seed: An integer from 0 to 2**128 - 1 that decides every deal. By default, a random one.
+        opponents: Who plays the other seats, in any form that `SingleEnv` takes. The caller then has one seat, drawn
+            for each match, and a step runs until that seat's next move.
+        reward: `"margin"`, `"win"` or `"score"`, as for `SkyjoEnv`.
+        illegal: `"raise"`, `"random"` or `"forfeit"`, as for `SkyjoEnv`.
+        illegal_penalty: The cost of an action that `illegal="random"` replaces, as for `SkyjoEnv`.
+        purpose: A label that is hashed with the seed, so that the same seed deals other matches for another purpose.
+        observation: `"full"`, `"no_counts"` or `"tokens"`, as for `SkyjoEnv`.
+        position: A position or a sampler from which every match starts, as for `SkyjoEnv`.
+        transitions: If True, each `Step` also has the `Transitions` that it completed, ready for a replay buffer. This
+            is for self-play, and cannot be combined with `opponents`.
+        workers: The number of threads among which each step's games are divided. It changes no result.
+
+    Attributes:
+        rules: The `Rules` of all the games.
+        size: The number of games.
+
+    Raises:
+        ValueError: If an argument is invalid.
+
+    Example:
+        >>> from skyjo_env import Batch, Rules
+        >>> batch = Batch(Rules(num_players=4), size=16, seed=0)
+        >>> step = batch.reset()
+        >>> step = batch.step(step.action_mask.argmax(axis=1))  # each game's first legal action
+        >>> step.observation.shape, step.rewards.shape
+        ((16, 280), (16, 4))
     """
 
     def __init__(
@@ -90,7 +136,7 @@ class Batch:
         workers: int = 1,
     ) -> None:
         if transitions and opponents is not None:
-            raise ValueError("against opponents, each step is a transition of the caller's: leave out transitions")
+            raise ValueError("transitions=True is for self-play: with opponents, each step already is one transition")
         self.runner = Runner(
             rules,
             size,
@@ -103,7 +149,7 @@ class Batch:
         self.rules = rules
         self.size = self.runner.size
         self.games = self.runner.matches.games
-        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # that each game plays; negative before a reset
+        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # each game's match number; negative before a reset
         self._seating = None if opponents is None else Seating(self.runner, opponents)
         self._reward = reward_kind(reward, rules)
         self._illegal = self.runner.illegal
@@ -112,15 +158,24 @@ class Batch:
         self._kind = checks.observation(observation)
         self._spans = split(self.size, checks.integer("workers", workers, 1, MAX_WORKERS))
         self._decisions = no_decisions(self.size, rules.num_players, self._kind) if transitions else None
-        self._legal = np.zeros(self.size, np.int32)  # each game's actions as bits, or 0 until it is observed
+        self._legal = np.zeros(self.size, np.int32)  # each game's legal actions as a bit mask; 0 until it is observed
         self._ready = False
         self._seed_opponents(seed)
         self.set_position(position)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Step:
-        """Start every game on its next match, or with a seed, on that seed's first.
+        """Start a new match in every game.
 
-        Options, for these matches only: a `"position"` or a sampler to start from, or a `"deck"` to stack the deal.
+        Args:
+            seed: Start the first matches of this seed's series. Without a seed, every game starts its next match.
+            options: Settings for these matches only. `"position"` is a position or a sampler to start from. `"deck"` is
+                a list of the first cards to deal, as for `Game`.
+
+        Returns:
+            The first step, with rewards of 0.
+
+        Raises:
+            ValueError: If the seed, the position or the deck is invalid.
         """
         start = self._start.overridden(**start_options(options))
         stream = self._stream
@@ -131,16 +186,29 @@ class Batch:
         self._seed_opponents(seed)
         self._deal(np.arange(self.size), stream, matches, start)
         if self._decisions is not None:
-            self._decisions.actions[:] = PASS  # their matches are abandoned
+            self._decisions.actions[:] = PASS  # drop the open decisions, since their matches are abandoned
         return self.observe()
 
     def observe(self) -> Step:
-        """The games as they stand, with no rewards."""
+        """Return the games as they stand, as a step with rewards of 0. No game moves."""
         self._require_reset()
         return self._step(np.full(self.size, PASS))
 
     def step(self, actions: Array) -> Step:
-        """Make one move in every game. If one raises `IllegalAction`, none is made."""
+        """Play one action in every game.
+
+        Args:
+            actions: `[size]` integers from 0 to 25, each for that game's player to move.
+
+        Returns:
+            The rewards of these moves, and the next observations.
+
+        Raises:
+            IllegalAction: If an action is not an integer from 0 to 25, or the mask forbids it under `illegal="raise"`.
+                No game moves then.
+            AgentError: If an opponent raises an exception or moves illegally.
+            RuntimeError: If `reset` has not been called.
+        """
         self._require_reset()
         if self._illegal.replaces:
             return self._replace_and_move(checks.actions(actions, self.size))
@@ -174,27 +242,44 @@ class Batch:
         return step
 
     def views(self, rows: Array | slice = slice(None)) -> Views:
-        """What the player to move knows in each game, or in these, for an agent's `act_batch`."""
+        """Return what the player to move knows in each game, as the `Views` that an agent's `act_batch` takes.
+
+        Args:
+            rows: The games to include, as indices, booleans or a slice. By default, all.
+        """
         self._require_reset()
         return self.runner.log.views(self.rules, self.games, np.arange(self.size)[rows])
 
     def privileged_state(self) -> Array:
-        """A row for each game, from the seat to move, with the hidden cards: for critics, never for policies."""
+        """Return each mover's full observation followed by the hidden cards, as input for a critic.
+
+        Never give it to a policy, which would then be cheating.
+
+        Returns:
+            A float32 array with a row for each game, whose parts `privileged_slices` locates.
+        """
         self._require_reset()
         return privileged_states(self.rules, self.games, self.games["table"]["to_move"])
 
     def last_rounds(self) -> Rounds:
-        """The round that each game has scored last."""
+        """Return the scores and the length of each game's last scored round. Read them where `Step.round_over`."""
         scored = self.games["scored"]
         players = self.rules.num_players
         return Rounds(scored["scores"][:, :players].copy(), scored["turns"] / players)
 
     def set_position(self, position: Positions) -> None:
-        """Start each game's next matches from this position or sampler, or with None from a deal."""
+        """Choose where each game's next matches start.
+
+        Args:
+            position: A position or a sampler, as for the constructor, or None for a new deal.
+        """
         self._start = Start(self.rules, position)
 
     def state_dict(self) -> dict[str, Any]:
-        """Arrays and plain values that put a batch of the same arguments where this one stands."""
+        """Return the state of all the games as arrays and plain values, for `load_state_dict`.
+
+        The state includes the hidden cards.
+        """
         self._require_reset()
         state = self.runner.state_dict() | {"matches": self.matches.copy(), "stream": self._stream}
         if self._decisions is not None:
@@ -202,7 +287,17 @@ class Batch:
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Then `observe` gives the games. If a release has changed the engine's records, each starts its next match."""
+        """Restore the games, so that they go on exactly as they would have. Call `observe` for their step.
+
+        If the state was saved by a release with another layout of the engine's records, each game starts its next match
+        instead.
+
+        Args:
+            state: The result of `state_dict`, from a batch that was made with the same arguments.
+
+        Raises:
+            ValueError: If the state does not fit this batch, or holds an impossible game.
+        """
         self._stream = checks.key("stream", state.get("stream", self._stream))
         self._ready = False
         restore_array(self.matches, state["matches"])
@@ -213,7 +308,8 @@ class Batch:
             for array, saved in zip(self._decisions, state["decisions"], strict=True):
                 restore_array(array, saved)
             if self._kind != TOKENS:
-                Views(self.rules, self._decisions.seen[self._decisions.actions != PASS])  # checks them
+                # The constructor of `Views` validates the loaded tables.
+                Views(self.rules, self._decisions.seen[self._decisions.actions != PASS])
         self._ready = True
 
     def _require_reset(self) -> None:
@@ -271,11 +367,12 @@ class Batch:
         log = self.runner.log
         decisions = self._decisions
         kind = self._kind
-        # A game completes one transition at most, unless its match ends. The rest is room for the usual few that do.
+        # A game completes at most one transition, unless its match ends. The extra rows are for the few matches that
+        # usually end in one step.
         rows: Any = None if decisions is None else empty_rows(size + size // 16 + players, players, kind)
         state = games, log.moves, log.lengths, self._stream, self.matches, self._legal
         results = in_threads(_step, self._spans, *state, self._reward, kind, decisions, rows, actions, *arrays)
-        if max(results)[0]:  # a log is full
+        if max(results)[0]:  # some game has filled its row of the move log
             log.make_room()
         if decisions is None:
             return Step(*arrays)
@@ -286,7 +383,10 @@ class Batch:
 
 @kernel
 def _all_legal(legal: Array, actions: Array) -> bool:
-    """Much quicker than `first_illegal`, which reads every game."""
+    """Return whether every action is in its game's bit mask of legal actions.
+
+    This is much faster than `first_illegal`, which has to read every game's table.
+    """
     allowed = 1
     for row in range(len(legal)):
         allowed &= legal[row] >> min(np.uint64(actions[row]), np.uint64(ACTIONS))
@@ -316,15 +416,18 @@ def _step(
     done: Array,
     totals: Array,
 ) -> tuple[bool, tuple[int, int]]:
-    """Step the games from `start` to `stop`. Returns whether a game's log is full, and the span of `rows` it filled.
+    """Play `actions` in the games from `start` to `stop`, restart ended matches, and fill the output arrays.
 
-    For None, numba compiles `decisions` out.
+    If `decisions` is None, numba compiles a version without the code that records transitions.
+
+    Returns:
+        Whether some game's move log is full, and the start and stop of the part of `rows` that was filled.
     """
     log_full = False
     count = start
     length = _BLOCK if kind == TOKENS else 1
     for first in range(start, stop, length):
-        block = range(np.uint64(first), np.uint64(min(first + length, stop)))  # unsigned indices need no test
+        block = range(np.uint64(first), np.uint64(min(first + length, stop)))  # unsigned: no test for a negative index
         for row in block:
             prefetch_game(games, moves, lengths, row + 2)
             game = games[row]

@@ -1,7 +1,7 @@
-"""Many matches with one learner in each: all that the single, vector and Stable-Baselines3 environments share."""
+"""Many matches with one learner in each, on which the Gymnasium and Stable-Baselines3 environments are built."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -18,13 +18,13 @@ from skyjo_env.illegal import IllegalMode, Played
 from skyjo_env.jit import kernel
 from skyjo_env.opponents import ANY_SEAT, CALLER, Opponents, Seating
 from skyjo_env.records.integrity import restore_array
-from skyjo_env.rules import Rules
+from skyjo_env.rules import RuleKeywords, Rules, RulesName
 from skyjo_env.runner import FINISHED, Runner
 from skyjo_env.spaces import Reward, masked_space, observation_space, privileged_states
 from skyjo_env.view import View
 
 Seeds = int | Sequence[int | None] | Array | None
-"""One for all the games, or one for each. None stays with the seed in use."""
+"""One seed for all the games, or one for each game. None keeps the seed that is in use."""
 
 KEYWORDS = (
     *("rules", "opponents", "seat", "reward", "illegal", "illegal_penalty", "observation"),
@@ -33,36 +33,41 @@ KEYWORDS = (
 
 
 class Seen(NamedTuple):
-    """Every game from its learner's seat, in arrays that are never written again."""
+    """What the learner sees in every game after a step or a reset, in new arrays that the caller may keep."""
 
     observation: Array  # [size, n]
-    reward: Array  # [size] float32: paid since the last look, on anyone's turn
+    reward: Array  # [size] float32: paid to the learner since the last `look`, on anyone's turn
     done: Array  # [size] bool: the match is over
     action_mask: Array  # [size, 26] int8; a finished game allows a draw, since callers sample from every row
     seat: Array  # [size]
     total: Array  # [size]
     win: Array  # [size] float32: the share of the win; 0 until the match is over
     truncated: Array  # [size] bool: the learner has made `max_episode_steps` moves
-    played: Played | None  # under illegal="random": what became of the learner's last action in this match
+    played: Played | None  # under illegal="random": whether the learner's last action was replaced, and by which
 
     def infos(self) -> dict[str, Array]:
+        """Return the entries of Gymnasium's `info`, as arrays with a row for each game."""
         infos = {"action_mask": self.action_mask, "seat": self.seat, "total": self.total, "win": self.win}
         return infos if self.played is None else infos | self.played._asdict()
 
     def of_games(self, games: Array) -> "Seen":
-        """Return a copy of these games' rows."""
+        """Return a copy that holds only the rows of these games."""
         played = None if self.played is None else Played(*(array[games] for array in self.played))
         return Seen._make([*(array[games] for array in self[:-1]), played])
 
     def info(self, game: int) -> dict[str, Any]:
+        """Return Gymnasium's `info` for one game."""
         return {name: array[game] if array.ndim > 1 else array.item(game) for name, array in self.infos().items()}
 
 
 class LearnerGames:
-    """`size` games that stop only for their learner. Game i plays the seed's matches i, i + size, i + 2 size, ...
+    """`size` games, in each of which one seat is the learner's and the opponents move by themselves.
 
-    A match's key decides its seats as well as its cards, so it is the same match in any number of games. A game
-    with a seed of its own plays that seed's matches 0, 1, 2, ...
+    The keywords are those of `SingleEnv`. With `record=True`, the matches are kept so that `game` can return them.
+
+    With one seed for all, game `i` plays that seed's matches `i`, `i + size`, `i + 2 * size` and so on. A game with its
+    own seed plays that seed's matches 0, 1, 2 and so on. The seed and the match number decide both the cards and the
+    seats, so a match does not depend on `size`.
     """
 
     def __init__(
@@ -70,7 +75,7 @@ class LearnerGames:
         size: int,
         /,
         *,
-        rules: Rules | None = None,
+        rules: Rules | RulesName | None = None,
         opponents: Opponents = "greedy",
         seat: int | None = None,
         reward: Reward = "margin",
@@ -83,9 +88,9 @@ class LearnerGames:
         render_mode: str | None = None,
         purpose: str = "play",
         record: bool = False,
-        **fields: Any,
+        **rule_keywords: Unpack[RuleKeywords],
     ) -> None:
-        self.rules = Rules.from_keywords(fields, KEYWORDS, rules)
+        self.rules = Rules.from_keywords(rule_keywords, KEYWORDS, rules)
         self.size = checks.integer("num_envs", size, 1, checks.MAX_GAMES)
         self.runner = Runner(
             self.rules,
@@ -99,12 +104,12 @@ class LearnerGames:
         self._played = Played.nothing(self.size) if self.runner.illegal.replaces else None
         self.render_mode = render.checked_mode(render_mode)
         self._mask_in_observation = mask_in_observation
-        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # the match that each game plays
-        self.seats = np.zeros(self.size, np.int64)  # the learner's
+        self.matches = np.arange(-self.size, 0, dtype=np.int64)  # the number of the match that each game plays
+        self.seats = np.zeros(self.size, np.int64)  # the learner's seat in each game
         self._fixed_seat = ANY_SEAT if seat is None else checks.integer("seat", seat, 0, self.rules.num_players - 1)
         self._purpose = purpose
         self._streams = np.full(self.size, checks.stream(None, purpose), np.int64)
-        self._strides = np.full(self.size, self.size)  # from each game's match to its next
+        self._strides = np.full(self.size, self.size)  # by how much each game's match number grows at a restart
         self._kind = checks.observation(observation)
         self._steps = np.zeros(self.size, np.int64)
         self._max_steps = _checked_limit(max_episode_steps)
@@ -113,21 +118,21 @@ class LearnerGames:
         self.set_position(position)
 
     def set_position(self, position: Positions) -> None:
-        """Start each game's next matches from this position or sampler, or with None from a deal."""
+        """Start each game's next matches from this position or sampler, or from a new deal if it is None."""
         self._usual_start = Start(self.rules, position)
 
     def set_opponents(self, opponents: Opponents) -> None:
-        """Seat these from each game's next match on. A running match ends against those it began with."""
+        """Change the opponents, from each game's next match on. A running match keeps its opponents."""
         self._seating = Seating(self.runner, opponents)
         self.opponents = opponents
 
     @property
     def dealt(self) -> bool:
-        """Whether it has ever been reset."""
+        """Whether `reset` has ever been called."""
         return bool(self.matches[0] >= 0)
 
     def reset(self, seed: Seeds = None, deck: Any = None, position: Positions = None) -> None:
-        """Start every game on its next match, or with a seed, on that seed's first."""
+        """Start every game on its next match, or on the first matches of `seed` if one is given."""
         start = self._usual_start.overridden(position, deck)
         rows = np.arange(self.size)
         if (first_seed := self._seed(rows, seed)) is not None:
@@ -135,7 +140,7 @@ class LearnerGames:
         self._start(rows, start)
 
     def restart(self, rows: Array, deck: Any = None, position: Positions = None, seed: Seeds = None) -> None:
-        """As `reset`, for these games only."""
+        """Start new matches as `reset` does, but only in the games with the indices `rows`."""
         self._require_reset()
         if len(rows):
             start = self._usual_start.overridden(position, deck)
@@ -144,7 +149,11 @@ class LearnerGames:
             self._start(rows, start)
 
     def _seed(self, rows: Array, seed: Any) -> Any:
-        """Put these games before their seed's first match. Returns the first seed that was used, if any."""
+        """Set these games' match numbers so that their next matches are the first ones of their seeds.
+
+        Returns:
+            The first seed that was applied, or None if there was none.
+        """
         if seed is None:
             return None
         if not is_seed_list(seed):
@@ -183,7 +192,10 @@ class LearnerGames:
         self._ready = True
 
     def _check_learner_moves(self, row: int, position: View) -> None:
-        """A reset can report neither a reward nor an end."""
+        """Raise ValueError if the opponents ended the starting position's round before the learner could move.
+
+        Gymnasium's `reset` has no way to report that round's reward, or the end of the match.
+        """
         table = self.runner.matches.games[row]["table"]
         if table["phase"] == OVER or table["round"] != position.round:
             raise ValueError(
@@ -192,9 +204,13 @@ class LearnerGames:
             )
 
     def step(self, actions: Array) -> None:
-        """Make the learner's move in each unfinished game, and the opponents' answers. If one raises, none is made."""
+        """Play the learner's action in each unfinished game, and then the opponents' moves.
+
+        Raises:
+            IllegalAction: If an action is refused. No game moves then.
+        """
         self._require_reset()
-        self._ready = False  # an opponent that fails leaves games on its own turn, where the learner must not move
+        self._ready = False  # if an opponent raises, its games are left on its turn, where the learner must not move
         try:
             self._played = self.runner.step(actions, self._truncated() if self._max_steps else None)
         except checks.IllegalAction:
@@ -208,7 +224,7 @@ class LearnerGames:
         return self._steps >= self._max_steps if self._max_steps else np.zeros(self.size, bool)
 
     def look(self) -> Seen:
-        """The games as they stand. Each reward is reported once."""
+        """Return what the learner sees in every game, and zero the rewards so that each is reported once."""
         self._require_reset()
         size = self.size
         matches = self.runner.matches
@@ -227,7 +243,12 @@ class LearnerGames:
         return seen
 
     def look_and_restart(self) -> tuple[Seen, Array, Seen]:
-        """`look`, but a finished game shows its next match. Also gives those games, and how they ended."""
+        """Call `look`, and restart the finished games at once, as Gymnasium's same-step autoreset does.
+
+        Returns:
+            What the learner sees, in which a finished game has its final reward and its next match's observation; the
+            indices of the finished games; and what the learner saw at the end of those games.
+        """
         seen = self.look()
         ended = np.flatnonzero(seen.done | seen.truncated)
         final = seen.of_games(ended)
@@ -242,56 +263,61 @@ class LearnerGames:
         return seen, ended, final
 
     def observation_space(self) -> spaces.Space[Any]:
-        """That of one game."""
+        """Return the observation space of a single game."""
         space = masked_space if self._mask_in_observation else observation_space
         return space(self.rules, KINDS[self._kind])
 
     def observation(self, seen: Seen, games: int | slice = slice(None)) -> Any:
-        """The observation of these games, in the form of `observation_space`."""
+        """Return these games' observations from `seen`, in a dict with their masks under `mask_in_observation`."""
         if self._mask_in_observation:
             return {"observation": seen.observation[games], "action_mask": seen.action_mask[games].copy()}
         return seen.observation[games]
 
     def finished(self) -> Array:
-        """The games whose episode has ended."""
+        """Return the indices of the games whose episode is terminated or truncated."""
         self._require_reset()
         over = self.runner.matches.waiting == FINISHED
         return np.flatnonzero(over | self._truncated() if self._max_steps else over)
 
     def privileged_state(self) -> Array:
-        """A row for each game, from the learner's seat, with the hidden cards."""
+        """Return a row for each game with the learner's full observation, followed by the hidden cards."""
         self._require_reset()
         return privileged_states(self.rules, self.runner.matches.games, self.seats)
 
     def action_masks(self) -> Array:
+        """Return a `[size, 26]` int8 array with 1 for each legal action. A finished game allows a draw."""
         self._require_reset()
         masks = np.empty((self.size, ACTIONS), np.int8)
         _masks(self.runner.matches.games, masks)
         return masks
 
     def view(self, game: int) -> View:
-        """What the learner knows in that game."""
+        """Return what the learner knows in the game with this index."""
         game = self._checked_game(game)
         return self.runner.view(game, int(self.seats[game]))
 
     def game(self, game: int) -> Game:
-        """A copy of that match so far, if matches are recorded."""
+        """Return a copy of this game's match so far. It needs `record=True`."""
         return self.runner.game(self._checked_game(game))
 
     def render(self, game: int) -> str | Array | None:
-        """That game as its learner sees it."""
+        """Draw the game with this index as its learner sees it, in the form that `render_mode` asks for."""
         return render.frame(self.render_mode, lambda: self.view(game))
 
     def lineup(self, game: int) -> list[Agent | None]:
-        """Who sits in each seat of that game; None is the learner."""
+        """Return the agent in each seat of the game with this index, with None for the learner."""
         return [self.runner.agents[index] for index in self.runner.matches.seats[self._checked_game(game)]]
 
     def state_dict(self) -> dict[str, Any]:
-        """All that decides what is to come, given the same seed and opponents."""
+        """Return the state from which `load_state_dict` resumes the games, given the same seed and opponents."""
         return self.runner.state_dict() | {"matches": self.matches.copy(), "steps": self._steps.copy()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """If a release has changed the engine's records since, each game starts its next match."""
+        """Restore the games from a `state_dict`.
+
+        If it was saved by a release with another layout of the engine's records, each game starts its next match
+        instead.
+        """
         restore_array(self.matches, state["matches"])
         if not self.runner.load_state_dict(state):
             return self.reset()
@@ -303,6 +329,7 @@ class LearnerGames:
         return None
 
     def close(self) -> None:
+        """Release the opponents' objects, so that other environments can seat them."""
         self.runner.close()
 
     def _checked_game(self, game: int) -> int:
@@ -315,11 +342,12 @@ class LearnerGames:
 
 
 def is_seed_list(seed: object) -> bool:
+    """Return whether `seed` is a sequence with a seed for each game, and not a single seed."""
     return isinstance(seed, list | tuple | range) or (isinstance(seed, np.ndarray) and seed.ndim > 0)
 
 
 def _checked_limit(steps: int | None) -> int:
-    """0 for none, which Gymnasium writes as None or -1."""
+    """Check `max_episode_steps` and return it, or return 0 for no limit, which Gymnasium writes as None or -1."""
     return 0 if steps is None or steps == -1 else checks.integer("max_episode_steps", steps, 1, checks.MAX_STEPS)
 
 
@@ -329,7 +357,7 @@ def _masks(games: Array, masks: Array) -> None:
         write_sampling_mask(games[row].table, masks[row])
 
 
-# Every game waits on its learner or is over, so no table here holds a card that another player drew.
+# The next two kernels need not hide an opponent's drawn card: every game is on the learner's turn, or is over.
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Where the environments' matches begin: at a deal, a stacked deck, a position, or one that a sampler draws."""
+"""Where an environment's matches start: from a new deal, a stacked deck, a fixed position or a sampled one."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -15,11 +15,11 @@ from skyjo_env.view import View
 
 Sampler: TypeAlias = Callable[[np.random.Generator], Position | View | None]
 Positions: TypeAlias = Position | View | Sampler | None
-"""A position, or a function that draws one for each match. None is a new deal."""
+"""A position, or a function that samples one for each match. None means a new deal."""
 
 
 class Start:
-    """A checked `position` or `deck`, or neither."""
+    """How matches start, after validation: from a `position`, from a stacked `deck`, or by default from a new deal."""
 
     def __init__(self, rules: Rules, position: Positions = None, deck: Any = None) -> None:
         self.rules = rules
@@ -29,19 +29,23 @@ class Start:
             raise ValueError("a match starts from a position or from a deck, not from both")
 
     def overridden(self, position: Positions = None, deck: Any = None) -> "Start":
-        """The start for a reset: the given position or deck, or else this one."""
+        """Return the start for one reset, which is the given position or deck, or this start if both are None."""
         return self if position is None and deck is None else Start(self.rules, position, deck)
 
     def view(self, stream: int, match: int) -> View | None:
-        """Where that match begins. A sampler draws by the match's key, and so gives it the same start in every form."""
+        """Return the position at which match number `match` of the series `stream` starts, or None for a new deal.
+
+        A sampler's generator is seeded from the series and the match number, so the match has the same start in every
+        kind of environment.
+        """
         if not callable(self.position):
             return self.position
-        # Hashed, since the key itself would tell the cards.
+        # The match's key is hashed, since a sampler that knew the key could work out the cards.
         seed = checks.stream(derive(stream, match) % 2**64, "position") % 2**64
         return _movers_view(self.position(np.random.default_rng(seed)), self.rules)
 
     def views(self, streams: Array | int, matches: Array) -> dict[int, View]:
-        """Those that begin at a position, by their index among `matches`."""
+        """Return the starting views of the matches that start from a position, keyed by their index in `matches`."""
         if self.position is None:
             return {}
         views = map(self.view, np.broadcast_to(streams, matches.shape).tolist(), matches.tolist())
@@ -49,7 +53,7 @@ class Start:
 
 
 def start_options(options: object) -> dict[str, Any]:
-    """The `position` and `deck` among a reset's options. PettingZoo requires that unknown ones be accepted."""
+    """Return the `position` and `deck` from a reset's options. Other keys are ignored, as PettingZoo requires."""
     if not isinstance(options, Mapping | None):
         raise ValueError(f'options must be a dict, such as {{"deck": [5, 5, 5]}}, not {type(options).__name__}')
     for name, value in (options or {}).items():

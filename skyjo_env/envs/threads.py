@@ -1,4 +1,4 @@
-"""Sharing a kernel's rows out among threads."""
+"""Running a kernel on several threads, each with its own range of rows."""
 
 import functools
 import os
@@ -12,12 +12,15 @@ MAX_WORKERS = 1024
 
 
 def split(size: int, workers: int) -> list[tuple[int, int]]:
-    """A start and a stop for each worker that has any rows."""
+    """Divide `size` rows evenly among `workers`, and return the start and stop of each range that is not empty."""
     return list(pairwise(sorted({size * worker // workers for worker in range(workers + 1)})))
 
 
 def in_threads(kernel: Callable[..., Result], spans: Sequence[tuple[int, int]], *arguments: Any) -> list[Result]:
-    """`kernel(start, stop, *arguments)` for each span: the first in this thread, and the others beside it."""
+    """Call `kernel(start, stop, *arguments)` for all spans in parallel, and return the results in order.
+
+    The first span runs in the calling thread.
+    """
     if len(spans) == 1:
         return [kernel(*spans[0], *arguments)]
     others = [_pool(os.getpid()).submit(kernel, *span, *arguments) for span in spans[1:]]
@@ -26,5 +29,8 @@ def in_threads(kernel: Callable[..., Result], spans: Sequence[tuple[int, int]], 
 
 @functools.cache
 def _pool(_process: int) -> ThreadPoolExecutor:
-    """The process's own, since a forked child has none of its parent's threads. They start as they are needed."""
+    """Return this process's thread pool, which starts threads as they are needed.
+
+    The cache is keyed by the process id, since a forked child inherits none of its parent's threads.
+    """
     return ThreadPoolExecutor(MAX_WORKERS)

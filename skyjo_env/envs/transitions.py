@@ -1,7 +1,8 @@
-"""Each seat's own transitions, out of matches in which the seats move by turns.
+"""Turning self-play matches, in which the seats move by turns, into transitions for each seat.
 
 The kernel that plays the games calls `open_decision` before each move, adds rewards to `Decisions.rewards`, and calls
-`complete_decision` after a move that does not end the match. `complete_matches` then adds those that did.
+`complete_decision` after each move that does not end the match. `complete_matches` then adds the last transitions of
+the matches that ended.
 """
 
 from collections.abc import Iterable
@@ -18,36 +19,49 @@ from skyjo_env.jit.primitives import copy_row, prefetch, write_bits, write_bytes
 
 
 class Transitions(NamedTuple):
-    """Moves, each from a seat's decision to its next or to the match's end."""
+    """A batch of `n` transitions, each from one seat's decision to its next decision or to the end of the match.
 
-    game: Array  # [n]
-    player: Array  # [n]
-    observation: Array  # [n, size]
-    action_mask: Array  # [n, 26] int8
-    action: Array  # [n]
-    reward: Array  # [n] float32: all that the seat was paid in between, on anyone's turn
+    `n` varies from step to step. `Batch.reset` drops the decisions that are not yet complete.
+    """
+
+    game: Array
+    """`[n]`, the index of the game in the batch."""
+    player: Array
+    """`[n]`, the seat that made the decision."""
+    observation: Array
+    """`[n, observation size]`, what the seat saw when it decided."""
+    action_mask: Array
+    """`[n, 26]` int8, the actions that were legal then."""
+    action: Array
+    """`[n]`, the action that the seat chose, even if `illegal="random"` replaced it."""
+    reward: Array
+    """`[n]` float32, all that the seat was paid until its next decision, on anyone's turn."""
     next_observation: Array
-    next_action_mask: Array  # where terminated it allows a draw, so that a masked maximum is finite
-    terminated: Array  # [n] bool
+    """`[n, observation size]`, what the seat sees at its next decision, or the final table if the match ended."""
+    next_action_mask: Array
+    """`[n, 26]` int8, the next legal actions. Where `terminated` it allows a draw, so a masked maximum is finite."""
+    terminated: Array
+    """`[n]` bool, whether the match ended before the seat's next decision."""
 
 
 class Decisions(NamedTuple):
-    """For each game and seat, the decision whose outcome is still to come."""
+    """Each seat's open decision in each game: its last move, whose transition is not yet complete."""
 
-    seen: Array  # the tokens; or for floats the table, which is smaller than they are
-    legal: Array  # a bit for each action
-    actions: Array  # PASS where there is none
-    rewards: Array
+    seen: Array  # what the seat saw: its tokens, or for a float observation the engine's table, which is smaller
+    legal: Array  # the legal actions, as a bit mask
+    actions: Array  # the chosen action, or PASS if the seat has no open decision
+    rewards: Array  # paid to the seat since its decision
 
 
 def no_decisions(size: int, players: int, kind: int) -> Decisions:
+    """Return `Decisions` for `size` games in which no seat has moved yet."""
     seats = size, players
     seen = np.zeros_like(empty_observations(players, kind, *seats)) if kind == TOKENS else np.zeros(seats, TABLE)
     return Decisions(seen, np.zeros(seats, np.int32), np.full(seats, PASS, np.int8), np.zeros(seats, np.float32))
 
 
 def empty_rows(count: int, num_players: int, kind: int) -> Transitions:
-    """For kernels to fill."""
+    """Allocate `count` uninitialised transitions, for kernels to fill."""
     ids = np.empty((3, count), np.int64)
     seen = empty_observations(num_players, kind, 2, count)
     masks = np.empty((2, count, ACTIONS), np.int8)
@@ -59,7 +73,19 @@ def empty_rows(count: int, num_players: int, kind: int) -> Transitions:
 def complete_matches(
     decisions: Decisions, games: Array, ended: Array, kind: int, rows: Transitions, count: int
 ) -> Transitions:
-    """The first `count` rows, and then every seat's last move in the games `ended`, which may have been dealt anew."""
+    """Add every seat's final transition for the matches that have just ended.
+
+    Args:
+        decisions: The open decisions.
+        games: The `GAME` records. An ended game may already hold its next match, so its `scored` table is read.
+        ended: The indices of the games whose match has ended.
+        kind: The kind of observation.
+        rows: The buffer of transitions.
+        count: How many rows of the buffer are already filled.
+
+    Returns:
+        The filled rows, followed by the final transitions.
+    """
     if len(ended):
         if (most := count + len(ended) * decisions.actions.shape[1]) > len(rows.game):
             rows = Transitions(*(np.resize(array, (most, *array.shape[1:])) for array in rows))
@@ -70,7 +96,9 @@ def complete_matches(
 def charge_replaced(
     decisions: Decisions, completed: Transitions, offenders: Array, chosen: Array, penalty: float
 ) -> None:
-    """Put the chosen action and its penalty into each move that was just replaced: a learner learns from its choice.
+    """Record the chosen action and the penalty in the transition of each illegal action that was just replaced.
+
+    The learner has to learn from the action that it chose, and not from the random one that was played.
 
     Args:
         decisions: The open decisions after the step.
@@ -90,7 +118,10 @@ def charge_replaced(
 
 
 def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
-    """Move the rows of each span, a start and a stop, up to those before. Returns the count of all."""
+    """Make the rows that several threads have filled contiguous, and return their number.
+
+    Each span is the start and stop of one thread's rows.
+    """
     count = 0
     for start, stop in spans:
         for array in rows if start > count else ():
@@ -101,7 +132,10 @@ def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
 
 @inlined
 def open_decision(decisions: Decisions, game: int, table: Table, action: int, observed: bool) -> None:
-    """The player to move is about to take this action. If `observed`, `complete_decision` was given what they see."""
+    """Record that the player to move is about to take `action`.
+
+    `observed` says that `complete_decision` has already been given this player's current observation.
+    """
     seat = game, table.to_move
     decisions.legal[seat] = legal_actions(table)
     decisions.actions[seat] = action
@@ -120,7 +154,13 @@ def complete_decision(
     rows: Transitions,
     count: int,
 ) -> int:
-    """It is this player's move again, and they see this. Returns the new count of rows."""
+    """Complete the player's open decision, if any, now that it is their move again.
+
+    `observation` and `mask` are what the player sees now. The transition is written to row `count` of `rows`.
+
+    Returns:
+        The new number of filled rows.
+    """
     if decisions.actions[game, player] != PASS:
         copy_row(rows.next_observation[count], observation)
         write_bytes(rows.next_action_mask[count], 0, ACTIONS, mask)
@@ -134,11 +174,13 @@ def complete_decision(
 
 @inlined
 def prefetch_decisions(decisions: Decisions, game: int) -> None:
+    """Start loading this game's open decisions into the processor's cache."""
     game_bytes = decisions.seen.strides[0]
     prefetch(decisions.seen, game * game_bytes, game_bytes)
 
 
-# In these three, numba compiles only the branch for the argument's `ndim`.
+# In the next three functions, `seen` holds tables if it has two dimensions, and tokens if it has three. numba compiles
+# only the branch that applies.
 
 
 @inlined

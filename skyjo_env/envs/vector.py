@@ -1,6 +1,6 @@
-"""The native Gymnasium vector environment: all its games move in one compiled call."""
+"""The Gymnasium vector environment, whose games all move in one compiled call."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
@@ -9,16 +9,44 @@ from gymnasium.vector.utils import batch_space
 
 from skyjo_env import checks
 from skyjo_env.agent import Agent
+from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.envs.learner import LearnerGames, Seeds, Seen, is_seed_list
 from skyjo_env.envs.single import UNKNOWN_SEED, SingleEnv, seed_of_np_random
 from skyjo_env.envs.start import Positions, start_options
+from skyjo_env.illegal import IllegalMode
 from skyjo_env.opponents import Opponents
+from skyjo_env.rules import RuleKeywords, Rules, RulesName
+from skyjo_env.spaces import Reward
 from skyjo_env.view import View
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
-    """`num_envs` games of `SingleEnv`. Game i plays the seed's matches i, i + num_envs, i + 2 num_envs, ..."""
+    """Many games of `SingleEnv` as a Gymnasium vector environment, all stepped in one compiled call.
+
+    `gymnasium.make_vec("skyjo_env:Skyjo-v0", num_envs, ...)` builds this class. A seed names a series of matches, of
+    which game `i` plays numbers `i`, `i + num_envs`, `i + 2 * num_envs` and so on.
+
+    Besides the two arguments below, it takes every keyword of `SingleEnv`, with the same meaning.
+
+    Args:
+        num_envs: The number of games, 1 to 10,000,000.
+        autoreset_mode: When a finished game restarts. Under `"NextStep"` it ignores its next action, and restarts with
+            a reward of 0. Under `"SameStep"` it restarts at once, and reports its end in `infos["final_obs"]` and
+            `infos["final_info"]`. Under `"Disabled"` it waits for a `reset` with a `reset_mask`.
+
+    Raises:
+        ValueError: If a keyword is unknown or its value is invalid.
+
+    Example:
+        >>> import gymnasium
+        >>> envs = gymnasium.make_vec("skyjo_env:Skyjo-v0", num_envs=8, opponents="greedy")
+        >>> observations, infos = envs.reset(seed=0)
+        >>> actions = infos["action_mask"].argmax(axis=1)
+        >>> observations, rewards, terminated, truncated, infos = envs.step(actions)
+        >>> observations.shape, rewards.shape
+        ((8, 196), (8,))
+    """
 
     metadata = SingleEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
@@ -26,15 +54,41 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self,
         num_envs: int = 1,
         *,
-        opponents: Opponents = "greedy",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **options: Any,
+        rules: Rules | RulesName | None = None,
+        opponents: Opponents = "greedy",
+        seat: int | None = None,
+        reward: Reward = "margin",
+        illegal: IllegalMode = "raise",
+        illegal_penalty: float | None = None,
+        observation: Observation = "full",
+        mask_in_observation: bool = False,
+        position: Positions = None,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
+        purpose: str = "play",
+        **rule_keywords: Unpack[RuleKeywords],
     ) -> None:
         if not isinstance(autoreset_mode, AutoresetMode):
             autoreset_mode = checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
-        self._games = LearnerGames(num_envs, opponents=opponents, **options)
+        self._games = LearnerGames(
+            num_envs,
+            rules=rules,
+            opponents=opponents,
+            seat=seat,
+            reward=reward,
+            illegal=illegal,
+            illegal_penalty=illegal_penalty,
+            observation=observation,
+            mask_in_observation=mask_in_observation,
+            position=position,
+            max_episode_steps=max_episode_steps,
+            render_mode=render_mode,
+            purpose=purpose,
+            **rule_keywords,
+        )
         self.num_envs = self._games.size
         self.rules = self._games.rules
         self.render_mode = self._games.render_mode
@@ -44,9 +98,19 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Deal the seed's first matches, or without a seed the next ones. A list gives each game a seed of its own.
+        """Start a new match in every game, or in the games that a `reset_mask` marks.
 
-        Options: a `"position"`, a sampler or a `"deck"` for these matches; a `"reset_mask"` of the games to restart.
+        Args:
+            seed: One seed for all the games, or a list with a seed or None for each. A game with its own seed plays the
+                same matches as a `SingleEnv` with that seed. Without a seed, the games go on to their next matches.
+            options: Settings for these matches only. `"position"` and `"deck"` are as for `SingleEnv.reset`.
+                `"reset_mask"` is a `[num_envs]` bool array of the games to restart.
+
+        Returns:
+            The observations and the `infos`, with a row for each game.
+
+        Raises:
+            ValueError: If a seed or an option is invalid, or a single seed is given with a `reset_mask`.
         """
         start = start_options(options)
         if (marked := (options or {}).get("reset_mask")) is None:
@@ -63,7 +127,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         if not is_seed_list(seed):
             super().reset(seed=None if seed is None else int(seed))
         elif given := [int(each) for each in seed if each is not None]:
-            # A tuple, as `SyncVectorEnv` has.
+            # `np_random_seed` becomes a tuple of seeds, as it is in `SyncVectorEnv`.
             self._np_random = np.random.default_rng(given)
             self._np_random_seed = tuple(seed)  # type: ignore[assignment]
 
@@ -77,7 +141,19 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._games.restart(np.flatnonzero(marked), seed=seed, **start)
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
-        """Make one move in every game, and the opponents' answers. If one raises `IllegalAction`, none is made."""
+        """Play the learner's action in every game, and then the opponents' moves until its next turn.
+
+        Args:
+            actions: `[num_envs]` integers from 0 to 25.
+
+        Returns:
+            `(observations, rewards, terminated, truncated, infos)`, each with a row for each game.
+
+        Raises:
+            IllegalAction: If an action is not an integer from 0 to 25, or the mask forbids it under `illegal="raise"`,
+                or a finished game was not reset under `"Disabled"`. No game moves then.
+            AgentError: If an opponent raises an exception or moves illegally.
+        """
         ended = self._games.finished()
         if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise checks.IllegalAction(f"game {ended[0]}: the episode has ended: call reset() with a reset_mask")
@@ -94,7 +170,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._games.observation(seen), seen.reward, seen.done, seen.truncated, infos
 
     def _infos(self, seen: Seen) -> dict[str, Any]:
-        """Gymnasium pairs each entry with one that says which games have it."""
+        """Return the infos in Gymnasium's vector form, where `_name` marks the games that have the entry `name`."""
         infos = seen.infos()
         return infos | {f"_{name}": np.ones(self.num_envs, bool) for name in infos}
 
@@ -106,36 +182,60 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return infos
 
     def action_masks(self) -> Array:
-        """[num_envs, 26]: 1 for each legal action."""
+        """Return a `[num_envs, 26]` int8 array with 1 for each legal action."""
         return self._games.action_masks()
 
     def privileged_state(self) -> Array:
-        """A row for each game, from the learner's seat, with the hidden cards: for critics, never for policies."""
+        """Return `SingleEnv.privileged_state` with a row for each game. It is for critics, never for policies."""
         return self._games.privileged_state()
 
     def set_position(self, position: Positions) -> None:
-        """Start each game's next matches from this position or sampler, or with None from a deal."""
+        """Choose where each game's next matches start.
+
+        Args:
+            position: A position or a sampler, as for the constructor, or None for a new deal.
+        """
         self._games.set_position(position)
 
     def set_opponents(self, opponents: Opponents) -> None:
-        """Seat these from each game's next match on. A running match ends against those it began with."""
+        """Change the opponents, from each game's next match on. A running match keeps its opponents.
+
+        Args:
+            opponents: The new opponents, in any form that the constructor takes.
+        """
         self._games.set_opponents(opponents)
 
-    opponents = property(lambda self: self._games.opponents, set_opponents)
+    @property
+    def opponents(self) -> Opponents:
+        """The opponents as they were last given. Assigning to this is the same as calling `set_opponents`."""
+        return self._games.opponents
+
+    @opponents.setter
+    def opponents(self, opponents: Opponents) -> None:
+        self._games.set_opponents(opponents)
 
     def lineup(self, game: int) -> list[Agent | None]:
-        """Who sits in each seat of that game; None is the learner."""
+        """Return the agent in each seat of one game, with None for the learner.
+
+        Args:
+            game: The game's index, from 0.
+        """
         return self._games.lineup(game)
 
     def view(self, game: int) -> View:
-        """What the learner knows in that game, as an agent's `act` takes it."""
+        """Return what the learner knows in one game, as the `View` that an agent's `act` takes.
+
+        Args:
+            game: The game's index, from 0.
+        """
         return self._games.view(game)
 
     def render(self) -> Any:
-        """A frame for each game."""
+        """Return a tuple with each game's frame, or None if `render_mode` is None or `"human"`."""
         frames = tuple(self._games.render(game) for game in range(self.num_envs))
         return None if self.render_mode in (None, "human") else frames
 
     def close_extras(self, **_: Any) -> None:
-        if hasattr(self, "_games"):  # older Gymnasiums also close one whose arguments were refused
+        """Release the opponents' objects. Gymnasium's `close` calls this."""
+        if hasattr(self, "_games"):  # older Gymnasium releases also close an environment whose constructor raised
             self._games.close()

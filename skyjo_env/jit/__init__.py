@@ -1,4 +1,4 @@
-"""Compiling with numba. No other folder knows its insides."""
+"""Compiling with numba. This is the only package that uses numba's private interfaces."""
 
 from skyjo_env.jit.compiler import (
     compiled_ahead,

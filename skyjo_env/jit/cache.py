@@ -1,7 +1,7 @@
-"""A cache of compiled kernels that cannot go stale.
+"""An on-disk cache of compiled kernels, which is invalidated by a change to any source file that they depend on.
 
-numba's own cache watches only the file that defines a function, so a changed rule would keep running inside its
-callers. It also numbers its files through a shared index, on which two compiling processes can race.
+numba's own cache watches only the file that defines a function, so a changed rule would keep running inside its callers
+in other files. It also numbers its files through a shared index, on which two compiling processes can race.
 """
 
 import ast
@@ -27,23 +27,29 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 @functools.cache
 def _text(source: Path) -> str:
-    """Read once, so that a process which outlives an upgrade files its old code under the old fingerprint."""
+    """Return a source file's text, which is read only once in each process.
+
+    A process that keeps running through an upgrade then caches its old code under the old fingerprint.
+    """
     return source.read_text(encoding="utf-8")
 
 
 def _import_statements(text: str) -> list[ast.Import | ast.ImportFrom]:
-    """Every import in a source. What follows the last is not parsed where it can be cut off: that saves start-up."""
+    """Return every import statement in a module's source.
+
+    To save start-up time, the definitions after the last occurrence of the word "import" are not parsed.
+    """
     first_definition = _DEFINITION.search(text, max(text.rfind("import"), 0))
     try:
         tree = ast.parse(text[: first_definition.start()] if first_definition else text)
-    except SyntaxError:  # cut inside a string
+    except SyntaxError:  # the cut fell inside a string
         tree = ast.parse(text)
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
 @functools.cache
 def _file_of(module: str) -> Path | None:
-    """The source of one of the project's modules, found without importing it."""
+    """Return the source file of one of the project's modules without importing it, or None for any other name."""
     top, *parts = module.split(".")
     if not (top.startswith("skyjo_") and (spec := importlib.util.find_spec(top)) and spec.origin):
         return None
@@ -53,7 +59,7 @@ def _file_of(module: str) -> Path | None:
 
 @functools.cache
 def _imported(module: str, source: Path) -> dict[str, Path]:
-    """The project's modules that this one takes names from, in any form of import, with their sources."""
+    """Return the names and source files of the project's modules that this module imports directly."""
     package = module if source.stem == "__init__" else module.rpartition(".")[0]
     names = []
     for node in _import_statements(_text(source)):
@@ -69,7 +75,11 @@ def _imported(module: str, source: Path) -> dict[str, Path]:
 
 @functools.cache
 def _fingerprint(module: str, source: Path) -> str:
-    """A hash of all that a kernel in this module can be compiled from. Compiled code names its modules, too."""
+    """Return a hash of everything that a kernel in this module could be compiled from.
+
+    That is the versions of numba and Python, and the name and source of every project module that this one reaches by
+    imports. The names count because compiled code refers to its modules by name.
+    """
     reached = [(module, source)]
     for each in reached:
         reached += [found for found in _imported(*each).items() if found not in reached]
@@ -78,7 +88,10 @@ def _fingerprint(module: str, source: Path) -> str:
 
 
 class CacheFiles:
-    """One file per compiled signature, named by its whole key. It starts with a hash of the rest."""
+    """The cache files of one kernel, with a file for each compiled signature.
+
+    A file's name holds the whole cache key, so no index is needed. Its contents start with a checksum of the rest.
+    """
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
@@ -91,10 +104,11 @@ class CacheFiles:
         return self._folder / f"{self._name}-{self._fingerprint}-{variant}.nbc"
 
     def exist(self) -> bool:
+        """Return whether any signature of the kernel is cached for the current sources."""
         return any(self._folder.glob(f"{self._name}-{self._fingerprint}-*.nbc"))
 
     def load(self, key: object) -> Any:
-        """None for a file that is missing or damaged, which is then compiled and written again."""
+        """Return the compiled code for `key`, or None if its file is missing or damaged, so that numba compiles it."""
         with contextlib.suppress(OSError):
             stored = self._path(key).read_bytes()
             if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
@@ -102,9 +116,11 @@ class CacheFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
+        """Write the compiled code for `key` atomically, and delete the kernel's files from older sources."""
         partial = self._path(key).with_suffix(f".{uuid.uuid4().hex}")
         content = dumps(compiled)
-        with contextlib.suppress(OSError):  # a full disk, or on Windows a reader, costs only the next start-up
+        # Writing fails on a full disk, or on Windows while the file is being read. The next process then compiles.
+        with contextlib.suppress(OSError):
             for file in self._folder.glob(f"{self._name}-*"):
                 if self._fingerprint not in file.name:
                     file.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The decorators that compile a function, compiling ahead in other processes, and stopping the compiler."""
+"""The decorators that compile a function, and ways to compile in background processes and to interrupt compiling."""
 
 import subprocess
 import sys
@@ -15,20 +15,21 @@ from numba.core.compiler_lock import global_compiler_lock
 from skyjo_env.jit.cache import CacheFiles
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_processes: list[subprocess.Popen[bytes]] = []  # that compile ahead
+_processes: list[subprocess.Popen[bytes]] = []  # the background processes that `compiled_ahead` has started
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call, and cache it.
+    """Compile `function` with numba on its first call, and cache the result on disk.
 
-    A kernel releases the GIL, counts no references and cannot allocate: its caller passes arrays in, and `scratch`
-    gives it records. Its cache follows every module of the project that its file reaches by imports.
+    A kernel releases the GIL, counts no references and cannot allocate memory. Its caller passes arrays in, and
+    `scratch` gives it temporary records. Its cache is invalidated by a change to any project module that its file
+    reaches by imports.
     """
     return _compile(function)
 
 
 def inlined(function: Function) -> Function:
-    """A kernel on the hottest paths, whose callers must not pay for the call."""
+    """Compile `function` as `kernel` does, and always inline it into the kernels that call it. Use it on hot paths."""
     return _compile(function, forceinline=True)
 
 
@@ -51,7 +52,7 @@ def _compile(function: Function, **options: Any) -> Function:
     compile_now = _jit_enabled()(compiled.compile)
 
     def compile_in_turn(signature: Any) -> Any:
-        wait_for_compilers()  # outside the compiler's lock, where Ctrl-C is heard at once
+        wait_for_compilers()  # before taking the compiler's lock, so that Ctrl-C interrupts the wait at once
         return compile_now(signature)
 
     compiled.compile = compile_in_turn
@@ -65,18 +66,22 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def _replace(owner: object, name: str, value: object) -> None:
-    """Replace a private part of numba, or fail if it has been renamed: its own cache would keep old rules running."""
+    """Replace a private attribute of a numba object, or raise ImportError if this numba has no such attribute.
+
+    Carrying on would silently use numba's own cache, which can keep outdated rules running.
+    """
     if not hasattr(owner, name):
         problem = f"numba {numba.__version__} is not supported, since its {type(owner).__name__} has no {name}"
-        raise ImportError(f"{problem}: install skyjo-rl again, which brings a numba that is", name="numba")
+        raise ImportError(f"{problem}: install skyjo-rl again to get a supported numba", name="numba")
     setattr(owner, name, value)
 
 
 class _Callee:
-    """A kernel as other kernels call it: only lowered, for the outermost to optimise with the rest.
+    """Makes calls from one kernel to another quicker to compile, by lowering the called kernel only to LLVM IR.
 
-    numba would give every helper two wrappers, a full optimisation and machine code of its own, none of which is ever
-    run, and that takes as long as all the rest of compiling. This takes over the two methods by which it types a call.
+    The outermost kernel is then optimised once, together with all that it calls. Otherwise numba would give every
+    called kernel two wrappers, a full optimisation and its own machine code, none of which is ever run, and that
+    doubles the compile time. This class replaces the two methods by which numba's dispatcher resolves a call.
     """
 
     def __init__(self, dispatcher: Any) -> None:
@@ -109,17 +114,21 @@ class _Callee:
 
 
 def _widened(kind: Any) -> Any:
-    """int64 for any integer type, so that a kernel is not lowered anew for each constant and width."""
+    """Return int64 for any narrower integer type, so that a kernel is not compiled again for each literal and width."""
     kind = types.unliteral(kind)
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
 
 
 @contextmanager
 def compiled_ahead(jobs: Mapping[Any, Callable[[], object]]) -> Iterator[None]:
-    """For each kernel that is yet to be cached, run its job in a process. The first kernel called here waits for all.
+    """Compile uncached kernels in background processes, while the `with` block runs.
 
-    numba compiles one function at a time, so only other processes can use more cores. A job is a module's function
-    that calls the kernel. If it fails, the kernel is compiled here as usual.
+    numba compiles one function at a time, so only other processes can use more cores. The first kernel that this
+    process has to compile or load waits for all of them.
+
+    Args:
+        jobs: For each kernel, a module-level function that calls it. If a job fails, its kernel is compiled in this
+            process as usual.
     """
     with ExitStack() as stack:
         for kernel, job in jobs.items():
@@ -134,6 +143,7 @@ def compiled_ahead(jobs: Mapping[Any, Callable[[], object]]) -> Iterator[None]:
 
 
 def wait_for_compilers() -> None:
+    """Block until every background process that `compiled_ahead` started has ended."""
     for process in list(_processes):
         process.wait()
 
@@ -149,11 +159,15 @@ class _Interrupter(event.Listener):
 
 @contextmanager
 def compiling_stopped() -> Iterator[None]:
-    """Every thread that compiles gets a KeyboardInterrupt: between two passes, or as it leaves the compiler."""
+    """Raise KeyboardInterrupt in every thread that compiles during the `with` block.
+
+    A thread is interrupted between two of numba's passes, or as it leaves the compiler.
+    """
     listener = _Interrupter()
     with event.install_listener("numba:run_pass", listener), event.install_listener("numba:compiler_lock", listener):
         yield
 
 
 def this_thread_compiles() -> bool:
+    """Return whether the calling thread is inside numba's compiler."""
     return bool(global_compiler_lock.is_locked())

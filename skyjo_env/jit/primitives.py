@@ -1,7 +1,10 @@
-"""What kernels have in place of allocation and of numpy: records on the stack, sets as bits, and whole rows at once.
+"""Low-level operations for kernels: records on the stack, bit masks, and vectorised writes of short rows.
 
-numba unrolls loops as short as a grid instead of vectorising them, which would make observing most of a step's cost.
-In the functions on rows, `numbers` is a contiguous int8 array, `out` a contiguous one, and `count` a constant.
+numba unrolls loops as short as a grid instead of vectorising them, which would make the observation most of a step's
+cost. In the functions on rows, `numbers` is a contiguous int8 array, `out` is a contiguous array, and `count` is a
+compile-time constant.
+
+Each `_name` below generates the LLVM code of the intrinsic `name`, which is what kernels call.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,7 +24,7 @@ _CACHE_LINE = 64
 
 @inlined
 def count_bits(bits: int) -> int:
-    """How many of the lowest 32 bits are set. It adds up neighbours in pairs, fours and bytes, and then the bytes."""
+    """Return how many of the lowest 32 bits are set, by the usual parallel bit count."""
     pairs = bits - (bits >> 1 & 0x55555555)
     fours = (pairs & 0x33333333) + (pairs >> 2 & 0x33333333)
     return (fours + (fours >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
@@ -29,12 +32,15 @@ def count_bits(bits: int) -> int:
 
 @inlined
 def lowest_bit(bits: int) -> int:
-    """The position of the lowest set bit."""
+    """Return the position of the lowest set bit, from 0."""
     return count_bits((bits & -bits) - 1)
 
 
 def _scratch(_: Any, dtype: Any) -> Any:
-    """`scratch(DTYPE)`: an uninitialised record on the calling kernel's stack, which must not be returned."""
+    """Implement `scratch(DTYPE)`, which returns an uninitialised record on the calling kernel's stack.
+
+    The kernel must not return that record.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, _: Any) -> Any:
         with builder.goto_entry_block():
@@ -46,7 +52,7 @@ def _scratch(_: Any, dtype: Any) -> Any:
 
 
 def _assign(_: Any, target: Any, source: Any) -> Any:
-    """`assign(target, source)`: copy one record over another."""
+    """Implement `assign(target, source)`, which copies one record over another of the same type."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         cgutils.raw_memcpy(builder, *arguments, context.get_constant(types.intp, target.size), 1)
@@ -55,13 +61,16 @@ def _assign(_: Any, target: Any, source: Any) -> Any:
 
 
 def _by_dtype(_: Any, array: Any, for_floats: Any, for_bytes: Any) -> Any:
-    """`by_dtype(array, for_floats, for_bytes)`: one of these two kernels. The other is not compiled."""
+    """Implement `by_dtype(array, for_floats, for_bytes)`, which picks one of two kernels by the array's dtype.
+
+    The choice is made at compile time, so the other kernel is not compiled.
+    """
     chosen = for_bytes if array.dtype == types.int8 else for_floats
     return chosen(array, for_floats, for_bytes), lambda context, *_: context.get_dummy_value()
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Any) -> Any:
-    """Where `vector` lies in `array`, from `start` on."""
+    """Emit a pointer of the LLVM type `vector` to the elements of `array` from index `start` on."""
     assert kind.ndim == 1 and kind.layout == "C" and context.get_data_type(kind.dtype) == vector.element
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
@@ -76,14 +85,18 @@ def _repeated(builder: Any, value: Any, count: int) -> Any:
 
 
 def _load_up_to(context: Any, builder: Any, kind: Any, array: Any, count: int, highest: Any) -> Any:
-    """The array's first `count` numbers, with 0 for those above `highest`."""
+    """Emit a load of the array's first `count` bytes as a vector, in which those above `highest` become 0."""
     vector = ir.VectorType(_BYTE, count)
     numbers = builder.load(_address(context, builder, kind, array, cgutils.intp_t(0), vector), align=1)
     return builder.select(builder.icmp_signed("<=", numbers, _repeated(builder, highest, count)), numbers, vector(None))
 
 
 def _bit_vectors(context: Any, builder: Any, out: Any, count: int, arguments: Any) -> Iterator[tuple[Any, Any]]:
-    """For each 4 floats or 8 bytes of `count`, their place in `out` and their zeros and ones. The last may overlap."""
+    """Emit code that expands the lowest `count` bits of a mask into zeros and ones, 4 floats or 8 bytes at a time.
+
+    It yields each chunk's address in `out`, and its vector of zeros and ones. The last chunk may overlap the one
+    before.
+    """
     array, start, _, bits = arguments[:4]
     vector = ir.VectorType(*((_BYTE, 8) if out.dtype == types.int8 else (_FLOAT, 4)))
     lanes = vector.count
@@ -97,7 +110,10 @@ def _bit_vectors(context: Any, builder: Any, out: Any, count: int, arguments: An
 
 
 def _write_bits(_: Any, out: Any, start: Any, count: Any, bits: Any) -> Any:
-    """`write_bits(out, start, count, bits)`: the lowest `count` bits, as zeros and ones: 4 floats, 8 bytes, or more."""
+    """Implement `write_bits(out, start, count, bits)`, which writes the lowest `count` bits as zeros and ones.
+
+    They go to `out[start : start + count]`. `count` must be at least 4 for floats, and at least 8 for bytes.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         for address, ones in _bit_vectors(context, builder, out, count.literal_value, arguments):
@@ -107,7 +123,7 @@ def _write_bits(_: Any, out: Any, start: Any, count: Any, bits: Any) -> Any:
 
 
 def _write_bytes(_: Any, out: Any, start: Any, count: Any, numbers: Any) -> Any:
-    """`write_bytes(out, start, count, numbers)`: the numbers as they are."""
+    """Implement `write_bytes(out, start, count, numbers)`, which copies `count` bytes into `out` at `start`."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         vector = ir.VectorType(_BYTE, count.literal_value)
@@ -119,7 +135,10 @@ def _write_bytes(_: Any, out: Any, start: Any, count: Any, numbers: Any) -> Any:
 
 
 def _write_integer(_: Any, out: Any, start: Any, count: Any, integer: Any) -> Any:
-    """`write_integer(out, start, count, integer)`: its `count` lowest bytes, the lowest first."""
+    """Implement `write_integer(out, start, count, integer)`, which stores an integer in `count` bytes of `out`.
+
+    The integer's lowest byte goes to `out[start]`.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         vector = ir.VectorType(_BYTE, count.literal_value)
@@ -131,7 +150,10 @@ def _write_integer(_: Any, out: Any, start: Any, count: Any, integer: Any) -> An
 
 
 def _add_at_bits(_: Any, out: Any, start: Any, count: Any, bits: Any, amount: Any) -> Any:
-    """`add_at_bits(out, start, count, bits, amount)`: add where a bit is set. `count` is a multiple of four."""
+    """Implement `add_at_bits(out, start, count, bits, amount)`, which adds `amount` where a mask's bits are set.
+
+    Bit `i` stands for `out[start + i]`. `count` must be a multiple of four.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         for address, ones in _bit_vectors(context, builder, out, count.literal_value, arguments):
@@ -142,7 +164,10 @@ def _add_at_bits(_: Any, out: Any, start: Any, count: Any, bits: Any, amount: An
 
 
 def _write_scaled(_: Any, out: Any, start: Any, count: Any, numbers: Any, highest: Any, scale: Any) -> Any:
-    """`write_scaled(out, start, count, numbers, highest, scale)`: the numbers times `scale`; 0 above `highest`."""
+    """Implement `write_scaled(out, start, count, numbers, highest, scale)`, which converts int8 numbers to floats.
+
+    `out[start + i]` becomes `numbers[i] * scale`, or 0 if `numbers[i]` is above `highest`.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         floats = ir.VectorType(_FLOAT, count.literal_value)
@@ -154,7 +179,7 @@ def _write_scaled(_: Any, out: Any, start: Any, count: Any, numbers: Any, highes
 
 
 def _sum_up_to(_: Any, numbers: Any, count: Any, highest: Any) -> Any:
-    """`sum_up_to(numbers, count, highest)`: the sum of those that are not above `highest`."""
+    """Implement `sum_up_to(numbers, count, highest)`, which sums `numbers[:count]` except those above `highest`."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         wide = ir.VectorType(ir.IntType(16), count.literal_value)
@@ -167,7 +192,7 @@ def _sum_up_to(_: Any, numbers: Any, count: Any, highest: Any) -> Any:
 
 
 def _copy_row(_: Any, target: Any, source: Any) -> Any:
-    """`copy_row(target, source)`: from one contiguous row to another of its type and length."""
+    """Implement `copy_row(target, source)`, which copies a contiguous row to another of the same type and length."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         to, of = (context.make_array(target)(context, builder, array) for array in arguments)
@@ -179,7 +204,10 @@ def _copy_row(_: Any, target: Any, source: Any) -> Any:
 
 
 def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
-    """`prefetch(array, offset, size)`: start to load these bytes for writing. Past the array's end it does nothing."""
+    """Implement `prefetch(array, offset, size)`, which starts loading `size` bytes into the processor's cache.
+
+    `offset` is in bytes too. A range past the array's end is harmless.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         data = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, cgutils.voidptr_t)
@@ -188,7 +216,7 @@ def _prefetch(_: Any, array: Any, offset: Any, size: Any) -> Any:
         first = builder.gep(data, [arguments[1]])
         line = cgutils.intp_t(_CACHE_LINE)
         with cgutils.for_range_slice(builder, cgutils.intp_t(0), arguments[2], line) as (byte, _):
-            builder.call(fetch, [builder.gep(first, [byte]), _WORD(1), _WORD(3), _WORD(1)])  # write, keep near, data
+            builder.call(fetch, [builder.gep(first, [byte]), _WORD(1), _WORD(3), _WORD(1)])  # write, L1, data cache
 
     return types.none(array, types.intp, types.intp), generate
 

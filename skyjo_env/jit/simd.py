@@ -15,7 +15,8 @@ Vector: TypeAlias = Any
 
 _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, LANES)
-# The lanes that each step of `dot` adds: the halves twice, then (0 + 1) + (2 + 3). The champions' moves depend on it.
+# The lanes that each step of `dot` adds: the two halves, twice, and then (0 + 1) + (2 + 3). Another order would round
+# differently, and change the champions' moves.
 _ORDER_OF_SUM = (range(8), range(8, 16)), (range(4), range(4, 8)), ((0, 2), (1, 3)), ((0,), (1,))
 
 
@@ -45,14 +46,17 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _load(_: Any, array: Any, start: Any) -> Any:
-    """`load(array, start)`: from a contiguous array, counted as if it were flat. Bounds are never checked."""
+    """Implement `load(array, start)`, which reads 16 floats from a flat index of a contiguous array, unchecked."""
     return _vector(array, types.intp), lambda context, builder, _, args: builder.load(
         _address(context, builder, array, *args), align=4
     )
 
 
 def _load_bytes(_: Any, array: Any) -> Any:
-    """`load_bytes(array)`: 16 int8 numbers. A table's counts are 15, so the last is a byte of its next field."""
+    """Implement `load_bytes(array)`, which reads 16 int8 numbers as a vector of floats.
+
+    A table's arrays of card counts have only 15 entries, so the last lane then holds a byte of the table's next field.
+    """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
@@ -63,7 +67,7 @@ def _load_bytes(_: Any, array: Any) -> Any:
 
 
 def _store(_: Any, array: Any, start: Any, values: Any) -> Any:
-    """`store(array, start, values)`."""
+    """Implement `store(array, start, values)`, which writes 16 floats at a flat index of a contiguous array."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
@@ -72,7 +76,7 @@ def _store(_: Any, array: Any, start: Any, values: Any) -> Any:
 
 
 def _broadcast(_: Any, number: Any) -> Any:
-    """`broadcast(number)`: that number in every lane."""
+    """Implement `broadcast(number)`, which returns a vector with that number in every lane."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
@@ -98,7 +102,7 @@ def _maximum(_: Any, first: Any, second: Any) -> Any:
 
 
 def _dot(_: Any, first: Any, second: Any) -> Any:
-    """`dot(first, second)`. Its sum has a fixed order, so that it is rounded alike on every processor."""
+    """Implement `dot(first, second)`, a dot product that sums in a fixed order, so every processor rounds it alike."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         sums = builder.fmul(*args)

@@ -1,4 +1,4 @@
-"""Skyjo in OpenSpiel. Importing this registers the game, as `python_skyjo`."""
+"""Skyjo as an OpenSpiel game. Importing this module registers the game under the name `python_skyjo`."""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,4 @@
-"""Our agents as OpenSpiel's bots, its bots as our agents, and compiled rollouts for its tree searches."""
+"""Adapters between Skyjo agents and OpenSpiel bots, and compiled rollouts for OpenSpiel's tree searches."""
 
 import reprlib
 from collections.abc import Callable, Sequence
@@ -28,18 +28,23 @@ _MOST_ROLLOUTS = 10**9
 
 @dataclass
 class _Seat:
-    """One seat's way through the match that the bot plays."""
+    """The agent that an `AgentBot` has put in one seat, and how far that agent has followed the match."""
 
     agent: Agent
-    forgotten: int  # bytes of moves from before the agent took the seat
-    moves: bytes = b""  # at its last decision...
-    action: int = 0  # ...and what it chose
+    forgotten: int  # how many bytes at the start of the packed history are hidden from the agent, which joined later
+    moves: bytes = b""  # the packed history at the agent's last decision
+    action: int = 0  # the action that it chose then
 
 
 class AgentBot(pyspiel.Bot):
-    """Plays an agent, or a scripted bot by its name, in any seats of one match at a time.
+    """A Skyjo agent as an OpenSpiel bot. One bot can play any seats of one match at a time.
 
-    `seed` makes the agent's own randomness repeat.
+    Args:
+        agent: An agent, or the name of a scripted bot.
+        seed: Seeds the agent's own randomness, so that its moves repeat.
+
+    Raises:
+        ValueError: If `agent` is neither an agent nor a bot's name.
     """
 
     def __init__(self, agent: Agent | str, seed: int | None = None) -> None:
@@ -48,19 +53,31 @@ class AgentBot(pyspiel.Bot):
         self._remembers = not (is_plain_bot(self.agent) or is_thread_safe(self.agent))
         self._copies = None if is_batched(self.agent) else Copies(self.agent)
         self._seeds = np.random.default_rng(seed)
-        self._game_number = new_game_numbers(1)  # not the state's, which its clones in other matches would share
+        self._game_number = new_game_numbers(1)  # kept by the bot, since a state's clones would share one
         self._seats: dict[int, _Seat] = {}
         if seed is not None and self._copies is None:
             reset_agent(self.agent, self._next_seed())
 
     def restart(self) -> None:
+        """Forget the current match, in every seat."""
         for player in list(self._seats):
             self._leave(player)
 
     def restart_at(self, _: SkyjoState) -> None:
+        """Forget the current match, so that the next `step` may be given any state."""
         self.restart()
 
     def step(self, state: SkyjoState) -> int:
+        """Return the agent's action.
+
+        Args:
+            state: A state in which a player is to move.
+
+        Raises:
+            ValueError: If no player is to move, or the agent may have a memory and the state does not follow from its
+                last move. Call `restart_at` before jumping to such a state.
+            AgentError: If the agent raises an exception or moves illegally.
+        """
         if not isinstance(state, SkyjoState) or state.current_player() < 0:
             raise ValueError("expected a state of python_skyjo in which a player is to move")
         node = state.node
@@ -75,7 +92,7 @@ class AgentBot(pyspiel.Bot):
         return action
 
     def _seat(self, state: SkyjoState) -> _Seat:
-        """The mover's seat, taken anew at its first decision in a match or after a restart."""
+        """Return the `_Seat` of the player to move. It is new at a match's first decision, and after a restart."""
         moves = np.frombuffer(state.descent.moves, MOVE)
         player = state.current_player()
         seat = self._seats.get(player)
@@ -93,7 +110,8 @@ class AgentBot(pyspiel.Bot):
         self._leave(player)
         check_agent(self.agent, state.node.rules)
         agent = self._copies.acquire(self._next_seed()) if self._copies else self.agent
-        # An agent with a memory joins as at a position: its history has no move of that seat's that it did not make.
+        # An agent with a memory must not be shown moves of its seat that it did not make, so its history starts after
+        # the last of them, as if the match had begun at a position.
         forgotten = (int(own[-1]) + 1) * MOVE.itemsize if len(own) and self._remembers else 0
         seat = self._seats[player] = _Seat(agent, forgotten)
         return seat
@@ -107,9 +125,18 @@ class AgentBot(pyspiel.Bot):
 
 
 class OpenSpielAgent:
-    """Plays the bot that `make_bot(game, player, seed)` returns, a new one for each match.
+    """An OpenSpiel bot as a Skyjo agent, for `evaluate`, tournaments and the environments.
 
-    The bot's states are built from the agent's views alone, so they cannot hold a hidden card.
+    The states that the bot gets are built from the agent's views alone, so they cannot hold a hidden card.
+
+    Args:
+        make_bot: A function `(game, player, seed)` that returns a `pyspiel.Bot`. It is called for each seat of each
+            match.
+        name: The agent's name in results and errors.
+        reward: The returns of the game that the bot is given, `"win"` or `"margin"`.
+
+    Raises:
+        ValueError: If `make_bot` is not callable, or the reward is unknown.
     """
 
     def __init__(self, make_bot: MakeBot, name: str = "openspiel", reward: ZeroSumReward = "win") -> None:
@@ -125,10 +152,23 @@ class OpenSpielAgent:
         return vars(self) | {"_match": None}  # a copy takes another seat, and bots in C++ cannot be copied
 
     def reset(self, seed: int | None) -> None:
+        """Forget the current match, and seed the generator of the seeds that `make_bot` gets.
+
+        Args:
+            seed: A non-negative integer, or None for a random seed.
+        """
         self._seeds = np.random.default_rng(seed)
         self._match: _Match | None = None
 
     def act(self, view: View) -> int:
+        """Tell the bot of the moves since its last one, and return its action.
+
+        Args:
+            view: The view of the player to move. If it does not continue the current match, a new bot is made.
+
+        Raises:
+            ValueError: If the view's player is not to move.
+        """
         if view.player != view.to_move:
             raise ValueError(f"player {view.player} is not to move, so has no action to choose")
         history = view.history[:]
@@ -140,9 +180,10 @@ class OpenSpielAgent:
 
 
 class _Match:
-    """A bot in one seat, told of every action as OpenSpiel's `evaluate_bots` would.
+    """An OpenSpiel bot in one seat of one match, which is told of every action as `evaluate_bots` would tell it.
 
-    A view's history lacks the cards of a round's final reveal, so each round begins with `restart_at`.
+    A view's history lacks the cards that are turned up at the end of a round, so the bot gets a `restart_at` at the
+    start of each round.
     """
 
     def __init__(self, game: SkyjoGame, bot: Any, view: View, history: tuple[Move, ...]) -> None:
@@ -157,14 +198,14 @@ class _Match:
         self._join(view, history)
 
     def step(self, history: tuple[Move, ...]) -> int:
-        # The C++ searches' own `step` lets go of the GIL, and cloning a Python game's state then crashes the process.
+        # The `step` of OpenSpiel's C++ searches releases the GIL, and then crashes when it clones a Python state.
         step = pyspiel.Bot.step if type(self.bot) in (pyspiel.MCTSBot, pyspiel.ISMCTSBot) else type(self.bot).step
         self.action = step(self.bot, self.state.clone())
         self.history = history
         return self.action
 
     def catch_up(self, view: View, history: tuple[Move, ...]) -> bool:
-        """Tell the bot what has happened since its last move. False if the view is not the next of this match."""
+        """Tell the bot what has happened since its last move, and return whether `view` continues this match."""
         before, moves = history[: len(self.history)], history[len(self.history) :]
         own = [(index, move.action) for index, move in enumerate(moves) if move.player == self.player]
         if (view.rules, view.player, before, own) != (self.game.rules, self.player, self.history, [(0, self.action)]):
@@ -176,7 +217,11 @@ class _Match:
         return self.state.view(self.player) == view
 
     def _join(self, view: View, history: tuple[Move, ...]) -> None:
-        """At the round's start, if this is the seat's first decision and no move is missing. Otherwise at the view."""
+        """Restart the bot in the view's round.
+
+        If this is the seat's first decision of the round and the history has all the round's moves, the bot restarts at
+        the round's beginning and is told those moves. Otherwise it restarts at the view itself.
+        """
         moves = [move for move in history if move.round == view.round]
         face_up = [view.rules.slots - grid.count(HIDDEN) for grid in view.grids]
         if face_up[self.player] == 0 and sum(face_up) == len(moves) and view.discard is not None:
@@ -214,7 +259,18 @@ class _Match:
 
 
 class BotRolloutEvaluator:
-    """As `mcts.RandomRolloutEvaluator`, but a scripted bot plays on, in one compiled call."""
+    """An evaluator for OpenSpiel's MCTS, which values a state by compiled rollouts of a scripted bot.
+
+    Use it in place of `mcts.RandomRolloutEvaluator`.
+
+    Args:
+        bot: The name of the bot that plays every seat in the rollouts.
+        rollouts: The number of rollouts for each state.
+        seed: Seeds the rollouts' cards and random moves.
+
+    Raises:
+        ValueError: If the bot is unknown, or `rollouts` is not a positive integer.
+    """
 
     def __init__(self, bot: str = "greedy", rollouts: int = 10, seed: int | None = None) -> None:
         self._bot = Bot(bot).number
@@ -222,7 +278,14 @@ class BotRolloutEvaluator:
         self._generator = np.random.default_rng(seed)
 
     def evaluate(self, state: SkyjoState) -> Array:
-        """The mean returns. For the margin only this round is played: later ones would add little but noise."""
+        """Return each player's mean return over the rollouts, as a `[players]` array.
+
+        Under the reward `"margin"`, a rollout stops at the end of the current round, since later rounds would add
+        little but noise.
+
+        Args:
+            state: The state to value.
+        """
         sums = np.zeros((2, state.node.rules.num_players))
         key = int(self._generator.integers(2**63))
         _roll_out(
@@ -231,6 +294,11 @@ class BotRolloutEvaluator:
         return state.descent.rewards_for(*sums / self._rollouts)
 
     def prior(self, state: SkyjoState) -> list[tuple[int, float]]:
+        """Return `(action, probability)` pairs, which are uniform at a decision and the true odds at a chance node.
+
+        Args:
+            state: A state that is not terminal.
+        """
         if state.is_chance_node():
             return state.chance_outcomes()
         actions = state.legal_actions()
@@ -239,7 +307,7 @@ class BotRolloutEvaluator:
 
 @kernel
 def _roll_out(nodes: Array, bot: int, rollouts: int, key: int, one_round: bool, wins: Array, totals: Array) -> None:
-    """Add up how matches from the node end, with this scripted bot in every seat."""
+    """Play `rollouts` matches from `nodes[0]` with this bot in every seat, and sum their `wins` and `totals`."""
     node = scratch(NODE)
     steps = 0
     for _ in range(rollouts):

@@ -1,4 +1,4 @@
-"""The game `python_skyjo`: OpenSpiel's states and observers, over the nodes of the game tree."""
+"""The OpenSpiel game `python_skyjo`, whose states and observers are built on `Nodes`."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -57,6 +57,18 @@ GAME_TYPE = pyspiel.GameType(
 
 
 class SkyjoGame(pyspiel.Game):
+    """Skyjo as an OpenSpiel game, with explicit chance nodes and zero-sum returns at the end of the match.
+
+    Get one from `load_game`, or from `pyspiel.load_game("python_skyjo", params)`.
+
+    Args:
+        params: The fields of `Rules`, with `players` in place of `num_players`, and with `copies` as text such as
+            `"-1:10 2:10 5..8:4"`. Also `reward` and `observation`, as for `load_game`.
+
+    Raises:
+        ValueError: If a parameter is unknown or invalid, or a match could have more moves than OpenSpiel can count.
+    """
+
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         self.parameters = GAME_TYPE.parameter_specification | (params or {})
         for name in self.parameters:
@@ -68,9 +80,10 @@ class SkyjoGame(pyspiel.Game):
         self.rules = rules = Rules(players, **fields)
         self.first = Nodes.new(rules)
 
-        turns = (rules.max_turns + 1) * players - 1  # the last turn within the limit finishes, and the others answer
+        # In the longest round, a player finishes on the last turn within the limit, and each other player has one more.
+        turns = (rules.max_turns + 1) * players - 1
         decisions = rules.max_rounds * (OPENING_FLIPS * players + 2 * turns)
-        self._chance_nodes = rules.max_rounds * (rules.slots * players + turns + 2)  # with a first discard and a lot
+        self._chance_nodes = rules.max_rounds * (rules.slots * players + turns + 2)  # 2: first discard, tied opening
         if decisions + self._chance_nodes > _LONGEST_HISTORY:
             raise ValueError("OpenSpiel cannot count the moves of so long a match: lower max_rounds or max_turns")
         widest_lead = calls.above_all_totals(self.first.records) - best_score(rules) * rules.max_rounds
@@ -90,19 +103,34 @@ class SkyjoGame(pyspiel.Game):
         return type(self), (self.parameters,)  # OpenSpiel's own pickle would lose the attributes
 
     def max_chance_nodes_in_history(self) -> int:
+        """Return an upper bound on the number of chance nodes in one match."""
         return self._chance_nodes
 
     def new_initial_state(self) -> "SkyjoState":
+        """Return the start of a match, which is the chance node that decides the first discard."""
         return SkyjoState(self, self.first)
 
     def state_at(self, view: View) -> "SkyjoState":
-        """The state in the mover's view, with an empty history."""
+        """Return the state that a view shows, with an empty history.
+
+        Args:
+            view: The view of the player to move.
+
+        Raises:
+            ValueError: If the view's player is not to move, or its rules are not this game's.
+        """
         if not isinstance(view, View) or view.rules != self.rules or view.player != view.to_move:
             rules = self.rules.describe()
             raise ValueError(f"expected the view of the player to move, under this game's rules ({rules})")
         return SkyjoState(self, Nodes.of(view))
 
     def make_py_observer(self, iig_obs_type: Any = None, params: dict[str, Any] | None = None) -> "Observer":
+        """Return the observer that OpenSpiel uses for one type of observation.
+
+        Args:
+            iig_obs_type: A `pyspiel.IIGObservationType`. By default, one player's observation without perfect recall.
+            params: Must be empty, since Skyjo's observations take no parameters.
+        """
         if isinstance(iig_obs_type, dict):  # C++ passes the parameters first when it has no type
             iig_obs_type, params = None, iig_obs_type
         if params:
@@ -111,18 +139,19 @@ class SkyjoGame(pyspiel.Game):
 
 
 class Descent(NamedTuple):
-    """A way down the tree. Nothing in it is ever changed, so a state's clones share it."""
+    """A path down the game tree, from a root to the current node. It never changes, so a state's clones share it."""
 
-    root: Nodes  # one row
-    node: Nodes  # likewise
-    player: int  # the node's
-    moves: bytes  # packed, since the root
+    root: Nodes  # a single node, where the path starts
+    node: Nodes  # a single node, where the path ends
+    player: int  # who moves at `node`: a seat, CHANCE or TERMINAL
+    moves: bytes  # the packed moves from `root` to `node`
     reward: ZeroSumReward
 
     def __deepcopy__(self, _: object) -> Self:
         return self
 
     def step(self, branch: int) -> "Descent":
+        """Return the path extended by one action or chance outcome."""
         if self.player == TERMINAL:
             raise self.node.refusal(0, branch)
         child = self.node.step([branch])
@@ -132,7 +161,7 @@ class Descent(NamedTuple):
         return Descent(self.root, child, player, moves, self.reward)
 
     def rewards_for(self, wins: Array, totals: Array) -> Array:
-        """What each seat is paid for a match that goes from the root to these shares of the win, and these totals."""
+        """Return each seat's return, counted from the root, for a match that ends with these win shares and totals."""
         if self.reward == "win":
             return wins - 1 / len(wins)
         scores = (totals - self.root.totals[0]).tolist()
@@ -141,7 +170,11 @@ class Descent(NamedTuple):
 
 
 class SkyjoState(pyspiel.State):
-    """Holds no card that has not shown, so a clone has no future in common with it."""
+    """A state of the OpenSpiel game.
+
+    It holds no hidden card, since a chance node decides each card as it shows. So a search that clones the state learns
+    nothing about the cards to come.
+    """
 
     def __init__(self, game: SkyjoGame, root: Nodes) -> None:
         super().__init__(game)
@@ -149,27 +182,41 @@ class SkyjoState(pyspiel.State):
 
     @property
     def node(self) -> Nodes:
+        """The state as a `Nodes` with one row."""
         return self.descent.node
 
     def view(self, player: int) -> View:
-        """What that player knows. A move that waits for chance is not yet made in it."""
+        """Return what one player knows. At a chance node that follows a move, that move is not yet made in the view.
+
+        Args:
+            player: The player's seat, from 0.
+        """
         return View(self.node.rules, player, self.node.view(0, player).tables.tobytes(), self.descent.moves)
 
     @property
     def began_the_match(self) -> bool:
-        """Whether its root is the game's initial state."""
+        """Whether the state's history starts at the game's initial state, and not at a later position."""
         return bool(self.descent.root.records.tobytes() == self.get_game().first.records.tobytes())
 
     def current_player(self) -> int:
+        """Return the seat to move, or OpenSpiel's id for a chance node or a terminal state."""
         return self.descent.player
 
     def is_terminal(self) -> bool:
+        """Return whether the match is over."""
         return self.descent.player == TERMINAL
 
     def _legal_actions(self, _: int) -> list[int]:
         return list(self.node.mask.nonzero()[1].tolist())
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
+        """Return the possible `(outcome, probability)` pairs of a chance node.
+
+        An outcome is a card's value + 2, or 15 + the seat that wins a tied opening.
+
+        Raises:
+            ValueError: If the state is not a chance node.
+        """
         if self.descent.player != CHANCE:
             raise ValueError("only a chance node has outcomes")
         return [(outcome, odds) for outcome, odds in enumerate(self.node.odds[0].tolist()) if odds]
@@ -178,20 +225,28 @@ class SkyjoState(pyspiel.State):
         self.descent = self.descent.step(action)
 
     def returns(self) -> list[float]:
-        """All the rewards since the root, at the match's end; 0 before."""
+        """Return each player's reward, summed from the start of the state's history. It is 0 until the match ends."""
         if self.descent.player != TERMINAL:
             return [0.0] * self.node.rules.num_players
         return list(self.descent.rewards_for(self.node.wins[0], self.node.totals[0]).tolist())
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "SkyjoState":
-        """A state that `player` cannot tell from this one: another's drawn card is drawn anew."""
+        """Return a state that `player` cannot tell from this one, in which another player's drawn card is drawn again.
+
+        Args:
+            player: The seat whose knowledge is kept.
+            sampler: A function that returns a uniform random number from 0 to 1.
+
+        Raises:
+            ValueError: If the other player's card was drawn before the state's history starts.
+        """
         if drawer(self.node) in (None, player):
             clone: SkyjoState = self.clone()
             return clone
         state = SkyjoState(self.get_game(), self.descent.root)
         drawn = drawn_card_index(self)
         if drawn < 0:
-            raise ValueError("this state began with the card in hand, so it has no draw to make anew")
+            raise ValueError("the held card was drawn before this state's history starts, so it cannot be resampled")
         for index, action in enumerate(self.history()):
             if index == drawn:
                 action, _ = pyspiel.sample_action(state.chance_outcomes(), sampler())
@@ -206,7 +261,10 @@ class SkyjoState(pyspiel.State):
 
 
 class Observer:
-    """OpenSpiel's observer of one kind. Only the default kind has a tensor: the environments' observation."""
+    """The observer that OpenSpiel uses for one type of observation.
+
+    Every type has a string. Only the default type has a tensor, which is the environments' observation vector.
+    """
 
     def __init__(self, first: Nodes, kind: Any, observation: Observation) -> None:
         self._recalls = kind.perfect_recall
@@ -220,11 +278,13 @@ class Observer:
             self.dict = {name: self.tensor[part] for name, part in observation_slices(first.rules, observation).items()}
 
     def set_from(self, state: SkyjoState, player: int) -> None:
+        """Fill `tensor` with the player's observation of the state."""
         if self.tensor is None:
             raise ValueError("Skyjo has this kind of observation only as a string: use the observation tensor")
         self.tensor[:] = state.view(player).observation(self._observation)
 
     def string_from(self, state: SkyjoState, player: int) -> str:
+        """Return the player's observation of the state as text."""
         node = state.node
         own = self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER
         if not self._public:
@@ -241,7 +301,7 @@ class Observer:
         return heading + start + " ".join(history)
 
     def _witness(self, node: Nodes, player: int) -> int:
-        """A seat that knows just what this kind of observation may tell."""
+        """Return the seat whose view to describe, so that a drawn card shows only if this observer may see it."""
         if (seat := drawer(node)) is None or self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
             return player
         if self._private == pyspiel.PrivateInfoType.ALL_PLAYERS:
@@ -250,30 +310,34 @@ class Observer:
 
 
 def drawer(node: Nodes) -> int | None:
-    """The player who holds a card that the others have not seen."""
+    """Return the seat that holds a drawn card, which the other players have not seen, or None."""
     table = node.records[0]["table"]
     return int(table["to_move"]) if table["phase"] == HOLDING_DRAWN else None
 
 
 def waiting_action(node: Nodes) -> int | None:
-    """A player's choice that still waits for chance."""
+    """Return the action that a player has chosen and whose chance outcome is still to come, or None."""
     action = int(node.records["action"].item())
     return None if action == NO_ACTION else action
 
 
 def drawn_card_index(state: SkyjoState) -> int:
-    """Where in the history the card in the drawer's hand came. Below 0 if that was before the root."""
+    """Return the index in the state's history of the chance outcome that gave the held card.
+
+    The index is negative if the card was drawn before the history starts.
+    """
     return int(state.move_number()) - (1 if waiting_action(state.node) is None else 2)
 
 
 def describe_branch(player: int, branch: int) -> str:
+    """Return an action, or a chance outcome if `player` is CHANCE, in words."""
     if player == CHANCE:
         return f"card {LOWEST + branch}" if branch < STARTS else f"player {branch - STARTS} starts"
     return action_words(branch)
 
 
 def describe_node(node: Nodes, seat: int) -> str:
-    """All that decides the future, as far as that seat knows it."""
+    """Describe the node as `seat` knows it, in text that includes everything on which the rest of the match depends."""
     view = node.view(0, seat)
     table = view.tables[0]
     card = node.records["card"].item()
@@ -291,7 +355,19 @@ def load_game(
     reward: ZeroSumReward = "win",
     observation: Observation = "full",
 ) -> SkyjoGame:
-    """`pyspiel.load_game("python_skyjo", ...)` for these rules."""
+    """Return the OpenSpiel game for a `Rules`, as `pyspiel.load_game("python_skyjo", ...)` does for parameters.
+
+    Args:
+        rules: The rules of the match.
+        reward: `"win"` or `"margin"`, as for `SkyjoEnv`, but summed and returned at the end of the match.
+        observation: `"full"`, `"no_counts"` or `"tokens"`. The observation tensor holds tokens as floats.
+
+    Example:
+        >>> from skyjo_env import Rules
+        >>> from skyjo_env.openspiel import load_game
+        >>> load_game(Rules(num_players=3)).new_initial_state().is_chance_node()
+        True
+    """
     return SkyjoGame(_parameters(checked_rules(rules), reward, observation))
 
 

@@ -1,1 +1,1 @@
-"""What has happened in matches: the record of one, the log of many, and the checks on saved games."""
+"""Matches as data: the record of one match, the log of many, and the checks on games that are loaded from files."""

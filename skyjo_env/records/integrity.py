@@ -1,4 +1,4 @@
-"""Saving engine records, and the checks on those that come back from a file, before any kernel plays on from them."""
+"""Saving the engine's records as bytes, and checking loaded ones before compiled code is allowed to use them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,10 @@ from skyjo_env.view import View
 
 
 def restore_array(target: Array, saved: Any) -> None:
-    """Fill `target` from its saved self, which must fit exactly. An array of records was saved as bytes."""
+    """Copy a saved array into `target`, or raise ValueError if its shape or dtype differs.
+
+    If `target` is a structured array, `saved` is its bytes, from `as_bytes`.
+    """
     saved = np.ascontiguousarray(saved)
     if target.dtype.names and saved.nbytes == target.nbytes:
         saved = saved.view(target.dtype).reshape(target.shape)
@@ -23,18 +26,18 @@ def restore_array(target: Array, saved: Any) -> None:
 
 
 def as_bytes(records: Array) -> Array:
-    """A copy to save, with a row of bytes for each record."""
+    """Return a copy of a structured array as uint8, with a row of bytes for each record, so that it can be saved."""
     return np.ascontiguousarray(records).view(np.uint8).reshape(*records.shape, records.itemsize).copy()
 
 
 def check_indices(indices: Array, low: int, high: int) -> None:
-    """For saved numbers by which a kernel will index."""
+    """Raise ValueError unless all loaded indices are from `low` to `high`, since kernels do not check bounds."""
     if indices.min() < low or indices.max() > high:
         raise ValueError(f"saved indices lie outside {low} to {high}")
 
 
 def check_games(games: Array, allowed: Iterable[Rules]) -> None:
-    """Raise ValueError unless each is a running match, under one of these rules, with all its cards in place."""
+    """Raise ValueError unless every `GAME` record is a running match under `allowed` rules, with consistent cards."""
     by_bytes = {stored_rules(rules): rules for rules in allowed}
     for row, game in enumerate(games):
         try:

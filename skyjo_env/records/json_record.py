@@ -1,6 +1,6 @@
-"""A record as JSON, in the format of docs/reference.md.
+"""Reading and writing a game record as JSON, in the format that docs/reference.md describes.
 
-The format is spelled out here, apart from the classes that it is read into, so that changing those cannot change it.
+The format has its own pydantic models here, so that a change to `Record` or `Position` cannot alter it by accident.
 """
 
 import json
@@ -16,11 +16,11 @@ from skyjo_env.records.record import Record, RoundLog, checked_names
 from skyjo_env.rules import Rules
 
 FORMAT = "skyjo-game"
-VERSION = 3  # which added `columns`, `copies` and `with_replacement`; 2 added the names
+VERSION = 3  # version 2 added the names, and version 3 added `columns`, `copies` and `with_replacement`
 MAX_BYTES = 4_000_000  # the longest match under the default limits takes under half of this
 
 Item = TypeVar("Item")
-# Otherwise a long list of wrong items would cost an error each.
+# Validation stops at the first bad item, or a long list of bad items would build an error for each.
 Items = Annotated[list[Item], Field(fail_fast=True)]
 Cards = Annotated[list[int], Field(max_length=DECK_SIZE)]
 BySeat = Annotated[list[Item], Field(max_length=MAX_PLAYERS)]
@@ -77,6 +77,7 @@ class _File(_Header):
 
 
 def write(record: Record) -> str:
+    """Return the record as one line of JSON."""
     start = _Start(
         key=record.key.to_bytes(8, "big", signed=True).hex(),
         deck=record.deck,
@@ -84,7 +85,8 @@ def write(record: Record) -> str:
     )
     file = _File(
         format="skyjo-game",
-        version=VERSION if not record.rules.has_standard_cards else 2 if record.names else 1,  # the first that has all
+        # The oldest version that can hold this record, so that older releases can read it.
+        version=VERSION if not record.rules.has_standard_cards else 2 if record.names else 1,
         rules=record.rules,
         names=list(record.names or ()),
         start=start,
@@ -97,7 +99,11 @@ def write(record: Record) -> str:
 
 
 def read(text: str | bytes) -> Record:
-    """The record that `text` claims. Only playing it shows whether its cards and moves were possible."""
+    """Parse JSON text into a `Record`, or raise ValueError.
+
+    Whether the record's cards and moves were possible is not checked here. `Game.from_json` checks that by replaying
+    it.
+    """
     file = _parse(_decode(text))
     start = file.start
     if start.position and start.deck:

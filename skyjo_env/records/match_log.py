@@ -1,4 +1,4 @@
-"""The log of many matches as arrays, and the compiled loop that plays them again."""
+"""`MatchLog`, which holds many matches as arrays, and the compiled loop that replays them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -11,39 +11,46 @@ from skyjo_env.engine.state import DRAW, NOBODY, OVER, TABLE, Array, copy_record
 from skyjo_env.jit import assign, kernel
 from skyjo_env.rules import Rules, new_games
 
-_FEWEST_MOVES = 8  # in a whole round: each of two players opens, and has one turn
+_FEWEST_MOVES = 8  # in any whole round: two players each make two opening flips and one turn of two moves
 STEP = np.dtype(
     [
         ("table", TABLE),  # before the move
         ("action", "i1"),
-        ("card", "i1"),  # the one that it drew or turned up, if any
-        ("match", "i4"),  # its row in the log
+        ("card", "i1"),  # the card that the move drew or turned up, if any
+        ("match", "i4"),  # the match's row in the log
     ],
     align=True,
 )
-ROUND = np.dtype([("table", TABLE), ("match", "i4"), ("step", "i4")], align=True)  # as scored; and its last step
+# A finished round: its table as it was scored, its match's row in the log, and the index of its last step.
+ROUND = np.dtype([("table", TABLE), ("match", "i4"), ("step", "i4")], align=True)
 
 
 class Replay(NamedTuple):
-    """What a log's matches went through. Steps and rounds come match by match, in the order played."""
+    """The result of replaying a `MatchLog`. Steps and rounds are ordered by match, and then as they were played."""
 
-    games: Array  # [matches] engine records, where the log ends
-    rounds: Array  # of ROUND
-    steps: Array  # of STEP; empty unless they were asked for
+    games: Array  # [matches] `GAME` records, after their last logged moves
+    rounds: Array  # a ROUND record for each finished round
+    steps: Array  # a STEP record for each move; empty without `with_steps`
 
 
 @dataclass(frozen=True)
 class MatchLog:
-    """Matches, or stretches of them: where each began, who sat where, and the moves. It holds the face-down cards."""
+    """Many matches, whole or in part, each as its starting state, its seating and its moves.
 
-    starts: Array  # [matches] engine records
+    The starting states include the face-down cards.
+    """
+
+    starts: Array  # [matches] `GAME` records
     seats: Array  # [matches, players]: the index of the agent in each seat
-    moves: Array  # [matches, room]: packed, or bare actions, which `replay` packs...
-    lengths: Array  # [matches]: ...and how many they are
+    moves: Array  # [matches, capacity]: packed moves, or plain actions, which `replay` packs in place
+    lengths: Array  # [matches]: the number of moves in each row
 
     @classmethod
     def dealt(cls, rules: Rules, stream: int, deals: Array, seats: Array, actions: list[Array]) -> Self:
-        """These matches of a stream, with the actions that someone claims for them."""
+        """Build a log of the matches numbered `deals` in the series `stream`, with a list of actions for each.
+
+        The actions are not checked until `replay` is called.
+        """
         starts = new_games(rules, len(deals))
         lengths = np.array([len(each) for each in actions], np.int64)
         play.begin_matches(starts, np.arange(len(deals)), np.full(len(deals), stream, np.int64), deals)
@@ -59,11 +66,15 @@ class MatchLog:
 
     @property
     def actions(self) -> Array:
-        """[matches, room] int8."""
+        """The moves' actions, as a `[matches, capacity]` int8 array."""
         return (self.moves & ACTION_MASK).astype(np.int8)
 
     def replay(self, with_steps: bool = False) -> Replay:
-        """Play every match again. Raises IllegalMove at the first move that could not have been made."""
+        """Replay every match, and return its final state, its rounds, and with `with_steps` every step.
+
+        Raises:
+            IllegalMove: At the first logged move that was not legal.
+        """
         games = copy_records(self.starts)
         moves = int(self.lengths.sum())
         rounds = np.empty(moves // _FEWEST_MOVES + 2 * len(self), ROUND)
@@ -75,6 +86,8 @@ class MatchLog:
 
 
 class IllegalMove(ValueError):
+    """Raised when a logged move is not legal. `row` is its match, and `move` is its index in that match."""
+
     def __init__(self, row: int, move: int) -> None:
         super().__init__(f"move {move + 1} of logged match {row} is illegal")
         self.row, self.move = row, move
@@ -82,7 +95,11 @@ class IllegalMove(ValueError):
 
 @kernel
 def _replay(games: Array, moves: Array, lengths: Array, rounds: Array, steps: Array) -> tuple[int, int]:
-    """Returns NOBODY and the number of rounds, or the row and index of an illegal move."""
+    """Play the logged moves in `games`, and fill `rounds`, and `steps` too unless it is empty.
+
+    Returns:
+        NOBODY and the number of finished rounds, or the row and the index of the first illegal move.
+    """
     round_count = step_count = 0
     for row in range(len(games)):
         game = games[row]
@@ -97,7 +114,7 @@ def _replay(games: Array, moves: Array, lengths: Array, rounds: Array, steps: Ar
                 step.card = play.card_under(game, action)
                 step.match = row
             if step_and_log(game, action, moves, row, index):
-                if moves[row, index] & ACTION_MASK != action:  # logged as a forfeit, which it was not
+                if moves[row, index] & ACTION_MASK != action:  # the action was illegal, so it became a forfeit
                     return row, index
                 scored = rounds[round_count]
                 assign(scored.table, game.scored)

@@ -1,4 +1,4 @@
-"""Tables as text or pictures, and moves in words. All is made from a `View`, and so shows no more than that knows."""
+"""Tables as text or pictures, and moves in words. Each is made from a `View`, so it cannot show a hidden card."""
 
 from __future__ import annotations
 
@@ -18,16 +18,20 @@ FRAMES_PER_SECOND = 2
 
 
 def checked_mode(mode: str | None) -> str | None:
+    """Return the `render_mode` in its standard spelling, or raise ValueError if it is unknown."""
     return None if mode is None else checks.choice("render_mode", mode, MODES)
 
 
 def frame(mode: str | None, view: Callable[[], View]) -> str | Array | None:
-    """What an environment's `render` returns. With no mode, no view is asked for."""
+    """Render `view()` in this mode, and return what an environment's `render` should return.
+
+    With no mode, it warns and does not call `view`.
+    """
     if mode is None:
         warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=3)
         return None
     if mode == "rgb_array":
-        from skyjo_env.render.picture import render_picture  # late: Pillow would slow every start-up
+        from skyjo_env.render.picture import render_picture  # imported here, since Pillow is slow to import
 
         return render_picture(view())
     if mode == "ansi":

@@ -1,4 +1,4 @@
-"""A table as a picture, for `render_mode="rgb_array"`."""
+"""Drawing a table as a picture, for `render_mode="rgb_array"`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _PAPER = "#fffdf7"
 _INK = "#14232a"
 _BACK = "#27596a"
 _BACK_PATTERN = "#4f8fa3"
-# The highest value of each band, its colour and its ink.
+# Cards are coloured by ranges of values. For each range: its highest value, its background and its text colour.
 _BANDS = (
     (-1, "#5a4fcf", _PAPER),
     (0, "#8fd8f2", _INK),
@@ -32,7 +32,7 @@ _BANDS = (
     (12, "#cf4438", _PAPER),
 )
 
-# Frames come out as multiples of 16, which video encoders want.
+# In pixels. These sizes make a frame's width and height multiples of 16, as video encoders want.
 _CARD_WIDTH = 48
 _CARD_HEIGHT = 64
 _GAP = 8
@@ -45,7 +45,7 @@ _SMOOTHING = 4  # Pillow draws jagged shapes, so cards are drawn larger and shru
 
 
 def render_picture(view: View) -> Array:
-    """The table as `uint8[height, width, 3]`. The size depends only on the number of players."""
+    """Draw the table as a `[height, width, 3]` uint8 array, whose size depends only on the number of players."""
     players = view.rules.num_players
     rows = 1 if players <= 4 else 2
     abreast = -(-players // rows)

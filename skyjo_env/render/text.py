@@ -1,4 +1,4 @@
-"""A table as plain text."""
+"""Drawing a table as plain text."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _WIDTH = 20
 
 
 def render_text(view: View) -> str:
-    """The grids, four abreast, under a line that says where the turn stands. `?` is face down and `x` is empty."""
+    """Return the table as text: a status line, and then the grids, up to four side by side.
+
+    `?` is a face-down card, and `x` is an empty slot.
+    """
     lines = [_heading(view)]
     blocks = [[f"player {seat}, total {total}", *_rows(view, seat)] for seat, total in enumerate(view.totals)]
     for first in range(0, len(blocks), _ABREAST):
@@ -26,7 +29,7 @@ def render_text(view: View) -> str:
 
 
 def render_line(view: View) -> str:
-    """The table in one line, for errors. Slashes part each grid's rows."""
+    """Return the table as one line of text for error messages, with slashes between each grid's rows."""
     grids = [" ".join(" / ".join(_rows(view, seat)).split()) for seat in range(view.rules.num_players)]
     return f"{_heading(view)}; totals {list(view.totals)}; grids [{'] ['.join(grids)}]"
 

@@ -1,4 +1,4 @@
-"""Cards, slots and moves in the words that players use. No other place words a move."""
+"""Cards, slots and moves in the words that players use. Every description of a move comes from this module."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ if TYPE_CHECKING:
 
 
 def number(value: int) -> str:
+    """Return an integer as text, with a true minus sign."""
     return str(value).replace("-", "−")
 
 
 def a_card(card: int) -> str:
+    """Return a card's value with its article, such as "a 5" or "an 8"."""
     return f"{'an' if card in (8, 11) else 'a'} {number(card)}"
 
 
 def card_ranges(cards: list[int]) -> str:
-    """Sorted values, as in "−2 to 4, 7 or 9"."""
+    """Describe sorted card values in words, with runs as ranges, such as "−2 to 4, 7 or 9"."""
     parts = []
     for _, group in groupby(enumerate(cards), lambda pair: pair[1] - pair[0]):
         run = [number(card) for _, card in group]
@@ -29,25 +31,25 @@ def card_ranges(cards: list[int]) -> str:
 
 
 def place_name(slot: int) -> str:
-    """A slot as players name it, counting from 1."""
+    """Return a slot's name, such as "column 2, row 1". Columns and rows count from 1."""
     return f"column {slot // ROWS + 1}, row {slot % ROWS + 1}"
 
 
 def slot_words(view: View, slot: int) -> str:
-    """A slot of the mover's, with what lies there."""
+    """Name one of the observer's slots with its card, such as "column 2, row 1 (face down)"."""
     card = view.grids[view.player][slot]
     return f"{place_name(slot)} ({'face down' if card == HIDDEN else f'for the {number(card)}'})"
 
 
 def action_words(action: int) -> str:
-    """Any action as an instruction, whatever the table."""
+    """Describe an action without reference to any table, such as "turn up column 2, row 1"."""
     if action >= DRAW:
         return "draw" if action == DRAW else "take the discard"
     return f"put it in {place_name(action)}" if action < FLIP else f"turn up {place_name(action - FLIP)}"
 
 
 def move_words(view: View, action: int) -> str:
-    """A legal action of the observer's as an instruction, with the cards that it moves."""
+    """Describe a legal action of the observer with the cards that it moves, such as "take the 3"."""
     card = view.discard if action == TAKE else view.held
     if card is None:
         return action_words(action)
@@ -58,7 +60,10 @@ def move_words(view: View, action: int) -> str:
 
 
 def turn_words(view: View, action: int, shown: int) -> str:
-    """The turn that the observer's placement or flip ends, as all saw it. `shown` is the card that lay in the slot."""
+    """Describe a whole turn in the past tense, such as "drew a 9, discarded it and turned up a 2".
+
+    `action` is the observer's placement or flip that ends the turn, and `shown` is the card that lay in its slot.
+    """
     slot = action % SLOTS
     grid = list(view.grids[view.player])
     after = view.after(action, shown)

@@ -109,7 +109,7 @@ def test_every_position_of_a_real_round_can_be_typed(rules):
         (TEXT.replace("? -2  ?  ?", "? -2  ?"), "player 2, row 2: a row has 4 cards, not 3"),
         (TEXT.replace(" 1  ?  ?  ?\n", ""), "player 2: a grid has 3 rows, not 2"),
         (TEXT.replace("?  8", "?  13"), "player 2, column 4, row 1: '13' is no card"),
-        (TEXT.replace("?  8", "?  x"), "player 2, column 4, row 1: empty, but columns leave whole"),
+        (TEXT.replace("?  8", "?  x"), "player 2, column 4, row 1: empty, but only whole columns are cleared"),
         (TEXT.replace("total = 51", "total = 100"), "player 2's total"),
         (TEXT.replace("total = 51", "totl = 51"), "player 2: unknown name 'totl'; did you mean 'total'"),
         (TEXT.replace("discard = 7", "discard = 13"), "the discard: a card must be an integer from -2 to 12"),

@@ -139,7 +139,7 @@ OPEN = [1, 2] + [H] * 10
         ({"grids": [OPEN, OPEN[1:]]}, "player 2 has 11 slots"),
         ({"grids": [OPEN, [1, 2, 15, *OPEN[3:]]]}, "player 2, column 1, row 3: a card must be"),
         ({"grids": [OPEN, [4, 4, 4, *OPEN[3:]]]}, "player 2, column 1, row 1: these equal cards"),
-        ({"grids": [OPEN, [4, 4, EMPTY, *OPEN[3:]]]}, "columns leave whole"),
+        ({"grids": [OPEN, [4, 4, EMPTY, *OPEN[3:]]]}, "only whole columns are cleared"),
         ({"grids": [OPEN, [H] * 12]}, "player 2 has 12 cards face down, but must have 1 to 10"),
         ({"grids": [OPEN, list(range(12))]}, "player 2 has 0 cards face down"),
         ({"finisher": 1}, "must have 0 as the finisher"),

@@ -125,7 +125,7 @@ def test_sampled_outcomes_come_by_their_odds():
     [
         ([1, FLIP + 6], r"^row 1: action 18 is illegal: player 0 must turn up"),
         ([1, 2**40], "^row 1: action 1099511627776 is illegal"),
-        ([0, FLIP], r"^row 0: outcome 0 cannot come: chance has only \[1, 4, 8, 13\]"),
+        ([0, FLIP], r"^row 0: outcome 0 cannot come: the possible outcomes are \[1, 4, 8, 13\]"),
         ([-1, FLIP], "^row 0: outcome -1 cannot come"),
         ([15, FLIP], "^row 0: outcome 15 cannot come"),
         ([1], "for each of 2 nodes"),
