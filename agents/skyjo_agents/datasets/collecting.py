@@ -39,13 +39,21 @@ _MATCHES_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Collection:
-    """A checked request for matches to record. `parts` plays them."""
+    """Matches to record, for a data set that is too large to hold in memory at once.
+
+    Make one with `Collection.of`, and iterate over its `parts`. `collect` does that, and concatenates the parts.
+    """
 
     series: Series
+    """The agents, rules, deals and seats of the matches."""
     matches: int
+    """The number of matches."""
     reward: Reward
+    """The kind of reward."""
     observation: Observation
+    """The kind of observation."""
     workers: int
+    """The number of cores to use."""
 
     @classmethod
     def of(
@@ -60,7 +68,25 @@ class Collection:
         rules: Rules,
         concurrency: int = 1,
     ) -> "Collection":
-        """Check the arguments of `collect`, and load the agents."""
+        """Check the arguments and load the agents, without playing yet.
+
+        Args:
+            agent: The agent whose moves are recorded: anything that `load` takes.
+            against: An agent for all seats but one, or None to give `agent` every seat.
+            matches: The number of matches.
+            seed: The seed of the deals.
+            reward: The kind of reward, as in the environments.
+            observation: The kind of observation, as in the environments.
+            workers: How many cores to use, or None for all of them.
+            rules: The rules of the matches.
+            concurrency: How many calls of a slow agent run at once, as for `evaluate`.
+
+        Returns:
+            The collection, whose `parts` plays the matches.
+
+        Raises:
+            ValueError: If an argument is wrong, or an agent cannot be loaded or cannot play the rules.
+        """
         reward_kind(reward, rules), checks.observation(observation)
         entrants = enter([agent] if against is None else [agent, against], rules)
         seating = partial(_self_play if against is None else rotated, rules.num_players)
@@ -71,7 +97,14 @@ class Collection:
         return cls(series, matches, reward, observation, checked_workers(workers))
 
     def parts(self, progress: bool) -> Iterator[Columns]:
-        """Play the matches, and yield their transitions in order, a few whole matches at a time."""
+        """Play the matches, and yield their transitions in order, a few whole matches at a time.
+
+        Args:
+            progress: Whether to show progress on standard error.
+
+        Yields:
+            Dicts of arrays, in the form that `collect` returns.
+        """
         with results([self.series], self.matches, self.workers, "collecting" if progress else None) as chunks:
             for chunk in chunks:
                 for start in range(0, len(chunk.log), _MATCHES_AT_ONCE):

@@ -136,7 +136,14 @@ def _puzzle(view: View, values: Array, judge: str) -> Puzzle:
 
 
 def puzzle_view(puzzle: Mapping[str, Any]) -> View:
-    """Rebuild the mover's view from a puzzle's "position"."""
+    """Rebuild the position of a puzzle, for an agent that takes views instead of prompts.
+
+    Args:
+        puzzle: One of the dicts that `puzzles` returns.
+
+    Returns:
+        The `View` of the player to move.
+    """
     fields = json.loads(puzzle["position"])
     rules = Rules(**fields.pop("rules"))
     return Position(**fields).view(rules)

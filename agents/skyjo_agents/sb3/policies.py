@@ -114,6 +114,7 @@ class ExtractorPolicy(MaskableActorCriticPolicy):
     """An `MlpPolicy` that does not reinitialise the user's features extractor, whose weights may be pretrained."""
 
     def make_features_extractor(self) -> Any:
+        """Build the user's features extractor, and check it on a batch of zeros."""
         with blamed_on(self.features_extractor_class.__name__):
             extractor = super().make_features_extractor()
         (inputs,) = self.observation_space.shape or ()
@@ -141,6 +142,7 @@ class AsModel(nn.Module):
         self.policy = policy
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits `[n, 26]` and the values `[n]`. For a dict policy, each row of `x` ends with the mask."""
         policy = self.policy
         parts = {"observation": x[:, :-ACTIONS], "action_mask": x[:, -ACTIONS:]}
         observation = parts if isinstance(policy.observation_space, Dict) else x
