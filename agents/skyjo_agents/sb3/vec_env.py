@@ -19,6 +19,7 @@ from skyjo_env.envs.single import SingleEnv
 from skyjo_env.envs.start import Positions, start_options
 from skyjo_env.illegal import IllegalMode
 from skyjo_env.opponents import Opponents
+from skyjo_env.rules import RulesName
 from skyjo_env.spaces import Reward
 
 _SHARED = "rules", "opponents", "render_mode", "observation_space", "action_space"
@@ -77,7 +78,7 @@ class SkyjoVecEnv(VecEnv):
         *,
         opponents: Opponents = "greedy",
         seed: int | None = None,
-        rules: Rules | str | None = None,
+        rules: Rules | RulesName | None = None,
         seat: int | None = None,
         reward: Reward = "margin",
         illegal: IllegalMode = "raise",
@@ -94,7 +95,7 @@ class SkyjoVecEnv(VecEnv):
         self.games = LearnerGames(
             num_envs,
             opponents=opponents,
-            rules=Rules.named(rules) if isinstance(rules, str) else rules,
+            rules=rules,
             seat=seat,
             reward=reward,
             illegal=illegal,
