@@ -51,3 +51,8 @@ def is_ours(thing: Any) -> bool:
 def is_class_or_function(thing: Any) -> bool:
     """Otherwise it is a constant or a type alias, whose docstring stands only in the source."""
     return is_ours(thing) and (inspect.isclass(thing) or inspect.isfunction(inspect.unwrap(thing)))
+
+
+def hides_constructor(cls: type) -> bool:
+    """Whether users get the class's instances only from other calls, as its docstring then says."""
+    return "not call the constructor" in " ".join((cls.__doc__ or "").split())

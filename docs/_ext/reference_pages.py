@@ -12,7 +12,7 @@ from sphinx.application import Sphinx
 from sphinx.ext.autodoc.mock import mock
 from sphinx.pycode import ModuleAnalyzer
 
-from public_names import NAME, ROW, Name, Topic, is_class_or_function, is_ours, topics
+from public_names import NAME, ROW, Name, Topic, hides_constructor, is_class_or_function, is_ours, topics
 from skyjo_agents.cli import build_app
 
 COMMAND_LINE = "api/command-line"
@@ -46,7 +46,8 @@ def topic_page(topic: Topic) -> Iterator[str]:
             yield f".. py:data:: {name.name}\n\n   Another name for :py:obj:`~{first}`."
         elif inspect.isclass(thing):
             libraries = ", ".join(base.__name__ for base in thing.__mro__ if not is_ours(base))
-            yield f".. autoclass:: {name.name}\n   :members:\n   :inherited-members: {libraries}"
+            signature = "()" if hides_constructor(thing) else ""
+            yield f".. autoclass:: {name.name}{signature}\n   :members:\n   :inherited-members: {libraries}"
         else:
             yield f".. autofunction:: {name.name}"
 
