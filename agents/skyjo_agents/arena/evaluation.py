@@ -246,7 +246,7 @@ def evaluate(
             to a different match.
         out: A folder in which to save every move as it is made. If the folder already holds part of this evaluation,
             the evaluation continues from there.
-        resume: Continue the matches saved in `out` even if the agents cannot be verified to be the same ones.
+        resume: Continue from the saved matches even if the agents cannot be verified to be the ones that played them.
         luck: Whether to adjust the results for luck, which narrows their intervals. Default: on if a value agent or an
             agent of yours plays, and off among bots and policy checkpoints.
 
