@@ -19,9 +19,11 @@ from .loading import load as load
 from .policy.networks import MLPNetwork as MLPNetwork
 from .policy.networks import SymmetricNetwork as SymmetricNetwork
 from .policy.table_encoder import TableEncoder as TableEncoder
+from .policy.table_network import TableNetwork as TableNetwork
 from .policy.torch_agent import TorchAgent as TorchAgent
 from .reports import report as report
 from .rollouts import advantages as advantages
+from .rollouts import sample_actions as sample_actions
 from .soap import SOAP as SOAP
 from .text_agent import TextAgent as TextAgent
 from .text_agent import chat as chat
@@ -29,6 +31,7 @@ from .training.entry import train as train
 from .training.league import League as League
 from .training.ppo import PPO as PPO
 from .training.run import Run as Run
+from .training.sarsa import Sarsa as Sarsa
 from .training.settings import Settings as Settings
 from .training.td.trainer import TD as TD
 from .web import play as play

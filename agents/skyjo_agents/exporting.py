@@ -22,7 +22,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.entrants import Entrant
 from skyjo_agents.models import device_of, initial_state, name_of, trained_model, unchanged, uncompiled
 from skyjo_agents.policy.architecture import part_size
-from skyjo_agents.policy.torch_agent import TorchAgent
+from skyjo_agents.policy.torch_agent import TableAgent, TorchAgent
 from skyjo_agents.probes import answers_alike, take_probe
 from skyjo_agents.sharing import onnx_file
 from skyjo_agents.sharing.onnx_agents import OnnxAgent, PolicyMetadata, ValueMetadata
@@ -56,14 +56,16 @@ def export(agent: loading.AgentLike, out: str | os.PathLike[str]) -> Path:
     entrant = Entrant.of(agent)
     if type(entrant.agent) is TorchAgent:
         model, metadata = _policy(entrant.agent)
+    elif type(entrant.agent) is TableAgent:
+        model, metadata = _policy(entrant.agent.in_float32())
     elif type(entrant.agent) is ValueAgent and entrant.agent.network.checkpoints[0].kind == USER_VALUE:
         model, metadata = _value(entrant.agent)
     elif entrant.is_ours or isinstance(entrant.agent, OnnxAgent):
         raise ValueError(f"{entrant.name} already plays without torch or code of yours: hand on its name or its file")
     else:
         raise ValueError(
-            f"{entrant.name} chooses its moves by its own code, which no file can hold: only a model of td, ppo or "
-            "sb3, or a plain TorchAgent, can be exported"
+            f"{entrant.name} chooses its moves by its own code, which no file can hold: only a model of td, sarsa, "
+            "ppo or sb3, or a plain TorchAgent, can be exported"
         )
     steps = entrant.source.steps if isinstance(entrant.source, Checkpoint) else 0
     onnx.helper.set_model_props(model, {METADATA_KEY: onnx_file.FORMAT.dumps(metadata | {"steps": steps})})

@@ -27,6 +27,12 @@ def _numpy_policy(checkpoint: Checkpoint) -> Agent:
     return NumpyAgent(checkpoint)
 
 
+def _table_policy(checkpoint: Checkpoint) -> Agent:
+    from skyjo_agents.policy.torch_agent import TableAgent
+
+    return TableAgent(checkpoint)
+
+
 def _torch_policy(checkpoint: Checkpoint) -> Agent:
     from skyjo_agents.policy.torch_agent import from_checkpoint
 
@@ -47,6 +53,7 @@ def _onnx_agent(checkpoint: Checkpoint) -> Agent:
 
 BUILDERS: dict[str, Callable[[Checkpoint], Agent]] = {
     "value": _value_agent,
+    "table": _table_policy,
     "ppo": _numpy_policy,
     "sb3": _numpy_policy,
     "user-value": _value_agent,

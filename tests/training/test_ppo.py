@@ -8,7 +8,7 @@ from skyjo_agents import load, runs
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.loading import from_checkpoint
 from skyjo_agents.policy.networks import NETWORKS
-from skyjo_agents.training.ppo import NO_MOVE, advantages, sample, sequences
+from skyjo_agents.training.ppo import NO_MOVE, sequences
 from skyjo_env import Batch, Bot, Rules
 from skyjo_env.views import Views
 from users_models import Policy, Recurrent
@@ -33,33 +33,6 @@ def random_network(name, views):
     return network
 
 
-def test_advantages_follow_each_seats_own_moves():
-    # One game. Seat 1 ends a round with move 3, which pays seat 0 too; then another round begins.
-    player = np.array([0, 0, 1, 1, 1, 0, 1])[:, None]
-    value = np.float32([1, 2, -1, -2, 0.5, 7, 1.5])[:, None]
-    rewards, ended = np.zeros((7, 1, 2), np.float32), np.zeros((7, 1), bool)
-    rewards[3, 0], ended[3] = (4, -4), True
-    advantage, known = advantages(player, value, rewards, ended, gae_lambda=0.5)
-    assert advantage[:, 0].tolist() == [
-        (2 - 1) + 0.5 * (4 - 2),
-        4 - 2,  # paid on the other's move, and nothing of the next round's value 7
-        (-2 + 1) + 0.5 * (-4 + 2),
-        -4 + 2,
-        1.5 - 0.5,  # leads to move 6, past the other seat's
-        0,
-        0,
-    ]
-    assert known[:, 0].tolist() == [True] * 5 + [False] * 2
-    whole, _ = advantages(player, value, rewards, ended, gae_lambda=1)
-    assert (whole + value)[:4, 0].tolist() == [4, 4, -4, -4]
-
-
-def test_sampling_follows_the_probabilities():
-    actions = sample(np.tile(np.float32([0, 0.25, 0, 0.75, 0]), (20_000, 1)), np.random.default_rng(0))
-    counts = np.bincount(actions, minlength=5)
-    assert not counts[::2].any() and counts[1] == pytest.approx(5000, abs=250)
-
-
 @pytest.mark.parametrize("players", [2, 5])
 def test_reordering_the_grids_only_reorders_the_logits(players):
     views, generator = positions(players), np.random.default_rng(1)
@@ -75,10 +48,11 @@ def test_reordering_the_grids_only_reorders_the_logits(players):
     own = np.array(orders)[views.tables["to_move"]]
     actions = np.hstack([own, own + 12, np.tile([24, 25], (len(own), 1))])
 
-    for name, symmetric in ("symmetric", True), ("mlp", False):
+    for name, symmetric in ("table", True), ("symmetric", True), ("mlp", False):
+        kind = "tokens" if name == "table" else "full"
         network = random_network(name, views)
         (logits, value), (moved_logits, moved_value) = (
-            network(torch.tensor(each.observation())) for each in (views, moved)
+            network(torch.tensor(each.observation(kind))) for each in (views, moved)
         )
         logits = logits.numpy()
         assert np.allclose(np.take_along_axis(logits, actions, 1), moved_logits, atol=1e-3) == symmetric

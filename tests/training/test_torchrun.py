@@ -30,7 +30,7 @@ import datetime, os, sys, time
 import torch, skyjo_agents, users_models
 from skyjo_agents.cli import main
 from skyjo_agents.training import loop, distributed
-from skyjo_agents.support import soap
+from skyjo_agents import soap
 
 os.chdir("node" + os.environ["RANK"])
 main(["train", "--out", "killed", "--resume", "--steps", sys.argv[1]])

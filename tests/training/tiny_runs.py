@@ -12,7 +12,8 @@ from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.run import Run
 from skyjo_agents.training.settings import given_settings, parse_settings, set_objects_aside
 
-TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
+TINY = {"games": 8, "horizon": 32, "minibatches": 2, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
+TINY |= {"network": "symmetric", "width": 8}  # which plays without torch, and soonest
 ITERATION = TINY["games"] * TINY["horizon"]
 TINY_FLAGS = [
     "--algo",
@@ -24,7 +25,8 @@ TINY_FLAGS = [
     *(f"--ppo.{k.replace('_', '-')}={v}" for k, v in TINY.items()),
 ]
 SMALL = {
-    "ppo": {name: value for name, value in TINY.items() if name != "width"},
+    "ppo": {name: value for name, value in TINY.items() if name not in ("network", "width")},
+    "sarsa": {"games": 16, "horizon": 16, "minibatches": 2},
     "td": {"games": 8, "minibatch": 64},
     "sb3": {"games": 8, "horizon": 32, "minibatches": 2, "width": 8},
 }

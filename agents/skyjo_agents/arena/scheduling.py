@@ -21,6 +21,7 @@ import cloudpickle
 from skyjo_agents.arena.scoring import Scored, score
 from skyjo_agents.matches.chunk_runner import Threads
 from skyjo_agents.matches.series import MATCHES_A_CALL, Series, play_chunk, seeded
+from skyjo_agents.policy.agent import PolicyAgent
 from skyjo_agents.support.process import MAX_WORKERS, available_cores, interruptible, process_pool
 from skyjo_agents.support.terminal import progress_bar, say
 from skyjo_env import checks
@@ -68,6 +69,10 @@ def checked_workers(workers: int | None) -> int:
     return Processes(count) if isinstance(workers, Processes) else count
 
 
+def _plays_best_logit(agent: object) -> bool:
+    return isinstance(agent, PolicyAgent) and type(agent).act_batch is PolicyAgent.act_batch
+
+
 def chunks(series: Series, wanted: range) -> Iterator[range]:
     """Yield the chunks that cover the `wanted` matches. A chunk is a range of matches that are played together.
 
@@ -82,6 +87,10 @@ def chunks(series: Series, wanted: range) -> Iterator[range]:
     elif not others and series.luck_judge is None:
         smallest = 512
         largest = 2048
+    elif others and all(_plays_best_logit(entrant.agent) for entrant in others):
+        # A call of a policy network takes about a millisecond, however few its rows.
+        smallest = 256 if series.luck_judge is None else 64
+        largest = 4 * smallest
     elif all(entrant.batched for entrant in others):
         smallest = 8
         largest = 256

@@ -15,7 +15,12 @@ from skyjo_env import checks
 from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import ACTIONS, Array
 
-PPO, SB3, USER_POLICY, USER_SB3 = "ppo", "sb3", "user-policy", "user-sb3"  # kinds of checkpoint
+# The kinds of checkpoint.
+TABLE = "table"  # a TableNetwork
+PPO = "ppo"  # a SymmetricNetwork or an MLPNetwork, whichever trainer made it
+SB3 = "sb3"
+USER_POLICY = "user-policy"
+USER_SB3 = "user-sb3"
 
 Part = Literal["observation", "action_mask"]
 
@@ -28,6 +33,15 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "SiLU": lambda x: x * expit(x),
     "GELU": lambda x: x * ndtr(x),
 }
+
+
+@dataclass(frozen=True)
+class TableArchitecture:
+    """The shape of a `TableNetwork`."""
+
+    network: Literal["table"]
+    width: Annotated[int, Field(ge=8, le=2048)]
+    observation: Literal["tokens"]
 
 
 @dataclass(frozen=True)

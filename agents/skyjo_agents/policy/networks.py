@@ -3,7 +3,6 @@
 `policy/numpy_agent.py` computes the same logits without torch.
 """
 
-import dataclasses
 from typing import Any
 
 import torch
@@ -11,8 +10,9 @@ from torch import Tensor, nn
 
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models import module_arrays, uncompiled
-from skyjo_agents.policy.architecture import PPO, PolicyArchitecture
+from skyjo_agents.policy.architecture import PPO, TABLE
 from skyjo_agents.policy.slot_encoder import SLOT_INPUTS, SlotEncoder
+from skyjo_agents.policy.table_network import TableNetwork
 from skyjo_env import Rules
 from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import ACTIONS, COLUMNS, SLOTS
@@ -35,6 +35,7 @@ class MLPNetwork(nn.Module):
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
+        self.width = width
         self.first, self.second = _linear(inputs, width), _linear(width, width)
         self.action_logits, self.value = _logits(width, ACTIONS), _linear(width, 1)
 
@@ -52,6 +53,7 @@ class SymmetricNetwork(nn.Module):
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
+        self.width = width
         self.encoder, slot_width = SlotEncoder(rules.num_players, inputs), width // 4
         self.slot = _linear(SLOT_INPUTS, slot_width)
         self.first, self.second = _linear(slot_width + self.encoder.table_inputs, width), _linear(width, width)
@@ -79,14 +81,20 @@ class SymmetricNetwork(nn.Module):
         return logits, self.value(table)[:, 0]
 
 
-NETWORKS: dict[Any, type[MLPNetwork | SymmetricNetwork]] = {"mlp": MLPNetwork, "symmetric": SymmetricNetwork}
+NETWORKS: dict[str, type[TableNetwork | SymmetricNetwork | MLPNetwork]] = {
+    "table": TableNetwork,
+    "symmetric": SymmetricNetwork,
+    "mlp": MLPNetwork,
+}
 
 
 def network_checkpoint(module: Any, rules: Rules, observation: Observation) -> Checkpoint | None:
-    """The checkpoint of a built-in network, which plays without torch. None for any other module, a subclass's too."""
+    """Return the checkpoint of a built-in network, or None for any other module, even of a subclass."""
     for name, kind in NETWORKS.items():
         if type(uncompiled(module)) is kind:
-            architecture = PolicyArchitecture(name, module.second.out_features, observation)
-            tensors = {name: tensor.T for name, tensor in module_arrays(module).items()}
-            return Checkpoint(PPO, rules, dataclasses.asdict(architecture), tensors)
+            architecture = {"network": name, "width": module.width, "observation": observation}
+            if kind is TableNetwork:
+                return Checkpoint(TABLE, rules, architecture, module_arrays(module))
+            transposed = {name: tensor.T for name, tensor in module_arrays(module).items()}
+            return Checkpoint(PPO, rules, architecture, transposed)
     return None

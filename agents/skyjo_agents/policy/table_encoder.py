@@ -38,6 +38,12 @@ SHARED_INPUTS = len(Phase) + 2 * SYMBOLS + VALUES + 11
 SLOT_INPUTS = 6  # of the slot itself
 MATE_INPUTS = 7  # for each line that the slot is in
 
+# Where some groups of features lie.
+LINE_CARDS = slice(1, 1 + VALUES)  # of a line: how many cards of each value it has
+MATCH_STANDING = slice(7, 10)  # of a player: the total, beside the target score and the observer's
+CARDS_IN_PLAY = slice(len(Phase) + 2, len(Phase) + 2 + 2 * SYMBOLS)  # shared: the held card and the discard, one-hot
+DRAW_ODDS = slice(CARDS_IN_PLAY.stop, CARDS_IN_PLAY.stop + VALUES)  # shared
+
 
 class NotTokens(ValueError):
     """A `TableEncoder` was given another observation than tokens."""
@@ -64,6 +70,8 @@ class TokenReader(nn.Module):
     """
 
     line_inputs: Tensor
+    line_slots: Tensor
+    mate_slots: Tensor
 
     def __init__(self, rules: Rules) -> None:
         super().__init__()
@@ -101,13 +109,17 @@ class TokenReader(nn.Module):
         arrays: dict[str, Array] = dict(self.named_buffers()) | {"tokens": x.to(self.line_inputs.dtype).T.contiguous()}
         # The features take some 200 small operations, and numpy starts one five times sooner than torch does.
         traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or x.requires_grad  # type: ignore[attr-defined]
-        if x.is_cpu and self.line_inputs.dtype == torch.float32 and not traced:
-            reading = Reading(np, self.parts, {name: tensor.numpy() for name, tensor in arrays.items()})
+        if x.is_cpu and self.line_inputs.dtype in (torch.float32, torch.float64) and not traced:
+            reading = self.reading(np, {name: tensor.numpy() for name, tensor in arrays.items()})
         else:
-            reading = Reading(torch, self.parts, arrays)
+            reading = self.reading(torch, arrays)
         slots = reading.slots() if with_slots else arrays["tokens"][:0]
         features = reading.lines, reading.players(), reading.shared(), slots
         return TableFeatures(*(torch.as_tensor(each).movedim(-1, 0).contiguous() for each in features))
+
+    def reading(self, xp: ModuleType, arrays: dict[str, Array]) -> "Reading":
+        """Return the object that works out one batch's features. The arguments are those of `Reading`."""
+        return Reading(xp, self.parts, arrays)
 
 
 class Reading:

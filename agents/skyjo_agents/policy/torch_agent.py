@@ -1,16 +1,30 @@
 """The agent that plays by any torch policy, recurrent or not."""
 
+import copy
+
 import torch
 from torch import nn
 
 from skyjo_agents.checkpoint import Checkpoint
-from skyjo_agents.models import ModelError, as_array, call_policy, device_of, initial_state, name_of, trained_model
+from skyjo_agents.models import (
+    LOADING_SEED,
+    ModelError,
+    as_array,
+    call_policy,
+    device_of,
+    initial_state,
+    name_of,
+    trained_model,
+    with_weights,
+)
 from skyjo_agents.policy.agent import PolicyAgent
-from skyjo_agents.policy.architecture import UserPolicyArchitecture
+from skyjo_agents.policy.architecture import TableArchitecture, UserPolicyArchitecture
 from skyjo_agents.policy.table_encoder import NotTokens
+from skyjo_agents.policy.table_network import TableNetwork
 from skyjo_env import Rules, Views
 from skyjo_env.engine.observation import Observation, observation_size
 from skyjo_env.engine.state import Array
+from skyjo_env.generators import borrowed_globals
 
 
 class TorchAgent(PolicyAgent):
@@ -52,6 +66,29 @@ class TorchAgent(PolicyAgent):
         assert after is not None
         self.remember(views, map(torch.clone, after))
         return as_array(logits)
+
+
+class TableAgent(TorchAgent):
+    """Plays a checkpoint of a `TableNetwork`."""
+
+    # Alike slots tie. Rounding varies with the batch's size, and must not choose among them: hence float64 too.
+    tie = 1e-9
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        architecture = checkpoint.read_architecture(TableArchitecture)
+        rules = checkpoint.rules
+        with borrowed_globals(LOADING_SEED):
+            module = TableNetwork(rules, observation_size(rules.num_players, "tokens"), architecture.width)
+        checkpoint.checked_tensors({name: tuple(each.shape) for name, each in module.state_dict().items()})
+        super().__init__(with_weights(module, checkpoint).double().eval(), rules, "tokens", checkpoint.name)
+
+    @torch.no_grad()
+    def logits(self, views: Views) -> Array:
+        return as_array(self.module(torch.from_numpy(self.inputs(views)))[0])
+
+    def in_float32(self) -> TorchAgent:
+        """Return an agent with a copy of the network as it was trained, in float32."""
+        return TorchAgent(copy.deepcopy(self.module).float(), self.rules, "tokens", self.name)
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> TorchAgent:

@@ -8,7 +8,7 @@ State = dict[str, Any]
 def migrated_run(stored: Any, version: int) -> Any:
     """Return a run's stored settings as the current version has them."""
     stored = _with_algo_args(stored)
-    return _with_old_td_defaults(stored) if version < 6 else stored
+    return _as_before_0_6(stored) if version < 6 else stored
 
 
 def migrated_experiment(stored: Any, version: int) -> Any:
@@ -16,7 +16,23 @@ def migrated_experiment(stored: Any, version: int) -> Any:
     stored = _with_algo_args(stored)
     if version < 4 and ":" in str(stored.get("algo")) and stored.get("observation") == "full":
         stored["observation"] = None  # "full" was recorded for any trainer, and a new seed might refuse it
-    return _with_old_td_defaults(stored) if version < 4 else stored
+    return _as_before_0_6(stored) if version < 4 else stored
+
+
+def _as_before_0_6(stored: Any) -> Any:
+    return _with_old_ppo_defaults(_with_old_td_defaults(stored))
+
+
+def _with_old_ppo_defaults(stored: Any) -> Any:
+    """Spell out what `ppo` and its subclasses did by default before release 0.6."""
+    own = stored.get("algo_args") if isinstance(stored, dict) else None
+    if not (isinstance(own, dict) and {"pool_share", "gae_lambda", "network"} <= own.keys()):
+        return stored
+    if (stored.get("model") or own.get("init")) and (own["network"], own.get("width")) == ("symmetric", 96):
+        own = own | {"network": None, "width": None}  # these had no effect, and would now be refused
+    if own.get("entropy_bonus") is None:
+        own = own | {"entropy_bonus": 0.15 if stored.get("rules", {}).get("max_rounds") == 1 else 0.04}
+    return stored | {"algo_args": own}
 
 
 def _with_old_td_defaults(stored: Any) -> Any:

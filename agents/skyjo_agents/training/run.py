@@ -14,14 +14,14 @@ from skyjo_agents.checkpoint import USER_TRAINER, Checkpoint, Probe
 from skyjo_agents.entrants import Entrant
 from skyjo_agents.identity import as_stored, fits, identity_of, version_of
 from skyjo_agents.models import build_model, module_arrays, with_weights
-from skyjo_agents.policy.architecture import PPO, USER_POLICY, UserPolicyArchitecture
-from skyjo_agents.policy.networks import network_checkpoint
+from skyjo_agents.policy.architecture import PPO, TABLE, USER_POLICY, UserPolicyArchitecture
+from skyjo_agents.policy.networks import NETWORKS, network_checkpoint
 from skyjo_agents.policy.torch_agent import TorchAgent
 from skyjo_agents.support.validation import Address, Keywords, as_storable
 from skyjo_agents.training.arguments import default_arguments, settings_fields
 from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup
-from skyjo_agents.training.settings import OBJECT_PREFIX, Settings, code_of
+from skyjo_agents.training.settings import DEFAULT_MINUTES, OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
 from skyjo_agents.value.champion import champion_checkpoint, is_champion
 from skyjo_env import Agent, Pool, Rules, checks
@@ -150,6 +150,68 @@ class Run:
         self._model_class = type(module)
         return module.to(self.device)
 
+    def choose_network(
+        self, network: str | None, width: int | None, start: Checkpoint | None = None, own_model: bool = False
+    ) -> tuple[str | None, int | None]:
+        """Choose a built-in policy network, and the observation that it reads. Call it before `observation` is read.
+
+        Args:
+            network: "table", "symmetric" or "mlp", if the user chose one. Default: "table", unless another observation
+                than "tokens" is given.
+            width: The network's width, if the user chose one. Default: 64 for "table", and otherwise 96.
+            start: What `starting_point` returned. If that holds a built-in network, its shape is chosen.
+            own_model: Whether the trainer builds a model of its own, whose observation is to be "full" by default.
+
+        Returns:
+            The network and the width for `build_policy`. Both are None if the user gave a model.
+
+        Raises:
+            ValueError: If the user's choice goes against the model, the starting point or the observation.
+        """
+        if self._model and not own_model:
+            if network or width:
+                raise ValueError("network and width shape the built-in network: for a model of yours, use model_args")
+            return None, None
+        if start and start.kind in (TABLE, PPO):
+            shape = start.architecture["network"], start.architecture["width"]
+            if start is not self.saved and (network or shape[0], width or shape[1]) != shape:
+                raise ValueError(f"{start.name} has the network {shape[0]} of width {shape[1]}: leave yours out")
+            network, width = shape
+        observation = self.choose_observation("tokens" if network == "table" or not (network or own_model) else "full")
+        network = network or ("table" if observation == "tokens" and not own_model else "symmetric")
+        if network == "table" and observation != "tokens":
+            raise ValueError(f"the network table reads tokens, not the observation {observation!r}: leave one out")
+        return network, width or (64 if network == "table" else 96)
+
+    def build_policy(self, inputs: int, network: str | None, width: int | None) -> nn.Module:
+        """Build the user's model if there is one, and otherwise a built-in network.
+
+        Args:
+            inputs: The length of an observation.
+            network: The network that `choose_network` returned.
+            width: The width that `choose_network` returned.
+
+        Returns:
+            A new model, in evaluation mode and on the run's device.
+        """
+        if self.model or not (network and width):
+            return self.build_model(inputs)
+        return NETWORKS[network](self.rules, inputs, width).to(self.device).eval()
+
+    def expected_steps(self, steps_per_second: float) -> float:
+        """Estimate how many steps this process will take, so that a trainer can fit its sizes to the budget.
+
+        Args:
+            steps_per_second: The trainer's usual speed, for a budget in minutes. Give a constant, so that the same
+                settings give the same sizes on every machine.
+
+        Returns:
+            This process's share of the whole budget, in steps.
+        """
+        if steps := self._settings.last_step:
+            return steps / self.ranks
+        return 60 * (self._settings.minutes or DEFAULT_MINUTES) * steps_per_second
+
     def average_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
         """Average the gradients over all processes. Call it between `backward` and `step`, equally often in each.
 
@@ -250,7 +312,7 @@ class Run:
         """
         if start is None or start is self.saved:
             return
-        if start.kind not in (PPO, USER_POLICY, USER_TRAINER):
+        if start.kind not in (TABLE, PPO, USER_POLICY, USER_TRAINER):
             raise ValueError(f"init is of the kind {start.kind[:40]!r}: clone its moves into a policy first")
         tensors = {name: tensor.T if start.kind == PPO else tensor for name, tensor in start.tensors.items()}
         with_weights(policy, dataclasses.replace(start, tensors=tensors), new_layers=True)

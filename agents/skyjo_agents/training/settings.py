@@ -26,6 +26,7 @@ from skyjo_env.generators import torch_types
 
 TRAINERS = {
     "td": "skyjo_agents.training.td.trainer:TD",
+    "sarsa": "skyjo_agents.training.sarsa:Sarsa",
     "ppo": "skyjo_agents.training.ppo:PPO",
     "sb3": "skyjo_agents.training.sb3:SB3",
 }
@@ -92,6 +93,7 @@ class Settings:
     rules: Rules = field(default_factory=Rules)
     # Other names for `algo_args`, with which `given_settings` merges them.
     td: dict[str, Any] = field(default_factory=dict, compare=False)
+    sarsa: dict[str, Any] = field(default_factory=dict, compare=False)
     ppo: dict[str, Any] = field(default_factory=dict, compare=False)
     sb3: dict[str, Any] = field(default_factory=dict, compare=False)
 
