@@ -16,8 +16,8 @@ class WithWinner(SymmetricNetwork):
 
 
 class WinnerPPO(PPO):
-    def __init__(self, run, winner_weight=0.25, **settings):
-        super().__init__(run, **settings)
+    def __init__(self, run, winner_weight=0.25, horizon=64, **settings):  # more moves then see their match end
+        super().__init__(run, horizon=horizon, **settings)
         self.winner_weight = winner_weight
 
     def build_model(self):
@@ -32,7 +32,6 @@ class WinnerPPO(PPO):
 
     def loss(self, moves, outputs):
         figures = super().loss(moves, outputs)
-        error = nn.functional.cross_entropy(
-            outputs.extras[0], moves["winner"], ignore_index=-1, reduction="none"
-        ).mean()
+        errors = nn.functional.cross_entropy(outputs.extras[0], moves["winner"], ignore_index=-1, reduction="sum")
+        error = errors / (moves["winner"] >= 0).sum().clamp(min=1)
         return figures | {"loss": figures["loss"] + self.winner_weight * error, "winner_loss": error}

@@ -26,7 +26,7 @@ class Player:
         self.weights = weights
 
     def act(self, view):
-        return int(np.where(view.action_mask(), self.weights.preferences, -np.inf).argmax())
+        return max(view.legal_actions, key=lambda action: self.weights.preferences[action])
 
 
 class Counter:
@@ -68,8 +68,8 @@ def test_it_trains_resumes_exactly_and_is_evaluated(tmp_path):
 def test_the_result_has_the_last_value_of_every_figure(tmp_path):
     result = skyjo_agents.train(SETTINGS, out=tmp_path, progress=False)
     log = runs.read_metrics(tmp_path)
-    assert result.metrics["total"] == [line["total"] for line in log if "total" in line][-1]
-    assert result.metrics["eval/expert/win_rate"] == log[-1]["eval/expert/win_rate"]
+    for name in "total", "eval/expert/win_rate":
+        assert result.metrics[name] == [line[name] for line in log if name in line][-1]
 
 
 def test_nested_weights_are_refused_with_the_contract(tmp_path, monkeypatch):

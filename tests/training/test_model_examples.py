@@ -4,10 +4,12 @@ import importlib
 from pathlib import Path
 
 import pytest
+import torch
 from tiny_runs import resume, same_weights
 
 from skyjo_agents import evaluate, load, runs, train
 from skyjo_agents.loading import read_checkpoint
+from skyjo_env import Bot, Game, Rules
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = {"games": 128, "minibatches": 16}
@@ -56,18 +58,27 @@ def test_expert_iteration_learns_and_its_search_improves_on_its_policy(tmp_path)
     assert 0.2 < policy.interval.low < policy.interval.high < search.interval.low
 
 
+@pytest.mark.filterwarnings("ignore:.*was trained")
 def test_the_winner_head_learns_to_predict_the_winner(tmp_path):
-    settings = {"algo": "winner_head:WinnerPPO", "ppo": QUICK | {"width": 32}, "steps": 60_000, "report_seconds": 0}
+    settings = {"algo": "winner_head:WinnerPPO", "ppo": {"width": 32}, "steps": 60_000, "target_score": 50}
     run = train(settings, out=tmp_path, **QUIET)
     assert run.agent.startswith("winner_head:WinnerPPO@") and beats_random(run.agent)
-    first, last = (read_checkpoint(path).tensors["winner.weight"] for path in (runs.checkpoints(tmp_path)[0], tmp_path))
-    assert (first != last).any() and runs.read_metrics(tmp_path)[-1]["winner_loss"] > 0
+    module = load(run.agent).module
+    right = []
+    for seed in range(100):
+        game, bot = Game(Rules(target_score=50), seed), Bot("greedy")
+        while game.player is not None:
+            view = game.view(game.player)
+            game.step(bot.act(view))
+        predicted = module(torch.tensor(view.observation())[None])[2].argmax().item()  # counted from the mover
+        right.append((view.player + predicted) % 2 in game.winners)
+    assert sum(right) >= 75  # of the matches' last positions, where guessing gets 50 ± 10
     assert len((EXAMPLES / "winner_head.py").read_text().splitlines()) < 40
 
 
 def test_the_privileged_critic_trains_a_policy_that_plays_without_it(tmp_path):
     train(out=tmp_path, algo="privileged_critic:PrivilegedPPO", ppo=QUICK | {"width": 32}, steps=60_000, **QUIET)
-    assert read_checkpoint(tmp_path).kind == "ppo" and beats_random(load(tmp_path))
+    assert read_checkpoint(tmp_path).kind == "table" and beats_random(load(tmp_path))
 
 
 def test_a_clone_of_expert_is_a_start_for_ppo(tmp_path):

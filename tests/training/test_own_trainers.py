@@ -168,9 +168,9 @@ def test_td_is_subclassed_for_its_loss_outputs_optimiser_and_schedule(tmp_path):
 
 def test_ppo_starts_from_a_run_with_its_shape_or_from_a_module(tmp_path):
     start = train_tiny(tmp_path / "start", 1, ppo={"network": "mlp"})
-    train_tiny(tmp_path / "next", 2, lambda _: True, ppo={"init": start.out, "width": 96})
+    train_tiny(tmp_path / "next", 2, lambda _: True, ppo={"init": start.out, "network": None, "width": None})
     assert same_weights(runs.checkpoints(tmp_path / "next")[0], start.out)
-    given = build_trainer(algo="ppo", ppo=TINY | {"init": read_checkpoint(start.out)})
+    given = build_trainer(algo="ppo", ppo=SMALL["ppo"] | {"init": read_checkpoint(start.out)})
     np.testing.assert_equal(given.checkpoint().tensors, read_checkpoint(start.out).tensors)
     with pytest.raises(ValueError, match="kind 'value': clone its moves"):
         build_trainer(algo="ppo", ppo=TINY | {"init": "champion"})

@@ -1,5 +1,6 @@
 """Files written by earlier releases, which every later one must open and play the same. Never regenerate them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -38,6 +39,20 @@ def test_a_stored_model_plays_with_or_without_stored_answers(run):
     stored = read_checkpoint(run)
     assert bool(stored.probe) == run.name.endswith("v5")
     assert load(stored.address(run)).act(Game(seed=0).view(0)) in range(12, 24)
+
+
+@pytest.mark.parametrize("name", ["ppo-run-v2", "ppo-model-run-v5"])
+def test_a_stored_ppo_run_keeps_the_defaults_of_its_release(tmp_path, name):
+    run = shutil.copytree(FIXTURES / name, tmp_path / "run")
+    stored = json.loads((run / "settings.json").read_text())["settings"]
+    own = stored.get("algo_args") or stored["ppo"]
+    resume(run, model=stored.get("model"))
+    after = read_settings(run)
+    kept = own.keys() - ({"network", "width"} if after.model else set())
+    assert {name: after.stored()["algo_args"][name] for name in kept if name != "opponent_weights"} == {
+        name: own[name] for name in kept if name != "opponent_weights"
+    }
+    assert (after.observation, after.algo_args["move_cost"]) == ("full", 0.005)
 
 
 def test_a_stored_ppo_run_resumes(tmp_path):

@@ -32,7 +32,7 @@ def _with_old_ppo_defaults(stored: Any) -> Any:
         own = own | {"network": None, "width": None}  # these had no effect, and would now be refused
     if own.get("entropy_bonus") is None:
         own = own | {"entropy_bonus": 0.15 if stored.get("rules", {}).get("max_rounds") == 1 else 0.04}
-    return stored | {"algo_args": own}
+    return stored | {"algo_args": {"move_cost": 0.005} | own}
 
 
 def _with_old_td_defaults(stored: Any) -> Any:

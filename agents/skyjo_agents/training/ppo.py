@@ -75,8 +75,9 @@ class PPOSettings:
     """How far the ratio of a move's new probability to its old one may stray from 1, elsewhere called clip_range."""
     entropy_bonus: Share = 0.12
     """The weight of the policy's entropy at the start, elsewhere called ent_coef. It falls to zero over the budget."""
-    move_cost: Share = 0.005
-    """Taken from the reward for each move, so that self-play learns to finish rounds. It falls to zero."""
+    move_cost: Share | None = None
+    """Taken from the reward for each move at first, so that self-play learns to finish rounds. It falls to zero over
+    the budget. Default: 0.0025 for each player."""
     value_weight: Annotated[float, Field(ge=0, le=100)] = 5.0
     """The weight of the value's squared error, elsewhere called vf_coef."""
     max_gradient_norm: Annotated[float, Field(gt=0)] = 1.0
@@ -139,6 +140,7 @@ class PPO:
             reward=given.reward or ("win" if run.rules.max_rounds == 1 else "margin"),
             games=given.games or games_for(run.expected_steps(USUAL_SPEED), horizon, given.minibatches),
             horizon=horizon,
+            move_cost=0.0025 * run.rules.num_players if given.move_cost is None else given.move_cost,
             learning_rate=given.learning_rate or 6e-3,
         )
         games = self.settings.games

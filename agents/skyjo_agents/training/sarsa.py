@@ -65,8 +65,9 @@ class SarsaSettings:
     """Moves are drawn from softmax(Q / temperature). This is the temperature at the start."""
     final_temperature: Annotated[float, Field(gt=0, le=100)] = 0.02
     """The temperature falls linearly towards zero over the budget, but stops at this."""
-    move_cost: Share = 0.005
-    """Taken from the reward for each move, so that self-play learns to finish rounds. It falls to zero."""
+    move_cost: Share | None = None
+    """Taken from the reward for each move at first, so that self-play learns to finish rounds. It falls to zero over
+    the budget. Default: 0.0025 for each player."""
     max_gradient_norm: Annotated[float, Field(gt=0)] = 0.1
     """Longer gradients are scaled down to this length."""
 
@@ -124,6 +125,7 @@ class Sarsa:
             # A long match is learnt much faster from its rounds' margins. But playing for those loses a single round.
             reward=given.reward or ("win" if run.rules.max_rounds == 1 else "margin"),
             games=given.games or games_for(run.expected_steps(USUAL_SPEED), given),
+            move_cost=0.0025 * run.rules.num_players if given.move_cost is None else given.move_cost,
             learning_rate=given.learning_rate or 8e-3,
         )
         self.batch = Batch(
