@@ -16,6 +16,7 @@ extensions = [
     "sphinx.ext.autosummary",
     "sphinx.ext.napoleon",
     "plain_sentences",
+    "plain_signatures",
     "reference_pages",
     "repository_pages",
 ]

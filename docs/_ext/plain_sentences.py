@@ -26,7 +26,15 @@ def unlink_agent_names(app: Sphinx, tree: nodes.document) -> None:
             link.replace_self(link.children)
 
 
+def set_dashes(app: Sphinx, tree: nodes.document) -> None:
+    """Sphinx puts two hyphens after a parameter's name, and leaves them to `smartquotes`, which is off."""
+    for text in list(tree.findall(nodes.Text)):
+        if text == " -- ":
+            text.parent.replace(text, nodes.Text(" \N{EN DASH} "))
+
+
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-process-docstring", hide_colons, priority=400)  # napoleon has 500
     app.connect("autodoc-process-docstring", restore_colons, priority=600)
     app.connect("doctree-read", unlink_agent_names)
+    app.connect("doctree-read", set_dashes)

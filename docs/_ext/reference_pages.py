@@ -6,16 +6,19 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 from docutils import nodes
 from sphinx.application import Sphinx
-from sphinx.ext.autodoc.mock import mock
+from sphinx.ext.autodoc.mock import ismock, mock
 from sphinx.pycode import ModuleAnalyzer
+from sphinx.util.inspect import signature, stringify_signature
 
 from public_names import NAME, ROW, Name, Topic, hides_constructor, is_class_or_function, is_ours, topics
 from skyjo_agents.cli import build_app
 
 COMMAND_LINE = "api/command-line"
+LONGEST_VALUE = 120  # in characters, of a constant whose value is shown
 
 
 def write_pages(app: Sphinx) -> None:
@@ -33,23 +36,39 @@ def write_pages(app: Sphinx) -> None:
 def topic_page(topic: Topic) -> Iterator[str]:
     """Yield the blocks of a page: its title, a table of first sentences, and an entry for each name."""
     yield f"{topic.title}\n{'=' * len(topic.title)}"
-    summarised = [name for name in topic.names if is_class_or_function(name.load())]
+    summarised = [name for name in topic.names if getattr(name.load(), "__name__", None) == name.name]
     yield ".. autosummary::\n   :nosignatures:\n\n" + "\n".join(f"   ~{name}" for name in summarised)
-    first_names: dict[int, Name] = {}
     for name in topic.names:
         thing = name.load()
         yield f".. currentmodule:: {name.module}"
         if not is_class_or_function(thing):
-            value = f"\n   :value: {thing!r}" if isinstance(thing, int | str | tuple) else ""
+            value = f"\n   :value: {thing!r}" if len(repr(thing)) <= LONGEST_VALUE else ""
             yield f".. py:data:: {name.name}{value}\n\n{textwrap.indent(attribute_docstring(name), '   ')}"
-        elif (first := first_names.setdefault(id(thing), name)) != name:
-            yield f".. py:data:: {name.name}\n\n   Another name for :py:obj:`~{first}`."
+        elif thing.__name__ != name.name:
+            yield f".. py:data:: {name.name}\n\n   Another name for :py:obj:`{thing.__name__}`."
         elif inspect.isclass(thing):
             libraries = ", ".join(base.__name__ for base in thing.__mro__ if not is_ours(base))
-            signature = "()" if hides_constructor(thing) else ""
-            yield f".. autoclass:: {name.name}{signature}\n   :members:\n   :inherited-members: {libraries}"
+            yield f".. autoclass:: {name.name}{constructor(thing)}\n   :members:\n   :inherited-members: {libraries}"
         else:
+            forget_overloads(thing.__module__)
             yield f".. autofunction:: {name.name}"
+
+
+def constructor(cls: type) -> str:
+    """Return the signature to show for a class, or "" to leave that to autodoc."""
+    if hides_constructor(cls) or Protocol in cls.__bases__:
+        return "()"
+    if any(map(ismock, cls.__bases__)):  # autodoc would show the mock's
+        own = signature(cls.__init__, bound_method=True)
+        return stringify_signature(own, show_return_annotation=False, unqualified_typehints=True)
+    return ""
+
+
+def forget_overloads(module: str) -> None:
+    """Have autodoc show a function's own signature. It would repeat every keyword for each overload."""
+    analyzer = ModuleAnalyzer.for_module(module)
+    analyzer.analyze()
+    analyzer.overloads.clear()
 
 
 def attribute_docstring(name: Name) -> str:
