@@ -1,3 +1,5 @@
+"""`python evaluate.py` is the same as `skyjo evaluate`."""
+
 from skyjo_agents.cli import main
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""`python train.py` is the same as `skyjo train`."""
+
 from skyjo_agents.cli import main
 
 if __name__ == "__main__":

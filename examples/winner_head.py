@@ -1,4 +1,9 @@
-"""PPO with an auxiliary head that predicts who wins the match: skyjo train --algo winner_head:WinnerPPO --out runs/a"""
+"""PPO with an auxiliary head that predicts who wins the match.
+
+From a shell, in this folder:
+
+    skyjo train --algo winner_head:WinnerPPO --out runs/a
+"""
 
 import numpy as np
 from torch import nn

@@ -70,6 +70,8 @@ class Game:
             key: The signed 64-bit integer from which the engine derives all of the match's deals.
             deck: The first cards to deal, as for the constructor.
             start: The view of the player to move, to start from that position and not from a new deal.
+
+        :meta private:
         """
         game = cls.__new__(cls)
         game._begin(rules, checks.key("key", key), deck, start)
@@ -108,6 +110,8 @@ class Game:
             rules: The rules of the match.
             deck: The stacked deck that the match was dealt from, if any.
             start: The position that the match started from, if any.
+
+        :meta private:
         """
         game = cls.from_key(rules, log.starts[row]["secret"]["key"], deck, start)
         for action in log[row : row + 1].actions[0, : log.lengths[row]].tolist():

@@ -89,6 +89,8 @@ class Nodes:
             rules: The rules of the tables.
             tables: Tables as their players to move see them.
             new_round: If True, rewind each node to the start of its round, before any card shows.
+
+        :meta private:
         """
         records = np.empty(len(tables), NODE)
         tree.begin(records, tables, new_round)
@@ -183,7 +185,10 @@ class Nodes:
         return type(self)(self.rules, children)
 
     def refusal(self, row: int, branch: int) -> IllegalAction:
-        """Return, without raising it, an `IllegalAction` that explains why the node in `row` has no such branch."""
+        """Return, without raising it, an `IllegalAction` that explains why the node in `row` has no such branch.
+
+        :meta private:
+        """
         node = self[row]
         if (player := node.player.item()) == CHANCE:
             return IllegalAction(

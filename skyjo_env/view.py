@@ -120,7 +120,10 @@ class View:
 
     @property
     def tables(self) -> Array:
-        """A new array that holds this view's one engine `TABLE` record, to pass to compiled code."""
+        """A new array that holds this view's one engine `TABLE` record, to pass to compiled code.
+
+        :meta private:
+        """
         return np.frombuffer(bytearray(self._bytes), TABLE)
 
     @property
@@ -273,14 +276,20 @@ class View:
         return View(self.rules, self.player, tables.tobytes(), self._moves + move.tobytes(), self._game)
 
     def checked_action(self, action: int) -> int:
-        """Return `action` as a plain int, or raise `IllegalAction` if it is not legal in this view."""
+        """Return `action` as a plain int, or raise `IllegalAction` if it is not legal in this view.
+
+        :meta private:
+        """
         action = checks.action(action)
         if action not in self.legal_actions:
             raise self.refusal(action)
         return action
 
     def refusal(self, action: int) -> IllegalAction:
-        """Return, without raising it, an `IllegalAction` that explains why `action` is not legal in this view."""
+        """Return, without raising it, an `IllegalAction` that explains why `action` is not legal in this view.
+
+        :meta private:
+        """
         if self.to_move is None:
             reason = "the match is over" if self.phase is Phase.OVER else "the round is over"
         elif self.to_move != self.player:

@@ -84,7 +84,10 @@ class Views:
 
     @classmethod
     def from_engine(cls, rules: Rules, tables: Array, histories: Histories) -> Self:
-        """Wrap `TABLE` records that the engine has just written, without checking or copying them."""
+        """Wrap `TABLE` records that the engine has just written, without checking or copying them.
+
+        :meta private:
+        """
         views = cls.__new__(cls)
         views.rules = rules
         views.tables = tables

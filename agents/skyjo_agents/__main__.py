@@ -1,3 +1,5 @@
+"""`python -m skyjo_agents` is the same as `skyjo`."""
+
 from skyjo_agents.cli import main
 
 if __name__ == "__main__":

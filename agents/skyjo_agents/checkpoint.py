@@ -26,6 +26,7 @@ class BadWeights(ValueError):
 
 
 def check_weights(owner: str, tensors: Arrays) -> None:
+    """Raise `BadWeights`, naming the `owner`, if a tensor holds NaN, infinity or a weight beyond `MAX_WEIGHT`."""
     for name, tensor in tensors.items():
         if not np.isfinite(tensor).all():
             raise BadWeights(f"{owner}: tensor {reprlib.repr(name)} holds NaN or infinity")
@@ -34,6 +35,7 @@ def check_weights(owner: str, tensors: Arrays) -> None:
 
 
 def is_trainer(code: object) -> bool:
+    """Return whether `code` is a trainer's class, which is any class with `iterate` and `agent`."""
     return isinstance(code, type) and hasattr(code, "iterate") and hasattr(code, "agent")
 
 
@@ -58,7 +60,10 @@ class _Metadata:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """A trained network, and all that is needed to rebuild it. Its weights are never NaN."""
+    """A trained network, and all that is needed to rebuild it. Its weights are never NaN.
+
+    To play a checkpoint, pass it to `skyjo_agents.load` or `skyjo_agents.evaluate`.
+    """
 
     kind: str
     """Which agent plays it: a key of `skyjo_agents.kinds.BUILDERS`."""
@@ -67,15 +72,17 @@ class Checkpoint:
     architecture: dict[str, Any]
     """JSON values from which the kind derives every tensor's shape."""
     tensors: Arrays = field(repr=False)
+    """The weights, as numpy arrays by name."""
     steps: int = 0
+    """The number of steps that it was trained for."""
     seconds: float = 0.0
-    """Time spent training."""
+    """The time that it was trained for, in seconds."""
     name: str = "checkpoint"
     """What results and errors call it: the path it was read from. Not stored."""
     model: Any = None
     """The user's model or trainer, or the pair of a trainer and its model, once the user has named it. Not stored."""
     probe: Probe | None = field(default=None, repr=False)
-    """By which that code is known again."""
+    """The answers that the user's code gave in fixed positions, to check on loading that it still plays the same."""
 
     def __post_init__(self) -> None:
         if not self.needs_model:
@@ -86,21 +93,31 @@ class Checkpoint:
 
     @property
     def needs_model(self) -> bool:
+        """Whether it can play only with the code of a user's model or trainer."""
         return self.kind.startswith("user-")
 
     @property
     def is_onnx(self) -> bool:
-        """Whether it stands for an ONNX file, whose bytes are then its one tensor."""
+        """Whether it stands for an ONNX file, whose bytes are then its one tensor.
+
+        :meta private:
+        """
         return self.kind.startswith("onnx-")
 
     @property
     def probe_rules(self) -> Rules:
-        """Its rules at a table size that it plays: a value network's may be other than its rules say."""
+        """Its rules at a table size that it plays: a value network's may be other than its rules say.
+
+        :meta private:
+        """
         sizes = self.architecture.get("table_sizes") or [self.rules.num_players]
         return dataclasses.replace(self.rules, num_players=sizes[0])
 
     def with_model(self, model: Any) -> "Checkpoint":
-        """The checkpoint with the code that plays it. A trainer is ignored where its checkpoints play without it."""
+        """Return a copy with `model` as the code that plays it. A trainer is ignored if it plays without that code.
+
+        :meta private:
+        """
         if self.kind != USER_TRAINER:
             model = model[-1] if isinstance(model, tuple) else model
             model = None if is_trainer(model) else model
@@ -110,26 +127,44 @@ class Checkpoint:
         return self if model is None else dataclasses.replace(self, model=model)
 
     def address(self, path: object) -> str:
-        """What to type for this checkpoint if it lies at `path`, with the code that it was trained with."""
+        """Return the name that loads this checkpoint from `path`, such as `my_module:Net@PATH`.
+
+        :meta private:
+        """
         code = [str(self.architecture[part])[:400] for part in ("trainer", "model") if self.architecture.get(part)]
         return f"{'+'.join(code)}@{path}" if self.needs_model else str(path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the checkpoint to `path`, as a safetensors file."""
         metadata = _Metadata(self.kind, self.rules, self.architecture, self.steps, self.seconds, self.probe)
         FORMAT.write_arrays(user_path(path), self.tensors, dataclasses.asdict(metadata))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":
+        """Read a checkpoint, without running any code from it.
+
+        Args:
+            path: A file that `save` or a training run has written.
+
+        Raises:
+            ValueError: If the file is not a valid checkpoint.
+        """
         tensors, content = FORMAT.read_arrays(user_path(path))
         metadata = validated(_Metadata, content, f"{path} has bad metadata")
         return cls(tensors=tensors, name=str(path), **vars(metadata))
 
     def read_architecture(self, kind: type[T]) -> T:
-        """The architecture as the dataclass `kind`, checked against its annotations."""
+        """Return the architecture as the dataclass `kind`, checked against its annotations.
+
+        :meta private:
+        """
         return validated(kind, self.architecture, f"{self.name} has a bad architecture")
 
     def checked_tensors(self, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
-        """The tensors as float32, provided that their names and shapes are exactly these."""
+        """Return the tensors as float32, or raise a `ValueError` unless their names and shapes are exactly these.
+
+        :meta private:
+        """
         disagrees = f"{self.name} disagrees with its metadata"
         if extra := sorted(self.tensors.keys() - shapes.keys()):
             raise ValueError(f"{disagrees}: tensor {reprlib.repr(extra[0])} is not expected")

@@ -17,7 +17,17 @@ def _suits(parameter: Tensor) -> bool:
 
 
 class SOAP(torch.optim.Optimizer):
-    """Parameters that are no matrices of a fitting size get AdamW. The keywords mean what they do there."""
+    """The optimiser SOAP (Vyas and others, 2024): Adam, run in the eigenbasis of each matrix's gradient statistics.
+
+    It applies to float32 matrices with at most 1,024 rows and columns. All other parameters are updated by AdamW.
+
+    Args:
+        params: The parameters, or groups of parameters, as for any torch optimiser.
+        lr: The learning rate.
+        betas: The decay rates of the gradient's running mean, and of its running second moments.
+        eps: Added to the denominator of each update, for numerical stability.
+        weight_decay: Decoupled weight decay, as in AdamW.
+    """
 
     def __init__(
         self,
@@ -33,6 +43,7 @@ class SOAP(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Update the parameters from their gradients. `closure` is ignored."""
         self._adam.state = self.state
         for group, others in zip(self.param_groups, self._adam.param_groups, strict=True):
             others.update({name: group[name] for name in ("lr", "betas", "eps", "weight_decay")})

@@ -127,7 +127,10 @@ class TextAgent:
         self.version = None if version is None else f"{version}, prompt {prompts.VERSION}"
 
     def earlier_version(self) -> str | None:
-        """Return the version that releases up to 0.5.0 stored for this agent."""
+        """Return the version that releases up to 0.5.0 stored for this agent.
+
+        :meta private:
+        """
         return self.version and str(self.version).replace(f", prompt {prompts.VERSION}", ", prompt 1")
 
     def act(self, view: View) -> int:

@@ -45,7 +45,7 @@ _SMOOTHING = 4  # Pillow draws jagged shapes, so cards are drawn larger and shru
 
 
 def render_picture(view: View) -> Array:
-    """Draw the table as a `[height, width, 3]` uint8 array, whose size depends only on the number of players."""
+    """Draw a view as a `[height, width, 3]` uint8 array, whose size depends only on the number of players."""
     players = view.rules.num_players
     rows = 1 if players <= 4 else 2
     abreast = -(-players // rows)

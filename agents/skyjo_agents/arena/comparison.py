@@ -75,7 +75,10 @@ class Comparison(Tabulated):
     """The counts of calls and bad replies for each text agent."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and lines of text that `print` shows."""
+        """Yield the tables and lines of text that `print` shows.
+
+        :meta private:
+        """
         a, b = self.a, self.b
         low, high = self.interval
         if self.metric == "win":

@@ -69,7 +69,10 @@ class Errors(Loss):
     """The value agent that judged the moves, as its name and a hash of its weights."""
 
     def parts(self, opponent: str) -> Iterator[str | TextTable]:
-        """Yield the table and lines of text that `print` shows for the matches against this opponent."""
+        """Yield the table and lines of text that `print` shows for the matches against this opponent.
+
+        :meta private:
+        """
         rows = [
             [
                 kind,

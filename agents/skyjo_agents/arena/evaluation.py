@@ -98,7 +98,10 @@ class Result(Tabulated):
         return Estimate(self.adjusted_win_rate, self.adjusted_win_rate_ci)
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and lines of text that `print` shows."""
+        """Yield the tables and lines of text that `print` shows.
+
+        :meta private:
+        """
         return _tables([self], with_matches=True)
 
 
@@ -118,7 +121,10 @@ class Evaluation(Tabulated):
     """The rules that the agent was trained under, which may differ from `rules`. None unless it is a checkpoint."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and lines of text that `print` shows."""
+        """Yield the tables and lines of text that `print` shows.
+
+        :meta private:
+        """
         alike = len({result.matches for result in self.results}) == 1
         each = f", {self.results[0].matches:,} matches each" if alike else ""
         yield f"{self.agent}: {self.rules.describe()}, seed {self.seed}{each}"
@@ -129,7 +135,10 @@ class Evaluations(Tabulated, tuple[Evaluation, ...]):
     """A tuple with one `Evaluation` for each agent, as `evaluate` returns it for a list of agents."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and lines of text that `print` shows."""
+        """Yield the tables and lines of text that `print` shows.
+
+        :meta private:
+        """
         for evaluation in self:
             yield from evaluation.parts()
             yield ""

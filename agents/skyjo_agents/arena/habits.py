@@ -68,7 +68,10 @@ class Habits:
     """
 
     def cells(self) -> list[str]:
-        """Return the figures as text, in the order of the printed table's columns."""
+        """Return the figures as text, in the order of the printed table's columns.
+
+        :meta private:
+        """
         return [
             wording.number(self.round_score, ".1f"),
             wording.number(self.round_score_sd, ".1f"),

@@ -26,7 +26,10 @@ class Interval(NamedTuple):
     """The upper end."""
 
     def nearest(self, value: float) -> float:
-        """Return the value clipped to the interval."""
+        """Return the value clipped to the interval.
+
+        :meta private:
+        """
         return float(min(max(value, self.low), self.high))
 
     @property
@@ -41,7 +44,10 @@ class Interval(NamedTuple):
 
     @classmethod
     def around(cls, centre: float, radius: float, possible: "Interval") -> "Interval":
-        """Return the interval `centre` ± `radius`, clipped to the `possible` values."""
+        """Return the interval `centre` ± `radius`, clipped to the `possible` values.
+
+        :meta private:
+        """
         return cls(possible.nearest(centre - radius), possible.nearest(centre + radius))
 
 
@@ -54,7 +60,10 @@ class Estimate(NamedTuple):
     """The 95% confidence interval."""
 
     def rounded(self, digits: int) -> "Estimate":
-        """Return the estimate with its value and both ends rounded to this many decimal places."""
+        """Return the estimate with its value and both ends rounded to this many decimal places.
+
+        :meta private:
+        """
         return Estimate(round(self.value, digits), Interval(*(round(each, digits) for each in self.interval)))
 
 

@@ -102,7 +102,10 @@ class Tournament(Tabulated):
     """The counts of calls and bad replies for each text agent."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and lines of text that `print` shows."""
+        """Yield the tables and lines of text that `print` shows.
+
+        :meta private:
+        """
         size = len(self.standings)
         labels = [f"{place:>{len(str(size))}} {each.name}" for place, each in enumerate(self.standings, start=1)]
         rows = [

@@ -158,17 +158,26 @@ class Benchmark(Tabulated):
         return next((each for each in self.scores if each.task == task), None)
 
     def with_score(self, score: Score) -> "Benchmark":
-        """Return a copy of these results with the score added, in place of any earlier score in its task."""
+        """Return a copy of these results with the score added, in place of any earlier score in its task.
+
+        :meta private:
+        """
         by_task = {each.task: each for each in (*self.scores, score)}
         scores = tuple(by_task[task.name] for task in TASKS.values() if task.name in by_task)
         return dataclasses.replace(self, scores=scores)
 
     def dumps(self) -> str:
-        """Return the results as one line of JSON, as `benchmark.json` and the file of reference results store them."""
+        """Return the results as one line of JSON, as `benchmark.json` and the file of reference results store them.
+
+        :meta private:
+        """
         return FORMAT.dumps(dataclasses.asdict(self)) + "\n"
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and the lines of text that printing shows."""
+        """Yield the tables and the lines of text that printing shows.
+
+        :meta private:
+        """
         return Benchmarks([self]).parts()
 
 
@@ -197,7 +206,10 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
         return Standings(self, self.references())
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and the lines of text that printing shows."""
+        """Yield the tables and the lines of text that printing shows.
+
+        :meta private:
+        """
         return self.standings().parts()
 
 

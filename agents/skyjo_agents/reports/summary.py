@@ -117,7 +117,10 @@ class Summary(Tabulated):
     """Sentences on where the final results come from, and on their limits."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and the lines of text that printing shows."""
+        """Yield the tables and the lines of text that printing shows.
+
+        :meta private:
+        """
         yield self.rules.describe() + ("" if self.seed is None else f", seed {self.seed}")
         yield self.finals_table()
         yield FINALS_LEGEND
@@ -126,7 +129,10 @@ class Summary(Tabulated):
         yield from self.notes
 
     def finals_table(self) -> TextTable:
-        """Return `finals` as a table of text."""
+        """Return `finals` as a table of text.
+
+        :meta private:
+        """
         rows = []
         for final in self.finals:
             rates = [100 * point.win_rate for point in final.seeds]
@@ -137,7 +143,10 @@ class Summary(Tabulated):
         return TextTable(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
 
     def advantages_table(self) -> TextTable:
-        """Return `advantages` as a table of text."""
+        """Return `advantages` as a table of text.
+
+        :meta private:
+        """
         rows = [
             [each.better, each.worse, each.opponent, _lead(each), "yes" if each.settled else "no", _chance(each.chance)]
             for each in self.advantages

@@ -266,7 +266,7 @@ class SkyjoVecEnv(VecEnv):
     def env_is_wrapped(
         self, wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
-        """Return True for `Monitor` and False for any other wrapper, once for each game.
+        """Return whether `wrapper_class` is `Monitor`, once for each game in `indices`.
 
         SB3 asks about `Monitor` to learn whether the infos report episodes, which they do here.
         """

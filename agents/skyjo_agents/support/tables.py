@@ -53,7 +53,10 @@ class Tabulated:
     """A base class for results that `print` and notebooks show as tables. `repr` still lists the fields."""
 
     def parts(self) -> Iterator[str | TextTable]:
-        """Yield the tables and lines of text that `print` shows."""
+        """Yield the tables and lines of text that `print` shows.
+
+        :meta private:
+        """
         raise NotImplementedError
 
     def __str__(self) -> str:

@@ -132,7 +132,10 @@ class ValueAgent:
 
     @classmethod
     def untrained(cls, seed: int = 0) -> Self:
-        """Return an agent whose network has random weights from this seed."""
+        """Return an agent whose network has random weights from this seed.
+
+        :meta private:
+        """
         return cls(Network.untrained(seed), "untrained")
 
     def check_rules(self, rules: Rules) -> None:
@@ -140,14 +143,20 @@ class ValueAgent:
         self.network.evaluator(rules)
 
     def evaluator(self, rules: Rules) -> Evaluator:
-        """Return the network's evaluator for these rules, or raise a `ValueError` if it cannot play them."""
+        """Return the network's evaluator for these rules, or raise a `ValueError` if it cannot play them.
+
+        :meta private:
+        """
         try:
             return self.network.evaluator(rules)
         except ValueError as error:
             raise ValueError(f"agent {self.name!r} cannot play these rules: {error}") from None
 
     def evaluator_of_wins(self, rules: Rules) -> Evaluator:
-        """Return the evaluator for these rules, or raise a `ValueError` if it has not learnt chances of winning."""
+        """Return the evaluator for these rules, or raise a `ValueError` if it has not learnt chances of winning.
+
+        :meta private:
+        """
         evaluator = self.evaluator(rules)
         if not evaluator.style.win_weight:
             raise ValueError(f"agent {self.name!r} was trained for the margin alone, and knows no chances of winning")
@@ -179,7 +188,10 @@ class ValueAgent:
         return self.choices(evaluator, tables, learners, evaluator.style.threshold)["best"].astype(np.int64)
 
     def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
-        """Search the engine's tables, and return a CHOICE record for each. `SearchAgent` overrides this."""
+        """Search the engine's tables, and return a CHOICE record for each. `SearchAgent` overrides this.
+
+        :meta private:
+        """
         return expectimax(evaluator, tables, learners, threshold)
 
     def action_values(self, views: Views) -> Array:
@@ -218,7 +230,10 @@ class ValueAgent:
         return sorted(moves, key=lambda move: (-move.win_probability, -move.margin))
 
     def values(self, rules: Rules, tables: Array) -> Array:
-        """Return each action's chance of winning and margin at the engine's tables, as `[n, 26, 2]`."""
+        """Return each action's chance of winning and margin at the engine's tables, as `[n, 26, 2]`.
+
+        :meta private:
+        """
         evaluator = self.evaluator_of_wins(rules)
         learners = learners_of(evaluator, tables["to_move"], len(tables))
         values: Array = self.choices(evaluator, tables, learners, THOROUGH)["values"].copy()
@@ -284,11 +299,17 @@ class SearchAgent(ValueAgent):
         self.budget = checks.integer("a search's budget", budget, 1, MAX_BUDGET)
 
     def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
-        """Return a CHOICE record for each of the engine's tables, with the close moves' values refined by search."""
+        """Return a CHOICE record for each of the engine's tables, with the close moves' values refined by search.
+
+        :meta private:
+        """
         return search(evaluator, tables, learners, self.effort()).choices
 
     def effort(self) -> Effort:
-        """Return the limits of one decision's search, which follow from `budget`."""
+        """Return the limits of one decision's search, which follow from `budget`.
+
+        :meta private:
+        """
         work = self.budget * _WORK_A_UNIT
         turns = round(3 * math.cbrt(self.budget / DEFAULT_BUDGET))
         return Effort(work, turns, most_moves=4, close_early=0.006, close_late=0.025, fewest_deals=6, dropped_at=2.0)
