@@ -8,7 +8,7 @@ REQUIRE_PYTHON = $(PYTHON) -c 'import platform, sys; sys.version_info >= (3, 11)
 	"Skyjo needs Python 3.11 or later, and %s is %s. Install a newer one and name it, as in: make run PYTHON=python3.13"\
 	% (sys.executable, platform.python_version()))'
 
-.PHONY: setup setup-docs run docs test test-wheel test-installs test-integrations
+.PHONY: setup setup-docs run docs tutorial test test-wheel test-installs test-integrations
 
 setup: .venv/installed
 setup-docs: .venv/docs-installed
@@ -32,6 +32,9 @@ docs: setup-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build/html
 	$(BIN)/python tests/check_site.py
 	@echo "The manual is at docs/_build/html/index.html"
+
+tutorial: setup-docs
+	$(BIN)/python docs/run_tutorial.py
 
 # Compiled code checks its indices in the tests. Each process gets one thread, since every core runs a process.
 test: setup

@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 from skyjo_agents.cli import build_app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "docs" / "tutorial.ipynb"]
 CODE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -17,7 +18,12 @@ def pages(pattern, but=()):
 
 
 def text(page):
-    return page.read_text(encoding="utf-8")
+    """The page's Markdown. test_tutorial.py runs the notebook's code."""
+    content = page.read_text(encoding="utf-8")
+    if page.suffix != ".ipynb":
+        return content
+    cells = json.loads(content)["cells"]
+    return "\n\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
 
 
 @pages(CODE, but=("openspiel.md", "tracking.md"))  # integrations/ runs those

@@ -236,7 +236,7 @@ def report(
         opponents = _usual_opponents(trained) if against is None else listed(cast(Any, against))
         points = _play(found, opponents, rules, matches, seed, workers, progress)
         origin = "Each seed has played deals of its own, which training never used"
-        origin += ", and a run with its latest checkpoint." if trained else "."
+        origin += ". Each training run played with its latest checkpoint." if trained else "."
     return Summary(*_compared(points), tuple(curves), rules, None if unnamed else seed, (origin, *_cautions(found)))
 
 
