@@ -1,5 +1,6 @@
-"""What `help`, an editor, a type checker and `--help` show of the functions that measure agents."""
+"""What `help`, an editor, a type checker and `--help` show of `train` and of the functions that measure agents."""
 
+import dataclasses
 import inspect
 import os
 import pydoc
@@ -14,6 +15,8 @@ import pytest
 import skyjo_agents
 from skyjo_agents.cli import COMMANDS, build_app
 from skyjo_agents.cli.descriptions import argument_help
+from skyjo_agents.training.keywords import SettingKeywords
+from skyjo_env import Rules
 
 ROOT = Path(__file__).parents[2]
 
@@ -31,6 +34,17 @@ def test_the_overloads_of_evaluate_have_all_its_keywords():
     _agent, *keywords = inspect.signature(skyjo_agents.evaluate).parameters.values()
     one, several = (inspect.signature(each).parameters.values() for each in typing.get_overloads(skyjo_agents.evaluate))
     assert list(one)[1:] == list(several)[1:] == keywords
+
+
+def test_help_shows_every_setting_and_rule_of_train_with_its_description():
+    fields = [field.name for owner in (skyjo_agents.Settings, Rules) for field in dataclasses.fields(owner)]
+    parameters = inspect.signature(skyjo_agents.train).parameters
+    assert sorted(parameters) == sorted(["settings", "callback", "progress", *fields])
+    assert sorted([*SettingKeywords.__annotations__, "seeds"]) == sorted(fields)
+    assert parameters["eval_matches"].default == skyjo_agents.Settings.eval_matches
+    text = pydoc.render_doc(skyjo_agents.train, renderer=pydoc.plaintext)
+    assert [name for name in parameters if not re.search(rf"^ +{name}: \S", text, re.MULTILINE)] == []
+    assert "keep: How many checkpoints" in text
 
 
 def flag_helps(command):
@@ -53,8 +67,10 @@ def test_a_flag_takes_the_first_paragraph_of_its_keyword():
 
 PROGRAM = """
 from typing import assert_type
-from skyjo_agents import compare, evaluate, exploit, replay, tournament
+from skyjo_agents import compare, evaluate, exploit, replay, tournament, train
 from skyjo_agents.arena import Evaluation, Processes
+from skyjo_agents.training.experiment import Experiment
+from skyjo_agents.training.loop import TrainingResult
 from skyjo_env import Pool, View
 
 class Mine:
@@ -68,6 +84,12 @@ assert_type(compare(Mine, "greedy", metric="margin", max_rounds=1).estimate, flo
 assert_type(tournament({"mine": Mine()}, rules="mini").standings[0].rating, float)
 assert_type(exploit("greedy", steps=1, target_score=50).lower_bound, float)
 assert_type(replay("").over, bool)
+assert_type(train(out="a", algo=Mine, steps=1, rules="mini", num_players=3, eval_against=[Mine()]), TrainingResult)
+assert_type(train({"out": "a"}, lambda report: report.steps > 1, seeds=[1, 2], ppo={"games": 8}), Experiment)
+train(out="a", step=1)  # wrong
+train(out="a", seeds=[1], num_player=3)  # wrong
+train(out="a", observation="token")  # wrong
+train(out="a", seeds=[1]).checkpoint  # wrong
 evaluate("guide", matchs=1)  # wrong
 evaluate(names, num_player=3)  # wrong
 evaluate("guide", num_players="3")  # wrong
@@ -87,6 +109,12 @@ follow_imports = skip
 [mypy-skyjo_agents.arena.*,skyjo_agents.checkpoint,skyjo_agents.entrants,skyjo_agents.exploitation]
 follow_imports = silent
 [mypy-skyjo_agents,skyjo_agents.loading,skyjo_agents.support.tables]
+follow_imports = silent
+[mypy-skyjo_agents.training.entry,skyjo_agents.training.keywords,skyjo_agents.training.settings]
+follow_imports = silent
+[mypy-skyjo_agents.training.experiment,skyjo_agents.training.loop,skyjo_agents.training.rank_zero]
+follow_imports = silent
+[mypy-skyjo_env.engine.observation]
 follow_imports = silent
 [mypy-skyjo_env,skyjo_env.agent,skyjo_env.game,skyjo_env.opponents,skyjo_env.rules,skyjo_env.view]
 follow_imports = silent

@@ -1,5 +1,7 @@
 """A learner without torch, as one in JAX or numpy is written."""
 
+import warnings
+
 import numpy as np
 import pytest
 from tiny_runs import resume, same_weights
@@ -63,6 +65,19 @@ def test_it_trains_resumes_exactly_and_is_evaluated(tmp_path):
     agent = load(whole.out, model=Counter)
     assert agent.weights.preferences.sum() == whole.metrics["total"] > 0
     assert evaluate(agent, "random", rules="mini", matches=2, luck=False, progress=False).results[0].matches == 2
+
+
+class Stateless:
+    __init__, iterate, agent = Counter.__init__, Counter.iterate, Counter.agent
+
+
+def test_a_trainer_without_state_is_warned_of_only_if_it_trains_on(tmp_path):
+    skyjo_agents.train(out=tmp_path, algo=Stateless, rules="mini", steps=8, eval_every=0, progress=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert resume(tmp_path, algo=Stateless).steps == 8
+    with pytest.warns(UserWarning, match="only its module is restored"):
+        assert resume(tmp_path, algo=Stateless, steps=12).steps == 12
 
 
 def test_the_result_has_the_last_value_of_every_figure(tmp_path):

@@ -7,7 +7,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from tiny_runs import after, resume, same_weights, train_small
 from torch import nn
 
-from skyjo_agents import SymmetricNetwork, TableEncoder, evaluate, load
+from skyjo_agents import SymmetricNetwork, TableEncoder, TableNetwork, evaluate, load
 from skyjo_agents.models import ModelError
 from skyjo_agents.value.evaluators.queue import QUERY
 from skyjo_agents.value.features.encoders import TokenEncoder
@@ -34,6 +34,15 @@ def reordered(x, rules, *orders):
         first = start + 12 * grid
         x[:, first : first + 12] = x[:, first + np.ravel(order)]
     return x
+
+
+def test_tokens_that_a_wrapper_has_normalised_are_refused():
+    encoder, x = encoder_and_tokens(Rules())
+    torch.testing.assert_close(encoder(x.float()), encoder(x))
+    normalised = (x - x.float().mean(0)) / (x.float().std(0) + 1)
+    for model in encoder, encoder.table, TableNetwork(Rules(), x.shape[1]):
+        with pytest.raises(ValueError, match=r"whole numbers.*VecNormalize"):
+            model(normalised)
 
 
 def assert_symmetric(rules, own, *others):

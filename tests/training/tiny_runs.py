@@ -9,7 +9,7 @@ import numpy as np
 import skyjo_agents
 from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.distributed import ProcessGroup
-from skyjo_agents.training.run import Run
+from skyjo_agents.training.managed_run import ManagedRun
 from skyjo_agents.training.settings import given_settings, parse_settings, set_objects_aside
 
 TINY = {"games": 8, "horizon": 32, "minibatches": 2, "pool_share": 0.5, "pool_every": 2, "pool_size": 2}
@@ -58,7 +58,7 @@ def seeds_in_this_process():
 
 def build_trainer(**named):
     given, objects = set_objects_aside(given_settings({"out": "unused"}, named))
-    return Run(parse_settings(given, objects), ProcessGroup(), objects).build_trainer()
+    return ManagedRun(parse_settings(given, objects), ProcessGroup(), objects).build_trainer()
 
 
 def resume(out, **named):

@@ -21,9 +21,9 @@ from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.entry import train
 from skyjo_agents.training.folder import EXPERIMENT_FORMAT, read_experiment
 from skyjo_agents.training.loop import TrainingResult
+from skyjo_agents.training.managed_run import ManagedRun
 from skyjo_agents.training.migrations import migrated_experiment
 from skyjo_agents.training.rank_zero import Callback
-from skyjo_agents.training.run import Run
 from skyjo_agents.training.settings import (
     Given,
     Settings,
@@ -167,7 +167,7 @@ class TrainerCandidate:
     def _playable(self, run: Path, settings: Settings) -> Checkpoint:
         """Return the run's latest checkpoint, with the code that plays it."""
         on_cpu = dataclasses.replace(settings, device="cpu")
-        return Run(on_cpu, ProcessGroup(), self._objects).with_code(read_checkpoint(run))
+        return ManagedRun(on_cpu, ProcessGroup(), self._objects).with_code(read_checkpoint(run))
 
     def _seed_score(self, seed: int, run: TrainingResult, settings: Settings, task: Task, budget: int) -> SeedScore:
         """Check that the run kept to its budget, play its last checkpoint's matches, and read its learning curve."""

@@ -1,4 +1,4 @@
-"""`skyjo train`."""
+"""The command `skyjo train`."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -16,8 +16,8 @@ from skyjo_agents.training.settings import TRAINERS, Settings, given_settings, r
 
 
 def train_command(tokens: Sequence[str]) -> Callable[..., None]:
-    """The command, with the flags of those trainers that the tokens need: importing one takes seconds."""
-    shows_all = {"--help", "-h"} & set(tokens) and find_spec("torch")  # without it, help has only the run's flags
+    """Build the command. It gets a trainer's flags only if `tokens` need them, since importing one takes seconds."""
+    shows_all = {"--help", "-h"} & set(tokens) and find_spec("torch")  # without torch, help omits the trainers
     tables = {
         algo: import_object(address).Settings
         for algo, address in TRAINERS.items()
@@ -30,7 +30,7 @@ def train_command(tokens: Sequence[str]) -> Callable[..., None]:
         flags: Annotated[flags_type | None, Parameter(name="*")] = None,  # type: ignore[valid-type]
         config: Annotated[Path | None, Parameter(group="The run", help="A TOML file of settings. Flags win.")] = None,
     ) -> None:
-        """Train an agent, into a run's folder."""
+        """Train an agent, and save it in a run's folder."""
         _train(given_settings(read_config(config) if config else {}, flags or {}))
 
     return train

@@ -1,4 +1,4 @@
-"""The observation as the symmetric policy network reads it: each own slot, and the rest with no order of slots."""
+"""The inputs of `SymmetricNetwork`: features of each own slot, and table features that ignore the slots' order."""
 
 from typing import Any
 
@@ -10,28 +10,32 @@ from skyjo_env.engine.state import ROWS, SLOTS, VALUES, Array
 from skyjo_env.jit import kernel
 
 _SLOT_FIELDS = "cards", "face_down", "empty", "gains", "matches", "pairs"
-_COLUMN_FIELDS = 0, 1, 5  # of those: their means over the slot's column
-SLOT_INPUTS = len(_SLOT_FIELDS) + len(_COLUMN_FIELDS) + 1  # and whether the next player has a pair of its card
+_COLUMN_FIELDS = 0, 1, 5  # the indices of the fields that are also averaged over the slot's column
+SLOT_INPUTS = len(_SLOT_FIELDS) + len(_COLUMN_FIELDS) + 1  # the last: whether the next player has a pair of this card
 _SUMMARIES = 3  # of each grid: the highest card, the pairs, and the pairs that the card in play would clear
-_CARDS, _FACE_DOWN, _EMPTY, _HELD, _HELD_VALUE, _DISCARD_VALUE = 0, 1, 2, 6, 7, 8  # in `starts`
+_CARDS, _FACE_DOWN, _EMPTY, _HELD, _HELD_VALUE, _DISCARD_VALUE = 0, 1, 2, 6, 7, 8  # indices into `starts`
 
 
 class SlotEncoder:
-    """Tokens are read as the full observation that they stand for."""
+    """Turns observations into the inputs of `SymmetricNetwork`. Tokens are first expanded to the full observation."""
 
     def __init__(self, players: int, inputs: int) -> None:
         (kind,) = (kind for kind in KINDS if observation_size(players, kind) == inputs)
-        self._expands, kind = kind == "tokens", "full" if kind == "tokens" else kind
+        self._expands = kind == "tokens"
+        kind = "full" if self._expands else kind
         slices = observation_slices(Rules(num_players=players), kind)
         positions = np.arange(observation_size(players, kind))
         self._starts = np.array([slices[name].start for name in (*_SLOT_FIELDS, "held", "held_value", "discard_value")])
         self._unordered = np.concatenate([positions[part] for name, part in slices.items() if name not in _SLOT_FIELDS])
-        self._players, self._inputs = players, inputs
+        self._players = players
+        self._inputs = inputs
         self.table_inputs = len(self._unordered) + _SUMMARIES * players
-        self._firsts, self._others = self._starts.tolist(), self._unordered.tolist()  # torch traces lists as constants
+        # The same indices as lists, which torch traces as constants.
+        self._firsts = self._starts.tolist()
+        self._others = self._unordered.tolist()
 
     def encode(self, observations: Array) -> tuple[Array, Array]:
-        """`[n, 12, SLOT_INPUTS]` and `[n, table_inputs]`."""
+        """Return the features of each own slot, `[n, 12, SLOT_INPUTS]`, and of the table, `[n, table_inputs]`."""
         if observations.shape[1:] != (self._inputs,):
             raise ValueError(f"expected rows of {self._inputs} numbers, not shape {observations.shape}")
         if self._expands:
@@ -46,8 +50,8 @@ class SlotEncoder:
         return slots, table
 
     def encode_in_torch(self, x: Any) -> tuple[Any, Any]:
-        """The same from a tensor: slower, but in operations that torch can trace."""
-        import torch  # late: playing needs none
+        """Do what `encode` does on a tensor. This is slower, but torch can trace it."""
+        import torch  # imported here, since playing needs no torch
 
         if self._expands:
             raise ValueError(
@@ -58,7 +62,8 @@ class SlotEncoder:
             return x[:, self._firsts[field] :][:, :size]
 
         cards, face_down, empty = (part(field, SLOTS * self._players).unflatten(1, (-1, SLOTS)) for field in range(3))
-        face_up, previous = face_down + empty == 0, [slot - slot % ROWS + (slot - 1) % ROWS for slot in range(SLOTS)]
+        face_up = face_down + empty == 0
+        previous = [slot - slot % ROWS + (slot - 1) % ROWS for slot in range(SLOTS)]
         paired = (cards == cards[..., previous]) & face_up & face_up[..., previous]
         in_play = torch.where(part(_HELD, VALUES).sum(1, True) > 0, part(_HELD_VALUE, 1), part(_DISCARD_VALUE, 1))
         summaries = cards.amax(2), paired.float().sum(2) / 2, (paired & (cards == in_play[:, None])).sum(2).float()
@@ -81,12 +86,13 @@ def _encode(observations: Array, starts: Array, unordered: Array, slots: Array, 
 
 @kernel
 def _face_up(seen: Array, starts: Array, slot: int) -> bool:
-    """Slots count on through all the grids."""
+    """Return whether a slot holds a face-up card. Slots are numbered through all the grids."""
     return bool(seen[starts[_FACE_DOWN] + slot] + seen[starts[_EMPTY] + slot] == 0)
 
 
 @kernel
 def _pairs_with_previous(seen: Array, starts: Array, slot: int) -> bool:
+    """Return whether a slot shows the same card as the slot above it. The top slot is compared with the bottom one."""
     other = slot - slot % ROWS + (slot + ROWS - 1) % ROWS
     equal = seen[starts[_CARDS] + slot] == seen[starts[_CARDS] + other]
     return bool(equal & _face_up(seen, starts, slot) & _face_up(seen, starts, other))
@@ -94,20 +100,30 @@ def _pairs_with_previous(seen: Array, starts: Array, slot: int) -> bool:
 
 @kernel
 def _summarise_grids(seen: Array, starts: Array, out: Array) -> None:
-    players, holding = len(out) // _SUMMARIES, False
+    """Write each grid's highest card, its pairs, and the pairs that the card in play would complete."""
+    players = len(out) // _SUMMARIES
+    holding = False
     for index in range(VALUES):
         holding |= seen[starts[_HELD] + index] != 0
     in_play = seen[starts[_HELD_VALUE if holding else _DISCARD_VALUE]]
     for player in range(players):
-        highest, pairs, cleared = seen[starts[_CARDS] + SLOTS * player], 0, 0
+        highest = seen[starts[_CARDS] + SLOTS * player]
+        pairs = 0
+        cleared = 0
         for slot in range(SLOTS * player, SLOTS * (player + 1)):
-            card, paired = seen[starts[_CARDS] + slot], _pairs_with_previous(seen, starts, slot)
-            highest, pairs, cleared = max(highest, card), pairs + paired, cleared + (paired & (card == in_play))
-        out[player], out[players + player], out[2 * players + player] = highest, pairs / 2, cleared
+            card = seen[starts[_CARDS] + slot]
+            paired = _pairs_with_previous(seen, starts, slot)
+            highest = max(highest, card)
+            pairs += paired
+            cleared += paired & (card == in_play)
+        out[player] = highest
+        out[players + player] = pairs / 2
+        out[2 * players + player] = cleared
 
 
 @kernel
 def _describe_slots(seen: Array, starts: Array, out: Array) -> None:
+    """Write the `SLOT_INPUTS` features of each of the observer's slots."""
     for slot in range(SLOTS):
         top = slot - slot % ROWS
         for field in range(len(_SLOT_FIELDS)):

@@ -106,9 +106,15 @@ class TokenReader(nn.Module):
                 f"TableEncoder takes [batch, {self.size}] tokens at {self.num_players} players, not {list(x.shape)}: "
                 'it needs observation="tokens", or --observation tokens'
             )
-        arrays: dict[str, Array] = dict(self.named_buffers()) | {"tokens": x.to(self.line_inputs.dtype).T.contiguous()}
-        # The features take some 200 small operations, and numpy starts one five times sooner than torch does.
         traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or x.requires_grad  # type: ignore[attr-defined]
+        # A trace cannot branch on values, and a GPU would have to wait for the answer.
+        if not traced and x.is_cpu and x.is_floating_point() and x.frac().any():
+            raise NotTokens(
+                "TableEncoder takes tokens, which are whole numbers, but it got fractions: remove any wrapper that "
+                "normalises or scales observations, such as VecNormalize"
+            )
+        arrays: dict[str, Array] = dict(self.named_buffers()) | {"tokens": x.to(self.line_inputs.dtype).T.contiguous()}
+        # The features take some 200 small operations, and numpy's overhead for each is a fifth of torch's.
         if x.is_cpu and self.line_inputs.dtype in (torch.float32, torch.float64) and not traced:
             reading = self.reading(np, {name: tensor.numpy() for name, tensor in arrays.items()})
         else:

@@ -9,7 +9,7 @@ from skyjo_agents.arena.evaluation import play_matches
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.entrants import Entrant
 from skyjo_agents.training.folder import Leader, RunFolder
-from skyjo_agents.training.run import Run
+from skyjo_agents.training.managed_run import ManagedRun
 from skyjo_agents.training.settings import Settings, strings_in
 from skyjo_agents.training.twin import Twin, played_by
 
@@ -17,7 +17,7 @@ PURPOSE = "validate"
 FALSE_LEAD = 0.025  # the chance that noise alone puts an earlier checkpoint clearly ahead of the latest
 
 
-def evaluation_opponents(run: Run, settings: Settings) -> list[Entrant]:
+def evaluation_opponents(run: ManagedRun, settings: Settings) -> list[Entrant]:
     """An evaluation resets its opponents, so none may be an object that training plays against."""
     opponents = []
     for name in settings.eval_opponents:
@@ -31,7 +31,7 @@ def evaluation_opponents(run: Run, settings: Settings) -> list[Entrant]:
 class Validation:
     """All evaluations of a run play the same deals. Each seed has its own, so that seeds stay independent."""
 
-    def __init__(self, folder: RunFolder, run: Run, twin: Twin | None, opponents: list[Entrant]) -> None:
+    def __init__(self, folder: RunFolder, run: ManagedRun, twin: Twin | None, opponents: list[Entrant]) -> None:
         self._folder = folder
         self._run = run
         self._twin = twin

@@ -29,9 +29,9 @@ from skyjo_agents.training.distributed import ProcessGroup, join_group
 from skyjo_agents.training.evaluation import Validation, evaluation_opponents
 from skyjo_agents.training.folder import open_folder
 from skyjo_agents.training.logs import Logs
+from skyjo_agents.training.managed_run import ManagedRun, Trainer
 from skyjo_agents.training.migrations import migrated_state
 from skyjo_agents.training.rank_zero import Callback, Order, RankZero, diverged, numbers_of
-from skyjo_agents.training.run import Run, Trainer
 from skyjo_agents.training.settings import TRAINERS, Given, Objects, Settings
 from skyjo_agents.training.state import pack, unpack
 from skyjo_agents.training.twin import Twin, played_by
@@ -80,16 +80,17 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
 
         state = group.scatter(folder.states_for(group.size) if folder else [])
         saved, identities = (folder.latest_checkpoint(), folder.saved.opponents) if folder else (None, None)
-        run = Run(settings, group, objects, saved, identities)
+        run = ManagedRun(settings, group, objects, saved, identities)
         twin = Twin(settings, objects, saved, {}) if folder and settings.algo not in TRAINERS else None
         if saved and saved.probe:
             loading.from_checkpoint(played_by(twin, run.with_code(saved)))  # refuses code that has changed
         opponents = evaluation_opponents(run, settings)
+        will_train = folder and settings.spent(folder.saved.steps, folder.saved.seconds) < 1
         with borrowed_globals(settings.seed):
             trainer = run.build_trainer()
             group.synchronize(module_of(trainer))
-            if state:
-                _restore(trainer, run, state, settings)
+            if state and not _restore(trainer, run, state, settings) and will_train:
+                warnings.warn(f"{settings.algo} had no state_dict, so only its module is restored", stacklevel=1)
             settings = run.settle(trainer)
         address, rank_zero = run.checkpoint_of(trainer).address(""), None
         stack.enter_context(deferred_signals(signals))
@@ -125,13 +126,18 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
 
 def settled(settings: Settings, objects: Objects) -> Settings:
     """Return the settings that a new run would record, or refuse them as it would. It builds the trainer once."""
-    run = Run(dataclasses.replace(settings, device="cpu"), ProcessGroup(), objects)
+    run = ManagedRun(dataclasses.replace(settings, device="cpu"), ProcessGroup(), objects)
     with _torch_threads(1), borrowed_globals(settings.seed):
         return dataclasses.replace(run.settle(run.build_trainer()), device=settings.device)
 
 
 def _run(
-    settings: Settings, group: ProcessGroup, run: Run, trainer: Any, rank_zero: RankZero | None, signals: list[int]
+    settings: Settings,
+    group: ProcessGroup,
+    run: ManagedRun,
+    trainer: Any,
+    rank_zero: RankZero | None,
+    signals: list[int],
 ) -> Order:
     with group.keeping_alive():
         next_order = rank_zero.first_order() if rank_zero else None
@@ -153,7 +159,9 @@ def _run(
             next_order = rank_zero.next_order(iterations, sum(compiling), interrupted) if rank_zero else None
 
 
-def _iterate(settings: Settings, group: ProcessGroup, run: Run, trainer: Trainer, order: Order) -> dict[str, float]:
+def _iterate(
+    settings: Settings, group: ProcessGroup, run: ManagedRun, trainer: Trainer, order: Order
+) -> dict[str, float]:
     started, communicated = time.perf_counter(), group.communication_seconds
     # Seeded anew each time, so that a resumed run draws the same.
     with borrowed_globals(checks.stream(run.seed, f"step {order.steps}") % 2**63):
@@ -180,7 +188,8 @@ def _checked_figures(returned: object, algo: str) -> dict[str, float]:
     raise ValueError(f"{algo}.iterate must return {wanted}, not {returned!s:.300}")
 
 
-def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:
+def _restore(trainer: Any, run: ManagedRun, packed: bytes, settings: Settings) -> bool:
+    """Give the trainer its saved state, and return whether that holds more than the module's weights."""
     try:
         state = unpack(packed, run.device)
         if "trainer" not in state and settings.algo in TRAINERS:
@@ -188,8 +197,7 @@ def _restore(trainer: Any, run: Run, packed: bytes, settings: Settings) -> None:
         module_of(trainer).load_state_dict(state["module"])
         if state["trainer"] is not None:
             trainer.load_state_dict(state["trainer"])
-        else:
-            warnings.warn(f"{settings.algo} had no state_dict, so only its module is restored", stacklevel=1)
+        return state["trainer"] is not None
     except (ModelError, AgentError):
         raise
     except _MISFITS as error:

@@ -22,7 +22,7 @@ from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.evaluation import Validation
 from skyjo_agents.training.folder import RunFolder
 from skyjo_agents.training.logs import Logs
-from skyjo_agents.training.run import Run, Trainer
+from skyjo_agents.training.managed_run import ManagedRun, Trainer
 from skyjo_agents.training.settings import TRAINERS
 from skyjo_agents.training.twin import Twin, played_by
 from skyjo_env.agent import checked_agent
@@ -68,7 +68,7 @@ class RankZero:
     def __init__(
         self,
         folder: RunFolder,
-        run: Run,
+        run: ManagedRun,
         trainer: Trainer,
         twin: Twin | None,
         logs: Logs,

@@ -1,10 +1,9 @@
-"""`Run`: what a trainer is given. Files that it asks for are rank 0's, for every rank."""
+"""`Run`: the settings and services that every trainer is given."""
 
 import dataclasses
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,9 +16,6 @@ from skyjo_agents.models import build_model, module_arrays, with_weights
 from skyjo_agents.policy.architecture import PPO, TABLE, USER_POLICY, UserPolicyArchitecture
 from skyjo_agents.policy.networks import NETWORKS, network_checkpoint
 from skyjo_agents.policy.torch_agent import TorchAgent
-from skyjo_agents.support.validation import Address, Keywords, as_storable
-from skyjo_agents.training.arguments import default_arguments, settings_fields
-from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.settings import DEFAULT_MINUTES, OBJECT_PREFIX, Settings, code_of
 from skyjo_agents.training.state import pack, unpack
@@ -30,34 +26,22 @@ from skyjo_env.engine.observation import KINDS, Observation
 from skyjo_env.engine.state import Array
 
 
-class Trainer(Protocol):
-    """Built as `Trainer(run, **algo_args)`. It may also have `state_dict`, `load_state_dict` and `checkpoint`."""
-
-    module: Any
-    """What is learnt: a torch module, or any object with `state_dict` and `load_state_dict` over arrays."""
-
-    def iterate(self, spent: float) -> Mapping[str, Any]:
-        """Play and learn for about a second. Returns the "steps" taken, the learner's "actions", and figures to log."""
-
-    def agent(self) -> Agent:
-        """An agent that plays by `module`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainerArchitecture:
-    trainer: Address  # only ever shown, as the model is: a file chooses no code to run
-    algo_args: Keywords
-    model: Address | None
-    model_args: Keywords
-    observation: Observation | None
-    agents: dict[str, str] = dataclasses.field(default_factory=dict)  # the identity of each that the trainer loaded
-
-
 class Run:
     """What a trainer is given: the run's settings, and the services that depend on its processes and its folder.
 
-    `train` builds it, and passes it to the trainer's constructor. Under `torchrun`, every process must load the same
-    agents and checkpoints in the same order, since only rank 0 reads files.
+    `train` builds it and passes it to the trainer's constructor, so do not call the constructor yourself. Under
+    `torchrun`, every process must load the same agents and checkpoints in the same order: only rank 0 reads files.
+
+    Example:
+        The start of a trainer that works with the built-in networks and with a user's model:
+
+        >>> from skyjo_env import Batch
+        >>> class MyTrainer:
+        ...     def __init__(self, run):
+        ...         network, width = run.choose_network(None, None)
+        ...         self.batch = Batch(run.rules, 64, run.seed, observation=run.observation, purpose="train")
+        ...         self.step = self.batch.reset()
+        ...         self.module = run.build_policy(self.step.observation.shape[1], network, width)
     """
 
     rules: Rules
@@ -65,7 +49,7 @@ class Run:
     seed: int
     """The seed of this process's games: give it to `Batch`, with `purpose="train"`."""
     device: torch.device
-    """Where torch is to learn."""
+    """The device for the trainer's module and tensors."""
     workers: int
     """How many cores this process may use."""
     rank: int
@@ -85,7 +69,7 @@ class Run:
     ) -> None:
         self._settings = settings
         self._group = group
-        self._objects = objects  # those that the caller passed in place of names
+        self._objects = objects  # the classes and agents that the caller passed in, by name
         self.rules = settings.rules
         self.seed = group.seed_for(settings.seed)
         self.device = group.device_for(settings.device)
@@ -108,13 +92,13 @@ class Run:
         return self.choose_observation("full")
 
     def choose_observation(self, default: Observation) -> Observation:
-        """Choose the observation to train on, for a trainer whose network needs another than "full".
+        """Choose the observation to train on, for a trainer whose default is not "full".
 
         Args:
-            default: The observation if the user gave none. `run.observation` is this from then on.
+            default: The observation to use if the user gave none.
 
         Returns:
-            The observation that the user gave, or else `default`.
+            The observation that the user gave, or else `default`. From then on, `run.observation` is the same.
         """
         self._settings_read.add("observation")
         self._observation = self._observation or default
@@ -159,14 +143,14 @@ class Run:
             network: "table", "symmetric" or "mlp", if the user chose one. Default: "table", unless another observation
                 than "tokens" is given.
             width: The network's width, if the user chose one. Default: 64 for "table", and otherwise 96.
-            start: What `starting_point` returned. If that holds a built-in network, its shape is chosen.
+            start: What `starting_point` returned. If it holds a built-in network, that network and width are chosen.
             own_model: Whether the trainer builds a model of its own, whose observation is to be "full" by default.
 
         Returns:
             The network and the width for `build_policy`. Both are None if the user gave a model.
 
         Raises:
-            ValueError: If the user's choice goes against the model, the starting point or the observation.
+            ValueError: If the user's choice contradicts the model, the starting point or the observation.
         """
         if self._model and not own_model:
             if network or width:
@@ -216,7 +200,7 @@ class Run:
         """Average the gradients over all processes. Call it between `backward` and `step`, equally often in each.
 
         Args:
-            parameters: Those that the optimiser updates.
+            parameters: The parameters that the optimiser updates.
         """
         self._group.average_gradients(parameters)
 
@@ -252,6 +236,10 @@ class Run:
         return Pool([self.entrant(name).player for name in names], weights or None)
 
     def entrant(self, name: str) -> Entrant:
+        """Load an agent as `load` does, in the `Entrant` that the built-in trainers and the evaluations need.
+
+        :meta private:
+        """
         given = self._object(name)
         if given is None:
             found = self._from_rank_zero(loading.checkpoint_named(name) if self.rank == 0 else None)
@@ -335,76 +323,14 @@ class Run:
         )
         return Checkpoint(USER_POLICY, self.rules, dataclasses.asdict(architecture), module_arrays(policy))
 
-    def build_trainer(self) -> Trainer:
-        """Build the trainer. A stored argument that equals its default is left out, so that a tuple stays a tuple."""
-        defaults, arguments = default_arguments(self._algo), json.loads(json.dumps(self._settings.algo_args))
-        for name in defaults.keys() - settings_fields(self._algo):
-            if arguments.get(name) == defaults[name]:
-                arguments.pop(name, None)
-        trainer: Trainer = self._algo(self, **arguments)
-        module_of(trainer)  # refuses a trainer without one
-        return trainer
-
-    def settle(self, trainer: Any) -> Settings:
-        """Return the settings to record: with the observation that the agent states, and what the trainer chose.
-
-        Raises:
-            ValueError: If the run is new, and the trainer ignores a model or an observation that the user gave.
-        """
-        settings, stated = self._settings, getattr(trainer.agent(), "observation", None)
-        stated = stated if isinstance(stated, str) and stated in KINDS else None
-        if self.saved is None:
-            self._refuse_ignored(stated)
-            self._observation = stated or self._observation
-        chosen = getattr(trainer, "settings", None)
-        left_open = [name for name in settings_fields(self._algo) if settings.algo_args.get(name, ...) is None]
-        algo_args = settings.algo_args | {name: getattr(chosen, name, None) for name in left_open}
-        self._settings = dataclasses.replace(settings, algo_args=as_storable(algo_args), observation=self._observation)
-        return self._settings
-
-    def _refuse_ignored(self, stated: str | None) -> None:
-        settings = self._settings
-        if stated and settings.observation not in (None, stated):
-            raise ValueError(
-                f"observation {settings.observation!r} would be ignored, since the agent of {settings.algo} plays on "
-                f"{stated!r}: leave it out, or give run.observation to the trainer's Batch and to its agent"
-            )
-        used = self._settings_read | ({"observation"} if stated else set())
-        for name in "model", "model_args", "observation":
-            if getattr(settings, name) and name not in used:
-                advice = "give run.observation to Batch" if name == "observation" else "call run.build_model(inputs)"
-                raise ValueError(
-                    f"{name} {getattr(settings, name)!r} would be ignored, since {settings.algo} reads no run.{name} "
-                    f"when it is built: leave it out, or let the trainer {advice}"
-                )
-
-    def checkpoint_of(self, trainer: Any) -> Checkpoint:
-        """Return the trainer's weights, with the code that plays them."""
-        has_own = getattr(trainer, "checkpoint", None) and not _overrides_agent_alone(type(trainer))
-        checkpoint: Checkpoint | None = trainer.checkpoint() if has_own else None
-        if checkpoint is None:
-            architecture = TrainerArchitecture(
-                trainer=self._settings.algo,
-                algo_args=self._settings.algo_args,
-                model=self._settings.model,
-                model_args=self._model_args,
-                observation=self._observation,
-                agents={name: self.identities[name] for name in sorted(self._agents_loaded)},
-            )
-            checkpoint = Checkpoint(USER_TRAINER, self.rules, vars(architecture), module_arrays(module_of(trainer)))
-        return self.with_code(checkpoint)
-
-    def with_code(self, checkpoint: Checkpoint) -> Checkpoint:
-        """Return a checkpoint of this run with the run's trainer and model, where it needs them to play."""
-        code = (self._algo, self._model) if self._model else self._algo
-        return checkpoint.with_model(code) if checkpoint.needs_model else checkpoint
-
     def _object(self, name: str) -> Any:
+        """Return the object that the caller passed in for this name, or None if the name is an ordinary one."""
         if name.startswith(OBJECT_PREFIX) and name not in self._objects:
             raise ValueError(f"{self._settings.out} was given {name} in Python: to go on, name it again")
         return self._objects.get(name)
 
     def _named_checkpoint(self, name: str, players: int) -> Checkpoint:
+        """Return the checkpoint that `init` names: that of a torch module, a champion, a run or a file."""
         if isinstance(given := self._object(name), nn.Module):
             plain = Checkpoint(USER_POLICY, self.rules, {"observation": self.observation}, module_arrays(given))
             return dataclasses.replace(network_checkpoint(given, self.rules, self.observation) or plain, name=name)
@@ -415,10 +341,11 @@ class Run:
         if checkpoint.is_onnx:
             raise ValueError(f"{name} is only for playing: to train on, start from the run that it was exported from")
         if not checkpoint.needs_model:
-            loading.load(checkpoint)  # which checks its architecture
+            loading.load(checkpoint)  # loading checks the architecture
         return checkpoint
 
     def _from_rank_zero(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
+        """Send rank 0's checkpoint to every process, and return it."""
         if self.ranks == 1:
             return checkpoint
         fields = checkpoint and dataclasses.asdict(dataclasses.replace(checkpoint, model=None))
@@ -429,14 +356,8 @@ class Run:
         return Checkpoint(**received | {"rules": Rules(**received["rules"]), "probe": probe})
 
 
-def _overrides_agent_alone(trainer: type) -> bool:
-    """Whether a subclass has its own `agent()`, of which the `checkpoint()` that it inherits knows nothing."""
-    definer = next(base for base in trainer.__mro__ if {"agent", "checkpoint"} & vars(base).keys())
-    return "checkpoint" not in vars(definer)
-
-
 def round_figures(scored: Array) -> dict[str, float]:
-    """The figures to log for these scored tables: none, if there are none."""
+    """Return a player's mean score and turns in these finished rounds, or an empty dict if there are no rounds."""
     if not len(scored):
         return {}
     players = scored["rules"]["num_players"]

@@ -1,4 +1,4 @@
-"""The settings of a training run, from Python, flags or a file. Importing this needs no torch."""
+"""The settings of a training run, from Python, flags or a file. This module needs no torch."""
 
 import dataclasses
 import functools
@@ -35,67 +35,80 @@ BUDGETS = ("minutes", "steps", "actions")
 # These do not change what is being learnt, so a resumed run may set them anew.
 CHANGEABLE = {"out", "resume", "workers", "device", "report_seconds", "save_seconds", "keep", *BUDGETS}
 CHANGEABLE |= {"seeds", "eval_every", "eval_against", "eval_matches"}
-OBJECT_PREFIX = "<object> "  # in the name of an agent that the caller passed in
+OBJECT_PREFIX = "<object> "  # starts the name of an agent that the caller passed in as an object
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Given = dict[str, Any]
-"""Only the settings that someone named, nested like `Settings`."""
+"""The settings that the user gave explicitly, without defaults, nested like `Settings`."""
 Objects = Mapping[str, Any]
-"""The classes and agents that a caller passed in, by the names that stand for them in the settings."""
+"""The classes and agents that a caller passed in, by the names that replace them in the settings."""
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Everything that defines a training run."""
+    """The settings of a training run. Each field is also a keyword of `train`, and a flag of `skyjo train`.
+
+    Example:
+        >>> from skyjo_agents import Settings
+        >>> from skyjo_env import Rules
+        >>> settings = Settings(out="runs/a", algo="sarsa", steps=100_000, rules=Rules(num_players=4))
+        >>> settings.spent(steps=25_000, seconds=2.0)
+        0.25
+    """
 
     out: Path
-    """The run's folder. An existing run is never overwritten."""
+    """The folder for the run's checkpoints and logs. An existing run is never overwritten."""
     algo: str = "td"
-    """td: a value network, by self-play. ppo: a policy. sb3: MaskablePPO. Or your own, as my_module:Trainer."""
+    """The algorithm. td trains a value network that plans with the rules. sarsa (recommended), ppo and sb3
+    (MaskablePPO) are model-free. Give your own trainer as my_module:Trainer."""
     algo_args: Keywords = field(default_factory=dict)
-    """Keywords of the trainer's constructor. For a built-in one, also flags such as --ppo.games."""
+    """The keywords of the trainer's constructor. For a built-in trainer, they are also flags such as --ppo.games."""
     model: Address | None = None
-    """Your own torch module, as my_module:Net; for sb3, a features extractor. Default: the algorithm's built-in one."""
+    """Your own torch module, as my_module:Net; for sb3, a features extractor. Default: the trainer's own network."""
     model_args: Keywords = field(default_factory=dict)
     """Further keywords of the model's constructor."""
     observation: Observation | None = None
-    """What the model sees: full; tokens, the same as bytes, for TableEncoder; or no_counts, only what lies on the
-    table now. Default: full for a model of yours, and otherwise what the trainer's own network reads."""
+    """What the model sees. tokens holds the same information as full, in bytes, for TableEncoder. no_counts shows only
+    what lies on the table now. Default: full for a model of yours, and otherwise what the trainer's network reads."""
     minutes: Annotated[float, Field(gt=0, le=1e7)] | None = None
-    """The run's whole budget in minutes of training, start-up excluded. With no budget given: one minute."""
+    """The whole run's budget in minutes of training, without start-up and evaluations. Default budget: one minute."""
     steps: Annotated[int, Field(gt=0, le=10**15)] | None = None
-    """The run's whole budget in steps instead, which makes it repeat exactly."""
+    """The whole run's budget in the trainer's steps, instead of minutes. Such a run is exactly reproducible."""
     actions: Annotated[int, Field(gt=0, le=10**15)] | None = None
-    """Or in the learner's actions, which all trainers count alike. Each is then a step in the run's logs and files."""
+    """The whole run's budget in the learner's actions, which all trainers count alike. Logs then call them steps."""
     seed: Seed = 0
-    """Seeds the weights, the deals and the exploration."""
+    """The seed of the initial weights, the deals and the exploration."""
     seeds: Annotated[tuple[Seed, ...], Field(max_length=1000)] = ()
-    """Several seeds instead: a run for each, side by side, in folders under --out."""
+    """Several seeds instead of one. Each gets a run in a folder of its own, and the runs train in parallel."""
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
-    """Cores for each process, and torch's threads. Default: all the cores, and one thread."""
+    """The number of cores for each process, and of torch's threads. Default: all cores, but one thread for torch."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]{1,2})?)$")] = "cpu"
-    """Where torch learns: cpu, cuda or cuda:N."""
+    """The device on which torch learns: cpu, cuda or cuda:N. Games are always played on the CPU."""
     resume: bool = False
-    """Continue the run in the folder with its own settings. A larger budget extends it. A new folder starts it."""
+    """Continue the folder's run with its stored settings, or start it if there is none. A larger budget extends it."""
     eval_every: Annotated[int, Field(ge=0)] = 300_000
-    """Steps between the evaluations that choose the best checkpoint; one more is at the end. With 0, none."""
+    """Steps between the evaluations that choose the best checkpoint. One more follows at the end. 0 turns all off."""
     eval_against: Annotated[Names, Field(min_length=1)] = ("greedy", "expert")
-    """The opponents of those evaluations."""
+    """The opponents in the evaluations during training."""
     eval_matches: Annotated[int, Field(ge=1, le=100_000)] = 200
-    """Matches against each of them."""
+    """The number of matches against each opponent in an evaluation."""
     report_seconds: Annotated[float, Field(ge=0)] = 1.0
-    """Seconds between lines of metrics."""
+    """Seconds between reports, each of which logs the metrics and calls the callback."""
     save_seconds: Annotated[float, Field(ge=0, le=15)] = 10.0
-    """Seconds between saves."""
+    """Seconds between saves of the checkpoint and of the state that resuming needs."""
     keep: Annotated[int, Field(ge=2, le=10_000)] = 20
     """How many checkpoints to keep, spread over the whole run."""
     rules: Rules = field(default_factory=Rules)
-    # Other names for `algo_args`, with which `given_settings` merges them.
+    """The rules to train under. `train` also takes a variant's name, such as "mini"."""
     td: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Settings of the trainer td or of a subclass: fields of `TDSettings`. They are merged into `algo_args`."""
     sarsa: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Settings of the trainer sarsa or of a subclass: fields of `SarsaSettings`. They are merged into `algo_args`."""
     ppo: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Settings of the trainer ppo or of a subclass: fields of `PPOSettings`. They are merged into `algo_args`."""
     sb3: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Settings of the trainer sb3: fields of `SB3Settings`. They are merged into `algo_args`."""
 
     def __post_init__(self) -> None:
         if len(budgets := [name for name in BUDGETS if getattr(self, name) is not None]) > 1:
@@ -109,27 +122,28 @@ class Settings:
 
     @property
     def eval_opponents(self) -> tuple[str, ...]:
+        """The names in `eval_against` without repeats, or none if evaluations are off."""
         return tuple(dict.fromkeys(self.eval_against)) if self.eval_every else ()
 
     @property
     def last_step(self) -> int | None:
-        """Where the run ends, unless its budget is in minutes."""
+        """The step at which the run ends, or None if its budget is in minutes."""
         return self.steps or self.actions
 
     def spent(self, steps: int, seconds: float) -> float:
-        """The fraction of the budget that is used up; 1 or more ends the run."""
+        """Return the share of the budget that is used up after these `steps` and `seconds`. The run ends at 1."""
         return steps / self.last_step if self.last_step else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
 
     def stored(self) -> Given:
-        """What a run's folder keeps: plain values, without the folder's own path."""
+        """Return the settings that a run's folder stores, as plain values. The folder's own path is left out."""
         left_out = {"out", "resume", "seeds", *TRAINERS}
         return _plain({name: value for name, value in vars(self).items() if name not in left_out})
 
 
 def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
-    """Merge settings, later sources winning. Names may have hyphens.
+    """Merge several sources of settings. A later source overrides an earlier one, and names may have hyphens.
 
-    A rule that any source gives by itself, such as `num_players`, changes the rules that any source gives by name.
+    A single rule such as `num_players` changes the `rules`, whichever source gives either of them.
     """
     given: Given = {}
     base_rules: Given = {}
@@ -146,12 +160,12 @@ def given_settings(*sources: Settings | Mapping[str, Any]) -> Given:
                 continue
             if name == "rules" and isinstance(value, str | dict):
                 value = {"rules": value} if isinstance(value, str) else value
-                if "rules" in value:  # the flags give the name among the changes
+                if "rules" in value:  # the command line puts the variant's name beside the single rules
                     base_rules = vars(Rules.named(value.pop("rules")))
             elif name in rule_names:
                 name, value = "rules", {name: value}
             elif name in TRAINERS and isinstance(value, dict):
-                if value:  # they stay under this name too, to tell whose they were meant to be
+                if value:  # also kept under the trainer's name, so that another trainer can refuse them
                     given[name] = given.get(name, {}) | value
                 name = "algo_args"
             if isinstance(value, dict) and isinstance(given.get(name), dict):
@@ -176,7 +190,11 @@ def read_config(path: Path) -> Given:
 
 
 def set_objects_aside(given: Given) -> tuple[Given, Objects]:
-    """The same settings with names only, which a run can store, and the object for each new name."""
+    """Replace each class and agent in the settings by a name, so that a run can store them.
+
+    Returns:
+        The settings with those names, and the object that each name stands for.
+    """
     given, objects = given | {name: {} for name in TRAINERS if isinstance(given.get(name), dict)}, dict[str, Any]()
     if isinstance(given.get("algo_args"), dict):
         given["algo_args"] = arguments = dict(given["algo_args"])
@@ -197,14 +215,14 @@ def set_objects_aside(given: Given) -> tuple[Given, Objects]:
 
 
 def code_of(name: str, objects: Objects) -> Any:
-    """The trainer or the model of that name."""
+    """Return the class of the trainer or the model with this name, importing it if the caller did not pass it in."""
     if name in TRAINERS:
         return import_object(TRAINERS[name])
     return objects[name] if name in objects else import_users(name, "class")
 
 
 def parse_settings(given: Given, objects: Objects) -> Settings:
-    """The settings of a new run, with the trainer's own checked and completed."""
+    """Return the validated settings of a new run, with the trainer's defaults added to `algo_args`."""
     settings = validated(Settings, given, "bad settings")
     others = [algo for algo in TRAINERS if algo in given and algo != settings.algo]
     if others and settings.algo in TRAINERS:
@@ -217,11 +235,11 @@ def parse_settings(given: Given, objects: Objects) -> Settings:
 
 
 def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settings:
-    """The settings with which a stored run goes on. Whatever would change what it learns is refused."""
+    """Return the settings for resuming a stored run. A setting that would change what the run learns is refused."""
     wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
     merged, before = validated(Settings, wanted, "bad settings"), stored
     allowed = strings_in(given)
-    if merged.algo in allowed:  # then so is whatever its own code names
+    if merged.algo in allowed:  # naming a trainer also allows the code that its default arguments name
         allowed += strings_in(default_arguments(code_of(merged.algo, objects)))
     if unnamed := [flag for name, flag in _code_flags(merged.stored()).items() if name not in allowed]:
         raise ValueError(
@@ -242,14 +260,17 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
 
 
 def strings_in(value: Any) -> list[str]:
-    """All the text among nested values, and the keys of their tables."""
+    """Return every string in nested lists and dicts, including the dicts' keys."""
     if isinstance(value, dict | list | tuple):
         return [text for item in (value.items() if isinstance(value, dict) else value) for text in strings_in(item)]
     return [value] if isinstance(value, str) else []
 
 
 def _model_among(arguments: Given, model: Any) -> Given:
-    """Take the model out of a trainer's keywords: it also comes with `init`, and among Stable-Baselines3's."""
+    """Return the model's settings that are hidden in a trainer's keywords, and remove them from there.
+
+    A model can be named in `init`, as "my_module:Net@PATH", or in Stable-Baselines3's `policy_kwargs`.
+    """
     found = {}
     if isinstance(arguments.get("init"), str) and (address := split_address(arguments["init"])):
         code, arguments["init"] = address[0].rpartition("+")[2], address[1]
@@ -268,7 +289,7 @@ def _class_name(value: Any) -> Any:
 
 
 def _named(value: Any, objects: dict[str, Any]) -> Any:
-    """The value, with a name in place of each agent, checkpoint or torch module."""
+    """Return the value with each agent, checkpoint or torch module replaced by a name, which is added to `objects`."""
     if isinstance(value, list | tuple):
         return [_named(item, objects) for item in value]
     if is_plain_bot(value):
@@ -282,7 +303,7 @@ def _named(value: Any, objects: dict[str, Any]) -> Any:
 
 
 def _address_of(code: Any) -> str:
-    """What to type for a class or a function: a script's goes by the script's name."""
+    """Return the "module:name" of a class or a function. A script's file name stands in for `__main__`."""
     module, name = code.__module__, code.__qualname__
     if module == "__main__" or not module.replace(".", "").isidentifier():
         functions = [member for member in [code, *vars(code).values()] if inspect.isfunction(member)]
@@ -292,18 +313,19 @@ def _address_of(code: Any) -> str:
 
 
 def _code_flags(given: Given) -> dict[str, str]:
-    """What to type for each name that stands for Python code."""
+    """Return each name in the settings that refers to Python code, with the flag that would give it."""
     flat = _flat({name: given[name] for name in ("algo", "model", "eval_against", "algo_args") if name in given})
     settings = {name: setting for setting, value in flat.items() for name in strings_in(value) if names_code(name)}
     return {name: f"--{setting.replace('_', '-')} {name}" for name, setting in settings.items()}
 
 
 def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
+    """Return the settings with underscores for hyphens, dicts for dataclasses, and strings for paths."""
     plain = {}
     for name, value in values.items():
         if dataclasses.is_dataclass(value) and not (nested or isinstance(value, type) or name == "eval_against"):
             value = vars(value)
-        if isinstance(value, Mapping) and not nested and name != "copies":  # whose hyphens are minus signs
+        if isinstance(value, Mapping) and not nested and name != "copies":  # its hyphens are minus signs
             value = _plain(value, nested=True)
         if (key := str(name).replace("-", "_")) in plain:
             raise ValueError(f"{key} is given twice, with hyphens and with underscores: leave one out")
@@ -312,7 +334,7 @@ def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
 
 
 def _flat(values: Given) -> Given:
-    """By dotted names, a built-in trainer's own under its name."""
+    """Flatten nested settings into dotted names. A built-in trainer's `algo_args` get names such as "ppo.games"."""
     flat, algo = Given(), str(values.get("algo", "td")).lower()
     for name, value in values.items():
         prefix = algo if name == "algo_args" and algo in TRAINERS else name

@@ -11,7 +11,7 @@ from skyjo_agents.entrants import Entrant
 from skyjo_agents.models import LOADING_SEED, with_weights
 from skyjo_agents.training.array_module import module_of
 from skyjo_agents.training.distributed import ProcessGroup
-from skyjo_agents.training.run import Run, TrainerArchitecture
+from skyjo_agents.training.managed_run import ManagedRun, TrainerArchitecture
 from skyjo_agents.training.settings import OBJECT_PREFIX, Objects, Settings
 from skyjo_env import Agent, Bot, View, Views
 from skyjo_env.agent import checked_agent
@@ -66,7 +66,7 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
     return Twin(settings, objects, checkpoint, identities).agent(checkpoint)
 
 
-class _RunForPlay(Run):
+class _RunForPlay(ManagedRun):
     """The run of a twin. The names of the agents that it loads come from a file, which may not choose code."""
 
     is_playing = False
