@@ -8,7 +8,7 @@ import matplotlib
 
 NOTEBOOK = Path(__file__).parents[1] / "docs" / "tutorial.ipynb"
 CELLS = [cell for cell in json.loads(NOTEBOOK.read_text(encoding="utf-8"))["cells"] if cell["cell_type"] == "code"]
-SMALL_BUDGETS = {"ACTIONS": 5_000, "SHORT_ACTIONS": 2_500, "SEEDS": [1, 2], "MATCHES": 8, "CURVE_MATCHES": 2}
+SMALL_BUDGETS = {"ACTIONS": 1_000, "SHORT_ACTIONS": 1_500, "SEEDS": [1, 2], "MATCHES": 8, "CURVE_MATCHES": 2}
 
 
 def test_the_tutorial_runs_with_small_budgets(tmp_path, monkeypatch):

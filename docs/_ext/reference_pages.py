@@ -10,7 +10,7 @@ from typing import Protocol
 
 from docutils import nodes
 from sphinx.application import Sphinx
-from sphinx.ext.autodoc.mock import ismock, mock
+from sphinx.ext.autodoc.mock import mock
 from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.inspect import signature, stringify_signature
 
@@ -58,7 +58,7 @@ def constructor(cls: type) -> str:
     """Return the signature to show for a class, or "" to leave that to autodoc."""
     if hides_constructor(cls) or Protocol in cls.__bases__:
         return "()"
-    if any(map(ismock, cls.__bases__)):  # autodoc would show the mock's
+    if hasattr(cls, "__sphinx_mock__"):  # its base class is mocked, and autodoc would show the mock's signature
         own = signature(cls.__init__, bound_method=True)
         return stringify_signature(own, show_return_annotation=False, unqualified_typehints=True)
     return ""
