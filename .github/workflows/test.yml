@@ -52,7 +52,7 @@ jobs:
           if [ "$RUNNER_OS" = Linux ]; then
             export SKYJO_BROWSER=google-chrome
           else
-            unset CI # the browser tests then skip, since no Chromium is on PATH
+            unset CI # or the browser tests would fail, and not skip, where there is no Chromium
           fi
           pytest --numprocesses auto --maxprocesses 4 --dist worksteal
         env:
