@@ -1,6 +1,6 @@
 """Behaviour cloning as a trainer: a policy learns `expert`'s moves from data sets, and never plays while it learns.
 
-From a shell, in this folder, and then on with PPO:
+From a shell, in this folder, clone the bot and then fine-tune the clone with PPO:
 
     skyjo train --algo cloning:Cloning --out runs/clone --minutes 1
     skyjo train --algo ppo --ppo.init runs/clone --ppo.learning-rate 0.001 --out runs/tuned

@@ -24,7 +24,7 @@ HIGHEST, TYPICAL, LOGITS_A_POINT = 12, 5, 0.04
 
 
 class Network(nn.Module):
-    """From the mover's tokens to the logits of its actions, and of who wins, counted from the mover."""
+    """Maps the mover's tokens to action logits, and to logits of who wins, with seats counted from the mover."""
 
     def __init__(self, rules, width):
         super().__init__()
@@ -33,18 +33,18 @@ class Network(nn.Module):
         self.table_head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2 + self.players))
 
     def forward(self, x):
-        """The logits and the value, as `TorchAgent` takes them; and then the winner's logits."""
+        """Return the action logits and the value, as `TorchAgent` expects, and then each seat's logit of winning."""
         table, slots = self.encoder(x)
         piles, winner = self.table_head(table).split([2, self.players], dim=1)
         place_and_flip, winner = self.slot_head(slots).transpose(1, 2).flatten(1), winner + self.first_guess(x)
         return torch.cat([place_and_flip, piles], dim=1), winner[:, 0], winner
 
     def winner(self, x):
-        """The winner's logits alone, which is quicker."""
+        """Return only each seat's logit of winning, which is quicker."""
         return self.table_head(self.encoder.table(x))[:, 2:] + self.first_guess(x)
 
     def first_guess(self, x):
-        """Fewer points are better. Without this, nothing is learnt before a match ends, many hundred moves in."""
+        """Return prior logits of winning that favour fewer points, so that learning starts before any match ends."""
         cards, digits = (
             x[:, self.parts[name]].float().unflatten(1, (self.players, -1)) for name in ("cards", "totals")
         )
@@ -53,7 +53,7 @@ class Network(nn.Module):
 
 
 def counted_from(seats, values):
-    """`[n, players]`, with each row turned so that it starts at that seat."""
+    """Rotate each row of `values`, `[n, players]`, so that it starts at that row's seat."""
     players = values.shape[1]
     return np.take_along_axis(values, (seats[:, None] + np.arange(players)) % players, axis=1)
 
@@ -63,10 +63,10 @@ def chances_by_seat(winner, nodes):
 
 
 def follow_chance(nodes, generator):
-    """The decisions and ends that chance leads to; and for each, the row that it comes from and its probability.
+    """Expand chance nodes down to decisions and ends. Return those nodes, their rows of origin and probabilities.
 
-    Systematic sampling gives each outcome its share of a node's samples. So one card is all but enumerated, and the
-    many cards that are turned up after a round lead to `SAMPLES` leaves at most.
+    Systematic sampling gives each outcome its share of a node's samples. So a single card is almost enumerated, and
+    the many cards that are turned up after a round lead to at most `SAMPLES` leaves.
     """
     origins, samples, reached = np.arange(len(nodes)), np.full(len(nodes), SAMPLES), []
     while len(nodes):
@@ -82,9 +82,9 @@ def follow_chance(nodes, generator):
 
 
 class Search:
-    """An agent that looks one decision ahead for each of the `widths`, and tries so many actions there.
+    """An expectimax agent that tries `widths[d]` actions at depth d.
 
-    They are the policy's likeliest; or, if it `explores`, drawn from it without replacement.
+    It tries the policy's likeliest actions. If it `explores`, it samples them from the policy without replacement.
     """
 
     def __init__(self, network, widths, explores=False, seed=0):
@@ -104,7 +104,7 @@ class Search:
 
     @torch.no_grad()
     def expand(self, nodes, depth=0):
-        """Each seat's chance of winning after each action, or −1 if it is not tried; and by the network, before it."""
+        """Return each seat's chance of winning after each action (−1 if untried), and the network's prior guess."""
         logits, _, winner = self.network(torch.from_numpy(nodes.observation("tokens")))
         scores = logits.numpy() + self.explores * self.generator.gumbel(size=logits.shape)
         ranks = np.where(nodes.mask, -scores, np.inf).argsort(1, kind="stable").argsort(1)
@@ -117,7 +117,7 @@ class Search:
         return after, chances_by_seat(winner, nodes)
 
     def values(self, nodes, depth):
-        """`[n, players]`: each seat's chance of winning, at decisions and at ends of matches."""
+        """Return each seat's chance of winning, `[n, players]`, at decisions and at ends of matches."""
         values, moving = nodes.wins, nodes.player >= 0
         if not moving.any():
             return values
@@ -159,7 +159,7 @@ class ExpertIteration:
         return {"steps": len(x), "actions": len(x), **losses}
 
     def play(self, search):
-        """Make one move in each game, drawn from the search's policy, and return what there is to learn from."""
+        """Make one move in each game, sampled from the search's policy, and return the training data."""
         nodes = Nodes.of(self.batch.views())
         (after, guessed), rows = search.expand(nodes), np.arange(len(nodes))
         own = after[rows, :, nodes.player]
@@ -190,5 +190,5 @@ class ExpertIteration:
 
 
 def searching(path, widths=(5, 2)):
-    """A trained run's network, as an agent that searches."""
+    """Load a trained run's network as an agent that searches."""
     return Search(load(path, model=ExpertIteration).module, widths)

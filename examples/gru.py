@@ -21,7 +21,7 @@ class GRUPolicy(nn.Module):
         self.slot_head, self.table_head = nn.Linear(width, 2), nn.Linear(2 * width, 3)
 
     def initial_state(self, count: int) -> Tensor:
-        """For a seat's first move in a match."""
+        """Return the hidden state for a seat's first move in a match."""
         return torch.zeros(count, self.gru.hidden_size)
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -35,7 +35,7 @@ class QNetwork(nn.Module):
 
 
 def q_values(network, observation, mask):
-    """The value plus each action's advantage over the mean legal one, with -inf for the illegal actions."""
+    """Return the Q-values: the value plus each advantage less the mean legal one. Illegal actions get -inf."""
     advantage, value = network(observation.float())
     advantage = advantage.masked_fill(mask == 0, 0)
     mean = advantage.sum(1, keepdim=True) / mask.sum(1, keepdim=True)

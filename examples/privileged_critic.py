@@ -15,7 +15,7 @@ from skyjo_env import privileged_slices
 
 
 class HiddenCards(nn.Module):
-    """What the face-down cards and the next draws add to the value that the policy's own head gives."""
+    """Predicts a correction to the policy's own value, from the face-down cards and the next draws."""
 
     def __init__(self, rules, width=32):
         super().__init__()

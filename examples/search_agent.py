@@ -1,6 +1,6 @@
-"""An agent that searches: it tries each move in many games that look like its view, and lets a bot finish the round.
+"""A determinized Monte Carlo search: it tries each move in many sampled games, and lets a bot finish the round.
 
-`Game.from_view` deals all that the player cannot see anew, so the search cannot cheat.
+`Game.from_view` deals the cards that the player cannot see anew, so the search cannot cheat.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ class Rollouts:
         return max(view.legal_actions, key=lambda move: sum(self.margin(world.copy(), move) for world in worlds))
 
     def margin(self, game: Game, move: int) -> float:
-        """The mover's lead in points over this round, if they make `move` and the bot makes all the others."""
+        """Return the mover's lead in points in this round, if they play `move` and the bot plays all later moves."""
         player = game.player
         game.step(move)
         while not game.rounds:  # a game made from a view starts with no history

@@ -27,7 +27,7 @@ class CardTransformer(nn.Module):
         self.slot_head, self.table_head = nn.Linear(width, 2), nn.Linear(width, 3)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the 26 actions, which the trainer masks, and the value."""
+        """Return the logits of the 26 actions, which the trainer masks, and the value."""
         table, slots = self.encoder(x)
         columns = slots.unflatten(1, (COLUMNS, -1))
         attended = self.transformer(torch.cat([columns.mean(2), table[:, None]], dim=1))

@@ -20,7 +20,7 @@ class ValueMLP(nn.Module):
         self.layers = nn.Sequential(nn.Linear(width, width // 2), nn.ReLU(), nn.Linear(width // 2, 2))
 
     def forward(self, x: Tensor) -> Tensor:
-        """[batch, 2]: the logit of winning the match, and this round's margin / 20."""
+        """Return `[batch, 2]`: the logit of winning the match, and this round's margin / 20."""
         return self.layers(self.encoder.table(x))
 
 

@@ -30,8 +30,6 @@ SHARES_KEYWORDS = {
     "skyjo_env.RuleKeywords": Name("skyjo_env", "Rules"),
     "skyjo_env.envs.vector.VectorEnv": Name("skyjo_env.envs.single", "SingleEnv"),
 }
-# Temporary: the docstrings in these modules are not checked yet.
-UNCHECKED = "skyjo_agents.training", "skyjo_agents.policy", "skyjo_agents.models", "skyjo_agents.loading"
 IMPORT = re.compile(r"^\s*from (skyjo_[\w.]+) import (\([^)]*\)|[\w, ]+)", re.MULTILINE)
 
 
@@ -142,7 +140,6 @@ def faults_of(label, thing):
 @pytest.mark.parametrize("topic", [topic for topic in topics() if topic.names], ids=lambda topic: topic.title)
 def test_every_public_name_has_a_docstring_that_describes_its_parameters(topic):
     names = [name for name in topic.names if is_class_or_function(public(name))]
-    names = [name for name in names if not name.load().__module__.startswith(UNCHECKED)]
     faults = [fault for name in names for part in documented_parts(name) for fault in faults_of(*part)]
     assert not faults, "\n".join(faults)
 

@@ -63,6 +63,14 @@ class Checkpoint:
     """A trained network, and all that is needed to rebuild it. Its weights are never NaN.
 
     To play a checkpoint, pass it to `skyjo_agents.load` or `skyjo_agents.evaluate`.
+
+    Example:
+        >>> import numpy as np
+        >>> from skyjo_env import Rules
+        >>> Checkpoint("ppo", Rules(), {}, {"bias": np.zeros(3)}, steps=100).save("example.safetensors")
+        >>> checkpoint = Checkpoint.load("example.safetensors")
+        >>> checkpoint.steps, list(checkpoint.tensors)
+        (100, ['bias'])
     """
 
     kind: str

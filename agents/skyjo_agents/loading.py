@@ -1,4 +1,4 @@
-"""From a name to an agent."""
+"""`load`, which turns a name, a path or a checkpoint into an agent."""
 
 import dataclasses
 import inspect
@@ -41,14 +41,33 @@ class ChangedCode(ValueError):
 
 
 def load(name: AgentLike, model: Any = None) -> Agent:
-    """The agent that `name` stands for. An agent is returned as it is, and an agent's class is built.
+    """Return the agent that a name, a path or a checkpoint stands for.
 
-    A name is a bot's, a champion's ("champion", "champion-search", "champion-v1-search-500"), "perfect", a run's
-    folder (its latest checkpoint), a checkpoint, an ONNX file, "my_module:my_agent", or a language model's,
-    "chat:MODEL". Built-in names come first: write "./greedy" for a folder of that name.
+    Args:
+        name: One of the following. Built-in names come first, so write "./greedy" for a folder of that name.
 
-    A run of the user's own model or trainer is "my_module:Net@PATH", or the path with the class as `model`; of both,
-    "my_module:Trainer+my_module:Net@PATH". If what stands before the @ is neither, it is called with the path.
+            - A bot's name, "perfect", or a champion such as "champion", "champion-search" or "champion-v1-search-500".
+            - A run's folder, which stands for its latest checkpoint; a checkpoint's file; or an ONNX file.
+            - "my_module:my_agent": an agent, or a class or function that makes one.
+            - "my_module:Net@PATH": your model or trainer with the weights at PATH. If the run had both, write
+              "my_module:Trainer+my_module:Net@PATH". Anything else before the @ is called with the path.
+            - "chat:MODEL": a language model.
+            - A `Checkpoint`; an agent, which is returned as it is; or an agent's class, which is built.
+        model: The class of your model or trainer, or the pair `(Trainer, Net)`, if `name` is a path or a `Checkpoint`
+            that needs your code.
+
+    Returns:
+        An agent: an object with `act(view)`.
+
+    Raises:
+        ValueError: If the name is unknown, the file is damaged, or your code is missing or has changed since training.
+
+    Example:
+        >>> from skyjo_env import Game, Rules
+        >>> game = Game(Rules(), seed=0)
+        >>> view = game.view(game.player)
+        >>> load("greedy").act(view) in view.legal_actions
+        True
     """
     if isinstance(name, Checkpoint):
         return from_checkpoint(name.with_model(model))
@@ -61,7 +80,7 @@ def load(name: AgentLike, model: Any = None) -> Agent:
     if is_champion(name):
         return load_champion(name)
     if name == PERFECT:
-        from skyjo_agents.value.perfect import PerfectAgent  # late, like all that only some agents need
+        from skyjo_agents.value.perfect import PerfectAgent  # imported only when it is needed
 
         return checked_agent(PerfectAgent)
     if is_chat(name):
@@ -79,53 +98,55 @@ def load(name: AgentLike, model: Any = None) -> Agent:
 
 
 def is_built_in(name: object) -> bool:
+    """Return whether this is the name of a bot, of a champion, or of the perfect agent."""
     return name in (*BOT_NAMES, PERFECT) or is_champion(name)
 
 
 def default_judge(game: Rules | View) -> str:
-    """The name of the agent that values moves under these rules, or in this view's match, unless another is named."""
+    """Return the name of the default agent for valuing moves: "perfect" if the rules are solved, or "champion"."""
     from skyjo_agents.value.perfect import is_solved
 
     return PERFECT if is_solved(game) else "champion"
 
 
 def respelled(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """A built-in agent's name in lower case, unless it is typed as a path that exists. Any other stays as it is."""
+    """Return a built-in agent's name in lower case. Any other name, and an existing path, is returned unchanged."""
     built_in = isinstance(name, str) and is_built_in(name.lower())
     return str(name).lower() if built_in and not is_path(name) else name
 
 
 def is_chat(name: str | os.PathLike[str]) -> bool:
+    """Return whether this is a language model's name, "chat:MODEL"."""
     return isinstance(name, str) and name.lower().startswith(CHAT)
 
 
 def is_path(name: str | os.PathLike[str]) -> bool:
-    """Whether `load` would read this from a checkpoint or a run's folder."""
+    """Return whether `load` would read this name as a file or a run's folder."""
     if name == "" or is_built_in(name) or is_chat(name):
         return False
     return os.path.exists(user_path(name))  # noqa: PTH110 (pathlib's raises on a name that is too long)
 
 
 def listed(agents: AgentLike | Iterable[AgentLike]) -> list[AgentLike]:
-    """For arguments that take one agent or several."""
+    """Return one agent or several as a list."""
     if isinstance(agents, str | Agent) or not isinstance(agents, Iterable):  # torch's Sequential is iterable
         return [agents]
     return list(agents)
 
 
 def names_code(name: str) -> bool:
-    """Whether loading this agent would import a module or call a server, which only the user may ask, never a file."""
+    """Return whether loading this name would import a module or call a server. A file may never give such a name."""
     return is_chat(name) or bool(_PYTHON_ADDRESS.fullmatch(name))
 
 
 def split_address(name: str | os.PathLike[str]) -> tuple[str, str] | None:
-    """The two parts of "my_module:Name@PATH"."""
+    """Split "my_module:Name@PATH" into the code and the path. Return None for any other name."""
     found = None if is_path(name) or is_chat(name) else _PYTHON_ADDRESS.fullmatch(os.fspath(name))
     return (found[1], found[2]) if found and found[2] else None
 
 
 def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
-    """What this name has to be read from, with its model if it names one. None for other agents."""
+    """Read the checkpoint that a name refers to, with any model that it names. Return None if it is no checkpoint."""
     if not (parts := split_address(name)):
         return read_checkpoint(name) if is_path(name) else None
     found = import_code(parts[0])
@@ -141,7 +162,7 @@ def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
 
 
 def import_code(address: str) -> Any:
-    """What stands before the @ of a name: one object, or a trainer and its model."""
+    """Import the part of a name before the @: one object, or the pair of a trainer and its model."""
     found = tuple(import_users(part, "agent") for part in address.split("+"))
     return found if len(found) > 1 else found[0]
 
@@ -155,7 +176,7 @@ def _is_model_factory(found: Any) -> bool:
 
 
 def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
-    """A checkpoint, an ONNX file, or the latest checkpoint in a run's folder, named as the caller named it."""
+    """Read a checkpoint, an ONNX file, or a run's latest checkpoint. The result keeps `name` as its name."""
     _refuse_script(os.fspath(name))
     path = user_path(name)
     path = runs.latest_checkpoint(path) if path.is_dir() else path
@@ -169,10 +190,12 @@ def read_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
 
 
 def is_onnx(path: Path) -> bool:
+    """Return whether a path has the suffix of an ONNX file."""
     return path.suffix.lower() == ".onnx"
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> Agent:
+    """Build a checkpoint's agent, after checking that any code of the user's still plays as it did."""
     if checkpoint.kind not in kinds.BUILDERS:
         known = ", ".join(kinds.BUILDERS)
         raise ValueError(
@@ -182,7 +205,7 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
     if checkpoint.needs_model and (checkpoint.model is None or has_both != ("+" in checkpoint.address(""))):
         address = checkpoint.address((split_address(checkpoint.name) or [checkpoint.name])[-1])
         raise ValueError(f"{checkpoint.name} needs code of yours, and a file may not choose code: name it as {address}")
-    if checkpoint.probe:  # on an agent of its own, which may remember the positions
+    if checkpoint.probe:  # a separate agent is probed, since an agent may remember the positions
         check_probe(kinds.build_agent(checkpoint), checkpoint)
     agent = kinds.build_agent(checkpoint)
     with suppress(TypeError):  # an object with slots may allow no weak reference
@@ -198,7 +221,7 @@ def loaded_from(agent: Agent) -> Checkpoint | None:
 
 
 def _changeable_parts(agent: Agent) -> list[object]:
-    """A summary of what a caller can change in one of our agents: its methods, its network and its torch module."""
+    """Return a fingerprint of what a caller could change in a loaded agent: its methods, network and weights."""
     attributes = getattr(agent, "__dict__", {})
     parts: list[object] = [id(attributes.get(name)) for name in ("act", "act_batch", "network")]
     module: Any = attributes.get("module")
@@ -231,7 +254,7 @@ def _refuse_script(name: str) -> None:
 
 
 def _from_python(name: str) -> Agent:
-    """An agent, or a class or function that makes one: without arguments, or from the path after an @."""
+    """Import an agent. A class or a function is called to make one, with the path after an @ if there is one."""
     address, *path = split_address(name) or [name]
     found = import_users(address, "agent")
     if is_trainer(found) or (_is_module_class(found) and not hasattr(found, "act")):

@@ -18,7 +18,7 @@ from skyjo_env import Rules
 from skyjo_env.engine.state import ACTIONS, Array
 from skyjo_env.generators import borrowed_globals
 
-LOADING_SEED = 2**63 - 1  # not a run's, so that what a model draws and does not save comes out otherwise
+LOADING_SEED = 2**63 - 1  # differs from a run's seed, to expose random values that a model does not save
 _COMPILED = "_orig_mod."  # torch.compile puts this in the names of a module's tensors
 
 
@@ -27,10 +27,16 @@ class ModelError(ValueError):
 
 
 class PolicyOutputs(NamedTuple):
-    logits: Tensor  # [batch, 26]
-    value: Tensor  # [batch]
-    state: Tensor | None  # a recurrent model's next one
-    extras: Sequence[Tensor]  # whatever further it returned
+    """What `call_policy` returns."""
+
+    logits: Tensor
+    """`[batch, 26]`: each action's logit or advantage."""
+    value: Tensor
+    """`[batch]`: the state's value."""
+    state: Tensor | None
+    """A recurrent model's next hidden state, or None."""
+    extras: Sequence[Tensor]
+    """Any further tensors that the model returned."""
 
 
 def build_model(model: Any, rules: Rules, inputs: int, model_args: Mapping[str, Any]) -> nn.Module:
@@ -44,7 +50,7 @@ def build_model(model: Any, rules: Rules, inputs: int, model_args: Mapping[str, 
 
 
 def prepared(module: nn.Module, inputs: int) -> nn.Module:
-    """The module in evaluation mode, with its lazy layers made, and laid out as fused optimisers need."""
+    """Put a module in evaluation mode, build its lazy layers, and make its tensors contiguous for fused optimisers."""
     module.eval()
     if any(map(nn.parameter.is_lazy, chain(module.parameters(), module.buffers()))):
         with torch.no_grad(), blamed_on(name_of(module)):
@@ -56,13 +62,14 @@ def prepared(module: nn.Module, inputs: int) -> nn.Module:
 
 
 def trained_model(checkpoint: Checkpoint, inputs: int, model_args: Mapping[str, Any]) -> nn.Module:
+    """Build the user's model of a checkpoint, with the checkpoint's weights."""
     with borrowed_globals(LOADING_SEED):
         module = build_model(checkpoint.model, checkpoint.rules, inputs, model_args)
     return with_weights(module, checkpoint)
 
 
 def with_weights(module: nn.Module, checkpoint: Checkpoint, new_layers: bool = False) -> nn.Module:
-    """Give the module the checkpoint's tensors. With `new_layers` it may have more, which stay as they are."""
+    """Load the checkpoint's tensors into the module. With `new_layers`, the module may have further tensors."""
     own = module.state_dict()
     names = {name.replace(_COMPILED, ""): name for name in own}
     given = {names.get(name, name): torch.from_numpy(array.copy()) for name, array in checkpoint.tensors.items()}
@@ -75,7 +82,7 @@ def with_weights(module: nn.Module, checkpoint: Checkpoint, new_layers: bool = F
 
 
 def module_arrays(module: nn.Module) -> Arrays:
-    """A copy of a module's weights and buffers, for a checkpoint."""
+    """Return a copy of a module's weights and buffers as numpy arrays, for a checkpoint."""
     arrays = {}
     for name, tensor in module.state_dict().items():
         if not isinstance(tensor, Tensor):
@@ -85,24 +92,28 @@ def module_arrays(module: nn.Module) -> Arrays:
 
 
 def as_array(tensor: Tensor) -> Array:
+    """Return a tensor as a numpy array on the CPU."""
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)  # numpy has no bfloat16
 
 
 def uncompiled(module: Any) -> Any:
+    """Return the module that `torch.compile` has wrapped, or the module itself."""
     return getattr(module, _COMPILED.rstrip("."), module)
 
 
 def name_of(module: nn.Module) -> str:
+    """Return the name of a module's class, for messages."""
     return type(uncompiled(module)).__name__
 
 
 def device_of(module: nn.Module) -> torch.device:
+    """Return the device of a module's first tensor, or the CPU if it has none."""
     return next(chain(module.parameters(), module.buffers()), torch.empty(0)).device
 
 
 @contextmanager
 def unchanged(module: nn.Module) -> Iterator[None]:
-    """Put the module's buffers and modes back after the block, so that trying it out leaves no trace."""
+    """Restore the module's buffers and training modes after the block, so that a trial call changes nothing."""
     modes = [(part, part.training) for part in module.modules()]
     buffers = [
         (part, name, each, each.clone()) for part, _ in modes for name, each in part.named_buffers(recurse=False)
@@ -117,7 +128,18 @@ def unchanged(module: nn.Module) -> Iterator[None]:
 
 
 def initial_state(module: Any, count: int) -> Tensor | None:
-    """A recurrent model's state for so many seats that are yet to move. None for any other model."""
+    """Return a recurrent model's hidden state at the start of a match.
+
+    Args:
+        module: Any model. It is recurrent if it has a method `initial_state(count)`.
+        count: How many states to return.
+
+    Returns:
+        A tensor `[count, ...]` on the module's device, or None if the model is not recurrent.
+
+    Raises:
+        ValueError: If the model's method fails, or does not return one tensor of that shape.
+    """
     if not callable(getattr(module, "initial_state", None)):
         return None
     state, *others = _checked(module, module.initial_state, [count], {"state": (count, ...)})
@@ -127,8 +149,30 @@ def initial_state(module: Any, count: int) -> Tensor | None:
 
 
 def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> PolicyOutputs:
-    """Call a policy model, and check what it returns. Its logits and value come as float32, whatever it computes in."""
-    x, shapes = _as_given(x), {"logits": (len(x), ACTIONS), "value": (len(x),)}
+    """Call a policy model, and check the shapes and values of its outputs.
+
+    Args:
+        module: The model.
+        x: Observations, `[batch, n]`. Tokens in int8 are converted to float32.
+        state: A recurrent model's hidden state, `[batch, ...]`.
+
+    Returns:
+        A named tuple of `logits` (`[batch, 26]`) and `value` (`[batch]`), both in float32; the next `state`, or None;
+        and any further outputs as `extras`.
+
+    Raises:
+        ValueError: If the model raises an exception, or returns a wrong shape, NaN or infinity. A logit may be −inf.
+
+    Example:
+        >>> import torch
+        >>> from skyjo_agents import MLPNetwork
+        >>> from skyjo_env import Rules
+        >>> outputs = call_policy(MLPNetwork(Rules(), inputs=10), torch.zeros(4, 10))
+        >>> list(outputs.logits.shape), outputs.state
+        ([4, 26], None)
+    """
+    x = _as_given(x)
+    shapes = {"logits": (len(x), ACTIONS), "value": (len(x),)}
     if state is None:
         logits, value, *extras = _checked(module, module, [x], shapes)
         return PolicyOutputs(logits.float(), value.float(), None, extras)
@@ -137,24 +181,33 @@ def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> Po
 
 
 def call_value(module: nn.Module, *inputs: Tensor) -> Sequence[Tensor]:
-    """Call a value model: `[batch, 2]` for the logit of winning and the margin, and whatever further it returns."""
+    """Call a value model, and return its checked outputs. The first is `[batch, 2]`: the win logit and the margin."""
     return _checked(module, module, list(map(_as_given, inputs)), {"values": (len(inputs[0]), 2)})
 
 
 def call_extractor(module: Any, x: Tensor) -> Tensor:
+    """Call a features extractor, and return its checked features, `[batch, features_dim]`."""
     return _checked(module, module, [x], {"features": (len(x), module.features_dim)})[0]
 
 
 def _as_given(x: Tensor) -> Tensor:
-    """Tokens stay bytes until they are on the model's device, where it gets them as it gets any observation."""
+    """Convert int8 tokens to float32, in which a model gets every observation."""
     return x.float() if x.dtype == torch.int8 else x
 
 
 @torch.no_grad()
 def check_repeats(module: nn.Module, x: Tensor) -> None:
-    """Refuse a policy whose answer to an observation varies, and warn of one that training mode would make vary.
+    """Check that a policy gives the same logits whenever it gets the same observation.
 
-    A policy gradient compares a move's probability now with that when it was played. They must start out equal.
+    PPO's probability ratio must start at 1, which needs this. If only training mode changes the logits, as dropout
+    does, there is a warning.
+
+    Args:
+        module: The policy model.
+        x: At least two observations, `[batch, n]`.
+
+    Raises:
+        ValueError: If the logits are random, or depend on the rest of the batch, in evaluation mode.
     """
 
     def logits(rows: int, training: bool, seed: int) -> Tensor:
@@ -162,7 +215,8 @@ def check_repeats(module: nn.Module, x: Tensor) -> None:
             module.train(training)
             return call_policy(module, x[:rows], initial_state(module, rows)).logits[: len(x) // 2].softmax(1)
 
-    played, name = logits(len(x), False, 0), name_of(module)
+    played = logits(len(x), False, 0)
+    name = name_of(module)
     if not torch.allclose(played, logits(len(x) // 2, False, 1), rtol=0.02, atol=1e-5):
         raise ModelError(
             f"model {name} gives one observation other logits by chance, or by what else is in the batch, so no "
@@ -178,7 +232,12 @@ def check_repeats(module: nn.Module, x: Tensor) -> None:
 
 @torch.no_grad()
 def gather_statistics(module: nn.Module, x: Tensor) -> None:
-    """Show a policy observations in training mode, for its running statistics. It ends in evaluation mode."""
+    """Update a policy's running statistics, such as batch normalisation's, by one call in training mode.
+
+    Args:
+        module: The policy model. It is left in evaluation mode.
+        x: Observations, `[batch, n]`.
+    """
     module.train()
     call_policy(module, x, initial_state(module, len(x)))
     module.eval()
@@ -199,7 +258,7 @@ def blamed_on(name: str) -> Iterator[None]:
 def _checked(
     module: nn.Module, call: Callable[..., Any], inputs: Sequence[Any], shapes: dict[str, Any]
 ) -> Sequence[Tensor]:
-    """The outputs of the call, of which the first must have these shapes and be finite."""
+    """Call the model and return its outputs. The first ones must have the given `shapes`, and be finite."""
     with blamed_on(name_of(module)):
         result = call(*inputs)
     outputs = result if isinstance(result, tuple | list) else [result]

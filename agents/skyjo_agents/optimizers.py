@@ -78,10 +78,11 @@ def load_optimizer_state(optimizer: Optimizer, module: nn.Module, state: dict[st
 
 
 def _initial_rates(optimizer: Optimizer) -> list[float]:
-    """Each group's rate as it was built, which is kept under the name that torch's schedulers use."""
+    """Return the learning rate that each group was built with. It is kept as "initial_lr", as in torch's schedulers."""
     return [group.setdefault("initial_lr", float(group["lr"])) for group in optimizer.param_groups]
 
 
 def _outside(optimizer: Optimizer, module: nn.Module) -> list[nn.Parameter]:
+    """Return the optimiser's parameters that are not in the module."""
     inside = set(module.parameters())
     return [parameter for parameter in parameters_of(optimizer) if parameter not in inside]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 MOMENTUM, DECAY = 0.9, 0.99
 STEPS_PER_BASIS = 20
-LARGEST_SIDE = 1024  # of a matrix: beyond it, the eigenvectors take too long
+LARGEST_SIDE = 1024  # the eigenvectors of a larger matrix take too long
 LARGEST_GRADIENT = 2.0  # times the usual norm: one wild sample would otherwise push in every direction at once
 
 
@@ -27,6 +27,13 @@ class SOAP(torch.optim.Optimizer):
         betas: The decay rates of the gradient's running mean, and of its running second moments.
         eps: Added to the denominator of each update, for numerical stability.
         weight_decay: Decoupled weight decay, as in AdamW.
+
+    Example:
+        >>> import torch
+        >>> layer = torch.nn.Linear(4, 2)
+        >>> optimizer = SOAP(layer.parameters(), lr=0.01)
+        >>> layer(torch.ones(8, 4)).square().mean().backward()
+        >>> optimizer.step()
     """
 
     def __init__(
@@ -53,7 +60,9 @@ class SOAP(torch.optim.Optimizer):
         self._adam.step()
 
     def _step_matrix(self, matrix: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state, rate, (momentum, decay) = self.state[matrix], float(group["lr"]), group["betas"]
+        state = self.state[matrix]
+        rate = float(group["lr"])
+        momentum, decay = group["betas"]
         if not state:
             state.update(step=0, mean=torch.zeros_like(matrix), square=torch.zeros_like(matrix))
             state.update(rows=gradient @ gradient.T, columns=gradient.T @ gradient)
@@ -62,7 +71,7 @@ class SOAP(torch.optim.Optimizer):
         state["rows"].addmm_(gradient, gradient.T, beta=decay, alpha=1 - decay)
         state["columns"].addmm_(gradient.T, gradient, beta=decay, alpha=1 - decay)
         if state["step"] % STEPS_PER_BASIS == 0:
-            # Both come sorted by eigenvalue, so the squares gathered so far still fit them.
+            # Eigenvectors are sorted by eigenvalue, so the second moments so far roughly fit the new basis.
             state.update(left=_eigenvectors(state["rows"]), right=_eigenvectors(state["columns"]))
         state["step"] += 1
 

@@ -17,21 +17,24 @@ _FEWEST_STATES = 2**15
 
 
 class PolicyAgent(ABC):
-    """Takes the legal action with the highest logit, for the table size and observation that it was trained on."""
+    """An agent that plays the legal action with the highest logit, at the table size that it was trained for."""
 
     tie = 0.0
     """Logits this close to the highest count as equal to it, and the first of them is played."""
     parts: tuple[Part, ...] = ("observation",)
-    """What the network takes, side by side."""
+    """The arrays that are concatenated to form the network's input."""
 
     def __init__(self, rules: Rules, observation: Observation, name: str) -> None:
-        self.name, self._players, self.observation = name, rules.num_players, observation
+        self.name = name
+        self._players = rules.num_players
+        self.observation = observation
         self.rules = rules
-        # A recurrent network's, by the views' keys. Nobody says when a match is over, so the oldest are dropped.
+        # Recurrent states, by the views' keys. An agent is not told when a match ends, so the oldest are dropped.
         self.states: OrderedDict[int, Any] = OrderedDict()
         self._most_states = _FEWEST_STATES
 
     def inputs(self, views: Views) -> Array:
+        """Return the network's input for the `views`, `[batch, n]`."""
         observations = views.observation(self.observation)
         if self.parts == ("observation",):
             return observations
@@ -39,20 +42,27 @@ class PolicyAgent(ABC):
         return np.hstack([arrays[part] for part in self.parts], dtype=np.float32)
 
     @abstractmethod
-    def logits(self, views: Views) -> Array: ...
+    def logits(self, views: Views) -> Array:
+        """Return the network's unmasked logits for the `views`, `[batch, 26]`."""
 
     def legal_logits(self, views: Views) -> Array:
-        """With −inf for the illegal actions, and for no others."""
+        """Return the logits for the `views`, `[batch, 26]`, with −inf for exactly the illegal actions."""
         self.check_rules(views.rules)
         return np.where(views.action_mask(), np.maximum(self.logits(views), _LOWEST_LOGIT), -np.inf)
 
     def recall(self, views: Views, fresh: Iterable[Any]) -> list[Any]:
-        """Each view's state: the one that its seat left, or else its row of `fresh`."""
+        """Return the hidden state of each of the `views`: its seat's last one, or else its row of `fresh`.
+
+        :meta private:
+        """
         seats = zip(views.key.tolist(), views.first.tolist(), fresh, strict=True)
         return [start if first else self.states.get(key, start) for key, first, start in seats]
 
     def remember(self, views: Views, states: Iterable[Any]) -> None:
-        """Keep each view's next state. Give copies: a row would keep its whole batch alive."""
+        """Store the next hidden `states` of the `views`. Pass copies, since a row keeps its whole batch in memory.
+
+        :meta private:
+        """
         self._most_states = max(self._most_states, 4 * MAX_PLAYERS * len(views))
         for key, state in zip(views.key.tolist(), states, strict=True):
             self.states[key] = state
@@ -61,13 +71,16 @@ class PolicyAgent(ABC):
             self.states.popitem(last=False)
 
     def check_rules(self, rules: Rules) -> None:
+        """Raise ValueError if `rules` have another number of players than the network was trained for."""
         if rules.num_players != self._players:
             raise ValueError(f"it was trained for {self._players} players, not {rules.num_players}")
 
     def act(self, view: View) -> int:
+        """Return the action for one `view`."""
         return int(self.act_batch(Views.of(view))[0])
 
     def act_batch(self, views: Views) -> Array:
+        """Return an action for each of the `views`, `[batch]`."""
         logits = self.legal_logits(views)
         actions: Array = np.minimum(logits, logits.max(axis=1, keepdims=True) - self.tie).argmax(axis=1)
         return actions

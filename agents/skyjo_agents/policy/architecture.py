@@ -1,4 +1,4 @@
-"""What a checkpoint says of a policy network. Importing this needs no torch."""
+"""The architectures of policy networks, as checkpoints store them. This module needs no torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,14 +46,17 @@ class TableArchitecture:
 
 @dataclass(frozen=True)
 class PolicyArchitecture:
-    """Of a built-in network of `--algo ppo`, whose layers are stored as `[inputs, outputs]`."""
+    """The shape of a `SymmetricNetwork` or an `MLPNetwork`. Its weights are stored as `[inputs, outputs]`."""
 
     network: Literal["symmetric", "mlp"]
     width: Annotated[int, Field(ge=8, le=2048)]
     observation: Observation = "full"
 
     def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
-        width, slot, inputs = self.width, self.width // 4, observation_size(players, self.observation)
+        """Return each tensor's shape, by name."""
+        width = self.width
+        slot = self.width // 4
+        inputs = observation_size(players, self.observation)
         layers = {"first": (inputs, width), "second": (width, width), "value": (width, 1)}
         if self.network == "mlp":
             layers["action_logits"] = width, ACTIONS
@@ -67,6 +70,8 @@ class PolicyArchitecture:
 
 @dataclass(frozen=True, kw_only=True)
 class UserPolicyArchitecture:
+    """How a user's policy model is built, and what it observes."""
+
     model: Address
     model_args: Keywords
     observation: Observation = "full"
@@ -74,7 +79,7 @@ class UserPolicyArchitecture:
 
 @dataclass(frozen=True)
 class SB3Architecture:
-    """Of MaskablePPO's `MlpPolicy` or `MultiInputPolicy`."""
+    """The shape of a Stable-Baselines3 `MlpPolicy` or `MultiInputPolicy`."""
 
     hidden: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(max_length=64)]
     activation: str
@@ -82,7 +87,7 @@ class SB3Architecture:
     """If observations were normalised: the limit on each, after the tensors `mean` and `scale`."""
     observation: Observation = "full"
     parts: Annotated[tuple[Part, ...], Field(min_length=1, max_length=2)] = ("observation",)
-    """What the first layer takes, side by side."""
+    """The arrays that are concatenated to form the first layer's input."""
     unclipped: tuple[Part, ...] = ()
     """The parts that the normaliser left alone."""
 
@@ -90,6 +95,7 @@ class SB3Architecture:
         checks.exactly("activation", self.activation, list(ACTIVATIONS))
 
     def shapes(self, players: int) -> dict[str, tuple[int, ...]]:
+        """Return each tensor's shape, by name."""
         inputs = sum(part_size(part, players, self.observation) for part in self.parts)
         shapes: dict[str, tuple[int, ...]] = {} if self.clip is None else {"mean": (inputs,), "scale": (inputs,)}
         for layer, shape in enumerate(pairwise([inputs, *self.hidden, ACTIONS])):
@@ -97,10 +103,11 @@ class SB3Architecture:
         return shapes
 
     def limits(self, players: int) -> Array:
-        """On each input, once it is normalised."""
+        """Return the absolute value at which each normalised input is clipped."""
         limits = [np.inf if self.clip is None or part in self.unclipped else self.clip for part in self.parts]
         return np.array(limits, np.float32).repeat([part_size(part, players, self.observation) for part in self.parts])
 
 
 def part_size(part: Part, players: int, observation: Observation) -> int:
+    """Return the length of one part of a network's input."""
     return ACTIONS if part == "action_mask" else observation_size(players, observation)

@@ -17,6 +17,7 @@ class DetailedReader(TokenReader):
         self.slot_inputs += 6 + 4 * len(self.mate_slots)
 
     def reading(self, xp: ModuleType, arrays: dict[str, Array]) -> Reading:
+        """Return the `DetailedReading` of one batch."""
         return DetailedReading(xp, self.parts, arrays)
 
 
@@ -30,10 +31,12 @@ class DetailedReading(Reading):
         self.highest = xp.amax(self.face_up, 1)
 
     def players(self) -> Array:
+        """Return each player's features, with the highest face-up card and the points above `GOOD_CARD`."""
         excess = (self.face_up - GOOD_CARD).clip(0).sum(1)
         return self.xp.concatenate([super().players(), self.stack([self.highest / 6 - 1, excess / 12])], 1)
 
     def slots(self) -> Array:
+        """Return each own slot's features, with the risk of finishing and the face-down cards in its lines."""
         xp = self.xp
         basic = super().slots()
         value, gain, hidden = basic[:, 0], basic[:, 1], basic[:, 2]  # the first two are in units of six points

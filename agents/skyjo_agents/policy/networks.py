@@ -26,45 +26,80 @@ def _linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 
 def _logits(inputs: int, outputs: int) -> nn.Linear:
-    """Near zero, so that the first policy is uniform."""
+    """Return an output layer with weights near zero, so that the initial policy is almost uniform."""
     return _linear(inputs, outputs, gain=0.01)
 
 
 class MLPNetwork(nn.Module):
-    """Two hidden layers on the observation as it is."""
+    """A policy and value network with two hidden layers on the raw observation.
 
-    def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
-        super().__init__()
-        self.width = width
-        self.first, self.second = _linear(inputs, width), _linear(width, width)
-        self.action_logits, self.value = _logits(width, ACTIONS), _linear(width, 1)
+    Args:
+        rules: The rules of the game. They are there so that this is built as any model is.
+        inputs: The length of an observation.
+        width: The units in each hidden layer.
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.second(self.first(x.type_as(self.first.weight)).relu_()).relu_()
-        return self.action_logits(hidden), self.value(hidden)[:, 0]
-
-
-class SymmetricNetwork(nn.Module):
-    """Reordering a grid's columns, or the cards within one, only reorders the slots' logits.
-
-    One small layer reads each own slot, with the sum of its column. The slots' mean and the rest of the table feed
-    the trunk, which gives the value and the choice of pile, and a context in which each slot scores its two actions.
+    Example:
+        >>> import torch
+        >>> from skyjo_env import Batch, Rules
+        >>> x = torch.from_numpy(Batch(Rules(), 8, seed=0).reset().observation)
+        >>> [list(output.shape) for output in MLPNetwork(Rules(), x.shape[1])(x)]
+        [[8, 26], [8]]
     """
 
     def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
         super().__init__()
         self.width = width
-        self.encoder, slot_width = SlotEncoder(rules.num_players, inputs), width // 4
+        self.first = _linear(inputs, width)
+        self.second = _linear(width, width)
+        self.action_logits = _logits(width, ACTIONS)
+        self.value = _linear(width, 1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, `[batch, 26]`, and the value, `[batch]`, for observations `x`, `[batch, n]`."""
+        hidden = self.second(self.first(x.type_as(self.first.weight)).relu_()).relu_()
+        return self.action_logits(hidden), self.value(hidden)[:, 0]
+
+
+class SymmetricNetwork(nn.Module):
+    """A policy and value network in which all twelve slots share their weights. Its checkpoints play without torch.
+
+    One small layer reads each own slot, with a summary of its column. The pooled slots and the rest of the table feed
+    the trunk. The trunk gives the value, the choice of pile, and a context in which each slot scores its two actions.
+    So reordering a grid's columns, or the cards within one, only reorders the slots' logits.
+
+    Args:
+        rules: The rules of the game.
+        inputs: The length of an observation, of any kind.
+        width: The units in the trunk's layers. A slot's layers have a quarter as many.
+
+    Example:
+        >>> import torch
+        >>> from skyjo_env import Batch, Rules
+        >>> x = torch.from_numpy(Batch(Rules(), 8, seed=0).reset().observation)
+        >>> [list(output.shape) for output in SymmetricNetwork(Rules(), x.shape[1])(x)]
+        [[8, 26], [8]]
+    """
+
+    def __init__(self, rules: Rules, inputs: int, width: int = 96) -> None:
+        super().__init__()
+        self.width = width
+        self.encoder = SlotEncoder(rules.num_players, inputs)
+        slot_width = width // 4
         self.slot = _linear(SLOT_INPUTS, slot_width)
-        self.first, self.second = _linear(slot_width + self.encoder.table_inputs, width), _linear(width, width)
-        self.context, self.slot_in_context = _linear(width, slot_width), _linear(slot_width, slot_width)
-        self.slot_logits, self.pile_logits, self.value = _logits(slot_width, 2), _logits(width, 2), _linear(width, 1)
+        self.first = _linear(slot_width + self.encoder.table_inputs, width)
+        self.second = _linear(width, width)
+        self.context = _linear(width, slot_width)
+        self.slot_in_context = _linear(slot_width, slot_width)
+        self.slot_logits = _logits(slot_width, 2)
+        self.pile_logits = _logits(width, 2)
+        self.value = _linear(width, 1)
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        """Return the logits, `[batch, 26]`, and the value, `[batch]`, for observations `x`, `[batch, n]`."""
         return self.heads(*self.trunk(x))
 
     def trunk(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """What the heads read: the table, `[batch, width]`, and each own slot, `[batch, 12, width / 4]`."""
+        """Encode observations `x` as a table vector, `[batch, width]`, and slot vectors, `[batch, 12, width / 4]`."""
         if torch.compiler.is_compiling():  # or being exported
             slots, table = self.encoder.encode_in_torch(x)
         else:
@@ -75,7 +110,7 @@ class SymmetricNetwork(nn.Module):
         return table, (self.slot_in_context(slots).unflatten(0, (-1, SLOTS)) + self.context(table)[:, None]).relu_()
 
     def heads(self, table: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
-        """The logits and the value."""
+        """Return the logits and the value, from the `table` and `slots` that `trunk` returned."""
         place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(-1, SLOTS, 2)
         logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
         return logits, self.value(table)[:, 0]

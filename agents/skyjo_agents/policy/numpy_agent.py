@@ -15,11 +15,12 @@ class NumpyAgent(PolicyAgent):
     """Plays a checkpoint of the kind "ppo" or "sb3", whose layers are stored as `[inputs, outputs]`."""
 
     thread_safe = True
-    # Alike slots tie. Rounding varies with the batch's size, and must not choose among them: hence float64 too.
+    # Equivalent slots tie. Rounding varies with the batch size, so this margin and float64 keep it from breaking ties.
     tie = 1e-9
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        players, self._architecture = checkpoint.rules.num_players, _architecture_of(checkpoint)
+        players = checkpoint.rules.num_players
+        self._architecture = _architecture_of(checkpoint)
         super().__init__(checkpoint.rules, self._architecture.observation, checkpoint.name)
         tensors = checkpoint.checked_tensors(self._architecture.shapes(players))
         self._weights = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
@@ -28,7 +29,9 @@ class NumpyAgent(PolicyAgent):
             self.parts = self._architecture.parts
 
     def logits(self, views: Views) -> Array:
-        architecture, inputs = self._architecture, self.inputs(views)
+        """Return the network's unmasked logits, `[batch, 26]`."""
+        architecture = self._architecture
+        inputs = self.inputs(views)
         if isinstance(architecture, SB3Architecture):
             return self._sb3(architecture, inputs)
         if architecture.network == "mlp":

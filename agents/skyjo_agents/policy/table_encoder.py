@@ -46,7 +46,7 @@ DRAW_ODDS = slice(CARDS_IN_PLAY.stop, CARDS_IN_PLAY.stop + VALUES)  # shared
 
 
 class NotTokens(ValueError):
-    """A `TableEncoder` was given another observation than tokens."""
+    """A `TableEncoder` was given another observation than tokens, or tokens that were normalised."""
 
 
 class TableFeatures(NamedTuple):
@@ -55,7 +55,7 @@ class TableFeatures(NamedTuple):
     lines: Tensor
     """`[batch, players, lines]`: for each line of each grid, its row in `TokenReader.line_inputs`."""
     players: Tensor
-    """`[batch, players, PLAYER_INPUTS]`."""
+    """`[batch, players, PLAYER_INPUTS]`: each player's standing in the round and in the match."""
     shared: Tensor
     """`[batch, SHARED_INPUTS]`: the phase, the piles, the odds of a draw, and the rules."""
     slots: Tensor
@@ -166,7 +166,10 @@ class Reading:
         self.expected = points + unseen * self.mean  # [players]: each grid's sum, with unseen cards at their mean
 
     def players(self) -> Array:
-        xp, expected, seats = self.xp, self.expected, self.counting[: self.num_players]
+        """Return each player's features, `[players, PLAYER_INPUTS, batch]`."""
+        xp = self.xp
+        expected = self.expected
+        seats = self.counting[: self.num_players]
         totals = number(self.tokens["totals"].reshape(self.num_players, 3, -1).swapaxes(0, 1))
         room = number(self.tokens["target_score"]) - totals
         behind = expected - expected[:1]
@@ -178,6 +181,7 @@ class Reading:
         return self.stack(in_round + in_turn + in_match + in_cards).clip(-8, 8)
 
     def shared(self) -> Array:
+        """Return the features that belong to no player, `[SHARED_INPUTS, batch]`."""
         tokens = self.tokens
         one_hots = [tokens["phase"] == self.counting[: len(Phase)], tokens["penalty"] == self.counting[1:3]]
         one_hots += [self.in_play == self.symbols, tokens["discard"] == self.symbols]
@@ -192,8 +196,9 @@ class Reading:
         return self.xp.concatenate([*map(self.as_float, one_hots), 10 * self.draws - 10 / VALUES, scalars])
 
     def slots(self) -> Array:
-        """What lies in each own slot, and in the rest of its lines, beside the card in play."""
-        cards, in_play = self.tokens["cards"][:SLOTS], self.in_play
+        """Return each own slot's features: its card and the rest of its lines, compared with the card in play."""
+        cards = self.tokens["cards"][:SLOTS]
+        in_play = self.in_play
         shown = cards <= HIGHEST
         value = self.xp.where(shown, cards, self.mean * (cards != EMPTY)) / 6
         gain = (value - in_play / 6) * (in_play <= HIGHEST)
@@ -213,10 +218,11 @@ class Reading:
         return self.stack(features)
 
     def as_float(self, array: Array) -> Array:
-        """torch and numpy would join booleans and floats as they are, but ONNX does not."""
+        """Convert a tensor to floats, since ONNX cannot concatenate booleans and floats. numpy needs no conversion."""
         return array.type_as(self.symbols) if isinstance(array, Tensor) else array
 
     def stack(self, features: list[Array]) -> Array:
+        """Stack features as floats along dimension 1."""
         return self.xp.stack([self.as_float(each) for each in features], 1)
 
 
@@ -230,6 +236,14 @@ class TableEncoder(nn.Module):
     Args:
         rules: The rules of the game.
         width: The length of each vector.
+
+    Example:
+        >>> import torch
+        >>> from skyjo_env import Batch, Rules
+        >>> tokens = Batch(Rules(), 8, seed=0, observation="tokens").reset().observation
+        >>> table, slots = TableEncoder(Rules(), width=32)(torch.from_numpy(tokens))
+        >>> list(table.shape), list(slots.shape)
+        ([8, 32], [8, 12, 32])
     """
 
     def __init__(self, rules: Rules, width: int = 64) -> None:
@@ -253,7 +267,7 @@ class TableEncoder(nn.Module):
             `table`, `[batch, width]`, and `slots`, `[batch, 12, width]`. Both have passed a ReLU.
 
         Raises:
-            ValueError: If `x` is another observation than tokens.
+            ValueError: If `x` is another observation than tokens, or a wrapper has normalised the tokens.
         """
         features = self.reader(x)
         table = self._table(features)
@@ -271,7 +285,7 @@ class TableEncoder(nn.Module):
         return self._table(self.reader(x, with_slots=False))
 
     def _table(self, features: TableFeatures) -> Tensor:
-        """From the observer, the next player, the most that any opponent has of each feature, and what all share."""
+        """Compute the table's vector from the observer, the next player, the max-pooled opponents and the piles."""
         grids = look_up(self.line(self.reader.line_inputs), features.lines).sum(2)
         players = torch.cat([grids, features.players], 2)
         rivals = self.rival(players[:, 1:]).relu_().amax(1)
@@ -280,28 +294,30 @@ class TableEncoder(nn.Module):
 
 
 def odds(counts: Array) -> Array:
+    """Normalise card counts to probabilities along the first dimension."""
     return counts / counts.sum(0).clip(1)
 
 
 def number(digits: Array) -> Array:
-    """From a number's tokens, in the first dimension, to the number."""
+    """Decode a number from its base-256 digits, which lie along the first dimension, lowest first."""
     lowest, *higher = digits
     return sum((digit * 256**place for place, digit in enumerate(higher, start=1)), lowest)
 
 
 def look_up(table: Array, rows: Array) -> Array:
-    """`table[rows]`, in each library's quickest way."""
+    """Return `table[rows]`, by the quickest call in numpy or torch."""
     if isinstance(table, Tensor):
         return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
     return table.take(rows, axis=0)
 
 
 def gather(by_value: Array, index: Array) -> Array:
+    """Return `by_value[index[i, j], j]` for every i and j, in numpy or torch."""
     return by_value.gather(0, index) if isinstance(index, Tensor) else np.take_along_axis(by_value, index, 0)
 
 
 def describe_lines(in_row: Tensor, cards: Tensor) -> tuple[Tensor, Tensor]:
-    """For each line: its `LINE_INPUTS` for a network to read, and the facts that add up over a grid."""
+    """Return each line's `LINE_INPUTS` features for the network, and its counts that are summed over a grid."""
     counts = (cards[:, :, None] == torch.arange(LOWEST, UNKNOWN + 1)).sum(1)
     points = cards * (cards <= HIGHEST)
     unseen = (cards == HIDDEN) | (cards == UNKNOWN)

@@ -44,9 +44,11 @@ class TorchAgent(PolicyAgent):
         self, module: nn.Module, rules: Rules, observation: Observation = "full", name: str = "policy"
     ) -> None:
         super().__init__(rules, observation, name)
-        self.module, self._device = module, device_of(module)
+        self.module = module
+        self._device = device_of(module)
 
     def logits(self, views: Views) -> Array:
+        """Return the module's unmasked logits for the `views`, `[batch, 26]`."""
         try:
             return self._logits(views)
         except ModelError as error:
@@ -59,7 +61,8 @@ class TorchAgent(PolicyAgent):
 
     @torch.no_grad()
     def _logits(self, views: Views) -> Array:
-        x, fresh = torch.from_numpy(self.inputs(views)).to(self._device), initial_state(self.module, len(views))
+        x = torch.from_numpy(self.inputs(views)).to(self._device)
+        fresh = initial_state(self.module, len(views))
         if fresh is None:
             return as_array(call_policy(self.module, x).logits)
         logits, _, after, _ = call_policy(self.module, x, torch.stack(self.recall(views, fresh)))
@@ -71,7 +74,7 @@ class TorchAgent(PolicyAgent):
 class TableAgent(TorchAgent):
     """Plays a checkpoint of a `TableNetwork`."""
 
-    # Alike slots tie. Rounding varies with the batch's size, and must not choose among them: hence float64 too.
+    # Equivalent slots tie. Rounding varies with the batch size, so this margin and float64 keep it from breaking ties.
     tie = 1e-9
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -84,6 +87,7 @@ class TableAgent(TorchAgent):
 
     @torch.no_grad()
     def logits(self, views: Views) -> Array:
+        """Return the network's unmasked logits, `[batch, 26]`, computed in float64."""
         return as_array(self.module(torch.from_numpy(self.inputs(views)))[0])
 
     def in_float32(self) -> TorchAgent:
@@ -92,7 +96,9 @@ class TableAgent(TorchAgent):
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> TorchAgent:
-    architecture, rules = checkpoint.read_architecture(UserPolicyArchitecture), checkpoint.rules
+    """Return the agent of a checkpoint of a user's policy model."""
+    architecture = checkpoint.read_architecture(UserPolicyArchitecture)
+    rules = checkpoint.rules
     inputs = observation_size(rules.num_players, architecture.observation)
     module = trained_model(checkpoint, inputs, architecture.model_args)
     return TorchAgent(module, rules, architecture.observation, checkpoint.name)

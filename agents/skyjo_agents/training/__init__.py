@@ -1,1 +1,1 @@
-"""Trainers, and the loop around them: budget, logs, evaluations and saves. docs/algorithms.md is the contract."""
+"""The trainers, and the loop that gives them a budget, logs, evaluations and saves. See docs/algorithms.md."""

@@ -16,7 +16,7 @@ def settings_fields(trainer: Any) -> list[str]:
 
 
 def default_arguments(trainer: Any) -> dict[str, Any]:
-    """Return the defaults in the signature of the trainer's constructor, but for those that a run cannot store."""
+    """Return the defaults in the signature of the trainer's constructor, except those that a run cannot store."""
     _run, *parameters = inspect.signature(trainer).parameters.values() or [None]
     defaults: dict[str, Any] = {}
     for parameter in parameters:
@@ -27,7 +27,7 @@ def default_arguments(trainer: Any) -> dict[str, Any]:
 
 
 def completed_arguments(trainer: Any, arguments: dict[str, Any], algo: str) -> dict[str, Any]:
-    """Return the arguments, checked, with every default. A default in a constructor comes before that of a field."""
+    """Validate a trainer's arguments, and add the defaults. The constructor's defaults override those of `Settings`."""
     if fields := settings_fields(trainer):
         named = ChainMap[str, Any](*(dict(inspect.signature(base.__init__).parameters) for base in trainer.__mro__))
         defaults = {name: each.default for name, each in named.items() if each.default is not each.empty}

@@ -27,7 +27,7 @@ class ArrayModule(nn.Module):
         return {name: torch.from_numpy(np.array(array, order="C")) for name, array in arrays.items()}
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:  # type: ignore[override]
-        """Give the owner numpy arrays of its own. Other names or shapes raise RuntimeError, as they do in torch."""
+        """Load numpy copies of the tensors into the owner. A wrong name or shape raises RuntimeError, as in torch."""
         own, given = ({name: list(each.shape) for name, each in part.items()} for part in (self.state_dict(), tensors))
         if misfits := [name for name in own | given if own.get(name) != given.get(name)]:
             name = misfits[0]

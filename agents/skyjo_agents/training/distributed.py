@@ -17,13 +17,13 @@ from torch.distributed.rendezvous import rendezvous
 from skyjo_agents.support.process import available_cores
 from skyjo_agents.training.array_module import ArrayModule
 
-PATIENCE = timedelta(minutes=5)  # for a silent peer; one whose connection closes is noticed at once
-_STILL_THERE = -1  # in place of a message's length
+PATIENCE = timedelta(minutes=5)  # the timeout for a silent peer; a closed connection is noticed at once
+_STILL_THERE = -1  # a heartbeat, sent in place of a message's length
 _LOST = re.compile("connection|socket|timed? ?out|broken pipe", re.IGNORECASE)  # the back ends' errors have no types
 
 
 class ProcessGroup:
-    """This process's place in the group. Alone, every exchange returns at once."""
+    """This process's rank, and its communication with the other processes. With one process, nothing is sent."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank = rank
@@ -33,14 +33,15 @@ class ProcessGroup:
         self._shares_gradients = False
 
     def seed_for(self, seed: int) -> int:
-        """A seed of this process's own, so that each plays other games."""
+        """Derive this process's seed from the run's seed, so that each process plays different games."""
         return int(np.random.default_rng([self.rank, seed]).integers(2**62))
 
     def workers_for(self, workers: int | None) -> int:
-        """The cores that this process may use: by default, an even share of its host's."""
+        """Return how many cores this process may use. The default is an even share of the host's cores."""
         return workers or max(1, available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
     def device_for(self, name: str) -> torch.device:
+        """Return this process's torch device. Plain "cuda" means the GPU with the process's local rank."""
         if (device := torch.device(name)).type != "cuda":
             return device
         index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
@@ -50,16 +51,17 @@ class ProcessGroup:
         return torch.device("cuda", index)
 
     def average_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
-        """Call between `backward` and `step`, equally often in every process."""
+        """Average the gradients over all processes. Call it between `backward` and `step`, equally often in each."""
         if self.size == 1:
             return
-        self._shares_gradients, learning = True, [parameter for parameter in parameters if parameter.requires_grad]
+        self._shares_gradients = True
+        learning = [parameter for parameter in parameters if parameter.requires_grad]
         for parameter in learning:  # another rank's samples may have used it
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
         self._exchange([cast(torch.Tensor, parameter.grad) for parameter in learning], self._average)
 
     def synchronize(self, module: torch.nn.Module) -> None:
-        """Give every rank the weights and buffers of rank 0. They go as bytes: the back ends lack some types."""
+        """Copy rank 0's weights and buffers to every rank. They go as bytes, since the back ends lack some dtypes."""
         if self.size > 1:
             state = module.state_dict()
             self._exchange(list(state.values()), lambda flat: dist.broadcast(flat.view(torch.uint8), 0))
@@ -67,9 +69,9 @@ class ProcessGroup:
                 module.load_state_dict(state)
 
     def merge_weights(self, module: torch.nn.Module) -> None:
-        """After an iteration: average the weights unless the gradients were, so that no rank's work is lost.
+        """Make all ranks' weights equal after an iteration, by averaging them unless the gradients were averaged.
 
-        They are synchronized in either case, since hosts round differently, and an optimiser can make much of that.
+        Rank 0's weights are then copied in either case: hosts round differently, and an optimiser can amplify that.
         """
         if self.size > 1 and isinstance(module, ArrayModule):
             state = module.state_dict()
@@ -83,7 +85,7 @@ class ProcessGroup:
         dist.all_reduce(flat.div_(self.size))
 
     def _exchange(self, tensors: list[torch.Tensor], collective: Callable[[torch.Tensor], object]) -> None:
-        """In place, with one message for each type of number."""
+        """Run a collective operation on the tensors in place, with one message for each dtype."""
         for kind in dict.fromkeys(tensor.dtype for tensor in tensors):
             alike = [tensor for tensor in tensors if tensor.dtype == kind]
             flat = torch.cat([tensor.reshape(-1) for tensor in alike])
@@ -95,14 +97,14 @@ class ProcessGroup:
     # torch's own exchanges of objects would unpickle what comes over the network; these pass plain bytes.
 
     def gather(self, message: bytes) -> list[bytes]:
-        """Rank 0 gets everyone's message, by rank; the others get none."""
+        """Send every rank's message to rank 0. Rank 0 returns them in order of rank, and the others return []."""
         if self.is_rank_zero:
             return [message, *(self._receive(rank) for rank in range(1, self.size))]
         self._send(message, 0)
         return []
 
     def scatter(self, messages: Sequence[bytes]) -> bytes:
-        """Everyone gets their own of rank 0's messages."""
+        """Send `messages[rank]` from rank 0 to each rank, and return this rank's message."""
         if not self.is_rank_zero:
             return self._receive(0)
         for rank in range(1, self.size):
@@ -110,18 +112,18 @@ class ProcessGroup:
         return messages[0]
 
     def broadcast(self, message: bytes) -> bytes:
-        """Everyone gets rank 0's message."""
+        """Return rank 0's message on every rank."""
         return self.scatter([message] * self.size)
 
     @contextmanager
     def keeping_alive(self) -> Iterator[None]:
-        """While rank 0 is busy in this block, the others wait for its next message however long that takes."""
+        """Send heartbeats from rank 0 during the block, so that the waiting ranks do not time out."""
         done = threading.Event()
 
         def signal_life() -> None:
             while not done.wait(PATIENCE.total_seconds() / 5):
                 for rank in range(1, self.size):
-                    with suppress(RuntimeError):  # the next real message will say so
+                    with suppress(RuntimeError):  # the next real message will report the lost connection
                         dist.send(torch.tensor([_STILL_THERE]), rank)
 
         if self.size == 1 or not self.is_rank_zero:
@@ -164,7 +166,7 @@ class ProcessGroup:
 
 @contextmanager
 def join_group() -> Iterator[ProcessGroup]:
-    """Meet the other processes, if `torchrun` started any."""
+    """Connect to the other processes, if `torchrun` started any, and yield the group."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield ProcessGroup()
         return

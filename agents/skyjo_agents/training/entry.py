@@ -58,7 +58,7 @@ def train(
     seeds: Sequence[int],
     **keywords: Unpack[SettingKeywords],
 ) -> "Experiment": ...
-def train(
+def train(  # noqa: D417 (`show_keywords` describes `seeds`, with the other settings)
     settings: Settings | Mapping[str, Any] | None = None,
     callback: "Callback | None" = None,
     *,
@@ -117,12 +117,14 @@ def jobs_for(settings: Settings) -> dict[Any, Callable[[], None]]:
 
 def play_a_match() -> None:
     """Compile the kernels that play a match, replay it, and judge its luck, by calling them once."""
-    games, first = runner.Runner(Rules(), 1, ["greedy"], record=True), np.arange(1)
+    games = runner.Runner(Rules(), 1, ["greedy"], record=True)
+    first = np.arange(1)
     games.start(first, 0, first, np.zeros((1, 2), int))
     games.run()
     games.match_log().replay(with_steps=True)
     unasked: Any = None  # stands for the evaluator, which is never called since there are no tables
-    tables, none = np.zeros(0, TABLE), first[:0]
+    tables = np.zeros(0, TABLE)
+    none = first[:0]
     reveal_values(unasked, tables, wanted(EVERY_SEAT, none), 2, none, none)
     for values in scored_values, deal_values:
         values(unasked, tables, wanted(EVERY_SEAT, none), 2)

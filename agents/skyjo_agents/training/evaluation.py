@@ -1,4 +1,4 @@
-"""Evaluating while training, and choosing the best checkpoint. Its deals are never those of `evaluate`."""
+"""Evaluating during training, and choosing the best checkpoint. The deals differ from those of `evaluate`."""
 
 import dataclasses
 from statistics import NormalDist, fmean
@@ -18,7 +18,7 @@ FALSE_LEAD = 0.025  # the chance that noise alone puts an earlier checkpoint cle
 
 
 def evaluation_opponents(run: ManagedRun, settings: Settings) -> list[Entrant]:
-    """An evaluation resets its opponents, so none may be an object that training plays against."""
+    """Load the evaluations' opponents. One that training also uses gets a new instance, since evaluating resets it."""
     opponents = []
     for name in settings.eval_opponents:
         entrant = run.entrant(name)
@@ -29,7 +29,7 @@ def evaluation_opponents(run: ManagedRun, settings: Settings) -> list[Entrant]:
 
 
 class Validation:
-    """All evaluations of a run play the same deals. Each seed has its own, so that seeds stay independent."""
+    """Evaluates a run's checkpoints. They all get the same deals, which depend on the run's seed."""
 
     def __init__(self, folder: RunFolder, run: ManagedRun, twin: Twin | None, opponents: list[Entrant]) -> None:
         self._folder = folder
@@ -39,20 +39,27 @@ class Validation:
         self._opponents = opponents
 
     def due(self, before: int, after: int, finished: bool) -> tuple[int, ...]:
-        """The steps at which to log an evaluation after an iteration: the same for every seed, where they can be."""
-        every, end = self._settings.eval_every, min(after, self._settings.last_step or after)
+        """Return the steps at which to log an evaluation, after an iteration from step `before` to step `after`.
+
+        They are multiples of `eval_every`, or the budget's last step, so that the logs of different seeds line up.
+        """
+        every = self._settings.eval_every
+        end = min(after, self._settings.last_step or after)
         if not every:
             return ()
         passed = [end // every * every] if end // every > before // every else []
         return tuple(sorted({*passed, end} if finished else passed))
 
     def evaluate(self, checkpoint: Checkpoint, planned: bool = True) -> dict[str, float]:
-        """Measure the latest checkpoint, and make it the best one unless an earlier one is clearly better.
+        """Evaluate the latest checkpoint, and save it as the best unless an earlier one is significantly better.
 
-        An evaluation that is not `planned` leaves no other trace, so that a stop does not change the run.
+        An evaluation that is not `planned` does not update the leader, so that stopping early does not change the run.
         """
-        folder, leader, figures = self._folder, self._leader(), self._figures(checkpoint)
-        latest, best = self._as_leader(checkpoint, figures), checkpoint
+        folder = self._folder
+        leader = self._leader()
+        figures = self._figures(checkpoint)
+        latest = self._as_leader(checkpoint, figures)
+        best = checkpoint
         if leader and is_clearly_better(leader, latest):
             best = Checkpoint.load(runs.checkpoint_path(folder.path, leader.steps))
         best.save(folder.path / runs.BEST)
@@ -62,8 +69,10 @@ class Validation:
         return figures
 
     def _leader(self) -> Leader | None:
-        """If the evaluations have been changed, the best checkpoint so far is measured again, and leads."""
-        folder, leader, terms = self._folder, self._folder.leader, self._settings
+        """Return the leader so far. If the evaluations' settings have changed, measure the best checkpoint anew."""
+        folder = self._folder
+        leader = self._folder.leader
+        terms = self._settings
         same_terms = leader and (leader.opponents, leader.matches) == (terms.eval_opponents, terms.eval_matches)
         if leader and same_terms and runs.checkpoint_path(folder.path, leader.steps).exists():
             return leader
@@ -77,8 +86,9 @@ class Validation:
         return folder.leader
 
     def _as_leader(self, checkpoint: Checkpoint, figures: dict[str, float]) -> Leader:
-        rates, matches = list(runs.evaluated(figures, "win_rate").values()), self._settings.eval_matches
-        smoothed = [(rate * matches + 2) / (matches + 4) for rate in rates]  # a rate of 0 or 1 shows no noise
+        rates = list(runs.evaluated(figures, "win_rate").values())
+        matches = self._settings.eval_matches
+        smoothed = [(rate * matches + 2) / (matches + 4) for rate in rates]  # or 0 and 1 would have no variance
         variance = fmean(rate * (1 - rate) / matches for rate in smoothed) / len(rates)
         return Leader(checkpoint.steps, fmean(rates), variance, 1, self._settings.eval_opponents, matches)
 
@@ -97,6 +107,6 @@ class Validation:
 
 
 def is_clearly_better(leader: Leader, latest: Leader) -> bool:
-    """Whether the lead is more than the best of so many equal checkpoints would have by luck (Bonferroni)."""
+    """Return whether the leader's win rate is significantly above the latest one, with a Bonferroni correction."""
     deviations = NormalDist().inv_cdf(1 - FALSE_LEAD / leader.evaluations)
     return bool(leader.win_rate - latest.win_rate > deviations * (leader.variance + latest.variance) ** 0.5)

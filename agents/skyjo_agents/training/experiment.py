@@ -34,22 +34,37 @@ _POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Experiment:
+    """What `train` returns for several seeds.
+
+    Example:
+        >>> import skyjo_agents
+        >>> def checkpoints_of_three_seeds(out):
+        ...     experiment = skyjo_agents.train(out=out, algo="sarsa", seeds=[1, 2, 3])
+        ...     return [run.checkpoint for run in experiment.runs.values()]
+    """
+
     out: Path
+    """The experiment's folder, which holds a folder `seed-N` for each run."""
     runs: dict[int, TrainingResult]
-    """By seed."""
+    """Each run's result, by its seed."""
     finished: bool
+    """Whether every seed has spent its budget. If not, the experiment can be resumed."""
 
 
 def train_experiment(given: Given, objects: Objects, callback: Callback | None, progress: bool) -> Experiment:
+    """Train or resume one run for each seed."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise ValueError("torchrun trains one run: give each launch a --seed and an --out of its own, not --seeds")
     wanted = _check(given, objects)
-    out, signals = wanted.out, list[int]()
-    wait_for_compilers()  # or each seed would compile the same
+    out = wanted.out
+    signals = list[int]()
+    wait_for_compilers()  # or every worker would compile the same kernels
     out.mkdir(parents=True, exist_ok=True)
     with locked(out), deferred_signals(signals):
-        path, settings = out / runs.EXPERIMENT, _settings(wanted, given, objects)
-        before, trained = path.read_bytes() if path.exists() else None, _checkpoints(out)
+        path = out / runs.EXPERIMENT
+        settings = _settings(wanted, given, objects)
+        before = path.read_bytes() if path.exists() else None
+        trained = _checkpoints(out)
         text = EXPERIMENT_FORMAT.dumps(settings.stored() | {"seeds": settings.seeds}, indent=2)
         write_atomically(path, f"{text}\n".encode())
         try:
@@ -70,7 +85,7 @@ def train_experiment(given: Given, objects: Objects, callback: Callback | None, 
 
 
 def _checkpoints(out: Path) -> list[Path]:
-    """Those of trained agents."""
+    """Return the paths of all the seeds' checkpoints, except the untrained ones of step 0."""
     return [path for run in runs.seed_runs(out).values() for steps, path in runs.checkpoints(run).items() if steps]
 
 
@@ -86,7 +101,7 @@ def _check(given: Given, objects: Objects) -> Settings:
 
 
 def _settings(wanted: Settings, given: Given, objects: Objects) -> Settings:
-    """Those of all its runs. They are stored, since a seed may not have begun when the experiment is stopped."""
+    """Return the settings that all the runs share. A resumed experiment keeps its seeds, and adds any new ones."""
     out = wanted.out
     if wanted.resume and (_checkpoints(out) or (out / runs.EXPERIMENT).exists()):
         stored = read_experiment(out)
@@ -102,20 +117,25 @@ def _settings(wanted: Settings, given: Given, objects: Objects) -> Settings:
 def _train_seeds(
     settings: Settings, objects: Objects, callback: Callback | None, progress: bool, signals: list[int]
 ) -> dict[int, TrainingResult]:
-    """As many at a time as there are cores for. Each sends its reports here, and is told whether to stop."""
+    """Train the seeds in worker processes. Each worker sends its reports here, and is told whether to stop."""
     # Every seed gets as many cores, the last too, so that a budget in minutes buys each the same.
     workers = settings.workers or max(available_cores() // len(settings.seeds), 1)
-    at_once, waiting = max(available_cores() // workers, 1), list(settings.seeds)
-    code = {name: code_of(name, objects) for name in (settings.algo, settings.model) if name}  # reports refer to it
-    running, results = dict[Any, tuple[int, Future[Any], ProgressLine]](), dict[int, TrainingResult]()
-    failures, spent = list[BaseException](), dict[int, float]()
+    at_once = max(available_cores() // workers, 1)
+    waiting = list(settings.seeds)
+    code = {name: code_of(name, objects) for name in (settings.algo, settings.model) if name}  # to unpickle reports
+    running = dict[Any, tuple[int, Future[Any], ProgressLine]]()
+    results = dict[int, TrainingResult]()
+    failures = list[BaseException]()
+    spent = dict[int, float]()
     with ExitStack() as stack:
         if progress:
             say_hint("seeds", f"Training {len(waiting)} seeds, {at_once} at a time, each with {workers} core(s).")
-        show, pool = stack.enter_context(progress_bar(progress, keep=True)), stack.enter_context(process_pool(at_once))
+        show = stack.enter_context(progress_bar(progress, keep=True))
+        pool = stack.enter_context(process_pool(at_once))
         while running or (waiting and not (signals or failures)):
             if waiting and len(running) < at_once and not (signals or failures):
-                seed, (ours, theirs) = waiting.pop(0), map(stack.enter_context, Pipe())
+                seed = waiting.pop(0)
+                ours, theirs = map(stack.enter_context, Pipe())
                 own = {"out": str(runs.seed_run(settings.out, seed)), "seed": seed, "workers": workers, "resume": True}
                 given = cloudpickle.dumps((settings.stored() | own, code | dict(objects)))
                 running[ours] = seed, pool.submit(_train_seed, given, theirs), ProgressLine()
@@ -157,7 +177,7 @@ def _train_seed(arguments: bytes, connection: Connection) -> TrainingResult:
     given, objects = cloudpickle.loads(arguments)
     try:
         return train_run(given, objects, ask, progress=False)
-    except ValueError as error:  # a command shows the user's lines with it, but no frames reach that process
+    except ValueError as error:  # tracebacks do not cross processes, so put the user's lines in the message
         if type(error) is ValueError:
             error.args = ("".join([f"{error}\n", *traceback.format_list(users_frames(error))]).rstrip(),)
         raise

@@ -1,4 +1,4 @@
-"""Writing a run's folder so that, wherever the process dies, what is there loads and resumes."""
+"""Reading and writing a run's folder. Whenever the process dies, the folder can still be loaded and resumed."""
 
 import json
 from collections.abc import Iterator
@@ -24,12 +24,12 @@ _SAVED = runs.STATE, runs.CHECKPOINTS
 
 @dataclass(frozen=True)
 class Leader:
-    """The checkpoint that has won most in the evaluations so far. It is never pruned."""
+    """The checkpoint with the highest win rate in the evaluations so far. It is never pruned."""
 
     steps: NonNegativeInt
     win_rate: float  # the mean over the opponents
     variance: NonNegativeFloat  # of that mean
-    evaluations: PositiveInt  # of which it leads
+    evaluations: PositiveInt  # how many evaluations it was the best of
     opponents: tuple[str, ...]
     matches: int
 
@@ -45,35 +45,38 @@ class Saved:
     results: list[int] | None = None
     """The steps of the checkpoints that the run has ended on, which are never pruned. Before version 3: unknown."""
     opponents: dict[str, str] = field(default_factory=dict)
-    """What identifies each."""
+    """The identity of each opponent, by name, to detect a change on resuming."""
     leader: Leader | None = None
     due: tuple[NonNegativeInt, ...] = ()
     """The steps at which an evaluation that failed is still to be logged."""
 
 
 class RunFolder:
-    """A run's folder, held by this process alone. Made by `open_folder`."""
+    """A run's folder, locked by this process. `open_folder` makes it."""
 
     def __init__(self, settings: Settings, saved: Saved) -> None:
         self.settings = settings
         self.saved = saved
         self.path = settings.out
         self._results = {saved.steps} if saved.results is None and saved.states else set(saved.results or ())
-        self.opponents, self.leader, self.due = saved.opponents, saved.leader, saved.due
+        self.opponents = saved.opponents
+        self.leader = saved.leader
+        self.due = saved.due
 
     def states_for(self, ranks: int) -> list[bytes]:
-        """Each rank's saved state, provided that the ranks are as many as the run has had."""
+        """Return each rank's saved state, or raise ValueError if the run was trained by another number of ranks."""
         states = self.saved.states or [b""] * ranks
         if len(states) != ranks:
             raise ValueError(f"cannot resume {self.path} with {ranks} process(es): it was trained by {len(states)}")
         return states
 
     def latest_checkpoint(self) -> Checkpoint | None:
+        """Return the last saved checkpoint, or None if the run has no saved state."""
         found = runs.checkpoints(self.path)
         return Checkpoint.load(found[max(found)]) if found and self.saved.states else None
 
     def begin(self, settings: Settings) -> None:
-        """Write the settings as the trainer has settled them, and clear away what a killed process left."""
+        """Write the run's final settings, and remove the partial files and unsaved metrics of a killed process."""
         self.settings = settings
         for folder in self.path, self.path / runs.CHECKPOINTS:
             for partial in list(folder.glob(f".*{PARTIAL_SUFFIX}")):
@@ -88,6 +91,7 @@ class RunFolder:
             write_atomically(self.path / runs.METRICS, "".join(f"{json.dumps(report)}\n" for report in kept).encode())
 
     def save(self, checkpoint: Checkpoint, states: list[bytes], final: bool) -> None:
+        """Save the ranks' states and the checkpoint, and prune old checkpoints. A `final` one is never pruned."""
         # The state goes first: a resumed run makes the checkpoint again from it, but could not do the reverse.
         self._results |= {checkpoint.steps} if final else set()
         arrays = {str(rank): np.frombuffer(state, np.uint8) for rank, state in enumerate(states)}
@@ -96,14 +100,15 @@ class RunFolder:
         STATE_FORMAT.write_arrays(self.path / runs.STATE, arrays, content)
         (self.path / runs.CHECKPOINTS).mkdir(exist_ok=True)
         checkpoint.save(runs.checkpoint_path(self.path, checkpoint.steps))
-        found, needed = runs.checkpoints(self.path), self._results | {self.leader.steps if self.leader else None}
+        found = runs.checkpoints(self.path)
+        needed = self._results | {self.leader.steps if self.leader else None}
         for steps in found.keys() - set(spread(list(found), self.settings.keep)) - needed:
             with suppress(PermissionError):  # Windows keeps a file that is open elsewhere: a later save prunes it
                 found[steps].unlink()
 
 
 def spread(steps: list[int], keep: int) -> list[int]:
-    """At most `keep` of the ascending `steps`: the first, the last, and between them those that leave small gaps."""
+    """Choose at most `keep` of the ascending `steps`, as evenly spaced as possible, with the first and the last."""
     kept = list(steps)
     while len(kept) > keep:
         del kept[min(range(1, len(kept) - 1), key=lambda index: kept[index + 1] - kept[index - 1])]
@@ -126,6 +131,7 @@ def open_folder(given: Given, objects: Objects) -> Iterator[RunFolder]:
 
 
 def read_settings(run: Path) -> Settings:
+    """Read a run's settings, migrated to the current version."""
     path = run / runs.SETTINGS
     text = read_text(path)
     stored = migrated_run(SETTINGS_FORMAT.loads(text, path).get("settings"), json.loads(text)["version"])
@@ -134,6 +140,7 @@ def read_settings(run: Path) -> Settings:
 
 
 def read_experiment(out: Path) -> Settings:
+    """Read an experiment's settings, migrated to the current version."""
     path = out / runs.EXPERIMENT
     text = read_text(path)
     stored = migrated_experiment(EXPERIMENT_FORMAT.loads(text, path), json.loads(text)["version"])

@@ -15,12 +15,13 @@ HEADLINE = {"round_score": "score {:.1f}", "turns_per_round": "turns {:.1f}", "l
 
 
 class ProgressLine:
-    """A run's latest figures in words."""
+    """Formats a run's latest figures for the progress bar. It remembers the win rates between evaluations."""
 
     def __init__(self) -> None:
         self._wins: dict[str, float] = {}
 
     def text(self, steps: int, metrics: dict[str, float]) -> str:
+        """Return the line for a report."""
         self._wins |= runs.evaluated(metrics, "win_rate")
         wins = [f"wins {rate:.0%} against {opponent}" for opponent, rate in self._wins.items()]
         figures = [form.format(metrics[name]) for name, form in HEADLINE.items() if name in metrics]
@@ -28,8 +29,12 @@ class ProgressLine:
 
 
 class Logs:
+    """Writes a run's figures to metrics.jsonl and TensorBoard, and shows them on the progress bar."""
+
     def __init__(self, run: Path, steps: int, show: ShowProgress) -> None:
-        self._metrics, self._line, self._show = run / runs.METRICS, ProgressLine(), show
+        self._metrics = run / runs.METRICS
+        self._line = ProgressLine()
+        self._show = show
         (run / runs.TENSORBOARD).mkdir(exist_ok=True)
         self._events = run / runs.TENSORBOARD / f"events.out.tfevents.{time.time_ns()}.skyjo"
         self._write_event(Event(file_version="brain.Event:2"))
@@ -37,12 +42,14 @@ class Logs:
         self._write_event(Event(step=steps + 1, session_log=SessionLog(status=SessionLog.START)))
 
     def write(self, steps: int, seconds: float, metrics: dict[str, float]) -> None:
+        """Append one line to metrics.jsonl, and the same figures to TensorBoard."""
         with self._metrics.open("a", encoding="utf-8") as file:
             print(json.dumps({"steps": steps, "seconds": round(seconds, 3), **metrics}), file=file)
         values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
         self._write_event(Event(step=steps, summary=Summary(value=values)))
 
     def show(self, steps: int, spent: float, metrics: dict[str, float]) -> None:
+        """Update the progress bar. `spent` is the share of the budget that is used up."""
         self._show(spent, self._line.text(steps, metrics))
 
     def _write_event(self, event: Event) -> None:

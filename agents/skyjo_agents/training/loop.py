@@ -1,4 +1,4 @@
-"""The loop around every trainer. All ranks run it in step; rank 0 also keeps the clock and the folder."""
+"""The training loop around every trainer. All ranks run it in lockstep, and rank 0 also logs and saves."""
 
 import dataclasses
 import json
@@ -66,6 +66,7 @@ class TrainingResult:
 
 
 def train_run(given: Given, objects: Objects, callback: Callback | None, progress: bool) -> TrainingResult:
+    """Train or resume a single run."""
     signals: list[int] = []
     with ExitStack() as stack:
         group = stack.enter_context(join_group())
@@ -92,7 +93,8 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
             if state and not _restore(trainer, run, state, settings) and will_train:
                 warnings.warn(f"{settings.algo} had no state_dict, so only its module is restored", stacklevel=1)
             settings = run.settle(trainer)
-        address, rank_zero = run.checkpoint_of(trainer).address(""), None
+        address = run.checkpoint_of(trainer).address("")
+        rank_zero = None
         stack.enter_context(deferred_signals(signals))
         if folder:
             folder.begin(settings)
@@ -125,7 +127,7 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
 
 
 def settled(settings: Settings, objects: Objects) -> Settings:
-    """Return the settings that a new run would record, or refuse them as it would. It builds the trainer once."""
+    """Return the settings that a new run would record, by building its trainer once. Bad settings raise ValueError."""
     run = ManagedRun(dataclasses.replace(settings, device="cpu"), ProcessGroup(), objects)
     with _torch_threads(1), borrowed_globals(settings.seed):
         return dataclasses.replace(run.settle(run.build_trainer()), device=settings.device)
@@ -139,6 +141,7 @@ def _run(
     rank_zero: RankZero | None,
     signals: list[int],
 ) -> Order:
+    """Iterate and save as rank 0 orders, until it orders a stop. Return that last order."""
     with group.keeping_alive():
         next_order = rank_zero.first_order() if rank_zero else None
     while True:
@@ -154,7 +157,8 @@ def _run(
         with install_timer("numba:compiler_lock", compiling.append):
             figures = _iterate(settings, group, run, trainer, order)
         by_rank = [json.loads(item) for item in group.gather(json.dumps([figures, bool(signals)]).encode())]
-        iterations, interrupted = [each for each, _ in by_rank], any(signalled for _, signalled in by_rank)
+        iterations = [each for each, _ in by_rank]
+        interrupted = any(signalled for _, signalled in by_rank)
         with group.keeping_alive():  # a callback or an evaluation may take any time
             next_order = rank_zero.next_order(iterations, sum(compiling), interrupted) if rank_zero else None
 
@@ -162,7 +166,9 @@ def _run(
 def _iterate(
     settings: Settings, group: ProcessGroup, run: ManagedRun, trainer: Trainer, order: Order
 ) -> dict[str, float]:
-    started, communicated = time.perf_counter(), group.communication_seconds
+    """Run one iteration of the trainer on this rank, and return its checked figures."""
+    started = time.perf_counter()
+    communicated = group.communication_seconds
     # Seeded anew each time, so that a resumed run draws the same.
     with borrowed_globals(checks.stream(run.seed, f"step {order.steps}") % 2**63):
         try:
@@ -207,8 +213,9 @@ def _restore(trainer: Any, run: ManagedRun, packed: bytes, settings: Settings) -
 
 @contextmanager
 def _torch_threads(count: int) -> Iterator[None]:
-    """Small networks learn no faster on several threads, so torch gets more than one only on request."""
-    before, onednn = torch.get_num_threads(), torch.backends.mkldnn.enabled
+    """Limit torch to `count` threads during the block."""
+    before = torch.get_num_threads()
+    onednn = torch.backends.mkldnn.enabled
     torch.set_num_threads(count)
     # Arm's back end of oneDNN takes every core whatever it is told, and then fights the workers for them.
     torch.backends.mkldnn.enabled = onednn and platform.machine().lower() not in ("aarch64", "arm64")  # type: ignore[assignment]
@@ -221,7 +228,7 @@ def _torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def deferred_signals(received: list[int]) -> Iterator[None]:
-    """Only note Ctrl-C and SIGTERM, so that the run stops between iterations. A later Ctrl-C stops it at once."""
+    """Record Ctrl-C and SIGTERM in `received`, so that the run can save first. A second Ctrl-C raises at once."""
     first = math.inf
 
     def note(number: int, _: object) -> None:

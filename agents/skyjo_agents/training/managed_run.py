@@ -53,7 +53,8 @@ class ManagedRun(Run):
 
         A stored argument that equals its default is left out, since JSON would have turned a default tuple into a list.
         """
-        defaults, arguments = default_arguments(self._algo), json.loads(json.dumps(self._settings.algo_args))
+        defaults = default_arguments(self._algo)
+        arguments = json.loads(json.dumps(self._settings.algo_args))
         for name in defaults.keys() - settings_fields(self._algo):
             if arguments.get(name) == defaults[name]:
                 arguments.pop(name, None)
@@ -67,7 +68,8 @@ class ManagedRun(Run):
         Raises:
             ValueError: If the run is new, and the trainer ignores a model or an observation that the user gave.
         """
-        settings, stated = self._settings, getattr(trainer.agent(), "observation", None)
+        settings = self._settings
+        stated = getattr(trainer.agent(), "observation", None)
         stated = stated if isinstance(stated, str) and stated in KINDS else None
         if self.saved is None:
             self._refuse_ignored(stated)

@@ -1,4 +1,4 @@
-"""Runs of earlier format versions, as today's have them."""
+"""Converting the settings and states of earlier format versions to the current ones."""
 
 from typing import Any
 
@@ -49,7 +49,7 @@ def _with_old_td_defaults(stored: Any) -> Any:
 
 
 def _with_algo_args(stored: Any) -> Any:
-    """Settings before version 5, which kept the trainer's own under its name, and left some of them implied."""
+    """Convert settings from before version 5, which stored `algo_args` under the trainer's name."""
     is_old = isinstance(stored, dict) and "algo_args" not in stored
     if not (is_old and isinstance(stored.get(str(stored.get("algo"))), dict)):
         return stored
@@ -59,7 +59,7 @@ def _with_algo_args(stored: Any) -> Any:
 
 
 def migrated_state(old: State, algo: str, new: State) -> State:
-    """A state before version 4, filled up from that of a `new` trainer. Its games go on with their next matches."""
+    """Convert a state from before version 4, taking what it lacks from `new`. Its games start their next matches."""
     if algo == "ppo" and "weights" in old:  # before version 3, its layers were [inputs, outputs]
         moments = {index: _transposed(each) for index, each in old["optimizer"]["state"].items()}
         old |= {"module": _transposed(old["weights"]), "pool": list(map(_transposed, old["pool"]))}
@@ -73,7 +73,8 @@ def migrated_state(old: State, algo: str, new: State) -> State:
         games = "batch" if algo == "ppo" else "games"
         new[games] |= {"layout": "earlier", "matches": old["games"]["matches"]}
         league = old.get("league") or {"snapshots": old.get("pool", []), "updates": old.get("updates", 0)}
-        prefix, new["updates"] = "policy." if algo == "sb3" else "", league["updates"]
+        prefix = "policy." if algo == "sb3" else ""
+        new["updates"] = league["updates"]
         selves = [{prefix + name: tensor for name, tensor in each.items()} for each in league["snapshots"]]
         if selves and "league" in new:
             new["league"]["selves"] = {number: (weights, {}) for number, weights in enumerate(selves)}
@@ -81,7 +82,7 @@ def migrated_state(old: State, algo: str, new: State) -> State:
 
 
 def _joined_moments(old: State) -> dict[int, State]:
-    """Before version 3, `td` had Adam, and with SOAP a second optimiser for the matrices."""
+    """Merge the states of the two optimisers that `td` had before version 3: Adam, and SOAP for the matrices."""
     split = len(old["optimizers"]) > 1
     moments: dict[int, State] = {}
     for is_soap, saved in enumerate(old["optimizers"]):

@@ -1,4 +1,4 @@
-"""Rank 0's part: it keeps the clock and the logs, evaluates, and decides when all save or stop."""
+"""What only rank 0 does: it keeps the clock and the logs, evaluates, and decides when all ranks save or stop."""
 
 import dataclasses
 import math
@@ -33,22 +33,32 @@ class Diverged(ValueError):
 
 
 def diverged(run: Path, steps: int, sign: str) -> Diverged:
+    """Return the error for a run that has diverged. `sign` says how the divergence showed."""
     advice = f"{run} keeps its last good checkpoint; try a lower learning rate"
     return Diverged(f"training diverged by step {steps:,} ({sign}): {advice}")
 
 
 @dataclass(frozen=True)
 class Report:
-    """What a callback is told."""
+    """The state of a run, as `train` passes it to the callback.
+
+    Example:
+        A callback that stops the run once the agent beats `expert`:
+
+        >>> def beats_expert(report):
+        ...     return report.metrics.get("eval/expert/win_rate", 0) > 0.5
+    """
 
     steps: int
-    """With an evaluation, those that it is logged at: the same in every run, though the iteration has passed them."""
+    """The steps so far. With an evaluation, it is rounded down to the step at which the evaluation is logged."""
     seconds: float
+    """The training time so far, without start-up and evaluations."""
     metrics: dict[str, float]
-    """Means since the last report, and any evaluation since. Figures that the callback adds are logged too."""
+    """Each figure's mean since the last report, and any new evaluation. Figures that the callback adds are logged."""
     checkpoint: Checkpoint
-    """The agent at this moment: `skyjo_agents.load` plays it."""
+    """The current weights. `skyjo_agents.load` makes an agent of them."""
     seed: int
+    """The run's seed, which tells the runs of an experiment apart."""
 
 
 Callback = Callable[[Report], object]
@@ -65,6 +75,8 @@ class Order(NamedTuple):
 
 
 class RankZero:
+    """Counts steps and time, reports and evaluates, and gives every rank its next `Order`."""
+
     def __init__(
         self,
         folder: RunFolder,
@@ -90,13 +102,13 @@ class RankZero:
         self._unreported: defaultdict[str, list[float]] = defaultdict(list)
         self._saved_seconds = self._seconds
         self.failure: Exception | None = None
-        """Of an evaluation or the callback. It is raised once the run is saved."""
+        """An exception from an evaluation or the callback. It is raised once the run is saved."""
 
     def first_order(self) -> Order:
-        """Saves at once, so that even a run killed in its first seconds has a checkpoint."""
+        """Return the first order. It saves, so that even a run that is killed in its first seconds has a checkpoint."""
         self._latest = self._checkpoint(checked=True)
         logged = {line["steps"] for line in runs.read_metrics(self._folder.path) if runs.evaluated(line, "margin")}
-        for steps in self._folder.due:  # of an evaluation that failed
+        for steps in self._folder.due:  # repeat an evaluation that failed before the run was resumed
             if self._settings.eval_every and steps not in logged:
                 self._logs.write(steps, self._seconds, self._validation.evaluate(self._latest))
         self._folder.due = ()
@@ -104,15 +116,19 @@ class RankZero:
         return Order(self._steps, self._seconds, save=True, stop=self._settings.spent(self._steps, self._seconds) >= 1)
 
     def next_order(self, iterations: list[dict[str, float]], compiling: float, interrupted: bool) -> Order:
-        """Account for one iteration of every rank, of which so many seconds went to compiling."""
+        """Count every rank's last iteration, report if that is due, and return the next order.
+
+        `compiling` is the seconds that numba took in the iteration, which do not count as training.
+        """
         took = max(self._clock.seconds() - self._counted - compiling, 1e-6)
-        before, settings = self._steps, self._settings
+        before = self._steps
+        settings = self._settings
         self._seconds += took
         self._steps += sum(int(figures.pop("steps")) for figures in iterations)
         for name, value in chain.from_iterable(figures.items() for figures in iterations):
             if math.isfinite(value):
                 self._unreported[name].append(value)
-            elif name == "loss":  # any other may be a mean of nothing
+            elif name == "loss":  # another figure may be NaN only because it is the mean of no samples
                 raise diverged(self._folder.path, self._steps, f"loss is {value}")
 
         finished = settings.spent(self._steps, self._seconds) >= 1
@@ -125,27 +141,34 @@ class RankZero:
             try:
                 stop |= self._report(self._latest if save else None)
             except Exception as error:
-                self.failure, stop = error, True
+                self.failure = error
+                stop = True
             if stop and not save:
-                self._latest, save = self._checkpoint(checked=True), True
+                self._latest = self._checkpoint(checked=True)
+                save = True
         self._counted = self._clock.seconds()  # checks, evaluations and callbacks are not training
         return Order(self._steps, self._seconds, save, stop)
 
     def save(self, states: list[bytes], final: bool) -> None:
+        """Save the latest checkpoint with every rank's packed state."""
         self._folder.opponents = self._run.identities
         self._folder.save(self._latest, states, final)
         self._saved_seconds = self._seconds
 
     def _report(self, checkpoint: Checkpoint | None) -> bool:
-        """Evaluate if that is due, and log the iterations since the last report. Returns whether to stop."""
+        """Evaluate if that is due, log the iterations since the last report, and return whether to stop."""
         metrics = {name: fmean(values) for name, values in self._unreported.items()}
         metrics["steps_per_second"] = (self._steps - self._reported_steps) / (self._seconds - self._reported_seconds)
         self._unreported.clear()
         self._reported_steps, self._reported_seconds = self._steps, self._seconds
-        due, evaluation, added, stop = self._folder.due, dict[str, float](), dict[str, float](), False
+        due = self._folder.due
+        evaluation = dict[str, float]()
+        added = dict[str, float]()
+        stop = False
         try:
             if due and checkpoint:
-                evaluation, self._folder.due = self._validation.evaluate(checkpoint), ()
+                evaluation = self._validation.evaluate(checkpoint)
+                self._folder.due = ()
             for steps in due:
                 self._logs.write(steps, self._seconds, evaluation)
             if self._callback:
@@ -153,7 +176,8 @@ class RankZero:
                 for steps in due or [self._steps]:
                     report = Report(steps, self._seconds, metrics | evaluation, checkpoint, self._settings.seed)
                     answer = self._callback(report)
-                    added, stop = added | loggable(report.metrics, answer), stop or stops(answer)
+                    added = added | loggable(report.metrics, answer)
+                    stop = stop or stops(answer)
         finally:
             own = {name: value for name, value in added.items() if name not in evaluation}
             self._logs.write(self._steps, self._seconds, own | metrics)
@@ -163,7 +187,10 @@ class RankZero:
         return stop
 
     def _checkpoint(self, checked: bool) -> Checkpoint:
-        """The agent as it is now. If a user's code has a part in it, it is `checked` to load as the one that learns."""
+        """Return a checkpoint of the current weights.
+
+        If `checked` and a user's code is involved, also verify that the loaded checkpoint plays as the trainer does.
+        """
         settings = self._settings
         module = module_of(self._trainer)
         try:
@@ -196,17 +223,18 @@ class RankZero:
 
 
 def stops(answer: object) -> bool:
+    """Return whether a callback's answer is True, which stops the run."""
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 def loggable(metrics: dict[str, Any], answer: object) -> dict[str, float]:
-    """What a log can hold of the metrics that a callback was given, and of a dict that it returned."""
+    """Return the finite numbers in a report's metrics and in the dict that the callback returned."""
     numbers = numbers_of(metrics) | numbers_of(answer)
     return {name: value for name, value in numbers.items() if math.isfinite(value) and name not in ("steps", "seconds")}
 
 
 def numbers_of(figures: object) -> dict[str, float]:
-    """Those values of a dict that are single numbers: Python's, numpy's or torch's."""
+    """Return the items of a dict whose values are single numbers, from Python, numpy or torch, as floats."""
     return {
         str(name): float(value.item() if hasattr(value, "item") else value)
         for name, value in (figures.items() if isinstance(figures, Mapping) else ())

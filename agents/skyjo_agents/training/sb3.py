@@ -24,7 +24,8 @@ from skyjo_agents.training.run import Run, round_figures
 from skyjo_env import Pool
 
 BOTS = {"greedy": 0.1, "guide": 0.1}  # and their shares of the seats; past selves have the rest
-PAST_SELVES, UPDATES_A_SELF = 4, 5
+PAST_SELVES = 4
+UPDATES_A_SELF = 5
 FIGURES = {"policy_loss": "policy_gradient_loss"} | {  # our name for each, and MaskablePPO's
     name: name for name in ("loss", "value_loss", "approx_kl", "clip_fraction", "learning_rate", "explained_variance")
 }
@@ -32,10 +33,12 @@ FIGURES = {"policy_loss": "policy_gradient_loss"} | {  # our name for each, and 
 
 @dataclass(frozen=True, kw_only=True)
 class SB3Settings:
+    """The settings of `--algo sb3`. Each is a flag of `skyjo train`, such as `--sb3.learning-rate`."""
+
     opponent: str | tuple[str, ...] | None = None
-    """An agent for the other seats, or several, of which each draws one a match. Default: past selves and two bots."""
+    """An agent for the other seats, or several that are drawn for each match. Default: past selves and two bots."""
     opponent_weights: tuple[NonNegativeFloat, ...] = ()
-    """How often each of them is drawn. Default: equally."""
+    """How often each of those opponents is drawn. Default: equally often."""
     network: Literal["symmetric", "mlp"] | None = None
     """symmetric, the default: all slots share their weights. mlp, with policy_kwargs or --model: SB3's MlpPolicy."""
     policy_kwargs: Keywords = field(default_factory=dict)
@@ -43,25 +46,25 @@ class SB3Settings:
     width: Annotated[int, Field(ge=8, le=2048)] = 96
     """Units in each hidden layer; a slot's layers have a quarter as many."""
     reward: Literal["margin", "win"] | None = None
-    """margin, the default: each round's lead in points. win: the match, and the default if that is one round."""
+    """margin: each round's lead in points. win: winning the match. Default: margin, but win for one-round matches."""
     games: Annotated[int, Field(ge=2)] = 512
-    """Matches played side by side, in each process."""
+    """Matches that each process plays side by side, elsewhere called n_envs."""
     horizon: Annotated[int, Field(ge=2)] = 32
-    """The learner's moves in each of them between updates: MaskablePPO's n_steps."""
+    """The learner's moves in each match between updates: MaskablePPO's n_steps."""
     epochs: Annotated[int, Field(ge=1, le=100)] = 2
-    """Passes over those moves."""
+    """Passes over each rollout: MaskablePPO's n_epochs."""
     minibatches: Annotated[int, Field(ge=1)] = 16
     """Gradient steps in a pass. It must divide games times horizon."""
     optimizer: Literal["soap", "adam"] = "soap"
     """soap learns more from each sample than adam, and takes a little longer for it."""
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 6e-3
-    """The step size at the start; it falls to zero over the budget."""
+    """The learning rate at the start. It falls linearly to zero over the budget."""
     gamma: Share = 0.99
     """The discount for each of the learner's moves."""
     gae_lambda: Share = 0.8
-    """How far advantages look ahead."""
+    """The λ of generalised advantage estimation."""
     clip: Annotated[float, Field(gt=0, le=1)] = 0.2
-    """How far a move's probability may change in one update, as a ratio."""
+    """How far the ratio of a move's new probability to its old one may stray from 1: MaskablePPO's clip_range."""
     entropy_bonus: Share = 0.03
     """The weight of the policy's entropy at the start; it falls to zero over the budget."""
 
@@ -75,14 +78,17 @@ class SB3Settings:
 
 
 class SB3:
-    """A step is one action by the learner."""
+    """The trainer that runs sb3-contrib's MaskablePPO. A step is one action by the learner."""
 
     Settings = SB3Settings
     looks_ahead = False
 
     def __init__(self, run: Run, **algo_args: Any) -> None:
         settings = self.Settings(**algo_args)
-        self.run, self.settings, self.moves, self.updates = run, settings, settings.games * settings.horizon, 0
+        self.run = run
+        self.settings = settings
+        self.moves = settings.games * settings.horizon
+        self.updates = 0
         described = bool(run.model or settings.policy_kwargs)
         if settings.network == "symmetric" and described:
             raise ValueError("a model and policy_kwargs are for network = mlp, not symmetric")
@@ -140,6 +146,7 @@ class SB3:
         return torch.as_tensor(self.algorithm._last_obs, device=self.run.device)
 
     def iterate(self, spent: float) -> dict[str, float]:
+        """Play one rollout, and learn from it."""
         self.algorithm.lr_schedule = lambda _: self.settings.learning_rate * (1 - spent)
         self.algorithm.ent_coef = self.settings.entropy_bonus * (1 - spent)
         if self.league:
@@ -154,7 +161,8 @@ class SB3:
         if self.league and self.updates % UPDATES_A_SELF == 0:
             self.league.add(AsModel(self.module))
 
-        logged, rounds = self.algorithm.logger.name_to_value, self.env.games.runner.matches.games["scored"]
+        logged = self.algorithm.logger.name_to_value
+        rounds = self.env.games.runner.matches.games["scored"]
         figures = {ours: logged[f"train/{theirs}"] for ours, theirs in FIGURES.items()}
         if wins := self.algorithm.ep_success_buffer:
             figures["win_rate"] = float(np.mean(wins))
@@ -163,9 +171,11 @@ class SB3:
         return figures | round_figures(rounds[rounds["turns"] > 0])
 
     def agent(self) -> TorchAgent:
+        """Return an agent that plays the likeliest legal action."""
         return TorchAgent(AsModel(self.module), self.run.rules, self.run.observation)
 
     def checkpoint(self) -> Checkpoint:
+        """Return a checkpoint of the policy, which plays without this class."""
         run = self.run
         if not run.model:
             return to_checkpoint(self.algorithm, run.rules)
@@ -175,12 +185,15 @@ class SB3:
         return Checkpoint(USER_SB3, run.rules, dataclasses.asdict(architecture), module_arrays(self.module))
 
     def state_dict(self) -> dict[str, Any]:
+        """Return all that exact resume needs beside the policy's weights."""
         parts = {"optimizer": self.module.optimizer, "games": self.env.games, "league": self.league}
         return {name: part.state_dict() for name, part in parts.items() if part} | {"updates": self.updates}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the trainer from what `state_dict` returned."""
         self.module.optimizer.load_state_dict(state["optimizer"])
         self.env.games.load_state_dict(state["games"])
         if self.league:
             self.league.load_state_dict(state["league"])
-        self.algorithm._last_obs, self.updates = self.env.games.look().observation, state["updates"]
+        self.algorithm._last_obs = self.env.games.look().observation
+        self.updates = state["updates"]

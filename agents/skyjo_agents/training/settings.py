@@ -195,13 +195,15 @@ def set_objects_aside(given: Given) -> tuple[Given, Objects]:
     Returns:
         The settings with those names, and the object that each name stands for.
     """
-    given, objects = given | {name: {} for name in TRAINERS if isinstance(given.get(name), dict)}, dict[str, Any]()
+    given = given | {name: {} for name in TRAINERS if isinstance(given.get(name), dict)}
+    objects = dict[str, Any]()
     if isinstance(given.get("algo_args"), dict):
         given["algo_args"] = arguments = dict(given["algo_args"])
         given |= _model_among(arguments, given.get("model"))
         for name, value in list(arguments.items()):
             if isinstance(value, Pool):
-                arguments[f"{name}_weights"], value = value.weights, value.members
+                arguments[f"{name}_weights"] = value.weights
+                value = value.members
             arguments[name] = _named(value, objects)
     if "eval_against" in given:
         given["eval_against"] = _named(given["eval_against"], objects)
@@ -237,7 +239,8 @@ def parse_settings(given: Given, objects: Objects) -> Settings:
 def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settings:
     """Return the settings for resuming a stored run. A setting that would change what the run learns is refused."""
     wanted: Given = given_settings(stored, given) | {name: {} for name in TRAINERS if name in given}
-    merged, before = validated(Settings, wanted, "bad settings"), stored
+    merged = validated(Settings, wanted, "bad settings")
+    before = stored
     allowed = strings_in(given)
     if merged.algo in allowed:  # naming a trainer also allows the code that its default arguments name
         allowed += strings_in(default_arguments(code_of(merged.algo, objects)))
@@ -249,7 +252,8 @@ def resumed_settings(stored: Settings, given: Given, objects: Objects) -> Settin
         counted, flags = ("actions", "--actions") if stored.actions else ("steps", "--steps or --minutes")
         raise ValueError(f"cannot resume {stored.out} with that kind of budget: it counts {counted}, so give {flags}")
     if merged.algo == stored.algo:
-        merged, before = parse_settings(wanted, objects), parse_settings(given_settings(stored), objects)
+        merged = parse_settings(wanted, objects)
+        before = parse_settings(given_settings(stored), objects)
     old, new = (_flat(each.stored() | {"observation": each.observation or "full"}) for each in (before, merged))
     if changed := [name for name in old | new if name not in CHANGEABLE and old.get(name) != new.get(name)]:
         changed = [name for name in changed if merged.algo == stored.algo or name.startswith(("algo", "rules"))]
@@ -304,7 +308,8 @@ def _named(value: Any, objects: dict[str, Any]) -> Any:
 
 def _address_of(code: Any) -> str:
     """Return the "module:name" of a class or a function. A script's file name stands in for `__main__`."""
-    module, name = code.__module__, code.__qualname__
+    module = code.__module__
+    name = code.__qualname__
     if module == "__main__" or not module.replace(".", "").isidentifier():
         functions = [member for member in [code, *vars(code).values()] if inspect.isfunction(member)]
         stem = Path(inspect.unwrap(functions[0]).__code__.co_filename).stem if functions else ""
@@ -335,7 +340,8 @@ def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
 
 def _flat(values: Given) -> Given:
     """Flatten nested settings into dotted names. A built-in trainer's `algo_args` get names such as "ppo.games"."""
-    flat, algo = Given(), str(values.get("algo", "td")).lower()
+    flat = Given()
+    algo = str(values.get("algo", "td")).lower()
     for name, value in values.items():
         prefix = algo if name == "algo_args" and algo in TRAINERS else name
         if isinstance(value, dict):

@@ -22,6 +22,7 @@ _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset, "$bytes":
 
 
 def pack(state: dict[str, Any]) -> bytes:
+    """Serialise a state as safetensors bytes: its arrays, and a JSON tree for the rest."""
     arrays: Arrays = {}
 
     def set_aside(array: Any) -> str:
@@ -53,7 +54,7 @@ def _encoded(value: Any, set_aside: Callable[[Any], str]) -> Any:
 
 
 def unpack(data: bytes, device: torch.device) -> Any:
-    """Tensors that were not on the CPU go to `device`."""
+    """Rebuild a state from the bytes of `pack`. Tensors that were not on the CPU are put on `device`."""
     arrays = safetensors.numpy.load(data)
 
     def decoded(node: dict[str, Any]) -> object:

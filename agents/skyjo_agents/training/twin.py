@@ -1,4 +1,4 @@
-"""Playing the checkpoint of a user's trainer, which is built again, given the weights, and asked for its agent."""
+"""Playing a checkpoint of a user's trainer: the trainer is built again, given the weights, and asked for its agent."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -20,10 +20,10 @@ from skyjo_env.generators import borrowed_globals
 
 
 class Twin:
-    """An instance of a user's trainer that never learns, and only plays checkpoints.
+    """A second instance of a user's trainer, which never learns and only plays checkpoints.
 
-    A run builds one before its real trainer, and checks and evaluates every checkpoint with it. So whatever the
-    trainer's constructor does, such as opening a log, the real trainer does last.
+    A run checks and evaluates every checkpoint with its twin. The twin is built before the real trainer, so that the
+    real trainer is the last to cause a constructor's side effects, such as opening a log.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
 
 
 class _RunForPlay(ManagedRun):
-    """The run of a twin. The names of the agents that it loads come from a file, which may not choose code."""
+    """The `Run` of a twin. Its agents' names come from a file, so it refuses to load a name that refers to code."""
 
     is_playing = False
 
@@ -84,7 +84,7 @@ class _RunForPlay(ManagedRun):
 
 
 class _MissingAgent:
-    """Lets a trainer be built without an agent that it only trains with, and refuses to play in that agent's place."""
+    """A stand-in for an agent that cannot be loaded. The trainer can be built with it, but playing it raises."""
 
     thread_safe = True
 
