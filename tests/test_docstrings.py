@@ -110,7 +110,8 @@ def parameters_of(thing):
 
 def docstring_of(thing):
     docstring = (thing.__doc__ if inspect.isclass(thing) else inspect.getdoc(thing)) or ""
-    made_up = docstring.startswith(f"{getattr(thing, '__name__', '')}(")  # by a dataclass or a named tuple
+    # A dataclass or a named tuple makes up a docstring of one line, which is its signature.
+    made_up = docstring.startswith(f"{getattr(thing, '__name__', '')}(") and "\n" not in docstring
     return "" if made_up else docstring
 
 
