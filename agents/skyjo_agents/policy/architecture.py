@@ -42,6 +42,8 @@ class TableArchitecture:
     network: Literal["table"]
     width: Annotated[int, Field(ge=8, le=2048)]
     observation: Literal["tokens"]
+    clear_rows: bool
+    """Whether it reads rows too, whatever the rules that it was trained under."""
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ def network_checkpoint(module: Any, rules: Rules, observation: Observation) -> C
         if type(uncompiled(module)) is kind:
             architecture = {"network": name, "width": module.width, "observation": observation}
             if kind is TableNetwork:
-                return Checkpoint(TABLE, rules, architecture, module_arrays(module))
+                return Checkpoint(TABLE, rules, architecture | {"clear_rows": module.clear_rows}, module_arrays(module))
             transposed = {name: tensor.T for name, tensor in module_arrays(module).items()}
             return Checkpoint(PPO, rules, architecture, transposed)
     return None

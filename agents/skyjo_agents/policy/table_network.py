@@ -56,6 +56,7 @@ class TableNetwork(nn.Module):
     def __init__(self, rules: Rules, inputs: int, width: int = 64) -> None:
         super().__init__()
         self.width = width
+        self.clear_rows = rules.clear_rows
         self.reader = DetailedReader(rules)
         half = width // 2
         player = half + DETAILED_PLAYER_INPUTS

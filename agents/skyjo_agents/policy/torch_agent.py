@@ -81,7 +81,8 @@ class TableAgent(TorchAgent):
         architecture = checkpoint.read_architecture(TableArchitecture)
         rules = checkpoint.rules
         with borrowed_globals(LOADING_SEED):
-            module = TableNetwork(rules, observation_size(rules.num_players, "tokens"), architecture.width)
+            shape = Rules(rules.num_players, clear_rows=architecture.clear_rows)
+            module = TableNetwork(shape, observation_size(rules.num_players, "tokens"), architecture.width)
         checkpoint.checked_tensors({name: tuple(each.shape) for name, each in module.state_dict().items()})
         super().__init__(with_weights(module, checkpoint).double().eval(), rules, "tokens", checkpoint.name)
 

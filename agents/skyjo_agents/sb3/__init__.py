@@ -5,7 +5,15 @@ from skyjo_agents.support.imports import import_object
 import_object("sb3_contrib")  # if the `train` extra is missing, this says what to install
 
 from skyjo_agents.sb3.convert import UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint  # noqa: E402
-from skyjo_agents.sb3.policies import SymmetricPolicy  # noqa: E402
+from skyjo_agents.sb3.policies import SymmetricPolicy, TablePolicy  # noqa: E402
 from skyjo_agents.sb3.vec_env import SkyjoVecEnv  # noqa: E402
 
-__all__ = ["SkyjoVecEnv", "SymmetricPolicy", "UnsupportedPolicy", "save_checkpoint", "to_agent", "to_checkpoint"]
+__all__ = [
+    "SkyjoVecEnv",
+    "SymmetricPolicy",
+    "TablePolicy",
+    "UnsupportedPolicy",
+    "save_checkpoint",
+    "to_agent",
+    "to_checkpoint",
+]

@@ -23,11 +23,11 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models import uncompiled
 from skyjo_agents.policy.agent import PolicyAgent
-from skyjo_agents.policy.architecture import ACTIVATIONS, Part, SB3Architecture, part_size
+from skyjo_agents.policy.architecture import ACTIVATIONS, TABLE, Part, SB3Architecture, part_size
 from skyjo_agents.policy.networks import network_checkpoint
 from skyjo_agents.policy.numpy_agent import NumpyAgent
-from skyjo_agents.policy.torch_agent import TorchAgent
-from skyjo_agents.sb3.policies import AsModel, SymmetricPolicy, table_of
+from skyjo_agents.policy.torch_agent import TableAgent, TorchAgent
+from skyjo_agents.sb3.policies import AsModel, SymmetricPolicy, TablePolicy, table_of
 from skyjo_env import Rules
 from skyjo_env.engine.observation import Observation
 from skyjo_env.engine.state import Array
@@ -58,8 +58,8 @@ class UnsupportedPolicy(ValueError):
 
     def __init__(self, part: str) -> None:
         super().__init__(
-            f"a checkpoint cannot hold {part}: it holds a SymmetricPolicy, or an MlpPolicy or MultiInputPolicy with "
-            f"any net_arch and an activation among {', '.join(ACTIVATIONS)}. "
+            f"a checkpoint cannot hold {part}: it holds a TablePolicy, a SymmetricPolicy, or an MlpPolicy or "
+            f"MultiInputPolicy with any net_arch and an activation among {', '.join(ACTIVATIONS)}. "
             "to_agent(model) plays this one from Python"
         )
 
@@ -93,7 +93,8 @@ def to_agent(model: Model, name: str | None = None) -> PolicyAgent:
     """
     name = type(model).__name__ if name is None else name
     try:
-        return NumpyAgent(dataclasses.replace(to_checkpoint(model), name=name))
+        checkpoint = dataclasses.replace(to_checkpoint(model), name=name)
+        return TableAgent(checkpoint) if checkpoint.kind == TABLE else NumpyAgent(checkpoint)
     except UnsupportedPolicy:
         players, observation = _table(model)
     # Leave out the optimiser, which is not needed, and the last action distribution, whose gradients cannot be copied.
@@ -109,13 +110,15 @@ def to_agent(model: Model, name: str | None = None) -> PolicyAgent:
 
 
 def save_checkpoint(model: Model, path: str | os.PathLike[str], rules: Rules | None = None) -> None:
-    """Write the model's policy as a checkpoint, which plays without torch or pickle.
+    """Write the model's policy as a checkpoint, which plays without pickle or any code of yours.
 
     `skyjo evaluate` and `skyjo_agents.load` read the file. It can hold:
 
-    - a `SymmetricPolicy`, if its observations are not normalised;
+    - a `TablePolicy` or a `SymmetricPolicy`, if its observations are not normalised;
     - an `MlpPolicy` or a `MultiInputPolicy` with its `VecNormalize`, any `net_arch`, and one of the activations Tanh,
       ReLU, LeakyReLU, ELU, SiLU and GELU.
+
+    All but a `TablePolicy` play without torch.
 
     Args:
         model: A `PPO`, `A2C` or `DQN` of Stable-Baselines3, or a `MaskablePPO` of sb3-contrib.
@@ -146,9 +149,9 @@ def to_checkpoint(model: Model, rules: Rules | None = None) -> Checkpoint:
     """
     rules = _rules(model, rules)
     policy = uncompiled(model.policy)
-    if type(policy) is SymmetricPolicy:
+    if type(policy) in (SymmetricPolicy, TablePolicy):
         if Normaliser.of(model):
-            raise UnsupportedPolicy("a SymmetricPolicy of normalised observations")
+            raise UnsupportedPolicy(f"a {type(policy).__name__} of normalised observations")
         checkpoint = network_checkpoint(policy.mlp_extractor.network, rules, _table(model)[1])
         assert checkpoint
         return dataclasses.replace(checkpoint, steps=model.num_timesteps, name="the model")

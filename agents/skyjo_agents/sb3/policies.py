@@ -18,6 +18,7 @@ from skyjo_agents.checkpoint import Checkpoint
 from skyjo_agents.models import LOADING_SEED, blamed_on, call_extractor, prepared, with_weights
 from skyjo_agents.policy.architecture import UserPolicyArchitecture
 from skyjo_agents.policy.networks import SymmetricNetwork
+from skyjo_agents.policy.table_network import TableNetwork
 from skyjo_agents.policy.torch_agent import TorchAgent
 from skyjo_agents.soap import SOAP
 from skyjo_agents.support.validation import Keywords
@@ -76,26 +77,84 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
         if use_sde:
             raise ValueError("use_sde is for continuous actions, and Skyjo's are discrete")
         if isinstance(observation_space, Dict):
-            raise ValueError("SymmetricPolicy takes the plain observation, not a dict: leave out mask_in_observation")
+            raise ValueError(
+                f"{type(self).__name__} takes the plain observation, not a dict: leave out mask_in_observation"
+            )
         self.width = width
         optimizer: Any = {"optimizer_class": optimizer_class, "optimizer_kwargs": optimizer_kwargs}
         super().__init__(observation_space, action_space, lr_schedule, **optimizer)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        players, _ = table_of(self.observation_space, self.action_space)
-        self.mlp_extractor: Any = _ActorCritic(SymmetricNetwork(Rules(players), self.features_dim, self.width))
+        self.mlp_extractor: Any = _ActorCritic(self._network(*table_of(self.observation_space, self.action_space)))
         self.action_net = self.value_net = nn.Identity()  # type: ignore[assignment]
         self.optimizer = self.optimizer_class(self.parameters(), **{"lr": lr_schedule(1), **self.optimizer_kwargs})
+
+    def _network(self, players: int, observation: Observation) -> nn.Module:
+        return SymmetricNetwork(Rules(players), self.features_dim, self.width)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = "observation_space", "action_space", "width", "optimizer_class", "optimizer_kwargs"
         return {name: getattr(self, name) for name in names} | {"lr_schedule": self._dummy_schedule}
 
 
+class TablePolicy(SymmetricPolicy):
+    """An actor-critic policy on `TableNetwork`, the network of `sarsa` and `ppo`. It learns most from each step.
+
+    Pass the class in place of `"MlpPolicy"` to `PPO`, `A2C` or `MaskablePPO`, and give the environment
+    `observation="tokens"`. Its checkpoints need torch to play.
+
+    Args:
+        observation_space: The space of tokens, without `mask_in_observation`.
+        action_space: `Discrete(26)`.
+        lr_schedule: The learning rate, as a function of the share of training that remains.
+        width: The width of the `TableNetwork`.
+        clear_rows: Whether the network also reads rows. Set it for the variant Row Elimination.
+        optimizer_class: A torch optimiser.
+        optimizer_kwargs: Keywords for the optimiser.
+        use_sde: Must be false, since state-dependent exploration is for continuous actions.
+
+    Raises:
+        ValueError: If the observation is not Skyjo's tokens, or `use_sde` is true.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> from skyjo_agents.sb3 import SkyjoVecEnv, TablePolicy
+        >>> model = PPO(TablePolicy, SkyjoVecEnv(observation="tokens", illegal="random"))
+        >>> model.policy.width
+        64
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        lr_schedule: Schedule,
+        width: int = 64,
+        clear_rows: bool = False,
+        optimizer_class: type[optim.Optimizer] = SOAP,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        use_sde: bool = False,
+    ) -> None:
+        self.clear_rows = clear_rows
+        super().__init__(
+            observation_space, action_space, lr_schedule, width, optimizer_class, optimizer_kwargs, use_sde
+        )
+
+    def _network(self, players: int, observation: Observation) -> nn.Module:
+        if observation != "tokens":
+            raise ValueError(
+                f'TablePolicy reads tokens, not "{observation}": give the environment observation="tokens"'
+            )
+        return TableNetwork(Rules(players, clear_rows=self.clear_rows), self.features_dim, self.width)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"clear_rows": self.clear_rows}
+
+
 class _ActorCritic(nn.Module):
     """Replaces SB3's `MlpExtractor`. Its two outputs are already the logits and the value, so no heads follow it."""
 
-    def __init__(self, network: SymmetricNetwork) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
 
