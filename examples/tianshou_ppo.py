@@ -1,62 +1,66 @@
-"""Tianshou's PPO against `greedy`, through Gymnasium: its multi-agent manager loses rewards paid on others' turns."""
+"""Tianshou's PPO against two bots, through Gymnasium: its multi-agent manager loses rewards paid on others' turns."""
 
 import gymnasium
 import numpy as np
 import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
-from tianshou.algorithm.optim import AdamOptimizerFactory, LRSchedulerFactoryLinear
+from tianshou.algorithm.optim import LRSchedulerFactoryLinear, TorchOptimizerFactory
 from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 from tianshou.trainer import OnPolicyTrainerParams
-from tianshou.utils.net.common import MLP
 
 import skyjo_agents
-from skyjo_env import Views
+from skyjo_env import Pool, Rules
+
+ROLLOUT = 4096
 
 
-class Critic(MLP):
+class Critic(torch.nn.Module):
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+
     def forward(self, obs):
-        return super().forward(obs["observation"])
+        return self.network(torch.as_tensor(obs["observation"]))[1]
 
 
-class Actor(MLP):
-    """Tianshou's PPO knows no masks, so the network applies them. With `act` it is also a Skyjo agent."""
+class Actor(Critic):
+    """Tianshou's PPO knows no masks, so the network applies them."""
 
     def forward(self, obs, state=None, info=None):
-        illegal = torch.as_tensor(obs["action_mask"] == 0)
-        return super().forward(obs["observation"]).masked_fill(illegal, -1e9), state
-
-    def act(self, view):
-        return int(self.act_batch(Views.of(view))[0])
-
-    def act_batch(self, views):
-        return self({"observation": views.observation(), "action_mask": views.action_mask()})[0].argmax(1).numpy()
+        logits, _ = self.network(torch.as_tensor(obs["observation"]))
+        return logits.masked_fill(torch.as_tensor(obs["action_mask"] == 0), -1e9), state
 
 
-def train(steps: int = 400_000, seed: int = 1) -> Actor:
+def train(steps: int = 400_000, seed: int = 1) -> skyjo_agents.TorchAgent:
     torch.manual_seed(seed)
     np.random.seed(seed)  # Tianshou shuffles its minibatches with numpy's global generator
-    envs = DummyVectorEnv([lambda: gymnasium.make("skyjo_env:Skyjo-v0", mask_in_observation=True)] * 128)
+    options = {"opponents": Pool(["greedy", "expert"]), "observation": "tokens", "mask_in_observation": True}
+    envs = DummyVectorEnv([lambda: gymnasium.make("skyjo_env:Skyjo-v0", **options)] * 128)
     envs.seed(seed)
-    inputs = envs.observation_space[0]["observation"].shape[0]
-    actor = Actor(input_dim=inputs, output_dim=26, hidden_sizes=[64, 64])
-    critic = Critic(input_dim=inputs, output_dim=1, hidden_sizes=[64, 64])
-    policy = DiscreteActorPolicy(actor=actor, action_space=envs.action_space[0])
-    adam = AdamOptimizerFactory(lr=2e-3).with_lr_scheduler_factory(LRSchedulerFactoryLinear(1, steps, 4096))
-    ppo = PPO(policy=policy, critic=critic, optim=adam, gae_lambda=0.6, ent_coef=0.03, max_batchsize=4096)
+    network = skyjo_agents.TableNetwork(Rules(), envs.observation_space[0]["observation"].shape[0])
+    optimizer = TorchOptimizerFactory(skyjo_agents.SOAP, lr=8e-3)
+    ppo = PPO(
+        policy=DiscreteActorPolicy(actor=Actor(network), action_space=envs.action_space[0]),
+        critic=Critic(network),
+        optim=optimizer.with_lr_scheduler_factory(LRSchedulerFactoryLinear(1, steps, ROLLOUT)),
+        gae_lambda=0.4,  # a round's result is mostly luck, so lean on the value network
+        ent_coef=0.04,
+        vf_coef=2.0,
+        max_batchsize=1024,
+    )
     settings = OnPolicyTrainerParams(
-        training_collector=Collector(ppo, envs, VectorReplayBuffer(4096, len(envs))),
+        training_collector=Collector(ppo, envs, VectorReplayBuffer(ROLLOUT, len(envs))),
         max_epochs=1,
         epoch_num_steps=steps,
-        collection_step_num_env_steps=4096,
+        collection_step_num_env_steps=ROLLOUT,
         batch_size=512,
-        update_step_num_repetitions=4,  # a step costs Tianshou more to collect than to learn from
+        update_step_num_repetitions=1,
     )
     ppo.run_training(settings)
-    return actor
+    return skyjo_agents.TorchAgent(network, Rules(), "tokens")
 
 
 if __name__ == "__main__":
-    for result in skyjo_agents.evaluate(train(), ["random", "greedy"], luck=False).results:
-        print(result.opponent, "{:.1%} ({:.1%} to {:.1%}) won".format(result.win_rate, *result.win_rate_ci))
+    print(skyjo_agents.evaluate(train(), ["greedy", "expert"], luck=False))
