@@ -61,7 +61,7 @@ class SarsaSettings:
     """The learning rate at the start. It falls linearly to zero over the budget. Default: 0.008."""
     trace: Share = 0.25
     """The λ of the λ-returns, for each move of the same seat: 0 gives one-step returns, and 1 Monte Carlo returns."""
-    temperature: Annotated[float, Field(gt=0, le=100)] = 0.12
+    temperature: Annotated[float, Field(gt=0, le=100)] = 0.1
     """Moves are drawn from softmax(Q / temperature). This is the temperature at the start."""
     final_temperature: Annotated[float, Field(gt=0, le=100)] = 0.02
     """The temperature falls linearly towards zero over the budget, but stops at this."""
