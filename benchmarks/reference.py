@@ -62,11 +62,11 @@ class Row:
         return f"{self.name}-{self.budget}" if self.budget else self.name
 
 
-SARSA_TUNING = None
-PPO_TUNING = None
-TD_TUNING = None
-SB3_TUNING = None
-DQN_TUNING = None
+SARSA_TUNING = "Its defaults, after about three CPU hours, mostly at two players and the small budget, on other deals."
+PPO_TUNING = "Its defaults: the network of `sarsa`, and about ten CPU minutes of its own, on other deals."
+TD_TUNING = "Its defaults, which were tuned at length on `mini` and at two, four and eight players, on other deals."
+SB3_TUNING = "Its defaults."
+DQN_TUNING = "None: the example as it is written."
 EXAMPLE_TUNING = "None: the example as it is written."
 STANDARD_GAME = "two", "four"
 

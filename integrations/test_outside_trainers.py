@@ -39,5 +39,7 @@ def test_rllib_learns_to_beat_greedy_by_self_play_without_starting_ray(monkeypat
 
 
 def test_openspiels_dqn_learns_to_beat_random():
-    against_random, _ = learnt("openspiel_dqn", ["random", "greedy"], matches=500, rules=importlib.import_module("openspiel_dqn").RULES)
+    against_random, _ = learnt(
+        "openspiel_dqn", ["random", "greedy"], matches=500, rules=importlib.import_module("openspiel_dqn").RULES
+    )
     assert against_random.win_rate_ci.low > 0.6

@@ -18,7 +18,15 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 import skyjo_agents
 from skyjo_agents.loading import from_checkpoint
 from skyjo_agents.policy.architecture import ACTIVATIONS
-from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, UnsupportedPolicy, save_checkpoint, to_agent, to_checkpoint
+from skyjo_agents.sb3 import (
+    SkyjoVecEnv,
+    SymmetricPolicy,
+    TablePolicy,
+    UnsupportedPolicy,
+    save_checkpoint,
+    to_agent,
+    to_checkpoint,
+)
 from skyjo_env import Batch, Bot, Rules, Views
 
 
@@ -312,3 +320,21 @@ def test_a_model_whose_observations_a_gymnasium_wrapper_rescaled_is_refused():
     assert to_agent(PPO("MlpPolicy", env)).name == "PPO"
     with pytest.raises(ValueError, match=r"wrapper that changes them.*VecNormalize"):
         to_agent(PPO("MlpPolicy", gymnasium.wrappers.NormalizeObservation(env)))
+
+
+@pytest.mark.parametrize("reads_rows", [False, True])
+def test_a_table_policy_plays_the_same_from_a_zip_an_agent_and_a_checkpoint(tmp_path, views, reads_rows):
+    env = SkyjoVecEnv(4, observation="tokens", illegal="random")
+    options = {"width": 16, "clear_rows": reads_rows}
+    model = PPO(TablePolicy, env, n_steps=8, batch_size=32, policy_kwargs=options, seed=0).learn(32)
+    model.save(tmp_path / "model")
+    save_checkpoint(model, tmp_path / "model.safetensors")
+    tokens = torch.tensor(views.observation("tokens"), device=model.device)
+    expected = model.policy.get_distribution(tokens).distribution.logits.numpy(force=True)
+    for agent in to_agent(PPO.load(tmp_path / "model")), skyjo_agents.load(tmp_path / "model.safetensors"):
+        np.testing.assert_allclose(torch.tensor(agent.logits(views)).log_softmax(1), expected, atol=1e-5)
+
+
+def test_a_table_policy_says_that_it_needs_tokens():
+    with pytest.raises(ValueError, match='give the environment observation="tokens"'):
+        PPO(TablePolicy, SkyjoVecEnv(2, illegal="random"))
