@@ -150,10 +150,11 @@ def champion():
 def td():
     import skyjo_agents
 
-    rates, networks = (
-        {},
-        {"default": ({}, 100_000), "champion's": ({"init": "champion", "learning_rate": 1e-4}, 15_000)},
-    )
+    # The sizes are spelt out, so that both checkouts do the same work whatever their defaults.
+    sizes = {"games": 256, "positions": 16, "epochs": 1}
+    small = sizes | {"inputs": "match", "width": 64, "gated": False}
+    networks = {"small": (small, 100_000), "champion's": (sizes | {"init": "champion", "learning_rate": 1e-4}, 15_000)}
+    rates = {}
     for name, (settings, steps) in networks.items():
         with tempfile.TemporaryDirectory() as out:
             run = skyjo_agents.train(out=out, steps=steps, workers=1, td=settings, progress=False)

@@ -19,7 +19,12 @@ from skyjo_agents import runs
 from skyjo_agents.loading import read_checkpoint
 
 # Small iterations, so that saving takes much of the time.
-TRAINERS = {"td": {"games": 16}, "ppo": {"games": 16, "minibatches": 2}, "sb3": {"games": 16, "minibatches": 2}}
+TRAINERS = {
+    "td": {"games": 16},
+    "sarsa": {"games": 64},
+    "ppo": {"games": 16, "minibatches": 2},
+    "sb3": {"games": 16, "minibatches": 2},
+}
 PATIENCE = 300  # seconds for a process to start, compile and save
 
 

@@ -52,7 +52,9 @@ class Case:
 CASES = {
     "td": Case("td", 0.5, "70% against `expert`"),
     "td-4": Case("td", 1, "68% against `greedy`", players=4, seeds=1),
-    "ppo": Case("ppo", 3, "60% against `expert`"),
+    "sarsa-quick": Case("sarsa", 0.25, "50% against `expert`"),
+    "sarsa": Case("sarsa", 3, "68% against `expert`"),
+    "ppo": Case("ppo", 3, "63% against `expert`"),
     "sb3": Case("sb3", 3, "35% against `expert`"),
     "value": Case("td", 3, "65% against `expert`", "value_mlp:ValueMLP"),
     "transformer": Case("ppo", 5, "50% against `expert`", "transformer:CardTransformer"),

@@ -23,9 +23,12 @@ class OwnMLP(nn.Module):
         return self.logits(hidden), self.value(hidden)[:, 0]
 
 
-TD, PPO = {"steps": 100_000}, {"algo": "ppo", "steps": 250_000, "workers": 1}
+TD = {"steps": 100_000}
+PPO = {"algo": "ppo", "steps": 250_000, "workers": 1}
+SARSA = PPO | {"algo": "sarsa"}
 PAIRS = {
     "`td` on two cores, and on one": (TD | {"workers": 2}, TD | {"workers": 1}, "1.7×"),
+    "`sarsa` on two cores, and on one": (SARSA | {"workers": 2}, SARSA, ""),
     "`ppo` on two cores, and on one": (PPO | {"workers": 2}, PPO, ""),
     "`ppo` with a user's MLP, and the built-in one": (
         PPO | {"model": OwnMLP},
@@ -59,7 +62,7 @@ def main():
         first, second = map(max, zip(*(map(steps_a_second, pair) for _ in range(PASSES)), strict=True))
         print(f"| {name} | {first:,.0f} | {second:,.0f} | {first / second:.2f}× | {target} |", flush=True)
     print("\n| trainer | share of the time spent evaluating (target: under 10%) |\n|---|--:|")
-    for algo in "td", "ppo", "sb3":
+    for algo in "td", "sarsa", "ppo", "sb3":
         print(f"| `{algo}` | {evaluating_share({'algo': algo, 'steps': 600_000}):.1%} |", flush=True)
 
 
