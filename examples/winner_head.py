@@ -1,9 +1,4 @@
-"""PPO with an auxiliary head that predicts who wins the match.
-
-From a shell, in this folder:
-
-    skyjo train --algo winner_head:WinnerPPO --out runs/a
-"""
+"""PPO with a head that predicts who wins the match: `skyjo train --algo winner_head:WinnerPPO --out runs/a`."""
 
 import numpy as np
 from torch import nn
@@ -29,7 +24,8 @@ class WinnerPPO(PPO):
         return WithWinner(self.run.rules, self.inputs, self.settings.width)
 
     def targets(self, rollout):
-        winners, winner = np.empty_like(rollout["player"]), -1  # -1 where the match outlasts the rollout
+        winners = np.empty_like(rollout["player"])
+        winner = -1  # where the match outlasts the rollout
         for time in reversed(range(len(winners))):
             winners[time] = winner = np.where(rollout["done"][time], rollout["totals"][time].argmin(1), winner)
         seen_by_mover = np.where(winners < 0, -1, (winners - rollout["player"]) % self.players)

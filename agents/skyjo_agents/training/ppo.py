@@ -99,7 +99,7 @@ class PPOSettings:
 
 
 class Outputs(NamedTuple):
-    """What the model makes of some moves."""
+    """The model's outputs for a batch of moves."""
 
     log_policy: Tensor
     """`[moves, 26]`: the log-probability of each action."""
@@ -300,7 +300,7 @@ class PPO:
 
         Args:
             moves: The minibatch's rows of the rollout and of its targets.
-            outputs: What the model makes of those moves now.
+            outputs: The model's outputs for those moves, with its present weights.
 
         Returns:
             The "loss", and further figures to log.
@@ -360,7 +360,7 @@ class PPO:
             runs: `[length, n]`: rows of `flat`, with a run of one seat's moves in each column.
 
         Returns:
-            The minibatch's moves, and what the model makes of them now.
+            The minibatch's moves, and the model's outputs for them.
         """
         if states is None:
             moves = take(flat, runs[0])

@@ -80,7 +80,7 @@ class SarsaSettings:
 
 
 class Outputs(NamedTuple):
-    """What the model makes of some moves."""
+    """The model's outputs for a batch of moves."""
 
     policy: Tensor
     """`[moves, 26]`: the probability of each action. No gradient passes through it."""
@@ -256,7 +256,7 @@ class Sarsa:
 
         Args:
             moves: The minibatch's rows of the rollout and of its targets.
-            outputs: What the model makes of those moves now.
+            outputs: The model's outputs for those moves, with its present weights.
 
         Returns:
             The "loss", and any further figures to log.
