@@ -41,7 +41,10 @@ def is_trainer(code: object) -> bool:
 
 @dataclass(frozen=True)
 class Probe:
-    """What an agent answered in the positions of a match: its network's outputs, or else its moves."""
+    """An agent's network outputs, or else its moves, in the positions of one fixed match.
+
+    A checkpoint stores them, so that loading can detect that the user's code has changed.
+    """
 
     record: str
     outputs: tuple[float, ...]
@@ -78,7 +81,7 @@ class Checkpoint:
     rules: Rules
     """The rules it was trained under."""
     architecture: dict[str, Any]
-    """JSON values from which the kind derives every tensor's shape."""
+    """The network's settings, as JSON values, from which every tensor's shape follows."""
     tensors: Arrays = field(repr=False)
     """The weights, as numpy arrays by name."""
     steps: int = 0
@@ -101,12 +104,12 @@ class Checkpoint:
 
     @property
     def needs_model(self) -> bool:
-        """Whether it can play only with the code of a user's model or trainer."""
+        """Whether the checkpoint can play only with the code of a user's model or trainer."""
         return self.kind.startswith("user-")
 
     @property
     def is_onnx(self) -> bool:
-        """Whether it stands for an ONNX file, whose bytes are then its one tensor.
+        """Whether the checkpoint stands for an ONNX file, whose bytes are then its one tensor.
 
         :meta private:
         """
@@ -114,7 +117,9 @@ class Checkpoint:
 
     @property
     def probe_rules(self) -> Rules:
-        """Its rules at a table size that it plays: a value network's may be other than its rules say.
+        """The checkpoint's rules, with a number of players that its network was trained for.
+
+        A value network's numbers of players may differ from the one in `rules`.
 
         :meta private:
         """
@@ -122,7 +127,10 @@ class Checkpoint:
         return dataclasses.replace(self.rules, num_players=sizes[0])
 
     def with_model(self, model: Any) -> "Checkpoint":
-        """Return a copy with `model` as the code that plays it. A trainer is ignored if it plays without that code.
+        """Return a copy of the checkpoint with `model` attached: the user's class that the weights are loaded into.
+
+        `model` may also be a trainer, or a pair of a trainer and its model. The trainer is ignored if the checkpoint
+        can play without it.
 
         :meta private:
         """

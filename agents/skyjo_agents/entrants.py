@@ -43,7 +43,7 @@ class Entrant:
 
     @staticmethod
     def of(given: "AgentLike | Entrant") -> "Entrant":
-        """Load an entrant from a name, a checkpoint, an agent or an agent's class."""
+        """Load an agent, with its name and source, from a name, a checkpoint, an agent object or an agent's class."""
         if isinstance(given, Entrant):
             return given
         if isinstance(given, Checkpoint):
@@ -59,11 +59,11 @@ class Entrant:
         return Entrant(os.fspath(given), agent, os.fspath(loading.respelled(given)), loading.loaded_from(agent))
 
     def named(self, name: str) -> "Entrant":
-        """Return the same entrant under another name."""
+        """Return a copy that holds the same agent, and is shown in results under another name."""
         return dataclasses.replace(self, name=name)
 
     def fresh(self) -> "Entrant":
-        """Return the entrant with a new instance of its agent, or with the same one if it cannot be built or copied."""
+        """Return a copy that holds a new instance of the agent, or the same one if it cannot be built or copied."""
         return dataclasses.replace(self, agent=self._copies.twin().agent)
 
     @property
@@ -100,12 +100,15 @@ class Entrant:
 
     @property
     def player(self) -> Agent | Copies:
-        """What to give a `Runner`: the agent itself if it is batched, and otherwise a copy for each seat."""
+        """The object that makes the moves: the agent itself if it has `act_batch`, or else a copy for each seat."""
         return self.agent if self.batched else self._copies
 
     @cached_property
     def twin(self) -> Agent | Copies:
-        """Like `player`, but with separate copies, for replaying a deal whose cards `player` has already seen."""
+        """A second set of copies of the agent, for replaying a deal whose cards the first copies may remember.
+
+        An agent with `act_batch` is not copied, and is returned itself.
+        """
         return self.agent if self.batched else self._copies.twin()
 
     @cached_property
@@ -118,7 +121,10 @@ class Entrant:
             self._copies.require(seats)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the source in place of the agent, so that only an agent passed as an object must be picklable."""
+        """Pickle the name, checkpoint or class that the agent was loaded from, in place of the agent.
+
+        Only an agent that was passed as an object must then be picklable.
+        """
         return _entered_again, (self.name, self.agent if self.source is None else self.source)
 
 
@@ -169,7 +175,10 @@ class ValueJudge:
 
     @staticmethod
     def of(choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "ValueJudge":
-        """Load the judge, or the default one for True. `task` is "luck" or "errors", for the error message."""
+        """Load the value agent that is to measure luck or errors, or the default one if `choice` is True.
+
+        `task` is "luck" or "errors", for the error message.
+        """
         (entrant,) = enter([default_judge(rules) if choice is True else choice], rules)
         if not isinstance(entrant.agent, ValueAgent):
             raise ValueError(f"{entrant.name!r} cannot measure {task}: only a value agent can, such as 'champion'")
@@ -188,7 +197,7 @@ class ValueJudge:
 
 
 def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None:
-    """Return the judge that `evaluate`'s argument `errors` asks for, or None for False."""
+    """Return the value agent that is to rate the moves, as `evaluate`'s `errors` asks, or None for False."""
     if choice is False:
         return None
     judge = ValueJudge.of(choice, rules, "errors")
@@ -197,7 +206,7 @@ def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None
 
 
 def judge_of_luck(choice: LuckChoice, entrants: Iterable[Entrant], rules: Rules) -> ValueJudge | None:
-    """Return the judge that `evaluate`'s argument `luck` asks for, or None if luck is not to be measured.
+    """Return the value agent whose values give the control variate, as `evaluate`'s `luck` asks, or None for none.
 
     By default luck is not measured among bots and policy checkpoints, for which playing more matches is cheaper. That
     choice depends on the kinds of agent and never on a timing, so that results repeat.

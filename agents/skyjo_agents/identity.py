@@ -52,7 +52,10 @@ def _declared_version(entrant: Entrant) -> str | None:
 
 
 def has_version(entrant: Entrant, stored: str) -> bool:
-    """Return whether `stored` is this agent's version, in any release's form. Pass the entrant from `as_stored`."""
+    """Return whether the version that was saved with earlier matches, by this or an older release, is this agent's.
+
+    Pass the agent through `as_stored` first, so that a plain "champion" stands for the saved version.
+    """
     version = stored_version(entrant, stored)
     if version is None:
         return False
@@ -84,12 +87,18 @@ def doubt_about(entrant: Entrant, stored: str | None) -> str | None:
 
 
 def identity_of(entrant: Entrant, rules: Rules) -> str:
-    """Return the agent's version, or else a hash of its moves in two fixed matches. Runs and data sets store this."""
+    """Return a text by which to recognise the agent later: its version, or a hash of its moves in two fixed matches.
+
+    Training runs and data sets store this text.
+    """
     return version_of(entrant) or _by_moves(entrant, rules)
 
 
 def as_stored(entrant: Entrant, stored: str | None) -> Entrant:
-    """Replace a champion named without a version by the version that was stored. Return any other entrant as it is."""
+    """Return the champion of the saved version `stored`, if the agent is a champion named without a version.
+
+    Any other agent is returned as it is. Resumed matches thus keep the champion with which they began.
+    """
     version = stored_version(entrant, stored)
     if is_champion(entrant.source) and version in [versioned_name(entrant.source, each) for each in VERSIONS]:
         return Entrant.of(str(version)).named(entrant.name)
@@ -97,7 +106,9 @@ def as_stored(entrant: Entrant, stored: str | None) -> Entrant:
 
 
 def fits(entrant: Entrant, stored: str, rules: Rules) -> bool:
-    """Return whether this agent has the stored identity, in any release's form. Pass the entrant from `as_stored`.
+    """Return whether `stored`, a saved version or hash of moves from this or an older release, matches this agent.
+
+    Pass the agent through `as_stored` first, so that a plain "champion" stands for the saved version.
 
     Warns if the agent's moves vary, since a change can then not be ruled out.
     """
@@ -116,14 +127,17 @@ def fits(entrant: Entrant, stored: str, rules: Rules) -> bool:
 
 
 def moves_vary(entrant: Entrant, rules: Rules) -> bool:
-    """Return whether two fresh instances play the same matches differently."""
+    """Return whether two new instances of the agent make different moves on the same fixed deals.
+
+    An agent that waits for a server is not asked, and is assumed to vary.
+    """
     return _by_moves(entrant, rules) == _MOVES_VARY
 
 
 def plays_otherwise(entrant: Entrant, matches: Iterable[tuple[Game, int]]) -> bool:
-    """Return whether the agent's answers to its first saved decisions prove that it is a different agent.
+    """Return whether the agent has provably changed, by asking it again for its first moves in the saved matches.
 
-    They do so only if two fresh instances with different seeds agree with each other, and disagree with the saved
+    A change is proven only if two new instances with different seeds agree with each other, and disagree with the saved
     moves.
 
     Args:
@@ -154,7 +168,7 @@ def _answers(entrant: Entrant, views_by_match: list[list[View]], seed: int) -> l
 
 
 def _by_moves(entrant: Entrant, rules: Rules) -> str:
-    """Return "moves HASH" for the agent's play in the sample matches, or "moves vary" if two instances disagree."""
+    """Return "moves HASH" for the agent's moves in two fixed matches, or "moves vary" if two instances disagree."""
     if entrant.is_slow:  # its calls may cost money, so it plays no extra matches
         return _MOVES_VARY
     first, second = (_sample(entrant, rules) for _ in range(2))
@@ -192,7 +206,11 @@ _OLD_AT_THE_TABLE = {"011cc86a9a4e": "v1", "645940a9f705": "v1", "d53b1b510d4a":
 
 
 def stored_version(entrant: Entrant, stored: str | None) -> str | None:
-    """Return a stored version in today's form, translating an old hash. None if only moves can identify the agent."""
+    """Return a saved version of the agent, translated if it is one of the hashes that releases up to 0.4.0 saved.
+
+    Returns None if no version was saved, or if such a hash cannot be translated for this kind of agent. The agent can
+    then be recognised only by its moves.
+    """
     if stored is None or not _OLD_HASH.fullmatch(stored):
         return stored
     if entrant.scripted:
@@ -221,7 +239,10 @@ def earlier_version(entrant: Entrant) -> str | None:
 
 
 def version_at_the_table(name: str, old_hash: str) -> str | None:
-    """Translate an old hash that the browser table stored into a version. None if only moves can identify the agent."""
+    """Return the champion's versioned name for a hash that an older release saved with a game played in the browser.
+
+    Returns None for any other agent or hash. Such an agent can be recognised only by its moves.
+    """
     if is_champion(name) and old_hash in _OLD_AT_THE_TABLE:
         return versioned_name(name, _OLD_AT_THE_TABLE[old_hash])
     return None

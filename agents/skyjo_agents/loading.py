@@ -135,7 +135,10 @@ def listed(agents: AgentLike | Iterable[AgentLike]) -> list[AgentLike]:
 
 
 def names_code(name: str) -> bool:
-    """Return whether loading this name would import a module or call a server. A file may never give such a name."""
+    """Return whether loading this name would import a module or call a server.
+
+    Such a name is accepted only from the user, and never from a saved file.
+    """
     return is_chat(name) or bool(_PYTHON_ADDRESS.fullmatch(name))
 
 
@@ -146,7 +149,10 @@ def split_address(name: str | os.PathLike[str]) -> tuple[str, str] | None:
 
 
 def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
-    """Read the checkpoint that a name refers to, with any model that it names. Return None if it is no checkpoint."""
+    """Read the checkpoint that a name refers to, or return None if the name is no checkpoint's.
+
+    For a name such as "my_module:Net@PATH", the user's class is imported and attached to the checkpoint.
+    """
     if not (parts := split_address(name)):
         return read_checkpoint(name) if is_path(name) else None
     found = import_code(parts[0])
@@ -162,7 +168,10 @@ def checkpoint_named(name: str | os.PathLike[str]) -> Checkpoint | None:
 
 
 def import_code(address: str) -> Any:
-    """Import the part of a name before the @: one object, or the pair of a trainer and its model."""
+    """Import the user's code in a name such as "my_module:Net@PATH", given the part before the @.
+
+    The result is one object, or the pair of a trainer and its model if a + joins two names.
+    """
     found = tuple(import_users(part, "agent") for part in address.split("+"))
     return found if len(found) > 1 else found[0]
 
@@ -234,7 +243,7 @@ def _changeable_parts(agent: Agent) -> list[object]:
 
 
 def check_probe(agent: Agent, checkpoint: Checkpoint) -> None:
-    """Raise ChangedCode unless the agent answers as the checkpoint's did when it was saved."""
+    """Raise ChangedCode unless the agent repeats the outputs or moves that the checkpoint saved for a fixed match."""
     if checkpoint.probe is None:
         return
     from skyjo_agents.probes import answers_alike

@@ -27,7 +27,10 @@ _SAME_MOVES = 0.95  # the share of moves that must repeat, since rounding may fl
 
 
 def take_probe(agent: Any, rules: Rules) -> Probe:
-    """Record an agent's network outputs in the probe match, or its moves if the outputs do not determine them."""
+    """Record an agent's network outputs in the positions of a fixed match, to detect later changes to its code.
+
+    If the outputs cannot be read or do not determine the agent's moves, the moves are recorded instead.
+    """
     record = _record(rules)
     outputs = () if _chooses_otherwise(agent) else _outputs(agent, _views(record))
     return Probe(record, outputs, ()) if outputs else Probe(record, (), _moves(agent, _views(record)))
@@ -43,7 +46,7 @@ def _chooses_otherwise(agent: Any) -> bool:
 
 
 def answers_alike(agent: Any, probe: Probe) -> bool:
-    """Return whether the agent repeats the probe's outputs or moves, up to rounding."""
+    """Return whether the agent repeats, up to rounding, the outputs or moves that `probe` saved for a fixed match."""
     views = _views(probe.record)
     if probe.outputs:
         found = np.array(_outputs(agent, views))
@@ -55,7 +58,10 @@ def answers_alike(agent: Any, probe: Probe) -> bool:
 
 
 def _spread(outputs: Array) -> float:
-    """Return the outputs' standard deviation, without the distance between masked and unmasked ones."""
+    """Return the standard deviation of a network's outputs, ignoring the wide gap to logits that a mask has lowered.
+
+    The outputs are split into groups at such gaps, and the largest standard deviation of a group is returned.
+    """
     ordered = np.sort(outputs)
     groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > _MASK_GAP) + 1)
     return max(float(group.std()) for group in groups)
@@ -63,7 +69,7 @@ def _spread(outputs: Array) -> float:
 
 @functools.cache
 def _record(rules: Rules) -> str:
-    """Return the JSON record of the probe match, which `greedy` plays against itself."""
+    """Return the JSON record of the fixed match in whose positions agents are checked. `greedy` plays every seat."""
     game = Game(rules, 0, purpose="probe")
     bot = Bot("greedy")
     while game.player is not None and len(game.actions) < _MOVES:

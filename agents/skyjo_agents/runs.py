@@ -49,7 +49,10 @@ def latest_checkpoint(run: Path) -> Path:
 
 
 def read_metrics(run: Path) -> list[dict[str, float]]:
-    """Return the run's logged reports in order, each with `steps` and `seconds`. A half-written line is skipped."""
+    """Return the lines of the run's `metrics.jsonl` in order, each a dict with `steps`, `seconds` and other metrics.
+
+    A half-written line is skipped.
+    """
     if not (run / METRICS).is_file():
         return []
     with (run / METRICS).open("rb") as lines:
@@ -57,12 +60,12 @@ def read_metrics(run: Path) -> list[dict[str, float]]:
 
 
 def evaluation_figure(opponent: str, figure: str) -> str:
-    """Return the metric's name for one figure of an evaluation while training, such as "eval/greedy/win_rate"."""
+    """Return the name under which a result of an evaluation during training is logged, as "eval/greedy/win_rate"."""
     return f"eval/{opponent}/{figure}"
 
 
 def evaluated(report: dict[str, float], figure: str) -> dict[str, float]:
-    """Return one figure of a report's evaluation, such as "win_rate", for each opponent."""
+    """Return one evaluation metric, such as "win_rate", for each opponent in one line of a run's logged metrics."""
     found = ((re.fullmatch(evaluation_figure("(.+)", figure), name), value) for name, value in report.items())
     return {match[1]: value for match, value in found if match}
 

@@ -201,7 +201,10 @@ def compare(
 
 
 def mirrored(players: int, indices: Array) -> tuple[Array, Array]:
-    """Return a `Schedule`'s deals and seats: each deal is played as A B A B ..., and then as B A B A ..."""
+    """Return the deal number of each match in `indices`, and which of two agents sits in each seat.
+
+    Each deal is played twice: first seated as A B A B ..., and then as B A B A ...
+    """
     return indices // 2, (indices[:, None] + np.arange(players)) % 2
 
 
@@ -218,6 +221,8 @@ def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> Se
 
 def _by_pair(scored: Scored, metric: Metric) -> tuple[Array, Array, Array]:
     """Return three arrays over the complete pairs of matches: A's wins or margin, A's luck, and the weights.
+
+    A pair is two matches with the same deal and the seats swapped. A's luck is the control variate for A's result.
 
     A pair's weight is its number of matches for the metric "win", and its number of rounds for "margin".
     """

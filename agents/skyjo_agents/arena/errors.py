@@ -89,7 +89,9 @@ class Errors(Loss):
 
 
 def losses(judge: ValueAgent, log: MatchLog, rules: Rules, agent: int) -> Array:
-    """Return what the agent with this index lost by its moves in each match, as `[matches, kinds, 4]`.
+    """Return how much worse one agent's moves were than the judge's best moves, as `[matches, kinds of decision, 4]`.
+
+    `agent` is the agent's index in `log.seats`.
 
     The last axis holds the number of DECISIONS, the CHANCE of winning and the POINTS lost, and 1 if it FORFEITED.
     """
@@ -109,7 +111,10 @@ def losses(judge: ValueAgent, log: MatchLog, rules: Rules, agent: int) -> Array:
 
 
 class ErrorSums:
-    """Running sums of `losses`. The intervals treat matches as independent, but not the decisions within a match."""
+    """Running sums of the chance of winning and the points that an agent's moves lose against a judge's best moves.
+
+    The intervals treat matches as independent, but not the decisions within a match.
+    """
 
     def __init__(self, may_forfeit: bool) -> None:
         self._decisions = np.zeros(len(KINDS) + 1, int)  # the last is for all kinds together
@@ -119,7 +124,10 @@ class ErrorSums:
         self._rare_points = _FORFEIT_POINTS if may_forfeit else None
 
     def add(self, by_kind: Array, opponent_forfeited: Array) -> None:
-        """Add what `losses` returned. `opponent_forfeited` is `[matches]`."""
+        """Add the agent's losses in some matches, as `losses` returns them: `[matches, kinds of decision, 4]`.
+
+        `opponent_forfeited` is `[matches]`. The matches that it marks are left out of the loss per match.
+        """
         found = np.concatenate([by_kind, by_kind.sum(axis=1, keepdims=True)], axis=1)
         self._decisions += found[..., DECISIONS].sum(axis=0).astype(int)
         self._points.add(found[:, -1, POINTS], found[:, -1, DECISIONS])
@@ -130,7 +138,7 @@ class ErrorSums:
             per_match.add(sums[~opponent_forfeited, kind])
 
     def result(self, judge: str) -> Errors | None:
-        """Return the error rate so far, or None if the agent has made no decision."""
+        """Return the chance of winning that the agent's moves have lost so far, or None if it has made no decision."""
         if not self._decisions[-1]:
             return None
         return Errors(

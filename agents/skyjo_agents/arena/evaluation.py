@@ -333,9 +333,9 @@ def play_into(
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
 ) -> None:
-    """Play each series in turn, and add its matches to its `ResultSums`.
+    """Play `matches` matches for each pairing of agent and opponent, and add them to that pairing's `ResultSums`.
 
-    With `out`, the first series is saved in that folder, and the others in `out/2`, `out/3` and so on.
+    With `out`, the first pairing is saved in that folder, and the others in `out/2`, `out/3` and so on.
     """
 
     def add(scored: Scored) -> None:
@@ -384,7 +384,7 @@ class Opposition:
     entrants: list[Entrant]
     """Every agent that may sit at the table."""
     odds: Array
-    """`[other seats, entrants]`: the chance that each entrant takes each seat."""
+    """`[other seats, agents]`: the chance that each agent in `entrants` takes each seat."""
 
     @staticmethod
     def of(against: Against, rules: Rules) -> "Opposition":
@@ -398,7 +398,10 @@ class Opposition:
         return Opposition(" + ".join(names), entrants, odds)
 
     def sums_for(self, player: Entrant, rules: Rules, seed: int, **options: Any) -> "ResultSums":
-        """Return an empty `ResultSums` for the player's matches at this table. `options` are fields of `Series`."""
+        """Set up the player's matches against these opponents, and return empty running sums for their results.
+
+        `options` are further settings of those matches: fields of `Series`.
+        """
         seating = partial(_drawn, self.odds, checks.stream(seed, "seating"))
         series = Series([player, *self.entrants], rules, seed, seating, **options)
         series.check_seats()
@@ -406,7 +409,7 @@ class Opposition:
 
 
 def _seat_name(entrants: list[Entrant], shares: Array, is_pool: bool) -> str:
-    """Name a seat by the agents that may take it, with their shares if those are unequal."""
+    """Name a seat by the agents that may take it, with their chances of taking it if those are unequal."""
     drawn = [(entrant.name, share) for entrant, share in zip(entrants, shares, strict=True) if share]
     uneven = len({share for _, share in drawn}) > 1
     names = ", ".join(f"{name} {share:.0%}" if uneven else name for name, share in drawn)
@@ -414,7 +417,11 @@ def _seat_name(entrants: list[Entrant], shares: Array, is_pool: bool) -> str:
 
 
 def _drawn(odds: Array, stream: int, indices: Array) -> tuple[Array, Array]:
-    """Return a `Schedule`'s deals and seats: the agent rotates as in `rotated`, and opponents are drawn by `odds`."""
+    """Return the deal number of each match in `indices`, and the index of the agent in each seat.
+
+    The evaluated agent moves one seat on after every match. Each other seat draws its opponent by the chances in
+    `odds`.
+    """
     others = len(odds)
     generator = np.random.Generator(np.random.PCG64(stream % 2**64).advance(int(indices[0]) * others))
     lots = generator.random((len(indices), others, 1))
@@ -424,7 +431,7 @@ def _drawn(odds: Array, stream: int, indices: Array) -> tuple[Array, Array]:
 
 
 class ResultSums:
-    """Running sums over the matches of a series, from which the first entrant's `Result` is computed."""
+    """Running sums over one agent's matches against one opponent or table, from which its `Result` is computed."""
 
     def __init__(self, opponent: str, series: Series) -> None:
         self.opponent = opponent
@@ -440,7 +447,7 @@ class ResultSums:
         self.counts = self._agents.counts
 
     def add(self, scored: Scored) -> None:
-        """Add a chunk of scored matches."""
+        """Add the outcomes, luck and errors of a batch of finished matches to the sums."""
         own = scored.log.seats == AGENT
         counted = scored.tally
         self.wins.add(counted.shares[own], luck=scored.luck.win[own])

@@ -86,12 +86,12 @@ class Habits:
 
 
 def habits_table(heading: str, named: Iterable[tuple[str, Habits]]) -> TextTable:
-    """Return a table with a row for each name and its habits. `heading` stands over the names."""
+    """Return a table with a row for each name and its statistics of play. `heading` stands over the names."""
     return TextTable([heading, *HEADERS], [[name, *habits.cells()] for name, habits in named])
 
 
 def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
-    """Compute an agent's habits from its row of `Tally.counts`."""
+    """Compute an agent's statistics of play, such as how often it finishes, from its row of `Tally.counts`."""
     histogram = counts[SCORES:]
     scores = np.arange(len(histogram)) + BEST_SCORE
     rounds = int(histogram.sum())
@@ -118,7 +118,7 @@ def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
 
 @dataclass(frozen=True)
 class Tally:
-    """The outcomes of a chunk of matches, and each agent's counts of events in them."""
+    """The outcomes of a batch of matches, and each agent's counts of events in them, such as turns and finishes."""
 
     over: Array
     """`[matches]`: whether the log reaches the end of the match."""
@@ -137,7 +137,7 @@ class Tally:
 
 
 def tally(log: MatchLog, agents: int) -> Tally:
-    """Replay the matches of a log, and count their outcomes. `agents` is the number of entrants."""
+    """Replay the matches of a log, and count their outcomes. `agents` is the number of agents that take part."""
     replay = log.replay()
     shape = log.seats.shape
     lengths = log.lengths.copy()
@@ -174,7 +174,11 @@ def _count_turns(seats: Array, moves: Array, lengths: Array, counts: Array) -> N
 def _count_rounds(
     seats: Array, rounds: Array, lengths: Array, shares: Array, margins: Array, forfeited: Array, counts: Array
 ) -> None:
-    """Fill in each seat's share, margin and counts. Shorten a forfeited match's `lengths` by its last round's moves."""
+    """Fill in each seat's share of the win, its margin and whether it forfeited, and add to each agent's counts.
+
+    A forfeited match's entry in `lengths` is shortened by the moves of its last round, so that those turns are not
+    counted.
+    """
     for index in range(len(rounds)):
         scored = rounds[index].table
         row = rounds[index].match
@@ -196,7 +200,7 @@ def _count_rounds(
 
 @kernel
 def _count_round(scored: Table, player: int, counts: Array) -> None:
-    """Add one scored round of one player to its agent's counts."""
+    """Add one player's finished round to its agent's counts: the score, cleared cards, and who finished the round."""
     counts[SCORES + scored.scores[player] - BEST_SCORE] += 1
     counts[FINISHES] += scored.finisher == player
     counts[DOUBLINGS] += scored.finisher == player and scored.scores[player] != face_up_sum(scored, player)

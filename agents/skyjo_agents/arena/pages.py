@@ -140,7 +140,11 @@ def write_report(result: Tournament, path: str | os.PathLike[str], command: str 
 
 
 def report_path(path: str | os.PathLike[str], tournament: Path | None = None) -> Path:
-    """Check a tournament report's path as `output_path` does. Also refuse the files of the `tournament` folder."""
+    """Return the path for a tournament's report, and create its folder.
+
+    Raise ValueError if the report would replace a file that is not an earlier report, or take the name of a file in
+    which the `tournament` folder saves its matches and settings.
+    """
     file = user_path(path)
     kept = [user_path(tournament) / name for name in ("", MATCHES, SETTINGS, LOCK)] if tournament else []
     if file.resolve() in map(Path.resolve, kept):
@@ -149,10 +153,10 @@ def report_path(path: str | os.PathLike[str], tournament: Path | None = None) ->
 
 
 def _rivals_for_first(result: Tournament) -> list[Standing]:
-    """Return the agents that the leader is not significantly better than.
+    """Return the agents that the highest rated agent is not significantly better than.
 
-    All ratings share the anchor's error, so two ratings' intervals may overlap even though the head-to-head result is
-    clear. The leader therefore counts as better if either test says so.
+    All ratings are relative to `greedy` and share its error, so two ratings' intervals may overlap even though the
+    head-to-head result is clear. The highest rated agent therefore counts as better if either test says so.
     """
     first, *others = result.standings
     return [

@@ -1,4 +1,7 @@
-"""Plays the chunks of a series on several cores, and returns their results in order.
+"""Plays numbered matches in batches on several cores, and returns their results in order.
+
+A *series* is a numbered sequence of matches among the same agents, and a *chunk* is a range of its matches that are
+played together.
 
 The chunks depend only on which agents play, so the number of workers changes only the running time. Built-in agents
 play on threads. A user's agent may keep state between matches, so it plays in order on the calling thread. There are
@@ -30,7 +33,7 @@ MAX_MATCHES = 10**9
 _PROGRESS_SECONDS = 0.5
 
 Submit: TypeAlias = Callable[[int, range], Future[Scored]]
-"""Starts playing a chunk of the series with the given index, and returns the future of its result."""
+"""Starts playing a range of matches of the `Series` with the given index, and returns the future of their result."""
 
 
 _hinted_topics: ContextVar[set[str] | None] = ContextVar("hinted_topics", default=None)
@@ -74,7 +77,7 @@ def _plays_best_logit(agent: object) -> bool:
 
 
 def chunks(series: Series, wanted: range) -> Iterator[range]:
-    """Yield the chunks that cover the `wanted` matches. A chunk is a range of matches that are played together.
+    """Split the `wanted` match numbers into chunks, which are ranges of matches that are played together.
 
     Chunks start small and grow, so that progress shows early and a sequential test can stop early. A pair of matches
     with the same cards is never split.
@@ -111,13 +114,13 @@ def chunks(series: Series, wanted: range) -> Iterator[range]:
 def results(
     all_series: Sequence[Series], matches: int | Sequence[range], workers: int, label: str | None = None
 ) -> Iterator[Iterator[Scored]]:
-    """Play each series in turn, and give an iterator over the scored chunks, in order.
+    """Play the matches that each `Series` defines, and give an iterator over batches of their results, in order.
 
     Leaving the block stops the work. If an agent fails, the iterator yields the matches before the failure, and then
     raises `AgentFailure`.
 
     Args:
-        all_series: The series to play.
+        all_series: The sequences of matches to play in turn, each with its agents, rules and seed.
         matches: How many matches of each series to play, or a range of matches for each.
         workers: The number of cores, as `checked_workers` returns it.
         label: The text beside the progress bar. With None, neither progress nor the use of cores is shown.
@@ -177,7 +180,7 @@ def play(
     label: str | None,
     add: Callable[[Scored], None],
 ) -> None:
-    """Play each series as `results` does, and call `add` with each scored chunk."""
+    """Play the matches that each `Series` defines, and call `add` with each batch of results, in order."""
     with results(all_series, matches, workers, label) as chunks:
         for scored in chunks:
             add(scored)
@@ -211,7 +214,10 @@ def _ahead(futures: Iterator[tuple[int, Future[Scored]]], most: int) -> Iterator
 
 
 def _on_threads(all_series: Sequence[Series], workers: int, threads: Threads, stack: ExitStack) -> Submit:
-    """Return a `Submit` that plays in this process. `stack` shuts its thread pools down."""
+    """Return a function that starts playing a range of matches in this process, and returns a future of the result.
+
+    `stack` shuts the thread pools down.
+    """
     if concurrent := [series for series in all_series if series.concurrent]:
         entrants = [entrant for series in concurrent for entrant in series.entrants]
         stack.enter_context(seeded(entrants, concurrent[0].seed, 0))
@@ -243,7 +249,10 @@ def _on_threads(all_series: Sequence[Series], workers: int, threads: Threads, st
 
 
 def _in_processes(all_series: Sequence[Series], workers: int, stack: ExitStack) -> Submit:
-    """Return a `Submit` that plays in worker processes. `stack` shuts the processes down."""
+    """Return a function that starts playing a range of matches in a worker process, and returns a future of the result.
+
+    `stack` shuts the processes down.
+    """
     try:
         pickled = cloudpickle.dumps(list(all_series))
     except Exception as error:
@@ -257,7 +266,10 @@ _this_process: dict[str, Any] = {}
 
 
 def _receive(pickled: bytes) -> None:
-    """Store the pickled series in this worker. The first task unpickles them, so that an error reaches the caller."""
+    """Store the pickled agents, rules and seeds of the matches in this worker process.
+
+    The first task unpickles them, so that an error reaches the caller.
+    """
     _this_process["all_series"] = functools.cache(lambda: pickle.loads(pickled))
 
 

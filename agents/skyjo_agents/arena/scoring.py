@@ -19,28 +19,28 @@ class Scored(Played):
     tally: Tally
     """The outcomes, and each agent's counts."""
     luck: Luck
-    """Each seat's luck. It is all zero if the series has no luck judge."""
+    """Each seat's luck, which is the control variate for its result. It is all zero if luck is not measured."""
     losses: Array | None
-    """What `errors.losses` returned, or None if the series has no error judge."""
+    """What the evaluated agent's moves lost against the best moves, from `errors.losses`. None if not measured."""
     series: int = 0
-    """The index of the series, when several are played in turn."""
+    """The index of the `Series` that these matches belong to, when several are played in turn."""
 
 
 class AgentSums:
-    """Running sums of each entrant's `Tally.counts`, and of a text agent's calls."""
+    """Running sums of each agent's events, such as turns and finishes, and of a text agent's calls to its model."""
 
     def __init__(self, agents: int) -> None:
         self.counts = np.zeros((agents, COUNTS), np.int64)
         self._calls = np.zeros((agents, len(OUTCOMES)), np.int64)
 
     def add(self, scored: Scored) -> None:
-        """Add a chunk of scored matches."""
+        """Add the events and the calls of a batch of finished matches to the sums."""
         self.counts += scored.tally.counts
         if scored.calls is not None:
             np.add.at(self._calls, scored.log.seats, scored.calls)
 
     def replies(self, series: Series) -> tuple[Replies, ...]:
-        """Return the counts of calls and bad replies for each text agent of the series."""
+        """Return, for each text agent in these matches, how often it called its model and how many replies were bad."""
         return replies_from((each.name for each in series.entrants), self._calls, self.counts[:, FORFEITS])
 
 

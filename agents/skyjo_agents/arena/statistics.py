@@ -123,7 +123,7 @@ class Ratio:
 
     @property
     def estimate(self) -> float:
-        """The raw ratio."""
+        """The sum of `y` over the sum of `x`, with no adjustment for luck."""
         return float(self._moments[0, 2] / self._moments[0, 1])
 
     def interval(self, possible: Interval, rare_low: float | None = None, rare_high: float | None = None) -> Interval:
@@ -241,7 +241,11 @@ def _match_noise(seeds: Sequence[Estimate]) -> Array:
 
 
 def _reaches(seeds: Sequence[Estimate]) -> Array:
-    """Return the half-widths below and above the seeds' mean: the t-interval's, or the matches' noise if larger."""
+    """Return how far the 95% interval of the mean over training seeds reaches below and above that mean.
+
+    Each side is the half-width of the t-interval over the seeds, or if larger, the half-width that the sampling noise
+    of the seeds' matches alone would give.
+    """
     between = student(len(seeds) - 1) * _standard_error(seeds) if len(seeds) > 1 else 0.0
     return np.maximum(between, _match_noise(seeds))
 
@@ -272,7 +276,10 @@ class Wins:
         self._met = np.zeros((agents, agents))  # as above, but one win per match however many seats the loser had
 
     def add(self, first: int, seats: Array, shares: Array) -> None:
-        """Add the matches numbered from `first`. `seats` and `shares` are `[matches, players]`."""
+        """Count who beat whom in the matches numbered from `first`.
+
+        `seats` holds each seat's agent, and `shares` each seat's share of the win. Both are `[matches, players]`.
+        """
         rows, winning_seats = np.nonzero(shares)
         tables = seats[rows]
         winners = seats[rows, winning_seats][:, None]
@@ -283,12 +290,12 @@ class Wins:
         np.add.at(self._met, (winners, tables), beaten / copies)
 
     def head_to_head(self, row: int, column: int) -> tuple[float, float]:
-        """Return the row agent's share of two agents' wins over each other, and the number of those matches."""
+        """Return agent `row`'s share of the wins between it and agent `column`, and the number of those matches."""
         won, lost = self._by_group[:, row, column].sum(), self._by_group[:, column, row].sum()
         return float(won / (won + lost)) if won else 0.0, float(self._met[row, column] + self._met[column, row])
 
     def ratings(self, anchor: int) -> tuple[Array, Array]:
-        """Return each agent's Elo points above the anchor, and the half-width of each rating's 95% interval."""
+        """Return each agent's Elo points above agent number `anchor`, and the half-widths of the 95% intervals."""
         agents = len(self._met)
         prior = PRIOR_WINS / (agents - 1) * (1 - np.eye(agents))
         wins = self._by_group.sum(axis=0) + prior
@@ -353,7 +360,7 @@ class SequentialTest:
         return last + 1
 
     def _log_gains(self, y: Array, x: Array, value: float, side: int) -> Array:
-        """Return `[results, stakes]`: the log growth of wealth from betting on this `side` of `value`."""
+        """Return `[results, stakes]`: the log growth of wealth from betting that y / x is on `side` of `value`."""
         return np.log(np.maximum(1 + np.outer(side * (y - value * x), self._stakes), _RUINED))
 
     @property
@@ -363,7 +370,7 @@ class SequentialTest:
 
     @property
     def estimate(self) -> float:
-        """The ratio so far, clipped to the possible values."""
+        """The sum of `y` over the sum of `x` so far, clipped to the possible values."""
         return self._possible.nearest(self._ratio.estimate)
 
     def interval(self) -> Interval:
@@ -404,5 +411,9 @@ class ControlVariate:
 
 
 def _wealth(log_wealth: Array) -> Array:
-    """Return a gambler's total wealth, from the log growth of each stake along the last axis."""
+    """Return the total wealth of a bettor in the sequential test, who began with a wealth of 1.
+
+    The bettor splits that wealth among several bet sizes. The last axis of `log_wealth` holds the log growth for each
+    size.
+    """
     return np.asarray(np.exp(np.minimum(log_wealth, _RICH)) @ _FUNDS)

@@ -1,4 +1,4 @@
-"""Saves the matches of a series in a folder, so that a tournament or an evaluation can be resumed.
+"""Saves finished matches in a folder, so that a tournament or an evaluation can be resumed.
 
 The folder holds the settings, one line for each finished match, and transcripts of the moves of slow agents. It stays
 valid if the process is killed at any moment. A tournament has one folder, and an evaluation has one for each pair of
@@ -90,23 +90,23 @@ def _folder_for(key: str) -> Path:
 
 
 def _settings(series: Series) -> dict[str, Any]:
-    """Return what identifies a series in its folder: the agents with their versions, the rules and the seed."""
+    """Return the settings that a folder stores with its matches: the agents and their versions, the rules, the seed."""
     versions = {entrant.name: version_of(entrant) for entrant in series.entrants}
     return {"agents": list(versions), "versions": versions, "rules": series.rules.as_dict(), "seed": series.seed}
 
 
 @contextmanager
 def open_folder(path: Path, series: Series, resume: bool, against: str | None = None) -> Iterator["MatchFolder"]:
-    """Lock and open a folder, either for a new series or to continue the same series.
+    """Lock and open a folder of saved matches, either to start an evaluation or a tournament, or to continue it.
 
     Args:
         path: The folder, which need not exist.
-        series: The series whose matches it is to hold.
+        series: The agents, rules and seed of the matches that the folder is to hold.
         resume: Whether the user confirms that the agents are unchanged, where that cannot be verified.
         against: The name of an evaluation's opponents. None for a tournament.
 
     Raises:
-        ValueError: If the folder holds a different series, or one that can be continued only with `resume`.
+        ValueError: If the folder holds different matches, or ones that can be continued only with `resume`.
     """
     kind, form = ("tournament", FORMAT) if against is None else ("evaluation", EVALUATION_FORMAT)
     file = path / f"{kind}.json"
@@ -176,7 +176,10 @@ def play_and_keep(
 
 
 class MatchFolder:
-    """An open folder with the saved matches of one series. Read `kept` before calling `keep`."""
+    """An open folder with the saved matches of one tournament, or of one agent against one opponent.
+
+    Read the saved matches with `kept` before saving new ones with `keep`.
+    """
 
     def __init__(
         self, folder: Path, kind: str, series: Series, stored: dict[str, Any], conflicts: list[str], resume: bool
@@ -191,7 +194,7 @@ class MatchFolder:
         found = _table(stored.get("versions", stored.get("fingerprints")))  # version 1 had hashes
         versions = {each.name: stored_version(each, _text(found.get(each.name))) for each in series.entrants}
         self.series = replace(series, entrants=[as_stored(each, versions[each.name]) for each in series.entrants])
-        """The series to play: with the champion versions that the folder began with, and its transcripts' folder."""
+        """The matches to play, with the champion versions that the folder began with, and a folder for single moves."""
         with_versions = [(each, versions[each.name]) for each in self.series.entrants]
         changed = [each.name for each, version in with_versions if version and not has_version(each, version)]
         self._refuse([f"{name} has changed" for name in changed])
@@ -238,7 +241,7 @@ class MatchFolder:
             self._drop_unfinished()
 
     def _drop_unfinished(self) -> None:
-        """Delete the transcripts of unfinished matches, since no agent has been verified against those moves."""
+        """Delete the saved moves of unfinished matches, since no agent has been verified against those moves."""
         with suppress(FileNotFoundError):
             shutil.rmtree(self._folder / TRANSCRIPTS)
 
@@ -257,7 +260,7 @@ class MatchFolder:
             yield f"The saved matches are first played again, since {next(iter(self._doubts.values()))}.{shortcut}"
 
     def kept(self, most: int) -> Iterator[Scored]:
-        """Yield the first `most` saved matches in scored chunks. Each match is checked by replaying it."""
+        """Yield the first `most` saved matches in batches, with their outcomes counted. Each is checked by a replay."""
         series = self.series
         for batch in self._batches(most):
             try:
@@ -272,7 +275,10 @@ class MatchFolder:
             self.count += len(log)
 
     def _refuse_illegal_moves(self, played: Played, counted: Tally) -> None:
-        """Raise ValueError for a saved forfeit that would have stopped a fresh run. Text agents may always forfeit."""
+        """Raise ValueError if a saved match was forfeited by an illegal move, which would now stop the evaluation.
+
+        Text agents are exempt, since they may always forfeit.
+        """
         forfeited = counted.forfeited if played.calls is None else counted.forfeited & ~played.calls.any(axis=2)
         for agent in np.unique(played.log.seats[forfeited]):
             entrant = self.series.entrants[agent]
@@ -281,7 +287,7 @@ class MatchFolder:
                 self._refuse([f"{entrant.name} forfeited by an illegal move there"], advice)
 
     def keep(self, scored: Scored, most: int) -> Scored | None:
-        """Save the chunk's matches that are not yet saved and lie among the first `most`. Return those, or None."""
+        """Save those matches of a batch that are not yet saved and have a number below `most`. Return them, or None."""
         new = slice(max(self.count - scored.first, 0), max(most - scored.first, 0))
         if not len(log := scored.log[new]):
             return None
@@ -296,7 +302,7 @@ class MatchFolder:
         return scored
 
     def _transcripts(self, matches: int) -> list[Transcript]:
-        """Return the transcripts of the next `matches` matches, or none if this series saves no single moves."""
+        """Return the move-by-move files of the next `matches` matches, or none if single moves are not being saved."""
         folder = self.series.transcripts
         return [Transcript(folder, self.count + row) for row in range(matches)] if folder else []
 
@@ -353,7 +359,7 @@ class MatchFolder:
 
 
 def _warn_of_trust(entrant: Entrant) -> None:
-    """Warn of what `resume` takes on trust about this agent."""
+    """Warn that resuming assumes this agent to be unchanged, or to have learnt nothing from the saved matches."""
     if version_of(entrant) is None:
         message = f"{entrant.name} has no version, so only its name says that it played the saved matches"
         warnings.warn(f"{message}: if it has changed since, choose another folder", stacklevel=2)
@@ -395,7 +401,7 @@ class Line(Versioned):
 
 
 def _write_lines(series: Series, first: int, log: MatchLog, counted: Tally) -> bytes:
-    """Return the lines to save for a log whose first match has the number `first`."""
+    """Return one line of JSON for each match in the log, to append to `matches.jsonl`. Numbers start at `first`."""
     names = [json.dumps(entrant.name) for entrant in series.entrants]
     # Formatted directly: through `Line`, writing would take longer than bots take to play.
     shared = json.dumps({"seed": series.seed, "rules": series.rules.as_dict()})[1:-1]
@@ -420,7 +426,10 @@ def parse_line(text: bytes) -> Line:
 
 
 def _log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog, Tally]:
-    """Replay saved lines as the series' matches from number `first` on. Raise ValueError if they are other matches."""
+    """Replay saved lines of JSON, one for each match, and return the matches' moves and outcomes.
+
+    Raise ValueError unless they are the matches that `series` defines from number `first` on.
+    """
     _, seats = series.seating(np.arange(first, first + len(lines)))
     for row, (line, table) in enumerate(zip(lines, seats.tolist(), strict=True)):
         expected = first + row, [series.entrants[agent].name for agent in table], series.seed, series.rules
@@ -430,7 +439,7 @@ def _log_of(lines: Sequence[Line], series: Series, first: int) -> tuple[MatchLog
 
 
 def game_of(line: Line) -> Game:
-    """Return the finished match that a parsed line holds."""
+    """Return the finished match that a parsed line of a `matches.jsonl` holds."""
     log, _ = _replayed([line], np.zeros((1, line.rules.num_players), np.int64), agents=1)
     game = Game.from_log(log, 0, line.rules)
     game.names = line.players
@@ -438,7 +447,10 @@ def game_of(line: Line) -> Game:
 
 
 def _replayed(lines: Sequence[Line], seats: Array, agents: int) -> tuple[MatchLog, Tally]:
-    """Replay lines that share their rules and seed. Raise ValueError if the actions do not lead to the totals."""
+    """Replay saved matches that share their rules and seed, and return their moves and outcomes.
+
+    Raise ValueError if a match's actions do not lead to its saved totals.
+    """
     stream = checks.stream(lines[0].seed, PURPOSE)
     deals = np.array([line.match for line in lines])
     log = MatchLog.dealt(lines[0].rules, stream, deals, seats, [actions_of(line.actions) for line in lines])
@@ -485,7 +497,7 @@ def kept_games(folder: Path) -> Iterator[Game]:
 
 
 def find_line(path: Path, match: int) -> Line:
-    """Return the line of the match with this number, from a folder or from any file of such lines."""
+    """Return the saved record of the match with this number, from a folder's `matches.jsonl` or any such file."""
     path = path / MATCHES if path.is_dir() else path
     for line, _ in read_lines(path, parse_line):
         if line.match == match:

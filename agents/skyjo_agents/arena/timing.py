@@ -20,9 +20,10 @@ _ENOUGH_SECONDS = 0.05
 def time_a_move(entrant: Entrant, series: Series) -> float | None:
     """Return an agent's seconds per move, measured in separate matches against `greedy`.
 
-    A batched agent plays many matches at once. The result is None for a slow agent, and for one that fails here.
+    An agent with `act_batch` plays many matches at once. The result is None for an agent whose calls are expensive,
+    such as a language model, and for one that fails here.
 
-    The series' own matches cannot be timed: bots move inside compiled code, and other threads run beside them.
+    The evaluated matches cannot be timed: bots move inside compiled code, and other threads run beside them.
     """
     if series.slow and entrant.may_be_slow:
         return None

@@ -84,7 +84,7 @@ class Tournament(Tabulated):
     standings: tuple[Standing, ...]
     """One `Standing` for each agent, the highest rated first."""
     cross_table: tuple[tuple[HeadToHead | None, ...], ...]
-    """The head-to-head results, as `[agent][opponent]` in the order of `standings`.
+    """The head-to-head results, as `[agent][opponent]`, with the highest rated agent first as in `standings`.
 
     A cell is None if neither agent won a match in which the two met.
     """
@@ -210,7 +210,7 @@ def tournament(
 
 
 def _line_up(agents: Agents, latest: bool) -> tuple[list[Entrant], list[str | None]]:
-    """Return the entrants, each with a distinct name, and the run's folder that each came from, or None.
+    """Load a tournament's agents under distinct names. Return them, and each one's training run's folder or None.
 
     `greedy` is added if it is missing, since it anchors the ratings.
     """
@@ -243,14 +243,16 @@ def _run_of(given: str | os.PathLike[str]) -> str | None:
 
 
 def _checkpoints(run: str, last: Entrant) -> Iterator[tuple[Entrant, str]]:
-    """Yield an entrant for each checkpoint of the run, with the suffix "@STEPS" for its name."""
+    """Yield a loaded agent for each checkpoint of the training run, with the suffix "@STEPS" for its name."""
     assert isinstance(last.source, Checkpoint)
     for steps, path in runs.checkpoints(user_path(run)).items():
         yield Entrant.of(read_checkpoint(path).with_model(last.source.model)).named(str(Path(last.name))), f"@{steps}"
 
 
 def mixed_tables(agents: int, players: int, stream: int, indices: Array) -> tuple[Array, Array]:
-    """Return a `Schedule`'s deals and seats: every ordered pair of agents in turn, joined by randomly drawn others.
+    """Return the deal number of each tournament match in `indices`, and the index of the agent in each seat.
+
+    The matches go through every ordered pair of agents in turn, and further seats are filled at random.
 
     An agent takes a second seat only when every agent has one. Seats are shuffled, except at two players, where keeping
     the pair's order gives every agent both seats equally often.
@@ -280,7 +282,7 @@ class _StandingSums:
         self._agents = AgentSums(len(run_folders))
 
     def add(self, scored: Scored) -> None:
-        """Add the next chunk of scored matches. Chunks must come in order."""
+        """Add the next batch of finished matches to the sums. Batches must come in the order of their match numbers."""
         seats = scored.log.seats
         counted = scored.tally
         self._wins.add(self.matches, seats, counted.shares)

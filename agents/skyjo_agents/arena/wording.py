@@ -38,12 +38,12 @@ def rating(points: float) -> str:
 
 
 def rating_range(interval: Interval) -> str:
-    """Format a rating's interval. The anchor's rating is fixed, so it gets the word "anchor"."""
+    """Format an Elo rating's interval. The agent whose rating is fixed at 0 has none, and gets the word "anchor"."""
     return "anchor" if interval.low == interval.high else f"{rating(interval.low)} to {rating(interval.high)}"
 
 
 def cross_caption(rules: Rules) -> str:
-    """Return the sentence that explains a cross table's cells at this table size."""
+    """Return the sentence that explains the table of head-to-head win rates, for this number of players."""
     if rules.num_players == 2:
         return "Each cell is the row agent's win rate against the column agent, in percent."
     return "Each cell is the row agent's percentage of the matches that row or column won."

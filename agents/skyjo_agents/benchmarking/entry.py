@@ -30,13 +30,19 @@ class Candidate(Protocol):
     """The agent or the trainer that is benchmarked."""
 
     def begun(self) -> Benchmark:
-        """Return the results of a new benchmark, without scores."""
+        """Return the record of a benchmark that is about to start: the name and settings, and no scores yet."""
 
     def continued(self, stored: Benchmark) -> Benchmark:
-        """Return the stored results to continue from. Refuse them if they belong to another agent or trainer."""
+        """Return the saved results of an earlier benchmark, to resume from.
+
+        Raise ValueError if they belong to another agent or trainer.
+        """
 
     def scored(self, results: Benchmark, task: Task) -> Benchmark:
-        """Return the results with the task's score, or as they were if a callback has stopped the training."""
+        """Play one task's matches, after training if this is a trainer, and return the results with that score added.
+
+        If a callback stops the training, the results are returned unchanged.
+        """
 
 
 def benchmark(

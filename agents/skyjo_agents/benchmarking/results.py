@@ -56,7 +56,7 @@ class SeedScore:
     figures: tuple[Figure, ...]
     """The results of the run's last checkpoint, against the opponents in the order of `Score.figures`."""
     curve: tuple[tuple[int, float], ...]
-    """The learning curve, as pairs of the actions so far and the raw win rate against the headline's opponent."""
+    """The learning curve, as pairs of the actions so far and the raw win rate against the task's main opponent."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Score:
 
     @property
     def headline(self) -> Figure | None:
-        """The figure to cite first: against `perfect` in `mini`, and otherwise against `expert`."""
+        """The win rate and margin to cite first: against `perfect` in `mini`, and otherwise against `expert`."""
         return self.figures[-1] if self.figures else None
 
 
@@ -193,7 +193,7 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
         return [each for each in reference() if each.budget in (None, *budgets)]
 
     def differences(self) -> list[Difference]:
-        """Compare the headline win rates in each task.
+        """Compare the win rates against each task's main opponent: `perfect` in `mini`, and otherwise `expert`.
 
         Returns:
             The `Difference` between each result and the best reference of its kind and budget, and then between each
@@ -202,7 +202,7 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
         return self.standings().differences()
 
     def standings(self) -> Standings:
-        """Return these results together with their references, from which every table is made."""
+        """Return these results together with the published reference results, from which every table is made."""
         return Standings(self, self.references())
 
     def parts(self) -> Iterator[str | TextTable]:

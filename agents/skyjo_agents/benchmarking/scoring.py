@@ -56,7 +56,7 @@ class Scorer:
 
 
 def mean_figure(figures: Sequence[Figure], task: Task) -> Figure:
-    """Return the mean of the seeds' figures against one opponent."""
+    """Return the mean over the training seeds of the win rate and margin against one opponent, with 95% intervals."""
     wins = mean_over_seeds([each.wins for each in figures])
     margin = mean_over_seeds([Estimate(each.margin, each.margin_ci) for each in figures], possible_margins(task.rules))
     return _rounded(figures[0].opponent, sum(each.matches for each in figures), wins, margin)
@@ -72,7 +72,7 @@ def another_benchmark(folder: Path | None, setting: str) -> ValueError:
 
 
 class AgentCandidate:
-    """The `Candidate` for an agent. If there is a folder, the agent's matches are stored in it."""
+    """Runs the benchmark's tasks for a fixed agent. If there is a folder, the agent's matches are saved in it."""
 
     def __init__(self, agent: AgentLike, folder: Path | None, resume: bool, scorer: Scorer) -> None:
         self._entrant = Entrant.of(agent)
@@ -85,7 +85,12 @@ class AgentCandidate:
         return Benchmark(release=version("skyjo-rl"), name=self._entrant.name, method="agent", settings=self._settings)
 
     def continued(self, stored: Benchmark) -> Benchmark:
-        """Return the stored results if they are this agent's: by its version, or else by its first stored moves."""
+        """Return an earlier benchmark's saved results to resume from, or raise ValueError if another agent made them.
+
+        The agent's name must be the saved one, and so must its version, if one was saved. Without a saved version, the
+        agent is asked again for its first moves in the saved matches, and is refused if it has provably changed. An
+        agent that waits for a server is not asked.
+        """
         entrant = self._entrant
         if (stored.name, stored.method) != (entrant.name, "agent"):
             raise another_benchmark(self._folder, "name")

@@ -32,7 +32,7 @@ SETTLED = "A difference is settled if its 95% interval leaves out zero."
 
 @dataclass(frozen=True)
 class Difference:
-    """One result's headline win rate in a task, less another's. It prints as a sentence."""
+    """The difference between two results' win rates against a task's main opponent. It prints as a sentence."""
 
     task: TaskName
     """The task in which the two are compared."""
@@ -61,7 +61,7 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        """Whether the difference is settled, and in which direction, in words."""
+        """Whether the difference is significant at 5% ("settled"), and in which direction, in words."""
         if self.settled:
             return f"settled, {'ahead' if self.difference > 0 else 'behind'}"
         return "not settled" if self.difference_ci else "not settled, since one seed gives no interval"
@@ -80,12 +80,12 @@ class Row(NamedTuple):
 
     @property
     def win_rate(self) -> float:
-        """The headline win rate, or −∞ without one, so that such a row sorts last."""
+        """The win rate against the task's main opponent, or −∞ if the agent cannot play, so that it sorts last."""
         return self.score.headline.win_rate if self.score.headline else -math.inf
 
     @property
     def wins_by_seed(self) -> list[Estimate]:
-        """The headline win rate of each of a trainer's seeds. An agent has a single entry."""
+        """Each training seed's win rate against the task's main opponent. An agent has a single entry."""
         return [each.figures[-1].wins for each in self.score.seeds or [self.score]]
 
     def cells(self) -> list[str]:
@@ -97,7 +97,7 @@ class Row(NamedTuple):
 
 
 def headers(task: Task) -> list[str]:
-    """Return the headings of a task's figures."""
+    """Return the column headings of a task's table: the seeds, the wins against each opponent, and the margin."""
     return ["seeds", f"wins vs {task.headline_opponent}", "margin", *(f"vs {each}" for each in task.further_opponents)]
 
 
@@ -125,13 +125,16 @@ class Standings:
         return sorted(rows, key=lambda row: (budget_size(row.results), -row.win_rate))
 
     def by_kind(self, task: Task) -> dict[str, list[Row]]:
-        """Return a task's rows grouped by kind of method, under each kind's heading."""
+        """Return a task's results grouped by kind of method, under headings such as "Model-free" and "Agents"."""
         rows = self.rows(task)
         groups = {heading: [row for row in rows if row.results.method == kind] for kind, heading in KINDS.items()}
         return {heading: group for heading, group in groups.items() if group}
 
     def peers(self, row: Row) -> list[Row]:
-        """Return the references of that row's kind and budget that have figures in its task, the best first."""
+        """Return the reference results in the row's task with the same kind of method and budget, the best first.
+
+        The kinds are model-free trainers, planning trainers, other trainers and fixed agents.
+        """
         return [
             other
             for other in self.rows(TASKS[row.score.task])
@@ -141,11 +144,14 @@ class Standings:
         ]
 
     def own_rows(self, results: "Benchmark") -> list[Row]:
-        """Return a row for each task in which one of the user's results has figures."""
+        """Return a table row for each task that one of the user's agents or trainers has played."""
         return [Row(results, score, True) for score in results.scores if score.figures]
 
     def against_the_best(self, row: Row) -> Difference | None:
-        """Return the row's difference to the best reference of its kind and budget, if there is one."""
+        """Return the row's lead in win rate over the best reference result with the same kind of method and budget.
+
+        Returns None if there is no such reference result.
+        """
         peers = self.peers(row)
         return _difference(row, peers[0]) if peers else None
 
@@ -159,7 +165,7 @@ class Standings:
         return found
 
     def differences(self) -> list[Difference]:
-        """Return each own result's difference to the best reference, and then the differences among own results."""
+        """Return the lead in win rate of each user's result over its best reference, and then the leads among them."""
         to_the_best = (self.against_the_best(row) for results in self.own for row in self.own_rows(results))
         return [*filter(None, to_the_best), *self.pairs()]
 

@@ -41,18 +41,18 @@ class Task:
     name: TaskName
     rules: Rules
     opponents: tuple[FixedOpponent, ...]
-    """The opponents, in the order in which their figures are stored. The last one gives the headline."""
+    """The opponents, in the order in which their results are stored. The last one is the task's main opponent."""
     curve_matches: int
     """How many matches each point of a learning curve is measured on."""
 
     @property
     def headline_opponent(self) -> str:
-        """The opponent whose figures are shown first, compared, and drawn as learning curves."""
+        """The task's main opponent, against which results are shown first, compared, and drawn as learning curves."""
         return self.opponents[-1].name
 
     @property
     def further_opponents(self) -> list[str]:
-        """The opponents whose win rates are shown beside the headline."""
+        """The task's opponents other than the main one. The win rates against them are shown in further columns."""
         return [each.name for each in self.opponents[:-1]]
 
     @property

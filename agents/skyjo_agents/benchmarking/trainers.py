@@ -40,7 +40,10 @@ _METHODS: dict[object, Method] = {False: "plays", True: "looks ahead"}  # by the
 
 
 class TrainerCandidate:
-    """The `Candidate` for a trainer. Each task is one experiment of `train`, in a subfolder named after the task."""
+    """Runs the benchmark's tasks for a trainer: it trains several seeds in each task, and scores their checkpoints.
+
+    Each task is one call of `train`, in a subfolder named after the task.
+    """
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class TrainerCandidate:
         )
 
     def continued(self, stored: Benchmark) -> Benchmark:
-        """Return the stored results to continue from, after checking the user's arguments against them.
+        """Return the saved results of an earlier benchmark to resume from, after checking the arguments against them.
 
         A setting that the user does not give again keeps its stored value.
         """
@@ -158,7 +161,7 @@ class TrainerCandidate:
         return has_chosen or self._stored_settings(results, task).observation is None
 
     def _chosen(self, results: Benchmark, task: Task, used: Settings) -> Given:
-        """Return the settings that the trainer chose for this task: those in `used` that the benchmark left open."""
+        """Return those of the run's settings, `used`, that the user left open and the trainer chose for this task."""
         stored = results.settings["algo_args"]
         algo_args = {name: value for name, value in used.algo_args.items() if stored.get(name) != value}
         chosen: Given = {"algo_args": algo_args} if algo_args else {}
@@ -194,7 +197,7 @@ def _fixed_settings(results: Benchmark, task: Task) -> Given:
 
 
 def _with_chosen_observation(results: Benchmark) -> Benchmark:
-    """Record the observation that the trainer chose, or None if it chose different ones in different tasks."""
+    """Return the results with the observation format that the trainer chose, or None if it differs between tasks."""
     chosen = {score.chosen["observation"] for score in results.scores if "observation" in score.chosen}
     if not chosen:
         return results

@@ -1,1 +1,1 @@
-"""Playing a numbered series of matches between entrants, reproducibly. `arena` turns the matches into results."""
+"""Playing numbered matches between agents, reproducibly. `arena` turns the matches into results."""

@@ -1,4 +1,4 @@
-"""The `Runner` for one chunk of a series. It limits concurrent calls to users' agents, and saves their moves."""
+"""The `Runner` for one batch of matches. It limits concurrent calls to users' agents, and saves their moves."""
 
 import threading
 import time
@@ -28,7 +28,7 @@ _WORTH_KEEPING = 0.001
 
 
 class Threads:
-    """The state that concurrent chunks share: a stop signal, and the thread pool that calls users' agents."""
+    """The state that matches on different threads share: a stop signal, and the pool that calls users' agents."""
 
     def __init__(self, concurrency: int) -> None:
         self.stop = threading.Event()
@@ -58,7 +58,11 @@ class Threads:
 
 
 class ChunkRunner(Runner):
-    """Plays a chunk of a series. It counts text agents' calls, saves users' agents' moves, and resumes from those."""
+    """Plays the matches whose numbers are in the range `chunk`, with the agents, rules and deals of `series`.
+
+    It counts text agents' calls to their models. If `series` names a folder for it, it also saves users' agents' moves
+    as they are made, and resumes matches from those moves.
+    """
 
     def __init__(self, series: "Series", chunk: range, threads: Threads | None) -> None:
         entrants = series.entrants
@@ -80,7 +84,7 @@ class ChunkRunner(Runner):
         self._kept_at = time.perf_counter()
 
     def play(self, rows: Array) -> None:
-        """Play the matches in these rows to their end. Raise InterruptedError if another chunk has failed."""
+        """Play the matches in these rows to their end. Raise InterruptedError if another thread's match has failed."""
         self.start(rows, self._series.stream, self._deals[rows], self._taken[rows])
         keeping = rows.tolist() if self._transcripts else []
         for row in keeping:
@@ -94,7 +98,7 @@ class ChunkRunner(Runner):
             raise InterruptedError
 
     def _resume(self, row: int) -> None:
-        """Restore a match from its transcript. An unfinished match restarts instead if an agent may keep state."""
+        """Restore a match from its saved moves. An unfinished match restarts instead if an agent may keep state."""
         series = self._series
         transcript = self._transcripts[row]
         seats = self.seats[row : row + 1]
@@ -124,7 +128,10 @@ class ChunkRunner(Runner):
         return self._threads.call(ask, alone=index in self._batched) if self._threads else ask()
 
     def _ask_batched(self, index: int, rows: Array) -> Array:
-        """Ask a batched agent for its moves in these rows, and save them if that is due."""
+        """Ask an agent with `act_batch` for its moves in the matches in these rows.
+
+        If moves are being saved, they are written once enough time has passed since the last write.
+        """
         views = self.log.views(self.rules, self.matches.games, rows)
         find_view = not self._transcripts
         actions = ask_batch(self.players[index], views, rows, forfeit=self._agents_forfeit, find_view=find_view)
@@ -135,7 +142,10 @@ class ChunkRunner(Runner):
         return actions
 
     def _ask_one(self, index: int, rows: Array) -> Any:
-        """Ask an agent that is not batched for its move, and count its calls. `rows` holds a single row."""
+        """Ask an agent without `act_batch` for its move in one match, whose row is the only item of `rows`.
+
+        A text agent's calls to its model are counted, and it forfeits if it gives no legal move.
+        """
         row = rows.item()
         calls = list[Call]()
         before = listener.set(Listener(calls, self._stop))
@@ -155,6 +165,6 @@ class ChunkRunner(Runner):
         return actions
 
     def _keep(self, row: int, chosen: list[int], seat: int = 0, calls: Sequence[Call] = ()) -> None:
-        """Save the match's moves so far in its transcript, followed by the `chosen` action, which is not yet made."""
+        """Save the match's moves so far in its own file, followed by the `chosen` action, which is not yet made."""
         made = self.log.moves[row, : self.log.lengths[row]] & ACTION_MASK
         self._transcripts[row].keep(letters_of(np.append(made, chosen).astype(np.int8)), seat, calls)

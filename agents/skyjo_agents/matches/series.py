@@ -1,6 +1,6 @@
 """`Series`, the definition of a numbered sequence of matches, and `play_chunk`, which plays a range of them.
 
-A chunk's result depends only on the series, and on any state that users' agents keep.
+Such a range is a *chunk*. Its result depends only on the series, and on any state that users' agents keep.
 """
 
 import dataclasses
@@ -26,7 +26,7 @@ AGENT, OPPONENT = range(2)  # their indices among a series' entrants; further op
 MATCHES_A_CALL = 4  # matches under way per concurrent call, so that the calls stay busy while the last matches end
 
 Schedule = Callable[[Array], tuple[Array, Array]]
-"""Maps consecutive match numbers to their deals, `[matches]`, and to each seat's entrant, `[matches, players]`."""
+"""Maps consecutive match numbers to their deals, `[matches]`, and to each seat's agent, `[matches, players]`."""
 
 
 class AgentFailure(AgentError):
@@ -57,7 +57,7 @@ class AgentFailure(AgentError):
 
 @dataclass(frozen=True)
 class Series:
-    """Everything that determines the matches numbered 0, 1, 2 and so on."""
+    """The agents, rules, seed and seating that determine a sequence of matches, numbered 0, 1, 2 and so on."""
 
     entrants: Sequence[Entrant]
     """The agents, which `seating` refers to by index."""
@@ -70,7 +70,7 @@ class Series:
     luck_judge: ValueJudge | None = None
     """The value agent that measures luck, if any."""
     error_judge: ValueJudge | None = None
-    """The value agent that measures the first entrant's errors, if any."""
+    """The value agent that measures the errors of the first agent in `entrants`, if any."""
     illegal: Illegal = "raise"
     """Whether an illegal move raises `AgentFailure` or forfeits the match."""
     paired: bool = False
@@ -78,7 +78,7 @@ class Series:
     purpose: str = PURPOSE
     """The name of the stream of deals, which keeps training and evaluation apart."""
     chunk_size: int | None = None
-    """A fixed number of matches per chunk. By default chunks start small and grow."""
+    """A fixed number of matches to play together in each batch. By default batches start small and grow."""
     concurrency: int = 1
     """How many calls to users' agents may run at once."""
     transcripts: Path | None = None
@@ -95,7 +95,7 @@ class Series:
 
     @property
     def concurrent(self) -> bool:
-        """Whether each match has its own thread. That needs `concurrency`, and a user's agent that is not batched."""
+        """Whether each match has its own thread. That needs `concurrency`, and a user's agent without `act_batch`."""
         return self.concurrency > 1 and any(each.may_be_slow and not each.batched for each in self.entrants)
 
     @property
@@ -112,28 +112,31 @@ class Series:
 
 
 def rotated(players: int, indices: Array) -> tuple[Array, Array]:
-    """Return a `Schedule`'s deals and seats: the agent moves one seat on per match, and the opponent fills the rest."""
+    """Return the deal number of each match in `indices`, and whether the agent or its opponent sits in each seat.
+
+    The agent moves one seat on after every match, and the opponent fills the other seats.
+    """
     return indices, np.where(indices[:, None] % players == np.arange(players), AGENT, OPPONENT)
 
 
 @dataclass(frozen=True)
 class Played:
-    """The matches of one chunk, as played."""
+    """A batch of consecutively numbered matches that have been played: their moves, and any failure of an agent."""
 
     first: int
-    """The number of the chunk's first match in the series."""
+    """The number of the batch's first match."""
     log: MatchLog
     """The moves of the finished matches."""
     failure: AgentFailure | None
-    """The failure that cut the chunk short, if any."""
+    """The agent's exception or illegal move that cut the batch short, if any."""
     calls: Array | None = field(default=None, kw_only=True)
     """`[matches, players, outcomes]`: the counts of text agents' calls, or None if there were none."""
 
 
 def play_chunk(series: Series, chunk: range, threads: Threads | None = None) -> Played:
-    """Play the matches in `chunk`. An agent's failure is returned in the result, not raised.
+    """Play the matches of `series` whose numbers are in `chunk`. An agent's failure is returned, not raised.
 
-    Pass `threads` if other chunks are being played at the same time. The global random generators are then not seeded.
+    Pass `threads` if other matches are being played meanwhile. The global random generators are then not seeded.
     """
     entrants = series.entrants
     runner = ChunkRunner(series, chunk, threads)
@@ -156,7 +159,7 @@ def play_chunk(series: Series, chunk: range, threads: Threads | None = None) -> 
 
 
 def _played(runner: ChunkRunner, first: int, matches: int, failure: AgentFailure | None = None) -> Played:
-    """Return the runner's first `matches` matches as a `Played`."""
+    """Return the moves and the text agents' calls of the runner's first `matches` matches, numbered from `first`."""
     log = dataclasses.replace(runner.match_log(), seats=np.ascontiguousarray(runner.seats))
     calls = runner.calls[:matches]
     return Played(first, log[:matches], failure, calls=calls if calls.any() else None)
@@ -164,7 +167,10 @@ def _played(runner: ChunkRunner, first: int, matches: int, failure: AgentFailure
 
 @contextmanager
 def seeded(entrants: Sequence[Entrant], seed: int, first_match: int) -> Iterator[None]:
-    """Seed the global generators and the batched agents for one chunk. Other agents are reset for each match."""
+    """Seed the global random generators and the agents with `act_batch`, for a batch that starts at `first_match`.
+
+    Other agents are not seeded here, since they are reset for each match.
+    """
     sequence = np.random.SeedSequence(seed, spawn_key=(first_match,))
     shared_seed, *seeds = sequence.generate_state(1 + len(entrants)).tolist()
     with borrowed_globals(shared_seed):

@@ -36,7 +36,10 @@ def _parse(text: bytes) -> _Line:
 
 
 class Transcript:
-    """The transcript file of one match. Call `read` before `keep`."""
+    """The file that saves one match's moves, and its text agents' calls, as they are made.
+
+    Load what the file holds with `read` before appending to it with `keep`.
+    """
 
     def __init__(self, folder: Path, match: int) -> None:
         self.path = folder / f"{match}.jsonl"
@@ -44,7 +47,11 @@ class Transcript:
         self._end = 0
 
     def read(self) -> Array:
-        """Load the saved moves into `letters`, and return the counts of their calls as `[seats, outcomes]`."""
+        """Load the saved moves into `letters`, one letter for each action, and count the text agents' saved calls.
+
+        The counts are returned as `[seats, outcomes]`. An outcome is a legal move, an unreadable reply or an illegal
+        move.
+        """
         calls = np.zeros((MAX_PLAYERS, len(OUTCOMES)), np.int64)
         pending: list[tuple[int, int]] = []  # a call counts only if its move was saved too
         for line, end in read_lines(self.path, _parse) if self.path.exists() else ():
@@ -58,13 +65,16 @@ class Transcript:
         return calls
 
     def begin_anew(self) -> None:
-        """Delete the transcript, so that the match starts again."""
+        """Delete the file of saved moves, so that the match starts again."""
         self.path.unlink()
         self.letters = ""
         self._end = 0
 
     def keep(self, letters: str, seat: int = 0, calls: Iterable[Call] = ()) -> None:
-        """Save the actions in `letters` that are new, with the `calls` that `seat` made for the last action."""
+        """Append the match's actions that are not yet saved. `letters` holds all its actions, one letter for each.
+
+        `calls` are the calls to a language model that the agent in `seat` made to choose the last action.
+        """
         if new := letters[len(self.letters) :]:
             lines = [{"move": len(letters) - 1, "seat": seat, **_storable(call)._asdict()} for call in calls]
             text = "".join(f"{json.dumps({'version': VERSION, **line})}\n" for line in [*lines, {"actions": new}])
@@ -96,7 +106,10 @@ class Replies:
 
 
 def replies_from(names: Iterable[str], calls: Array, forfeits: Array) -> tuple[Replies, ...]:
-    """Return `Replies` for each agent that made calls. `calls` is `[agents, outcomes]`, and `forfeits` `[agents]`."""
+    """Return the counts of calls and bad replies for each agent that called a language model.
+
+    `calls` is `[agents, outcomes]`, and `forfeits` is `[agents]`.
+    """
     return tuple(
         Replies(name, moves + unreadable + illegal, unreadable, illegal, forfeited)
         for name, (moves, unreadable, illegal), forfeited in zip(names, calls.tolist(), forfeits.tolist(), strict=True)
@@ -105,7 +118,7 @@ def replies_from(names: Iterable[str], calls: Array, forfeits: Array) -> tuple[R
 
 
 def replies_parts(named: Sequence[tuple[str, Replies]]) -> Iterator[str | TextTable]:
-    """Yield the table of these replies, or nothing if there are none."""
+    """Yield a table of each text agent's calls, bad replies and forfeits, or nothing if there is no such agent."""
     if named:
         columns = "calls", "unreadable", "illegal", "forfeits"
         rows = [[name, *(f"{getattr(replies, column):,}" for column in columns)] for name, replies in named]

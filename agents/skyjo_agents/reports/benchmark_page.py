@@ -34,7 +34,7 @@ def page_values(standings: Standings) -> dict[str, Any]:
 
 
 def _place(standings: Standings, row: Row) -> str:
-    """Return the row's rank among the references of its kind and budget, in words."""
+    """Return a sentence with the result's rank among the reference results of the same kind of method and budget."""
     peers = standings.peers(row)
     rank = 1 + sum(peer.win_rate > row.win_rate for peer in peers)
     return f"Rank {rank} of {len(peers) + 1}, with the references of its kind{' and budget' * bool(row.score.seeds)}."

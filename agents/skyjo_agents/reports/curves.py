@@ -62,7 +62,7 @@ Grid = list[list[Panel]]
 
 
 def summary_grid(summary: Summary) -> Grid:
-    """Return a panel for each opponent of the evaluations while training."""
+    """Return the plots of the learning curves, in rows: one for each opponent of the evaluations during training."""
     names = dict.fromkeys(final.experiment for final in summary.finals)
     styles = [{"color": colour, "linestyle": dash} for dash, colour in itertools.product(_DASHES, COLOURS)]
     panels = []
@@ -77,7 +77,7 @@ def summary_grid(summary: Summary) -> Grid:
 
 
 def benchmark_grid(standings: Standings) -> Grid:
-    """Return a row of panels for each budget, with a panel for each task.
+    """Return the plots of the learning curves: a row for each training budget, with a plot for each task.
 
     The budgets are those of the user's trainers. If the user has no results, they are those of the references.
     """
@@ -117,7 +117,7 @@ def pictures(grid: Grid) -> dict[str, str]:
 
 
 def has_curves(grid: Grid) -> bool:
-    """Return whether any panel has a curve."""
+    """Return whether any plot in the grid has a learning curve to draw."""
     return bool(_drawn_panels(grid))
 
 

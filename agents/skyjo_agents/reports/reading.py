@@ -60,7 +60,7 @@ def _benchmarks_folder(member: object) -> Path | None:
 
 
 def _told_apart(found: list[tuple[Benchmark, Path | None]]) -> Benchmarks:
-    """Rename results that share a label, by adding each one's folder: its last part, or if need be its whole path."""
+    """Rename benchmark results that share a name and budget, by adding their folders' names, or if need be paths."""
     labels = Counter(results.label for results, _ in found)
     last_parts = Counter((results.label, folder.name) for results, folder in found if folder)
     renamed = []
@@ -74,7 +74,7 @@ def _told_apart(found: list[tuple[Benchmark, Path | None]]) -> Benchmarks:
 
 
 def read_seeds(given: AgentLike) -> list[Seed]:
-    """Return a `Seed` for each run in a training's folder, which may be given as "my_module:Net@FOLDER".
+    """Return the agent and the log of each seed's run in a training's folder, which may be "my_module:Net@FOLDER".
 
     Any other agent gives a list of one `Seed`.
     """

@@ -78,7 +78,7 @@ class Final:
 
 @dataclass(frozen=True)
 class Advantage:
-    """How far one experiment leads another in win rate. The figures are None unless both have several seeds."""
+    """How far one experiment leads another in win rate. The numbers are None unless both have several seeds."""
 
     opponent: str
     """The opponent against which both were measured."""
@@ -129,7 +129,7 @@ class Summary(Tabulated):
         yield from self.notes
 
     def finals_table(self) -> TextTable:
-        """Return `finals` as a table of text.
+        """Return each experiment's final win rate and margin against each opponent, as a table of text.
 
         :meta private:
         """
@@ -143,7 +143,7 @@ class Summary(Tabulated):
         return TextTable(["experiment", "against", "seeds × matches", "wins", "range", "margin"], rows)
 
     def advantages_table(self) -> TextTable:
-        """Return `advantages` as a table of text.
+        """Return the lead in win rate within each pair of experiments, as a table of text.
 
         :meta private:
         """

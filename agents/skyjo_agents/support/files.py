@@ -63,7 +63,10 @@ def _acquire(folder: Path) -> AbstractContextManager[object]:
 
 
 def _lease_lost(loss: filelock.LeaseCompromise) -> None:
-    """Exit at once if another process has taken the lease, since an orderly stop would overwrite its work."""
+    """Exit at once if another process has taken over the folder's lock, since an orderly stop would overwrite its work.
+
+    This lock is a lease, which expires unless it is renewed. A renewal that merely fails gives a warning.
+    """
     folder = Path(loss.lock_file).parent
     if loss.reason == "refresh-failed":
         warnings.warn(f"cannot renew the lock on {folder}: start no other process on it", stacklevel=1)

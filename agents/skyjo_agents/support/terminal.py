@@ -80,7 +80,7 @@ def progress_bar(show: bool = True, keep: bool = False) -> Iterator[ShowProgress
 
 
 def _at_intervals(seconds: float, show: ShowProgress) -> ShowProgress:
-    """Wrap `show` so that it gets only the first report, the last one, and one every `seconds` in between."""
+    """Wrap `show` so that it gets only the first progress update, the last one, and one every `seconds` in between."""
     due = 0.0
 
     def show_if_due(share: float, text: str) -> None:

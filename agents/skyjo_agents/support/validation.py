@@ -103,7 +103,7 @@ def _describe(fault: ErrorDetails) -> str:
 
 
 def as_storable(keywords: dict[str, Any]) -> Any:
-    """Return the keywords after a round trip through JSON, or raise ValueError if JSON cannot hold them."""
+    """Return keyword arguments after a round trip through JSON, or raise ValueError if JSON cannot hold them."""
     try:
         stored = json.loads(json.dumps(keywords, allow_nan=False, default=_plain_value))
     except (TypeError, ValueError, RecursionError) as error:
