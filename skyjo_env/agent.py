@@ -142,10 +142,10 @@ def reset_agent(agent: Any, seed: int, name: str | None = None) -> None:
 
 
 def declares(agent: Any, member: str) -> bool:
-    """Return whether the agent has an optional member, such as `act_batch`, that goes with its own `act`.
+    """Return whether the agent has an optional member, such as `act_batch`, that is safe to use with its `act`.
 
-    A member does not count if it comes from a base class or a wrapped agent whose `act` has been overridden, since it
-    would bypass the override.
+    A member does not count if it comes from a base class or a wrapped agent whose `act` has been overridden, since
+    using the member would bypass the override.
     """
     own, act = _depth(agent, member), _depth(agent, "act")
     if own == act == math.inf:  # a wrapper forwards both, so ask the wrapped agent

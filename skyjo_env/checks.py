@@ -76,12 +76,12 @@ def exactly(name: str, value: Any, allowed: Sequence[Word]) -> Word:
 
 
 def observation(kind: Any) -> int:
-    """Check the name of a kind of observation, and return the engine's number for it."""
+    """Check an observation type, "full", "no_counts" or "tokens", and return its index for compiled code."""
     return KINDS.index(choice("observation", kind, KINDS))
 
 
 def key(name: str, value: Any) -> int:
-    """Return `value` as a plain int, or raise ValueError unless it fits a signed 64-bit random key."""
+    """Return the random seed `value` as a plain int, or raise ValueError unless it is a signed 64-bit integer."""
     return integer(name, value, -(2**63), 2**63 - 1)
 
 
@@ -118,9 +118,9 @@ def actions(values: Any, size: int) -> Array:
 
 
 def deck(cards: Any) -> Array:
-    """Return a stacked deck as an int8 array, after checking its length and that each card is from -2 to 12.
+    """Return a list of cards to deal first as an int8 array, after checking its length and each card's range.
 
-    `checked_deck` also checks that the rules' deck has these cards.
+    A card is from -2 to 12. `checked_deck` also checks that the rules' deck has these cards.
     """
     if cards is None or (isinstance(cards, np.ndarray) and cards.shape == (0,)):
         return np.empty(0, np.int8)
@@ -135,9 +135,10 @@ def deck(cards: Any) -> Array:
 
 
 def stream(seed: Any, purpose: str = "play") -> int:
-    """Hash a seed and a purpose into the key of a series of matches. A seed of None gives a random series.
+    """Hash a user's seed and a label, such as "train", into the 64-bit seed of a numbered series of matches.
 
-    The key of match number `n` in the series is `chance.derive(stream, n)`.
+    The label `purpose` lets one seed deal different matches for different uses. A seed of None gives a random series.
+    Match number `n` is dealt from the seed `chance.derive(stream, n)`.
     """
     number = secrets.randbits(128) if seed is None else integer("seed", seed, 0, MAX_SEED)
     return int.from_bytes(hashlib.blake2b(f"{purpose}:{number}".encode(), digest_size=8).digest(), "big", signed=True)

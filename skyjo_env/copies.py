@@ -91,7 +91,10 @@ def _fill(wrapper: object, state: Any) -> None:
 
 
 def copy_agent(agent: Agent) -> Agent:
-    """Return a copy of the agent with a memory of its own. `_Template` says which parts the two share."""
+    """Return a copy of the agent, so that what one of them remembers does not affect the other.
+
+    The two share their code, torch parameters and the other parts that `_Template` lists.
+    """
     return _Template(agent).copy()
 
 
@@ -122,7 +125,7 @@ class Copies:
             self._obstacle = repr(error)[:200]
 
     def twin(self) -> "Copies":
-        """Return a separate pool, whose instances share no memory with this pool's.
+        """Return a second pool of instances of the agent, which share no mutable state with this pool's instances.
 
         If the agent is `thread_safe` or cannot be copied, return this pool itself.
         """
@@ -130,14 +133,14 @@ class Copies:
         return self if other is None else Copies(other, self.name, self._make)
 
     def require(self, seats: int) -> None:
-        """Raise ValueError unless the pool can supply `seats` instances at once."""
+        """Raise ValueError unless the pool can supply `seats` instances of the agent at once."""
         if seats > 1 and self._remembers:
             if self._template and (size := seats * self._template.nbytes) > MAX_BYTES:
                 raise self._refusal(f"{seats:,} copies of it would take {size / 2**30:.0f} GiB")
             self._spare = self._spare or [self._another()]
 
     def acquire(self, seed: int) -> Agent:
-        """Return an instance for one seat of one match, after calling its `reset` with `seed`."""
+        """Return an instance of the agent for one seat of one match, after calling its `reset` with `seed`."""
         with _seating:
             if self._remembers and id(self.agent) in _seated_by:
                 agent = self._spare.pop() if self._spare else self._another()
@@ -174,5 +177,8 @@ class Copies:
 
 
 def playable(agent: Agent, make: Callable[[], Agent] | None = None) -> Agent | Copies:
-    """Return the agent itself if it has `act_batch`, or else a `Copies` of it. Either can play many seats at once."""
+    """Return the agent if it has `act_batch`, or else a `Copies`, which is a pool with an instance for each seat.
+
+    Either result can play many seats at once.
+    """
     return agent if is_batched(agent) else Copies(agent, make=make)

@@ -63,7 +63,7 @@ class Game:
 
     @classmethod
     def from_key(cls, rules: Rules, key: int, deck: Iterable[int] | None = None, start: View | None = None) -> Self:
-        """Start the match whose cards follow from `key`. The environments use this in place of a seed.
+        """Start a match from the 64-bit seed `key`, which the environments derive from a user's seed.
 
         Args:
             rules: The rules of the match.
@@ -102,13 +102,13 @@ class Game:
     def from_log(
         cls, log: MatchLog, row: int, rules: Rules, deck: Array | None = None, start: View | None = None
     ) -> Self:
-        """Rebuild one match of a `MatchLog`, by playing its moves again.
+        """Rebuild one match from a log of many matches' starting states and moves, by playing its moves again.
 
         Args:
             log: The log of many matches.
             row: The index of the match in the log.
             rules: The rules of the match.
-            deck: The stacked deck that the match was dealt from, if any.
+            deck: The cards that were fixed to be dealt first, if any.
             start: The position that the match started from, if any.
 
         :meta private:
@@ -365,7 +365,7 @@ class Game:
         return game
 
     def _follow(self, record: Record) -> Iterator[int]:
-        """Play the record's actions with the record's cards, and yield each action before it is played.
+        """Replay a stored match in this game, with the stored cards, and yield each action before it is played.
 
         Error messages number rounds, moves and players from 1.
         """

@@ -32,11 +32,11 @@ class Played(NamedTuple):
 
     @staticmethod
     def nothing(size: int) -> "Played":
-        """Return the report for games in which no action has been chosen."""
+        """Return a `Played` for `size` games before any move: no action was replaced, and each played action is -1."""
         return Played(np.zeros(size, bool), np.full(size, PASS, np.int64))
 
     def clear(self, games: Array) -> None:
-        """Report no action in these games, whose matches have just begun."""
+        """Reset these games' entries to "not replaced" and the action -1, since their matches have just begun."""
         self.illegal[games] = False
         self.played_action[games] = PASS
 
@@ -73,12 +73,12 @@ def _checked_penalty(penalty: object) -> float:
 def replace_illegal(games: Array, actions: Array) -> Played:
     """Choose a uniformly random legal action in place of each illegal one, without playing it.
 
-    The replacement depends only on the match's key and on how far the match has come. So it is the same in every
-    kind of environment, and does not disturb the generator that deals the cards.
+    The replacement depends only on the match's seed and on how far the match has come. So it is the same in every kind
+    of environment, and does not disturb the generator that deals the cards.
 
     Args:
-        games: Engine records.
-        actions: An action from 0 to 25, or PASS, for each game.
+        games: The games' states, as `GAME` records.
+        actions: An action from 0 to 25, or PASS for no move, for each game.
     """
     played = actions.copy()
     _replace_illegal(games, played)

@@ -83,7 +83,7 @@ class Nodes:
 
     @classmethod
     def from_tables(cls, rules: Rules, tables: Array, new_round: bool = False) -> Self:
-        """Make a node from each engine `TABLE` record, without checking the records.
+        """Make a game-tree node from each visible game state, given as a `TABLE` record, without checking it.
 
         Args:
             rules: The rules of the tables.
@@ -120,7 +120,7 @@ class Nodes:
         return type(self)(self.rules, (chosen.copy() if isinstance(rows, slice) else chosen).view(NODE))
 
     def __setitem__(self, rows: Any, nodes: "Nodes") -> None:
-        """Overwrite these rows with other nodes, as a search does in its pool. No other method changes a `Nodes`."""
+        """Overwrite these rows with other nodes, as a search does to store its tree. Nothing else changes a `Nodes`."""
         self.records.view(_BYTES)[_index(rows)] = self._bytes_of(nodes)
 
     def _bytes_of(self, other: object) -> Array:
@@ -169,7 +169,7 @@ class Nodes:
         return wins
 
     def step(self, branches: Any) -> Self:
-        """Return each node's child along one branch.
+        """Return the node that follows each node after one action or chance outcome.
 
         Args:
             branches: `[n]` integers, an action or an outcome for each node. A terminal node ignores its branch, and is
@@ -185,7 +185,7 @@ class Nodes:
         return type(self)(self.rules, children)
 
     def refusal(self, row: int, branch: int) -> IllegalAction:
-        """Return, without raising it, an `IllegalAction` that explains why the node in `row` has no such branch.
+        """Return, without raising it, an `IllegalAction` that says why node `row` lacks this action or outcome.
 
         :meta private:
         """

@@ -88,12 +88,15 @@ def seat_odds(opponents: Any, rules: Rules) -> tuple[list[Any], Array]:
 
 
 def _identity(member: object) -> str | int:
-    """Return a key under which an opponent that appears in several seats counts once, and so gets one batched call."""
+    """Return a dict key for an opponent: its name if it is a string, or else its `id`.
+
+    An opponent that appears in several seats then counts once, and is asked for all its moves in one batch.
+    """
     return member if isinstance(member, str) else id(member)
 
 
 class Seating:
-    """Installs opponents in a `Runner`, and assigns them and the caller to the seats of each new match.
+    """Assigns the learner and the opponents to the seats of each new match that a `Runner`, the game loop, plays.
 
     Matches that are already running keep their old opponents.
     """
@@ -122,9 +125,9 @@ class Seating:
         """Assign agents to seats, reproducibly for each match.
 
         Args:
-            streams: `[matches]`, the key of each match's series.
+            streams: `[matches]`, the 64-bit seed of the series that each match belongs to.
             matches: `[matches]`, each match's number in its series.
-            callers_seats: `[matches]`, the caller's seat, or ANY_SEAT to draw it at random.
+            callers_seats: `[matches]`, the learner's seat, or ANY_SEAT to draw it at random.
 
         Returns:
             `[matches, players]`, the index in the runner's agents of the agent in each seat.

@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
 
 class ImpossiblePosition(ValueError):
-    """Raised for a position that play cannot reach. Its `places` are the parts that contradict the rules."""
+    """Raised for a position that play cannot reach. Its `places` are the slots, piles or totals at fault."""
 
     def __init__(self, message: str, *places: Place) -> None:
         super().__init__(message)
@@ -280,8 +280,8 @@ class Position:
     def _unseen(self, rules: Rules) -> Array:
         """Count the unseen cards of each value, which are the deck minus every card whose place is known.
 
-        With replacement, the whole deck is always unseen. Raises ValueError if the position has cards that the deck
-        lacks.
+        If the rules draw cards with replacement, the whole deck is always unseen. Raises ValueError if the position has
+        cards that the deck lacks.
         """
         known = [
             (Place("grid", player, slot), card)

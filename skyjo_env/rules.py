@@ -179,7 +179,7 @@ def checked_rules(rules: object) -> Rules:
 
 
 def checked_deck(cards: object, rules: Rules) -> Array:
-    """Return a stacked deck as an int8 array, or raise ValueError if the rules' deck lacks some of its cards."""
+    """Return a list of cards to deal first as an int8 array, or raise ValueError if the rules' deck lacks some."""
     deck = checks.deck(cards)
     copies = checked_rules(rules).copies
     for card, count in sorted(Counter(deck.tolist()).items()) if len(deck) else ():
@@ -191,7 +191,7 @@ def checked_deck(cards: object, rules: Rules) -> Array:
 def best_score(rules: Rules) -> int:
     """Return a lower bound on a player's score in one round.
 
-    The bound is the standard game's whenever that is low enough, so that those variants have the same observation space
+    The bound is the standard game's whenever that is low enough, so that such a variant has the same observation space
     as the standard game.
     """
     more_lowest = rules.with_replacement or rules.copies.get(LOWEST, 0) > STANDARD_DECK[LOWEST]
@@ -199,7 +199,7 @@ def best_score(rules: Rules) -> int:
 
 
 def new_games(rules: Rules, size: int) -> Array:
-    """Return an array of `size` `GAME` records that hold these rules, with no cards dealt yet."""
+    """Return a structured array of `size` game states that hold these rules, with no cards dealt yet."""
     games = np.zeros(size, GAME)
     stored = games["table"]["rules"]
     numbers = vars(checked_rules(rules)) | {"penalty": PENALTIES.index(rules.penalty), "copies": packed(rules.copies)}
@@ -210,5 +210,5 @@ def new_games(rules: Rules, size: int) -> Array:
 
 @lru_cache
 def stored_rules(rules: Rules) -> bytes:
-    """Return the bytes that the `rules` field of an engine table holds under these rules."""
+    """Return these rules as the raw bytes that a game state stores, to check which rules a state belongs to."""
     return new_games(rules, 1)["table"]["rules"].tobytes()

@@ -1,4 +1,4 @@
-"""`Runner`, the loop that plays many matches between agents for the environments, the arena and training."""
+"""`Runner`, the loop that plays many matches between agents for the environments, evaluation and training."""
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,7 +41,9 @@ class Matches(NamedTuple):
 
 
 class Runner:
-    """Plays `size` games at once between agents, and pauses each game when it is the caller's turn.
+    """Plays `size` games at once between agents, and pauses each game when an external learner is to move.
+
+    That learner is the *caller*: the code that calls `step`, such as an environment.
 
     Scripted bots move inside the compiled call. An agent with `act_batch` gets one call for all the games in which it
     is to move. Any other agent gets a separate instance for each seat, from a `Copies`.
@@ -116,7 +118,7 @@ class Runner:
 
         Args:
             rows: `[n]`, the indices of the games to restart.
-            stream: The key of the series of matches, from `checks.stream`, or an `[n]` array of such keys.
+            stream: The 64-bit seed of a series of matches, from `checks.stream`, or an `[n]` array of such seeds.
             matches: `[n]`, each match's number in its series.
             seats: `[n, players]`, the index of the agent in each seat.
             deck: The first cards to deal in each of these matches.
@@ -146,7 +148,7 @@ class Runner:
             self.positions |= {rows.item(index): view for index, view in positions.items()}
 
     def begin(self, rows: Array) -> None:
-        """Treat the current contents of `matches.games` and `matches.seats` in these rows as newly started matches.
+        """Start matches in the games `rows` from the states and seat assignments already written to `self.matches`.
 
         Their move logs are cleared, and the agents' instances from their previous matches are released.
         """
@@ -160,7 +162,7 @@ class Runner:
         self._release(rows.tolist() if self._instances else [])
 
     def step(self, actions: Array, idle: Array | None = None) -> Played | None:
-        """Play the caller's action in each game that is neither finished nor `idle`, and then let the agents move.
+        """Play the learner's action in each game that is neither finished nor `idle`, and then let the agents move.
 
         Returns:
             Under `illegal="random"`, which actions were replaced, and by what. Otherwise None.
@@ -184,10 +186,10 @@ class Runner:
         return played
 
     def run(self, actions: Array | None = None, stop: threading.Event | None = None) -> None:
-        """Let the agents move until every game is finished or on the caller's turn, or until `stop` is set.
+        """Let the agents move until every game is finished or waits for the learner, or until `stop` is set.
 
-        If `actions` is given, it has a legal action or PASS for each game, which is played first. The array is not
-        checked, and it is overwritten.
+        If `actions` is given, it has a legal action for each game, or PASS for no move, and these are played first. The
+        array is not checked, and it is overwritten.
         """
         actions = np.full(self.size, PASS) if actions is None else actions
         while not (stop and stop.is_set()):
@@ -227,11 +229,15 @@ class Runner:
                 copies.release(agent)
 
     def close(self) -> None:
-        """Release the agents' seated instances, so that other games can use them."""
+        """Hand back the agent instances that play in these games, so that other games can use them."""
         self._release(list(self._instances))
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the running games as new arrays, hidden cards included, with the `layout` of the engine's records."""
+        """Return a copy of the running games, hidden cards included, for `load_state_dict`.
+
+        The entry `layout` describes the game state's dtype, so that a state from an incompatible release can be
+        detected.
+        """
         log = self.log
         games = {"games": self.matches.games} | ({} if self.starts is None else {"starts": self.starts})
         arrays = {"seats": self.matches.seats, "lengths": log.lengths, "numbers": log.numbers}
@@ -243,7 +249,7 @@ class Runner:
         """Restore the games from a `state_dict`. Each must have the runner's rules, or one of the `allowed` rules.
 
         Returns:
-            True, or False without any change if the state was saved with another layout of the engine's records.
+            True, or False without any change if the state was saved with another dtype for the game state.
         """
         if state["layout"] != str(GAME):
             return False
@@ -301,7 +307,7 @@ class Runner:
         return self.log.view(self.rules, self.matches.games, row, seat)
 
     def match_log(self) -> MatchLog:
-        """Return every game's match so far as a `MatchLog`, which shares the runner's arrays."""
+        """Return every game's starting state and moves so far, as a `MatchLog` that shares the runner's arrays."""
         if self.starts is None:
             raise ValueError("only a runner made with record=True keeps its games")
         return MatchLog(self.starts, self.matches.seats, self.log.moves, self.log.lengths)
@@ -332,7 +338,8 @@ def _advance(
 ) -> bool:
     """Play each game's entry of `actions`, and then let the scripted bots move until another agent is to move.
 
-    Every entry of `actions` is set to PASS, and `waiting` is updated.
+    Every entry of `actions` is then set to PASS, which means no move. `waiting` gets the index of the agent to move in
+    each game, or FINISHED.
 
     Returns:
         Whether some game had to stop because its move log was full.

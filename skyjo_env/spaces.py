@@ -81,14 +81,14 @@ def privileged_slices(rules: Rules) -> dict[str, slice]:
 
 
 def privileged_states(rules: Rules, games: Array, observers: Array) -> Array:
-    """Return the privileged state of each `GAME` record in `games`, seen from the seat in `observers`."""
+    """Return a critic's input for each game: the full observation of the seat in `observers`, and the hidden cards."""
     states = np.empty((len(games), privileged_slices(rules)["next_draws"].stop), np.float32)
     observe_privileged(games, observers.astype(np.int64), states)
     return states
 
 
 def reward_kind(reward: Reward, rules: Rules) -> int:
-    """Check the `reward` option against the rules, and return the engine's number for it."""
+    """Check the `reward` option, "margin", "score" or "win", against the rules, and return its index in that list."""
     reward = checks.choice("reward", reward, get_args(Reward))
     if reward == "score" and rules.max_rounds != 1:
         raise ValueError(

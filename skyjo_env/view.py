@@ -29,7 +29,7 @@ _RULES_OFFSET = TABLE.fields["rules"][1]  # type: ignore[index]
 
 
 def seat_or_none(seat: Any) -> int | None:
-    """Convert the engine's seat number to an int, or to None for NOBODY."""
+    """Convert a seat number from compiled code to an int, or to None if it is -1, which stands for no player."""
     return None if seat == NOBODY else int(seat)
 
 
@@ -49,7 +49,7 @@ def slot_bits(marked: Array) -> Array:
 
 
 def grids_of(table: Any, rules: Rules) -> Grids:
-    """Return the players' grids from an engine table, as nested tuples indexed by `[player][slot]`."""
+    """Return the players' grids from a game state's `TABLE` record, as nested tuples indexed by `[player][slot]`."""
     return tuple(map(tuple, table["grid"][: rules.num_players].tolist()))
 
 
@@ -120,7 +120,7 @@ class View:
 
     @property
     def tables(self) -> Array:
-        """A new array that holds this view's one engine `TABLE` record, to pass to compiled code.
+        """A new array of one `TABLE` record, which is this view's game state in the form that compiled code takes.
 
         :meta private:
         """
@@ -207,7 +207,7 @@ class View:
 
     @property
     def legal_actions(self) -> list[int]:
-        """The observer's legal actions, sorted. The list is empty unless the observer is to move."""
+        """The sorted legal actions of this view's player. The list is empty unless that player is to move."""
         return actions_in(calls.legal(self.tables)) if self.player == self.to_move else []
 
     @property
@@ -251,10 +251,10 @@ class View:
         return calls.shows_card(self.tables, self.checked_action(action))
 
     def after(self, action: int, card: int | None = None) -> "View":
-        """Return the view that the observer would have after an action.
+        """Return the view that this view's player would have after an action.
 
         No card but `card` is guessed. So a round's last move leads to `Phase.REVEAL`, unscored and with the other cards
-        still face down. A tied opening goes to the first of the tied seats.
+        still face down. If the opening cards tie for the right to start, the first of the tied seats starts.
 
         Args:
             action: One of `legal_actions`.
@@ -300,7 +300,7 @@ class View:
 
 
 def tables_of(views: Iterable[View]) -> Array:
-    """Return a new array of these views' engine `TABLE` records, to pass to compiled code."""
+    """Return these views' game states as a new array of `TABLE` records, which is the form that compiled code takes."""
     return np.frombuffer(bytearray().join([view._bytes for view in views]), TABLE)
 
 
@@ -311,7 +311,8 @@ _next_number = 1  # 0 stands for a view that belongs to no game
 def new_game_numbers(count: int) -> int:
     """Reserve `count` consecutive game numbers that are unique in this process, and return the first.
 
-    `Views.key` is based on them, and has to be unique even if one agent plays in several environments.
+    They make up `Views.key`, the id under which a batched agent keeps its memory of a game. That id has to be unique
+    even if one agent plays in several environments.
     """
     global _next_number
     with _numbering:

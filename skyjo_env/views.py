@@ -84,7 +84,7 @@ class Views:
 
     @classmethod
     def from_engine(cls, rules: Rules, tables: Array, histories: Histories) -> Self:
-        """Wrap `TABLE` records that the engine has just written, without checking or copying them.
+        """Make a `Views` from game states that compiled code has just written, without checking or copying them.
 
         :meta private:
         """
@@ -181,9 +181,9 @@ class Views:
 
 
 def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
-    """Check that the tables' fields are in range, since kernels use them as indices without bounds checks.
+    """Check that the fields of the game states `tables` are in range, since compiled code uses them as indices.
 
-    It does not check that play could reach the tables, which `Position` does.
+    It does not check that play could reach the states, which `Position` does.
 
     Returns:
         For each field's name, a boolean array that is True where the field is valid.
@@ -217,7 +217,7 @@ def _soundness(rules: Rules, tables: Array) -> dict[str, Array]:
 class MoveLog:
     """The moves so far in each of `size` games. Those of game `i` are `moves[i, : lengths[i]]`.
 
-    The kernels that play the games write both arrays.
+    The compiled loops that play the games write both arrays.
     """
 
     def __init__(self, size: int) -> None:

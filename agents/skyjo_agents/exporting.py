@@ -141,7 +141,7 @@ def _value(agent: ValueAgent) -> tuple[onnx.ModelProto, dict[str, Any]]:
 
 
 class _Outputs(nn.Module):
-    """Wraps a model so that it returns only the outputs that the file format has, as float32."""
+    """Wraps a model so that it returns only the outputs that an ONNX agent's file must have, as float32."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()

@@ -58,7 +58,7 @@ class Call(NamedTuple):
 
 
 class Listener(NamedTuple):
-    """The arena's hook into the calls that a text agent makes for one move."""
+    """Lets an evaluation record a text agent's calls to its language model during one move, and stop them."""
 
     calls: list[Call]
     """The agent appends each call to this list."""
@@ -127,7 +127,7 @@ class TextAgent:
         self.version = None if version is None else f"{version}, prompt {prompts.VERSION}"
 
     def earlier_version(self) -> str | None:
-        """Return the version that releases up to 0.5.0 stored for this agent.
+        """Return the string by which results stored by releases up to 0.5.0 identify this agent, to resume them.
 
         :meta private:
         """
@@ -178,13 +178,19 @@ class ChatAgent(TextAgent):
         self._model = model
 
     def earlier_version(self) -> str:
-        """Return the version that releases up to 0.5.0 stored, which listed all options except the `extra_` ones."""
+        """Return the string by which results stored by releases up to 0.5.0 identify this agent.
+
+        It has the model's name, and all request options except those whose names begin with `extra_`.
+        """
         options = dict(sorted(self._plain_options().items()))
         spelled = f" {json.dumps(options, default=str)}" if options else ""
         return f"{self._model.name}{spelled}, prompt 1"
 
     def had_version(self, earlier: str) -> bool:
-        """Return whether a version stored by a release up to 0.5.0 is this agent's, ignoring delivery options."""
+        """Return whether `earlier`, an agent's id in results from releases up to 0.5.0, means this model and options.
+
+        Request options that cannot change a reply, such as `timeout`, are ignored.
+        """
         if not (earlier.startswith(self._model.name) and earlier.endswith(", prompt 1")):
             return False
         try:
@@ -328,7 +334,7 @@ def _reply_in(body: Any) -> str:
 
 
 def text_of(content: Any) -> str:
-    """Return the text of a message's `content`, which may be None or a list of parts. Thoughts are left out."""
+    """Return the text of a message's `content`, which may be None or a list of parts. Reasoning parts are left out."""
     match content:
         case str():
             return content

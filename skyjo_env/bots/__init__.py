@@ -1,4 +1,4 @@
-"""The scripted bots. Each is a compiled function from the table that the player to move sees to an action."""
+"""The scripted bots. Each is a compiled function from what the player to move sees to an action."""
 
 from typing import TypeGuard
 

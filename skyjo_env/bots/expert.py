@@ -105,7 +105,9 @@ def _set_prices(table: Table, prices: Prices) -> None:
 
 @kernel
 def _price_cards(table: Table, prices: Prices) -> None:
-    """Set each card's expected cost at the end of the round, and the chance that a pair of it is completed.
+    """Fill `prices` with each card value's expected points at the round's end, and its chance of clearing a column.
+
+    That chance is for a column that already holds two cards of the value.
 
     The more turns are left, the less a high card costs, and the likelier a pair is to get its third card.
     """
@@ -125,7 +127,10 @@ def _price_cards(table: Table, prices: Prices) -> None:
 
 @kernel
 def _price_discards(table: Table, prices: Prices) -> None:
-    """Set the cost of discarding each card: what the next player gains by taking it, beyond an average draw."""
+    """Fill `prices.discard_cost` with the penalty, in points, for discarding each card value.
+
+    The penalty is a share of what the next player would save by taking that card, beyond what an average draw saves.
+    """
     player = next_player(table, table.to_move)
     average = mean_face_down(table)
     gains = prices.their_gain
@@ -155,7 +160,10 @@ def _price_discards(table: Table, prices: Prices) -> None:
 
 @kernel
 def _hurry(table: Table) -> float:
-    """Return the cost of each card that the mover leaves face down, which pushes the bot to finish when it leads."""
+    """Return a penalty, in points, for each card that the player to move leaves face down.
+
+    It grows with the player's lead and in very long rounds, which pushes the bot to end the round.
+    """
     others = 0.0
     for player in range(table.rules.num_players):
         if player != table.to_move:
@@ -173,7 +181,11 @@ def _pair_first(first: int, second: int, third: int) -> tuple[int, int, int]:
 
 @kernel
 def grid_cost(table: Table, player: int, prices: Prices) -> float:
-    """Return the score that the player's grid is expected to reach by the end of the round."""
+    """Return the score that the player's grid is expected to reach by the end of the round.
+
+    `prices` holds the bot's estimate of what each card will count by then, allowing for later swaps and cleared
+    columns.
+    """
     total = 0.0
     cost = prices.card_cost
     for top in range(0, SLOTS, ROWS):
@@ -190,7 +202,10 @@ def grid_cost(table: Table, player: int, prices: Prices) -> float:
 
 @kernel
 def _variance_to_come(table: Table, highest_total: int) -> float:
-    """Return the variance that the rounds after this one add to a player's lead."""
+    """Return a heuristic variance, in points squared, of the change in a player's lead over the later rounds.
+
+    It grows with the distance from `highest_total` to the score that ends the match.
+    """
     if ends_match(table, highest_total):
         return 1.0  # not 0, or `_standing` would divide by zero in a tie
     return float(ROUND_VARIANCE + MATCH_VARIANCE * min(table.rules.target_score - highest_total, LONG_WAY))
@@ -204,9 +219,10 @@ def _standing(lead: float, variance: float) -> float:
 
 @kernel
 def foresee_endings(table: Table, prices: Prices, endings: Endings) -> None:
-    """Fill `endings` with the opponents' likely results if the mover finishes now, and the value of playing on.
+    """Estimate the opponents' scores if the player to move ends the round now, and the value of playing on instead.
 
-    `finishing_cost` reads them. The mover has exactly one face-down card.
+    The estimates are written to `endings`, for `finishing_cost` to read. The player must have exactly one face-down
+    card.
     """
     mover = table.to_move
     for case in range(CASES):
@@ -242,7 +258,12 @@ def _add_opponent(table: Table, player: int, endings: Endings) -> None:
 
 @kernel
 def finishing_cost(after: Table, endings: Endings) -> float:
-    """Return the cost of the afterstate in which the mover has just finished, in the same units as `grid_cost`."""
+    """Return the cost, in points, of an afterstate in which the player has turned up their last card.
+
+    That move ends the round. Its cost is the expected score of playing on, lowered by as much as ending now improves
+    the player's prospects of winning the match, converted to points. `endings` holds the estimates from
+    `foresee_endings`.
+    """
     points = face_up_sum(after, after.finisher)
     standing = 0.0
     for case in range(CASES):
@@ -254,7 +275,10 @@ def finishing_cost(after: Table, endings: Endings) -> float:
 
 @kernel
 def _cost(after: Table, player: int, prices: Prices, endings: Endings) -> float:
-    """Return the cost to `player` of the afterstate of their turn, without the cost of the card that they discarded."""
+    """Return the heuristic cost to `player`, in points, of the afterstate `after` of their turn. Lower is better.
+
+    It leaves out the penalty for the card that they discarded.
+    """
     if after.finisher == player:
         return finishing_cost(after, endings)
     return float(grid_cost(after, player, prices) + prices.hurry * count_bits(after.face_down[player]))
@@ -262,7 +286,11 @@ def _cost(after: Table, player: int, prices: Prices, endings: Endings) -> float:
 
 @kernel
 def _repeats(table: Table, slot: int) -> bool:
-    """Return whether the slot above this one in its column holds the same, so that trying both would waste time."""
+    """Return whether the slot above `slot` in its column has the same content, in the grid of the player to move.
+
+    A move in either slot then has the same value, so the bot evaluates only the upper one. This does not hold under
+    rules that clear rows.
+    """
     grid = table.grid
     player = table.to_move
     return bool(slot % ROWS and grid[player, slot - 1] == grid[player, slot] and not table.rules.clear_rows)
@@ -270,7 +298,7 @@ def _repeats(table: Table, slot: int) -> bool:
 
 @kernel
 def _best_place(holding: Table, prices: Prices, endings: Endings) -> tuple[float, int]:
-    """Return the lowest cost of placing the held card, and the action that has that cost."""
+    """Return the lowest heuristic cost, in points, of putting the card in hand into a slot, and that action."""
     after = scratch(TABLE)
     player = holding.to_move
     card = holding.held
@@ -291,7 +319,10 @@ def _best_place(holding: Table, prices: Prices, endings: Endings) -> tuple[float
 
 @kernel
 def _best_flip(holding: Table, prices: Prices, endings: Endings) -> tuple[float, int]:
-    """Return the lowest expected cost of turning up a card, without the discard's cost, and that action."""
+    """Return the lowest expected cost, in points, of turning up a face-down card, and that action.
+
+    The cost leaves out the penalty for discarding the drawn card.
+    """
     after = scratch(TABLE)
     player = holding.to_move
     best, action = math.inf, 0

@@ -15,7 +15,10 @@ def _worth(card: int) -> int:
 
 @kernel
 def best_gain(table: Table, card: int) -> tuple[int, int]:
-    """Return by how much placing `card` can lower the value of the mover's grid, and the first slot that does so."""
+    """Return the most that placing `card` can lower the grid's sum for the player to move, and the slot for it.
+
+    A face-down card counts as 5 points. Of equally good slots, the first is returned.
+    """
     grid = table.grid
     player = table.to_move
     best, best_slot = -1000, 0

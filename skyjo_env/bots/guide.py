@@ -47,7 +47,10 @@ COMPLETE = 9
 
 @kernel
 def _reason(table: Table, card: int, slot: int, average: int) -> int:
-    """Return the best of the reasons listed above for putting `card` in this slot, ignoring the end of the round."""
+    """Rate putting `card` in this slot, from NEVER (0) up to COMPLETE (9), which clears a column.
+
+    The rating ignores whether the move ends the round. `average` is the value assumed for a face-down card.
+    """
     old = table.grid[table.to_move, slot]
     second, third = column_mates(table, table.to_move, slot)
     if column_matches(card, second, third):
@@ -76,7 +79,10 @@ def _reason(table: Table, card: int, slot: int, average: int) -> int:
 
 @kernel
 def _may_finish(table: Table, score: int) -> bool:
-    """Return whether the mover should finish with this score: it is probably the lowest, or PATIENCE has run out."""
+    """Return whether the player to move should end the round with this score.
+
+    They should if the score is probably the lowest, or if the round has lasted `PATIENCE` turns for each player.
+    """
     if table.turns >= PATIENCE * table.rules.num_players:
         return True
     for player in range(table.rules.num_players):
@@ -87,7 +93,7 @@ def _may_finish(table: Table, score: int) -> bool:
 
 @kernel
 def _finishes_too_soon(table: Table, card: int, slot: int) -> bool:
-    """Return whether putting `card` in this slot would finish the round while the mover is probably not lowest."""
+    """Return whether putting `card` in this slot would end the round while an opponent probably has a lower score."""
     player = table.to_move
     if table.finisher != NOBODY or table.face_down[player] != 1 << slot:
         return False
@@ -98,7 +104,10 @@ def _finishes_too_soon(table: Table, card: int, slot: int) -> bool:
 
 @kernel
 def _best_place(table: Table, card: int, average: int) -> tuple[int, int]:
-    """Return the best reason to place `card`, and its slot. Among equal reasons, the highest card is replaced."""
+    """Return the highest rating that `_reason` gives to placing `card` in any slot, and that slot.
+
+    The rating is a rule of thumb's priority. Among equal ratings, the highest card is replaced.
+    """
     best, best_slot = (NEVER - 1, 0), 0
     for slot in range(SLOTS):
         old = table.grid[table.to_move, slot]
@@ -114,7 +123,7 @@ def _best_place(table: Table, card: int, average: int) -> tuple[int, int]:
 
 @kernel
 def _slot_to_turn_up(table: Table) -> int:
-    """Return the face-down slot whose column has the highest face-up cards, where a match would save most."""
+    """Return the face-down slot whose column has the highest face-up cards, where clearing would save most."""
     best = -100
     best_slot = 0
     slots = table.face_down[table.to_move]

@@ -1,4 +1,7 @@
-"""The kernels that `Game` and `View` call from Python. Most take a single game or table, as an array of one record."""
+"""The compiled functions that `Game` and `View` call from Python.
+
+Most take an array of one record: a game, or a table, which is a game's state without its hidden cards.
+"""
 
 from skyjo_env.engine import play
 from skyjo_env.engine.chance import derive, pick_card, stack
@@ -15,15 +18,16 @@ REFUSED, MOVED, ENDED_ROUND = range(3)
 
 @kernel
 def begin_match(games: Array, key: int) -> None:
-    """Deal the first round of the match whose random key is `key`."""
+    """Start a match in `games[0]` and deal its first round. `key` is the 64-bit seed of all its deals."""
     play.begin_match(games[0], key)
 
 
 @kernel
 def deal_again(games: Array, cards: Array, new_round: bool) -> bool:
-    """Deal the face-down slots again, starting with `cards`, and return whether the unseen cards included those.
+    """Deal new cards to the face-down slots of `games[0]`, using the given `cards` first and then random ones.
 
-    With `new_round`, the round is first reset to its beginning.
+    With `new_round`, the round is first reset to its beginning. Returns False if some of `cards` are not among the
+    cards still unseen.
     """
     if new_round:
         begin_round(games[0].table)
@@ -44,17 +48,17 @@ def guess_drawn(games: Array) -> None:
 
 @kernel
 def stack_draw(games: Array, card: Array) -> bool:
-    """Make `card[0]` the next card to be drawn, and return whether the draw pile has such a card."""
+    """Make `card[0]` the next draw in `games[0]`, and return whether the draw pile has such a card."""
     play.refill_pile(games[0])
     return stack(games[0].table, games[0].secret, card)
 
 
 @kernel
 def step(games: Array, action: int) -> tuple[int, int, int, int]:
-    """Play an action if it is legal.
+    """Play an action in `games[0]` if it is legal.
 
-    Returns:
-        REFUSED, MOVED or ENDED_ROUND; the next player to move; the card that they hold; and the packed move.
+    Returns four integers: the outcome, which is REFUSED, MOVED or ENDED_ROUND; the next player to move; the card in
+    that player's hand; and the move, encoded in 16 bits for the match's history.
     """
     table = games[0].table
     outcome = REFUSED
@@ -73,7 +77,7 @@ def forfeit(games: Array) -> None:
 
 @kernel
 def above_all_totals(games: Array) -> int:
-    """Return a total that is one more than any that play can reach under the game's rules."""
+    """Return a match total, in points, that is one more than the highest that the game's rules let a player reach."""
     return play.forfeit_total(games[0].table)
 
 
@@ -91,7 +95,7 @@ def share(games: Array, player: int) -> float:
 
 @kernel
 def information_state_of(games: Array, player: int, tables: Array) -> None:
-    """Write what `player` knows of the game into `tables[0]`."""
+    """Write into `tables[0]` the state of `games[0]` as `player` knows it, without any card hidden from them."""
     information_state(games[0].table, player, tables[0])
 
 
@@ -112,13 +116,13 @@ def observe_game(games: Array, player: int, kind: int, observation: Array, mask:
 
 @kernel
 def legal(tables: Array) -> int:
-    """Return the legal actions of the table's player to move, as a bit mask."""
+    """Return the legal actions of the player to move in the game state `tables[0]`, as a bit mask."""
     return legal_actions(tables[0])
 
 
 @kernel
 def matching(tables: Array, player: int) -> int:
-    """Return a bit mask of the player's slots whose cards match, and so are to be cleared."""
+    """Return a bit mask of the player's slots that form a column or row of equal cards, and so are to be cleared."""
     return matching_slots(tables[0], player)
 
 
@@ -137,7 +141,10 @@ def shows_card(tables: Array, action: int) -> bool:
 
 @kernel
 def advance_table(tables: Array, action: int, card: int) -> int:
-    """Apply a legal action that shows `card` to the table, and return the packed move."""
+    """Apply a legal action to the visible state `tables[0]`, and return the move encoded in 16 bits.
+
+    `card` is the card that the action draws or turns up, if any.
+    """
     move = packed_move(tables[0], action, card)
     advance(tables[0], action, card, 0)
     return move
@@ -145,19 +152,19 @@ def advance_table(tables: Array, action: int, card: int) -> int:
 
 @kernel
 def observe_table(tables: Array, player: int, kind: int, observation: Array) -> None:
-    """Fill `observation` with what `player` sees of the table."""
+    """Encode the game state `tables[0]` as `player`'s observation vector of the type `kind`, in `observation`."""
     observe(tables[0], player, observation, kind)
 
 
 @kernel
 def observe_tables(tables: Array, kind: int, observations: Array) -> None:
-    """Fill a row of `observations` for each table, as its player to move sees it."""
+    """Fill a row of `observations` for each game state in `tables`, as its player to move sees it."""
     for row in range(len(tables)):
         observe(tables[row], tables[row].to_move, observations[row], kind)
 
 
 @kernel
 def mask_tables(tables: Array, masks: Array) -> None:
-    """Fill a row of `masks` for each table, with 1 for each legal action of its player to move."""
+    """Fill a row of `masks` for each game state in `tables`, with 1 for each legal action of its player to move."""
     for row in range(len(tables)):
         write_mask(tables[row], tables[row].to_move, masks[row])

@@ -73,7 +73,10 @@ def random_move(table: Table, bits: int) -> int:
 
 @kernel
 def fill_pile(table: Table, secret: Secret, counts: Array) -> None:
-    """Fill the secret pile with the cards in `counts`, in sorted order. They are shuffled as they are dealt."""
+    """Fill the hidden draw pile `secret.pile` with `counts[i]` cards of each value, in sorted order.
+
+    The cards are shuffled lazily, as they are dealt.
+    """
     size = 0
     for index in range(VALUES):
         for _ in range(counts[index]):
@@ -86,7 +89,7 @@ def fill_pile(table: Table, secret: Secret, counts: Array) -> None:
 
 @inlined
 def _settle(table: Table, secret: Secret, position: int) -> None:
-    """Choose the card at this position of the pile at random, unless it has already been chosen."""
+    """Do one step of the lazy shuffle: pick a random card for this position of the draw pile, unless it has one."""
     if position < secret.stacked:
         return
     if table.rules.with_replacement:
@@ -99,7 +102,7 @@ def _settle(table: Table, secret: Secret, position: int) -> None:
 
 @inlined
 def next_card(table: Table, secret: Secret) -> int:
-    """Deal the next card of the secret pile, and return its value."""
+    """Deal the next card of the hidden draw pile, and return its value."""
     _settle(table, secret, secret.dealt)
     card = secret.pile[secret.dealt]
     secret.dealt += 1
@@ -110,7 +113,7 @@ def next_card(table: Table, secret: Secret) -> int:
 
 @kernel
 def stack(table: Table, secret: Secret, cards: Array) -> bool:
-    """Put `cards` on top of the pile, in order, and return whether the pile had them all.
+    """Put `cards` on top of the draw pile, in order, and return whether the pile had them all.
 
     The random generator advances as if it had dealt these cards itself, so that a replayed game goes on with the same
     cards as the original.

@@ -42,6 +42,7 @@ class Fields(list[Field]):
 def at(start: Place, players: int, offset: int) -> int:
     """Return the index in the observation of entry `offset` of the field that begins at `start`.
 
-    The result is unsigned, so that numba emits no test for a negative index.
+    `start` is a pair `(a, b)`, which stands for the offset `a + b * players`. The result is unsigned, so that numba
+    emits no test for a negative index.
     """
     return np.uint64(start[0] + start[1] * players + offset)  # type: ignore[return-value]

@@ -18,7 +18,7 @@ from skyjo_env.jit import assign, count_bits, inlined, kernel
 
 @kernel
 def information_state(table: Table, player: int, seen: Table) -> None:
-    """Write what `player` knows into `seen`, which is the table without a card that another player has drawn."""
+    """Copy the visible game state `table` into `seen`, and hide any drawn card that `player` does not hold."""
     assign(seen, table)
     if player != table.to_move:
         hide_drawn(seen)
@@ -26,7 +26,10 @@ def information_state(table: Table, player: int, seen: Table) -> None:
 
 @kernel
 def hide_drawn(table: Table) -> None:
-    """Replace a drawn card in hand by UNKNOWN, and count it again among the cards that a draw may bring."""
+    """Hide the value of a drawn card in hand, as the other players must see it.
+
+    The card becomes UNKNOWN, and is counted again among the cards that a draw may bring.
+    """
     if table.phase == HOLDING_DRAWN and table.held != UNKNOWN:
         (table.pile if table.reshuffled else table.unseen)[table.held - LOWEST] += cards_moved(table)
         table.held = UNKNOWN
@@ -34,14 +37,17 @@ def hide_drawn(table: Table) -> None:
 
 @kernel
 def show_drawn(table: Table, card: int) -> None:
-    """Give an UNKNOWN drawn card the value `card`, which undoes `hide_drawn`."""
+    """Reveal that the drawn card in hand, so far UNKNOWN, is `card`, and take it out of the counts of unseen cards."""
     (table.pile if table.reshuffled else table.unseen)[card - LOWEST] -= cards_moved(table)
     table.held = card
 
 
 @kernel
 def forget_counts(tables: Array) -> None:
-    """Rewrite each table as a player without memory sees it, for whom every card that is not in sight is unseen."""
+    """Rewrite the card counts of each game state in `tables` as a player who does not count cards would have them.
+
+    Every card that is not in sight now, such as a covered discard, counts as unseen again.
+    """
     for row in range(len(tables)):
         table = tables[row]
         if table.rules.with_replacement:
@@ -59,9 +65,10 @@ def forget_counts(tables: Array) -> None:
 
 @kernel
 def afterstate(table: Table, action: int, card: int, after: Table) -> None:
-    """Write into `after` the table that follows a legal action which shows `card`.
+    """Write into `after` the visible game state that follows a legal action in the state `table`.
 
-    A tied opening goes to the first of the tied seats.
+    `card` is the card that the action draws or turns up. If the players' opening cards tie for the right to start, the
+    first of the tied seats starts.
     """
     assign(after, table)
     advance(after, action, card, 0)
@@ -77,7 +84,7 @@ def held_odds(table: Table, odds: Array) -> None:
 
 @inlined
 def drawable(table: Table, index: int) -> int:
-    """Return how many cards of the value `LOWEST + index` are in the pool that the next draw comes from."""
+    """Return how many cards of the value `LOWEST + index` the next draw could bring, as far as the players know."""
     if table.pile_size == 0:
         return below_top(table, index)
     return int(table.pile[index] if table.reshuffled else table.unseen[index])
@@ -142,7 +149,10 @@ def estimate(table: Table, player: int) -> float:
 
 @kernel
 def fewest_face_down(table: Table) -> int:
-    """Return the fewest face-down cards that any opponent of the mover has, or 0 once there is a finisher."""
+    """Return the fewest face-down cards that any opponent of the player to move has.
+
+    The result is 0 once some player has turned up all their cards.
+    """
     fewest = SLOTS if table.finisher == NOBODY else 0
     for player in range(table.rules.num_players):
         if player != table.to_move:

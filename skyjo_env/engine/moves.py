@@ -40,7 +40,7 @@ def packed_move(table: Table, action: int, card: int) -> int:
 
 @inlined
 def step_and_log(game: GameState, action: int, moves: Array, row: int, index: int) -> bool:
-    """Play an action, log it in `moves[row, index]`, and return whether it ended a round.
+    """Play an action, store its 16-bit code in `moves[row, index]`, and return whether it ended a round.
 
     An illegal action forfeits the match.
     """
@@ -54,7 +54,7 @@ def step_and_log(game: GameState, action: int, moves: Array, row: int, index: in
 
 @kernel
 def have_not_moved(tables: Array, moves: Array, starts: Array, lengths: Array, first: Array) -> None:
-    """Set `first[row]` to whether that table's player to move has made no move yet in the match.
+    """Set `first[row]` to whether the player to move in the state `tables[row]` has yet to move in the match.
 
     The match's moves so far are `moves[starts[row]:][:lengths[row]]`.
     """
@@ -68,7 +68,10 @@ def have_not_moved(tables: Array, moves: Array, starts: Array, lengths: Array, f
 
 @kernel
 def first_illegal(games: Array, actions: Array) -> int:
-    """Return the index of the first game whose action is neither legal nor PASS, or NOBODY if there is none."""
+    """Return the index of the first game whose action is illegal, or NOBODY (-1) if there is none.
+
+    The action PASS, which leaves a game as it is, is always allowed.
+    """
     for row in range(len(games)):
         if actions[row] != PASS and not legal_actions(games[row].table) >> actions[row] & 1:
             return row
@@ -94,7 +97,11 @@ class History(Sequence[Move]):
     """A match's moves as one player saw them. It acts as a tuple, but unpacks only the moves that are read."""
 
     def __init__(self, packed: bytes, observer: int, held: int | None, round_now: int, turns: int) -> None:
-        """Wrap the packed moves. `held`, `round_now` and `turns` come from the view of the seat `observer`."""
+        """Wrap a match's moves, given as bytes with 16 bits for each move, as the seat `observer` saw them.
+
+        `held` is the card in hand that the observer sees now, `round_now` is the current round's number, and `turns`
+        counts that round's completed turns.
+        """
         moves = memoryview(packed).cast("H")
         self._moves = moves[:-1] if moves and moves[-1] & ACTION_MASK == FORFEIT else moves
         self._observer = observer

@@ -1,4 +1,4 @@
-"""The kinds of observation, the layout and the writing of the float ones, and the privileged state for critics."""
+"""The observation types, the layout and encoding of the float ones, and the privileged state for critics."""
 
 from typing import Literal, get_args
 
@@ -104,26 +104,31 @@ _SCALED = np.where(_SYMBOLS <= HIGHEST, _SYMBOLS, 0).astype(np.float32) * np.flo
 
 
 def observation_size(players: int, kind: Observation = "full") -> int:
-    """Return the length of this kind of observation vector at a table of `players`."""
+    """Return the length of an observation vector of this type, in a game with `players` players."""
     fixed, each = _ENDS[KINDS.index(kind)]
     return fixed + each * players
 
 
 def empty_observations(players: int, kind: int, *rows: int) -> Array:
-    """Allocate an uninitialised `[*rows, observation size]` array with this kind's dtype, for kernels to fill."""
+    """Allocate an uninitialised `[*rows, observation size]` array with the dtype of the observation type `kind`."""
     fixed, each = _ENDS[kind]
     return np.empty((*rows, fixed + each * players), DTYPES[kind])
 
 
 @inlined
 def observed_mean(seen: Table, kind: int) -> float:
-    """Return the value that this kind of observation assumes for a face-down card."""
+    """Return the value that an observation of the type `kind` assumes for a face-down card.
+
+    It is the mean of the unseen cards for the type "full", and otherwise the mean of the whole deck.
+    """
     return mean_face_down(seen) if kind == FULL else deck_mean(seen)
 
 
 @inlined
 def observe(seen: Table, observer: int, out: Array, kind: int) -> None:
-    """Write the observer's observation of the table `seen` into `out`, which must have this kind's dtype.
+    """Encode the game state `seen` as the observation vector of the seat `observer`, in `out`.
+
+    `kind` is the index of the observation type, and `out` must have that type's dtype.
 
     Nothing is hidden here, so `seen` must hold no more than the observer knows.
     """
@@ -132,7 +137,10 @@ def observe(seen: Table, observer: int, out: Array, kind: int) -> None:
 
 @kernel
 def expand_tokens(tokens: Array, players: int, observations: Array) -> None:
-    """Convert each row of `tokens` into a full float observation, in the same row of `observations`."""
+    """Convert each row of `tokens`, a compact int8 observation, into the float observation of the type "full".
+
+    The result goes into the same row of `observations`.
+    """
     seen = scratch(TABLE)
     for row in range(len(tokens)):
         read_tokens(tokens[row], players, seen)
@@ -182,9 +190,11 @@ def _observe_card(card: int, one_hot: int, value: int, out: Array) -> None:
 
 @inlined
 def _observe_options(seen: Table, observer: int, players: int, mean: np.float32, out: Array) -> None:
-    """Write the fields `gains`, `matches` and `pairs`, which compare the cards in the observer's own grid.
+    """Write the observation's hand-crafted features about each slot of the observer's own grid.
 
-    They follow from the other fields, but a plain network is slow to learn them.
+    `gains` is the points saved by putting the held card, or else the top discard, in the slot. `matches` is the share
+    of the column's other cards that equal that card. `pairs` marks a card that has an equal one in its column. They
+    follow from the other features, but a plain network is slow to learn them.
     """
     in_play = seen.held if seen.held <= HIGHEST else seen.discard
     grid = seen.grid[observer]
@@ -243,7 +253,7 @@ def _observe_rules(seen: Table, players: int, shift: int, out: Array) -> None:
 
 @inlined
 def write_mask(seen: Table, observer: int, mask: Array) -> None:
-    """Fill `mask` with 1 for each legal action, or with zeros if the observer is not to move."""
+    """Fill `mask` with 1 for each legal action, or with zeros if the seat `observer` is not to move."""
     write_bits(mask, 0, ACTIONS, legal_actions(seen) if observer == seen.to_move else 0)
 
 

@@ -32,7 +32,7 @@ from skyjo_env.jit import assign, inlined, kernel, lowest_bit
 
 @kernel
 def begin_match(game: GameState, key: int) -> None:
-    """Deal the first round of the match whose random key is `key`, under the rules already in the game's table."""
+    """Start a match and deal its first round, under the rules stored in `game`. `key` seeds all its deals."""
     table = game.table
     game.secret.key = key
     table.round = 0
@@ -46,14 +46,20 @@ def begin_match(game: GameState, key: int) -> None:
 
 @kernel
 def begin_matches(games: Array, rows: Array, streams: Array, matches: Array) -> None:
-    """Deal match number `matches[i]` of the series `streams[i]` in game `rows[i]`, for each `i`."""
+    """Start a new match in each game `rows[i]`, with a seed that is hashed from `streams[i]` and `matches[i]`.
+
+    `streams[i]` is the 64-bit seed of a series of matches, and `matches[i]` is the match's number in that series.
+    """
     for index in range(len(rows)):
         begin_match(games[rows[index]], derive(streams[index], matches[index]))
 
 
 @kernel
 def begin_at_positions(games: Array, rows: Array, tables: Array) -> None:
-    """Set each newly dealt game `rows[i]` to the position `tables[i]`, and deal its unseen cards from its key."""
+    """Set each newly dealt game `rows[i]` to the visible state `tables[i]`, and deal its hidden cards at random.
+
+    The cards follow from the seed that the game already has.
+    """
     for index in range(len(rows)):
         game = games[rows[index]]
         assign(game.table, tables[index])
@@ -63,7 +69,7 @@ def begin_at_positions(games: Array, rows: Array, tables: Array) -> None:
 
 @kernel
 def shuffle(game: GameState) -> None:
-    """Seed the random generator for this round, and put all the unseen cards in the secret pile."""
+    """Seed the random generator for this round, and put all the unseen cards in the hidden draw pile."""
     secret = game.secret
     secret.generator = derive(secret.key, game.table.round)
     secret.lot = below(random_bits(secret), LOTS)
@@ -95,13 +101,16 @@ def refill_pile(game: GameState) -> None:
 
 @inlined
 def card_under(game: GameState, action: int) -> int:
-    """Return the card that was dealt to the slot that the mover's action names, or UNKNOWN for DRAW and TAKE."""
+    """Return the card that was dealt to the slot that `action` acts on, or UNKNOWN for DRAW and TAKE."""
     return int(game.secret.cards[game.table.to_move, slot_of(action)] if action < DRAW else UNKNOWN)
 
 
 @inlined
 def move(game: GameState, action: int) -> None:
-    """Play a legal action. The last move of a round leaves the table in the phase REVEAL, for `end_round`."""
+    """Play a legal action, without scoring the round if the action ends it.
+
+    The last move of a round leaves the game in the phase REVEAL, and the caller must then call `end_round`.
+    """
     table = game.table
     secret = game.secret
     if action == DRAW:
@@ -114,7 +123,7 @@ def move(game: GameState, action: int) -> None:
 
 @kernel
 def end_round(game: GameState) -> None:
-    """Turn up all cards, score the round, save the table in `game.scored`, and deal the next round if there is one."""
+    """Turn up all cards, score the round, copy the result to `game.scored`, and deal the next round if there is one."""
     table = game.table
     for player in range(table.rules.num_players):
         while table.face_down[player]:

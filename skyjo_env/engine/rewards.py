@@ -19,7 +19,11 @@ def margin(scored: Table, player: int) -> float:
 
 @kernel
 def pay(scored: Table, kind: int, rewards: Array) -> None:
-    """Add each seat's reward for a scored round to `rewards`."""
+    """Add each seat's reward for a scored round to `rewards`.
+
+    `scored` is the game's state at the end of that round. `kind` selects the reward: the margin over the other players,
+    minus the seat's own score, or its share of the win minus 1 / players.
+    """
     players = scored.rules.num_players
     for player in range(players):
         if kind == MARGIN_REWARD:

@@ -59,7 +59,10 @@ def deck_size(table: Table) -> int:
 
 @inlined
 def cards_moved(table: Table) -> int:
-    """Return by how much a pile's count changes when a card enters or leaves it: 1, or 0 with replacement."""
+    """Return by how much a pile's count changes when a card enters or leaves it.
+
+    That is 1, or 0 under rules that draw cards with replacement.
+    """
     return int(1 - table.rules.with_replacement)
 
 
@@ -77,7 +80,7 @@ def size_after_deal(table: Table) -> int:
 
 @kernel
 def begin_round(table: Table) -> None:
-    """Reset the table for a new round, with every card face down and no discard yet."""
+    """Reset the game state for a new round, with every card face down and no discard yet."""
     slots = dealt_slots(table)
     for player in range(table.rules.num_players):
         table.face_down[player] = (1 << slots) - 1
@@ -133,9 +136,10 @@ def turns_card_up(table: Table, action: int) -> bool:
 
 @inlined
 def advance(table: Table, action: int, card: int, lot: int) -> None:
-    """Apply a legal action to the table.
+    """Apply a legal action to the visible game state `table`, in place.
 
-    `card` is the card that the action draws or turns up, if any. `lot` is a random number that settles a tied opening.
+    `card` is the card that the action draws or turns up, if any. `lot` is a random number that picks who starts, if the
+    players' two opening cards tie for the highest sum.
     """
     player = table.to_move
     if action == DRAW:
@@ -281,9 +285,10 @@ def column_matches(first: int, second: int, third: int) -> bool:
 
 @inlined
 def _may_match(table: Table, player: int, slot: int) -> bool:
-    """Return whether a move in `slot` may have made cards match, as a cheap test before `clear_matches`.
+    """Return whether a move in `slot` may have completed a column or row of equal cards.
 
-    Without Row Elimination, only the slot's own column has to be checked.
+    It is a cheap test before `clear_matches`. Under rules that also clear rows, it is always true. Otherwise it checks
+    the slot's own column.
     """
     grid = table.grid
     top = _COLUMN_TOP[slot]
@@ -292,7 +297,7 @@ def _may_match(table: Table, player: int, slot: int) -> bool:
 
 @kernel
 def matching_slots(table: Table, player: int) -> int:
-    """Return a bit mask of the player's slots that match in a column or a row, and so are to be cleared."""
+    """Return a bit mask of the player's slots that form a column or row of equal cards, and so are to be cleared."""
     grid = table.grid
     slots = 0
     for top in range(0, SLOTS, ROWS):
@@ -322,7 +327,10 @@ def _matching_in_row(table: Table, player: int, row: int) -> int:
 
 @kernel
 def clear_matches(table: Table, player: int) -> None:
-    """Move the player's matching cards to the discard pile, until none match."""
+    """Move the player's columns of equal cards to the discard pile, and such rows too if the rules clear rows.
+
+    It repeats until none is left.
+    """
     slots = matching_slots(table, player)
     while slots:
         slot = lowest_bit(slots)
@@ -338,7 +346,7 @@ def clear_matches(table: Table, player: int) -> None:
 def turns_left(table: Table) -> int:
     """Return how many turns, by all players together, are left before the round's turn limit.
 
-    The limit no longer applies once there is a finisher.
+    The limit no longer applies once some player has turned up all their cards.
     """
     return int(max(table.rules.max_turns * table.rules.num_players - table.turns, 0))
 
@@ -363,7 +371,11 @@ def _end_turn(table: Table) -> None:
 
 @kernel
 def finisher_score(table: Table, own: int, lowest_other: int) -> int:
-    """Return the finisher's score: their sum `own`, doubled if `lowest_other` triggers the penalty."""
+    """Return the round's score of the finisher, the player who first turned up all their cards.
+
+    It is the sum `own` of their cards. A positive sum is doubled if `lowest_other`, the lowest of the other players'
+    scores, beats it. The rules' `penalty` can extend the doubling to ties, or turn it off.
+    """
     penalty = table.rules.penalty
     beaten = (penalty == BEATEN and lowest_other < own) or (penalty == TIED_OR_BEATEN and lowest_other <= own)
     return 2 * own if beaten and own > 0 else own
@@ -394,7 +406,7 @@ def ends_match(table: Table, total: int) -> bool:
 
 @kernel
 def next_round(table: Table) -> None:
-    """Set up the table for the next round, which the last round's finisher starts."""
+    """Reset the game state for the next round, which is started by the player who ended the last one."""
     table.round += 1
     table.starter = table.finisher
     begin_round(table)

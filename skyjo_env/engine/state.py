@@ -144,7 +144,7 @@ def copy_records(records: Array) -> Array:
 
 
 def tables_at(records: Array, rows: Array) -> Array:
-    """Return a new array of the `table` field of `records[rows]`."""
+    """Return a new array of the `table` field of `records[rows]`, which is each game's state without hidden cards."""
     tables = np.empty(len(rows), TABLE)
     _copy_tables(records, rows, tables)
     return tables

@@ -1,4 +1,4 @@
-"""The token observation, a vector of int8: its layout, and the kernels that convert a table to tokens and back."""
+"""The observation type "tokens", a compact int8 vector: its layout, and its conversion from and to a game state."""
 
 import numpy as np
 
@@ -53,7 +53,7 @@ CARDS = _add("cards", SLOTS, "each slot's symbol", *_SYMBOL, per_player=True)
 
 @inlined
 def write_tokens(seen: Table, observer: int, out: Array, _: int) -> None:
-    """Write the observer's token observation of the table `seen` into `out`."""
+    """Encode the game state `seen` into `out`, as the compact int8 observation of the seat `observer`."""
     rules = seen.rules
     players = seen.rules.num_players
     player = observer
@@ -98,7 +98,10 @@ def _signed_digits(number: int) -> int:
 
 @kernel
 def read_tokens(tokens: Array, players: int, seen: Table) -> None:
-    """Rebuild from tokens as much of the table `seen` as the full observation needs, with the observer as seat 0."""
+    """Decode a compact int8 observation, `tokens`, into the game state `seen`, with the observer as seat 0.
+
+    Only the fields that the float observation needs are filled.
+    """
     rules = seen.rules
     rules.num_players = players
     rules.target_score = _number(tokens, TARGET_SCORE, players, 0, _SHORT)
@@ -131,7 +134,10 @@ def read_tokens(tokens: Array, players: int, seen: Table) -> None:
 
 @kernel
 def _symbol(token: int) -> int:
-    """Clamp a token to the range of card symbols, since kernels use symbols as indices without checking bounds."""
+    """Clamp an int8 entry of an observation to a card's value, HIDDEN, EMPTY or UNKNOWN.
+
+    Compiled code uses the result as an index without checking bounds.
+    """
     return min(max(token, LOWEST), UNKNOWN)
 
 

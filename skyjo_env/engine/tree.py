@@ -65,7 +65,10 @@ _POOL = np.dtype([("cards", "i1", (VALUES,))])
 
 @kernel
 def begin(nodes: Array, tables: Array, new_round: bool) -> None:
-    """Fill `nodes` from the movers' `tables`. With `new_round`, rewind each to its round's start, before any card."""
+    """Make each of `nodes` a game-tree node for the state in `tables`, as the player to move sees it.
+
+    With `new_round`, each node is rewound to the start of its round, before any card shows.
+    """
     for row in range(len(nodes)):
         node = nodes[row]
         assign(node.table, tables[row])
@@ -80,7 +83,7 @@ def begin(nodes: Array, tables: Array, new_round: bool) -> None:
 
 @kernel
 def step(nodes: Array, branches: Array, children: Array) -> int:
-    """Write each node's child along its branch into `children`.
+    """Write into `children` the node that follows each of `nodes` after its action or chance outcome in `branches`.
 
     Returns:
         The first row whose branch is illegal, or NOBODY if there is none.
@@ -137,7 +140,11 @@ def _complete_move(node: Node, lot: int) -> None:
 
 @kernel
 def _tied_after_flip(node: Node) -> int:
-    """Return a bit mask of the seats that tie for the start if the pending flip ends the opening, or else 0."""
+    """Return a bit mask of the seats that tie for the right to start, after the card that this node turns up.
+
+    The player whose two opening cards have the highest sum starts. The result is 0 if there is no tie, or if more
+    opening cards are still to be turned up.
+    """
     after = scratch(TABLE)
     afterstate(node.table, node.action, node.card, after)
     tied = 0 if after.phase == OPENING else highest_openings(after)
@@ -192,7 +199,7 @@ def random_branch(node: Node, bits: int) -> int:
 
 @kernel
 def sample(nodes: Array, key: int, branches: Array) -> None:
-    """Fill `branches` with a random branch of each node, and with 0 for a terminal node."""
+    """Fill `branches` with a random legal action or chance outcome for each node, and with 0 for a terminal node."""
     for row in range(len(nodes)):
         branches[row] = 0 if nodes[row].player == TERMINAL else random_branch(nodes[row], derive(key, row))
 

@@ -124,6 +124,8 @@ class SkyjoEnv(AECEnv):
     def set_position(self, position: Positions) -> None:
         """Choose where matches start, from the next `reset` on.
 
+        A sampler is a function that takes a numpy `Generator` and returns a position for one match.
+
         Args:
             position: A position or a sampler, as for the constructor, or None for a new deal.
         """
@@ -312,7 +314,11 @@ class SkyjoEnv(AECEnv):
         self.infos = {agent: self.infos[agent] | {"total": total} for agent, total in totals}
 
     def _report_action(self, actor: str, chosen: int, played: int) -> None:
-        """Put the played action in the actor's `info`, and charge the penalty if it replaced the chosen action."""
+        """Put the action that was really played in the acting agent's `info`.
+
+        If it is a random replacement for an illegal `chosen` action, subtract `illegal_penalty` from that agent's
+        reward.
+        """
         self.infos = self.infos | {actor: self.infos[actor] | {"illegal": played != chosen, "played_action": played}}
         if played != chosen:
             self.rewards = self.rewards | {actor: self.rewards[actor] - self._illegal.penalty}

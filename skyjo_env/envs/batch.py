@@ -190,7 +190,7 @@ class Batch:
         return self.observe()
 
     def observe(self) -> Step:
-        """Return the games as they stand, as a step with rewards of 0. No game moves."""
+        """Return the current observations and masks of all games, as a `Step` with rewards of 0. No game moves."""
         self._require_reset()
         return self._step(np.full(self.size, PASS))
 
@@ -251,7 +251,7 @@ class Batch:
         return self.runner.log.views(self.rules, self.games, np.arange(self.size)[rows])
 
     def privileged_state(self) -> Array:
-        """Return each mover's full observation followed by the hidden cards, as input for a critic.
+        """Return, for a critic, the full observation of each game's player to move followed by the hidden cards.
 
         Never give it to a policy, which would then be cheating.
 
@@ -385,7 +385,7 @@ class Batch:
 def _all_legal(legal: Array, actions: Array) -> bool:
     """Return whether every action is in its game's bit mask of legal actions.
 
-    This is much faster than `first_illegal`, which has to read every game's table.
+    This is much faster than `first_illegal`, which has to read every game's state.
     """
     allowed = 1
     for row in range(len(legal)):
@@ -418,7 +418,8 @@ def _step(
 ) -> tuple[bool, tuple[int, int]]:
     """Play `actions` in the games from `start` to `stop`, restart ended matches, and fill the output arrays.
 
-    If `decisions` is None, numba compiles a version without the code that records transitions.
+    `decisions` holds each seat's last move, until its next observation is known and the transition can be written to
+    `rows`. If `decisions` is None, numba compiles a version without the code that records transitions.
 
     Returns:
         Whether some game's move log is full, and the start and stop of the part of `rows` that was filled.

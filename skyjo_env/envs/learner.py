@@ -118,7 +118,10 @@ class LearnerGames:
         self.set_position(position)
 
     def set_position(self, position: Positions) -> None:
-        """Start each game's next matches from this position or sampler, or from a new deal if it is None."""
+        """Start each game's next matches from this position, or from a new deal if it is None.
+
+        `position` may also be a function that samples a position for each match.
+        """
         self._usual_start = Start(self.rules, position)
 
     def set_opponents(self, opponents: Opponents) -> None:
@@ -132,7 +135,10 @@ class LearnerGames:
         return bool(self.matches[0] >= 0)
 
     def reset(self, seed: Seeds = None, deck: Any = None, position: Positions = None) -> None:
-        """Start every game on its next match, or on the first matches of `seed` if one is given."""
+        """Start a new match in every game. With a `seed`, restart that seed's sequence of deals from its beginning.
+
+        `deck` lists the cards to deal first, and `position` is a state to start from in place of a new deal.
+        """
         start = self._usual_start.overridden(position, deck)
         rows = np.arange(self.size)
         if (first_seed := self._seed(rows, seed)) is not None:
@@ -149,7 +155,7 @@ class LearnerGames:
             self._start(rows, start)
 
     def _seed(self, rows: Array, seed: Any) -> Any:
-        """Set these games' match numbers so that their next matches are the first ones of their seeds.
+        """Reseed the games `rows` with one seed or a list of seeds, so that their sequences of deals start afresh.
 
         Returns:
             The first seed that was applied, or None if there was none.
@@ -192,7 +198,7 @@ class LearnerGames:
         self._ready = True
 
     def _check_learner_moves(self, row: int, position: View) -> None:
-        """Raise ValueError if the opponents ended the starting position's round before the learner could move.
+        """Raise ValueError if a match began at `position`, and the opponents ended that round before the learner moved.
 
         Gymnasium's `reset` has no way to report that round's reward, or the end of the match.
         """
@@ -243,7 +249,7 @@ class LearnerGames:
         return seen
 
     def look_and_restart(self) -> tuple[Seen, Array, Seen]:
-        """Call `look`, and restart the finished games at once, as Gymnasium's same-step autoreset does.
+        """Collect the step's results, and restart the finished games at once, as Gymnasium's same-step autoreset does.
 
         Returns:
             What the learner sees, in which a finished game has its final reward and its next match's observation; the
@@ -268,7 +274,10 @@ class LearnerGames:
         return space(self.rules, KINDS[self._kind])
 
     def observation(self, seen: Seen, games: int | slice = slice(None)) -> Any:
-        """Return these games' observations from `seen`, in a dict with their masks under `mask_in_observation`."""
+        """Return these games' observations from the step's results `seen`.
+
+        With the option `mask_in_observation`, return a dict of the observations and their action masks.
+        """
         if self._mask_in_observation:
             return {"observation": seen.observation[games], "action_mask": seen.action_mask[games].copy()}
         return seen.observation[games]
@@ -285,7 +294,10 @@ class LearnerGames:
         return privileged_states(self.rules, self.runner.matches.games, self.seats)
 
     def action_masks(self) -> Array:
-        """Return a `[size, 26]` int8 array with 1 for each legal action. A finished game allows a draw."""
+        """Return a `[size, 26]` int8 array with 1 for each legal action.
+
+        A finished game allows the action DRAW, so that no row is all zeros.
+        """
         self._require_reset()
         masks = np.empty((self.size, ACTIONS), np.int8)
         _masks(self.runner.matches.games, masks)
@@ -315,7 +327,7 @@ class LearnerGames:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore the games from a `state_dict`.
 
-        If it was saved by a release with another layout of the engine's records, each game starts its next match
+        If it was saved by a release with another binary layout of the game state, each game starts its next match
         instead.
         """
         restore_array(self.matches, state["matches"])
@@ -329,7 +341,7 @@ class LearnerGames:
         return None
 
     def close(self) -> None:
-        """Release the opponents' objects, so that other environments can seat them."""
+        """Hand back the opponent instances that these games use, so that other environments can use them."""
         self.runner.close()
 
     def _checked_game(self, game: int) -> int:

@@ -228,5 +228,5 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         return self._games.render(0)
 
     def close(self) -> None:
-        """Release the opponents' objects, so that other environments can seat them."""
+        """Hand back the opponent instances that this environment uses, so that other environments can use them."""
         self._games.close()

@@ -1,4 +1,4 @@
-"""Where an environment's matches start: from a new deal, a stacked deck, a fixed position or a sampled one."""
+"""Where an environment's matches start: a new deal, a given order of cards, or a fixed or sampled position."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -19,7 +19,10 @@ Positions: TypeAlias = Position | View | Sampler | None
 
 
 class Start:
-    """How matches start, after validation: from a `position`, from a stacked `deck`, or by default from a new deal."""
+    """The validated setting of how matches start, which by default is from a new random deal.
+
+    `position` is a game state to start from, or a function that samples one. `deck` lists the cards to deal first.
+    """
 
     def __init__(self, rules: Rules, position: Positions = None, deck: Any = None) -> None:
         self.rules = rules
@@ -29,14 +32,14 @@ class Start:
             raise ValueError("a match starts from a position or from a deck, not from both")
 
     def overridden(self, position: Positions = None, deck: Any = None) -> "Start":
-        """Return the start for one reset, which is the given position or deck, or this start if both are None."""
+        """Return a `Start` from the position or deck that was given to one `reset`, or `self` if both are None."""
         return self if position is None and deck is None else Start(self.rules, position, deck)
 
     def view(self, stream: int, match: int) -> View | None:
-        """Return the position at which match number `match` of the series `stream` starts, or None for a new deal.
+        """Return the position at which one match starts, as its player to move sees it, or None for a new deal.
 
-        A sampler's generator is seeded from the series and the match number, so the match has the same start in every
-        kind of environment.
+        `stream` is the 64-bit seed of a series of matches, and `match` is the match's number in it. A function that
+        samples positions is seeded from both, so the match has the same start in every kind of environment.
         """
         if not callable(self.position):
             return self.position
@@ -45,7 +48,11 @@ class Start:
         return _movers_view(self.position(np.random.default_rng(seed)), self.rules)
 
     def views(self, streams: Array | int, matches: Array) -> dict[int, View]:
-        """Return the starting views of the matches that start from a position, keyed by their index in `matches`."""
+        """Return the starting position of each match that has one, keyed by the match's index in `matches`.
+
+        `streams` holds the seeds of the matches' series, and `matches` their numbers. Matches that start from a new
+        deal are left out.
+        """
         if self.position is None:
             return {}
         views = map(self.view, np.broadcast_to(streams, matches.shape).tolist(), matches.tolist())

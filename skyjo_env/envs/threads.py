@@ -1,4 +1,4 @@
-"""Running a kernel on several threads, each with its own range of rows."""
+"""Running a compiled function on several threads, each with its own range of rows."""
 
 import functools
 import os

@@ -1,8 +1,8 @@
 """Turning self-play matches, in which the seats move by turns, into transitions for each seat.
 
-The kernel that plays the games calls `open_decision` before each move, adds rewards to `Decisions.rewards`, and calls
-`complete_decision` after each move that does not end the match. `complete_matches` then adds the last transitions of
-the matches that ended.
+A decision is *open* from a seat's move until its next observation is known. The compiled loop that plays the games
+calls `open_decision` before each move, adds rewards to `Decisions.rewards`, and calls `complete_decision` after each
+move that does not end the match. `complete_matches` then adds the last transitions of the matches that ended.
 """
 
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ from skyjo_env.jit.primitives import copy_row, prefetch, write_bits, write_bytes
 class Transitions(NamedTuple):
     """A batch of `n` transitions, each from one seat's decision to its next decision or to the end of the match.
 
-    `n` varies from step to step. `Batch.reset` drops the decisions that are not yet complete.
+    `n` varies from step to step. `Batch.reset` drops the moves whose next observation is not yet known.
     """
 
     game: Array
@@ -45,7 +45,10 @@ class Transitions(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """Each seat's open decision in each game: its last move, whose transition is not yet complete."""
+    """The first half of each seat's pending transition in each game: its last observation, mask and action.
+
+    Such a decision is *open*: it collects rewards until the seat moves again or the match ends.
+    """
 
     seen: Array  # what the seat saw: its tokens, or for a float observation the engine's table, which is smaller
     legal: Array  # the legal actions, as a bit mask
@@ -54,14 +57,14 @@ class Decisions(NamedTuple):
 
 
 def no_decisions(size: int, players: int, kind: int) -> Decisions:
-    """Return `Decisions` for `size` games in which no seat has moved yet."""
+    """Allocate empty buffers for each seat's pending transition, in `size` games in which no seat has moved yet."""
     seats = size, players
     seen = np.zeros_like(empty_observations(players, kind, *seats)) if kind == TOKENS else np.zeros(seats, TABLE)
     return Decisions(seen, np.zeros(seats, np.int32), np.full(seats, PASS, np.int8), np.zeros(seats, np.float32))
 
 
 def empty_rows(count: int, num_players: int, kind: int) -> Transitions:
-    """Allocate `count` uninitialised transitions, for kernels to fill."""
+    """Allocate `count` uninitialised transitions, for compiled code to fill."""
     ids = np.empty((3, count), np.int64)
     seen = empty_observations(num_players, kind, 2, count)
     masks = np.empty((2, count, ACTIONS), np.int8)
@@ -76,7 +79,7 @@ def complete_matches(
     """Add every seat's final transition for the matches that have just ended.
 
     Args:
-        decisions: The open decisions.
+        decisions: Each seat's last move, which still waits for its next observation.
         games: The `GAME` records. An ended game may already hold its next match, so its `scored` table is read.
         ended: The indices of the games whose match has ended.
         kind: The kind of observation.
@@ -101,7 +104,7 @@ def charge_replaced(
     The learner has to learn from the action that it chose, and not from the random one that was played.
 
     Args:
-        decisions: The open decisions after the step.
+        decisions: Each seat's last move, if it still waits for its next observation after the step.
         completed: The transitions that the step completed.
         offenders: For each game, the seat whose action was replaced, or NOBODY.
         chosen: For each game, the action that was chosen.
@@ -118,7 +121,7 @@ def charge_replaced(
 
 
 def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
-    """Make the rows that several threads have filled contiguous, and return their number.
+    """Move the transitions that several threads wrote to the front of `rows`, and return their number.
 
     Each span is the start and stop of one thread's rows.
     """
@@ -132,9 +135,10 @@ def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
 
 @inlined
 def open_decision(decisions: Decisions, game: int, table: Table, action: int, observed: bool) -> None:
-    """Record that the player to move is about to take `action`.
+    """Begin a transition for the player to move, by storing their observation, legal actions and `action`.
 
-    `observed` says that `complete_decision` has already been given this player's current observation.
+    `complete_decision` finishes it at the player's next move. `observed` says that `complete_decision` has already been
+    given the current observation.
     """
     seat = game, table.to_move
     decisions.legal[seat] = legal_actions(table)
@@ -154,7 +158,7 @@ def complete_decision(
     rows: Transitions,
     count: int,
 ) -> int:
-    """Complete the player's open decision, if any, now that it is their move again.
+    """Finish the transition that began at the player's previous move, if any, now that it is their move again.
 
     `observation` and `mask` are what the player sees now. The transition is written to row `count` of `rows`.
 
@@ -174,7 +178,10 @@ def complete_decision(
 
 @inlined
 def prefetch_decisions(decisions: Decisions, game: int) -> None:
-    """Start loading this game's open decisions into the processor's cache."""
+    """Prefetch into the CPU cache the observation that each seat of this game had at its last move.
+
+    They are needed soon, to write the seats' transitions.
+    """
     game_bytes = decisions.seen.strides[0]
     prefetch(decisions.seen, game * game_bytes, game_bytes)
 

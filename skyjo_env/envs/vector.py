@@ -186,7 +186,10 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._games.action_masks()
 
     def privileged_state(self) -> Array:
-        """Return `SingleEnv.privileged_state` with a row for each game. It is for critics, never for policies."""
+        """Return a row for each game, with the learner's full observation followed by the hidden cards.
+
+        It is input for a critic. Never give it to a policy.
+        """
         return self._games.privileged_state()
 
     def set_position(self, position: Positions) -> None:
@@ -236,6 +239,6 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return None if self.render_mode in (None, "human") else frames
 
     def close_extras(self, **_: Any) -> None:
-        """Release the opponents' objects. Gymnasium's `close` calls this."""
+        """Hand back the opponent instances, for other environments to use. Gymnasium's `close` calls this."""
         if hasattr(self, "_games"):  # older Gymnasium releases also close an environment whose constructor raised
             self._games.close()

@@ -1,4 +1,4 @@
-"""An on-disk cache of compiled kernels, which is invalidated by a change to any source file that they depend on.
+"""An on-disk cache of numba-compiled functions, invalidated by a change to any source file that they depend on.
 
 numba's own cache watches only the file that defines a function, so a changed rule would keep running inside its callers
 in other files. It also numbers its files through a shared index, on which two compiling processes can race.
@@ -75,7 +75,7 @@ def _imported(module: str, source: Path) -> dict[str, Path]:
 
 @functools.cache
 def _fingerprint(module: str, source: Path) -> str:
-    """Return a hash of everything that a kernel in this module could be compiled from.
+    """Return a hash of everything that a numba function in this module could be compiled from.
 
     That is the versions of numba and Python, and the name and source of every project module that this one reaches by
     imports. The names count because compiled code refers to its modules by name.
@@ -88,7 +88,7 @@ def _fingerprint(module: str, source: Path) -> str:
 
 
 class CacheFiles:
-    """The cache files of one kernel, with a file for each compiled signature.
+    """The cache files of one numba function, with a file for each compiled signature.
 
     A file's name holds the whole cache key, so no index is needed. Its contents start with a checksum of the rest.
     """
@@ -104,7 +104,7 @@ class CacheFiles:
         return self._folder / f"{self._name}-{self._fingerprint}-{variant}.nbc"
 
     def exist(self) -> bool:
-        """Return whether any signature of the kernel is cached for the current sources."""
+        """Return whether any signature of the numba function is cached for the current sources."""
         return any(self._folder.glob(f"{self._name}-{self._fingerprint}-*.nbc"))
 
     def load(self, key: object) -> Any:
@@ -116,7 +116,7 @@ class CacheFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        """Write the compiled code for `key` atomically, and delete the kernel's files from older sources."""
+        """Write the compiled code for `key` atomically, and delete the function's files from older sources."""
         partial = self._path(key).with_suffix(f".{uuid.uuid4().hex}")
         content = dumps(compiled)
         # Writing fails on a full disk, or on Windows while the file is being read. The next process then compiles.

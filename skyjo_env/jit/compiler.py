@@ -21,21 +21,21 @@ _processes: list[subprocess.Popen[bytes]] = []  # the background processes that 
 def kernel(function: Function) -> Function:
     """Compile `function` with numba on its first call, and cache the result on disk.
 
-    A kernel releases the GIL, counts no references and cannot allocate memory. Its caller passes arrays in, and
-    `scratch` gives it temporary records. Its cache is invalidated by a change to any project module that its file
-    reaches by imports.
+    The compiled function, called a kernel, releases the GIL, counts no references and cannot allocate memory. Its
+    caller passes arrays in, and `scratch` gives it temporary records. Its cache is invalidated by a change to any
+    project module that its file reaches by imports.
     """
     return _compile(function)
 
 
 def inlined(function: Function) -> Function:
-    """Compile `function` as `kernel` does, and always inline it into the kernels that call it. Use it on hot paths."""
+    """Compile `function` with numba as `kernel` does, and always inline it into compiled callers, for hot paths."""
     return _compile(function, forceinline=True)
 
 
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
-    """Ignore NUMBA_DISABLE_JIT for our kernels, which cannot run as Python: int8 sums would wrap."""
+    """Ignore NUMBA_DISABLE_JIT for our numba functions, which cannot run as Python: int8 sums would wrap."""
     with global_compiler_lock:
         disabled = numba.config.DISABLE_JIT
         numba.config.DISABLE_JIT = 0
@@ -77,7 +77,7 @@ def _replace(owner: object, name: str, value: object) -> None:
 
 
 class _Callee:
-    """Makes calls from one kernel to another quicker to compile, by lowering the called kernel only to LLVM IR.
+    """Speeds up compiling a numba function, or kernel, that calls others, by lowering the callees only to LLVM IR.
 
     The outermost kernel is then optimised once, together with all that it calls. Otherwise numba would give every
     called kernel two wrappers, a full optimisation and its own machine code, none of which is ever run, and that
@@ -114,14 +114,14 @@ class _Callee:
 
 
 def _widened(kind: Any) -> Any:
-    """Return int64 for any narrower integer type, so that a kernel is not compiled again for each literal and width."""
+    """Return int64 for any narrower integer type, so that numba does not compile again for each literal and width."""
     kind = types.unliteral(kind)
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
 
 
 @contextmanager
 def compiled_ahead(jobs: Mapping[Any, Callable[[], object]]) -> Iterator[None]:
-    """Compile uncached kernels in background processes, while the `with` block runs.
+    """Compile uncached numba functions, or kernels, in background processes, while the `with` block runs.
 
     numba compiles one function at a time, so only other processes can use more cores. The first kernel that this
     process has to compile or load waits for all of them.
@@ -143,7 +143,7 @@ def compiled_ahead(jobs: Mapping[Any, Callable[[], object]]) -> Iterator[None]:
 
 
 def wait_for_compilers() -> None:
-    """Block until every background process that `compiled_ahead` started has ended."""
+    """Block until the background processes in which `compiled_ahead` compiles numba functions have all ended."""
     for process in list(_processes):
         process.wait()
 

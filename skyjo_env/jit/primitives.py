@@ -1,4 +1,4 @@
-"""Low-level operations for kernels: records on the stack, bit masks, and vectorised writes of short rows.
+"""Low-level operations for numba code: records on the stack, bit masks, and vectorised writes of short rows.
 
 numba unrolls loops as short as a grid instead of vectorising them, which would make the observation most of a step's
 cost. In the functions on rows, `numbers` is a contiguous int8 array, `out` is a contiguous array, and `count` is a
@@ -37,9 +37,9 @@ def lowest_bit(bits: int) -> int:
 
 
 def _scratch(_: Any, dtype: Any) -> Any:
-    """Implement `scratch(DTYPE)`, which returns an uninitialised record on the calling kernel's stack.
+    """Implement `scratch(DTYPE)`, which returns an uninitialised record on the calling function's stack.
 
-    The kernel must not return that record.
+    The calling numba function must not return that record.
     """
 
     def generate(context: Any, builder: Any, signature: Any, _: Any) -> Any:
@@ -61,9 +61,9 @@ def _assign(_: Any, target: Any, source: Any) -> Any:
 
 
 def _by_dtype(_: Any, array: Any, for_floats: Any, for_bytes: Any) -> Any:
-    """Implement `by_dtype(array, for_floats, for_bytes)`, which picks one of two kernels by the array's dtype.
+    """Implement `by_dtype(array, for_floats, for_bytes)`, which picks one of two functions by the array's dtype.
 
-    The choice is made at compile time, so the other kernel is not compiled.
+    The choice is made at compile time, so the other function is not compiled.
     """
     chosen = for_bytes if array.dtype == types.int8 else for_floats
     return chosen(array, for_floats, for_bytes), lambda context, *_: context.get_dummy_value()

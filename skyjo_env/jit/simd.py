@@ -1,4 +1,4 @@
-"""A SIMD vector of sixteen float32 numbers, for kernels.
+"""A SIMD vector of sixteen float32 numbers, for numba-compiled code.
 
 numba leaves short loops scalar. LLVM maps this vector type to whatever SIMD registers the machine has.
 """
@@ -55,7 +55,7 @@ def _load(_: Any, array: Any, start: Any) -> Any:
 def _load_bytes(_: Any, array: Any) -> Any:
     """Implement `load_bytes(array)`, which reads 16 int8 numbers as a vector of floats.
 
-    A table's arrays of card counts have only 15 entries, so the last lane then holds a byte of the table's next field.
+    The game state's arrays of card counts have only 15 entries, so the last lane then holds a byte of its next field.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -114,7 +114,7 @@ def _dot(_: Any, first: Any, second: Any) -> Any:
 
 
 def _lanes(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
-    """A shorter vector, of these lanes."""
+    """Emit an LLVM shuffle that picks the elements at the indices `lanes` from `vector`, as a shorter vector."""
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 

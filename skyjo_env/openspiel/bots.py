@@ -92,7 +92,10 @@ class AgentBot(pyspiel.Bot):
         return action
 
     def _seat(self, state: SkyjoState) -> _Seat:
-        """Return the `_Seat` of the player to move. It is new at a match's first decision, and after a restart."""
+        """Return the agent instance that plays for the player to move, with its record of the match so far.
+
+        A new `_Seat` is made at that player's first decision of a match, and after a restart.
+        """
         moves = np.frombuffer(state.descent.moves, MOVE)
         player = state.current_player()
         seat = self._seats.get(player)
@@ -217,7 +220,7 @@ class _Match:
         return self.state.view(self.player) == view
 
     def _join(self, view: View, history: tuple[Move, ...]) -> None:
-        """Restart the bot in the view's round.
+        """Restart the OpenSpiel bot, and bring it to the position that `view` shows.
 
         If this is the seat's first decision of the round and the history has all the round's moves, the bot restarts at
         the round's beginning and is told those moves. Otherwise it restarts at the view itself.
@@ -307,7 +310,11 @@ class BotRolloutEvaluator:
 
 @kernel
 def _roll_out(nodes: Array, bot: int, rollouts: int, key: int, one_round: bool, wins: Array, totals: Array) -> None:
-    """Play `rollouts` matches from `nodes[0]` with this bot in every seat, and sum their `wins` and `totals`."""
+    """Play `rollouts` matches from `nodes[0]` with this scripted bot in every seat.
+
+    Each seat's share of the win is added to `wins`, and its points to `totals`. With `one_round`, a rollout stops at
+    the end of the current round.
+    """
     node = scratch(NODE)
     steps = 0
     for _ in range(rollouts):

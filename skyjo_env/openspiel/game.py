@@ -161,7 +161,7 @@ class Descent(NamedTuple):
         return Descent(self.root, child, player, moves, self.reward)
 
     def rewards_for(self, wins: Array, totals: Array) -> Array:
-        """Return each seat's return, counted from the root, for a match that ends with these win shares and totals."""
+        """Return each seat's return since the path's first node, given its final share of the win and its points."""
         if self.reward == "win":
             return wins - 1 / len(wins)
         scores = (totals - self.root.totals[0]).tolist()
@@ -301,7 +301,10 @@ class Observer:
         return heading + start + " ".join(history)
 
     def _witness(self, node: Nodes, player: int) -> int:
-        """Return the seat whose view to describe, so that a drawn card shows only if this observer may see it."""
+        """Return the seat from whose view to describe `node`, for this type of OpenSpiel observation.
+
+        The seat is chosen so that a privately drawn card shows only if the observation may include it.
+        """
         if (seat := drawer(node)) is None or self._private == pyspiel.PrivateInfoType.SINGLE_PLAYER:
             return player
         if self._private == pyspiel.PrivateInfoType.ALL_PLAYERS:

@@ -1,4 +1,4 @@
-"""Saving the engine's records as bytes, and checking loaded ones before compiled code is allowed to use them."""
+"""Saving game states as bytes, and checking loaded ones before compiled code is allowed to use them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -31,13 +31,13 @@ def as_bytes(records: Array) -> Array:
 
 
 def check_indices(indices: Array, low: int, high: int) -> None:
-    """Raise ValueError unless all loaded indices are from `low` to `high`, since kernels do not check bounds."""
+    """Raise ValueError unless all loaded indices are from `low` to `high`, since compiled code checks no bounds."""
     if indices.min() < low or indices.max() > high:
         raise ValueError(f"saved indices lie outside {low} to {high}")
 
 
 def check_games(games: Array, allowed: Iterable[Rules]) -> None:
-    """Raise ValueError unless every `GAME` record is a running match under `allowed` rules, with consistent cards."""
+    """Raise ValueError unless each loaded game is a running match under `allowed` rules, with consistent cards."""
     by_bytes = {stored_rules(rules): rules for rules in allowed}
     for row, game in enumerate(games):
         try:

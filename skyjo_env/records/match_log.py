@@ -47,7 +47,10 @@ class MatchLog:
 
     @classmethod
     def dealt(cls, rules: Rules, stream: int, deals: Array, seats: Array, actions: list[Array]) -> Self:
-        """Build a log of the matches numbered `deals` in the series `stream`, with a list of actions for each.
+        """Build a log from each match's list of actions, by dealing its starting state again from its seed.
+
+        `stream` is the 64-bit seed of a series of matches, and `deals` holds each match's number in that series.
+        `seats` holds the index of the agent in each seat.
 
         The actions are not checked until `replay` is called.
         """
@@ -95,7 +98,9 @@ class IllegalMove(ValueError):
 
 @kernel
 def _replay(games: Array, moves: Array, lengths: Array, rounds: Array, steps: Array) -> tuple[int, int]:
-    """Play the logged moves in `games`, and fill `rounds`, and `steps` too unless it is empty.
+    """Play the logged moves in `games`, and record each finished round in `rounds` and each move in `steps`.
+
+    If `steps` is empty, the moves are not recorded.
 
     Returns:
         NOBODY and the number of finished rounds, or the row and the index of the first illegal move.

@@ -1,4 +1,4 @@
-"""Tables as text or pictures, and moves in words. Each is made from a `View`, so it cannot show a hidden card."""
+"""Game states as text or pictures, and moves in words. Each is made from a `View`, so it cannot show a hidden card."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def render_text(view: View) -> str:
 
 
 def render_line(view: View) -> str:
-    """Return the table as one line of text for error messages, with slashes between each grid's rows."""
+    """Return the visible game state as one line of text for error messages, with slashes between each grid's rows."""
     grids = [" ".join(" / ".join(_rows(view, seat)).split()) for seat in range(view.rules.num_players)]
     return f"{_heading(view)}; totals {list(view.totals)}; grids [{'] ['.join(grids)}]"
 

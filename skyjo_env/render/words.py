@@ -36,20 +36,20 @@ def place_name(slot: int) -> str:
 
 
 def slot_words(view: View, slot: int) -> str:
-    """Name one of the observer's slots with its card, such as "column 2, row 1 (face down)"."""
+    """Name a slot in the grid of the view's player, with its card, such as "column 2, row 1 (face down)"."""
     card = view.grids[view.player][slot]
     return f"{place_name(slot)} ({'face down' if card == HIDDEN else f'for the {number(card)}'})"
 
 
 def action_words(action: int) -> str:
-    """Describe an action without reference to any table, such as "turn up column 2, row 1"."""
+    """Describe an action without reference to any cards, such as "turn up column 2, row 1"."""
     if action >= DRAW:
         return "draw" if action == DRAW else "take the discard"
     return f"put it in {place_name(action)}" if action < FLIP else f"turn up {place_name(action - FLIP)}"
 
 
 def move_words(view: View, action: int) -> str:
-    """Describe a legal action of the observer with the cards that it moves, such as "take the 3"."""
+    """Describe a legal action of the view's player, with the cards that it moves, such as "take the 3"."""
     card = view.discard if action == TAKE else view.held
     if card is None:
         return action_words(action)

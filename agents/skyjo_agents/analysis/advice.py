@@ -17,7 +17,7 @@ from skyjo_env.render.words import card_ranges, move_words, slot_words
 
 @dataclass(frozen=True)
 class Move:
-    """One legal action of a position, with the judge's values for it."""
+    """One legal action of a position, with its estimated win probability and lead in points."""
 
     action: int
     """The action's number, as `Game.step` takes it."""
@@ -89,7 +89,7 @@ def advise(
 
 
 def plan(judge: Judge, view: View, action: int) -> str:
-    """Return the action in words. For a choice of pile, add how the judge would go on with the turn."""
+    """Describe the action in words. For drawing or taking a card, add what the agent `judge` would do with the card."""
     words = move_words(view, action)
     if action == TAKE:
         return f"{words}, put it in {slot_words(view, ranked(judge, view.after(TAKE))[0].action)}"

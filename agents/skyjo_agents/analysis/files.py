@@ -26,7 +26,10 @@ _POSITION = re.compile(r"\[\[players\]\]|\bdiscard\s*=")
 
 
 class Kind(Enum):
-    """A kind of file. Its value is a description, and advice on how to open such a file if Skyjo can."""
+    """A type of file that a user may try to open, such as a game record or a position.
+
+    Its value is a description, and advice on how to open such a file if Skyjo can.
+    """
 
     RECORD = "a game record", "open it with `skyjo review`"
     POSITION = "a position", "open it with `skyjo advise`"
@@ -99,7 +102,10 @@ def read_record_file(path: Path) -> Game:
 
 
 def read_record(data: bytes, name: str = "the file") -> Game:
-    """Return the match in a game record or in a line of a tournament. Refuse one that is too large to review."""
+    """Return the `Game` in the bytes of a JSON game record, or of one line of a tournament's `matches.jsonl`.
+
+    Raises ValueError for any other file, and for a match that is too large to review. Errors call the file `name`.
+    """
     kind = kind_of(data)
     if len(data) > MAX_BYTES and kind not in (Kind.PICTURE, Kind.LINES):
         raise ValueError(f"{name} is too large: a record to review has at most {MAX_BYTES:,} bytes")

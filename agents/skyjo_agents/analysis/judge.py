@@ -19,10 +19,13 @@ PRINTED_DIGITS = 3  # chances are printed to a tenth of a percent
 
 @runtime_checkable
 class Judge(Protocol):
-    """An agent that can value moves: the champion, `perfect`, or any checkpoint of `--algo td`."""
+    """An agent that estimates each legal move's win probability, and so can give advice and review matches.
+
+    The trained agent `champion`, the optimal agent `perfect` and any checkpoint of `--algo td` are such agents.
+    """
 
     def act(self, view: View) -> int:
-        """Return the action that the judge would play."""
+        """Return the action that this agent would play."""
 
     def move_values(self, view: View) -> Sequence[Any]:
         """Return the `action`, `win_probability` and `margin` of each legal move."""
@@ -32,7 +35,7 @@ class Judge(Protocol):
 
 
 class Option(NamedTuple):
-    """A legal action, with the judge's values for it."""
+    """A legal action, with its estimated win probability and its expected lead in this round's points."""
 
     action: int
     chance: float  # the chance of winning the match
@@ -40,7 +43,10 @@ class Option(NamedTuple):
 
 
 def load_judge(name: AgentLike | None, view: View) -> Judge:
-    """Load the named judge, or with None the default judge of this view's match. Refuse an agent without values."""
+    """Load the agent that will value moves, and raise ValueError if it cannot value them under the view's rules.
+
+    If `name` is None, load the optimal agent if this game can be solved, and otherwise the trained agent `champion`.
+    """
     agent = load(default_judge(view) if name is None else name)
     if not isinstance(agent, Judge):
         raise ValueError(f"{name_of(agent)!r} cannot value moves: use 'champion' or a checkpoint of --algo td")
@@ -49,7 +55,7 @@ def load_judge(name: AgentLike | None, view: View) -> Judge:
 
 
 def credit(judge: Judge) -> str:
-    """Return a sentence that names the judge and says how it values moves."""
+    """Return a sentence for the user that names the agent which valued the moves, and says how far it looks ahead."""
     budget = judge.budget if isinstance(judge, SearchAgent) else None
     how = f"searches close moves further, with a budget of {budget:,}" if budget else "looks one turn ahead"
     how = "has solved this game" if isinstance(judge, PerfectAgent) else how
@@ -57,7 +63,10 @@ def credit(judge: Judge) -> str:
 
 
 def ranked(judge: Judge, view: View) -> list[Option]:
-    """Return the mover's legal actions, best first: by the chance of winning, or in a decided match by points."""
+    """Return the legal actions with their values from the agent `judge`, sorted by win probability, best first.
+
+    If the best probability is under 1% or over 99%, they are sorted mainly by the expected lead in points instead.
+    """
     options = [
         Option(int(move.action), float(move.win_probability), float(move.margin)) for move in judge.move_values(view)
     ]
@@ -69,9 +78,11 @@ def ranked(judge: Judge, view: View) -> list[Option]:
 
 
 def ranking_points(judge: Judge, options: Sequence[Option]) -> dict[int, float] | None:
-    """Return the points that rank each action in a match that is all but decided. Return None in any other match.
+    """Return a score in points to rank each action by, if the best win probability is under 1% or over 99%.
 
-    An action's points are its margin, less one point for each 0.1% of winning chance that it gives up.
+    Win probabilities then hardly tell good moves from bad ones. An action's score is its expected lead over the other
+    players in this round, less one point for each 0.1% of win probability that it gives up. Returns None in any other
+    position, and if the judge's probabilities are exact and not all equal.
     """
     chances = [option.chance for option in options]
     exact_and_unequal = isinstance(judge, PerfectAgent) and min(chances) < max(chances)
@@ -81,7 +92,11 @@ def ranking_points(judge: Judge, options: Sequence[Option]) -> dict[int, float] 
 
 
 def seat_chances(judge: Judge, view: View, best: Option | None) -> list[float]:
-    """Return each seat's chance of winning. The mover's is the value of `best`, which is the more exact estimate."""
+    """Return each seat's probability of winning the match, as the agent `judge` estimates it.
+
+    If `best`, the best action of the player to move, is given, its value is used for that player, since it is the more
+    exact estimate. The other seats are rescaled so that the sum is 1.
+    """
     chances = np.array(judge.win_chances(view), float)
     if best is not None:
         chances = shared_among_others(1 - best.chance, chances, view.player)

@@ -30,7 +30,7 @@ FEWEST_LISTED = 5
 
 @dataclass(frozen=True)
 class Decision:
-    """One action of a reviewed match, with the judge's verdict on it.
+    """One action of a reviewed match, compared with the best action according to the reviewing agent, the *judge*.
 
     Every chance is that of winning the match, from 0 to 1.
     """
@@ -70,30 +70,34 @@ class Decision:
 
     @property
     def lost_points(self) -> bool:
-        """Whether the action gave up half a point or more in a match that was all but decided."""
+        """Whether the action gave up half a point or more of expected lead, in a match all but won or lost."""
         return self.decided and self.points >= NEGLIGIBLE_POINTS
 
     @property
     def mistaken(self) -> bool:
-        """Whether the action is a mistake: its cost is 0.05% or more, or `lost_points` is true."""
+        """Whether the action is a mistake, which is one that gave up 0.05% or more of win probability.
+
+        In a match that was all but won or lost, giving up half a point of expected lead is a mistake too.
+        """
         return self.cost >= NEGLIGIBLE_COST or self.lost_points
 
     @property
     def large(self) -> bool:
-        """Whether the action is a mistake that gave up at least 2% or 3 points."""
+        """Whether the action is a mistake that gave up at least 2% of win probability or 3 points of lead."""
         return self.mistaken and (self.cost >= LARGE_COST or self.points >= LARGE_POINTS)
 
     @property
     def severity(self) -> float:
-        """The figure that ranks mistakes: the larger of `cost` and `points`, where 3 points count as 2%.
+        """The size of the mistake, for ranking: the win probability or the points given up, whichever is larger.
 
-        Points count in every match, since a player who is far ahead or behind has little chance to lose by a blunder.
+        Points are converted so that 3 points count as 2%. They count in every match, since a blunder hardly changes the
+        win probability of a player who is far ahead or behind.
         """
         return max(self.cost, self.points * LARGE_COST / LARGE_POINTS)
 
     @property
     def ranked_by_points(self) -> bool:
-        """Whether `severity` comes from `points` rather than from `cost`."""
+        """Whether the mistake's `severity` comes from the points that it gave up, and not from the win probability."""
         return self.severity > self.cost
 
 
@@ -112,12 +116,12 @@ class Split:
 
     @property
     def skill(self) -> float:
-        """The chance gained from the other players' mistakes, less that lost by the seat's own."""
+        """The win probability gained from the other players' mistakes, less that lost by the seat's own."""
         return self.gifts - self.mistakes
 
     @property
     def luck(self) -> float:
-        """The part of the change from `start` to `result` that no mistake explains."""
+        """The part of the change in the seat's win probability over the match that no player's mistake explains."""
         return self.result - self.start - self.skill
 
 
@@ -191,7 +195,7 @@ def review(game: str | os.PathLike[str] | Game, *, judge: AgentLike | None = Non
 
 
 def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
-    """Return the judge's verdict on one action."""
+    """Compare the played action with the best one according to the agent `judge`, and return what it gave up."""
     options = ranked(judge, view)
     played = next(option for option in options if option.action == action)
     # The judge itself may trade a little chance for many points, so the move that it would play is never a mistake.
@@ -212,7 +216,10 @@ def _judged(judge: Judge, number: int, view: View, action: int) -> Decision:
 
 
 def _splits(decisions: tuple[Decision, ...], results: list[float]) -> tuple[Split, ...]:
-    """Return each seat's `Split`, from the costs of all decisions and the seats' final results."""
+    """Split each seat's result into its starting win probability, its own mistakes, the others' mistakes, and luck.
+
+    A mistake's size is the win probability that it gave up. The other seats gain that in proportion to their chances.
+    """
     mistakes, gifts = np.zeros((2, len(results)))
     for move in decisions:
         mistakes[move.player] += move.cost

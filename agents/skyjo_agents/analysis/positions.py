@@ -40,7 +40,10 @@ class _Player:
 
 
 def read_position(path: Path, /, **rules: Any) -> View:
-    """Return the mover's view of the position in a file. The keywords are those of `parse_position`."""
+    """Read a position from a TOML file, and return the view of the player to move.
+
+    The keywords override the file's rules, as for `parse_position`.
+    """
     with path.open("rb") as file:
         text = position_text(file.read(MAX_TOML_BYTES + 1), str(path))
     try:
@@ -114,7 +117,7 @@ def _check_order(content: dict[str, Any]) -> None:
 
 
 def _grid(text: str, player: str, columns: int) -> list[int]:
-    """Parse one player's three rows of cards, and return the grid's 12 slots in the engine's order."""
+    """Parse one player's three rows of cards, and return the grid's 12 slots column by column."""
     rows = [cards for line in text.splitlines() if (cards := _CARD.findall(line.partition("#")[0]))]
     if len(rows) != ROWS:
         raise ValueError(f"{player}: a grid has {ROWS} rows, not {len(rows)}")
@@ -158,16 +161,18 @@ def _position(file: _File, grids: list[list[int]], totals: list[int], rules: Rul
 
 
 def phase_of(movers_grid: list[int], drawn: int | None, rules: Rules) -> Phase:
-    """Infer the phase of the turn from the mover's grid and any drawn card."""
+    """Infer the phase of the turn from the grid of the player to move, and any card that they have drawn."""
     if drawn is not None:
         return Phase.HOLDING_DRAWN
     return Phase.CHOOSING if _has_opened(movers_grid, rules) else Phase.OPENING
 
 
 def finisher_of(grids: list[list[int]], mover: int) -> int | None:
-    """Infer the finisher: the first seat after the mover with no card face down. Return None if there is none.
+    """Infer which seat was first to turn up all its cards in this round, or return None if none has.
 
-    Seats between the finisher and the mover have had their last turn, so they may have no card face down either.
+    It is the first seat after `mover`, the player to move, that has no card face down.
+
+    Seats between that one and `mover` have had their last turn, so they may have no card face down either.
     """
     following = [(mover + offset) % len(grids) for offset in range(1, len(grids))]
     return next((seat for seat in following if HIDDEN not in grids[seat]), None)

@@ -190,7 +190,10 @@ def collect(
 
 
 def _self_play(players: int, indices: Array) -> tuple[Array, Array]:
-    """Seat the agent everywhere, with a deal of its own for each match."""
+    """Return the deal numbers and the seat assignments for self-play of the matches numbered `indices`.
+
+    Each match has its own deal, and the recorded agent has every seat.
+    """
     return indices, np.full((len(indices), players), AGENT)
 
 
@@ -212,9 +215,10 @@ def _list_transitions(
     seen: Array,
     mask: Array,
 ) -> int:
-    """Write into `rows` each transition that ends at a later decision, and return their number.
+    """Turn the replayed moves `steps` into transitions in `rows`, and return how many were written.
 
-    Each seat's last decision of a match stays open in `decisions`.
+    A transition runs from one move of a seat to its next. Each seat's last move of a match has no next one, so it is
+    left in `decisions` for `complete_matches`.
     """
     count = scored = 0
     for index in range(len(steps)):

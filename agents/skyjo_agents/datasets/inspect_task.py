@@ -1,4 +1,4 @@
-"""The puzzles as a task for Inspect: `inspect eval skyjo_agents/puzzles --model ...`."""
+"""Single Skyjo decisions as a language model benchmark: `inspect eval skyjo_agents/puzzles --model ...`."""
 
 import asyncio
 from typing import Any
@@ -16,7 +16,8 @@ _FIRST_WAIT = 0.5  # seconds before the first retry
 def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **options: Any) -> Any:
     """Build the Inspect task, which scores a model by the chance of winning that its moves give up on test puzzles.
 
-    The four bots' scores on the same puzzles are reported beside the model's.
+    A puzzle is one decision as a text prompt. The four scripted bots' scores on the same puzzles are reported beside
+    the model's.
 
     Args:
         count: The number of puzzles.
@@ -68,7 +69,7 @@ def _until_the_model_replies() -> Any:
 
 
 def _thrown_away() -> Any:
-    """Return the task's scorer, which gives the chance of winning that a reply gives up."""
+    """Return the Inspect scorer, which gives the win probability that a reply's move loses against the best move."""
     from skyjo_agents.datasets.puzzles import graded
     from skyjo_agents.text_agent import CUT_OFF
 

@@ -174,7 +174,7 @@ def _reserve(file: Path, columns: Columns, episodes: int) -> None:
 
 
 def _episodes(columns: Columns, layout: Layout) -> Iterator[EpisodeBuffer]:
-    """Split the transitions into Minari's episodes, one for each seat and match."""
+    """Split the arrays of transitions in `columns` into Minari's episodes, one for each seat and match."""
     for start, stop in pairwise([0, *np.flatnonzero(columns["terminated"]) + 1]):
         own = {name: array[start:stop] for name, array in columns.items()}
         observations: Any = own["observation"]

@@ -105,7 +105,7 @@ def puzzles(
 
 
 def _positions(rules: Rules, stream: int) -> Iterator[Views]:
-    """Yield endless batches of shuffled positions, from matches in which each seat is a random bot."""
+    """Yield endless batches of shuffled positions, from matches between scripted bots that are picked at random."""
     generator = np.random.default_rng(stream % 2**64)
     rows = np.arange(_MATCHES_AT_ONCE)
     runner = Runner(rules, len(rows), BOT_NAMES, record=True)
@@ -119,7 +119,11 @@ def _positions(rules: Rules, stream: int) -> Iterator[Views]:
 
 
 def _canonical(view: View) -> bytes:
-    """Return a key for the grids and the card in play. It ignores the order of opponents, columns and cards."""
+    """Return a key under which equivalent positions are equal, so that no puzzle is repeated.
+
+    It covers the grids and the card in hand, or else the top discard. It ignores the order of the opponents, of a
+    grid's columns, and of the cards in a column.
+    """
     grids = [sorted(sorted(grid[top : top + ROWS]) for top in range(0, SLOTS, ROWS)) for grid in view.grids]
     own = grids.pop(view.player)
     return json.dumps([own, sorted(grids), view.discard if view.held is None else view.held]).encode()
@@ -138,6 +142,8 @@ def _puzzle(view: View, values: Array, judge: str) -> Puzzle:
 def puzzle_view(puzzle: Mapping[str, Any]) -> View:
     """Rebuild the position of a puzzle, for an agent that takes views instead of prompts.
 
+    A puzzle is one decision as a text prompt, with the value of every action.
+
     Args:
         puzzle: One of the dicts that `puzzles` returns.
 
@@ -150,7 +156,9 @@ def puzzle_view(puzzle: Mapping[str, Any]) -> View:
 
 
 def graded(reply: str, action_values: Sequence[float | None], may_be_cut: bool = False) -> tuple[float, Outcome]:
-    """Return the chance of winning that a reply gives up against the best move, and the kind of reply.
+    """Return the win probability that a language model's reply loses against the best move, and the reply's kind.
+
+    The kind is "move", "illegal" or "unreadable".
 
     A reply without a legal move gives up the whole chance, as a forfeit would.
     """
@@ -171,7 +179,7 @@ def puzzle_reward(
     completion_ids: Iterable[Sized] | None = None,
     **_: Any,
 ) -> list[float]:
-    """Score completions of puzzles, as a reward function for TRL's `GRPOTrainer`.
+    """Score a model's answers to the one-move prompts of `puzzles`, as a reward function for TRL's `GRPOTrainer`.
 
     The best move earns 0. Any other move earns minus the chance of winning that it gives up. A completion without a
     legal move loses the best move's whole chance and 0.1 more, so it earns less than the worst move. A completion that
@@ -206,6 +214,8 @@ def puzzle_reward(
 
 def puzzle_losses(agent: AgentLike, puzzles: Iterable[Mapping[str, Any]]) -> Array:
     """Ask an agent for its move in each puzzle, and return the chance of winning that each move gives up.
+
+    A puzzle is one position with the win probability of every action.
 
     Args:
         agent: Anything that `load` takes. It is reset before each puzzle.

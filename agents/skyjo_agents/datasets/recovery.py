@@ -1,4 +1,4 @@
-"""The environment that Minari recovers for a data set whose opponent was not a bot.
+"""The environment that Minari recovers for a data set whose opponent was not a scripted bot.
 
 Stored data sets name this module, so it must not move.
 """

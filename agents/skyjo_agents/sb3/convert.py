@@ -190,7 +190,10 @@ def _acting_network(policy: Any) -> tuple[torch.nn.Module, list[torch.nn.Module]
 
 
 def _parts(extractor: Any) -> tuple[Part, ...]:
-    """Return the observation's parts in the order in which the extractor joins them. Refuse any other extractor."""
+    """Return the keys "observation" and, if used, "action_mask", in the order in which the extractor joins them.
+
+    Raises `UnsupportedPolicy` for any features extractor but SB3's two that only flatten and concatenate.
+    """
     if type(extractor) is FlattenExtractor:
         return ("observation",)
     if type(extractor) is CombinedExtractor and {*map(type, extractor.extractors.values())} == {torch.nn.Flatten}:

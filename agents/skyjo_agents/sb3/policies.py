@@ -98,7 +98,9 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
 
 
 class TablePolicy(SymmetricPolicy):
-    """An actor-critic policy on `TableNetwork`, the network of `sarsa` and `ppo`. It learns most from each step.
+    """An actor-critic policy on `TableNetwork`, the network that the `sarsa` and `ppo` trainers use.
+
+    It is more sample-efficient than `SymmetricPolicy` and `"MlpPolicy"`, and reads the compact int8 observation.
 
     Pass the class in place of `"MlpPolicy"` to `PPO`, `A2C` or `MaskablePPO`, and give the environment
     `observation="tokens"`. Its checkpoints need torch to play.

@@ -277,7 +277,7 @@ class SkyjoVecEnv(VecEnv):
         return self.env_method("render") if self.render_mode == "rgb_array" else [None] * self.num_envs
 
     def close(self) -> None:
-        """Release the opponents' agent objects, so that other environments can use them."""
+        """Hand back the opponent instances that these games use, so that other environments can use them."""
         self.games.close()
 
 

@@ -96,7 +96,7 @@ class OnnxEvaluator:
 
 
 def evaluator_of(checkpoint: Checkpoint) -> tuple[tuple[int, ...], OnnxEvaluator]:
-    """Load an ONNX value network, and return the table sizes that it plays and its evaluator."""
+    """Load an ONNX value network, and return the numbers of players that it supports and an `OnnxEvaluator` for it."""
     stored = checkpoint.read_architecture(ValueMetadata)
     stored = replace(stored, table_sizes=stored.table_sizes or (checkpoint.rules.num_players,))
     architecture = UserValueArchitecture(model="", model_args={}, **vars(stored))

@@ -1,4 +1,4 @@
-"""The table in the browser: play, watch and review."""
+"""The web app in which a person plays, watches and reviews matches in a browser."""
 
 from skyjo_agents.web.server import play
 

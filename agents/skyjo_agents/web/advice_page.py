@@ -43,7 +43,7 @@ class EditedPosition:
 
     @classmethod
     def of(cls, position: Position, rules: Rules) -> Self:
-        """Return the editor's form of a position."""
+        """Convert a `Position` to the form that the browser's position editor sends and receives."""
         same = "totals", "discard", "held", "to_move", "starter", "buried", "pile", "round", "turns"
         content = {name: getattr(position, name) for name in same}
         if position.phase is Phase.OPENING and position.starter is not None:
@@ -57,7 +57,7 @@ class EditedPosition:
         return cls.of(Position.of(view), view.rules)
 
     def view(self) -> View:
-        """Return the mover's view, or raise `ImpossiblePosition` with the places that the page should mark."""
+        """Return the `View` of the player to move, or raise `ImpossiblePosition` with the cards or totals at fault."""
         rules = Rules.from_keywords(self.rules | {"num_players": len(self.grids)})
         mover = checks.integer("to_move", self.to_move, 0, rules.num_players - 1)
         grids = [[card if isinstance(card, int) else _MEANINGS[card] for card in grid] for grid in self.grids]
@@ -74,7 +74,7 @@ class EditedPosition:
 
 
 def advice_page(view: View) -> Json:
-    """Return the JSON that the advice page shows for a position: its table, ranked moves and chances."""
+    """Return the JSON that the advice page shows for a position: its cards, ranked moves and win probabilities."""
     judge = load_judge(None, view)
     advice = advise(view, judge=judge)
     options = [Option(move.action, move.win_probability, move.margin) for move in advice.moves]
@@ -88,11 +88,12 @@ def advice_page(view: View) -> Json:
 
 
 def follow(view: View, action: int, cards: list[int], places: list[Place] | None = None) -> Json:
-    """Apply a move of the real game, and return the JSON of the position that results.
+    """Apply a move that the user made in a game with physical cards, and return the resulting position as JSON.
 
     `cards` are the cards that the user has entered for the move: the one that it drew or showed, and at a round's end
-    all that were still face down. `places` says where each lies, so a card keeps its place even if it is refused or the
-    position is edited. While a card is missing or refused, the reply's `needs` names the next place to ask about.
+    all that were still face down. `places` says where each card lies, in a slot or in the hand, so that it stays there
+    even if the position is edited. While a card is missing, or is refused because none of its value is left, the
+    reply's `needs` names the next place to ask about.
     """
     asked = _asked_places(view, action)
     entered = zip(asked if places is None else places, cards, strict=False)
@@ -109,7 +110,7 @@ def follow(view: View, action: int, cards: list[int], places: list[Place] | None
 
 
 def _own_place(view: View, action: int) -> Place:
-    """Return the place of the card that the action itself shows: the mover's hand, or a slot."""
+    """Return where the card that `action` reveals lies: in the player's hand for a draw, or else in a slot."""
     return Place("held") if action == DRAW else Place("grid", view.player, action % SLOTS)
 
 
@@ -118,9 +119,10 @@ def _odds(view: View, action: int) -> Array:
 
 
 def _asked_places(view: View, action: int) -> list[Place]:
-    """Return the places whose cards the user must enter for this move.
+    """Return where the cards lie whose values the user must type in for this move, each a slot or the hand.
 
-    The places do not depend on the cards' values, so the move is tried with any possible card.
+    They are the card that the move reveals and, if it ends the round, all face-down cards. They do not depend on the
+    cards' values, so the move is tried with any possible card.
     """
     own = [_own_place(view, action)] if view.shows_card(action) else []
     after = view.after(action, LOWEST + int(_odds(view, action).argmax()))
@@ -128,7 +130,10 @@ def _asked_places(view: View, action: int) -> list[Place]:
 
 
 def _refused_places(view: View, action: int, known: dict[Place, int]) -> list[Place]:
-    """Return the places of the entered cards that are impossible, since no card of that value was left."""
+    """Return where the user has entered an impossible card, one of a value of which none was left.
+
+    `known` maps each slot, or the hand, to the card that the user entered for it.
+    """
     odds = _odds(view, action)
     unseen = view.tables[0]["unseen"]
     used_up = action != DRAW and not view.rules.with_replacement  # a draw shows one card only
@@ -142,7 +147,11 @@ def _refused_places(view: View, action: int, known: dict[Place, int]) -> list[Pl
 
 
 def _frame_so_far(view: View, action: int, known: dict[Place, int]) -> Json:
-    """Return the frame with the cards entered so far. It shows the move as made once the move's own card is valid."""
+    """Return the JSON from which the page draws the game, with the cards that the user has entered so far.
+
+    The move is shown as made once the user has entered a possible value for the card that it reveals, if it reveals
+    one.
+    """
     own = _own_place(view, action)
     if not view.shows_card(action) or (own in known and own not in _refused_places(view, action, known)):
         view = view.after(action, known.get(own))
@@ -151,7 +160,10 @@ def _frame_so_far(view: View, action: int, known: dict[Place, int]) -> Json:
 
 
 def _round_end(view: View, action: int, known: dict[Place, int]) -> Json:
-    """Score the round with the entered cards. Return its frame, and the next round's position if there is one."""
+    """Play a round's last move, and score the round with the face-down cards that the user entered in `known`.
+
+    Returns JSON with the scored round for the page to draw, and the next round's position if there is one.
+    """
     game = Game.from_key(view.rules, 0, [known[place] for place in _face_down(view)], view)
     event = Event.of(view, game.cards, action)
     game.step(action)
@@ -173,13 +185,13 @@ def _face_down(view: View) -> list[Place]:
 
 
 def _reading_order(place: Place) -> tuple[int, int, int]:
-    """Return a sort key that orders places by player and then row by row, as the editor asks for them."""
+    """Return a sort key that orders grid slots by player and then row by row, as the user enters their cards."""
     column, row = divmod(place.slot or 0, ROWS)
     return place.player or 0, row, column
 
 
 def _with(view: View, known: dict[Place, int]) -> list[list[int]]:
-    """Return the grids, with the entered cards in place of the face-down ones."""
+    """Return the players' grids, with the cards that the user entered in `known` in place of face-down ones."""
     return [
         [known.get(Place("grid", seat, slot), card) if card == HIDDEN else card for slot, card in enumerate(grid)]
         for seat, grid in enumerate(view.grids)
@@ -187,5 +199,5 @@ def _with(view: View, known: dict[Place, int]) -> list[list[int]]:
 
 
 def _told(event: Event) -> Json | None:
-    """Return the event as a line for the page to show, or None if it has no text."""
+    """Return a move's seat and its description in words, for the page to show, or None if it has no description."""
     return {"seat": event.seat, "text": event.text} if event.text else None

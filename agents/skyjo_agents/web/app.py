@@ -55,7 +55,7 @@ class RealMove:
 
 
 def create_app(lobby: Lobby) -> Flask:
-    """Return the Flask app that serves the page and its API for this lobby."""
+    """Return the Flask app that serves the page and its API. `lobby` holds the available agents and the matches."""
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which browsers refuse to run
     app = Flask(__name__)
     # The page cuts a larger file to this size, so that we can say what it is.

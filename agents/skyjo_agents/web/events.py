@@ -30,9 +30,10 @@ class Event:
 
     @classmethod
     def of(cls, view: View, lying: Sequence[Sequence[int]], action: int) -> Self:
-        """Return the event of the viewer playing this action, or raise `IllegalAction`.
+        """Return what everyone sees when the view's player plays `action`, or raise `IllegalAction`.
 
-        `lying` has the real cards of every grid, from which the event takes those that the action shows.
+        `lying` has the true cards of every grid, face-down ones too, so that the event can name those that the action
+        reveals.
         """
         seat = view.player
         if view.checked_action(action) in (DRAW, TAKE):
@@ -58,7 +59,7 @@ def gone(cards: Sequence[int], later: Sequence[int]) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class EventLog:
-    """What the page shows of a match's past: the latest event, the lines of the log, and each seat's last slot."""
+    """What the page shows of a match's past: the latest move, the moves in words, and each seat's last used slot."""
 
     last: Event | None = None
     log: tuple[dict[str, Any], ...] = ()  # the latest lines; a line without a seat marks the end of a round
@@ -79,7 +80,7 @@ class EventLog:
         return self.last is not None and self.last.ends_round
 
     def after(self, event: Event) -> Self:
-        """Return a new log with this event added."""
+        """Return a new log with one more move, `event`, added."""
         touched = {} if self.round_ended else dict(self.touched)
         told: list[dict[str, Any]] = []
         if event.slot is not None:

@@ -17,7 +17,7 @@ SYMBOLS = {HIDDEN: "?", EMPTY: None}
 
 
 def frame(view: View, last: Event | None) -> Json:
-    """Return the frame of a view, with the event that led to it for the page to animate."""
+    """Return the JSON from which the page draws a view's cards and scores, with the move `last` to animate."""
     return {
         "round": view.round + 1,
         "phase": view.phase.value,
@@ -36,9 +36,9 @@ def frame(view: View, last: Event | None) -> Json:
 
 
 def _movers_turns_left(view: View) -> int | None:
-    """Return how many turns the mover has before the turn limit, including this one.
+    """Return how many turns the player to move has before the round's turn limit, including this one.
 
-    Returns None in the opening, and once the round has a finisher.
+    Returns None while the players turn up their first two cards, and once a player has turned up all their cards.
     """
     if view.to_move is None or view.finisher is not None or view.phase is Phase.OPENING:
         return None
@@ -46,9 +46,9 @@ def _movers_turns_left(view: View) -> int | None:
 
 
 def round_end_frame(last: Event, scored: Round) -> Json:
-    """Return the frame of the round that `last` ended, with its cards turned up and scored.
+    """Return the JSON from which the page draws a finished round, with its cards turned up and scored.
 
-    It is built from the event, because the game has already dealt the next round.
+    It is built from `last`, the move that ended the round, because the game has already dealt the next round.
     """
     view = last.last_view
     assert view is not None

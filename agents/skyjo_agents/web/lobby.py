@@ -1,4 +1,4 @@
-"""The lobby, which offers the agents and manages the matches in the data folder."""
+"""The web app's lobby, which lists the available agents and manages the matches stored in the data folder."""
 
 import hashlib
 import secrets
@@ -77,7 +77,7 @@ class Lobby:
                 now.state(hints=True)
 
     def offer(self) -> Json:
-        """Return the JSON of the first page: the agents, the rules and the list of matches."""
+        """Return the JSON of the app's home page: the available agents, the default rules and the stored matches."""
         matches = [entry for file in match_files(self._folder) if (entry := _list_entry(file))]
         return {
             "agents": self._opponents.offered,
@@ -90,7 +90,11 @@ class Lobby:
         }
 
     def preview(self, rules: Rules, seats: Sequence[str | None]) -> Json:
-        """Return what the form shows before the deal: the judge of the hints, and why any seat's agent cannot play."""
+        """Return JSON for the form that sets up a match, before the match is started.
+
+        It names the agent that would give move hints under these rules, and says for each seat why its agent cannot
+        play them, if it cannot.
+        """
         seats = self._among_offered(seats)
         refusals = self._refusals(rules, seats)
         return {"judge": default_judge(rules), "refusals": [name and refusals.get(name) for name in seats]}
@@ -180,7 +184,7 @@ def _now() -> str:
 
 
 def _list_entry(file: MatchFile) -> Json | None:
-    """Return a match's entry in the first page's list, or None if its file has just been deleted."""
+    """Return a match's entry in the home page's list of matches, or None if its file has just been deleted."""
     try:
         heading = file.heading()
     except Gone:

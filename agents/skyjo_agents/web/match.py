@@ -49,7 +49,7 @@ class Match:
         return now.state(hints, None if now.ended else self._halted)
 
     def ended(self) -> MatchState:
-        """Return the state of a match that has ended. Refuse a running match, whose record would show hidden cards."""
+        """Return the match's state if it has ended. Otherwise answer 403, since its record would show hidden cards."""
         now = self.now
         if not now.ended:
             raise Forbidden("a record shows the face-down cards, so finish or end the match first")
@@ -65,7 +65,11 @@ class Match:
             self.keep(self.now.changed(paused=paused))
 
     def advance(self, step: int, action: int | None, even_if_paused: bool = False) -> None:
-        """Play the person's action. With no action, let the agent to move play, or begin the next round."""
+        """Play the human player's action. With no action, let the agent to move play, or begin the next round.
+
+        `step` is the number of the step that the page shows. A request with an outdated number is refused, so that a
+        request sent twice counts once.
+        """
         with waiting_for(self._moving):
             before = self.now
             if step != before.status.step or before.ended or self._halted:
@@ -100,7 +104,10 @@ class Match:
             raise
 
     def _go_on(self, after: MatchState) -> None:
-        """Save the state after a move, but respect a pause or an end that came while the agent was thinking."""
+        """Save the match's state after a move, unless the user ended the match while the agent was choosing it.
+
+        If the user paused the match in that time, it stays paused.
+        """
         with self._saving:
             if self.now.ended:
                 self.free_agents()
@@ -124,6 +131,6 @@ class Match:
             self.free_agents()
 
     def free_agents(self) -> None:
-        """Let other matches take over this match's agent objects."""
+        """Mark the agent instances that play in this match as free, so that other matches may reset and reuse them."""
         for seats in self._seats.values():
             seats.in_step = False

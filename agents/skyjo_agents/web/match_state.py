@@ -15,14 +15,17 @@ PERSON = "You"  # the name of the person's seat, on the page and in the record
 
 @dataclass(frozen=True)
 class MatchState:
-    """An immutable snapshot of a match: its status, its game and its public events."""
+    """An immutable snapshot of a match in the web app: its `Game`, its log of moves, and its `Status`.
+
+    The status says who has each seat, and whether the match is paused or stopped.
+    """
 
     status: Status
     game: Game
     events: EventLog
 
     def changed(self, **changes: Any) -> Self:
-        """Return a copy with these fields of the status changed."""
+        """Return a copy in which these fields of `status`, such as `paused` or `stopped`, have new values."""
         return replace(self, status=replace(self.status, **changes))
 
     def after(self, action: int) -> Self:
@@ -38,7 +41,7 @@ class MatchState:
 
     @property
     def person(self) -> int | None:
-        """The person's seat, or None if only agents play."""
+        """The human player's seat, or None if only agents play."""
         if not self.status.seats:  # opened from a record, where only the names tell
             return self.names.index(PERSON) if PERSON in self.names else None
         return self.status.seats.index(None) if None in self.status.seats else None
@@ -66,7 +69,7 @@ class MatchState:
         return not (self.ended or self.shows_scores) and self.game.player == self.person
 
     def view(self) -> View:
-        """Return the person's view. A spectator gets the view of a seat that is not moving, which is all public."""
+        """Return the human player's view. A spectator gets that of a waiting seat, which hides a drawn card."""
         return self.game.view(self.person if self.person is not None else int(self.game.player == 0))
 
     def summary(self) -> ListEntry:
@@ -77,7 +80,7 @@ class MatchState:
         return ListEntry(self.names, game.rules, totals, rounds, list(game.winners), self.ending)
 
     def outline(self) -> Json:
-        """Return the JSON that the match's page and its review share."""
+        """Return the JSON that both the play page and the review page need: names, rules, scores and the result."""
         return {
             "names": self.names,
             "person": self.person,
@@ -90,7 +93,7 @@ class MatchState:
         }
 
     def frame(self) -> Json:
-        """Return the frame to draw now: the scored round, or the table as the person sees it."""
+        """Return the JSON from which the page draws the cards: the round just scored, or the human player's view."""
         last = self.events.last
         if last and self.shows_scores:
             return round_end_frame(last, played_rounds(self.game)[-1])

@@ -1,4 +1,4 @@
-"""The agents that the table offers.
+"""The agents that a person can play against in the web app.
 
 Each agent gets the same calls in a match as it would in a plain game loop, even if the server restarts in between.
 """
@@ -30,7 +30,7 @@ _TRIES = 5
 
 @dataclass(frozen=True)
 class Seated:
-    """What a stored match records about an agent's seat.
+    """What a stored match records about an agent in one seat: its name, its version and its random seed.
 
     The name is only looked up among the offered and the built-in agents, and never imported.
     """
@@ -42,7 +42,7 @@ class Seated:
 
 @dataclass(eq=False)
 class AgentSeats:
-    """One agent's seats in one match, and the instances that sit in them."""
+    """The seats that one agent plays in one match, and the instance of the agent that plays each."""
 
     seats: dict[int, Seated]
     instances: dict[int, Agent] = field(default_factory=dict)
@@ -70,7 +70,10 @@ def waiting_for(lock: threading.Lock) -> Iterator[None]:
 
 
 class Opponent:
-    """One offered agent, shared by all matches. Calls to it are serialised, since it need not be thread-safe."""
+    """One agent that the web app offers as an opponent, shared by all matches.
+
+    Calls to the agent are serialised, since it need not be thread-safe.
+    """
 
     def __init__(self, name: str, agent: Agent | Entrant) -> None:
         self._entrant = Entrant.of(agent).named(name)
@@ -93,11 +96,14 @@ class Opponent:
         self._entrant.require_seats(seats)
 
     def seated(self) -> Seated:
-        """Return the record of this agent taking a seat, with a new random seed."""
+        """Return what a new match stores about this agent in one seat: its name, its version and a new random seed."""
         return Seated(self.name, version_of(self._entrant), secrets.randbits(32))
 
     def fits(self, seated: Seated) -> bool:
-        """Return whether this agent matches a stored seat's version. Without a version, `move` checks it later."""
+        """Return whether this agent has the version that a stored match recorded for it in `seated`.
+
+        If no version was recorded, return True. `move` then checks later that the agent repeats its stored moves.
+        """
         return seated.version is None or has_version(as_stored(self._entrant, seated.version), seated.version)
 
     def move(self, seats: AgentSeats, game: Game) -> int:
@@ -112,7 +118,12 @@ class Opponent:
             return self._ask(seats.known, seats, game.view(game.player or 0))
 
     def _recognise(self, seats: AgentSeats, game: Game) -> Entrant:
-        """Return the agent that began the match, with its memory rebuilt. Raise `AgentChanged` if it has changed."""
+        """Check that this is the agent that began a stored match, and return it ready to continue that match.
+
+        An agent without a stored version is asked for its past moves again, and `AgentChanged` is raised if it
+        consistently plays others. That check is skipped for scripted bots, and for text and async agents, which usually
+        wait for a server. For the champion, the shipped trained agent, the version that repeats the moves is returned.
+        """
         version = next(iter(seats.seats.values())).version
         entrant = self._entrant
         if version or entrant.scripted or entrant.is_slow:
@@ -136,19 +147,25 @@ class Opponent:
         return entrant
 
     def _catch_up(self, entrant: Entrant, seats: AgentSeats, game: Game) -> None:
-        """Prepare an agent to continue a match. Only an agent that may have a memory is asked for its past moves."""
+        """Prepare an agent to continue a match whose earlier moves it has not seen.
+
+        An agent that may keep state between moves is shown each of its past decisions again, to rebuild that state.
+        """
         if entrant.may_remember:
             self._show_past(entrant, seats, game)
         elif not entrant.is_ours:
             self._seat(seats)
 
     def _show_past(self, entrant: Entrant, seats: AgentSeats, game: Game) -> tuple[int, ...]:
-        """Seat the agent afresh, and ask it for each of its past moves to rebuild its memory. Return its answers."""
+        """Reset the agent, and show it each of its past decisions in this match again, to rebuild its memory.
+
+        Returns the actions that it chooses this time.
+        """
         self._seat(seats)
         return tuple(self._ask(entrant, seats, view) for view, _ in _decisions(seats, game))
 
     def _seat(self, seats: AgentSeats) -> None:
-        """Give each of the agent's seats in this match a freshly reset object of the agent."""
+        """Give each of the agent's seats in this match a freshly reset instance of the agent."""
         self._release([other for other in self._holders if not other.in_step])
         self._holders.append(seats)
         if isinstance(self._player, Copies):
@@ -160,7 +177,7 @@ class Opponent:
                     seats.instances[seat] = self._player.acquire(seated.seed)
 
     def _release(self, holders: list[AgentSeats]) -> None:
-        """Take the agent's objects back from these matches."""
+        """Return to the pool the agent's instances that the matches in `holders` use, so that others can use them."""
         for seats in holders:
             seats.in_step = False
             self._holders.remove(seats)
@@ -174,7 +191,11 @@ class Opponent:
 
 
 class Opponents:
-    """The agents on offer, and any other built-in agent that a kept match names, such as an earlier champion."""
+    """The agents that the web app offers as opponents, by name.
+
+    Any other built-in agent that a stored match names, such as an earlier version of the trained agent, is loaded on
+    demand.
+    """
 
     def __init__(self, offered: Mapping[str, Agent | Entrant]) -> None:
         self.offered = list(offered)

@@ -1,4 +1,4 @@
-"""The JSON of the review page, which has a frame before each move and one at each round's end."""
+"""The JSON of the page that reviews a match, with the cards to draw before each move and at each round's end."""
 
 import dataclasses
 
@@ -56,7 +56,10 @@ def _step(shown: Json, moves_made: int, chances: list[tuple[float, ...]], move: 
 
 
 def view_after(game: Game, moves_made: int) -> View:
-    """Return the mover's view after this many moves. At the end of a finished match, return the last move's view."""
+    """Return the view of the player to move after this many moves of the match.
+
+    At the end of a finished match, return the view before the last move.
+    """
     checks.integer("the number of moves", moves_made, 0, len(game.actions))
     view = game.view(game.player or 0)
     if moves_made < len(game.actions) or game.over:

@@ -1,4 +1,4 @@
-"""`play`, which starts the web server for the table on this machine."""
+"""`play`, which starts the local web server for playing in a browser."""
 
 import os
 import socket
@@ -36,7 +36,7 @@ def play(
     open_browser: bool = False,
     **rule_keywords: Unpack[RuleKeywords],
 ) -> None:
-    """Serve the table to a browser on this machine, until Ctrl-C.
+    """Serve the web app for playing Skyjo in a browser on this machine, until Ctrl-C.
 
     The page lets you play or watch a match, get advice on a real game, and review a record. It always offers the
     champion, the bots and `perfect`, and its form can change the rules for each match.
@@ -80,9 +80,11 @@ def data_folder(given: str | os.PathLike[str] | None) -> Path:
 
 
 def open_lobby(against: list[AgentLike], rules: Rules | None, folder: Path) -> Lobby:
-    """Return a lobby that offers the agents in `against` and the built-in ones.
+    """Return the web app's `Lobby`, which offers the agents in `against` and the built-in ones as opponents.
 
-    Without `rules`, the form starts with the standard rules, or with Mini if `against` includes `perfect`.
+    It stores its matches in `folder`. Without `rules`, the form for a new match starts with the standard rules. If
+    `against` includes the optimal agent `perfect`, the form starts with Mini, the small variant which that agent has
+    solved.
     """
     agents: dict[str, Entrant] = {}
     suggested = []
@@ -112,6 +114,6 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(lobby: Lobby, listener: socket.socket) -> Any:
-    """Return a waitress server for the lobby, which is not running yet."""
+    """Return a waitress server for the web app on this socket. Call its `run` to start it."""
     # The app enforces the real limit on uploads, with a helpful message. This one only keeps huge uploads off the disk.
     return create_server(create_app(lobby), sockets=[listener], threads=16, max_request_body_size=4 * MAX_BYTES)

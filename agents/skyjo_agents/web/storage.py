@@ -1,4 +1,4 @@
-"""Matches on disk. Each is a file of two JSON lines: a heading, and then the game record."""
+"""The web app's matches on disk. Each is a file of two JSON lines: its status and summary, then its game record."""
 
 import re
 from dataclasses import asdict, dataclass
@@ -24,7 +24,7 @@ Ending = Literal["finished", "forfeit", "abandoned"]
 
 @dataclass(frozen=True)
 class Status:
-    """The facts about a match that its game record does not hold."""
+    """The web app's facts about a match that its game record lacks, such as who plays and whether it is paused."""
 
     started: str  # in ISO 8601
     seats: list[Seated | None]  # None is the person. Empty for a record that was opened from a file.
@@ -48,7 +48,7 @@ class ListEntry:
 
 @dataclass(frozen=True)
 class Heading:
-    """The first line of a match's file."""
+    """The first line of a match's file, with the match's status and its summary for the list of matches."""
 
     status: Status
     summary: ListEntry
@@ -61,7 +61,7 @@ class Gone(NotFound):
 
 
 class MatchFile:
-    """One match's file, which remembers the version that it last read or wrote."""
+    """One match's file. It remembers the file's size and time at its last read or write, to detect outside changes."""
 
     def __init__(self, folder: Path, match_id: str) -> None:
         if not _ID.fullmatch(match_id):
