@@ -181,7 +181,10 @@ def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> Po
 
 
 def call_value(module: nn.Module, *inputs: Tensor) -> Sequence[Tensor]:
-    """Call a value model, and return its checked outputs. The first is `[batch, 2]`: the win logit and the margin."""
+    """Call a value model, and return its outputs once their shapes and values are checked.
+
+    The first is `[batch, 2]`: the logit of winning the match, and the scaled lead in the round's score.
+    """
     return _checked(module, module, list(map(_as_given, inputs)), {"values": (len(inputs[0]), 2)})
 
 
@@ -245,7 +248,7 @@ def gather_statistics(module: nn.Module, x: Tensor) -> None:
 
 @contextmanager
 def blamed_on(name: str) -> Iterator[None]:
-    """Turn an exception of the model's into a ModelError that gives its line."""
+    """Re-raise an exception from the block as a ModelError that names the model and the failing line of user code."""
     try:
         yield
     except (ModelError, BadWeights, MemoryError):

@@ -20,7 +20,7 @@ def parameters_of(optimizer: Optimizer) -> list[nn.Parameter]:
 
 
 def peak_learning_rate(optimizer: Optimizer, learning_rate: float) -> float:
-    """Return the rate that a schedule's peak stands for in this optimiser.
+    """Return the base learning rate, relative to which a schedule scales the optimiser's parameter groups.
 
     Args:
         optimizer: Any torch optimiser.
@@ -47,7 +47,7 @@ def set_learning_rate(optimizer: Optimizer, rate: float, learning_rate: float) -
 
 
 def optimizer_state(optimizer: Optimizer, module: nn.Module) -> dict[str, Any]:
-    """Return an optimiser's `state_dict`, with the values of the parameters that only the optimiser knows.
+    """Return an optimiser's `state_dict`, plus the values of any parameters that it updates outside `module`.
 
     Args:
         optimizer: Any torch optimiser.
@@ -61,7 +61,7 @@ def optimizer_state(optimizer: Optimizer, module: nn.Module) -> dict[str, Any]:
 
 @torch.no_grad()
 def load_optimizer_state(optimizer: Optimizer, module: nn.Module, state: dict[str, Any]) -> None:
-    """Restore an optimiser, and the parameters that only the optimiser knows.
+    """Restore an optimiser's state, and the values of any parameters that it updates outside `module`.
 
     Args:
         optimizer: An optimiser that was built as the saved one was.

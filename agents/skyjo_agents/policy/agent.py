@@ -51,7 +51,10 @@ class PolicyAgent(ABC):
         return np.where(views.action_mask(), np.maximum(self.logits(views), _LOWEST_LOGIT), -np.inf)
 
     def recall(self, views: Views, fresh: Iterable[Any]) -> list[Any]:
-        """Return the hidden state of each of the `views`: its seat's last one, or else its row of `fresh`.
+        """Return the recurrent hidden state for each of the `views`.
+
+        It is the state that `remember` stored for that seat of that match. A seat's first move gets its row of `fresh`,
+        the model's initial states.
 
         :meta private:
         """
@@ -59,7 +62,9 @@ class PolicyAgent(ABC):
         return [start if first else self.states.get(key, start) for key, first, start in seats]
 
     def remember(self, views: Views, states: Iterable[Any]) -> None:
-        """Store the next hidden `states` of the `views`. Pass copies, since a row keeps its whole batch in memory.
+        """Store the recurrent hidden `states` for the next move of each view's seat.
+
+        Pass copies, since a row of a tensor keeps its whole batch in memory.
 
         :meta private:
         """

@@ -43,7 +43,7 @@ class TableArchitecture:
     width: Annotated[int, Field(ge=8, le=2048)]
     observation: Literal["tokens"]
     clear_rows: bool
-    """Whether it reads rows too, whatever the rules that it was trained under."""
+    """Whether the network has inputs for rows as well as columns, whatever the rules that it was trained under."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,12 @@ class SB3Architecture:
     hidden: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(max_length=64)]
     activation: str
     clip: PositiveFloat | None = None
-    """If observations were normalised: the limit on each, after the tensors `mean` and `scale`."""
+    """The absolute value at which observations are clipped after normalising, or None if they are not normalised."""
     observation: Observation = "full"
     parts: Annotated[tuple[Part, ...], Field(min_length=1, max_length=2)] = ("observation",)
     """The arrays that are concatenated to form the first layer's input."""
     unclipped: tuple[Part, ...] = ()
-    """The parts that the normaliser left alone."""
+    """The input arrays that `VecNormalize` did not normalise, and that are therefore not clipped."""
 
     def __post_init__(self) -> None:
         checks.exactly("activation", self.activation, list(ACTIVATIONS))
@@ -111,5 +111,5 @@ class SB3Architecture:
 
 
 def part_size(part: Part, players: int, observation: Observation) -> int:
-    """Return the length of one part of a network's input."""
+    """Return the length of the observation or of the action mask, whichever `part` names."""
     return ACTIONS if part == "action_mask" else observation_size(players, observation)

@@ -1,4 +1,4 @@
-"""The fixed features of `TableNetwork`: those of `TableEncoder`, and some more."""
+"""The hand-crafted input features of `TableNetwork`: those of `TableEncoder`, and some more."""
 
 from types import ModuleType
 
@@ -10,19 +10,23 @@ GOOD_CARD = 4  # a higher one is usually replaced before the round ends
 
 
 class DetailedReader(TokenReader):
-    """A `TokenReader` with the further features of `DetailedReading`."""
+    """Computes the hand-crafted input features of `TableNetwork`: those of `TokenReader`, and some more."""
 
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         self.slot_inputs += 6 + 4 * len(self.mate_slots)
 
     def reading(self, xp: ModuleType, arrays: dict[str, Array]) -> Reading:
-        """Return the `DetailedReading` of one batch."""
+        """Return the object that computes the features of one batch of observations, in numpy or torch (`xp`)."""
         return DetailedReading(xp, self.parts, arrays)
 
 
 class DetailedReading(Reading):
-    """Adds which cards are worth replacing, how much of each line is face down, and what finishing would risk."""
+    """Computes one batch's input features: those of `Reading`, and some more.
+
+    The further features say which cards are worth replacing, how many cards of each column or row are face down, and
+    what the observer would risk by finishing the round.
+    """
 
     def __init__(self, xp: ModuleType, parts: dict[str, slice], arrays: dict[str, Array]) -> None:
         super().__init__(xp, parts, arrays)
@@ -31,12 +35,19 @@ class DetailedReading(Reading):
         self.highest = xp.amax(self.face_up, 1)
 
     def players(self) -> Array:
-        """Return each player's features, with the highest face-up card and the points above `GOOD_CARD`."""
+        """Return each player's features, with two more than `Reading` gives.
+
+        Those are the player's highest face-up card, and the sum of what their face-up cards exceed `GOOD_CARD` by.
+        """
         excess = (self.face_up - GOOD_CARD).clip(0).sum(1)
         return self.xp.concatenate([super().players(), self.stack([self.highest / 6 - 1, excess / 12])], 1)
 
     def slots(self) -> Array:
-        """Return each own slot's features, with the risk of finishing and the face-down cards in its lines."""
+        """Return the features of each of the observer's twelve card slots, `[12, features, batch]`.
+
+        To those of `Reading` it adds whether playing the slot would finish the round, and with what lead, and how many
+        other cards in the slot's column or row are face down.
+        """
         xp = self.xp
         basic = super().slots()
         value, gain, hidden = basic[:, 0], basic[:, 1], basic[:, 2]  # the first two are in units of six points

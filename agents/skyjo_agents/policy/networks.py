@@ -34,7 +34,7 @@ class MLPNetwork(nn.Module):
     """A policy and value network with two hidden layers on the raw observation.
 
     Args:
-        rules: The rules of the game. They are there so that this is built as any model is.
+        rules: The rules of the game. Unused, but every model's constructor takes them.
         inputs: The length of an observation.
         width: The units in each hidden layer.
 
@@ -110,7 +110,7 @@ class SymmetricNetwork(nn.Module):
         return table, (self.slot_in_context(slots).unflatten(0, (-1, SLOTS)) + self.context(table)[:, None]).relu_()
 
     def heads(self, table: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
-        """Return the logits and the value, from the `table` and `slots` that `trunk` returned."""
+        """Return the action logits and the state's value, from the two encodings that `trunk` returned."""
         place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(-1, SLOTS, 2)
         logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
         return logits, self.value(table)[:, 0]

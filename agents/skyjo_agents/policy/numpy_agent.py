@@ -12,7 +12,10 @@ from skyjo_env.engine.state import COLUMNS, SLOTS, Array
 
 
 class NumpyAgent(PolicyAgent):
-    """Plays a checkpoint of the kind "ppo" or "sb3", whose layers are stored as `[inputs, outputs]`."""
+    """An agent that runs a symmetric, MLP or Stable-Baselines3 policy in numpy, from its checkpoint.
+
+    The checkpoint stores each layer's weights as `[inputs, outputs]`.
+    """
 
     thread_safe = True
     # Equivalent slots tie. Rounding varies with the batch size, so this margin and float64 keep it from breaking ties.

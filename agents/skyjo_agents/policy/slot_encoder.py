@@ -1,4 +1,4 @@
-"""The inputs of `SymmetricNetwork`: features of each own slot, and table features that ignore the slots' order."""
+"""The inputs of `SymmetricNetwork`: features of each of the observer's card slots, and of the rest of the game."""
 
 from typing import Any
 
@@ -17,7 +17,10 @@ _CARDS, _FACE_DOWN, _EMPTY, _HELD, _HELD_VALUE, _DISCARD_VALUE = 0, 1, 2, 6, 7, 
 
 
 class SlotEncoder:
-    """Turns observations into the inputs of `SymmetricNetwork`. Tokens are first expanded to the full observation."""
+    """Turns observations into the inputs of `SymmetricNetwork`.
+
+    The compact "tokens" observation is first expanded to the "full" one.
+    """
 
     def __init__(self, players: int, inputs: int) -> None:
         (kind,) = (kind for kind in KINDS if observation_size(players, kind) == inputs)
@@ -35,7 +38,10 @@ class SlotEncoder:
         self._others = self._unordered.tolist()
 
     def encode(self, observations: Array) -> tuple[Array, Array]:
-        """Return the features of each own slot, `[n, 12, SLOT_INPUTS]`, and of the table, `[n, table_inputs]`."""
+        """Split observations into features of each of the observer's card slots, and features of the whole game.
+
+        The two arrays are `[n, 12, SLOT_INPUTS]` and `[n, table_inputs]`.
+        """
         if observations.shape[1:] != (self._inputs,):
             raise ValueError(f"expected rows of {self._inputs} numbers, not shape {observations.shape}")
         if self._expands:
@@ -50,7 +56,7 @@ class SlotEncoder:
         return slots, table
 
     def encode_in_torch(self, x: Any) -> tuple[Any, Any]:
-        """Do what `encode` does on a tensor. This is slower, but torch can trace it."""
+        """Compute the features of `encode` from a tensor of observations. This is slower, but torch can trace it."""
         import torch  # imported here, since playing needs no torch
 
         if self._expands:
@@ -100,7 +106,11 @@ def _pairs_with_previous(seen: Array, starts: Array, slot: int) -> bool:
 
 @kernel
 def _summarise_grids(seen: Array, starts: Array, out: Array) -> None:
-    """Write each grid's highest card, its pairs, and the pairs that the card in play would complete."""
+    """Write three features of each player's grid into `out`, from the observation `seen`.
+
+    They are its highest card, its number of pairs (equal face-up cards in a column), and the number of pairs that the
+    held card would complete. If no card is held, the top discard is used.
+    """
     players = len(out) // _SUMMARIES
     holding = False
     for index in range(VALUES):
@@ -123,7 +133,7 @@ def _summarise_grids(seen: Array, starts: Array, out: Array) -> None:
 
 @kernel
 def _describe_slots(seen: Array, starts: Array, out: Array) -> None:
-    """Write the `SLOT_INPUTS` features of each of the observer's slots."""
+    """Write into `out` the input features of each of the observer's twelve card slots, from the observation `seen`."""
     for slot in range(SLOTS):
         top = slot - slot % ROWS
         for field in range(len(_SLOT_FIELDS)):

@@ -1,7 +1,8 @@
-"""`TableEncoder`: from tokens to a vector for the table, and one for each of the observer's slots.
+"""`TableEncoder`: encodes the "tokens" observation as a vector for the whole game, and one for each own card slot.
 
-It has two halves: `TokenReader` works out fixed features, and `TableEncoder` learns from them. This file imports only
-documented names: copy it and change it.
+It has two halves: `TokenReader` computes hand-crafted features, and `TableEncoder` learns from them. A *line* is three
+slots whose cards are removed if they are equal: a column, or under Row Elimination also three neighbours in a row. This
+file imports only documented names: copy it and change it.
 """
 
 from types import ModuleType
@@ -46,24 +47,26 @@ DRAW_ODDS = slice(CARDS_IN_PLAY.stop, CARDS_IN_PLAY.stop + VALUES)  # shared
 
 
 class NotTokens(ValueError):
-    """A `TableEncoder` was given another observation than tokens, or tokens that were normalised."""
+    """A `TableEncoder` was given an observation other than "tokens", or one that was normalised."""
 
 
 class TableFeatures(NamedTuple):
-    """What `TokenReader` makes of a batch of tokens. Players are counted from the observer."""
+    """The hand-crafted features that `TokenReader` computes for a batch. Player 0 is the observer."""
 
     lines: Tensor
-    """`[batch, players, lines]`: for each line of each grid, its row in `TokenReader.line_inputs`."""
+    """`[batch, players, lines]`: an index into `TokenReader.line_inputs` for each column or row triple of a grid."""
     players: Tensor
     """`[batch, players, PLAYER_INPUTS]`: each player's standing in the round and in the match."""
     shared: Tensor
     """`[batch, SHARED_INPUTS]`: the phase, the piles, the odds of a draw, and the rules."""
     slots: Tensor
-    """`[batch, 12, TokenReader.slot_inputs]`: the observer's slots."""
+    """`[batch, 12, TokenReader.slot_inputs]`: the features of each of the observer's card slots."""
 
 
 class TokenReader(nn.Module):
-    """Works out the fixed features of tokens: what a plain network is slow to find. It has no weights.
+    """Computes hand-crafted features from the "tokens" observation, which is the game's state as small integers.
+
+    A plain network is slow to learn such features. This module has no weights.
 
     Args:
         rules: The rules of the game. Their table size and `clear_rows` decide the shapes.
@@ -100,7 +103,10 @@ class TokenReader(nn.Module):
             self.register_buffer(name, constant, persistent=False)
 
     def forward(self, x: Tensor, with_slots: bool = True) -> TableFeatures:
-        """Return the features of tokens `[batch, n]`, given as bytes or floats. Without slots, `slots` is empty."""
+        """Return the features of "tokens" observations `[batch, n]`, given as bytes or floats.
+
+        If `with_slots` is false, the features of the observer's card slots are skipped, and `slots` is empty.
+        """
         if x.ndim != 2 or x.shape[1] not in (self.size, self.size + 1):  # td adds one
             raise NotTokens(
                 f"TableEncoder takes [batch, {self.size}] tokens at {self.num_players} players, not {list(x.shape)}: "
@@ -124,12 +130,14 @@ class TokenReader(nn.Module):
         return TableFeatures(*(torch.as_tensor(each).movedim(-1, 0).contiguous() for each in features))
 
     def reading(self, xp: ModuleType, arrays: dict[str, Array]) -> "Reading":
-        """Return the object that works out one batch's features. The arguments are those of `Reading`."""
+        """Return the object that computes the features of one batch of observations, in numpy or torch (`xp`)."""
         return Reading(xp, self.parts, arrays)
 
 
 class Reading:
-    """The features of one batch, in operations that numpy and torch share. The batch is each array's last dimension.
+    """Computes the hand-crafted features of one batch of observations, in operations that numpy and torch share.
+
+    The batch is each array's last dimension.
 
     Args:
         xp: The module `numpy` or `torch`.
@@ -181,7 +189,10 @@ class Reading:
         return self.stack(in_round + in_turn + in_match + in_cards).clip(-8, 8)
 
     def shared(self) -> Array:
-        """Return the features that belong to no player, `[SHARED_INPUTS, batch]`."""
+        """Return the features that belong to no player, such as the phase, the top discard and the odds of a draw.
+
+        The shape is `[SHARED_INPUTS, batch]`.
+        """
         tokens = self.tokens
         one_hots = [tokens["phase"] == self.counting[: len(Phase)], tokens["penalty"] == self.counting[1:3]]
         one_hots += [self.in_play == self.symbols, tokens["discard"] == self.symbols]
@@ -196,7 +207,11 @@ class Reading:
         return self.xp.concatenate([*map(self.as_float, one_hots), 10 * self.draws - 10 / VALUES, scalars])
 
     def slots(self) -> Array:
-        """Return each own slot's features: its card and the rest of its lines, compared with the card in play."""
+        """Return the features of each of the observer's twelve card slots, `[12, features, batch]`.
+
+        They compare the slot's card, and the other cards in its column or row, with the held card. If no card is held,
+        the top discard is used.
+        """
         cards = self.tokens["cards"][:SLOTS]
         in_play = self.in_play
         shown = cards <= HIGHEST
@@ -227,7 +242,7 @@ class Reading:
 
 
 class TableEncoder(nn.Module):
-    """Encodes tokens as a vector for the whole table, and one for each of the observer's twelve slots.
+    """Encodes the "tokens" observation as a vector for the whole game, and one for each of the observer's 12 slots.
 
     One small network reads every column of every grid, and a grid is the sum of its columns. So reordering columns, or
     the cards within one, leaves `table` as it is and only reorders `slots`. Under Row Elimination it reads rows too.
@@ -274,7 +289,9 @@ class TableEncoder(nn.Module):
         return table, (self.slot(features.slots) + self.context(table)[:, None]).relu_()
 
     def table(self, x: Tensor) -> Tensor:
-        """Return `table` alone, in half the time: all that a value model or a features extractor needs.
+        """Return only the vector for the whole game, without the slots' vectors, in half the time of `forward`.
+
+        That is all that a value model or a features extractor needs.
 
         Args:
             x: Tokens, `[batch, n]`, as bytes or floats.
@@ -285,7 +302,7 @@ class TableEncoder(nn.Module):
         return self._table(self.reader(x, with_slots=False))
 
     def _table(self, features: TableFeatures) -> Tensor:
-        """Compute the table's vector from the observer, the next player, the max-pooled opponents and the piles."""
+        """Encode the whole game as a vector, from the observer, the next player, the pooled opponents and the piles."""
         grids = look_up(self.line(self.reader.line_inputs), features.lines).sum(2)
         players = torch.cat([grids, features.players], 2)
         rivals = self.rival(players[:, 1:]).relu_().amax(1)
@@ -317,7 +334,13 @@ def gather(by_value: Array, index: Array) -> Array:
 
 
 def describe_lines(in_row: Tensor, cards: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each line's `LINE_INPUTS` features for the network, and its counts that are summed over a grid."""
+    """Compute features for triples of cards, each a column or three neighbours in a row of a grid.
+
+    `cards` is `[n, 3]`, and `in_row`, `[n, 1]`, is 1 for a triple in a row. The first result is the network's input,
+    `[n, LINE_INPUTS]`. The second holds quantities that the caller sums over a grid: for each card value, the points
+    saved if that card clears the triple, and whether it lies there unpaired; then the sum of the face-up cards, and the
+    numbers of unseen and of face-down cards.
+    """
     counts = (cards[:, :, None] == torch.arange(LOWEST, UNKNOWN + 1)).sum(1)
     points = cards * (cards <= HIGHEST)
     unseen = (cards == HIDDEN) | (cards == UNKNOWN)

@@ -30,16 +30,16 @@ OUTPUT_GAIN = 0.1
 
 
 class TableNetwork(nn.Module):
-    """A network over tokens in which all slots share their weights, with an output for each action and a value.
+    """A network that maps the "tokens" observation to an output for each action and a value. All slots share weights.
 
-    It reads the fixed features of `TableEncoder`, and some more about finishing and about each column. Each slot then
-    scores its own two actions, gated by a vector for the whole table. So reordering a grid's columns, or the cards
-    within one, only reorders the outputs. The weights have the same shapes at every table size.
+    It reads the hand-crafted features of `TableEncoder`, and more about finishing and columns. Each of the observer's
+    card slots then scores its own two actions, gated by a vector for the whole game. So reordering a grid's columns, or
+    the cards within one, only reorders the outputs. The weights have the same shapes at every table size.
 
     Args:
         rules: The rules of the game.
-        inputs: The length of an observation. It is there so that this is built as any model is.
-        width: The length of the table's vector. A column, an opponent and a slot each get half as many units.
+        inputs: The length of an observation. Unused, but every model's constructor takes it.
+        width: The length of the whole game's vector. A column, an opponent and a slot each get half as many units.
 
     Example:
         >>> import torch
@@ -89,7 +89,9 @@ class TableNetwork(nn.Module):
         return self.from_features(self.features(x))
 
     def features(self, x: Tensor) -> Tensor:
-        """Work out the fixed features. No weight changes them, so a trainer can keep them from playing for learning.
+        """Compute the network's hand-crafted input features, which is the first half of `forward`.
+
+        They depend on no weight, so a trainer can compute them once in the rollout and reuse them in the update.
 
         Args:
             x: Tokens, `[batch, n]`, as bytes or floats.
@@ -100,7 +102,7 @@ class TableNetwork(nn.Module):
         return torch.cat([each.flatten(1).type_as(self.scales) for each in self.reader(x)], 1) * self.scales
 
     def from_features(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Do the rest of `forward`.
+        """Compute the actions' outputs and the value from precomputed features, which is the second half of `forward`.
 
         Args:
             features: What `features` returned.
@@ -134,7 +136,7 @@ def _linear(inputs: int, outputs: int, gain: float = HIDDEN_GAIN) -> nn.Linear:
 
 
 def _feature_scales(reader: TokenReader) -> list[Tensor]:
-    """Return a factor for each feature of one observation, in the order and the shapes of `TableFeatures`."""
+    """Return the constant by which each input feature is multiplied, in the order and shapes of `TableFeatures`."""
     lines = torch.ones(reader.num_players, reader.line_slots.shape[1])  # these are indices
     players = torch.ones(reader.num_players, DETAILED_PLAYER_INPUTS)
     players[:, MATCH_STANDING] = MINOR_SCALE

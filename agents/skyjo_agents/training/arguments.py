@@ -27,7 +27,10 @@ def default_arguments(trainer: Any) -> dict[str, Any]:
 
 
 def completed_arguments(trainer: Any, arguments: dict[str, Any], algo: str) -> dict[str, Any]:
-    """Validate a trainer's arguments, and add the defaults. The constructor's defaults override those of `Settings`."""
+    """Validate the keywords for a trainer's constructor, and return them with the defaults added.
+
+    A default in the constructor's signature overrides the one in the trainer's `Settings` dataclass.
+    """
     if fields := settings_fields(trainer):
         named = ChainMap[str, Any](*(dict(inspect.signature(base.__init__).parameters) for base in trainer.__mro__))
         defaults = {name: each.default for name, each in named.items() if each.default is not each.empty}

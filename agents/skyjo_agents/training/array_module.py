@@ -16,7 +16,7 @@ class ArrayModule(nn.Module):
         self.owner = owner
 
     def state_dict(self) -> dict[str, Tensor]:  # type: ignore[override]
-        """Return copies of the arrays."""
+        """Return the wrapped object's weights, copied into torch tensors."""
         arrays = self.owner.state_dict()
         wanted = f"{type(self.owner).__name__}.state_dict() must return a flat dict from names to arrays of numbers"
         if not isinstance(arrays, Mapping):
@@ -27,7 +27,7 @@ class ArrayModule(nn.Module):
         return {name: torch.from_numpy(np.array(array, order="C")) for name, array in arrays.items()}
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:  # type: ignore[override]
-        """Load numpy copies of the tensors into the owner. A wrong name or shape raises RuntimeError, as in torch."""
+        """Load the tensors into the wrapped object, as numpy copies. A wrong name or shape raises RuntimeError."""
         own, given = ({name: list(each.shape) for name, each in part.items()} for part in (self.state_dict(), tensors))
         if misfits := [name for name in own | given if own.get(name) != given.get(name)]:
             name = misfits[0]

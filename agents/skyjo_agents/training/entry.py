@@ -110,13 +110,13 @@ show_keywords(train)
 
 
 def jobs_for(settings: Settings) -> dict[Any, Callable[[], None]]:
-    """Return the jobs for `compiled_ahead`: for each kernel that is slow to compile, a function that calls it."""
+    """Return the numba functions to compile in the background, each with a function that triggers its compilation."""
     built_in_td = settings.algo == "td" and not settings.model
     return {runner._advance: play_a_match} | ({simd._evaluate: choose_a_move} if built_in_td else {})
 
 
 def play_a_match() -> None:
-    """Compile the kernels that play a match, replay it, and judge its luck, by calling them once."""
+    """Make numba compile the code that plays a match, replays it and computes its control variate, by one call each."""
     games = runner.Runner(Rules(), 1, ["greedy"], record=True)
     first = np.arange(1)
     games.start(first, 0, first, np.zeros((1, 2), int))
@@ -131,6 +131,6 @@ def play_a_match() -> None:
 
 
 def choose_a_move() -> None:
-    """Compile the kernels of the value network, by calling them once."""
+    """Make numba compile the value network's code, by calling it once."""
     ValueAgent.untrained().act(Position([[1, 2, *[HIDDEN] * 10]] * 2, [0, 0], discard=3).view(Rules()))
     FeatureEncoder(2, 1).encode(np.zeros(0, QUERY))

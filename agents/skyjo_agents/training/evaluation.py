@@ -51,9 +51,11 @@ class Validation:
         return tuple(sorted({*passed, end} if finished else passed))
 
     def evaluate(self, checkpoint: Checkpoint, planned: bool = True) -> dict[str, float]:
-        """Evaluate the latest checkpoint, and save it as the best unless an earlier one is significantly better.
+        """Evaluate the latest checkpoint, and return the metrics. Save it as the best unless an earlier one beats it.
 
-        An evaluation that is not `planned` does not update the leader, so that stopping early does not change the run.
+        It is compared with the checkpoint that has the highest win rate so far, which must be significantly better to
+        stay the best. `planned` is false for the extra evaluation when a run stops early. That one leaves the record of
+        the highest win rate alone, so that stopping and resuming does not change the run.
         """
         folder = self._folder
         leader = self._leader()
@@ -69,7 +71,10 @@ class Validation:
         return figures
 
     def _leader(self) -> Leader | None:
-        """Return the leader so far. If the evaluations' settings have changed, measure the best checkpoint anew."""
+        """Return the record of the checkpoint with the highest win rate in the evaluations so far, or None.
+
+        If the evaluations' opponents or number of matches have changed, the saved best checkpoint is evaluated again.
+        """
         folder = self._folder
         leader = self._folder.leader
         terms = self._settings
@@ -107,6 +112,9 @@ class Validation:
 
 
 def is_clearly_better(leader: Leader, latest: Leader) -> bool:
-    """Return whether the leader's win rate is significantly above the latest one, with a Bonferroni correction."""
+    """Return whether the highest win rate so far (`leader`) is significantly above the latest checkpoint's.
+
+    This is a one-sided z-test, with a Bonferroni correction for the number of evaluations.
+    """
     deviations = NormalDist().inv_cdf(1 - FALSE_LEAD / leader.evaluations)
     return bool(leader.win_rate - latest.win_rate > deviations * (leader.variance + latest.variance) ** 0.5)

@@ -41,11 +41,11 @@ class Saved:
     steps: NonNegativeInt = 0
     seconds: NonNegativeFloat = 0.0
     states: list[bytes] = field(default_factory=list)
-    """Each process's packed state; none if the run has yet to save."""
+    """Each process's serialised training state. The list is empty if the run has yet to save."""
     results: list[int] | None = None
-    """The steps of the checkpoints that the run has ended on, which are never pruned. Before version 3: unknown."""
+    """The steps at which the run has stopped, whose checkpoints are never pruned. None before format version 3."""
     opponents: dict[str, str] = field(default_factory=dict)
-    """The identity of each opponent, by name, to detect a change on resuming."""
+    """A fingerprint of each opponent, by name, to detect on resuming that one has changed."""
     leader: Leader | None = None
     due: tuple[NonNegativeInt, ...] = ()
     """The steps at which an evaluation that failed is still to be logged."""
@@ -76,7 +76,7 @@ class RunFolder:
         return Checkpoint.load(found[max(found)]) if found and self.saved.states else None
 
     def begin(self, settings: Settings) -> None:
-        """Write the run's final settings, and remove the partial files and unsaved metrics of a killed process."""
+        """Write the run's settings before training, and remove what a killed process left after its last save."""
         self.settings = settings
         for folder in self.path, self.path / runs.CHECKPOINTS:
             for partial in list(folder.glob(f".*{PARTIAL_SUFFIX}")):
@@ -117,7 +117,7 @@ def spread(steps: list[int], keep: int) -> list[int]:
 
 @contextmanager
 def open_folder(given: Given, objects: Objects) -> Iterator[RunFolder]:
-    """Lock the folder that `given` names, for a new run or a resumed one."""
+    """Lock the output folder that the user's settings (`given`) name, and yield it, for a new run or a resumed one."""
     wanted = validated(Settings, given, "bad settings")
     path = wanted.out
     if path.exists() and not path.is_dir():

@@ -1,4 +1,4 @@
-"""`League`: a policy's past selves as one opponent. Against a single opponent, a policy learns only to exploit it."""
+"""`League`: a policy's earlier snapshots as one opponent. Against one fixed opponent, it learns only an exploit."""
 
 from collections.abc import Callable
 from typing import Any

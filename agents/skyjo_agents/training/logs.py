@@ -21,7 +21,7 @@ class ProgressLine:
         self._wins: dict[str, float] = {}
 
     def text(self, steps: int, metrics: dict[str, float]) -> str:
-        """Return the line for a report."""
+        """Return the progress bar's text: the steps, the speed, the latest win rates and a few of the `metrics`."""
         self._wins |= runs.evaluated(metrics, "win_rate")
         wins = [f"wins {rate:.0%} against {opponent}" for opponent, rate in self._wins.items()]
         figures = [form.format(metrics[name]) for name, form in HEADLINE.items() if name in metrics]

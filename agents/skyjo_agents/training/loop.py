@@ -127,7 +127,10 @@ def train_run(given: Given, objects: Objects, callback: Callback | None, progres
 
 
 def settled(settings: Settings, objects: Objects) -> Settings:
-    """Return the settings that a new run would record, by building its trainer once. Bad settings raise ValueError."""
+    """Return the settings with the trainer's own choices filled in, as a new run would store them.
+
+    It builds the trainer once to find them. Bad settings raise ValueError.
+    """
     run = ManagedRun(dataclasses.replace(settings, device="cpu"), ProcessGroup(), objects)
     with _torch_threads(1), borrowed_globals(settings.seed):
         return dataclasses.replace(run.settle(run.build_trainer()), device=settings.device)
@@ -141,7 +144,11 @@ def _run(
     rank_zero: RankZero | None,
     signals: list[int],
 ) -> Order:
-    """Iterate and save as rank 0 orders, until it orders a stop. Return that last order."""
+    """Run the training loop on this process, until rank 0 says to stop.
+
+    Before each iteration, rank 0 broadcasts an `Order`: the steps and seconds so far, and whether to save and to stop.
+    The last one is returned.
+    """
     with group.keeping_alive():
         next_order = rank_zero.first_order() if rank_zero else None
     while True:
@@ -166,7 +173,7 @@ def _run(
 def _iterate(
     settings: Settings, group: ProcessGroup, run: ManagedRun, trainer: Trainer, order: Order
 ) -> dict[str, float]:
-    """Run one iteration of the trainer on this rank, and return its checked figures."""
+    """Run one training iteration in this process, synchronise the weights, and return the trainer's metrics."""
     started = time.perf_counter()
     communicated = group.communication_seconds
     # Seeded anew each time, so that a resumed run draws the same.

@@ -30,7 +30,7 @@ class Trainer(Protocol):
         """Play and learn for up to about a second, and return the "steps", any "actions", and figures to log."""
 
     def agent(self) -> Agent:
-        """Return an agent that plays by `module`."""
+        """Return an agent that plays with the current weights of `module`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class TrainerArchitecture:
 
 
 class ManagedRun(Run):
-    """Builds the trainer, records what the trainer chose, and makes its checkpoints."""
+    """A `Run` that also builds the trainer, records the defaults that the trainer chose, and makes its checkpoints."""
 
     def build_trainer(self) -> Trainer:
         """Build the trainer.
@@ -63,7 +63,9 @@ class ManagedRun(Run):
         return trainer
 
     def settle(self, trainer: Any) -> Settings:
-        """Return the settings to record, with the agent's observation and the trainer's choice for each None.
+        """Return the settings to store, completed with what the built trainer chose.
+
+        That is the kind of observation that its agent uses, and a value for each of its settings that was None.
 
         Raises:
             ValueError: If the run is new, and the trainer ignores a model or an observation that the user gave.
@@ -114,7 +116,7 @@ class ManagedRun(Run):
         return self.with_code(checkpoint)
 
     def with_code(self, checkpoint: Checkpoint) -> Checkpoint:
-        """Return a checkpoint of this run with the run's trainer and model, where it needs them to play."""
+        """Attach the user's trainer or model class to a checkpoint of this run, if it cannot be loaded without them."""
         code = (self._algo, self._model) if self._model else self._algo
         return checkpoint.with_model(code) if checkpoint.needs_model else checkpoint
 

@@ -70,7 +70,7 @@ class PPOSettings:
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """The learning rate at the start. It falls linearly to zero over the budget. Default: 0.006."""
     gae_lambda: Share = 0.3
-    """The λ of generalised advantage estimation, for each move of the same seat. A low one keeps luck out."""
+    """The λ of generalised advantage estimation, for each move of the same seat. A low one lowers the variance."""
     clip: Annotated[float, Field(gt=0, le=1)] = 0.2
     """How far the ratio of a move's new probability to its old one may stray from 1, elsewhere called clip_range."""
     entropy_bonus: Share = 0.12
@@ -83,11 +83,11 @@ class PPOSettings:
     max_gradient_norm: Annotated[float, Field(gt=0)] = 1.0
     """Longer gradients are scaled down to this length."""
     pool_share: Annotated[float, Field(ge=0, le=0.5)] = 0.0
-    """The share of matches in which all seats but one are played by a past self."""
+    """The share of matches in which an earlier snapshot of the policy plays all seats but one."""
     pool_size: Annotated[int, Field(ge=1, le=256)] = 8
-    """How many of the latest past selves are kept."""
+    """How many of the policy's latest snapshots are kept as opponents."""
     pool_every: Annotated[int, Field(ge=1)] = 25
-    """Updates between one past self and the next."""
+    """Updates between one snapshot of the policy and the next."""
 
     def __post_init__(self) -> None:
         moves = self.games and self.horizon and self.games * self.horizon
@@ -177,11 +177,14 @@ class PPO:
         self.states = None if states is None else states.detach().unflatten(0, (games, -1)).clone()
 
     def build_model(self) -> nn.Module:
-        """Return a new model, for the learner or a past self: from observations to `(logits, value)`."""
+        """Return a new model from observations to `(logits, value)`, to train or to hold a snapshot of the policy."""
         return self.run.build_policy(self.inputs, self.settings.network, self.settings.width)
 
     def build_critic(self) -> nn.Module:
-        """Return a network from privileged states to `[batch, 1]`, which is added to the model's value."""
+        """Return the privileged critic, which maps states that show the hidden cards to `[batch, 1]`.
+
+        Its output is added to the model's own value.
+        """
         last = nn.Linear(64, 1, bias=False)
         nn.init.zeros_(last.weight)
         return nn.Sequential(nn.Linear(self.batch.privileged_state().shape[1], 64), nn.ReLU(), last)
@@ -277,7 +280,7 @@ class PPO:
         return rollout, torch.cat(states) if states else None
 
     def targets(self, rollout: Rollout) -> Rollout:
-        """Work out what the loss needs beside the rollout.
+        """Compute the GAE advantages and the value targets of a rollout.
 
         Args:
             rollout: Arrays `[horizon, games, ...]`: each move's "observation", "mask", "player", "action",
@@ -352,12 +355,12 @@ class PPO:
         return means | {"explained_variance": 1 - errors.var() / (returns.var() + 1e-8)}
 
     def unroll(self, flat: Rollout, states: Tensor | None, runs: Array) -> tuple[Rollout, Outputs]:
-        """Call the model on a minibatch. A recurrent model goes through each run of moves in order.
+        """Call the model on a minibatch. A recurrent model is unrolled over sequences of one seat's moves.
 
         Args:
             flat: The rollout, with its first two dimensions joined.
             states: For a recurrent model, its state before each move.
-            runs: `[length, n]`: rows of `flat`, with a run of one seat's moves in each column.
+            runs: `[length, n]`: rows of `flat`, with a sequence of one seat's moves in each column.
 
         Returns:
             The minibatch's moves, and the model's outputs for them.
@@ -448,7 +451,10 @@ class PPO:
 
 
 def games_for(budget: float, horizon: int, minibatches: int) -> int:
-    """Return how many matches to play side by side: more steps are best spent in both more and larger updates."""
+    """Return how many matches to play side by side (n_envs), for a budget of this many steps.
+
+    The rollout grows with the budget, since more steps are best spent on both more and larger updates.
+    """
     rollout = max(min(round(2048 * (budget / 300_000) ** 0.6), 16_384), SMALLEST_MINIBATCH * minibatches)
     return max(-(-rollout // horizon), 2)
 
@@ -459,7 +465,11 @@ def take(flat: Rollout, rows: Array) -> Rollout:
 
 
 def sequences(rollout: Rollout, players: int, length: int) -> Array:
-    """Cut the usable moves into runs of one seat's moves in one match, and return their flat indices `[length, n]`."""
+    """Cut a rollout into sequences for a recurrent model, each up to `length` moves by one seat in one match.
+
+    Only the moves that are marked "usable" for the loss are included. The result is `[length, n]`: indices into the
+    flattened rollout, padded with `NO_MOVE`.
+    """
     games = rollout["usable"].shape[1]
     moves = np.flatnonzero(rollout["usable"])
     owners = moves % games * players + rollout["player"].ravel()[moves]

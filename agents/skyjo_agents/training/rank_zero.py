@@ -66,7 +66,7 @@ Callback = Callable[[Report], object]
 
 
 class Order(NamedTuple):
-    """What every rank does next."""
+    """What rank 0 broadcasts before each iteration: the progress so far, and whether to save and to stop."""
 
     steps: int
     seconds: float
@@ -75,7 +75,7 @@ class Order(NamedTuple):
 
 
 class RankZero:
-    """Counts steps and time, reports and evaluates, and gives every rank its next `Order`."""
+    """The work of process 0: it counts steps and time, logs, evaluates, and tells all processes to save or stop."""
 
     def __init__(
         self,
@@ -105,7 +105,11 @@ class RankZero:
         """An exception from an evaluation or the callback. It is raised once the run is saved."""
 
     def first_order(self) -> Order:
-        """Return the first order. It saves, so that even a run that is killed in its first seconds has a checkpoint."""
+        """Return the instruction that all processes get before the first iteration.
+
+        It always tells them to save, so that even a run that is killed in its first seconds has a checkpoint. It tells
+        them to stop if the budget is already spent.
+        """
         self._latest = self._checkpoint(checked=True)
         logged = {line["steps"] for line in runs.read_metrics(self._folder.path) if runs.evaluated(line, "margin")}
         for steps in self._folder.due:  # repeat an evaluation that failed before the run was resumed
@@ -116,7 +120,9 @@ class RankZero:
         return Order(self._steps, self._seconds, save=True, stop=self._settings.spent(self._steps, self._seconds) >= 1)
 
     def next_order(self, iterations: list[dict[str, float]], compiling: float, interrupted: bool) -> Order:
-        """Count every rank's last iteration, report if that is due, and return the next order.
+        """Account for the iteration that just ended, and return whether all processes now save or stop, as an `Order`.
+
+        `iterations` has each process's metrics. If it is time to, this also logs, evaluates and calls the callback.
 
         `compiling` is the seconds that numba took in the iteration, which do not count as training.
         """
@@ -150,7 +156,7 @@ class RankZero:
         return Order(self._steps, self._seconds, save, stop)
 
     def save(self, states: list[bytes], final: bool) -> None:
-        """Save the latest checkpoint with every rank's packed state."""
+        """Save the latest checkpoint, with each process's serialised training state for resuming."""
         self._folder.opponents = self._run.identities
         self._folder.save(self._latest, states, final)
         self._saved_seconds = self._seconds
@@ -234,7 +240,7 @@ def loggable(metrics: dict[str, Any], answer: object) -> dict[str, float]:
 
 
 def numbers_of(figures: object) -> dict[str, float]:
-    """Return the items of a dict whose values are single numbers, from Python, numpy or torch, as floats."""
+    """Return the items of a dict whose values are scalars, from Python, numpy or torch, converted to floats."""
     return {
         str(name): float(value.item() if hasattr(value, "item") else value)
         for name, value in (figures.items() if isinstance(figures, Mapping) else ())

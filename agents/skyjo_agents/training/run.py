@@ -57,7 +57,7 @@ class Run:
     ranks: int
     """How many processes train together."""
     saved: Checkpoint | None
-    """The checkpoint that the module is about to be restored to, if the run is resumed or played."""
+    """The checkpoint whose weights the trainer's module is about to get, when resuming or loading a run; else None."""
 
     def __init__(
         self,
@@ -236,7 +236,9 @@ class Run:
         return Pool([self.entrant(name).player for name in names], weights or None)
 
     def entrant(self, name: str) -> Entrant:
-        """Load an agent as `load` does, in the `Entrant` that the built-in trainers and the evaluations need.
+        """Load an agent as `load` does, and return it as an `Entrant`: a wrapper with its name and its identity.
+
+        The built-in trainers and the evaluations need that wrapper.
 
         :meta private:
         """
@@ -261,9 +263,10 @@ class Run:
         return entrant
 
     def starting_point(self, init: str | None, players: int | None = None) -> Checkpoint | None:
-        """Read the checkpoint whose shape the trainer's module must have. Call it before `observation` is read.
+        """Return the checkpoint that training resumes or warm-starts from, or None.
 
-        The checkpoint's observation and `model_args` become the run's.
+        Call it before `observation` is read. The trainer must build its module with the checkpoint's architecture. The
+        checkpoint's observation and `model_args` become the run's.
 
         Args:
             init: The name of a run or a checkpoint to start from, or None.
@@ -289,7 +292,7 @@ class Run:
         return start
 
     def warm_start(self, policy: nn.Module, start: Checkpoint | None) -> None:
-        """Give a new policy the weights of its starting point. Layers that the checkpoint lacks stay as they are.
+        """Load the weights of the checkpoint `start` into a new policy. Layers that it lacks stay as they are.
 
         Args:
             policy: The trainer's module.
@@ -324,7 +327,10 @@ class Run:
         return Checkpoint(USER_POLICY, self.rules, dataclasses.asdict(architecture), module_arrays(policy))
 
     def _object(self, name: str) -> Any:
-        """Return the object that the caller passed in for this name, or None if the name is an ordinary one."""
+        """Return the agent or module that was passed to `train` as an object, and that the settings call `name`.
+
+        It is None for any other name, such as a bot's or a path.
+        """
         if name.startswith(OBJECT_PREFIX) and name not in self._objects:
             raise ValueError(f"{self._settings.out} was given {name} in Python: to go on, name it again")
         return self._objects.get(name)

@@ -234,7 +234,7 @@ class Sarsa:
         return {name: np.stack([move[name] for move in moves]) for name in moves[0]}
 
     def targets(self, rollout: Rollout) -> Rollout:
-        """Work out what the loss needs beside the rollout.
+        """Compute the λ-returns of a rollout, which are the targets for the Q-values.
 
         Args:
             rollout: Arrays `[steps, games, ...]`: the moves that were carried over, and then the new ones.
@@ -347,7 +347,10 @@ class Sarsa:
 
 
 def games_for(budget: float, settings: SarsaSettings) -> int:
-    """Return how many matches to play side by side: more steps are best spent in both more and larger updates."""
+    """Return how many matches to play side by side (n_envs), for a budget of this many steps.
+
+    The rollout grows with the budget, since more steps are best spent on both more and larger updates.
+    """
     rollout = np.clip(768 * (budget / 300_000) ** 0.6, 256, 8192)
     return max(round(max(rollout, 4 * settings.minibatches) / settings.horizon), 2)
 
@@ -358,7 +361,11 @@ def join(earlier: Rollout, later: Rollout) -> Rollout:
 
 
 def carry_over(rollout: Rollout, known: Array) -> Rollout:
-    """Return the rollout from its first move whose return is not known yet. Only such moves go on waiting."""
+    """Return the tail of a rollout that the next update needs, from the first move whose return is not `known` yet.
+
+    A move's return is unknown until its seat moves again or its episode ends. Only those moves stay marked as "waiting"
+    to be learnt from, so that no move is used twice.
+    """
     waiting = rollout["waiting"] & ~known
     first = min(np.flatnonzero(waiting.any(axis=1)), default=len(waiting))
     return {name: array[first:] for name, array in (rollout | {"waiting": waiting}).items()}

@@ -1,4 +1,4 @@
-"""sb3-contrib's MaskablePPO as a trainer, against a league or fixed opponents. An iteration is one update."""
+"""sb3-contrib's MaskablePPO as a trainer, against snapshots of itself and bots, or against fixed opponents."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class SB3Settings:
     """The settings of `--algo sb3`. Each is a flag of `skyjo train`, such as `--sb3.learning-rate`."""
 
     opponent: str | tuple[str, ...] | None = None
-    """An agent for the other seats, or several that are drawn for each match. Default: past selves and two bots."""
+    """An agent for the other seats, or several, drawn for each match. Default: the policy's snapshots and two bots."""
     opponent_weights: tuple[NonNegativeFloat, ...] = ()
     """How often each of those opponents is drawn. Default: equally often."""
     network: Literal["symmetric", "mlp"] | None = None

@@ -271,7 +271,7 @@ def strings_in(value: Any) -> list[str]:
 
 
 def _model_among(arguments: Given, model: Any) -> Given:
-    """Return the model's settings that are hidden in a trainer's keywords, and remove them from there.
+    """Move a model that is named inside a trainer's keywords out of them, and return it as `model` and `model_args`.
 
     A model can be named in `init`, as "my_module:Net@PATH", or in Stable-Baselines3's `policy_kwargs`.
     """
@@ -318,7 +318,7 @@ def _address_of(code: Any) -> str:
 
 
 def _code_flags(given: Given) -> dict[str, str]:
-    """Return each name in the settings that refers to Python code, with the flag that would give it."""
+    """Find the strings in the settings that name Python code to import, and map each to its command-line flag."""
     flat = _flat({name: given[name] for name in ("algo", "model", "eval_against", "algo_args") if name in given})
     settings = {name: setting for setting, value in flat.items() for name in strings_in(value) if names_code(name)}
     return {name: f"--{setting.replace('_', '-')} {name}" for name, setting in settings.items()}

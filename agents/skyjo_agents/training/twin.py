@@ -38,21 +38,24 @@ class Twin:
         run.is_playing = True
 
     def agent(self, checkpoint: Checkpoint) -> Agent:
-        """Return the trainer's agent with these weights. Agents that were returned earlier change with it."""
+        """Load the checkpoint's weights into the trainer, and return its agent. Earlier agents share those weights."""
         with borrowed_globals(LOADING_SEED):
             with_weights(module_of(self._trainer), checkpoint).eval()
             return checked_agent(self._trainer.agent(), f"what {self._algo}.agent() returns")
 
 
 def played_by(twin: Twin | None, checkpoint: Checkpoint) -> Checkpoint:
-    """Return the checkpoint with the twin in place of the trainer's class, so that loading it builds no trainer."""
+    """Return the checkpoint, set up to load into `twin`, a spare instance of the user's trainer.
+
+    Loading it then builds no new trainer. A checkpoint that needs no trainer to play is returned unchanged.
+    """
     if twin is None or checkpoint.kind != USER_TRAINER:
         return checkpoint
     return checkpoint.with_model((twin, *checkpoint.model[1:]) if isinstance(checkpoint.model, tuple) else twin)
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> Agent:
-    """Return the agent of a checkpoint of the kind "user-trainer"."""
+    """Return the agent of a checkpoint that a user's trainer wrote, by building that trainer with the saved weights."""
     code = checkpoint.model if isinstance(checkpoint.model, tuple) else [checkpoint.model]
     if isinstance(code[0], Twin):
         return code[0].agent(checkpoint)
@@ -67,7 +70,10 @@ def from_checkpoint(checkpoint: Checkpoint) -> Agent:
 
 
 class _RunForPlay(ManagedRun):
-    """The `Run` of a twin. Its agents' names come from a file, so it refuses to load a name that refers to code."""
+    """The `Run` for a trainer that is built only to play a checkpoint.
+
+    The names of its opponents and teachers come from a file, so it refuses to load a name that refers to Python code.
+    """
 
     is_playing = False
 

@@ -24,7 +24,7 @@ _WORK_A_UNIT = 14_000_000  # the work that one unit of a search's budget buys, i
 
 
 class Network:
-    """A value agent's trained weights, as one evaluator for each number of players.
+    """A value agent's trained weights, with an object that values afterstates for each number of players.
 
     Args:
         checkpoints: The checkpoints of value networks. A number of players is served by the first one that was trained
@@ -72,7 +72,7 @@ class Network:
         return self
 
     def evaluator(self, rules: Rules) -> Evaluator:
-        """Return the evaluator for the rules' number of players.
+        """Return the object that values batches of afterstates, for the rules' number of players.
 
         Raises:
             ValueError: If no checkpoint was trained for that number.
@@ -143,7 +143,7 @@ class ValueAgent:
         self.network.evaluator(rules)
 
     def evaluator(self, rules: Rules) -> Evaluator:
-        """Return the network's evaluator for these rules, or raise a `ValueError` if it cannot play them.
+        """Return the object that values afterstates under these rules, or raise `ValueError` if there is none.
 
         :meta private:
         """
@@ -153,7 +153,9 @@ class ValueAgent:
             raise ValueError(f"agent {self.name!r} cannot play these rules: {error}") from None
 
     def evaluator_of_wins(self, rules: Rules) -> Evaluator:
-        """Return the evaluator for these rules, or raise a `ValueError` if it has not learnt chances of winning.
+        """Return the object that values afterstates under these rules, for a caller that needs chances of winning.
+
+        It raises `ValueError` if the network was trained only to maximise its lead in the round's score.
 
         :meta private:
         """
@@ -188,7 +190,9 @@ class ValueAgent:
         return self.choices(evaluator, tables, learners, evaluator.style.threshold)["best"].astype(np.int64)
 
     def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
-        """Search the engine's tables, and return a CHOICE record for each. `SearchAgent` overrides this.
+        """Run expectimax on each game state in `tables`, and return records of its actions' values and its best action.
+
+        The arguments are those of `expectimax`. `SearchAgent` overrides this with a deeper search.
 
         :meta private:
         """
@@ -230,7 +234,7 @@ class ValueAgent:
         return sorted(moves, key=lambda move: (-move.win_probability, -move.margin))
 
     def values(self, rules: Rules, tables: Array) -> Array:
-        """Return each action's chance of winning and margin at the engine's tables, as `[n, 26, 2]`.
+        """Return each action's chance of winning and score margin in the game states `tables`, as `[n, 26, 2]`.
 
         :meta private:
         """
@@ -299,7 +303,9 @@ class SearchAgent(ValueAgent):
         self.budget = checks.integer("a search's budget", budget, 1, MAX_BUDGET)
 
     def choices(self, evaluator: Evaluator, tables: Array, learners: Array, threshold: float) -> Array:
-        """Return a CHOICE record for each of the engine's tables, with the close moves' values refined by search.
+        """Return records of the actions' values and the best action, for each game state in `tables`.
+
+        Actions that expectimax values nearly as high as the best are valued again by a deeper search.
 
         :meta private:
         """

@@ -65,7 +65,7 @@ class ValueArchitecture:
 
     @property
     def scalars(self) -> int:
-        """The number of scalar inputs."""
+        """The number of real-valued input features."""
         return SCALAR_SETS[self.inputs]
 
     @property

@@ -1,4 +1,4 @@
-"""The champions that ship with the package, and their names. docs/champion.md gives their recipe and results."""
+"""The champions, which are the pretrained agents in the package, and their names. See docs/champion.md."""
 
 import functools
 import re
@@ -19,7 +19,7 @@ _NAME = re.compile(f"champion(?:-(?P<version>{'|'.join(VERSIONS)}))?(?P<search>-
 
 
 def is_champion(name: object) -> TypeGuard[str]:
-    """Return whether this names a champion: "champion", with an optional version, search and search budget."""
+    """Return whether this names a pretrained agent: "champion", with an optional version, search and search budget."""
     return isinstance(name, str) and bool(_NAME.fullmatch(name))
 
 
@@ -38,7 +38,7 @@ def champion_checkpoint(players: int, name: str = "champion") -> Checkpoint:
 
 
 def load_champion(name: str) -> "ValueAgent":
-    """Return the agent that a champion's name stands for."""
+    """Load the pretrained agent with this name, such as "champion" or "champion-v2-search"."""
     from skyjo_agents.value.agent import DEFAULT_BUDGET, SearchAgent, ValueAgent
 
     parts = _parts(name)

@@ -37,7 +37,7 @@ class ExactEvaluator:
 
 
 class _Solver(Network):
-    """Takes the place of a `Network` in `PerfectAgent`: its evaluators are exact, and it has no weights."""
+    """Takes the place of a `Network` in `PerfectAgent`: it gives a solved game's exact values, and has no weights."""
 
     def __init__(self) -> None:
         self.digest = ""
@@ -65,7 +65,10 @@ class PerfectAgent(ValueAgent):
         return np.where(packed[..., None] == _ILLEGAL, np.nan, values)
 
     def _packed(self, rules: Rules, tables: Array) -> Array:
-        """Return each action's value as the solver's packed integer, `[n, 26]`, with `_ILLEGAL` where it has none."""
+        """Return each action's exact value, `[n, 26]`, with `_ILLEGAL` for an illegal action.
+
+        A value is one integer, with the chance of winning in its high bits and the score margin in its low bits.
+        """
         evaluator = self.evaluator(rules)
         packed = np.full((len(tables), ACTIONS), _ILLEGAL, np.int64)
         assert isinstance(evaluator, ExactEvaluator)
@@ -75,7 +78,7 @@ class PerfectAgent(ValueAgent):
 
 
 def is_solved(game: Rules | View) -> bool:
-    """Return whether `perfect` can judge matches under these rules, or the match that this view belongs to."""
+    """Return whether the exact solver covers these rules, or the match that this view belongs to."""
     return not obstacle(game) if isinstance(game, Rules) else is_solved(game.rules) and _start_level(game.tables)
 
 
@@ -95,7 +98,10 @@ def _check_starts(tables: Array) -> None:
 
 @kernel
 def _value_actions(solution: Solution, tables: Array, values: Array) -> None:
-    """Write the packed value of each table's legal actions into `values`, which is `[n, 26]`."""
+    """Write the exact value of each legal action in the game states `tables` into `values`, which is `[n, 26]`.
+
+    A value is one integer, which packs the chance of winning and the score margin.
+    """
     holding = scratch(TABLE)
     each = scratch(BY_CARD)
     for row in range(len(tables)):
@@ -116,7 +122,7 @@ def _value_actions(solution: Solution, tables: Array, values: Array) -> None:
 
 @kernel
 def _best_value(solution: Solution, holding: Table) -> int:
-    """Return the packed value of the best move of a player who holds a card."""
+    """Return the exact value of the best move of a player who holds a card, in the solver's integer encoding."""
     best = _ILLEGAL
     actions = distinct_actions(holding)
     while actions:
@@ -127,7 +133,10 @@ def _best_value(solution: Solution, holding: Table) -> int:
 
 @kernel
 def _move_value(solution: Solution, table: Table, action: int) -> int:
-    """Return the mover's packed value after a placement or a flip, in expectation over the card that it shows."""
+    """Return the mover's exact value after a placement or a flip, in expectation over the card that it turns up.
+
+    The value is one integer, which packs the chance of winning and the score margin.
+    """
     after = scratch(TABLE)
     each = scratch(BY_CARD)
     cards = len(solution.cards) if turns_card_up(table, action) else 1
@@ -139,7 +148,7 @@ def _move_value(solution: Solution, table: Table, action: int) -> int:
 
 @kernel
 def _evaluate(solution: Solution, queries: Array, outputs: Array) -> None:
-    """Write each query's exact value into `outputs`, in the form that a network gives it.
+    """Write the exact value of each afterstate in `queries` into `outputs`, as a logit of winning and a scaled margin.
 
     An afterstate may have one UNKNOWN card: the top discard, or the card that was just turned up. The value is then the
     expectation over that card.

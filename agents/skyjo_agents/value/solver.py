@@ -55,9 +55,10 @@ BY_CARD = np.dtype([("of", "i8", (VALUES,))])
 
 
 class Solution(NamedTuple):
-    """The packed value of every position, and the tables that number the grids.
+    """A solved game: the exact value of every position, and the lookup tables that give each grid a number.
 
-    A value is that of the first grid's player, who has just moved. Grids with more cards face down have lower numbers.
+    A value is one integer, which packs the chance of winning and the score margin. It is that of the first grid's
+    player, who has just moved. Grids with more cards face down have lower numbers.
     """
 
     cards: Array  # the deck's card values; a `discard` axis below is indexed like this array
@@ -218,7 +219,11 @@ def _list_moves(solution: Solution, tables: Array, moves: Array) -> None:
 
 @kernel
 def _compare_grids(tables: Array, open_grids: int, reveals: Array, starters: Array) -> None:
-    """Score each pair of grids with no card face down, and list who may start after each pair of openings."""
+    """Fill the solver's tables for each pair of the two players' grids.
+
+    `reveals` gets the final value of each pair with no card face down. `starters` gets a bit mask of who may start the
+    round, for each pair that the opening flips can give.
+    """
     pair = scratch(TABLE)
     for first in range(len(tables)):
         for second in range(len(tables)):
@@ -272,7 +277,10 @@ def _back_up(moves: Array, after: Array, copies: Array, before: Array) -> None:
 
 @inlined
 def mean(values: Any, weights: Array) -> Any:
-    """Return the weighted mean of packed values, with the chance and the margin each rounded to the nearest unit."""
+    """Return the weighted mean of the solver's values, each an integer that packs a chance of winning and a margin.
+
+    The two parts are averaged separately, and each is rounded to the nearest unit.
+    """
     wins = margins = total = 0
     for index in range(len(weights)):
         wins = wins + weights[index] * (values[index] >> _MARGIN_BITS)
@@ -283,13 +291,13 @@ def mean(values: Any, weights: Array) -> Any:
 
 @inlined
 def unpacked(value: Any) -> tuple[Any, Any]:
-    """Return a packed value's chance of winning, and its margin in points."""
+    """Split one of the solver's integer values into the chance of winning and the score margin in points."""
     return (value >> _MARGIN_BITS) / _CERTAIN, ((value & 2 * _LEVEL - 1) - _LEVEL) / _POINT
 
 
 @inlined
 def value_of(solution: Solution, table: Table, seat: int, opening: bool) -> int:
-    """Look up the seat's packed value of a table between turns.
+    """Look up the seat's exact value of a game state between turns, in the solver's integer encoding.
 
     Set `opening` for a table in the opening, or just after it. The value is then that before the starter is chosen.
     """

@@ -35,7 +35,11 @@ class ValueNetwork(nn.Module):
             cast(nn.Linear, self.head[-1]).weight.mul_(0.1)
 
     def forward(self, columns: Tensor, categories: Tensor, scalars: Tensor) -> Tensor:
-        """Map columns `[n, 4 × seats]`, categories `[n, categories]` and scalars `[n, scalars]` to values `[n, 2]`."""
+        """Return the logit of winning and the scaled score margin, `[n, 2]`, for a batch of afterstates' features.
+
+        `columns`, `[n, 4 × seats]`, has an index for the contents of each column of cards. `categories` has the
+        categorical features, and `scalars` the real-valued ones.
+        """
         kinds = functional.pad(self.column_out(self.column_hidden(self.descriptions).relu()), (0, 0, 0, 1))
         seats = columns.unflatten(1, (-1, COLUMNS))
         grids = functional.embedding_bag(seats.flatten(0, 1), kinds, mode="sum").unflatten(0, seats.shape[:2])

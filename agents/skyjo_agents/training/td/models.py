@@ -1,4 +1,4 @@
-"""The model that `td` trains: the built-in network or a user's, each with its evaluators."""
+"""The model that `td` trains: the built-in value network or a user's, each wrapped for batched use in search."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -90,15 +90,15 @@ class BuiltInModel:
         return tensors
 
     def evaluator(self, _: Rules | None = None) -> Evaluator:
-        """Return an evaluator with a copy of the current weights."""
+        """Return an object that values batches of afterstates for the search, with a copy of the current weights."""
         return SimdEvaluator(self.architecture, module_arrays(self.module))
 
     def evaluators(self, count: int) -> list[Evaluator]:
-        """Return one evaluator for each of `count` threads. They can all share the same one."""
+        """Return an afterstate evaluator with the current weights for each of `count` threads. They all share one."""
         return [self.evaluator()] * count
 
     def recycle(self, inputs: Sequence[Tensor], generator: np.random.Generator) -> None:
-        """Reinitialise the units that are dormant on these inputs."""
+        """Reinitialise the hidden units that this batch of inputs hardly activates, as in ReDo."""
         recycle(self.module, inputs, generator)
 
 
@@ -130,7 +130,7 @@ class UserModel:
             with_weights(self.module, start)
 
     def evaluator(self, _: Rules | None = None) -> Evaluator:
-        """Return an evaluator that calls the learning module itself, in whichever mode that is."""
+        """Return an object that values afterstates with the module being trained, in whichever mode that is in."""
         return TorchEvaluator(self.module, self.architecture.encoder, Style.of(self.architecture))
 
     def evaluators(self, count: int) -> list[Evaluator]:
@@ -144,7 +144,7 @@ class UserModel:
         return [TorchEvaluator(each, self.architecture.encoder, Style.of(self.architecture)) for each in self._replicas]
 
     def recycle(self, inputs: Sequence[Tensor], generator: np.random.Generator) -> None:
-        """Do nothing: only gradients change the weights of a user's model."""
+        """Do nothing: dormant units are reinitialised only in the built-in network, and never in a user's model."""
 
 
 @torch.no_grad()
@@ -181,7 +181,10 @@ def recycle(network: ValueNetwork, inputs: Sequence[Tensor], generator: np.rando
 
 
 def _draw_anew(layer: nn.Linear, units: Tensor, inputs: Tensor, generator: np.random.Generator) -> None:
-    """Give the units random weights, half as large as the layer's, and biases that centre them on the inputs."""
+    """Reinitialise these units of a layer, with random weights of half the layer's standard deviation.
+
+    Their biases are set so that their mean pre-activation on the batch `inputs` is zero.
+    """
     weights = torch.from_numpy(generator.normal(0, layer.weight.std().item() / 2, (len(units), layer.in_features)))
     weights = weights.to(inputs) * (inputs.abs().mean(dim=0) >= DORMANT * inputs.abs().mean())
     layer.weight[units] = weights

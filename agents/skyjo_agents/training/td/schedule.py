@@ -16,9 +16,9 @@ class Schedule(NamedTuple):
     The learning rate follows the budget. The rest follows the number of turns that the network has learnt from, since
     a new network needs two aids:
 
-    - Its margin targets lean on the current lead. Otherwise its only rewards come at the ends of rounds, and the first
-      thing that they teach is that the finisher gets doubled. Every seat then avoids finishing, and with no round
-      ending, nothing more is learnt until the turn limit.
+    - Its targets for the round's score margin are mixed with the current lead in the grids' expected sums. Otherwise
+      its only rewards come at the ends of rounds, and the first thing that they teach is that the finisher gets
+      doubled. Every seat then avoids finishing, and with no round ending, nothing more is learnt until the turn limit.
     - It learns margins long before its chances of winning mean anything. So it first plays for the margin, and its
       targets for the chance of winning are a rough estimate from the margins and the totals. The weight of the
       learnt chance, its *maturity*, rises to 1 over `margin_turns`.

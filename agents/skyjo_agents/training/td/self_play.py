@@ -107,11 +107,14 @@ class ShardedGames:
             shard.deal(np.arange(len(shard.slots)))
 
     def by_size(self, played: list[Trajectories]) -> list[Trajectories]:
-        """Join the shards' trajectories into one entry for each table size."""
+        """Concatenate the trajectories that the threads played into one entry for each number of players."""
         return [joined(list(parts)) for _, parts in groupby(played, lambda part: part.log.seats.shape[1])]
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the games by table size and not by shard, so that a run can resume with another number of workers."""
+        """Return the games' state for saving, grouped by number of players.
+
+        It does not depend on how the games are split among threads, so a run can resume with another number of workers.
+        """
         return {
             "layout": str(GAME),
             "generators": np.concatenate([shard.slots["generator"] for shard in self.shards]),
@@ -120,7 +123,7 @@ class ShardedGames:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Restore the games. If they were saved in another layout of the engine's records, each starts a new match."""
+        """Restore the games. If their saved state has another binary layout, each starts a new match."""
         generators = np.zeros(self.count, np.int64)
         restore_array(generators, state["generators"])
         ends = np.cumsum([len(shard.slots) for shard in self.shards])
@@ -144,7 +147,7 @@ class ShardedGames:
 
 
 def _stacked(states: list[dict[str, Any]]) -> dict[str, Array]:
-    """Concatenate the arrays of several runners' states, with their logs of moves padded to one length."""
+    """Concatenate the saved states of several batches of games, with their logs of moves padded to one length."""
     longest = max(state["moves"].shape[1] for state in states)
     for state in states:
         state["moves"] = np.pad(state["moves"], ((0, 0), (0, longest - state["moves"].shape[1])))
@@ -152,7 +155,7 @@ def _stacked(states: list[dict[str, Any]]) -> dict[str, Array]:
 
 
 class SelfPlay:
-    """One shard: games at one table size, which one thread plays.
+    """A batch of training games with one number of players, which one thread plays.
 
     Args:
         variants: The run's rules, followed by the variants.
@@ -199,7 +202,8 @@ class SelfPlay:
             exploration: The share of the learner's moves that are random.
 
         Returns:
-            The stretches that were played, in the order of their games, with the luck of each move.
+            The parts of matches that were played, in the order of their games, with each move's control variate for the
+                cards that it drew or turned up.
         """
         runner = self.runner
         slots = self.slots
@@ -237,7 +241,10 @@ class SelfPlay:
         return with_luck(evaluator, log, np.concatenate(learners)[order], take(decisions.ravel(), made))
 
     def _stretches(self, rows: Array, starts: Array) -> tuple[Array, MatchLog, Array]:
-        """Return these rows, the current stretches of their games, and their learners' seats."""
+        """Collect the moves that the games in `rows` have made in their current matches during this iteration.
+
+        Returns `rows`, a log of those moves from the positions in `starts`, and the learner's seat in each game.
+        """
         log = self.runner.log
         first = self.slots["first"][rows]
         lengths = log.lengths[rows] - first
@@ -248,13 +255,13 @@ class SelfPlay:
 
 @kernel
 def _happens(slot: Any, share: float) -> bool:
-    """Return True with this probability, by the game's own generator."""
+    """Return True with probability `share`. `slot` is a game's record, which holds its random generator."""
     return below(random_bits(slot), _RESOLUTION) < share * _RESOLUTION
 
 
 @kernel
 def _deal(games: Array, seats: Array, slots: Array, rows: Array, rules: Array, variant_share: float) -> None:
-    """Begin a match in each of these games, and draw its variant and the learner's seat."""
+    """Begin a match in each game in `rows`, and draw its variant of the rules and the learner's seat."""
     players = seats.shape[1]
     for row in rows:
         game = games[row]
@@ -270,7 +277,10 @@ def _deal(games: Array, seats: Array, slots: Array, rows: Array, rules: Array, v
 
 @kernel
 def _start_late(games: Array, slots: Array, rows: Array, steps: Array, late_share: float) -> None:
-    """Turn a share of these new matches into late starts. `steps` are those of each game's last match."""
+    """Move a share of the new matches in `rows` to a position near the end of a round, with totals near the target.
+
+    The position is taken from `steps`, the replay of the game's previous match, and its hidden cards are dealt anew.
+    """
     index = 0
     for match, row in enumerate(rows):
         slot = slots[row]
@@ -295,7 +305,10 @@ def _start_late(games: Array, slots: Array, rows: Array, steps: Array, late_shar
 
 @kernel
 def _draw_late_totals(slot: Any, table: Table) -> None:
-    """Give the players random totals, the highest within two rounds of the target score, and set the round to fit."""
+    """Give the players random totals, as if the match were near its end, and set the round's number to fit.
+
+    The highest total is within about two rounds' points of the target score.
+    """
     rules = table.rules
     highest = max(rules.target_score - 1 - below(random_bits(slot), 2 * ROUND_POINTS), 0)
     table.round = min(highest // ROUND_POINTS + 1, rules.max_rounds - 1)
@@ -307,7 +320,10 @@ def _draw_late_totals(slot: Any, table: Table) -> None:
 
 @kernel
 def _list_due(games: Array, slots: Array, lengths: Array, horizon: int, rows: Array) -> int:
-    """Write into `rows` the games that have moves left to make or a turn to end, and return their number."""
+    """Write into `rows` the games that must still move in this iteration, and return their number.
+
+    Those are the games that have made fewer than `horizon` moves, or are in the middle of a turn.
+    """
     count = 0
     for row in range(len(games)):
         if slots[row].moves + lengths[row] - slots[row].first < horizon or games[row].table.phase >= HOLDING_DRAWN:
@@ -320,7 +336,11 @@ def _list_due(games: Array, slots: Array, lengths: Array, horizon: int, rows: Ar
 def _decide(
     games: Array, slots: Array, rows: Array, choices: Array, exploration: float, decisions: Array, actions: Array
 ) -> None:
-    """Choose each of these games' actions ε-greedily, and record the decision."""
+    """Choose an ε-greedy action for each game in `rows`, from the search results in `choices`, into `actions`.
+
+    It also records in `decisions` whether the action was random, and the search's best move for each card that a draw
+    could bring, which the control variate needs later.
+    """
     for index, row in enumerate(rows):
         slot = slots[row]
         decision = decisions[row, slot.decisions]

@@ -15,7 +15,7 @@ class TDSettings:
     """The settings of `TD`. Each is a flag of `skyjo train`, such as `--td.learning-rate`."""
 
     aim: Aim = "win"
-    """What the agent maximises: its chance of winning the match, or its margin in the round."""
+    """What the agent maximises: its chance of winning the match, or its margin (its lead in the round's score)."""
     inputs: ModelInputs | None = None
     """The set of input features; each set includes those before it. Default: countdown, or observation for --model."""
     column_width: ColumnWidth = 24
@@ -43,9 +43,9 @@ class TDSettings:
     reach: Share = 0.0
     """The weight of the Monte Carlo return in a target; the λ-return has the rest. It keeps the chances calibrated."""
     lead_prior: Share = 0.3
-    """The initial weight of the current lead in a new network's margin targets. It fades to 0, and stops stalls."""
+    """Reward shaping against stalling: the weight of the current lead in early margin targets. It fades to 0."""
     margin_turns: Annotated[int, Field(ge=1, le=10**12)] | None = None
-    """The turns in which a new network's aim shifts from margin to win. Default: 60,000, or 200,000 for --model."""
+    """Turns over which the objective shifts from score margin to winning. Default: 60,000; 200,000 for --model."""
     late_starts: Annotated[float, Field(ge=0, le=0.95)] = 0.0
     """The share of matches that begin late in a round, with totals near the target score."""
     exploration: Share = 0.005

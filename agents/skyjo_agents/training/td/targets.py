@@ -1,8 +1,9 @@
 """The training targets of `--algo td`: from trajectories to afterstates and their λ-returns.
 
-A position's one-step target is the value of the next position, less the luck of the cards between the two. That is in
-effect the expectation over every card that could have come. The TD error δ is that target less the position's own
-value, and the λ-return is
+A position's one-step target is the value of the next position, less the luck of the cards between the two. A card's
+*luck* is a control variate: the value with the card that came, less the expected value. So the target is in effect the
+expectation over every card that could have come. The TD error δ is that target less the position's own value, and the
+λ-return is
 
     G(t) = target(t) + λ δ(t + 1) + λ² δ(t + 2) + ...
 
@@ -66,7 +67,10 @@ DECISION = np.dtype([("plan", PLAN), ("explored", "?")], align=True)
 
 
 class Trajectories(NamedTuple):
-    """Parts of matches at one table size, with the luck of each move."""
+    """Parts of matches with one number of players, and each move's luck.
+
+    Luck is a control variate: the value with the card that the move drew or turned up, less the expected value.
+    """
 
     log: MatchLog
     learners: Array  # [parts]: the learner's seat, or NOBODY in self-play
@@ -75,13 +79,16 @@ class Trajectories(NamedTuple):
 
 
 def with_luck(evaluator: Evaluator, log: MatchLog, learners: Array, decisions: Array) -> Trajectories:
-    """Measure the luck of every move in a log.
+    """Compute each move's luck: the value with the card that it drew or turned up, less the expected value.
+
+    The TD targets subtract this as a control variate.
 
     Args:
         evaluator: The values by which luck is measured.
         log: Parts of matches at one table size.
         learners: For each part, the learner's seat, or NOBODY in self-play.
-        decisions: A DECISION for each of the learner's moves, in the log's order.
+        decisions: For each of the learner's moves, in the log's order: whether it was random, and the search's best
+            move and value for each card that a draw could bring.
 
     Returns:
         The log with its luck.
@@ -142,7 +149,12 @@ def restore_trajectories(saved: dict[str, Any], allowed: Iterable[Rules], player
 def _spread_decisions(
     steps: Array, whose: Array, decisions: Array, plans: Array, explored: Array, unplanned: Array
 ) -> None:
-    """Copy the learner's decisions to its steps, and mark a fixed opponent's draws, which have no plan yet."""
+    """Copy what was recorded about each of the learner's moves to that move's row among all the replayed `steps`.
+
+    `decisions` has a row only for the learner's moves. From it, `plans` gets the best move and value for each card that
+    a draw could bring, and `explored` whether the move was random. A fixed opponent's draws have no such record, so
+    they are marked in `unplanned` for the caller to search.
+    """
     made = 0
     for index in range(len(steps)):
         if is_frozen(whose[index].learner, steps[index].table.to_move):
@@ -154,7 +166,7 @@ def _spread_decisions(
 
 
 class Experience(NamedTuple):
-    """The training samples that some trajectories give."""
+    """The training samples that are made from trajectories: afterstates and their value targets."""
 
     queries: Array  # [n]: a position, and the seat whose value is learnt
     targets: Array  # [n, 2] float32: the chance of winning, and the margin / MARGIN_SCALE
@@ -273,9 +285,11 @@ def _list_positions(
     links: Array,
     one_step: Array,
 ) -> int:
-    """List each trajectory's afterstates, before a card shows and after, and return their number.
+    """List the afterstates of each trajectory in `tables`, and return their number.
 
-    It fills `tables` and `links`, and starts each row of `one_step` at minus the luck that followed the position.
+    A move that turns a card up gives two: one with the card still unknown, and one with it shown. `links` gets each
+    position's match and what follows it. `one_step`, the TD targets, starts at minus the control variate of the cards
+    that came next.
     """
     at = -1  # the latest position
     index = 0  # the next step
@@ -307,7 +321,7 @@ def _list_positions(
 
 @kernel
 def _add(links: Array, at: int, match: int, follows: int) -> int:
-    """Append a position's link after index `at`, and return the new index."""
+    """Record the next position's match and the kind of event that follows it, in `links[at + 1]`. Return `at + 1`."""
     links[at + 1].match = match
     links[at + 1].follows = follows
     return at + 1
@@ -336,7 +350,7 @@ def _write_samples(
     queries: Array,
     targets: Array,
 ) -> int:
-    """Write the samples, and return their number.
+    """Write the training samples, as afterstates in `queries` and their `targets`, and return their number.
 
     Each position gives one for the seat that has just moved, since moves are chosen by that seat's value. Above two
     players it also gives one for a random other seat.
@@ -365,7 +379,7 @@ def _write_samples(
 
 @kernel
 def _lead(table: Table, seat: int) -> float:
-    """Return the mean of the opponents' expected sums, less the seat's own."""
+    """Return the mean expected sum of the opponents' cards, less that of the seat's own cards."""
     players = table.rules.num_players
     lead = 0.0
     for player in range(players):
@@ -379,7 +393,10 @@ def _lead(table: Table, seat: int) -> float:
 
 @kernel
 def _rough_win_chance(table: Table, seat: int, margins: Array) -> float:
-    """Estimate the seat's chance of winning, by a softmax over the totals that these margins would lead to."""
+    """Estimate the seat's chance of winning the match, by a softmax over the players' projected totals.
+
+    `margins` has each player's expected lead in this round's score, which is applied to the current totals.
+    """
     players = table.rules.num_players
     worst = 0
     for player in range(players):

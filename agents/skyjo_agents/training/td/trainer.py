@@ -41,9 +41,10 @@ MOVES_A_POSITION = 1.125  # a turn has two moves, and gives an afterstate after 
 class TD:
     """TD(λ) (Sutton, 1988) on afterstates, by self-play, as in TD-Gammon (Tesauro, 1995).
 
-    It trains a value model, and plays the move whose afterstates have the best expected value. The luck of the cards
-    is subtracted from the targets as a control variate. An iteration learns from the games of the iteration before,
-    while it plays the next ones. A step of the budget is one turn, by any seat.
+    It trains a value model, and plays the move whose afterstates have the best expected value. The luck of each card,
+    which is the value with that card less the expected value, is subtracted from the targets as a control variate. An
+    iteration learns from the games of the iteration before, while it plays the next ones. A step of the budget is one
+    turn, by any seat.
 
     To change the algorithm, subclass it and override `build_optimizer`, `schedule`, `loss` or `agent`.
 
@@ -166,7 +167,11 @@ class TD:
         return dict(zip(self.model.inputs, inputs, strict=True)) | {"targets": targets}
 
     def _evaluators(self, count: int) -> list[Evaluator]:
-        """Return one evaluator for each job. They weigh the chance of winning by the network's maturity."""
+        """Return `count` afterstate evaluators with the current weights, one for each parallel job.
+
+        Early in training they choose moves mostly by the round's score margin. The weight of the chance of winning
+        rises to its full value over `margin_turns`.
+        """
         evaluators = self.model.evaluators(count)
         style = Style.of(self.model.architecture)
         for evaluator in evaluators:

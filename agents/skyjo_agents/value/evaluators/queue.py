@@ -45,7 +45,7 @@ _ODD = -0x61C8864680B583EB  # the hash's multiplier: 2⁶⁴ divided by the gold
 
 
 class Style(NamedTuple):
-    """The settings by which expectimax turns an evaluator's values into moves."""
+    """The settings by which expectimax turns a network's values into moves, such as its objective and its pruning."""
 
     win_weight: float  # a move's utility is win_weight × its chance of winning + POINT_UTILITY × its margin
     threshold: float  # a move whose quick estimate is further behind the best than this is not looked at again
@@ -60,7 +60,7 @@ class Style(NamedTuple):
 
 
 class Evaluator(Protocol):
-    """Anything that computes the values of a batch of queries."""
+    """A value function for batches of queries. A query is an afterstate, and the seat whose value is wanted."""
 
     style: Style
     # The work of computing one value, counted in network weights. A search plans its work by this number and never by a
@@ -68,7 +68,7 @@ class Evaluator(Protocol):
     cost: int
 
     def evaluate(self, queries: Array) -> Array:
-        """Return `[n, 2]` float32: for each query's seat, the logit of winning and the margin / MARGIN_SCALE."""
+        """Return `[n, 2]` float32: for each afterstate, its seat's logit of winning and score margin / MARGIN_SCALE."""
 
 
 class _Buffers(threading.local):
@@ -80,11 +80,14 @@ _buffers = _Buffers()
 
 
 def run_stage(evaluator: Evaluator, stage: Callable[..., tuple[int, int]], cells: Array, *arguments: Any) -> None:
-    """Evaluate all the queries of a stage, and add their weighted values to `cells`, which is `[n, 2]`.
+    """Value all the afterstates that the function `stage` lists, in batches, and add the weighted values to `cells`.
 
-    The stage is called as `stage(queries, start, *arguments)`. It writes queries for its items from number `start` on,
-    until those of the next item might not fit. It returns the number of queries that it wrote, and the item to continue
-    from, or NOBODY when it is done.
+    `cells` is `[n, 2]`: a chance of winning and a score margin. Each query names an afterstate, a seat, a weight, and
+    the row of `cells` to add to.
+
+    The function is called as `stage(queries, start, *arguments)`. It writes queries for its items from number `start`
+    on, until those of the next item might not fit. It returns the number of queries that it wrote, and the item to
+    continue from, or NOBODY when it is done.
     """
     queries = _buffers.queries
     start = 0
@@ -95,16 +98,17 @@ def run_stage(evaluator: Evaluator, stage: Callable[..., tuple[int, int]], cells
 
 
 def learners_of(evaluator: Evaluator, seats: Array | int, count: int) -> Array:
-    """Return the learner's seat in each of `count` states: `seats` for a best response, and otherwise NOBODY.
+    """Return, for each of `count` states, the seat that the network plays, if its values depend on that.
 
-    Only a best response values its own seat differently from the others.
+    They do only for a network that was trained as a best response to a fixed opponent, which gets `seats`. A network
+    from self-play values all seats alike, and gets NOBODY.
     """
     return np.full(count, seats if evaluator.style.responds else NOBODY, np.int64)
 
 
 @inlined
 def is_frozen(learner: int, seat: int) -> bool:
-    """Return whether the seat is played by the fixed opponent of a best response."""
+    """Return whether a fixed opponent plays the seat. `learner` is the network's seat, or NOBODY in self-play."""
     return learner != NOBODY and seat != learner
 
 
@@ -117,7 +121,9 @@ def write_query(query: Query, table: Table, seat: int, learner: int) -> None:
 
 @inlined
 def enqueue(queries: Array, count: int, table: Table, seat: int, learner: int, cell: int, weight: float) -> int:
-    """Append a query for the seat's value, and return the new number of queries.
+    """Append a request for the seat's value of the afterstate `table` to `queries`, and return their new number.
+
+    Once the queries are evaluated, the value times `weight` is added to row `cell` of the output array.
 
     With two players, the network is always asked about the player who has just moved. The other player's value is the
     mirror image of that one.
@@ -132,9 +138,10 @@ def enqueue(queries: Array, count: int, table: Table, seat: int, learner: int, c
 
 @kernel
 def enqueue_seats(queries: Array, count: int, table: Table, seats: int, learner: int, row: int, weight: float) -> int:
-    """Append queries for the seats in the bit mask `seats`, and return the new number of queries.
+    """Append requests for the values of the afterstate `table` to `queries`, and return their new number.
 
-    The values go to row `row` of cells with the shape `[rows, players, 2]`.
+    The bit mask `seats` says whose values are wanted. Once the queries are evaluated, each value times `weight` is
+    added to row `row` of an output array of shape `[rows, players, 2]`.
     """
     players = table.rules.num_players
     if players == 2:
@@ -150,7 +157,10 @@ def enqueue_seats(queries: Array, count: int, table: Table, seats: int, learner:
 
 @kernel
 def _flush(queries: Array, outputs: Array, cells: Array) -> None:
-    """Turn the evaluator's outputs into chances and points, and add them, weighted, to their queries' cells."""
+    """Convert the network's `outputs` to chances of winning and margins in points, and accumulate them in `cells`.
+
+    Each query gives the weight of its value, and the row of `cells` that it is added to.
+    """
     for index in range(len(outputs)):
         query = queries[index]
         logit = outputs[index, WIN]
@@ -170,7 +180,7 @@ def utility(win_weight: float, win: float, margin: float) -> float:
 
 
 def utilities(evaluator: Evaluator, values: Array) -> Array:
-    """Apply `utility` to an array of values with the shape `[..., 2]`."""
+    """Combine each chance of winning and score margin in `values`, `[..., 2]`, into the number that ranks moves."""
     return np.asarray(evaluator.style.win_weight * values[..., WIN] + POINT_UTILITY * values[..., MARGIN])
 
 
@@ -207,7 +217,7 @@ class CachedEvaluator:
 
 @kernel
 def _look_up(queries: Array, words: Array, keys: Array, slots: Array, new: Array, new_slots: Array) -> int:
-    """Write each query's slot in the hash table into `slots`, and return the number of cache misses.
+    """Look up each afterstate query in the cache's hash table, write its index into `slots`, and count the misses.
 
     The queries that missed are copied to `new`, and their slots to `new_slots`.
     """

@@ -65,7 +65,10 @@ def _evaluate(
 
 @kernel
 def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: int) -> None:
-    """Write into `out` the first layer's input from the columns and categories: the sum of their rows in `rows`."""
+    """Sum the embeddings of an afterstate's card columns and categorical features, into `out` from index `start`.
+
+    `rows` is the embedding table. The sum is these features' share of the first layer's pre-activation.
+    """
     width = rows.shape[1]
     share = broadcast(1 / (players - 1))
     for block in range(0, width, BLOCK):
@@ -90,9 +93,10 @@ def _sum_rows(rows: Array, features: Features, players: int, out: Array, start: 
 
 @kernel
 def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> int:
-    """Run the dense layers on one group, and return the index in `layers` at which the outputs start.
+    """Run the dense layers on four afterstates at once, and return the index in `layers` at which the outputs start.
 
-    On entry, the first half of `layers` holds the scalars, and the second half the output of `_sum_rows`.
+    `layers` is a buffer of activations. On entry, its first half holds the real-valued features, and its second half
+    the summed embeddings from `_sum_rows`.
     """
     source = 0
     at = 0
@@ -125,7 +129,7 @@ def _run_layers(stored: Array, sizes: Array, has_gate: bool, layers: Array) -> i
 
 @kernel
 def _list_active(layers: Array, start: int, inputs: int, active: Any) -> int:
-    """List in `active` the layer's inputs that are not 0 in all four afterstates, and return their number.
+    """List in `active` a layer's inputs that are nonzero for any of a batch of four afterstates. Return their number.
 
     The afterstates of one position share most of their zeros, and skipping a zero input changes no sum.
     """
@@ -152,7 +156,7 @@ def _gate(layers: Array, start: int, units: int) -> int:
 
 
 def _fold(architecture: ValueArchitecture, tensors: Arrays) -> tuple[Array, Array, Array]:
-    """Rearrange the weights for the kernels. The column network is run here, once for every kind of column.
+    """Rearrange the weights for the SIMD code, and precompute the embedding of every possible column of three cards.
 
     Returns:
         Three arrays. The first is `[row, width]`: what each kind of column and each category adds to the first layer.

@@ -1,4 +1,4 @@
-"""Scalars that count down to the turn limit, at which a round is scored as it stands.
+"""Input features that count down to the turn limit, at which a round is scored as it stands.
 
 When neither player gains by finishing, both wait for the limit. The value then depends on the exact number of turns
 left and on who moves last, which a network cannot read from one slowly rising input.
@@ -23,7 +23,10 @@ _COUNT = len(COUNTDOWN_NAMES)
 
 @kernel
 def describe_countdown(table: Table, seat: int, out: Array, at: int) -> None:
-    """Write the countdown's scalars into `out`, from index `at`. They are 0 once a finisher has lifted the limit."""
+    """Write the features that say how many turns remain until the round's turn limit into `out`, from index `at`.
+
+    They are 0 while the limit is far off, and once a player has finished, since the limit then no longer applies.
+    """
     players = table.rules.num_players
     left = turns_left(table)
     if table.finisher != NOBODY or left > COUNTDOWN_TURNS * players:

@@ -98,7 +98,7 @@ _ADDED_NAMES = {
 SCALAR_NAMES = tuple(chain(*_ADDED_NAMES.values()))
 """The name of each scalar feature, in the network's order."""
 SCALAR_SETS = dict(zip(_ADDED_NAMES, accumulate(map(len, _ADDED_NAMES.values())), strict=True))
-"""The number of scalars in each set of inputs. A set consists of that many of the first `SCALAR_NAMES`."""
+"""The number of scalar features for each choice of `td.inputs`. Each choice uses that many of the first ones."""
 ROUND_SCALARS, MATCH_SCALARS, ENDING_SCALARS, FINISHING_SCALARS, ALL_SCALARS = SCALAR_SETS.values()
 FROZEN_SCALAR = SCALAR_NAMES.index("frozen")
 
@@ -115,7 +115,11 @@ _DESCRIPTIONS = np.pad(DESCRIPTIONS, ((0, 1), (0, 0)))  # with a row for NO_COLU
 
 @kernel
 def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_discard: bool, out: Features) -> None:
-    """Write the table's features from this seat into `out`, a FEATURES record. Compute at least `scalars` scalars."""
+    """Write the value network's input features for the state `table`, as seen from `seat`, into the record `out`.
+
+    At least the first `scalars` real-valued features are computed. `frozen` says whether a fixed opponent plays the
+    seat, and `counts_top_discard` is passed to `drawn_odds`.
+    """
     stats = scratch(STATS)
     players = table.rules.num_players
     draws = drawn_odds(table, counts_top_discard)
@@ -177,15 +181,19 @@ def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_dis
 
 
 class Encoder(Protocol):
-    """Anything that turns queries into a value model's inputs."""
+    """Anything that turns queries, each an afterstate and the seat to value it for, into a value model's inputs."""
 
     def encode(self, queries: Array) -> tuple[Array, ...]:
-        """Return the arguments of the model's `forward`, with a row for each query."""
+        """Return the arguments of the model's `forward`, with a row for each afterstate in `queries`."""
 
 
 @dataclass(frozen=True)
 class FeatureEncoder:
-    """Encodes afterstates as the built-in network's three inputs: column kinds, categories and scalars."""
+    """Encodes afterstates as the built-in value network's three inputs.
+
+    They are an index for each column of cards, which identifies its contents; categorical features; and real-valued
+    ones.
+    """
 
     players: int  # the largest number of players; smaller tables are padded
     scalars: int
@@ -222,7 +230,7 @@ class FlatFeatureEncoder:
 
 @dataclass(frozen=True)
 class ObservationEncoder:
-    """Encodes an afterstate as the environment's observation from the query's seat, with a few more inputs.
+    """Encodes an afterstate as the environment's observation for the seat that is valued, with a few more inputs.
 
     A card that is about to be turned up counts as the mean unseen card. The observation is followed by 12 × players
     flags that mark that card's slot, by one flag that marks it as the top discard, and by one that is 1 if the seat is
@@ -246,7 +254,7 @@ class ObservationEncoder:
 
 @dataclass(frozen=True)
 class TokenEncoder:
-    """Encodes an afterstate as the tokens of the query's seat, and a flag for a best response's fixed opponent."""
+    """Encodes an afterstate as one seat's "tokens" observation, plus a flag for whether a fixed opponent plays it."""
 
     players: int
 

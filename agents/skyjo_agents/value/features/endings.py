@@ -74,9 +74,10 @@ def describe_endings(
     out: Array,
     at: int,
 ) -> None:
-    """Write the scalars of ENDING_NAMES into `out`, from index `at`.
+    """Write the features about how the round may end (ENDING_NAMES) into `out`, from index `at`.
 
-    They describe the grids after one more turn, and the outcome if this seat finishes and if the `threat` does.
+    They describe the grids after one more turn, and the outcome if this seat finishes and if `threat` does. `threat` is
+    the opponent nearest to finishing, counted in turn order from `seat`.
     """
     last = scratch(_ESTIMATES)
     finishing = scratch(_ESTIMATES)
@@ -133,7 +134,11 @@ def describe_endings(
 
 @kernel
 def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
-    """Update a player's estimated score for one more turn, in which they choose the pile that saves more points."""
+    """Update the mean and variance of a player's score for one more turn, in which they choose the better pile.
+
+    `gains` has the points that each card value would save. `draws` and `offer` are the distributions of a drawn card
+    and of the top discard. `place` is the player's index in `scores`.
+    """
     drawn = dot(gains, draws)
     taken = dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
@@ -143,7 +148,11 @@ def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, p
 
 @kernel
 def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
-    """Do as `_take_turn`, for a card that goes into a face-down slot. A taken card removes that slot's variance."""
+    """Update the mean and variance of a player's score for a turn that replaces one of their face-down cards.
+
+    The arguments are those of `_take_turn`. If the top discard is the better choice, its value is known, so one card's
+    variance is removed.
+    """
     drawn = dot(maximum(gains, broadcast(0)), draws)
     taken = dot(gains, offer)
     scores.mean[place] -= max(drawn, taken)
@@ -153,7 +162,9 @@ def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, plac
 
 @kernel
 def _describe_ending(table: Table, scores: Estimates, finisher: int, near: float, out: Array, at: int) -> None:
-    """Write the scalars for the case that the player in place `finisher` finishes the round.
+    """Write into `out` the features for the case that the player `finisher` ends the round, such as the doubling risk.
+
+    Players are counted in turn order from the seat that is valued.
 
     Most are multiplied by `near`, which is small while that player still has many cards face down.
     """
@@ -182,9 +193,10 @@ def _describe_ending(table: Table, scores: Estimates, finisher: int, near: float
 
 @kernel
 def _describe_totals(table: Table, scores: Estimates, near: float, out: Array, at: int) -> tuple[int, float]:
-    """Write the scalars for the match's standing after these scores.
+    """Write into `out` the features of the match's standing, if the round ends with the estimated `scores`.
 
-    Returns the next index in `out`, and a rough chance of winning the match.
+    They are scaled by `near`, which grows as the round's end approaches. Returns the next index in `out`, and a rough
+    chance that the seat which is valued wins the match.
     """
     own = scores.total[0] + scores.mean[0]
     worst = 0

@@ -97,7 +97,7 @@ _LEAD_SCALE = 14.0  # in points: the temperature of the softmin that merges seve
 
 @kernel
 def at_most(scores: Distributions, place: int, points: int) -> float:
-    """Return the probability that the player in this place scores at most `points` in the round."""
+    """Return the probability that a player scores at most `points` in the round. `place` is their index in `scores`."""
     index = min(max(_MIDDLE + points - scores.middle[place], 0), _ROW - 1)
     return float(scores.rows[np.uint64(place * _ROW + index)])
 
@@ -139,7 +139,7 @@ def forecast(
 
 @kernel
 def _last_turn(place: int, offer: Vector, mean: float, columns: Array, scores: Distributions) -> None:
-    """Write the distribution of a player's score after one more turn.
+    """Write into `scores` the distribution of the round's score of player `place`, after one more turn.
 
     It is optimistic: for each score, the player is taken to make the moves with the best chance of not exceeding it.
     """
@@ -176,7 +176,10 @@ def _last_turn(place: int, offer: Vector, mean: float, columns: Array, scores: D
 
 @kernel
 def _clear_pairs(place: int, columns: Array, scores: Distributions, mixture: Any) -> None:
-    """Adjust a player's score distribution for the chance that an unseen card completes a pair's column."""
+    """Adjust a player's score distribution for the chance that an unseen card matches the other two in its column.
+
+    Such a column is removed, and scores nothing.
+    """
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         card = WAITING_PAIR[np.uint16(columns[np.uint64(column)])]
         if card:
@@ -196,7 +199,7 @@ def _set_part(mixture: Any, index: int, weight: float, row: int, saved: int) -> 
 
 @kernel
 def _mix(rows: Array, mixture: Any, parts: int, row: int) -> None:
-    """Write the weighted sum of the mixture's first `parts` components into this row."""
+    """Write the weighted sum of the first `parts` score distributions in `mixture` into row `row` of `rows`."""
     a = b = c = d = broadcast(0)
     for index in range(parts):
         weight = broadcast(mixture.weight[index])
@@ -217,7 +220,10 @@ def _fill_margins(rows: Array, row: int) -> None:
 
 @kernel
 def lowest_total_chance(scores: Distributions, players: int, left_out: int) -> float:
-    """Return the probability that place 0 has the lowest total after this round, ignoring place `left_out`."""
+    """Return the probability that the seat which is valued has the lowest total after this round.
+
+    That seat is player 0 in `scores`. Player `left_out` is ignored in the comparison.
+    """
     chance = 0.0
     lowest = scores.middle[0] - WINDOW // 2
     for points in range(lowest, lowest + WINDOW):
@@ -248,7 +254,11 @@ def describe_finishing(
     out: Array,
     at: int,
 ) -> None:
-    """Write the scalars of FINISHING_NAMES into `out`, from index `at`, for this seat and the `threat` as finisher."""
+    """Write the features about a player's last face-down card (FINISHING_NAMES) into `out`, from index `at`.
+
+    They give the outcome if this seat finishes the round, and if `threat`, the opponent nearest to finishing, does.
+    They are 0 unless that player has finished or has one card face down.
+    """
     for index in range(_FINISHING_SCALARS):
         out[at + index] = 0
     if finisher == NOBODY and stats.face_down[0] != 1 and stats.face_down[threat] != 1:
@@ -279,7 +289,11 @@ def _describe_finish(
     out: Array,
     at: int,
 ) -> float:
-    """Write one finisher's scalars. Return that player's rough chance of winning if they flip their last card."""
+    """Write into `out` the features for the case that player `place` finishes the round with their last card.
+
+    They give the risk of a doubled score and the chance of winning, if that card is flipped, or replaced by the top
+    discard or by a drawn card. Returns that player's rough chance of winning the match if they flip it.
+    """
     each = scratch(_BY_CARD)
     unseen = scores.unseen[place]
     mean = dot(flips, load(CARDS, 0))
@@ -341,7 +355,7 @@ def _rival_total(table: Table, scores: Distributions, finisher: int) -> float:
 def _outcome(
     table: Table, scores: Distributions, finisher: int, points: int, may_double: bool, rival: float
 ) -> tuple[float, float, float]:
-    """Return, for a finisher with these points, the probabilities of a doubling, of the match's end, and of a win.
+    """Return the probabilities that a finisher with these points has them doubled, that the match ends, and of a win.
 
     The probability of a win is a rough estimate.
     """
@@ -361,9 +375,9 @@ def _outcome(
 def _given_no_less(
     table: Table, scores: Distributions, finisher: int, points: int, least: int, rival: float
 ) -> tuple[float, float, float]:
-    """Return P(A), P(A and the match ends) and P(A and the finisher wins).
+    """Return P(A), P(A and the match ends) and P(A and the finisher wins), if the finisher scores `points`.
 
-    A is the event that no other player scores less than `least`.
+    A is the event that no other player scores less than `least` in this round.
     """
     total = scores.total[finisher] + points
     target = table.rules.target_score

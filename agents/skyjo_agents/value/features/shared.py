@@ -90,7 +90,10 @@ def prefixed(prefix: str, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _describe_kinds() -> dict[str, Array]:
-    """Return the column network's inputs by name, each with a value for every kind of column."""
+    """Return the named features of a column of three cards, each as an array over all possible columns.
+
+    They are the inputs of the small network that embeds a column.
+    """
     paired = (_copies == 2) * _whole
     pair_worth = paired @ _cards
     return {
@@ -116,7 +119,7 @@ DESCRIPTIONS = np.column_stack(list(_described.values())).astype(np.float32)  # 
 
 @kernel
 def column_kind(table: Table, player: int, column: int) -> int:
-    """Return the kind of one of a player's columns, which indexes the tables above."""
+    """Return the index that identifies the contents of a player's column, whatever the order of its three cards."""
     top = ROWS * column
     first = table.grid[player, top]
     second = table.grid[player, top + 1]
@@ -184,13 +187,13 @@ def put(out: Array, start: int, values: tuple[float, ...]) -> int:
 
 @kernel
 def chance(lead: float, variance: float) -> float:
-    """Return roughly the probability that a lead with this mean and variance is above zero."""
+    """Return roughly the probability that a lead in points, with mean `lead` and this variance, is above zero."""
     return 0.5 + 0.5 * lead / math.sqrt(lead * lead + variance + 0.01)
 
 
 @kernel
 def bounded(points: float) -> float:
-    """Clip a number of points to ±FAR."""
+    """Clip a number of points to ±200, which is `FAR`."""
     return min(max(np.float64(points), -FAR), FAR)
 
 
@@ -219,7 +222,10 @@ def drawn_odds(table: Table, counts_top_discard: bool) -> Vector:
 
 @kernel
 def on_offer(table: Table, player: int, flips: Vector) -> Vector:
-    """Return the odds of the top discard's value if the player is to move, and all zeros otherwise."""
+    """Return the distribution of the value of the top discard, if the player is to move, and all zeros otherwise.
+
+    It is one-hot for a known card. For a card that is yet to be shown it is `flips`, the odds of a face-down card.
+    """
     if player != table.to_move:
         return broadcast(0)
     return load(_ONE_HOT, LANES * (table.discard - LOWEST)) if table.discard <= HIGHEST else flips
@@ -238,7 +244,11 @@ def grid_cards(columns: Array, place: int) -> tuple[int, int]:
 
 @kernel
 def summed(by_kind: Array, columns: Array, place: int) -> Vector:
-    """Look up each of a player's columns in a table `[kind, card]`, and return the sum for each card."""
+    """Return, for each card value, the sum of a lookup table's entries over one player's four columns.
+
+    `by_kind` is `[column contents, card value]`. `columns` has every player's indices into it, and `place` picks the
+    player.
+    """
     total = broadcast(0)
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         total = add(total, load(by_kind, LANES * columns[np.uint64(column)]))
@@ -247,7 +257,11 @@ def summed(by_kind: Array, columns: Array, place: int) -> Vector:
 
 @kernel
 def largest(by_kind: Array, columns: Array, place: int) -> Vector:
-    """Look up each of a player's columns in a table `[kind, card]`, and return the maximum for each card."""
+    """Return, for each card value, the maximum of a lookup table's entries over one player's four columns.
+
+    `by_kind` is `[column contents, card value]`. `columns` has every player's indices into it, and `place` picks the
+    player.
+    """
     best = load(by_kind, LANES * columns[np.uint64(COLUMNS * place)])
     for column in range(COLUMNS * place + 1, COLUMNS * (place + 1)):
         best = maximum(best, load(by_kind, LANES * columns[np.uint64(column)]))

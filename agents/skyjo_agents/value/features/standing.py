@@ -68,7 +68,11 @@ CARD_NAMES = (
 def describe_cards(
     table: Table, seat: int, draws: Vector, flips: Vector, stats: Stats, columns: Array, out: Array, at: int
 ) -> int:
-    """Write CARD_NAMES: what coming cards are worth to this seat and the next, and which discards would help whom."""
+    """Write the features about the cards to come (CARD_NAMES) into `out` from index `at`, and return the next index.
+
+    They say how many points this seat and the next can expect to save by a draw, a flip or the top discard, and whether
+    one player holds cards that a neighbour needs.
+    """
     at, own_wants, own_spares = _describe_prospects(table, seat, 0, draws, flips, stats, columns, out, at)
     at, next_wants, next_spares = _describe_prospects(
         table, next_player(table, seat), 1, draws, flips, stats, columns, out, at
@@ -101,7 +105,7 @@ def _describe_prospects(
     out: Array,
     at: int,
 ) -> tuple[int, Vector, Vector]:
-    """Write one player's expected gains from a draw, a flip and the top discard.
+    """Write into `out` the points that one player can expect to save by a draw, a flip and the top discard.
 
     Returns the next index, and two vectors over the card values: the points that the player would save by clearing with
     each card, and the values of the player's unpaired cards.
@@ -177,9 +181,11 @@ NEIGHBOUR_NAMES = (
 def describe_neighbours(
     table: Table, seat: int, draws: Vector, flips: Vector, columns: Array, out: Array, at: int
 ) -> int:
-    """Write NEIGHBOUR_NAMES: this seat's and the next one's gains by kind of slot, and the risky high cards.
+    """Write features of this seat and its neighbours (NEIGHBOUR_NAMES) into `out`, and return the next index.
 
-    A high card is risky to discard if the following player could clear a column with it.
+    For this seat and the next, they give the points saved by replacing a face-up card, replacing a face-down card, or
+    making a pair. For this seat and the previous one, they give the highest cards, and whether the following player
+    could clear a column with one that is discarded.
     """
     for place in range(2):
         offer = on_offer(table, next_player(table, seat) if place else seat, flips)
@@ -199,7 +205,11 @@ def describe_neighbours(
 
 @kernel
 def _describe_high_cards(columns: Array, giver: int, taker: int, out: Array, at: int) -> int:
-    """Write the giver's two highest unpaired cards and highest card, and what the taker would save by each."""
+    """Write into `out` the highest cards of player `giver`, and what discarding each would give to player `taker`.
+
+    The cards are the two highest that are not in a pair, and the highest of all. Each comes with the points that
+    `taker` would save by clearing a column with it. Returns the next index.
+    """
     first = second = highest = LOWEST
     for column in range(COLUMNS * giver, COLUMNS * (giver + 1)):
         kind = np.uint16(columns[np.uint64(column)])
@@ -216,7 +226,10 @@ def _describe_high_cards(columns: Array, giver: int, taker: int, out: Array, at:
 
 @kernel
 def doubling_risk(table: Table, sums: Array, variances: Array, place: int) -> float:
-    """Return roughly the probability that this player would be doubled as the finisher, from the grids' sums."""
+    """Return roughly the probability that player `place` would have their score doubled if they finished the round.
+
+    `sums` and `variances` are the mean and the variance of each player's sum of cards.
+    """
     if finisher_score(table, 1, 0) == 1:
         return 0.0
     tie = 0.5 if finisher_score(table, 1, 1) > 1 else -0.5
@@ -244,9 +257,10 @@ FINISH_NAMES = (
 
 @kernel
 def describe_finish(table: Table, seat: int, finisher: int, threat: int, stats: Stats, out: Array, at: int) -> int:
-    """Write FINISH_NAMES, which describe how the round would be scored if someone finished now.
+    """Write the features for how the round would be scored if someone finished now (FINISH_NAMES) into `out`.
 
-    It also adds the expected effect of the last turns and of any doubling to `stats`.
+    It returns the next index. It also updates the players' expected sums in `stats`, for their last turns and for any
+    doubling of the finisher's score.
     """
     players = table.rules.num_players
     mover = place_of(table, seat, up_next(table))
@@ -335,7 +349,10 @@ MATCH_NAMES = (
 
 @kernel
 def describe_match(table: Table, stats: Stats, out: Array, at: int) -> int:
-    """Write MATCH_NAMES, which compare the expected totals after this round with each other and with the target."""
+    """Write the features of the match's standing (MATCH_NAMES) into `out`, and return the next index.
+
+    They compare the players' expected totals after this round with each other and with the target score.
+    """
     players = table.rules.num_players
     rules = table.rules
     fewest = min(stats.face_down[0], stats.face_down[1])
@@ -383,7 +400,7 @@ RIVAL_NAMES = "beats_all", "log_odds_against", "not_lost_to_next", "not_lost_to_
 
 @kernel
 def describe_rivals(table: Table, threat: int, stats: Stats, out: Array, at: int) -> int:
-    """Write RIVAL_NAMES: the chance of beating all opponents, and which opponent is the likeliest to win instead.
+    """Write features into `out` for the chance of beating all opponents, and for which of them may win instead.
 
     Call it after `describe_match`, which updates the totals in `stats`.
     """

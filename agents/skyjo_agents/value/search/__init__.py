@@ -1,7 +1,8 @@
-"""Search with an evaluator: expectimax, rollouts and control variates.
+"""Search with a value function: expectimax, rollouts and control variates.
 
-Each function takes many states at once. A compiled stage lists their afterstates, the evaluator values those, and
-another kernel reduces the values. This package knows only the `Evaluator` interface, and no particular network.
+Each function takes many states at once. One compiled function lists their afterstates, an `Evaluator` values those in a
+batch, and another compiled function reduces the values. This package knows only the `Evaluator` interface, and no
+particular network.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -40,14 +40,19 @@ _MATCHES_AT_ONCE = 16
 
 
 class Luck(NamedTuple):
-    """Each seat's total luck in each match. Both arrays are `[matches, players]`."""
+    """Each seat's control variate in each match: what chance events added to its value, beyond their expectation.
+
+    Both arrays are `[matches, players]`.
+    """
 
     margin: Array  # in points, summed over the match's rounds
     win: Array  # in shares of the win
 
 
 def match_luck(evaluator: Evaluator, log: MatchLog) -> Luck:
-    """Return each seat's luck in each match, summed over the first discards, lots, draws, flips and final reveals.
+    """Return each seat's luck in each match: the sum, over chance events, of the outcome's value less its expectation.
+
+    The events are each round's first discard, random tie-breaks for who starts, draws, flips and final reveals.
 
     The matches must have been dealt at random, and not from a stacked deck.
     """
@@ -64,9 +69,10 @@ def _match_luck(evaluator: Evaluator, log: MatchLog) -> Array:
 
 
 def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) -> Array:
-    """Return the luck of each step of the log's replay, as `[steps, players, 2]`.
+    """Return the luck of each replayed move: the value of its chance outcome, less the expected value.
 
-    The luck of a round's deal is added to its first step, and the luck of its final reveal to its last step.
+    The result is `[steps, players, 2]`, for the chance of winning and the score margin. The luck of a round's deal is
+    added to its first move, and the luck of its final reveal to its last move.
     """
     players = log.seats.shape[1]
     whose = wanted(EVERY_SEAT, np.full(len(steps), NOBODY))
@@ -94,20 +100,27 @@ def step_luck(evaluator: Evaluator, log: MatchLog, rounds: Array, steps: Array) 
 
 
 def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
-    """Return the random key with which each table's final reveal is sampled. It depends on the match and the round."""
+    """Return a seed for each state, for sampling the face-down cards that are revealed at its round's end.
+
+    The seed depends only on the match and the round.
+    """
     pairs = zip(log.starts["secret"]["key"][matches].tolist(), tables["round"].tolist(), strict=True)
     return np.array([derive(derive(key, _SAMPLES_KEY), number) for key, number in pairs], np.int64)
 
 
 def plan_draws(evaluator: Evaluator, steps: Array, rows: Array, whose: Array, plans: Array) -> None:
-    """Fill these rows of `plans`, whose steps are draws, with the evaluator's best move for each card."""
+    """For the `steps` in `rows`, which are draws, search the best move with each card that could have been drawn.
+
+    Those moves and their values are written into the same rows of `plans`.
+    """
     copy_plans(playout_choices(evaluator, tables_at(steps, rows), whose["learner"][rows].astype(np.int64)), rows, plans)
 
 
 def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, players: int) -> Array:
-    """Return the luck of the card that each step drew or turned up, as `[steps, players, 2]`.
+    """Return each move's luck: the value with the card that it drew or turned up, less the expected value.
 
-    `plans` must be filled for the steps that are draws.
+    The result is `[steps, players, 2]`. For a draw, `plans` must hold the best move and its value with each card that
+    could have come. `whose` says which seats' values are wanted.
     """
     luck = np.zeros((len(steps), players, 2))
     run_stage(evaluator, _list_outcomes, luck.reshape(-1, 2), steps, plans, whose, luck)
@@ -116,7 +129,7 @@ def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, pl
 
 @kernel
 def copy_plans(choices: Array, rows: Array, plans: Array) -> None:
-    """Copy the plan of each choice to its row of `plans`."""
+    """Copy each search result's best move and value for every drawable card to `plans`, at the given `rows`."""
     for index in range(len(rows)):
         assign(plans[rows[index]], choices[index].plan)
 
@@ -132,9 +145,10 @@ def _afterstates(steps: Array, rows: Array, tables: Array) -> None:
 def _list_outcomes(
     queries: Array, start: int, steps: Array, plans: Array, whose: Array, luck: Array
 ) -> tuple[int, int]:
-    """A stage that enqueues the afterstate of each card that a step could have shown, and of each tied starter.
+    """Queue for evaluation the afterstate of every chance outcome that each move could have had. For `run_stage`.
 
-    An outcome's weight is 1 if it happened and 0 if not, less its probability. So a cell sums to the step's luck.
+    The outcomes are the card that is drawn or turned up, and who starts after a tied opening. An outcome's weight is 1
+    if it happened and 0 if not, less its probability. So the weighted values sum to the move's control variate.
     """
     count = 0
     odds = scratch(ODDS)
@@ -190,7 +204,7 @@ def _goes_on(steps: Array, row: int) -> bool:
 
 
 def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array, keys: Array, turns: int) -> Array:
-    """Play one truncated rollout from each table, and return the mover's value at its end less the luck, as `[n, 2]`.
+    """Play a truncated rollout from each state, and return the mover's final value less a control variate, `[n, 2]`.
 
     A rollout plays the action `first`, the rest of that turn, and `turns` more turns. Its key seeds the
     determinization, which is the deal of the hidden cards.
@@ -236,9 +250,9 @@ def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int,
 
 @kernel
 def _move(games: Array, roots: Array, turns: int, choices: Array, rows: Array, steps: Array, plans: Array) -> int:
-    """Make each game's chosen move and record it as a step. Return the number of rollouts that go on.
+    """Advance each running rollout by its best move in `choices`, and log the move in `steps` and `plans`.
 
-    The rows of those rollouts are moved to the front of `rows`.
+    Returns the number of rollouts that go on, whose indices are moved to the front of `rows`.
     """
     running = 0
     for index in range(len(choices)):

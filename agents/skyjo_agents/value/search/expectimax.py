@@ -99,14 +99,21 @@ _workspace = _Workspace()
 
 
 def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: float | None) -> Array:
-    """Return a CHOICE record for the player to move at each table.
+    """Value the legal actions in each game state, by expectimax to the end of the mover's turn.
+
+    The search has up to two passes. A quick one tries a few slots, and leaves a card that is turned up unknown. A full
+    one then values again the actions that came close to the best, with every slot.
 
     Args:
         evaluator: Gives the values of the afterstates.
-        tables: The engine's tables, `[n]`.
-        learners: The learner's seat at each table, as `learners_of` gives it.
-        threshold: The move filter's threshold, in utility. None asks for the quick pass alone, NO_FILTER for the full
-            pass alone, and THOROUGH for the thorough pass alone.
+        tables: The game states, `[n]`.
+        learners: For a network that is a best response, its own seat in each state. Otherwise NOBODY.
+        threshold: How far below the best an action's utility may be, for the full pass to value it again. None asks
+            for the quick pass alone, and NO_FILTER for the full pass alone. THOROUGH asks for one still deeper
+            pass, which values each card that may be drawn as if it were already in hand.
+
+    Returns:
+        A CHOICE record for each state: each action's chance of winning, margin and utility, and the best action.
     """
     choices = np.empty(len(tables), CHOICE)
     roots = _workspace.roots
@@ -133,10 +140,10 @@ def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: 
 
 
 def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
-    """Return the choices that self-play, rollouts and the measuring of luck use.
+    """Run the cheap expectimax that self-play, rollouts and control variates use, and return its result for each state.
 
-    They come from the quick pass. A network that is marked THOROUGH gets the full pass instead, and a solved game's
-    values get the thorough one.
+    By default it is the quick pass, which tries only a few slots with each card. A network whose threshold is THOROUGH
+    gets the full pass, which tries every slot. A solved game's values get the deepest pass.
     """
     style = evaluator.style
     threshold = THOROUGH if style.exact else NO_FILTER if style.threshold == THOROUGH else None
@@ -145,7 +152,7 @@ def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Arr
 
 @kernel
 def _open_roots(tables: Array, roots: Array) -> bool:
-    """Reset the search's record of each table, and return whether any mover has to choose a pile."""
+    """Reset the search's bookkeeping in `roots` for each state, and return whether any mover has to choose a pile."""
     any_choosing = False
     for row in range(len(tables)):
         table = tables[row]
@@ -163,10 +170,10 @@ def _open_roots(tables: Array, roots: Array) -> bool:
 def _enqueue_actions(
     queries: Array, count: int, table: Table, learner: int, actions: int, depth: int, cells: Array, first: int
 ) -> int:
-    """Enqueue the afterstates of these placements and flips, and return the new number of queries.
+    """Queue the afterstates of the placements and flips in the bit mask `actions`, and return the queue's new length.
 
-    An action's value goes to the cell `first + action`. The quick pass leaves a card that the action turns up UNKNOWN,
-    and the other passes enqueue an afterstate for each card that it may be.
+    An action's value will go to row `first + action` of `cells`. At the depth `_QUICK`, a card that the action turns up
+    stays unknown. At other depths, an afterstate is queued for each value that the card may have.
     """
     after = scratch(TABLE)
     odds = scratch(ODDS)
@@ -189,7 +196,10 @@ def _enqueue_actions(
 
 @kernel
 def lots_after(table: Table, action: int, card: int) -> int:
-    """Return how many seats draw lots to start after this move shows this card: 1, unless the opening ends in a tie."""
+    """Return how many players tie for starting the round, once this action turns up this card.
+
+    It is 1 unless the action is the last opening flip and the highest sums are equal. A tie is broken at random.
+    """
     if table.phase != OPENING or table.starter != NOBODY:
         return 1
     after = scratch(TABLE)
@@ -199,13 +209,16 @@ def lots_after(table: Table, action: int, card: int) -> int:
 
 @kernel
 def _most_queries(depth: int) -> int:
-    """Return the most queries that one state can need in one stage. The thorough pass also tries each tied starter."""
+    """Return an upper bound on the afterstates that one state adds to the evaluation queue at a time.
+
+    The deepest search needs more, since it also tries each player who may start after a tied opening.
+    """
     return 2 * _CELLS if depth == _THOROUGH else _CELLS
 
 
 @kernel
 def _first_cell(row: int, index: int) -> int:
-    """Return the cell of action 0, for the root in this row and the card with this index."""
+    """Return where the actions' values begin in the search's flat array, for state `row` and held card `index`."""
     return row * _CELLS + index * ACTIONS
 
 
@@ -213,7 +226,11 @@ def _first_cell(row: int, index: int) -> int:
 def _list_moves(
     queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, depth: int
 ) -> tuple[int, int]:
-    """A stage that enqueues every distinct placement and flip: of the card in hand, or before a draw, of the probe."""
+    """Queue the afterstate of every distinct placement and flip for evaluation. This is called by `run_stage`.
+
+    They use the card in hand. If the mover has yet to draw, they use one sample card, the probe, whose values rank the
+    slots for the other cards.
+    """
     count = 0
     holding = scratch(TABLE)
     for row in range(start, len(tables)):
@@ -247,7 +264,7 @@ def _utility(cells: Array, cell: int, win_weight: float) -> float:
 
 @kernel
 def _best(cells: Array, first: int, actions: int, win_weight: float) -> int:
-    """Return the action in the set `actions` whose cell has the highest utility."""
+    """Return the action in the bit mask `actions` whose value, `cells[first + action]`, has the highest utility."""
     best = lowest_bit(actions)
     highest = -math.inf
     while actions:
@@ -260,7 +277,10 @@ def _best(cells: Array, first: int, actions: int, win_weight: float) -> int:
 
 @kernel
 def _favourite_slots(table: Table, cells: Array, first: int, places: int, win_weight: float) -> int:
-    """Return the few placements that did best with the probe card. The slots rank much the same with any card."""
+    """Return a bit mask of the few best placements among `places`, by their values with one sample card.
+
+    The slots rank much the same with any card, so the search can skip the rest for the other cards.
+    """
     best = _best(cells, first, places, win_weight)
     face_down = table.face_down[table.to_move]
     favourites = 1 << best
@@ -286,9 +306,10 @@ def _list_draws(
     depth: int,
     win_weight: float,
 ) -> tuple[int, int]:
-    """A stage that enqueues the moves with the top discard, and with each card of a draw other than the probe.
+    """Queue afterstates for evaluation, for the top discard and for each card that a draw may bring. For `run_stage`.
 
-    It tries placements, and the flip that was best with the probe.
+    `_list_moves` has already valued one sample card, the probe, which is skipped here. With the other cards it tries
+    placements, and the flip that was best with the probe.
     """
     count = 0
     holding = scratch(TABLE)
@@ -327,9 +348,9 @@ def _list_draws(
 def _list_plans(
     queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, win_weight: float
 ) -> tuple[int, int]:
-    """A stage of the thorough pass, which values the moves with each card as if that card were already in hand.
+    """Queue afterstates that value the moves with each card of either pile as if that card were already in hand.
 
-    Each move is then averaged over every card that it may turn up.
+    Each move is averaged over every card that it may turn up. `run_stage` calls this in the deepest search only.
     """
     count = 0
     holding = scratch(TABLE)
@@ -354,9 +375,10 @@ def _list_plans(
 
 @kernel
 def _back_up(tables: Array, roots: Array, cells: Array, win_weight: float, threshold: float, choices: Array) -> bool:
-    """Write each root's CHOICE from its cells, and apply the move filter.
+    """Back up the afterstates' values in `cells` into each state's action values and best action, in `choices`.
 
-    Returns whether any root still has several moves within the threshold, so that another pass is needed.
+    Actions more than `threshold` below the best utility are pruned. Returns whether any state still has several actions
+    left, so that a deeper pass is needed.
     """
     any_open = False
     for row in range(len(tables)):
@@ -380,7 +402,7 @@ def _back_up(tables: Array, roots: Array, cells: Array, win_weight: float, thres
 
 @kernel
 def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: float, choice: Choice) -> None:
-    """Write the plan and the values of drawing and of taking, from the best move with each card."""
+    """Write into `choice` the values of drawing and of taking the discard, and the best move with each card."""
     plan = choice.plan
     win = 0.0
     margin = 0.0
@@ -401,7 +423,7 @@ def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: 
 
 @kernel
 def _value_slots(table: Table, root: _Root, cells: Array, first: int, win_weight: float, choice: Choice) -> None:
-    """Write the value of every legal placement and flip. Equivalent actions share one cell."""
+    """Write into `choice` the value of every legal placement and flip. Equivalent actions share one row of `cells`."""
     choice.distinct = root.valued[IN_HAND]
     legal = legal_actions(table)
     while legal:
@@ -440,7 +462,7 @@ def best_action(choice: Choice, actions: int) -> int:
 
 @kernel
 def within(choice: Choice, gap: float) -> int:
-    """Return the set of distinct actions whose utility is at most `gap` below the best."""
+    """Return a bit mask of the actions whose utility is at most `gap` below the best, without equivalent duplicates."""
     close = 0
     for action in range(ACTIONS):
         close |= (choice.utilities[action] >= choice.utilities[choice.best] - gap) << action

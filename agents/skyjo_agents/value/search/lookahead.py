@@ -70,7 +70,7 @@ class Searched(NamedTuple):
 
 
 def search(evaluator: Evaluator, tables: Array, learners: Array, effort: Effort) -> Searched:
-    """Value each table's moves by expectimax, and then refine the values of the close ones by looking further ahead."""
+    """Value each state's moves by expectimax, and refine the values of those near the best by looking further ahead."""
     found = Searched(
         expectimax(evaluator, tables, learners, max(evaluator.style.threshold, NO_FILTER)),
         np.full((len(tables), ACTIONS), np.nan),
@@ -90,7 +90,7 @@ def search(evaluator: Evaluator, tables: Array, learners: Array, effort: Effort)
 
 
 class _Race:
-    """Successive elimination among the close moves of one position. Its arrays are indexed like `moves`.
+    """Successive elimination, by rollouts, among the best few moves of one position. Arrays are indexed like `moves`.
 
     A move's *prior* is its value by expectimax. A *surprise* is the value of one rollout less that prior.
     """
@@ -115,7 +115,10 @@ class _Race:
         self._leader = 0
 
     def run(self) -> None:
-        """Play batches of deals, doubling their number, until one move is left or the budget is spent."""
+        """Roll out the remaining moves on doubling numbers of determinizations, and drop any clearly behind.
+
+        It stops when one move is left or the budget is spent.
+        """
         evaluator = self._evaluator
         effort = self._effort
         rollout_work = _TURN * (effort.turns + 1) * evaluator.cost
@@ -146,12 +149,19 @@ class _Race:
         self._surprises = np.concatenate([self._surprises, surprises])
 
     def _against_leader(self) -> tuple[Array, Array]:
-        """Return each surprise less the leader's on the same deal, or 0 if it has none; and each move's deal count."""
+        """Return paired differences between each move's rollouts and the best move's so far, and their number by move.
+
+        The differences are `[determinizations, moves, 2]`, and 0 where a move was not rolled out. Each rollout's value
+        is taken relative to its move's expectimax value.
+        """
         gaps = self._surprises - self._surprises[:, [self._leader]]
         return np.nan_to_num(gaps), (~np.isnan(gaps[..., 0])).sum(axis=0)
 
     def values(self) -> Array:
-        """Return each move's estimated value, `[moves, 2]`: its prior, plus its mean surprise shrunk towards zero."""
+        """Return each move's estimated chance of winning and margin, `[moves, 2]`.
+
+        It is the move's expectimax value, plus the rollouts' mean correction to that value, shrunk towards zero.
+        """
         gaps, deals = self._against_leader()
         leaders = self._surprises[:, self._leader].sum(axis=0) / (len(self._surprises) + PRIOR_DEALS)
         return np.asarray(self._priors + leaders + gaps.sum(axis=0) / (deals[:, None] + PRIOR_DEALS))
@@ -160,7 +170,7 @@ class _Race:
         return np.asarray(utilities(self._evaluator, self.values()) + self._handicaps)
 
     def errors(self) -> Array:
-        """Return the standard error of the difference in utility between each move and the leader."""
+        """Return the standard error of the difference in utility between each move and the best move so far."""
         gaps, deals = self._against_leader()
         gaps = utilities(self._evaluator, gaps)
         deals = np.maximum(deals, 2)
@@ -169,7 +179,7 @@ class _Race:
 
 
 def _revise(evaluator: Evaluator, root: Array, choice: Choice, moves: Array, values: Array) -> None:
-    """Write the searched moves' values into `choice`, and choose the best of those moves.
+    """Write the deeper search's `values` of `moves` into the expectimax result `choice`, and choose the best of them.
 
     The other moves are shifted by the mean change, since their first values probably had the same error.
     """
@@ -194,7 +204,9 @@ def _first_alikes(root: Array, actions: Array) -> None:
 
 
 def ways_within(evaluator: Evaluator, root: Array, action: int, work: float) -> int:
-    """Return how many outcomes of the final reveal a search to the round's end can afford with this much work.
+    """Return how many outcomes of the face-down cards a search to the round's end can value at each leaf, for `work`.
+
+    `work` is the budget of computation, in the units of `Evaluator.cost`.
 
     Returns 0 if that is too few, or if the round has no finisher after the action, so that its end is not in sight.
     """
@@ -216,7 +228,7 @@ def ways_within(evaluator: Evaluator, root: Array, action: int, work: float) -> 
 def ending_value(evaluator: Evaluator, root: Array, learner: int, action: int, ways: int) -> Array:
     """Return the mover's chance of winning and margin after an action, by expectimax to the round's end.
 
-    `ways` is what `ways_within` returned for the action, and must not be 0.
+    `ways` is the most outcomes of the face-down cards to value at each leaf, from `ways_within`. It must not be 0.
     """
     mover = root["to_move"].item()
     value: Array = _Ending(evaluator, learner, ways).chance_nodes(root, np.array([action]), 1 << mover)[0, mover]
@@ -326,9 +338,9 @@ def _list_outcomes(tables: Array, actions: Array, children: Array, parents: Arra
 
 @kernel
 def position_keys(tables: Array, keys: Array) -> None:
-    """Write each table's random key for sampling.
+    """Write into `keys` a seed for sampling each state's hidden cards, hashed from its turn number and card counts.
 
-    The afterstates of one held card get the same key, so they are compared on the same samples.
+    The afterstates of one held card get the same seed, so they are compared on the same samples.
     """
     for row in range(len(tables)):
         keys[row] = tables[row].turns

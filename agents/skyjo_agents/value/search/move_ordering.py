@@ -57,7 +57,11 @@ def distinct_actions(table: Table) -> int:
 
 @kernel
 def index_slots(table: Table, player: int, found: SlotIndex) -> None:
-    """Fill `found`, a SLOT_INDEX, for the player's grid."""
+    """Fill `found` with two bit masks for each card value in the player's grid.
+
+    `holding` has the slots that hold the value. `in_line` has the other slots in their columns, and under Row
+    Elimination in their rows.
+    """
     for index in range(SYMBOLS):
         found.holding[index] = found.in_line[index] = 0
     for slot in range(SLOTS):
@@ -86,9 +90,11 @@ def probe_card(table: Table, odds: Array, plain: bool) -> int:
 
 @kernel
 def promising(table: Table, own: SlotIndex, following: SlotIndex, card: int, favourites: int) -> int:
-    """Return the actions that the quick pass tries with `card` in hand.
+    """Return a bit mask of the actions that a pruned search tries with `card` in hand.
 
-    They are those of the `favourites` that suit the card, and the placements that put it in line with an equal card.
+    `favourites` are the actions that did best with a sample card. The result has those of them that suit this card, and
+    the placements that put it in a column or row with an equal card. `own` and `following` index the cards of the mover
+    and of the next player.
     """
     player = table.to_move
     index = card - LOWEST

@@ -1,7 +1,7 @@
 """Every seat's value at any moment of a match: before the deal, between turns, within a turn, and at a round's end.
 
-A round's end is scored by the rules, and not estimated by the network. Each `_list_` kernel that takes `queries` is a
-stage, as `evaluators/queue.py` defines one.
+A round's end is scored by the rules, and not estimated by the network. Each `_list_` kernel that takes `queries` fills
+that queue with afterstates to evaluate, and is called by `run_stage`.
 """
 
 import math
@@ -65,7 +65,10 @@ _WAY_BITS = 24  # `_list_reveals` packs a row and, in these low bits, an outcome
 
 
 def wanted(seats: Array | int, learners: Array) -> Array:
-    """Return a WANTED record for each state, from the bit masks of seats and the learners' seats."""
+    """Return a record for each state that says whose values to compute.
+
+    `seats` is a bit mask of those seats. `learners` has the network's own seat if it is a best response, or NOBODY.
+    """
     rows = np.empty(len(learners), WANTED)
     rows["seats"] = seats
     rows["learner"] = learners
@@ -126,7 +129,7 @@ def reveal_values(evaluator: Evaluator, tables: Array, whose: Array, players: in
 
 
 def scored_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """Return the values of scored rounds: their real margins, and the chances of winning that their totals give."""
+    """Return the values of scored rounds: their real score margins, and the chances of winning the match from there."""
     values, later = np.zeros((2, len(tables), players, 2))
     run_stage(evaluator, _list_scored, later.reshape(-1, 2), tables, whose, values)
     values[..., WIN] += later[..., WIN]
@@ -143,9 +146,10 @@ def before_first_discard(scored: Table, start: Table) -> None:
 
 @kernel
 def _count_scored(queries: Array, count: int, scored: Table, whose: Any, row: int, chance: float, values: Array) -> int:
-    """Add a scored round's margins to `values`, weighted by `chance`, and return the new number of queries.
+    """Add one outcome of a finished round to `values[row]`, weighted by `chance`, and return the queue's new length.
 
-    If the match is over, the shares of the win are added too. Otherwise the next round's start is enqueued.
+    The score margins are always added. If the match is over, so is each seat's share of the win. Otherwise the next
+    round's start is appended to `queries`, for the network to give the chances of winning.
     """
     for seat in range(scored.rules.num_players):
         values[row, seat, MARGIN] += chance * margin(scored, seat)
