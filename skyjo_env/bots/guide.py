@@ -47,9 +47,10 @@ COMPLETE = 9
 
 @kernel
 def _reason(table: Table, card: int, slot: int, average: int) -> int:
-    """Rate putting `card` in this slot, from NEVER (0) up to COMPLETE (9), which clears a column.
+    """Return the priority of the rule of thumb that gives a reason to put `card` in this slot. Higher is better.
 
-    The rating ignores whether the move ends the round. `average` is the value assumed for a face-down card.
+    It runs from NEVER (0) up to COMPLETE (9), which clears a column, and ignores whether the move ends the round.
+    `average` is the value assumed for a face-down card.
     """
     old = table.grid[table.to_move, slot]
     second, third = column_mates(table, table.to_move, slot)

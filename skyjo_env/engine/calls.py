@@ -39,7 +39,11 @@ def deal_again(games: Array, cards: Array, new_round: bool) -> bool:
 
 @kernel
 def guess_drawn(games: Array) -> None:
-    """If another player holds a drawn card of unknown value, sample a value for it by its odds."""
+    """If the player to move in `games[0]` holds a drawn card whose value is UNKNOWN, give the card a random value.
+
+    The value is sampled from the cards that the draw could have brought. A game needs this when it starts from a
+    position that was seen by a player other than the one who drew.
+    """
     table = games[0].table
     if table.phase == HOLDING_DRAWN and table.held == UNKNOWN:
         pool = table.pile if table.reshuffled else table.unseen
@@ -83,7 +87,10 @@ def above_all_totals(games: Array) -> int:
 
 @kernel
 def pay_round(games: Array, kind: int, rewards: Array) -> None:
-    """Add each seat's reward for the last scored round to `rewards`."""
+    """Add each seat's reward for the last scored round of `games[0]` to `rewards`, which is `[players]`.
+
+    `kind` is the index of the reward type, as `rewards.pay` takes it.
+    """
     pay(games[0].scored, kind, rewards)
 
 
@@ -107,7 +114,10 @@ def legal_in_game(games: Array) -> int:
 
 @kernel
 def observe_game(games: Array, player: int, kind: int, observation: Array, mask: Array) -> None:
-    """Fill `observation` and `mask` with what `player` sees of the game."""
+    """Encode `games[0]` as `player` sees it into `observation`, and write their legal-action mask into `mask`.
+
+    `kind` is the index of the observation type. The mask is all zeros if `player` is not to move.
+    """
     seen = scratch(TABLE)
     information_state(games[0].table, player, seen)
     observe(seen, player, observation, kind)

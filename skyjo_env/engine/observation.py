@@ -270,7 +270,11 @@ def write_sampling_mask(table: Table, mask: Array) -> None:
 
 @kernel
 def observe_privileged(games: Array, observers: Array, states: Array) -> None:
-    """Fill a row of `states` for each game, with the full observation, the face-down cards and the next draws."""
+    """Write each game's privileged state, which includes hidden information, into its row of `states`.
+
+    A row has the observation of the type "full" for the seat `observers[row]`, then the true values of every player's
+    face-down cards, and then the next NEXT_DRAWS cards of the draw pile.
+    """
     pile = scratch(SECRET)  # looking ahead deals cards, so it is done on a copy
     for row in range(len(games)):
         table = games[row].table

@@ -156,7 +156,11 @@ def forfeit_total(table: Table) -> int:
 
 @kernel
 def forfeit(game: GameState) -> None:
-    """End the match as a loss for the player to move. The rise in their total counts as the last round's score."""
+    """End the match as a loss for the player to move.
+
+    Their match total is set above any total that play can reach, since the lowest total wins. The points that this adds
+    are recorded as their score for the current round.
+    """
     table = game.table
     table.scores[table.to_move] = forfeit_total(table) - table.totals[table.to_move]
     table.totals[table.to_move] = forfeit_total(table)

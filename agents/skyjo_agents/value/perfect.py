@@ -21,7 +21,10 @@ _SURE = 1e-15  # keeps a logit finite
 
 
 class ExactEvaluator:
-    """An evaluator that looks up the exact values of a solved game. It solves the rules if they are new."""
+    """A value function for the search, which looks up the exact values of a solved game in place of a network's.
+
+    Creating one solves the game with the given rules, unless that solution is already cached.
+    """
 
     style = Style(_WIN_WEIGHT, THOROUGH, responds=False, counts_cards=True, exact=True)
     cost = QUERY_COST

@@ -55,10 +55,11 @@ BY_CARD = np.dtype([("of", "i8", (VALUES,))])
 
 
 class Solution(NamedTuple):
-    """A solved game: the exact value of every position, and the lookup tables that give each grid a number.
+    """A solved two-player game: the exact value of every position, and the lookup tables that give each grid a number.
 
-    A value is one integer, which packs the chance of winning and the score margin. It is that of the first grid's
-    player, who has just moved. Grids with more cards face down have lower numbers.
+    A value is one integer, which packs the chance of winning and the score margin. The value arrays have an axis for
+    each player's grid, and hold the values of the player on the first of those axes. After the opening, that is the
+    player who has just moved. Grids with more cards face down have lower numbers.
     """
 
     cards: Array  # the deck's card values; a `discard` axis below is indexed like this array
@@ -115,7 +116,11 @@ def solution_of(rules: Rules) -> Solution:
 
 
 def _solve(rules: Rules) -> Solution:
-    """Compute all values backwards: the final reveals, the last turn, each number of turns left, and the opening."""
+    """Solve the two-player game with these rules by backward induction, and return the value of every position.
+
+    The positions after the round's last move are valued first, and then those before the last turn. Next come the
+    earlier turns, by the number of turns left before the turn limit, and finally the opening flips.
+    """
     grids, solution = _unsolved(rules)
     opening, turns, last_turn, reveals = solution[-4:]
     cards = len(solution.cards)
@@ -160,7 +165,10 @@ def _solve(rules: Rules) -> Solution:
 
 
 def _unsolved(rules: Rules) -> tuple[Array, Solution]:
-    """Return every grid up to order, as `[grid, slot]`, and a `Solution` whose values are still all zero."""
+    """Return every possible grid of one player, as `[grid, slot]`, and a `Solution` whose values are all still zero.
+
+    Grids that differ only in the order of their columns, or of the cards within a column, are listed once.
+    """
     cards = np.array(list(rules.copies))
     copies = np.array(list(rules.copies.values()))
     columns = np.array([*combinations_with_replacement([*rules.copies, HIDDEN], ROWS), (EMPTY,) * ROWS], np.int64)
@@ -199,9 +207,10 @@ def _grid_index(solution: Solution, table: Table, player: int) -> int:
 
 @kernel
 def _list_moves(solution: Solution, tables: Array, moves: Array) -> None:
-    """Fill `moves`, `[grid, held card, action, card that shows]`, with where each distinct action leads.
+    """Fill the solver's transition table `moves`, whose axes are `[grid, held card, action, card turned up]`.
 
-    An entry is the new grid's number × the number of card values + the new top discard's index.
+    An entry is the index of the afterstate: the new grid's number × the number of card values + the new top discard's
+    index. Entries are left alone for illegal actions, and for actions with the same effect as a lower one.
     """
     after = scratch(TABLE)
     cards = solution.cards
@@ -244,10 +253,11 @@ def _compare_grids(tables: Array, open_grids: int, reveals: Array, starters: Arr
 
 @kernel
 def _back_up(moves: Array, after: Array, copies: Array, before: Array) -> None:
-    """Back the values up by one turn.
+    """Compute the optimal values one turn earlier, by one Bellman backup through the transition table `moves`.
 
     `after` has the mover's values after the turn, as `[afterstate, other player's grid]`. `before` gets the other
-    player's values before the turn.
+    player's values before the turn, as `[other player's grid, top discard, mover's grid]`. `copies` has the deck's
+    number of cards of each value, which gives the odds of draws and flips.
     """
     cards = len(copies)
     shown = scratch(BY_CARD)
@@ -297,9 +307,11 @@ def unpacked(value: Any) -> tuple[Any, Any]:
 
 @inlined
 def value_of(solution: Solution, table: Table, seat: int, opening: bool) -> int:
-    """Look up the seat's exact value of a game state between turns, in the solver's integer encoding.
+    """Look up the seat's exact value of a game state between turns.
 
-    Set `opening` for a table in the opening, or just after it. The value is then that before the starter is chosen.
+    The value is one integer, which packs the chance of winning and the score margin. Set `opening` while the players
+    turn up their first two cards, or just after they have. The value is then taken before the starting player is
+    chosen, so it averages over a random tie-break.
     """
     first = 0 if opening else 1 - up_next(table)
     own = _grid_index(solution, table, first)

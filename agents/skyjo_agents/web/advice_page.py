@@ -130,9 +130,9 @@ def _asked_places(view: View, action: int) -> list[Place]:
 
 
 def _refused_places(view: View, action: int, known: dict[Place, int]) -> list[Place]:
-    """Return where the user has entered an impossible card, one of a value of which none was left.
+    """Return the places, each a slot or the hand, for which the user has entered an impossible card.
 
-    `known` maps each slot, or the hand, to the card that the user entered for it.
+    A card is impossible if no unseen card of its value is left. `known` maps each place to the card entered for it.
     """
     odds = _odds(view, action)
     unseen = view.tables[0]["unseen"]

@@ -104,7 +104,10 @@ def _add_lobby_routes(app: Flask, lobby: Lobby) -> None:
 
     @app.post("/api/records")
     def upload() -> Json:
-        """Open an uploaded file. A match is added to the list of matches, and a position is returned to the page."""
+        """Read an uploaded file, which holds either a match's record or a single game position.
+
+        A match is added to the stored matches, and its id is returned. A position is returned as JSON for the editor.
+        """
         data = request.get_data()
         name = request.args.get("name", "the file")[:LONGEST_NAME]
         if kind_of(data) is not Kind.POSITION:

@@ -49,7 +49,10 @@ class Match:
         return now.state(hints, None if now.ended else self._halted)
 
     def ended(self) -> MatchState:
-        """Return the match's state if it has ended. Otherwise answer 403, since its record would show hidden cards."""
+        """Return the match's state if the match has ended, and otherwise raise HTTP 403 Forbidden.
+
+        The state includes the face-down cards, which the user must not see while the match can still be played.
+        """
         now = self.now
         if not now.ended:
             raise Forbidden("a record shows the face-down cards, so finish or end the match first")

@@ -69,7 +69,10 @@ class MatchState:
         return not (self.ended or self.shows_scores) and self.game.player == self.person
 
     def view(self) -> View:
-        """Return the human player's view. A spectator gets that of a waiting seat, which hides a drawn card."""
+        """Return the game as the human player sees it.
+
+        If only agents play, return the view of a seat that is not to move, so that a drawn card stays hidden.
+        """
         return self.game.view(self.person if self.person is not None else int(self.game.player == 0))
 
     def summary(self) -> ListEntry:
@@ -100,7 +103,11 @@ class MatchState:
         return frame(self.view(), None if self.events.round_ended else last) | {"totals": played_totals(self.game)}
 
     def state(self, hints: bool, halted: str | None = None) -> Json:
-        """Return all the JSON that the match's page shows. With `hints`, it includes the chances of winning."""
+        """Return all the JSON that the match's page shows.
+
+        With `hints`, it includes the chances of winning, for each seat and after each of the human player's moves.
+        `halted` is the reason why the match's agents cannot go on, if there is one. No action is then listed as legal.
+        """
         view = self.view()
         events = self.events
         legal = view.legal_actions if self.waits_for_person and not halted else []

@@ -87,7 +87,10 @@ class Opponent:
         self._holders: list[AgentSeats] = []
 
     def check(self, game: Rules | View, seats: int) -> None:
-        """Raise a `ValueError` unless the agent can take this many seats under these rules, or from this position."""
+        """Raise a `ValueError` unless the agent can play `game`, and can fill `seats` seats of one match at once.
+
+        `game` is the match's rules, or a view of the position from which the match starts.
+        """
         # Perfect's own check would solve the game at each change of the form.
         if not isinstance(self.agent, PerfectAgent):
             check_agent(self.agent, game.rules if isinstance(game, View) else game, self.name)
@@ -120,9 +123,10 @@ class Opponent:
     def _recognise(self, seats: AgentSeats, game: Game) -> Entrant:
         """Check that this is the agent that began a stored match, and return it ready to continue that match.
 
-        An agent without a stored version is asked for its past moves again, and `AgentChanged` is raised if it
-        consistently plays others. That check is skipped for scripted bots, and for text and async agents, which usually
-        wait for a server. For the champion, the shipped trained agent, the version that repeats the moves is returned.
+        If the match stores no version of the agent, the agent is shown its past decisions again, and `AgentChanged` is
+        raised if it consistently chooses other moves than it did then. That check is skipped for scripted bots, and for
+        a `TextAgent` or an async agent, which usually wait for a server. For the champion, the shipped trained agent,
+        each released version is tried, and the one that repeats the moves is returned.
         """
         version = next(iter(seats.seats.values())).version
         entrant = self._entrant

@@ -109,18 +109,20 @@ def sample_keys(log: MatchLog, matches: Array, tables: Array) -> Array:
 
 
 def plan_draws(evaluator: Evaluator, steps: Array, rows: Array, whose: Array, plans: Array) -> None:
-    """For the `steps` in `rows`, which are draws, search the best move with each card that could have been drawn.
+    """For each logged draw `steps[rows]`, search for the best move with each card that could have been drawn.
 
-    Those moves and their values are written into the same rows of `plans`.
+    `steps` has one record for each move played, with the game state before it. The best moves and their values are
+    written into `plans[rows]`.
     """
     copy_plans(playout_choices(evaluator, tables_at(steps, rows), whose["learner"][rows].astype(np.int64)), rows, plans)
 
 
 def move_luck(evaluator: Evaluator, steps: Array, plans: Array, whose: Array, players: int) -> Array:
-    """Return each move's luck: the value with the card that it drew or turned up, less the expected value.
+    """Return the luck of each logged move in `steps`: the value with the card that it got, less the expected value.
 
-    The result is `[steps, players, 2]`. For a draw, `plans` must hold the best move and its value with each card that
-    could have come. `whose` says which seats' values are wanted.
+    That card is the one that the move drew or turned up. The result is `[steps, players, 2]`, for the chance of winning
+    and the score margin. For a draw, `plans` must hold the best move and its value with each card that could have come.
+    `whose` says which seats' values are wanted.
     """
     luck = np.zeros((len(steps), players, 2))
     run_stage(evaluator, _list_outcomes, luck.reshape(-1, 2), steps, plans, whose, luck)
@@ -199,14 +201,17 @@ def _list_outcomes(
 
 @kernel
 def _goes_on(steps: Array, row: int) -> bool:
-    """Return whether the next step belongs to the same match."""
+    """Return whether the logged move `steps[row]` is followed in `steps` by another move of the same match."""
     return bool(row + 1 < len(steps) and steps[row + 1].match == steps[row].match)
 
 
 def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array, keys: Array, turns: int) -> Array:
-    """Play a truncated rollout from each state, and return the mover's final value less a control variate, `[n, 2]`.
+    """Play a truncated rollout from each state, and return its value for the player who moves first in it.
 
-    A rollout plays the action `first`, the rest of that turn, and `turns` more turns. Its key seeds the
+    The result is `[states, 2]`: the chance of winning and the score margin. To reduce variance, the luck of the cards
+    drawn and turned up is subtracted as a control variate.
+
+    A rollout plays its action in `first`, the rest of that turn, and `turns` more turns. Its entry of `keys` seeds the
     determinization, which is the deal of the hidden cards.
     """
     count = len(tables)
@@ -236,7 +241,11 @@ def rollouts(evaluator: Evaluator, tables: Array, learners: Array, first: Array,
 
 
 def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int, keys: Array) -> Array:
-    """Return the values of the games where their rollouts stopped: between turns, or before a final reveal."""
+    """Return the values of the games in the states where their rollouts stopped.
+
+    The result is `[games, players, 2]`: the chance of winning and the score margin. A rollout stops between turns, or
+    after the round's last move. In the second case, the values are averaged over the cards still face down.
+    """
     values = np.empty((len(games), players, 2))
     ended = games["table"]["phase"] == REVEAL
     if len(rows := np.flatnonzero(~ended)):
@@ -250,7 +259,11 @@ def _leaf_values(evaluator: Evaluator, games: Array, whose: Array, players: int,
 
 @kernel
 def _move(games: Array, roots: Array, turns: int, choices: Array, rows: Array, steps: Array, plans: Array) -> int:
-    """Advance each running rollout by its best move in `choices`, and log the move in `steps` and `plans`.
+    """Play one action in each running rollout: the best one in its expectimax result in `choices`.
+
+    The state, the action and the card that it brought are logged in `steps`. `plans` gets the search's best move with
+    each card that could have been drawn. A rollout stops at the round's end, or `turns` turns after the turn of its
+    starting state in `roots`.
 
     Returns the number of rollouts that go on, whose indices are moved to the front of `rows`.
     """

@@ -142,8 +142,9 @@ def expectimax(evaluator: Evaluator, tables: Array, learners: Array, threshold: 
 def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
     """Run the cheap expectimax that self-play, rollouts and control variates use, and return its result for each state.
 
-    By default it is the quick pass, which tries only a few slots with each card. A network whose threshold is THOROUGH
-    gets the full pass, which tries every slot. A solved game's values get the deepest pass.
+    By default, it tries only a few slots with each card. If the network's pruning threshold,
+    `evaluator.style.threshold`, is THOROUGH, it tries every slot. With the exact values of a solved game, it also
+    averages over each card that may be turned up after a draw.
     """
     style = evaluator.style
     threshold = THOROUGH if style.exact else NO_FILTER if style.threshold == THOROUGH else None
@@ -152,7 +153,10 @@ def playout_choices(evaluator: Evaluator, tables: Array, learners: Array) -> Arr
 
 @kernel
 def _open_roots(tables: Array, roots: Array) -> bool:
-    """Reset the search's bookkeeping in `roots` for each state, and return whether any mover has to choose a pile."""
+    """Reset the search's progress records, `roots`, for a new search from each game state in `tables`.
+
+    Returns whether in any of the states the player has yet to choose between drawing and taking the discard.
+    """
     any_choosing = False
     for row in range(len(tables)):
         table = tables[row]
@@ -209,16 +213,21 @@ def lots_after(table: Table, action: int, card: int) -> int:
 
 @kernel
 def _most_queries(depth: int) -> int:
-    """Return an upper bound on the afterstates that one state adds to the evaluation queue at a time.
+    """Return the most afterstates that searching one game state can add to the network's input queue in one step.
 
-    The deepest search needs more, since it also tries each player who may start after a tied opening.
+    The bound is doubled if `depth` is `_THOROUGH`, the deepest pass. When the players' two opening cards tie for the
+    highest sum, that pass adds an afterstate for each player who may then start the round.
     """
     return 2 * _CELLS if depth == _THOROUGH else _CELLS
 
 
 @kernel
 def _first_cell(row: int, index: int) -> int:
-    """Return where the actions' values begin in the search's flat array, for state `row` and held card `index`."""
+    """Return the row of the search's value array, `cells`, that holds action 0 for one game state and card in hand.
+
+    The other actions follow in order. `row` is the state's index in the batch. `index` is `card - LOWEST` for a card
+    that may be drawn, or IN_HAND for the top discard or a card that is already held.
+    """
     return row * _CELLS + index * ACTIONS
 
 
@@ -226,10 +235,13 @@ def _first_cell(row: int, index: int) -> int:
 def _list_moves(
     queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, depth: int
 ) -> tuple[int, int]:
-    """Queue the afterstate of every distinct placement and flip for evaluation. This is called by `run_stage`.
+    """Append to `queries` the afterstate of each distinct placement and flip, for the network to value.
 
-    They use the card in hand. If the mover has yet to draw, they use one sample card, the probe, whose values rank the
-    slots for the other cards.
+    The moves use the card in hand. If the player has yet to draw, they use one sample card, the probe. The probe's
+    values later decide which slots are tried with the other cards.
+
+    `run_stage` calls this for the states from `start` on. It returns the number of queries, and the state to continue
+    from, or NOBODY when it is done.
     """
     count = 0
     holding = scratch(TABLE)
@@ -306,10 +318,13 @@ def _list_draws(
     depth: int,
     win_weight: float,
 ) -> tuple[int, int]:
-    """Queue afterstates for evaluation, for the top discard and for each card that a draw may bring. For `run_stage`.
+    """Append to `queries` the afterstates of playing the top discard and each drawable card, for the network to value.
 
-    `_list_moves` has already valued one sample card, the probe, which is skipped here. With the other cards it tries
-    placements, and the flip that was best with the probe.
+    One sample card, the probe, is skipped, since `_list_moves` has already valued every move with it. The other cards
+    are tried with placements, and with the flip that was best with the probe, or every flip in the deepest pass.
+
+    `run_stage` calls this for the states from `start` on. It returns the number of queries, and the state to continue
+    from, or NOBODY when it is done.
     """
     count = 0
     holding = scratch(TABLE)
@@ -348,9 +363,11 @@ def _list_draws(
 def _list_plans(
     queries: Array, start: int, tables: Array, learners: Array, roots: Array, cells: Array, win_weight: float
 ) -> tuple[int, int]:
-    """Queue afterstates that value the moves with each card of either pile as if that card were already in hand.
+    """Append to `queries` the afterstates that refine the values of drawing and of taking the discard.
 
-    Each move is averaged over every card that it may turn up. `run_stage` calls this in the deepest search only.
+    For the top discard and for each card that may be drawn, the candidate moves that turn up a face-down card are
+    valued again, as an average over every value of that face-down card. `run_stage` calls this in the deepest pass of
+    expectimax only.
     """
     count = 0
     holding = scratch(TABLE)
@@ -402,7 +419,11 @@ def _back_up(tables: Array, roots: Array, cells: Array, win_weight: float, thres
 
 @kernel
 def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: float, choice: Choice) -> None:
-    """Write into `choice` the values of drawing and of taking the discard, and the best move with each card."""
+    """Write the values of drawing and of taking the discard into the expectimax result `choice`.
+
+    `choice.plan` gets the best placement or flip, and its value, for the top discard and for each card that may be
+    drawn. The values come from `cells`, which holds those of the evaluated afterstates.
+    """
     plan = choice.plan
     win = 0.0
     margin = 0.0
@@ -423,7 +444,11 @@ def _value_piles(table: Table, root: _Root, cells: Array, row: int, win_weight: 
 
 @kernel
 def _value_slots(table: Table, root: _Root, cells: Array, first: int, win_weight: float, choice: Choice) -> None:
-    """Write into `choice` the value of every legal placement and flip. Equivalent actions share one row of `cells`."""
+    """Write the value of every legal placement and flip into the expectimax result `choice`.
+
+    An action's chance of winning and score margin are in `cells[first + action]`. Of actions that have the same effect
+    up to the order of the grid's cards, only the lowest was evaluated, and the others get its value.
+    """
     choice.distinct = root.valued[IN_HAND]
     legal = legal_actions(table)
     while legal:
@@ -462,7 +487,11 @@ def best_action(choice: Choice, actions: int) -> int:
 
 @kernel
 def within(choice: Choice, gap: float) -> int:
-    """Return a bit mask of the actions whose utility is at most `gap` below the best, without equivalent duplicates."""
+    """Return a bit mask of the actions whose utility in the expectimax result `choice` is within `gap` of the best.
+
+    Utility combines the chance of winning and the score margin. Of actions that have the same effect up to the order of
+    the grid's cards, only the lowest is included.
+    """
     close = 0
     for action in range(ACTIONS):
         close |= (choice.utilities[action] >= choice.utilities[choice.best] - gap) << action

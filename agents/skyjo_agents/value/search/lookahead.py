@@ -63,7 +63,7 @@ class Effort(NamedTuple):
 
 
 class Searched(NamedTuple):
-    """The result of `search` for a batch of tables."""
+    """The result of `search` for a batch of game states: the actions' values, the best ones, and standard errors."""
 
     choices: Array  # as from `expectimax`
     errors: Array  # [n, 26]: the standard error of a searched move's utility less the best one's; NaN for the others
@@ -115,9 +115,11 @@ class _Race:
         self._leader = 0
 
     def run(self) -> None:
-        """Roll out the remaining moves on doubling numbers of determinizations, and drop any clearly behind.
+        """Roll out the candidate moves in growing batches, and drop each move that is clearly worse than the best.
 
-        It stops when one move is left or the budget is spent.
+        All candidates are rolled out on the same determinizations, which are random deals of the hidden cards, and
+        their number about doubles with each batch. The loop stops when one move is left, when all the moves left have
+        been searched to the round's end, or when the budget of computation is spent.
         """
         evaluator = self._evaluator
         effort = self._effort
@@ -149,10 +151,12 @@ class _Race:
         self._surprises = np.concatenate([self._surprises, surprises])
 
     def _against_leader(self) -> tuple[Array, Array]:
-        """Return paired differences between each move's rollouts and the best move's so far, and their number by move.
+        """Compare each move with the best move so far, on the same determinizations (deals of the hidden cards).
 
-        The differences are `[determinizations, moves, 2]`, and 0 where a move was not rolled out. Each rollout's value
-        is taken relative to its move's expectimax value.
+        Returns the paired differences, and how many pairs each move has. A difference is the move's rollout value less
+        its expectimax value, minus the same quantity for the best move. The differences are
+        `[determinizations, moves, 2]`, for the chance of winning and the score margin, and are 0 where a move was not
+        rolled out.
         """
         gaps = self._surprises - self._surprises[:, [self._leader]]
         return np.nan_to_num(gaps), (~np.isnan(gaps[..., 0])).sum(axis=0)
@@ -179,9 +183,10 @@ class _Race:
 
 
 def _revise(evaluator: Evaluator, root: Array, choice: Choice, moves: Array, values: Array) -> None:
-    """Write the deeper search's `values` of `moves` into the expectimax result `choice`, and choose the best of them.
+    """Write the deeper search's `values` of `moves` into the expectimax result `choice`, and choose the best move.
 
-    The other moves are shifted by the mean change, since their first values probably had the same error.
+    The best move is chosen among `moves`. The values of the actions that were not searched deeper are shifted by the
+    mean change in those of `moves`, since all the expectimax values probably share that bias.
     """
     searched = values - choice["values"][moves]
     changes = np.tile(searched.mean(axis=0), (ACTIONS, 1))
@@ -204,11 +209,13 @@ def _first_alikes(root: Array, actions: Array) -> None:
 
 
 def ways_within(evaluator: Evaluator, root: Array, action: int, work: float) -> int:
-    """Return how many outcomes of the face-down cards a search to the round's end can value at each leaf, for `work`.
+    """Return how many combinations of the face-down cards' values a search can afford to average over at each leaf.
 
-    `work` is the budget of computation, in the units of `Evaluator.cost`.
+    The search runs from `action` in the state `root` to the round's end. `work` is its budget of computation, in the
+    units of `Evaluator.cost`.
 
-    Returns 0 if that is too few, or if the round has no finisher after the action, so that its end is not in sight.
+    Returns 0 if the budget allows too few combinations for a useful estimate. It also returns 0 if no player has turned
+    up all their cards after the action, since the round's end is then not in sight.
     """
     turns, cards, branches = _measure(root, action)
     if turns == NOBODY:
@@ -226,9 +233,10 @@ def ways_within(evaluator: Evaluator, root: Array, action: int, work: float) -> 
 
 
 def ending_value(evaluator: Evaluator, root: Array, learner: int, action: int, ways: int) -> Array:
-    """Return the mover's chance of winning and margin after an action, by expectimax to the round's end.
+    """Return the mover's chance of winning and score margin after an action, by expectimax to the round's end.
 
-    `ways` is the most outcomes of the face-down cards to value at each leaf, from `ways_within`. It must not be 0.
+    At each leaf the face-down cards are turned up. `ways` is the most combinations of their values to average over
+    there. It comes from `ways_within`, and must not be 0.
     """
     mover = root["to_move"].item()
     value: Array = _Ending(evaluator, learner, ways).chance_nodes(root, np.array([action]), 1 << mover)[0, mover]
@@ -238,8 +246,9 @@ def ending_value(evaluator: Evaluator, root: Array, learner: int, action: int, w
 class _Ending:
     """Expectimax through a round's last turns, in which each mover maximises their own utility.
 
-    The evaluator values only the start of the next round, and picks the few actions to try with a held card. Each
-    method handles a whole ply at once. It returns `[n, players, 2]`, filled for the seats in the bit mask `seats`.
+    The evaluator values only the start of the next round, and picks the few actions to try with a held card.
+    `chance_nodes` and `decision_nodes` each handle all `n` states of one level of the tree at once. They return
+    `[n, players, 2]`, the chance of winning and the score margin, filled for the seats in the bit mask `seats`.
     """
 
     def __init__(self, evaluator: Evaluator, learner: int, ways: int) -> None:
@@ -248,7 +257,11 @@ class _Ending:
         self._ways = ways
 
     def chance_nodes(self, tables: Array, actions: Array, seats: int) -> Array:
-        """Return the expected values after each table's action, over the card that the action draws or shows."""
+        """Return the values after each game state's action, in expectation over the card that it draws or turns up.
+
+        The result is `[states, players, 2]`: the chance of winning the match, and the round's score margin in points.
+        It is filled for the seats in the bit mask `seats`.
+        """
         most = VALUES * len(tables)
         children = np.empty(most, TABLE)
         parents = np.empty(most, np.int64)
@@ -258,7 +271,12 @@ class _Ending:
         return np.add.reduceat(weighted, np.searchsorted(parents[:count], np.arange(len(tables))))
 
     def decision_nodes(self, tables: Array, seats: int) -> Array:
-        """Return the values after each mover's best action, or after the final reveal if the round is over."""
+        """Return each game state's values when its player to move plays their best action.
+
+        If the round's last move has been made, they are the expected values once all face-down cards are turned up. The
+        result is `[states, players, 2]`: the chance of winning the match, and the round's score margin in points. It is
+        filled for the seats in the bit mask `seats`.
+        """
         count = len(tables)
         first = tables[0]
         learners = np.full(len(tables), self._learner)
@@ -308,9 +326,11 @@ def _measure(root: Array, action: int) -> tuple[int, int, int]:
 
 @kernel
 def _list_outcomes(tables: Array, actions: Array, children: Array, parents: Array, odds: Array) -> int:
-    """List the afterstate of each card that each action may bring, with its parent and odds. Return their number.
+    """Expand one chance node for each game state in `tables` and its action, and return the number of children.
 
-    A card that the round's very last move turns up stays UNKNOWN, and is averaged over with the final reveal.
+    Each card that the action may draw or turn up gives one child. Its state goes into `children`, its row of `tables`
+    into `parents`, and its probability into `odds`. A card that the round's very last move turns up stays UNKNOWN, and
+    is averaged over later, together with the other face-down cards.
     """
     count = 0
     cards = scratch(ODDS)

@@ -46,7 +46,10 @@ def first_alike(table: Table, action: int) -> int:
 
 @kernel
 def distinct_actions(table: Table) -> int:
-    """Return the legal placements and flips, with only the lowest of each group of equivalent ones."""
+    """Return a bit mask of the legal placements and flips, without duplicates.
+
+    Of actions that have the same effect up to the order of the grid's cards, only the lowest-numbered is kept.
+    """
     actions = remaining = legal_actions(table)
     while remaining:
         action = lowest_bit(remaining)
@@ -92,9 +95,13 @@ def probe_card(table: Table, odds: Array, plain: bool) -> int:
 def promising(table: Table, own: SlotIndex, following: SlotIndex, card: int, favourites: int) -> int:
     """Return a bit mask of the actions that a pruned search tries with `card` in hand.
 
-    `favourites` are the actions that did best with a sample card. The result has those of them that suit this card, and
-    the placements that put it in a column or row with an equal card. `own` and `following` index the cards of the mover
-    and of the next player.
+    `favourites` is a bit mask of the actions that did best with one sample card. The result keeps its placements that
+    raise the grid's sum by little or nothing, and its flips unless `card` is low enough to keep. It adds the placements
+    that put `card` in a column or row with an equal card. Less is pruned if the move may end the round, or if the next
+    player has a pair of this value.
+
+    `own` and `following` say where each card value lies in the grids of the player to move and of the next player, as
+    `index_slots` fills them.
     """
     player = table.to_move
     index = card - LOWEST

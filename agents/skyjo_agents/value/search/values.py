@@ -65,9 +65,10 @@ _WAY_BITS = 24  # `_list_reveals` packs a row and, in these low bits, an outcome
 
 
 def wanted(seats: Array | int, learners: Array) -> Array:
-    """Return a record for each state that says whose values to compute.
+    """Return a record for each game state that says which seats' values to compute.
 
-    `seats` is a bit mask of those seats. `learners` has the network's own seat if it is a best response, or NOBODY.
+    `seats` is a bit mask of those seats. If the network was trained as a best response to a fixed opponent, `learners`
+    has the seat that the network plays in each state. Otherwise its entries are NOBODY.
     """
     rows = np.empty(len(learners), WANTED)
     rows["seats"] = seats
@@ -76,14 +77,22 @@ def wanted(seats: Array | int, learners: Array) -> Array:
 
 
 def state_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """Return the evaluator's values of states between turns, as `[states, players, 2]`."""
+    """Return the evaluator's values of game states in which no player holds a card.
+
+    The result is `[states, players, 2]`: the chance of winning the match, and the round's score margin in points.
+    `whose` says which seats' values are wanted.
+    """
     values = np.zeros((len(tables), players, 2))
     run_stage(evaluator, _list_states, values.reshape(-1, 2), tables, whose)
     return values
 
 
 def deal_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """Return the values of rounds in which nobody has moved yet, in expectation over the first discard."""
+    """Return the values of rounds in which nobody has moved yet, in expectation over the discard pile's first card.
+
+    The result is `[states, players, 2]`: the chance of winning the match, and the round's score margin in points.
+    `whose` says which seats' values are wanted.
+    """
     values = np.zeros((len(tables), players, 2))
     run_stage(evaluator, _list_deals, values.reshape(-1, 2), tables, whose)
     return values
@@ -119,8 +128,9 @@ def _list_deals(queries: Array, start: int, tables: Array, whose: Array) -> tupl
 def reveal_values(evaluator: Evaluator, tables: Array, whose: Array, players: int, most: Array, keys: Array) -> Array:
     """Return the values after a round's last move, in expectation over the cards that are still face down.
 
-    The result is `[states, players, 2]`. A row's expectation is exact if its cards have at most `most[row]` outcomes.
-    Otherwise it is the mean of that many samples, which `keys[row]` seeds.
+    The result is `[states, players, 2]`: the chance of winning the match, and the round's score margin in points. A
+    state's expectation is exact if its face-down cards have at most `most[row]` combinations of values. Otherwise it is
+    the mean of that many samples, which `keys[row]` seeds.
     """
     values, later = np.zeros((2, len(tables), players, 2))
     run_stage(evaluator, _list_reveals, later.reshape(-1, 2), tables, whose, most, keys, values)
@@ -129,7 +139,11 @@ def reveal_values(evaluator: Evaluator, tables: Array, whose: Array, players: in
 
 
 def scored_values(evaluator: Evaluator, tables: Array, whose: Array, players: int) -> Array:
-    """Return the values of scored rounds: their real score margins, and the chances of winning the match from there."""
+    """Return the values of game states whose round has just been scored.
+
+    The result is `[states, players, 2]`: the chance of winning the match from there, and the round's actual score
+    margin in points. `whose` says which seats' values are wanted.
+    """
     values, later = np.zeros((2, len(tables), players, 2))
     run_stage(evaluator, _list_scored, later.reshape(-1, 2), tables, whose, values)
     values[..., WIN] += later[..., WIN]
@@ -212,9 +226,11 @@ def _find_unseen(table: Table, places: Any) -> int:
 
 @kernel
 def _turn_all_up(table: Table, places: Any, cards: int, exact: bool, way: int, key: int, shown: Table) -> float:
-    """Write into `shown` the table with all its unseen cards turned up, in outcome number `way`.
+    """Copy the game state `table` into `shown`, and give a value to each card that is not known yet.
 
-    Returns the outcome's probability if the outcomes are enumerated (`exact`), and 1 if they are sampled.
+    `places` lists where those cards lie, and `cards` is their number. With `exact`, `way` is an index into all
+    combinations of their values, and that combination's probability is returned. Otherwise `way` is the index of a
+    random sample, which `key` seeds, and 1 is returned.
     """
     assign(shown, table)
     chance = 1.0
@@ -237,9 +253,9 @@ def _turn_all_up(table: Table, places: Any, cards: int, exact: bool, way: int, k
 
 
 def win_chances(evaluator: Evaluator, tables: Array, learners: Array) -> Array:
-    """Return the chances of winning in any phase, as `[states, players]`.
+    """Return each player's chance of winning the match, as `[states, players]`, for game states at any stage of play.
 
-    Above two players, a state's chances sum only roughly to one.
+    With more than two players, each seat is valued separately, so a state's chances sum only roughly to one.
     """
     players = int(tables[0]["rules"]["num_players"])
     phases = tables["phase"]
@@ -296,7 +312,11 @@ def _after_the_turn(evaluator: Evaluator, tables: Array, learners: Array, player
 
 @kernel
 def _list_held_cards(tables: Array, holding: Array, rows: Array, odds: Array) -> int:
-    """List a table for each card that each mover may hold, with its source row and its odds. Return their number."""
+    """Expand each game state into one state for each value that the card in hand may have, and return their number.
+
+    The new states go into `holding`, their rows of `tables` into `rows`, and their probabilities into `odds`. A state
+    whose card in hand is known is copied once, with probability 1.
+    """
     count = 0
     held = scratch(ODDS)
     for row in range(len(tables)):
