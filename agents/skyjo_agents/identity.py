@@ -52,9 +52,10 @@ def _declared_version(entrant: Entrant) -> str | None:
 
 
 def has_version(entrant: Entrant, stored: str) -> bool:
-    """Return whether the version that was saved with earlier matches, by this or an older release, is this agent's.
+    """Return whether the agent is the one identified by `stored`, a version string that was saved with earlier matches.
 
-    Pass the agent through `as_stored` first, so that a plain "champion" stands for the saved version.
+    Strings in the formats of older releases are recognised too. Pass the agent through `as_stored` first, so that the
+    name "champion" means the version of that pretrained agent which played those matches.
     """
     version = stored_version(entrant, stored)
     if version is None:
@@ -95,9 +96,10 @@ def identity_of(entrant: Entrant, rules: Rules) -> str:
 
 
 def as_stored(entrant: Entrant, stored: str | None) -> Entrant:
-    """Return the champion of the saved version `stored`, if the agent is a champion named without a version.
+    """Pin a champion (a built-in pretrained agent) that was named without a version to the saved version `stored`.
 
-    Any other agent is returned as it is. Resumed matches thus keep the champion with which they began.
+    For example, "champion" becomes "champion-v1" if that played the saved matches, so that resumed matches keep the
+    agent with which they began. Any other agent is returned as it is.
     """
     version = stored_version(entrant, stored)
     if is_champion(entrant.source) and version in [versioned_name(entrant.source, each) for each in VERSIONS]:
@@ -106,11 +108,12 @@ def as_stored(entrant: Entrant, stored: str | None) -> Entrant:
 
 
 def fits(entrant: Entrant, stored: str, rules: Rules) -> bool:
-    """Return whether `stored`, a saved version or hash of moves from this or an older release, matches this agent.
+    """Return whether the agent is the one identified by `stored`, a text that this or an older release saved.
 
-    Pass the agent through `as_stored` first, so that a plain "champion" stands for the saved version.
+    `stored` is either the agent's version, or a hash of its moves in fixed matches. Pass the agent through `as_stored`
+    first, so that the name "champion" means the saved version of that pretrained agent.
 
-    Warns if the agent's moves vary, since a change can then not be ruled out.
+    If the agent is accepted although its moves are not reproducible, this warns that it may have changed.
     """
     if stored.startswith("moves "):
         now = _by_moves(entrant, rules)
@@ -206,9 +209,10 @@ _OLD_AT_THE_TABLE = {"011cc86a9a4e": "v1", "645940a9f705": "v1", "d53b1b510d4a":
 
 
 def stored_version(entrant: Entrant, stored: str | None) -> str | None:
-    """Return a saved version of the agent, translated if it is one of the hashes that releases up to 0.4.0 saved.
+    """Return `stored`, the version string that was saved for the agent, translated if it is an old release's hash.
 
-    Returns None if no version was saved, or if such a hash cannot be translated for this kind of agent. The agent can
+    Releases up to 0.4.0 saved a hash in place of a version. A hash that is not recognised is returned unchanged. The
+    result is None if `stored` is None, or if such hashes cannot be translated for this kind of agent. The agent can
     then be recognised only by its moves.
     """
     if stored is None or not _OLD_HASH.fullmatch(stored):
@@ -239,9 +243,11 @@ def earlier_version(entrant: Entrant) -> str | None:
 
 
 def version_at_the_table(name: str, old_hash: str) -> str | None:
-    """Return the champion's versioned name for a hash that an older release saved with a game played in the browser.
+    """Translate the hash by which an older release identified a pretrained champion agent in a saved browser game.
 
-    Returns None for any other agent or hash. Such an agent can be recognised only by its moves.
+    "The table" is the page on which a person plays in the browser. The result is a name with a version, such as
+    "champion-v1". It is None if `name` is no champion's or `old_hash` is unknown. Such an agent can be recognised only
+    by its moves.
     """
     if is_champion(name) and old_hash in _OLD_AT_THE_TABLE:
         return versioned_name(name, _OLD_AT_THE_TABLE[old_hash])

@@ -37,7 +37,7 @@ _loaded: dict[int, tuple[Checkpoint, list[object]]] = {}  # by the id of each li
 
 
 class ChangedCode(ValueError):
-    """A user's model or trainer does not play a checkpoint as it did when that was saved."""
+    """Raised when a user's model or trainer code no longer gives the outputs or moves that its checkpoint recorded."""
 
 
 def load(name: AgentLike, model: Any = None) -> Agent:
@@ -103,7 +103,11 @@ def is_built_in(name: object) -> bool:
 
 
 def default_judge(game: Rules | View) -> str:
-    """Return the name of the default agent for valuing moves: "perfect" if the rules are solved, or "champion"."""
+    """Return the name of the agent whose values are used by default to judge moves.
+
+    That is the optimal agent "perfect" if the exact solver covers these rules or this view's match, and otherwise the
+    pretrained agent "champion".
+    """
     from skyjo_agents.value.perfect import is_solved
 
     return PERFECT if is_solved(game) else "champion"

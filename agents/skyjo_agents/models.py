@@ -27,7 +27,7 @@ class ModelError(ValueError):
 
 
 class PolicyOutputs(NamedTuple):
-    """What `call_policy` returns."""
+    """A policy model's outputs for a batch, as `call_policy` returns them: logits, value, hidden state and extras."""
 
     logits: Tensor
     """`[batch, 26]`: each action's logit or advantage."""
@@ -69,7 +69,10 @@ def trained_model(checkpoint: Checkpoint, inputs: int, model_args: Mapping[str, 
 
 
 def with_weights(module: nn.Module, checkpoint: Checkpoint, new_layers: bool = False) -> nn.Module:
-    """Load the checkpoint's tensors into the module. With `new_layers`, the module may have further tensors."""
+    """Load the checkpoint's tensors into the module, and return the module.
+
+    With `new_layers`, the module may have tensors that the checkpoint lacks. Those keep their current values.
+    """
     own = module.state_dict()
     names = {name.replace(_COMPILED, ""): name for name in own}
     given = {names.get(name, name): torch.from_numpy(array.copy()) for name, array in checkpoint.tensors.items()}
@@ -181,9 +184,10 @@ def call_policy(module: nn.Module, x: Tensor, state: Tensor | None = None) -> Po
 
 
 def call_value(module: nn.Module, *inputs: Tensor) -> Sequence[Tensor]:
-    """Call a value model, and return its outputs once their shapes and values are checked.
+    """Call a value model, and return its outputs after checking the first output's shape and that it is finite.
 
-    The first is `[batch, 2]`: the logit of winning the match, and the scaled lead in the round's score.
+    The first output is `[batch, 2]`: the logit of winning the match, and the predicted lead in the round's score, in
+    units of 20 points (`MARGIN_SCALE`).
     """
     return _checked(module, module, list(map(_as_given, inputs)), {"values": (len(inputs[0]), 2)})
 
@@ -261,7 +265,11 @@ def blamed_on(name: str) -> Iterator[None]:
 def _checked(
     module: nn.Module, call: Callable[..., Any], inputs: Sequence[Any], shapes: dict[str, Any]
 ) -> Sequence[Tensor]:
-    """Call the model and return its outputs. The first ones must have the given `shapes`, and be finite."""
+    """Return the outputs of `call(*inputs)`, which runs the model `module`, or raise ModelError if they are invalid.
+
+    `shapes` gives the name and the required shape of each leading output, in order. These outputs must be finite,
+    except that logits may be −inf. Any later outputs are not checked.
+    """
     with blamed_on(name_of(module)):
         result = call(*inputs)
     outputs = result if isinstance(result, tuple | list) else [result]

@@ -69,7 +69,10 @@ def _spread(outputs: Array) -> float:
 
 @functools.cache
 def _record(rules: Rules) -> str:
-    """Return the JSON record of the fixed match in whose positions agents are checked. `greedy` plays every seat."""
+    """Return the JSON record of a fixed match in which the bot `greedy` plays every seat.
+
+    An agent's outputs in this match's positions are saved with its checkpoint, to detect later changes to its code.
+    """
     game = Game(rules, 0, purpose="probe")
     bot = Bot("greedy")
     while game.player is not None and len(game.actions) < _MOVES:
@@ -88,7 +91,10 @@ def _views(record: str) -> list[View]:
 
 
 def _outputs(agent: Any, views: list[View]) -> tuple[float, ...]:
-    """Return the network's outputs for some of the views, or nothing if the agent has no network that we can call."""
+    """Return the agent's logits or values, flattened, for an evenly spaced sample of the `views`.
+
+    The result is empty unless the agent is a `PolicyAgent` or exactly a `ValueAgent`.
+    """
     some = Views.of(*views[:: -(-len(views) // _POSITIONS)])
     with borrowed_globals(0):
         if isinstance(agent, PolicyAgent):  # called twice, to test a recurrent policy on its own state too

@@ -37,9 +37,10 @@ class Threads:
         self._one_at_a_time = threading.Lock()
 
     def call(self, function: Callable[[], Any], alone: bool) -> Any:
-        """Call the function on the pool and return its result. With `alone`, no other such call runs meanwhile.
+        """Run `function` on the thread pool, wait for it, and return its result.
 
-        The first exception sets `stop`. After that, any call that starts or fails raises InterruptedError.
+        Calls with `alone` set run one at a time, though calls without it may overlap them. The first exception sets the
+        event `stop`. After that, any call that starts or fails raises InterruptedError.
         """
         with self._one_at_a_time if alone else nullcontext():
             return self.callers.submit(self._unless_stopped, function).result()
@@ -84,7 +85,10 @@ class ChunkRunner(Runner):
         self._kept_at = time.perf_counter()
 
     def play(self, rows: Array) -> None:
-        """Play the matches in these rows to their end. Raise InterruptedError if another thread's match has failed."""
+        """Play the matches at indices `rows` of this batch to their end.
+
+        Raises InterruptedError if a match on another thread has failed.
+        """
         self.start(rows, self._series.stream, self._deals[rows], self._taken[rows])
         keeping = rows.tolist() if self._transcripts else []
         for row in keeping:
@@ -128,7 +132,7 @@ class ChunkRunner(Runner):
         return self._threads.call(ask, alone=index in self._batched) if self._threads else ask()
 
     def _ask_batched(self, index: int, rows: Array) -> Array:
-        """Ask an agent with `act_batch` for its moves in the matches in these rows.
+        """Ask agent number `index`, by `act_batch`, for its moves in the matches at indices `rows` of this batch.
 
         If moves are being saved, they are written once enough time has passed since the last write.
         """
@@ -165,6 +169,10 @@ class ChunkRunner(Runner):
         return actions
 
     def _keep(self, row: int, chosen: list[int], seat: int = 0, calls: Sequence[Call] = ()) -> None:
-        """Save the match's moves so far in its own file, followed by the `chosen` action, which is not yet made."""
+        """Save the moves of the match at index `row` of this batch to the match's transcript file.
+
+        `chosen` has the action that was just chosen but not yet played, if any, and is saved last. `calls` are the
+        calls to a language model with which the agent in `seat` chose that action.
+        """
         made = self.log.moves[row, : self.log.lengths[row]] & ACTION_MASK
         self._transcripts[row].keep(letters_of(np.append(made, chosen).astype(np.int8)), seat, calls)

@@ -25,7 +25,7 @@ def letters_of(actions: Array) -> str:
 
 
 def actions_of(letters: str) -> Array:
-    """Decode letters into int8 actions."""
+    """Decode a string with one letter for each action into int8 actions: "a" to "z" are 0 to 25, and "!" a forfeit."""
     return np.frombuffer(letters.encode().translate(_TO_NUMBERS), np.int8)
 
 
@@ -41,7 +41,11 @@ T = TypeVar("T", bound=Versioned)
 
 
 def parsed(kind: type[T], newest: int, what: str, text: bytes) -> T:
-    """Parse a line as the model `kind`. Raise ValueError, naming `what`, if it is invalid or newer than `newest`."""
+    """Parse a line of JSON as the pydantic model `kind`.
+
+    Raises ValueError if the line is invalid, or its format version is above `newest`. The message calls the line
+    `what`.
+    """
     try:
         if (version := Versioned.model_validate_json(text).version) > newest:
             raise ValueError(f"this {what} has format version {version}; this release reads up to {newest}")

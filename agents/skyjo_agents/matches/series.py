@@ -90,17 +90,23 @@ class Series:
 
     @property
     def stream(self) -> int:
-        """The key from which every deal is derived."""
+        """The random key, made from `seed` and `purpose`, from which every shuffle of the cards is derived."""
         return checks.stream(self.seed, self.purpose)
 
     @property
     def concurrent(self) -> bool:
-        """Whether each match has its own thread. That needs `concurrency`, and a user's agent without `act_batch`."""
+        """Whether matches are played at the same time, each on its own thread.
+
+        That is so if `concurrency` is above 1 and one of the agents is a user's agent without an `act_batch` method.
+        """
         return self.concurrency > 1 and any(each.may_be_slow and not each.batched for each in self.entrants)
 
     @property
     def slow(self) -> bool:
-        """Whether calls to the agents are expensive, so that none may be spent on timing or on repeating a move."""
+        """Whether the agents probably wait for a server: one is a text agent or async, or the matches run on threads.
+
+        Each call to such an agent is expensive, so callers avoid extra calls that measure its speed or repeat a move.
+        """
         return self.concurrent or any(entrant.is_slow for entrant in self.entrants)
 
     def check_seats(self) -> None:
@@ -112,9 +118,10 @@ class Series:
 
 
 def rotated(players: int, indices: Array) -> tuple[Array, Array]:
-    """Return the deal number of each match in `indices`, and whether the agent or its opponent sits in each seat.
+    """Return the deal and the seating of the matches numbered `indices`, for one agent against copies of an opponent.
 
-    The agent moves one seat on after every match, and the opponent fills the other seats.
+    Each match has its own shuffle of the cards, so the deal numbers are `indices` itself. The seating is `[matches,
+    players]`, with `AGENT` in one seat and `OPPONENT` in the others. The agent moves one seat on after every match.
     """
     return indices, np.where(indices[:, None] % players == np.arange(players), AGENT, OPPONENT)
 

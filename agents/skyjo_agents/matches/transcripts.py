@@ -89,7 +89,7 @@ def _storable(call: Call) -> Call:
 
 @dataclass(frozen=True)
 class Replies:
-    """How many calls a text agent made, and how many of the replies were bad."""
+    """How many calls an agent made to its language model, and how many replies were unreadable or illegal moves."""
 
     agent: str
     """The agent's name."""
@@ -108,7 +108,8 @@ class Replies:
 def replies_from(names: Iterable[str], calls: Array, forfeits: Array) -> tuple[Replies, ...]:
     """Return the counts of calls and bad replies for each agent that called a language model.
 
-    `calls` is `[agents, outcomes]`, and `forfeits` is `[agents]`.
+    `calls` is `[agents, 3]`: how many replies gave a legal move, were unreadable, and gave an illegal move. `forfeits`
+    is `[agents]`: how many matches each agent forfeited.
     """
     return tuple(
         Replies(name, moves + unreadable + illegal, unreadable, illegal, forfeited)

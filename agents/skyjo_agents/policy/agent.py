@@ -34,7 +34,10 @@ class PolicyAgent(ABC):
         self._most_states = _FEWEST_STATES
 
     def inputs(self, views: Views) -> Array:
-        """Return the network's input for the `views`, `[batch, n]`."""
+        """Return the network's input for the `views`, as `[batch, inputs]`.
+
+        Each row is a view's observation, joined with its action mask if the network reads the mask too.
+        """
         observations = views.observation(self.observation)
         if self.parts == ("observation",):
             return observations

@@ -45,8 +45,9 @@ class DetailedReading(Reading):
     def slots(self) -> Array:
         """Return the features of each of the observer's twelve card slots, `[12, features, batch]`.
 
-        To those of `Reading` it adds whether playing the slot would finish the round, and with what lead, and how many
-        other cards in the slot's column or row are face down.
+        They extend those of the base class `Reading`. The additions include whether replacing or flipping the slot's
+        card would end the round, the observer's expected lead in points over the best opponent in that case, and how
+        many other cards in the slot's column or row are face down.
         """
         xp = self.xp
         basic = super().slots()

@@ -61,11 +61,12 @@ class MLPNetwork(nn.Module):
 
 
 class SymmetricNetwork(nn.Module):
-    """A policy and value network in which all twelve slots share their weights. Its checkpoints play without torch.
+    """A policy and value network in which all twelve card slots share weights. Its checkpoints play without torch.
 
-    One small layer reads each own slot, with a summary of its column. The pooled slots and the rest of the table feed
-    the trunk. The trunk gives the value, the choice of pile, and a context in which each slot scores its two actions.
-    So reordering a grid's columns, or the cards within one, only reorders the slots' logits.
+    One small layer reads each of the observer's slots, with a summary of its column. The pooled slots and the rest of
+    the observation feed the trunk. The trunk gives the value, the logits of the two piles to take a card from, and a
+    context vector. With that vector, each slot scores its two actions: putting the held card there, and flipping the
+    slot's card. So reordering a grid's columns, or the cards within one, only reorders the slots' logits.
 
     Args:
         rules: The rules of the game.

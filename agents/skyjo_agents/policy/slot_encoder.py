@@ -40,7 +40,7 @@ class SlotEncoder:
     def encode(self, observations: Array) -> tuple[Array, Array]:
         """Split observations into features of each of the observer's card slots, and features of the whole game.
 
-        The two arrays are `[n, 12, SLOT_INPUTS]` and `[n, table_inputs]`.
+        The two arrays are `[batch, 12, SLOT_INPUTS]` and `[batch, table_inputs]`, with the features on the last axis.
         """
         if observations.shape[1:] != (self._inputs,):
             raise ValueError(f"expected rows of {self._inputs} numbers, not shape {observations.shape}")
@@ -92,7 +92,11 @@ def _encode(observations: Array, starts: Array, unordered: Array, slots: Array, 
 
 @kernel
 def _face_up(seen: Array, starts: Array, slot: int) -> bool:
-    """Return whether a slot holds a face-up card. Slots are numbered through all the grids."""
+    """Return whether a card slot holds a face-up card in the observation `seen`.
+
+    `starts` has the offset of each field in the observation. `slot` counts through all the players' grids: 0 to 11 are
+    the observer's, 12 to 23 the next player's, and so on.
+    """
     return bool(seen[starts[_FACE_DOWN] + slot] + seen[starts[_EMPTY] + slot] == 0)
 
 

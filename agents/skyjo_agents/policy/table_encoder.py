@@ -237,7 +237,7 @@ class Reading:
         return array.type_as(self.symbols) if isinstance(array, Tensor) else array
 
     def stack(self, features: list[Array]) -> Array:
-        """Stack features as floats along dimension 1."""
+        """Convert the arrays in `features` to floats, and stack them along a new feature axis at dimension 1."""
         return self.xp.stack([self.as_float(each) for each in features], 1)
 
 
@@ -334,12 +334,15 @@ def gather(by_value: Array, index: Array) -> Array:
 
 
 def describe_lines(in_row: Tensor, cards: Tensor) -> tuple[Tensor, Tensor]:
-    """Compute features for triples of cards, each a column or three neighbours in a row of a grid.
+    """Compute features for lines: triples of cards that are a column of a grid, or three neighbours in a row.
 
-    `cards` is `[n, 3]`, and `in_row`, `[n, 1]`, is 1 for a triple in a row. The first result is the network's input,
-    `[n, LINE_INPUTS]`. The second holds quantities that the caller sums over a grid: for each card value, the points
-    saved if that card clears the triple, and whether it lies there unpaired; then the sum of the face-up cards, and the
-    numbers of unseen and of face-down cards.
+    `cards` is `[lines, 3]`. `in_row` is `[lines, 1]`, with 1 for a line in a row and 0 for a column.
+
+    The first result is the network's input, `[lines, LINE_INPUTS]`. The second has a row for each line too, with
+    quantities that the caller sums over a grid. For each card value, it has the scaled points saved if one more such
+    card makes three of a kind, which removes the line. For each value again, it has whether the line shows that card
+    once and has no pair. Last, for columns only, come the sum of the face-up cards, the number of cards of unknown
+    value, and the number of face-down cards.
     """
     counts = (cards[:, :, None] == torch.arange(LOWEST, UNKNOWN + 1)).sum(1)
     points = cards * (cards <= HIGHEST)

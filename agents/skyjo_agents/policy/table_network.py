@@ -30,11 +30,12 @@ OUTPUT_GAIN = 0.1
 
 
 class TableNetwork(nn.Module):
-    """A network that maps the "tokens" observation to an output for each action and a value. All slots share weights.
+    """A network that maps the "tokens" observation (the game's state as small integers) to action scores and a value.
 
-    It reads the hand-crafted features of `TableEncoder`, and more about finishing and columns. Each of the observer's
-    card slots then scores its own two actions, gated by a vector for the whole game. So reordering a grid's columns, or
-    the cards within one, only reorders the outputs. The weights have the same shapes at every table size.
+    It reads the hand-crafted features of `TableEncoder`, and further ones about ending the round and about the grid's
+    columns. The observer's twelve card slots share their weights. Each slot scores its two actions, putting the held
+    card there and flipping the slot's card, gated by a vector for the whole game. So reordering a grid's columns, or
+    the cards within one, only reorders the outputs. The weights have the same shapes for any number of players.
 
     Args:
         rules: The rules of the game.

@@ -34,14 +34,21 @@ def page_values(standings: Standings) -> dict[str, Any]:
 
 
 def _place(standings: Standings, row: Row) -> str:
-    """Return a sentence with the result's rank among the reference results of the same kind of method and budget."""
+    """Return a sentence that ranks a benchmark result by win rate among the comparable built-in reference results.
+
+    Those have the same task, the same training budget and the same kind of method, such as model-free or planning.
+    """
     peers = standings.peers(row)
     rank = 1 + sum(peer.win_rate > row.win_rate for peer in peers)
     return f"Rank {rank} of {len(peers) + 1}, with the references of its kind{' and budget' * bool(row.score.seeds)}."
 
 
 def csv_rows(standings: Standings) -> Iterator[dict[str, Any]]:
-    """Yield the rows of the CSV file, with the same columns as any report's. `steps` holds the learner's actions."""
+    """Yield the rows of a benchmark report's CSV file: learning curves, final results, means and differences.
+
+    The columns are those of a report on experiments. The column `steps` counts the actions that the learner has taken
+    in training.
+    """
     for results in standings.own:
         for score in results.scores:
             task = TASKS[score.task]

@@ -62,7 +62,10 @@ Grid = list[list[Panel]]
 
 
 def summary_grid(summary: Summary) -> Grid:
-    """Return the plots of the learning curves, in rows: one for each opponent of the evaluations during training."""
+    """Return the plots of the learning curves, arranged in rows of up to three.
+
+    There is one plot for each opponent against which the agents were evaluated during training.
+    """
     names = dict.fromkeys(final.experiment for final in summary.finals)
     styles = [{"color": colour, "linestyle": dash} for dash, colour in itertools.product(_DASHES, COLOURS)]
     panels = []

@@ -50,7 +50,10 @@ def summary_latex(summary: Summary) -> str:
 
 
 def benchmark_latex(standings: Standings) -> str:
-    """Return the LaTeX of benchmarks: their results beside the references, and any differences."""
+    """Return LaTeX tables of benchmark results beside the built-in reference results.
+
+    If any results can be compared, a second table has their differences in win rate, with confidence intervals.
+    """
     tables = [_results_table(standings)]
     if differences := standings.differences():
         rows = []
@@ -149,9 +152,9 @@ def _cells(score: Score | None, task: Task) -> Iterator[str]:
 
 
 def _with_offsets(value: float, interval: Interval, scale: int) -> str:
-    """Return LaTeX for a value, with the distances to its interval's ends as a superscript and a subscript.
+    """Return LaTeX for a value, with the distances to its confidence interval's ends as superscript and subscript.
 
-    The ends are rounded outwards.
+    All numbers are multiplied by `scale` and shown to one decimal. The ends are rounded so as to widen the interval.
     """
     shown = round(scale * value, 1)
     below = shown - math.floor(round(10 * scale * interval.low, 6)) / 10

@@ -33,17 +33,17 @@ def page_path(path: str | os.PathLike[str]) -> Path:
 
 
 def csv_path(path: str | os.PathLike[str]) -> Path:
-    """Return the path for a report's CSV file. Refuse it if any other file is there."""
+    """Return `path` with its folder created. Raise ValueError if it holds anything but an earlier report's CSV."""
     return output_path(path, ",".join(_FIRST_COLUMNS))
 
 
 def latex_path(path: str | os.PathLike[str]) -> Path:
-    """Return the path for a report's LaTeX. Refuse it if any other file is there."""
+    """Return `path` with its folder created. Raise ValueError if it holds anything but an earlier report's LaTeX."""
     return output_path(path, latex.FIRST_LINE)
 
 
 def pdf_path(path: str | os.PathLike[str]) -> Path:
-    """Return the path for a report's PDF. Refuse it if any other file is there."""
+    """Return `path` with its folder created. Raise ValueError if it holds anything but an earlier report's PDF."""
     return output_path(path, lambda file: not file.stat().st_size or bool(_OUR_PDF.search(file.read_bytes())))
 
 

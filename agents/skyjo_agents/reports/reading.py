@@ -31,7 +31,7 @@ class TrainedRun:
 
 @dataclass(frozen=True)
 class Seed:
-    """One agent of an experiment, with its training run if it has one."""
+    """One replicate of an experiment: the agent of one random seed, with its training run if it has one."""
 
     entrant: Entrant | None  # None if the run needs a model of the user's, and the user has not named that model
     run: TrainedRun | None
@@ -74,9 +74,10 @@ def _told_apart(found: list[tuple[Benchmark, Path | None]]) -> Benchmarks:
 
 
 def read_seeds(given: AgentLike) -> list[Seed]:
-    """Return the agent and the log of each seed's run in a training's folder, which may be "my_module:Net@FOLDER".
+    """Return a `Seed`, which is an agent and the log of its training, for each run in the folder `given`.
 
-    Any other agent gives a list of one `Seed`.
+    The folder holds one training run, or one for each random seed. Write "my_module:Net@FOLDER" if the runs need the
+    user's model class. If `given` is an agent that is no such folder, the result is one `Seed` without a log.
     """
     address = split_address(given) if isinstance(given, str | os.PathLike) else None
     if not (address or (isinstance(given, str | os.PathLike) and is_path(given))):

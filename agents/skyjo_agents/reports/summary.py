@@ -78,7 +78,10 @@ class Final:
 
 @dataclass(frozen=True)
 class Advantage:
-    """How far one experiment leads another in win rate. The numbers are None unless both have several seeds."""
+    """How far one experiment leads another in win rate against one opponent.
+
+    The difference, its interval and the confidence in it are None unless both experiments have several seeds.
+    """
 
     opponent: str
     """The opponent against which both were measured."""
@@ -241,7 +244,10 @@ def report(
 
 
 def _read(groups: Iterable[tuple[str | None, Any]]) -> _Experiments:
-    """Read each experiment's seeds, and return them by the experiment's name and the seed's number."""
+    """Load the agent and the training log of each seed, for the experiments given as (name, folders or agents) pairs.
+
+    The result is a nested dict, keyed by the experiment's name and then by the seed's number.
+    """
     found: _Experiments = {}
     for name, group in groups:
         members = listed(group)
@@ -264,7 +270,7 @@ def _common_rules(trained: list[tuple[str, TrainedRun]]) -> Rules | None:
 
 
 def _curves(found: _Experiments) -> list[Point]:
-    """Return a point for every evaluation in the runs' logs."""
+    """Return the points of the learning curves: one result for each seed, logged evaluation and opponent."""
     points = []
     for name, seeds in found.items():
         for number, seed in seeds.items():
@@ -317,7 +323,11 @@ def _play(
 
 
 def _compared(points: list[Point]) -> tuple[tuple[Final, ...], tuple[Advantage, ...]]:
-    """Return each experiment's mean over its seeds, and the comparison of every pair, for each opponent."""
+    """Summarise per-seed results, separately for each opponent.
+
+    The first tuple has each experiment's mean win rate and score margin over its seeds, the best first. The second has
+    the difference in win rate between every two experiments.
+    """
     finals: list[Final] = []
     advantages: list[Advantage] = []
     for opponent in dict.fromkeys(point.opponent for point in points):

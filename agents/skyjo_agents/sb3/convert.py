@@ -285,7 +285,11 @@ class Normaliser:
         return cls(min(float(env.clip_obs), _NO_CLIP), moments)
 
     def side_by_side(self, parts: Sequence[Part], players: int, observation: Observation) -> Array:
-        """Return the mean, the scale and the clipping limit of each input, as an array `[3, inputs]`."""
+        """Return the normalisation of each network input, as rows of means, scales and clipping limits: `[3, inputs]`.
+
+        A scale is one over the standard deviation. The columns cover `parts`, the observation and possibly the action
+        mask, side by side in that order. A part that is not normalised gets mean 0, scale 1 and no clipping.
+        """
         terms = []
         for part in parts:
             size = part_size(part, players, observation)
@@ -342,9 +346,10 @@ def _check_is_the_trained_one(model: Model) -> None:
 
 
 def _last_saw_plain_observations(model: Model) -> bool:
-    """Return whether the model's last observation was unnormalised, so that only its rewards were normalised.
+    """Return whether the SB3 model's last observation lies within the bounds of its observation space.
 
-    Subtracting the mean would have moved the observation's many zeros outside the bounds of its space.
+    If so, its `VecNormalize` is taken to have normalised only rewards: subtracting the mean would have moved the
+    observation's many zeros out of bounds. Returns False if the model has no last observation.
     """
     if model._last_obs is None:
         return False

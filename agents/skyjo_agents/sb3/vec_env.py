@@ -319,7 +319,10 @@ def _plain_start(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _infos(seen: Seen, shared: dict[str, Any] | None = None) -> list[dict[str, Any]]:
-    """Return each game's info dict. This is several times faster than calling `seen.info` for each game."""
+    """Return each game's info dict, from the batched arrays in `seen`, plus the entries of `shared` in every dict.
+
+    This is several times faster than calling `seen.info` for each game.
+    """
     shared = shared or {}
     games = zip(seen.action_mask, seen.seat.tolist(), seen.total.tolist(), seen.win.tolist(), strict=True)
     infos = [

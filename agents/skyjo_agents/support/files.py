@@ -36,7 +36,10 @@ _NO_FLOCK = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.E
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """Return a path that a user typed, with "~" expanded. No shell does that in Python, in a file or after "--out="."""
+    """Return a path that a user typed, with a leading "~" expanded to the home folder.
+
+    A shell does not expand "~" in a Python argument, in a settings file or after "--out=".
+    """
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
@@ -152,7 +155,10 @@ class Format:
         return json.dumps({"format": self.name, "version": self.version, **content}, indent=indent, allow_nan=False)
 
     def loads(self, text: str, path: Path) -> dict[str, Any]:
-        """Parse what `dumps` wrote. Raise ValueError if it is damaged, of another format or of a newer version."""
+        """Parse JSON that `dumps` wrote, and return its content without the format's name and version.
+
+        Raises ValueError, naming the file `path`, if the text is damaged, of another format or of a newer version.
+        """
         if len(text) > MAX_TEXT_BYTES:
             raise ValueError(f"{path} has more than {MAX_TEXT_BYTES:,} bytes of metadata")
         try:
@@ -172,7 +178,7 @@ class Format:
         return content
 
     def write_arrays(self, path: Path, arrays: Arrays, content: Mapping[str, Any]) -> None:
-        """Write the arrays as a safetensors file, with the content and a checksum in its header."""
+        """Write the arrays as a safetensors file, whose header holds the metadata `content` and a checksum."""
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         data = safetensors.numpy.save(arrays, {METADATA_KEY: self.dumps({**content, "crc32": _checksum(arrays)})})
         self.check_size(path, len(data))

@@ -47,9 +47,10 @@ def say(text: str) -> None:
 
 @contextmanager
 def progress_bar(show: bool = True, keep: bool = False) -> Iterator[ShowProgress]:
-    """Give a function that updates a progress bar in a terminal or a notebook.
+    """Yield a function `(fraction_done, text)` that updates a progress bar in a terminal or a notebook.
 
-    With `keep`, the bar stays after the block, and a pipe gets a line of progress every ten seconds.
+    If `show` is false, the function does nothing. With `keep`, the bar stays on screen after the `with` block, and if
+    standard error is no terminal, a line of progress is written to it every ten seconds.
     """
     from rich.console import Console  # late: it would slow `skyjo --help`
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
