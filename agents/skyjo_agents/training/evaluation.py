@@ -51,11 +51,11 @@ class Validation:
         return tuple(sorted({*passed, end} if finished else passed))
 
     def evaluate(self, checkpoint: Checkpoint, planned: bool = True) -> dict[str, float]:
-        """Evaluate the latest checkpoint, and return the metrics. Save it as the best unless an earlier one beats it.
+        """Evaluate the latest checkpoint, update the run's best checkpoint, and return the metrics.
 
-        It is compared with the checkpoint that has the highest win rate so far, which must be significantly better to
-        stay the best. `planned` is false for the extra evaluation when a run stops early. That one leaves the record of
-        the highest win rate alone, so that stopping and resuming does not change the run.
+        The latest checkpoint is saved as the best, unless the leader is significantly better. The leader is the
+        checkpoint with the highest win rate so far. `planned` is false for the extra evaluation when a run stops early.
+        Such an evaluation does not update the leader, so that stopping and resuming does not change the run.
         """
         folder = self._folder
         leader = self._leader()

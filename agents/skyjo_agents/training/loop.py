@@ -202,7 +202,10 @@ def _checked_figures(returned: object, algo: str) -> dict[str, float]:
 
 
 def _restore(trainer: Any, run: ManagedRun, packed: bytes, settings: Settings) -> bool:
-    """Give the trainer its saved state, and return whether that holds more than the module's weights."""
+    """Load the saved state `packed` into the trainer and its module.
+
+    Returns whether the trainer had saved a `state_dict` of its own, in addition to the module's weights.
+    """
     try:
         state = unpack(packed, run.device)
         if "trainer" not in state and settings.algo in TRAINERS:

@@ -27,7 +27,10 @@ class Trainer(Protocol):
     """What is learnt: a torch module, or any object with `state_dict` and `load_state_dict` over arrays."""
 
     def iterate(self, spent: float) -> Mapping[str, Any]:
-        """Play and learn for up to about a second, and return the "steps", any "actions", and figures to log."""
+        """Play and learn for up to about a second, and return a dict of figures to log.
+
+        Its "steps" is how many steps of the budget this call took. An optional "actions" counts the learner's moves.
+        """
 
     def agent(self) -> Agent:
         """Return an agent that plays with the current weights of `module`."""
@@ -49,9 +52,10 @@ class ManagedRun(Run):
     """A `Run` that also builds the trainer, records the defaults that the trainer chose, and makes its checkpoints."""
 
     def build_trainer(self) -> Trainer:
-        """Build the trainer.
+        """Build the run's trainer, with the stored `algo_args` as the keywords of its constructor.
 
-        A stored argument that equals its default is left out, since JSON would have turned a default tuple into a list.
+        A keyword that equals its default is not passed. It is stored as JSON, so a default tuple would arrive as a
+        list.
         """
         defaults = default_arguments(self._algo)
         arguments = json.loads(json.dumps(self._settings.algo_args))
@@ -83,7 +87,10 @@ class ManagedRun(Run):
         return self._settings
 
     def _refuse_ignored(self, stated: str | None) -> None:
-        """Raise ValueError if a setting that the user gave has no effect. `stated` is the agent's observation."""
+        """Raise ValueError if the user gave a `model`, `model_args` or `observation` that the trainer does not use.
+
+        `stated` is the kind of observation that the trainer's agent says it plays on, if it says so.
+        """
         settings = self._settings
         if stated and settings.observation not in (None, stated):
             raise ValueError(

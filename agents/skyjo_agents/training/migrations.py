@@ -24,7 +24,10 @@ def _as_before_0_6(stored: Any) -> Any:
 
 
 def _with_old_ppo_defaults(stored: Any) -> Any:
-    """Spell out what `ppo` and its subclasses did by default before release 0.6."""
+    """Return a PPO run's stored settings with the defaults from before release 0.6 written in explicitly.
+
+    An old run then resumes as it began, although the defaults have changed. Other runs' settings are left as they are.
+    """
     own = stored.get("algo_args") if isinstance(stored, dict) else None
     if not (isinstance(own, dict) and {"pool_share", "gae_lambda", "network"} <= own.keys()):
         return stored
@@ -36,7 +39,10 @@ def _with_old_ppo_defaults(stored: Any) -> Any:
 
 
 def _with_old_td_defaults(stored: Any) -> Any:
-    """Spell out what `td` and its subclasses did by default before release 0.6."""
+    """Return a TD run's stored settings with the defaults from before release 0.6 written in explicitly.
+
+    An old run then resumes as it began, although the defaults have changed. Other runs' settings are left as they are.
+    """
     own = stored.get("algo_args") if isinstance(stored, dict) else None
     if not (isinstance(own, dict) and {"column_width", "trace", "positions"} <= own.keys()):
         return stored
@@ -59,7 +65,11 @@ def _with_algo_args(stored: Any) -> Any:
 
 
 def migrated_state(old: State, algo: str, new: State) -> State:
-    """Convert a state from before version 4, taking what it lacks from `new`. Its games start their next matches."""
+    """Convert a trainer's saved state, `old`, from before format version 4 to the current format.
+
+    `new` is the state of a newly built trainer, and supplies whatever `old` lacks. The matches that were in progress
+    are dropped, so each game starts a new match.
+    """
     if algo == "ppo" and "weights" in old:  # before version 3, its layers were [inputs, outputs]
         moments = {index: _transposed(each) for index, each in old["optimizer"]["state"].items()}
         old |= {"module": _transposed(old["weights"]), "pool": list(map(_transposed, old["pool"]))}

@@ -190,7 +190,9 @@ class PPO:
         return nn.Sequential(nn.Linear(self.batch.privileged_state().shape[1], 64), nn.ReLU(), last)
 
     def build_optimizer(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
-        """Return the optimiser. Each of its groups keeps the rate that it is built with, scheduled in proportion.
+        """Return the optimiser: SOAP or Adam, as `settings.optimizer` says.
+
+        An override may give its parameter groups different learning rates. The schedule scales them all by one factor.
 
         Args:
             parameters: The parameters of the model and of the critic.
@@ -287,7 +289,9 @@ class PPO:
                 "log_probability" and "value", and its step's "rewards", "totals", "round_over" and "done".
 
         Returns:
-            Arrays `[horizon, games]`: the normalised "advantage", the "returns", and which moves are "usable".
+            Arrays `[horizon, games]`: the normalised "advantage", the "returns", and which moves are "usable" in the
+            loss. A move is usable if the learner made it, and if within the rollout its seat moved again or its
+            episode ended.
         """
         moved = rollout["player"][:, :, None] == np.arange(self.players)
         rewards = rollout["rewards"] - self.settings.move_cost * self.remaining * moved
@@ -358,9 +362,10 @@ class PPO:
         """Call the model on a minibatch. A recurrent model is unrolled over sequences of one seat's moves.
 
         Args:
-            flat: The rollout, with its first two dimensions joined.
+            flat: The rollout, with its time and game axes flattened into one, so that each move is a row.
             states: For a recurrent model, its state before each move.
-            runs: `[length, n]`: rows of `flat`, with a sequence of one seat's moves in each column.
+            runs: The minibatch, as row numbers of `flat`, `[sequence length, sequences]`. Each column is a sequence of
+                one seat's moves. Without recurrence, the length is 1.
 
         Returns:
             The minibatch's moves, and the model's outputs for them.
@@ -460,7 +465,7 @@ def games_for(budget: float, horizon: int, minibatches: int) -> int:
 
 
 def take(flat: Rollout, rows: Array) -> Rollout:
-    """Return these rows of every array."""
+    """Return a dict with the given `rows` of each array in `flat`, a rollout that has one row for each move."""
     return {name: array.take(rows, axis=0) for name, array in flat.items()}
 
 

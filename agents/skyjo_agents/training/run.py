@@ -112,7 +112,7 @@ class Run:
 
     @property
     def model_args(self) -> dict[str, Any]:
-        """The further keywords of the model's constructor."""
+        """The keyword arguments that `build_model` passes to the constructor of the user's model class."""
         self._settings_read.add("model_args")
         return self._model_args
 

@@ -174,7 +174,7 @@ class Sarsa:
 
     @property
     def temperature(self) -> float:
-        """The policy's temperature now."""
+        """The current temperature of the softmax over Q-values by which actions are sampled. It falls over the run."""
         settings = self.settings
         return float(max(settings.temperature * self.remaining, min(settings.final_temperature, settings.temperature)))
 
@@ -185,7 +185,7 @@ class Sarsa:
             spent: The share of the budget that is used up, from 0 to 1.
 
         Returns:
-            The number of "steps" and "actions", and figures to log.
+            Figures to log, with the number of moves that were played under both "steps" and "actions".
         """
         self.remaining = 1 - spent
         learning_rate = self.schedule(spent)
@@ -237,10 +237,13 @@ class Sarsa:
         """Compute the λ-returns of a rollout, which are the targets for the Q-values.
 
         Args:
-            rollout: Arrays `[steps, games, ...]`: the moves that were carried over, and then the new ones.
+            rollout: Arrays `[steps, games, ...]`: the last moves of the previous rollout, from the first whose return
+                was not yet known, and then the new moves.
 
         Returns:
-            Arrays `[steps, games]`: the λ-"returns", whether they are "known", and which moves are "usable" now.
+            Arrays `[steps, games]`. "returns" has the λ-returns. "known" marks the moves whose return can be computed,
+            since their seat has moved again or their episode has ended. "usable" marks those of the known moves that
+            no earlier update has learnt from.
         """
         moved = rollout["player"][:, :, None] == np.arange(self.run.rules.num_players)
         rewards = rollout["rewards"] - self.settings.move_cost * self.remaining * moved
@@ -291,10 +294,10 @@ class Sarsa:
         return {name: torch.stack([each[name] for each in logged]).mean().item() for name in logged[0]}
 
     def forward(self, moves: Rollout) -> Outputs:
-        """Call the model, and make a policy and Q-values of its outputs.
+        """Call the model, and turn its advantages and state values into Q-values and a softmax policy.
 
         Args:
-            moves: Arrays `[moves, ...]`, with the "observation" and the "mask".
+            moves: Arrays with a row for each move, among them the "observation" and the "mask" of legal actions.
         """
         extras: Sequence[Tensor] = ()
         if "features" in moves and isinstance(self.module, TableNetwork):
@@ -356,7 +359,7 @@ def games_for(budget: float, settings: SarsaSettings) -> int:
 
 
 def join(earlier: Rollout, later: Rollout) -> Rollout:
-    """Return one rollout after the other. The earlier one may be empty."""
+    """Concatenate two rollouts along the time axis. The `earlier` one may be empty."""
     return {name: np.concatenate([earlier[name], array]) for name, array in later.items()} if earlier else later
 
 

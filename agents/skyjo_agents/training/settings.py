@@ -325,7 +325,7 @@ def _code_flags(given: Given) -> dict[str, str]:
 
 
 def _plain(values: Mapping[str, Any], nested: bool = False) -> Given:
-    """Return the settings with underscores for hyphens, dicts for dataclasses, and strings for paths."""
+    """Return the settings with hyphens in names made underscores, dataclasses made dicts, and paths made strings."""
     plain = {}
     for name, value in values.items():
         if dataclasses.is_dataclass(value) and not (nested or isinstance(value, type) or name == "eval_against"):

@@ -234,7 +234,9 @@ class ValueAgent:
         return sorted(moves, key=lambda move: (-move.win_probability, -move.margin))
 
     def values(self, rules: Rules, tables: Array) -> Array:
-        """Return each action's chance of winning and score margin in the game states `tables`, as `[n, 26, 2]`.
+        """Return each action's chance of winning and score margin in the game states `tables`.
+
+        The result is `[states, 26 actions, 2]`. The last axis has the mover's chance of winning, and then the margin.
 
         :meta private:
         """
@@ -312,7 +314,9 @@ class SearchAgent(ValueAgent):
         return search(evaluator, tables, learners, self.effort()).choices
 
     def effort(self) -> Effort:
-        """Return the limits of one decision's search, which follow from `budget`.
+        """Return the limits of one decision's search, such as the work allowed and the length of a rollout.
+
+        Those two grow with the agent's search `budget`.
 
         :meta private:
         """

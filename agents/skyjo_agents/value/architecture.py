@@ -48,7 +48,10 @@ Threshold = Annotated[float, Field(ge=0, le=THOROUGH)]
 
 @dataclass(frozen=True)
 class ValueArchitecture:
-    """The shape of the built-in value network, and how it plays. Most fields are settings of `td`."""
+    """The built-in value network's inputs and layer sizes, and the options of the search that plays by its values.
+
+    Most fields are also settings of the TD(λ) trainer, `--algo td`.
+    """
 
     table_sizes: TableSizes  # the numbers of players that it was trained for
     inputs: Inputs

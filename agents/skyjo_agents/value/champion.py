@@ -19,7 +19,10 @@ _NAME = re.compile(f"champion(?:-(?P<version>{'|'.join(VERSIONS)}))?(?P<search>-
 
 
 def is_champion(name: object) -> TypeGuard[str]:
-    """Return whether this names a pretrained agent: "champion", with an optional version, search and search budget."""
+    """Return whether `name` is that of a pretrained agent, such as "champion", "champion-v2" or "champion-search".
+
+    After "champion" may come a version, then "-search", and after "-search" a number, which is the search's budget.
+    """
     return isinstance(name, str) and bool(_NAME.fullmatch(name))
 
 

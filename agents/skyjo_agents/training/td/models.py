@@ -130,7 +130,10 @@ class UserModel:
             with_weights(self.module, start)
 
     def evaluator(self, _: Rules | None = None) -> Evaluator:
-        """Return an object that values afterstates with the module being trained, in whichever mode that is in."""
+        """Return an object that values afterstates with the very module that is being trained, and not a copy.
+
+        The module is left in its current mode, training or evaluation.
+        """
         return TorchEvaluator(self.module, self.architecture.encoder, Style.of(self.architecture))
 
     def evaluators(self, count: int) -> list[Evaluator]:

@@ -123,7 +123,11 @@ class ShardedGames:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Restore the games. If their saved state has another binary layout, each starts a new match."""
+        """Restore the games from what `state_dict` returned.
+
+        If the state was saved by a version whose record of a game had another dtype, only the random generators are
+        restored, and each game starts a new match.
+        """
         generators = np.zeros(self.count, np.int64)
         restore_array(generators, state["generators"])
         ends = np.cumsum([len(shard.slots) for shard in self.shards])

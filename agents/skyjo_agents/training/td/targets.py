@@ -104,7 +104,7 @@ def with_luck(evaluator: Evaluator, log: MatchLog, learners: Array, decisions: A
 
 
 def joined_logs(logs: Sequence[MatchLog], order: Array) -> MatchLog:
-    """Concatenate the logs, and return their matches in this order."""
+    """Concatenate the logs of matches into one log, whose match `i` is match `order[i]` of the concatenation."""
     starts = np.concatenate([log.starts.view(np.uint8) for log in logs]).view(GAME)
     moves = np.zeros((len(order), max(log.moves.shape[1] for log in logs)), MOVE)
     done = 0
@@ -230,14 +230,16 @@ def lambda_returns(links: Array, values: Array, one_step: Array, trace: float, m
     """Compute each position's λ-return, mixed with its Monte Carlo return.
 
     Args:
-        links: A LINK for each position, in the order of play.
-        values: The positions' own values, `[positions, players, 2]`.
-        one_step: Their one-step targets, of the same shape.
+        links: A `LINK` record for each position, in the order of play: its match, the kind of event that follows it,
+            and whether the next move was random.
+        values: The positions' own values, `[positions, players, 2]`. The last axis has the chance of winning the match
+            and the round's score margin.
+        one_step: The positions' one-step TD targets, of the same shape.
         trace: λ of the λ-return.
         monte_carlo_weight: The weight of the Monte Carlo return; the λ-return has the rest.
 
     Returns:
-        The returns, `[positions, players, 2]`.
+        The returns, of the same shape as `values`.
     """
     returns = one_step.copy()
     for fading, weight in (trace, 1 - monte_carlo_weight), (1.0, monte_carlo_weight):
@@ -250,7 +252,10 @@ def lambda_returns(links: Array, values: Array, one_step: Array, trace: float, m
 def _add_later_errors(
     links: Array, values: Array, one_step: Array, trace: float, weight: float, returns: Array
 ) -> None:
-    """Add to each return the later TD errors, faded by `trace` for each position and scaled by `weight`."""
+    """Add to each position's entry in `returns` the discounted sum of the later positions' TD errors, times `weight`.
+
+    The TD error of the position k steps later is discounted by `trace` (λ) to the power k.
+    """
     for seat in range(values.shape[1]):
         for part in WIN, MARGIN:
             later = 0.0
@@ -268,7 +273,7 @@ def _add_later_errors(
 
 @kernel
 def _goes_on(links: Array, index: int) -> bool:
-    """Return whether the next position belongs to the same match."""
+    """Return whether positions `index` and `index + 1` of the trajectories are both in the same match."""
     return bool(index + 1 < len(links) and links[index + 1].match == links[index].match)
 
 
@@ -285,11 +290,11 @@ def _list_positions(
     links: Array,
     one_step: Array,
 ) -> int:
-    """List the afterstates of each trajectory in `tables`, and return their number.
+    """Write the positions (afterstates) of all the trajectories into `tables`, and return their number.
 
-    A move that turns a card up gives two: one with the card still unknown, and one with it shown. `links` gets each
-    position's match and what follows it. `one_step`, the TD targets, starts at minus the control variate of the cards
-    that came next.
+    A move that turns a card up gives two positions: one with the card still unknown, and one with it shown. `links`
+    gets each position's match and the kind of event that follows the position. `one_step` will hold the positions' TD
+    targets. This function only subtracts from it the control variate (`luck`) of the cards that came next.
     """
     at = -1  # the latest position
     index = 0  # the next step
@@ -321,7 +326,10 @@ def _list_positions(
 
 @kernel
 def _add(links: Array, at: int, match: int, follows: int) -> int:
-    """Record the next position's match and the kind of event that follows it, in `links[at + 1]`. Return `at + 1`."""
+    """Append a position to a trajectory's `links`, after the latest one at index `at`, and return the new index.
+
+    The entry records the position's `match`, and the kind of event that `follows` it, such as moves or a new deal.
+    """
     links[at + 1].match = match
     links[at + 1].follows = follows
     return at + 1
@@ -329,7 +337,11 @@ def _add(links: Array, at: int, match: int, follows: int) -> int:
 
 @kernel
 def _add_round_end(last: Any, scored: Any, match: int, tables: Array, links: Array, at: int) -> int:
-    """Append the positions before the final reveal and before the next round's deal, and return the last index."""
+    """Append the positions at a round's end to `tables` and `links`, and return the index of the last one.
+
+    The first is the position after the round's last move, before the remaining face-down cards are turned up. If the
+    match goes on, the second is the next round's start, before its first discard is turned up.
+    """
     at = _add(links, at, match, REVEAL)
     afterstate(last.table, last.action, last.card, tables[at])
     if scored.phase != OVER:
@@ -352,8 +364,9 @@ def _write_samples(
 ) -> int:
     """Write the training samples, as afterstates in `queries` and their `targets`, and return their number.
 
-    Each position gives one for the seat that has just moved, since moves are chosen by that seat's value. Above two
-    players it also gives one for a random other seat.
+    Each position gives a sample for the seat that has just moved, since moves are chosen by that seat's value. With
+    more than two players, it also gives a sample for a random other seat. A position gives no sample if it is followed
+    by a random move, or by nothing.
     """
     players = returns.shape[1]
     count = 0

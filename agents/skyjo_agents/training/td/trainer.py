@@ -201,13 +201,14 @@ class TD:
         return figures | {"steps": max(sum(part.turns for part in parts), 1), "learning_rate": now.learning_rate}
 
     def learn(self, samples: Samples) -> dict[str, float]:
-        """Take one update's gradient steps, and sometimes reinitialise the dormant units.
+        """Take one update's gradient steps, and sometimes reinitialise the hidden units that are hardly ever active.
 
         Args:
-            samples: The new samples: the model's inputs by name, and last their `targets`.
+            samples: The new samples, as a dict of arrays: the model's inputs by name, and `targets` as the last entry.
 
         Returns:
-            The means of what `loss` returned, and the values' root mean square errors.
+            The mean over the minibatches of each figure that `loss` returned, and the root mean square differences
+            between the model's predictions and their targets.
         """
         set_learning_rate(self.optimizer, self.now.learning_rate, self.learning_rate)
         for group in self.optimizer.param_groups:
@@ -237,7 +238,11 @@ class TD:
         return means | self._errors(torch.cat(values_and_targets))
 
     def _errors(self, values_and_targets: Tensor) -> dict[str, float]:
-        """Return the root mean square errors: of the margin in points, and of the chance of winning if it is learnt."""
+        """Return the root mean square differences between the model's predictions and their targets, for the log.
+
+        "margin_error" is for the round's score margin, in points. "win_error" is for the chance of winning, and is left
+        out while that chance has no weight in the loss.
+        """
         logit, margin, win_target, margin_target = values_and_targets.unbind(1)
         errors = {"margin_error": _root_mean_square(MARGIN_SCALE * (margin - margin_target))}
         if self.now.win_weight:

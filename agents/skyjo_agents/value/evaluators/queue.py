@@ -98,10 +98,10 @@ def run_stage(evaluator: Evaluator, stage: Callable[..., tuple[int, int]], cells
 
 
 def learners_of(evaluator: Evaluator, seats: Array | int, count: int) -> Array:
-    """Return, for each of `count` states, the seat that the network plays, if its values depend on that.
+    """Return an array with the learner's seat in each of `count` game states, as the evaluator's network needs it.
 
-    They do only for a network that was trained as a best response to a fixed opponent, which gets `seats`. A network
-    from self-play values all seats alike, and gets NOBODY.
+    A network that was trained as a best response to a fixed opponent must know which seat is its own, so the array
+    holds `seats`. A network from self-play values all seats alike, so the array holds NOBODY.
     """
     return np.full(count, seats if evaluator.style.responds else NOBODY, np.int64)
 
@@ -217,9 +217,10 @@ class CachedEvaluator:
 
 @kernel
 def _look_up(queries: Array, words: Array, keys: Array, slots: Array, new: Array, new_slots: Array) -> int:
-    """Look up each afterstate query in the cache's hash table, write its index into `slots`, and count the misses.
+    """Look up each afterstate query in the cache's hash table, `keys`, and return the number of misses.
 
-    The queries that missed are copied to `new`, and their slots to `new_slots`.
+    `slots` gets each query's index in the hash table. A query that misses is given a free index there. It is also
+    copied to `new`, and its index to `new_slots`, for the caller to evaluate.
     """
     count = 0
     for row in range(len(queries)):

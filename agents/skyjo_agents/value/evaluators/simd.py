@@ -147,7 +147,10 @@ def _list_active(layers: Array, start: int, inputs: int, active: Any) -> int:
 
 @kernel
 def _gate(layers: Array, start: int, units: int) -> int:
-    """Apply the gated linear unit in place, as relu(unit) × (1 + gate), and return the number of units."""
+    """Apply a gated linear unit in place, to the activations of four afterstates in `layers`, and return `units`.
+
+    A layer has `units` ordinary units followed by as many gates. Each unit becomes relu(unit) × (1 + its gate).
+    """
     for place in range(start, start + _HALF, MAX_WIDTH):
         for at in range(place, place + units, LANES):
             unit = maximum(load(layers, at), broadcast(0))

@@ -117,8 +117,9 @@ _DESCRIPTIONS = np.pad(DESCRIPTIONS, ((0, 1), (0, 0)))  # with a row for NO_COLU
 def describe(table: Table, seat: int, frozen: bool, scalars: int, counts_top_discard: bool, out: Features) -> None:
     """Write the value network's input features for the state `table`, as seen from `seat`, into the record `out`.
 
-    At least the first `scalars` real-valued features are computed. `frozen` says whether a fixed opponent plays the
-    seat, and `counts_top_discard` is passed to `drawn_odds`.
+    The real-valued features are computed in groups, until there are at least `scalars` of them. `frozen` says whether a
+    fixed opponent plays the seat. `counts_top_discard` says whether the odds of a draw from an empty pile include the
+    top discard, as older networks expect.
     """
     stats = scratch(STATS)
     players = table.rules.num_players
@@ -232,9 +233,9 @@ class FlatFeatureEncoder:
 class ObservationEncoder:
     """Encodes an afterstate as the environment's observation for the seat that is valued, with a few more inputs.
 
-    A card that is about to be turned up counts as the mean unseen card. The observation is followed by 12 × players
-    flags that mark that card's slot, by one flag that marks it as the top discard, and by one that is 1 if the seat is
-    the fixed opponent of a best response.
+    A card that is about to be turned up is given the mean value of the unseen cards. The observation is followed by a
+    flag for each of the 12 × players slots, which is 1 if that card is in the slot, and by a flag that is 1 if that
+    card is the top discard. A last flag is 1 if the seat is the fixed opponent that a best response is trained against.
     """
 
     players: int

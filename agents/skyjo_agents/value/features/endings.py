@@ -150,8 +150,9 @@ def _take_turn(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, p
 def _finish(gains: Vector, draws: Vector, offer: Vector, scores: Estimates, place: int) -> None:
     """Update the mean and variance of a player's score for a turn that replaces one of their face-down cards.
 
-    The arguments are those of `_take_turn`. If the top discard is the better choice, its value is known, so one card's
-    variance is removed.
+    `gains` has the points that each card value would save. `draws` and `offer` are the distributions of a drawn card
+    and of the top discard. `place` is the player's index in `scores`. If the top discard is the better choice, its
+    value is known, so one card's variance is removed.
     """
     drawn = dot(maximum(gains, broadcast(0)), draws)
     taken = dot(gains, offer)

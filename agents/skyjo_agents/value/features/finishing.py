@@ -106,7 +106,10 @@ def at_most(scores: Distributions, place: int, points: int) -> float:
 def forecast(
     table: Table, seat: int, draws: Vector, flips: Vector, mean: float, columns: Array, out: Distributions
 ) -> None:
-    """Fill `out` with the distribution of each player's score in this round, after any turn that they still have."""
+    """Fill `out` with the distribution of each player's score in this round, if the round were about to end.
+
+    A player who may still move is given one more turn. The players are in turn order, starting from `seat`.
+    """
     mixture = scratch(_MIXTURE)
     player = seat
     most = 0
@@ -192,7 +195,10 @@ def _clear_pairs(place: int, columns: Array, scores: Distributions, mixture: Any
 
 @kernel
 def _set_part(mixture: Any, index: int, weight: float, row: int, saved: int) -> None:
-    """Set one component of a mixture: the distribution in `row`, lowered by `saved` points, with this weight."""
+    """Set component number `index` of a mixture of score distributions, and give it this `weight`.
+
+    The component is the distribution in row `row` of the table of distributions, shifted down by `saved` points.
+    """
     mixture.weight[index] = weight
     mixture.start[index] = row * _ROW + _MARGIN + saved
 
@@ -355,9 +361,11 @@ def _rival_total(table: Table, scores: Distributions, finisher: int) -> float:
 def _outcome(
     table: Table, scores: Distributions, finisher: int, points: int, may_double: bool, rival: float
 ) -> tuple[float, float, float]:
-    """Return the probabilities that a finisher with these points has them doubled, that the match ends, and of a win.
+    """Return three probabilities for a player who finishes the round with cards that sum to `points`.
 
-    The probability of a win is a rough estimate.
+    They are the probabilities that this finisher's score is doubled, that the match ends with this round, and, roughly,
+    that the finisher wins the match. Without `may_double`, the score is never doubled. `rival` is an estimate of the
+    lowest total among the finisher's opponents after this round.
     """
     doubled = finisher_score(table, points, points - 1) if may_double else points
     if doubled == points:

@@ -162,7 +162,10 @@ def place_of(table: Table, seat: int, player: int) -> int:
 
 @kernel
 def is_late(table: Table) -> bool:
-    """Return whether any player has two cards or fewer face down. Good players make most of their errors then."""
+    """Return whether the round is near its end: whether any player has two cards or fewer face down.
+
+    Good players choose most of their suboptimal moves in that part of a round.
+    """
     late = False
     for player in range(table.rules.num_players):
         late |= count_bits(table.face_down[player]) <= 2
@@ -199,7 +202,7 @@ def bounded(points: float) -> float:
 
 @kernel
 def pool_odds(counts: Array) -> Vector:
-    """Return the probability of each card value in a pool with these counts."""
+    """Return the probability of each card value, for a card drawn at random from a set with `counts` of each value."""
     cards = load_bytes(counts)
     real = load(_REAL, 0)
     return multiply(multiply(cards, real), broadcast(1 / max(dot(cards, real), 1.0)))
@@ -233,7 +236,10 @@ def on_offer(table: Table, player: int, flips: Vector) -> Vector:
 
 @kernel
 def grid_cards(columns: Array, place: int) -> tuple[int, int]:
-    """Return the sum of a player's face-up cards, and the number of their unseen cards."""
+    """Return the sum of a player's face-up cards, and the number of their cards whose value is not yet known.
+
+    `columns` has an index for the contents of each column of every player's grid, and `place` picks the player.
+    """
     points = unseen = 0
     for column in range(COLUMNS * place, COLUMNS * (place + 1)):
         kind = np.uint16(columns[np.uint64(column)])

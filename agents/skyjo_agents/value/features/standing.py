@@ -107,8 +107,9 @@ def _describe_prospects(
 ) -> tuple[int, Vector, Vector]:
     """Write into `out` the points that one player can expect to save by a draw, a flip and the top discard.
 
-    Returns the next index, and two vectors over the card values: the points that the player would save by clearing with
-    each card, and the values of the player's unpaired cards.
+    Returns the next index in `out`, and two vectors with an entry for each card value. The first has the points that
+    the player would save by clearing a column or a row with that card. The second has the points, if positive, of the
+    player's face-up cards of that value that are not in a pair.
     """
     row_pairs = _row_gains(table, player, stats.row_gain)
     gains = maximum(load(stats.row_gain, 0), largest(GAIN, columns, place))
@@ -315,7 +316,10 @@ def nearness_of_end(table: Table, worst: float, variance: float) -> tuple[float,
 
 @kernel
 def later_variance(room: float) -> float:
-    """Return roughly what later rounds add to the variance of a lead, with `room` points left until the match ends."""
+    """Return roughly what the later rounds add to the variance of the difference between two players' totals.
+
+    `room` is how many points the highest total is short of the target score, which ends the match.
+    """
     return 150 + 12 * max(room, 0.0)
 
 
@@ -400,9 +404,11 @@ RIVAL_NAMES = "beats_all", "log_odds_against", "not_lost_to_next", "not_lost_to_
 
 @kernel
 def describe_rivals(table: Table, threat: int, stats: Stats, out: Array, at: int) -> int:
-    """Write features into `out` for the chance of beating all opponents, and for which of them may win instead.
+    """Write into `out` the features for the valued seat's chance of beating all opponents. Return the next index.
 
-    Call it after `describe_match`, which updates the totals in `stats`.
+    The features also say how much of the risk of losing is due to the next player, to the opponent nearest to finishing
+    (`threat`), and to the likeliest winner among the opponents. Call this function after `describe_match`, which
+    updates the totals in `stats`.
     """
     players = table.rules.num_players
     worst = 0
