@@ -182,7 +182,11 @@ class Game:
 
     @property
     def forfeiter(self) -> int | None:
-        """The seat that forfeited, or None. After a forfeit, the last of `rounds` holds only the penalty."""
+        """The seat that gave up the match by a forfeit, or None if none did.
+
+        A forfeit raises that seat's total above any that play can reach. The added points are recorded as its score in
+        the last entry of `rounds`, and no cards are scored in that round.
+        """
         return self.totals.index(max(self.totals)) if self._record.forfeited else None
 
     @property
@@ -266,7 +270,10 @@ class Game:
         return True
 
     def forfeit(self) -> None:
-        """End the match as a loss for the player to move, whose total becomes higher than play could make it.
+        """End the match as a loss for the player to move.
+
+        The lowest total wins, so that player's total is set to one point more than the highest total that the rules let
+        a player reach.
 
         Raises:
             IllegalAction: If the match is already over.

@@ -25,7 +25,11 @@ _REPLACEMENTS_KEY = -5  # `derive(match key, _REPLACEMENTS_KEY)` seeds the repla
 
 
 class Played(NamedTuple):
-    """Whether each game's action was replaced under `illegal="random"`, and by which. The fields are keys of `info`."""
+    """For each game, whether the chosen action was illegal and so replaced, and which action was really played.
+
+    An environment replaces illegal actions with random ones under `illegal="random"`, and reports both fields in its
+    `info` dict, under the fields' names.
+    """
 
     illegal: Array  # [size] bool: the chosen action was replaced
     played_action: Array  # [size]: the action that was played, or -1 where the game made no move
@@ -36,7 +40,10 @@ class Played(NamedTuple):
         return Played(np.zeros(size, bool), np.full(size, PASS, np.int64))
 
     def clear(self, games: Array) -> None:
-        """Reset these games' entries to "not replaced" and the action -1, since their matches have just begun."""
+        """Set `illegal` to False and `played_action` to -1 (no move) in the games with the indices `games`.
+
+        This is for games that have just started a new match.
+        """
         self.illegal[games] = False
         self.played_action[games] = PASS
 

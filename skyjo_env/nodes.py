@@ -143,14 +143,22 @@ class Nodes:
 
     @property
     def mask(self) -> Array:
-        """`[n, 26]` bool, the legal actions or the possible outcomes. A terminal node has none."""
+        """`[n, 26]` bool, the legal actions of each of the `n` nodes, or the possible outcomes of a chance node.
+
+        A column is an action's number, or an outcome's: a card's value + 2, or 15 + the seat that wins a tie for the
+        first turn. A terminal node's row is all False.
+        """
         masks = np.empty((len(self), ACTIONS), bool)
         tree.write_masks(self.records, masks)
         return masks
 
     @property
     def odds(self) -> Array:
-        """`[n, 26]`, the probability of each outcome at a chance node, and 0 at other nodes."""
+        """`[n, 26]`, for each of the `n` nodes, the probability of each chance outcome, or 0 if it is no chance node.
+
+        Columns 0 to 14 are the cards −2 to 12, and column `15 + seat` is that seat winning a tie for the first turn.
+        The other columns are 0, and pad the row to the number of actions.
+        """
         odds = np.zeros((len(self), ACTIONS))
         tree.write_odds(self.records, odds)
         return odds

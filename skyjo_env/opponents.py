@@ -116,7 +116,12 @@ class Seating:
         self._last_tickets = np.round(odds.cumsum(axis=1) * _TICKETS).astype(np.int64)
 
     def reset(self, seed: int, purpose: str) -> None:
-        """Seed the opponents that have `act_batch`. Each of the others is seeded when it takes a seat."""
+        """Seed the batched opponents, which are those with an `act_batch` method.
+
+        Each gets its own hash of `seed` and of the label `purpose`, such as "train", which lets one seed give different
+        random numbers for different uses. An opponent without `act_batch` is instead seeded when it takes a seat in a
+        match.
+        """
         for index, player in enumerate(self._players):
             if not isinstance(player, Copies):  # the seed is hashed, or an agent could work out the cards
                 reset_agent(player, checks.stream(seed, f"{purpose} opponent {index}") % 2**32)

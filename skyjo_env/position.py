@@ -29,7 +29,10 @@ from skyjo_env.view import View, listed_cards, seat_or_none, slot_bits
 
 
 class Place(NamedTuple):
-    """A part of a position that an error points to. The part "grid" without a slot means the player's whole grid."""
+    """The part of a `Position` that an `ImpossiblePosition` error blames, such as a slot, a total or a pile.
+
+    If `part` is "grid" and `slot` is None, the place is the whole grid of `player`.
+    """
 
     part: Literal["grid", "total", "discard", "held", "buried", "pile"]
     player: int | None = None

@@ -179,7 +179,10 @@ def checked_rules(rules: object) -> Rules:
 
 
 def checked_deck(cards: object, rules: Rules) -> Array:
-    """Return a list of cards to deal first as an int8 array, or raise ValueError if the rules' deck lacks some."""
+    """Return `cards`, the values of the first cards to deal in a match, as an int8 array.
+
+    Raise ValueError if the deck that `rules` describes cannot supply all these cards.
+    """
     deck = checks.deck(cards)
     copies = checked_rules(rules).copies
     for card, count in sorted(Counter(deck.tolist()).items()) if len(deck) else ():
@@ -189,10 +192,11 @@ def checked_deck(cards: object, rules: Rules) -> Array:
 
 
 def best_score(rules: Rules) -> int:
-    """Return a lower bound on a player's score in one round.
+    """Return a lower bound on a player's score in one round, where lower scores are better.
 
-    The bound is the standard game's whenever that is low enough, so that such a variant has the same observation space
-    as the standard game.
+    The bound is -17, the sum of the standard deck's twelve lowest cards, unless the rules allow more cards of -2 than
+    that deck has. The observation space depends on the bound, so most variants share the standard game's bound on
+    purpose.
     """
     more_lowest = rules.with_replacement or rules.copies.get(LOWEST, 0) > STANDARD_DECK[LOWEST]
     return BEST_SCORE if LOWEST in rules.copies and more_lowest else _STANDARD_BEST

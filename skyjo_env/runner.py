@@ -229,7 +229,7 @@ class Runner:
                 copies.release(agent)
 
     def close(self) -> None:
-        """Hand back the agent instances that play in these games, so that other games can use them."""
+        """Return the agent instances that play in these games to their `Copies` pools, for other games to reuse."""
         self._release(list(self._instances))
 
     def state_dict(self) -> dict[str, Any]:
@@ -275,9 +275,10 @@ class Runner:
         return True
 
     def _show_past(self) -> None:
-        """Rebuild the agents' memories after a resume, by asking each again about every move that it has made.
+        """Rebuild the memories of stateful agents after saved games are loaded, by showing them their past decisions.
 
-        The answers are ignored.
+        Each agent is asked for an action in every state of the running matches in which it moved, in order. The actions
+        that it returns are ignored.
         """
         games = self.matches.games
         seats = self.matches.seats
@@ -313,7 +314,10 @@ class Runner:
         return MatchLog(self.starts, self.matches.seats, self.log.moves, self.log.lengths)
 
     def game(self, row: int) -> Game:
-        """Return the match in game `row` as a new `Game`, with its history. It needs `record=True`."""
+        """Return the match in game `row` as a new `Game`, with its history.
+
+        The runner must have been made with `record=True`.
+        """
         row = checks.integer("row", row, 0, self.size - 1)
         return Game.from_log(self.match_log(), row, self.rules, self.decks.get(row), self.positions.get(row))
 

@@ -47,7 +47,7 @@ def observation_slices(rules: Rules, kind: Observation = "full") -> dict[str, sl
 
 
 def observation_space(rules: Rules, kind: Observation = "full") -> Box:
-    """Return the `Box` space of one observation vector of this kind."""
+    """Return the `Box` space of one observation vector in the encoding `kind`: "full", "no_counts" or "tokens"."""
     slices = observation_slices(rules, kind)
     number = checks.observation(kind)
     low, high = empty_observations(rules.num_players, number, 2)

@@ -148,7 +148,8 @@ class View:
     def discards(self) -> tuple[int, ...]:
         """The cards of the discard pile, with the top card last and the card beneath it just before.
 
-        The order of the deeper cards means nothing. With replacement, only the top two cards are kept.
+        The order of the deeper cards means nothing. If the rules draw cards with replacement, the result has
+        only the top two cards.
         """
         counts = self._table["discards"].copy()
         uppermost = [card for card in (self._card("beneath"), self.discard) if card is not None]
@@ -160,8 +161,8 @@ class View:
     def history(self) -> History:
         """The match's moves so far as this player saw them, as a sequence of `Move`.
 
-        It acts as a tuple, but unpacks only the moves that are read. A card that another player drew shows only as the
-        `held` of that player's next move.
+        The sequence acts as a tuple, but builds a `Move` only when it is read. Another player's draw does not show the
+        drawn card. That card appears in the field `held` of that player's next move, which places or discards it.
         """
         return History(self._moves, self.player, self.held, self.round, self.turns)
 

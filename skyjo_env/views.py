@@ -39,7 +39,8 @@ _BYTES_IN_USE = TABLE.itemsize + SECRET.itemsize  # the part of a `GAME` record 
 class Histories(NamedTuple):
     """The moves so far of many views, in one flat array.
 
-    View `i` belongs to the game numbered `games[i]`, and its packed moves are `moves[starts[i]:][:lengths[i]]`.
+    The moves of view `i` are `moves[starts[i]:][:lengths[i]]`, each packed into one integer. `games[i]` is the id of
+    the game that the view comes from, on which `Views.key` is based.
     """
 
     moves: Array
@@ -49,7 +50,10 @@ class Histories(NamedTuple):
 
 
 def no_histories(count: int) -> Histories:
-    """Return empty histories for `count` views that belong to no game, each with its own negative game number."""
+    """Return empty move histories for `count` views that were not taken from a running game.
+
+    Each view gets a different negative number as its game's id, so that no `Views.key` equals that of a real game.
+    """
     nothing = np.zeros(count, np.int64)
     return Histories(np.zeros(0, MOVE), nothing, nothing, -1 - np.arange(count))
 

@@ -134,6 +134,10 @@ class SkyjoEnv(AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Start a new match.
 
+        A seed determines a numbered series of matches, each with its own deals. A position is a `Position` or a `View`
+        of a match in progress. A sampler is a function that takes a numpy `Generator` and returns a position for one
+        match.
+
         Args:
             seed: Start the first match of this seed's series. Without a seed, start the next match of the series in
                 use.

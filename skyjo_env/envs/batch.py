@@ -166,6 +166,10 @@ class Batch:
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Step:
         """Start a new match in every game.
 
+        A seed determines a numbered series of matches, each with its own deals. A position is a `Position` or a `View`
+        of a match in progress. A sampler is a function that takes a numpy `Generator` and returns a position for one
+        match.
+
         Args:
             seed: Start the first matches of this seed's series. Without a seed, every game starts its next match.
             options: Settings for these matches only. `"position"` is a position or a sampler to start from. `"deck"` is
@@ -262,13 +266,19 @@ class Batch:
         return privileged_states(self.rules, self.games, self.games["table"]["to_move"])
 
     def last_rounds(self) -> Rounds:
-        """Return the scores and the length of each game's last scored round. Read them where `Step.round_over`."""
+        """Return each seat's score in each game's last scored round, and that round's mean number of turns per player.
+
+        Read a game's row after a step whose `Step.round_over` is True for that game.
+        """
         scored = self.games["scored"]
         players = self.rules.num_players
         return Rounds(scored["scores"][:, :players].copy(), scored["turns"] / players)
 
     def set_position(self, position: Positions) -> None:
-        """Choose where each game's next matches start.
+        """Choose the game state from which each game's next matches start.
+
+        A position is a `Position` or a `View` of a match in progress. A sampler is a function that takes a numpy
+        `Generator` and returns a position for one match.
 
         Args:
             position: A position or a sampler, as for the constructor, or None for a new deal.
@@ -287,10 +297,10 @@ class Batch:
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Restore the games, so that they go on exactly as they would have. Call `observe` for their step.
+        """Restore saved games, so that they go on exactly as they would have.
 
-        If the state was saved by a release with another layout of the engine's records, each game starts its next match
-        instead.
+        Call `observe` afterwards to get their observations and action masks. If the state was saved by a release that
+        stores a game in another binary layout, each game starts its next match instead.
 
         Args:
             state: The result of `state_dict`, from a batch that was made with the same arguments.

@@ -51,7 +51,7 @@ class Seen(NamedTuple):
         return infos if self.played is None else infos | self.played._asdict()
 
     def of_games(self, games: Array) -> "Seen":
-        """Return a copy that holds only the rows of these games."""
+        """Return a copy of these step results that holds only the games with the indices `games`."""
         played = None if self.played is None else Played(*(array[games] for array in self.played))
         return Seen._make([*(array[games] for array in self[:-1]), played])
 
@@ -230,7 +230,10 @@ class LearnerGames:
         return self._steps >= self._max_steps if self._max_steps else np.zeros(self.size, bool)
 
     def look(self) -> Seen:
-        """Return what the learner sees in every game, and zero the rewards so that each is reported once."""
+        """Return the learner's observation, reward, end flags and `info` values in every game, as a `Seen`.
+
+        The games' accumulated rewards are then set to 0, so that each reward is reported once.
+        """
         self._require_reset()
         size = self.size
         matches = self.runner.matches

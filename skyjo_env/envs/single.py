@@ -24,8 +24,8 @@ UNKNOWN_SEED = -1  # the value of Gymnasium's `np_random_seed` once a caller has
 def seed_of_np_random(env: gymnasium.Env[Any, Any] | gymnasium.vector.VectorEnv, games: LearnerGames) -> int | None:
     """Choose the seed for a `reset` that was given none, from the environment's `np_random`.
 
-    Returns:
-        A seed, or None to go on to the next matches of the seed in use.
+    If the user has assigned `np_random`, draw a seed from it. Otherwise return `np_random_seed` at the first reset, and
+    None at later resets, which continues the sequence of matches of the seed in use.
     """
     if env.np_random_seed == UNKNOWN_SEED:
         return int(env.np_random.integers(2**63))
@@ -116,6 +116,10 @@ class SingleEnv(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start a new match, and let the opponents move until it is the learner's turn.
 
+        A seed determines a numbered series of matches, each with its own deals. A position is a `Position` or a `View`
+        of a match in progress. A sampler is a function that takes a numpy `Generator` and returns a position for one
+        match.
+
         Args:
             seed: Start the first match of this seed's series. Without a seed, start the next match of the series in
                 use.
@@ -182,7 +186,10 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         return state
 
     def set_position(self, position: Positions) -> None:
-        """Choose where matches start, from the next `reset` on.
+        """Choose the game state from which matches start, from the next `reset` on.
+
+        A position is a `Position` or a `View` of a match in progress. A sampler is a function that takes a numpy
+        `Generator` and returns a position for one match.
 
         Args:
             position: A position or a sampler, as for the constructor, or None for a new deal.

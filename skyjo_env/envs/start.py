@@ -48,10 +48,11 @@ class Start:
         return _movers_view(self.position(np.random.default_rng(seed)), self.rules)
 
     def views(self, streams: Array | int, matches: Array) -> dict[int, View]:
-        """Return the starting position of each match that has one, keyed by the match's index in `matches`.
+        """Return the positions from which these matches start, as views of the player to move.
 
-        `streams` holds the seeds of the matches' series, and `matches` their numbers. Matches that start from a new
-        deal are left out.
+        A match is identified by the 64-bit seed of a numbered series of matches, in `streams`, and by its number in
+        that series, in `matches`. The result is keyed by the index in `matches`, and leaves out the matches that start
+        from a new deal.
         """
         if self.position is None:
             return {}

@@ -17,9 +17,9 @@ def split(size: int, workers: int) -> list[tuple[int, int]]:
 
 
 def in_threads(kernel: Callable[..., Result], spans: Sequence[tuple[int, int]], *arguments: Any) -> list[Result]:
-    """Call `kernel(start, stop, *arguments)` for all spans in parallel, and return the results in order.
+    """Call `kernel(start, stop, *arguments)` for each `(start, stop)` range of rows in `spans`, in parallel threads.
 
-    The first span runs in the calling thread.
+    Return the results in the order of `spans`. The first range runs in the calling thread.
     """
     if len(spans) == 1:
         return [kernel(*spans[0], *arguments)]

@@ -80,7 +80,8 @@ def complete_matches(
 
     Args:
         decisions: Each seat's last move, which still waits for its next observation.
-        games: The `GAME` records. An ended game may already hold its next match, so its `scored` table is read.
+        games: The `GAME` records. An ended game may already hold its next match, so the final state is read from its
+            field `scored`, a copy of the game state at the end of the last round.
         ended: The indices of the games whose match has ended.
         kind: The kind of observation.
         rows: The buffer of transitions.
@@ -137,8 +138,8 @@ def close_gaps(rows: Transitions, spans: Iterable[tuple[int, int]]) -> int:
 def open_decision(decisions: Decisions, game: int, table: Table, action: int, observed: bool) -> None:
     """Begin a transition for the player to move, by storing their observation, legal actions and `action`.
 
-    `complete_decision` finishes it at the player's next move. `observed` says that `complete_decision` has already been
-    given the current observation.
+    `complete_decision` finishes the transition at the player's next move. Pass `observed=True` if `complete_decision`
+    has just stored this player's current observation, so that a token observation is not encoded a second time.
     """
     seat = game, table.to_move
     decisions.legal[seat] = legal_actions(table)

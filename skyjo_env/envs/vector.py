@@ -170,7 +170,11 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._games.observation(seen), seen.reward, seen.done, seen.truncated, infos
 
     def _infos(self, seen: Seen) -> dict[str, Any]:
-        """Return the infos in Gymnasium's vector form, where `_name` marks the games that have the entry `name`."""
+        """Return the `info` dict of a Gymnasium vector environment, from the step's results `seen`.
+
+        Each entry, such as `seat`, is an array with a row for each game. Gymnasium also requires a boolean array, such
+        as `_seat`, that says which games have the entry. Here all of them do.
+        """
         infos = seen.infos()
         return infos | {f"_{name}": np.ones(self.num_envs, bool) for name in infos}
 
@@ -193,7 +197,10 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._games.privileged_state()
 
     def set_position(self, position: Positions) -> None:
-        """Choose where each game's next matches start.
+        """Choose the game state from which each game's next matches start.
+
+        A position is a `Position` or a `View` of a match in progress. A sampler is a function that takes a numpy
+        `Generator` and returns a position for one match.
 
         Args:
             position: A position or a sampler, as for the constructor, or None for a new deal.
@@ -239,6 +246,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return None if self.render_mode in (None, "human") else frames
 
     def close_extras(self, **_: Any) -> None:
-        """Hand back the opponent instances, for other environments to use. Gymnasium's `close` calls this."""
+        """Release the opponent agents that these games use, so that other environments can reuse them.
+
+        This is the hook that Gymnasium's `VectorEnv.close` calls for a subclass's own clean-up.
+        """
         if hasattr(self, "_games"):  # older Gymnasium releases also close an environment whose constructor raised
             self._games.close()

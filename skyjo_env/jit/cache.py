@@ -29,7 +29,8 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 def _text(source: Path) -> str:
     """Return a source file's text, which is read only once in each process.
 
-    A process that keeps running through an upgrade then caches its old code under the old fingerprint.
+    Compiled code is cached on disk under a hash of this text. If the file were read again after a package upgrade, a
+    process that is still running would save its old code under the hash of the new source.
     """
     return source.read_text(encoding="utf-8")
 
@@ -116,7 +117,10 @@ class CacheFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        """Write the compiled code for `key` atomically, and delete the function's files from older sources."""
+        """Write a numba function's compiled code atomically to the cache file for numba's cache key `key`.
+
+        Also delete the function's cache files that were compiled from another version of the source code.
+        """
         partial = self._path(key).with_suffix(f".{uuid.uuid4().hex}")
         content = dumps(compiled)
         # Writing fails on a full disk, or on Windows while the file is being read. The next process then compiles.

@@ -35,7 +35,10 @@ def inlined(function: Function) -> Function:
 
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
-    """Ignore NUMBA_DISABLE_JIT for our numba functions, which cannot run as Python: int8 sums would wrap."""
+    """Keep numba's compiler on during the `with` block, even if NUMBA_DISABLE_JIT is set.
+
+    The project's numba functions cannot run as plain Python, where their sums of int8 numbers would overflow.
+    """
     with global_compiler_lock:
         disabled = numba.config.DISABLE_JIT
         numba.config.DISABLE_JIT = 0
@@ -159,9 +162,9 @@ class _Interrupter(event.Listener):
 
 @contextmanager
 def compiling_stopped() -> Iterator[None]:
-    """Raise KeyboardInterrupt in every thread that compiles during the `with` block.
+    """Abort numba's compiling during the `with` block, by raising KeyboardInterrupt in every thread that compiles.
 
-    A thread is interrupted between two of numba's passes, or as it leaves the compiler.
+    A thread is interrupted between two of numba's compiler passes, or as it leaves the compiler.
     """
     listener = _Interrupter()
     with event.install_listener("numba:run_pass", listener), event.install_listener("numba:compiler_lock", listener):

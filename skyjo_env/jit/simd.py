@@ -53,9 +53,10 @@ def _load(_: Any, array: Any, start: Any) -> Any:
 
 
 def _load_bytes(_: Any, array: Any) -> Any:
-    """Implement `load_bytes(array)`, which reads 16 int8 numbers as a vector of floats.
+    """Implement `load_bytes(array)`, which reads 16 int8 numbers as a SIMD vector of 16 floats.
 
-    The game state's arrays of card counts have only 15 entries, so the last lane then holds a byte of its next field.
+    An array of card counts in the game state has only 15 entries. For such an array, the vector's last element is the
+    byte that follows the array in memory, and is not a count.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:

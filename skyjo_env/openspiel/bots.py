@@ -183,10 +183,11 @@ class OpenSpielAgent:
 
 
 class _Match:
-    """An OpenSpiel bot in one seat of one match, which is told of every action as `evaluate_bots` would tell it.
+    """An OpenSpiel bot that plays one seat of one match, with the OpenSpiel state that it has been shown so far.
 
-    A view's history lacks the cards that are turned up at the end of a round, so the bot gets a `restart_at` at the
-    start of each round.
+    The bot is informed of every action, as in OpenSpiel's own game loop `evaluate_bots`. The actions come from a
+    `View`'s history, which lacks the cards that are turned up at the end of a round. So at the start of each round the
+    bot is given the new state through its `restart_at`.
     """
 
     def __init__(self, game: SkyjoGame, bot: Any, view: View, history: tuple[Move, ...]) -> None:
@@ -208,7 +209,10 @@ class _Match:
         return self.action
 
     def catch_up(self, view: View, history: tuple[Move, ...]) -> bool:
-        """Tell the bot what has happened since its last move, and return whether `view` continues this match."""
+        """Inform the OpenSpiel bot of the moves in `history` that were made since its own last move.
+
+        Return False if `view` is not a later state of the match that the bot has been playing, and otherwise True.
+        """
         before, moves = history[: len(self.history)], history[len(self.history) :]
         own = [(index, move.action) for index, move in enumerate(moves) if move.player == self.player]
         if (view.rules, view.player, before, own) != (self.game.rules, self.player, self.history, [(0, self.action)]):

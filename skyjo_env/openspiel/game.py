@@ -151,7 +151,7 @@ class Descent(NamedTuple):
         return self
 
     def step(self, branch: int) -> "Descent":
-        """Return the path extended by one action or chance outcome."""
+        """Return a new path down the game tree, which is this one extended by `branch`, an action or chance outcome."""
         if self.player == TERMINAL:
             raise self.node.refusal(0, branch)
         child = self.node.step([branch])
@@ -161,7 +161,12 @@ class Descent(NamedTuple):
         return Descent(self.root, child, player, moves, self.reward)
 
     def rewards_for(self, wins: Array, totals: Array) -> Array:
-        """Return each seat's return since the path's first node, given its final share of the win and its points."""
+        """Return each seat's zero-sum return from the root of this path down the game tree to the end of the match.
+
+        `wins` holds each seat's share of the win, and `totals` its final points. Under the reward `"win"`, the return
+        is that share minus `1 / players`. Under `"margin"`, it is the other seats' mean points since the root minus the
+        seat's own, divided by `POINTS_PER_REWARD`.
+        """
         if self.reward == "win":
             return wins - 1 / len(wins)
         scores = (totals - self.root.totals[0]).tolist()
@@ -261,9 +266,10 @@ class SkyjoState(pyspiel.State):
 
 
 class Observer:
-    """The observer that OpenSpiel uses for one type of observation.
+    """Writes what a player observes of a state, for one of OpenSpiel's observation types (`IIGObservationType`).
 
-    Every type has a string. Only the default type has a tensor, which is the environments' observation vector.
+    Every type is available as a string. Only the default type, one player's view without perfect recall, is also
+    available as a tensor, which is the environments' observation vector.
     """
 
     def __init__(self, first: Nodes, kind: Any, observation: Observation) -> None:

@@ -26,7 +26,10 @@ ROUND = np.dtype([("table", TABLE), ("match", "i4"), ("step", "i4")], align=True
 
 
 class Replay(NamedTuple):
-    """The result of replaying a `MatchLog`. Steps and rounds are ordered by match, and then as they were played."""
+    """The result of replaying a `MatchLog`: the final game states, the finished rounds, and optionally every move.
+
+    `rounds` and `steps`, which holds the moves, are ordered by match, and within a match as they were played.
+    """
 
     games: Array  # [matches] `GAME` records, after their last logged moves
     rounds: Array  # a ROUND record for each finished round
@@ -69,11 +72,17 @@ class MatchLog:
 
     @property
     def actions(self) -> Array:
-        """The moves' actions, as a `[matches, capacity]` int8 array."""
+        """The action of each logged move, as a `[matches, capacity]` int8 array.
+
+        `capacity` is the most moves that a row can hold. Only the first `lengths[i]` entries of row `i` are moves.
+        """
         return (self.moves & ACTION_MASK).astype(np.int8)
 
     def replay(self, with_steps: bool = False) -> Replay:
-        """Replay every match, and return its final state, its rounds, and with `with_steps` every step.
+        """Replay every match, and return the final game states and a record of each finished round.
+
+        With `with_steps`, also return a record of each move: the state before it, its action, and the card that it
+        showed.
 
         Raises:
             IllegalMove: At the first logged move that was not legal.
@@ -103,7 +112,8 @@ def _replay(games: Array, moves: Array, lengths: Array, rounds: Array, steps: Ar
     If `steps` is empty, the moves are not recorded.
 
     Returns:
-        NOBODY and the number of finished rounds, or the row and the index of the first illegal move.
+        `(NOBODY, number of finished rounds)` if all moves were legal, where NOBODY is -1. Otherwise the row of the
+        match with the first illegal move, and that move's index in the match.
     """
     round_count = step_count = 0
     for row in range(len(games)):

@@ -23,9 +23,10 @@ def checked_mode(mode: str | None) -> str | None:
 
 
 def frame(mode: str | None, view: Callable[[], View]) -> str | Array | None:
-    """Render `view()` in this mode, and return what an environment's `render` should return.
+    """Draw the `View` that the function `view` returns, for an environment's `render` in the render mode `mode`.
 
-    With no mode, it warns and does not call `view`.
+    Return text for "ansi" and an image array for "rgb_array". For "human", print the text and return None. If `mode` is
+    None, warn and return None without calling `view`.
     """
     if mode is None:
         warnings.warn("render() draws nothing: make the environment with a render_mode", stacklevel=3)
