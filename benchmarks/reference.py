@@ -62,9 +62,9 @@ class Row:
         return f"{self.name}-{self.budget}" if self.budget else self.name
 
 
-SARSA_TUNING = "Its defaults, after about three CPU hours, mostly at two players and the small budget, on other deals."
-PPO_TUNING = "Its defaults: the network of `sarsa`, and about ten CPU minutes of its own, on other deals."
-TD_TUNING = "Its defaults, which were tuned at length on `mini` and at two, four and eight players, on other deals."
+SARSA_TUNING = "Its defaults, from about three CPU hours, mostly in `two` at the small budget; judged on other deals."
+PPO_TUNING = "Its defaults: the network of `sarsa`, and about ten CPU minutes of its own; judged on other deals."
+TD_TUNING = "Its defaults, tuned at length on `mini` and at two, four and eight players; judged on other deals."
 SB3_TUNING = "Its defaults."
 DQN_TUNING = "None: the example as it is written."
 EXAMPLE_TUNING = "None: the example as it is written."
@@ -91,7 +91,7 @@ TRAINERS = [
     Row("cloning:Cloning", "small", EXAMPLE_TUNING),
 ]
 AGENTS = [Row(name) for name in ("random", "greedy", "guide", "expert", "champion-v1", "champion-v2", "perfect")]
-README_ROWS = "sarsa, large", "ppo, large", "td, large", "expert", "champion-v2"
+README_ROWS = "sarsa, small", "ppo, small", "td, small", "expert", "champion-v2"
 
 app = cyclopts.App(help=__doc__, help_format="plaintext")
 
