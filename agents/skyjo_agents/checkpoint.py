@@ -117,9 +117,10 @@ class Checkpoint:
 
     @property
     def probe_rules(self) -> Rules:
-        """The checkpoint's rules, with a number of players that its network was trained for.
+        """The rules of the fixed test match whose network outputs are saved, so that loading can detect changed code.
 
-        A value network's numbers of players may differ from the one in `rules`.
+        They are the checkpoint's `rules`, with a number of players that its network was trained for. For a value
+        network, that number may differ from the one in `rules`.
 
         :meta private:
         """

@@ -63,7 +63,10 @@ class Entrant:
         return dataclasses.replace(self, name=name)
 
     def fresh(self) -> "Entrant":
-        """Return a copy that holds a new instance of the agent, or the same one if it cannot be built or copied."""
+        """Return a copy of this `Entrant` that holds a new instance of the agent.
+
+        If the agent can be neither rebuilt nor copied, the copy holds the same instance.
+        """
         return dataclasses.replace(self, agent=self._copies.twin().agent)
 
     @property
@@ -80,7 +83,10 @@ class Entrant:
 
     @property
     def may_be_slow(self) -> bool:
-        """Whether the agent is neither built in nor a checkpoint, so that its moves may be worth saving one by one."""
+        """Whether the agent's moves may be slow to compute, which is assumed unless it is built in or a checkpoint.
+
+        Such an agent's moves may be worth saving one by one, so that an interrupted match need not be played again.
+        """
         return not (self.is_ours or isinstance(self.source, Checkpoint))
 
     @property
@@ -105,9 +111,10 @@ class Entrant:
 
     @cached_property
     def twin(self) -> Agent | Copies:
-        """A second set of copies of the agent, for replaying a deal whose cards the first copies may remember.
+        """A second set of per-seat copies of the agent, to play a deal again without remembering its cards.
 
-        An agent with `act_batch` is not copied, and is returned itself.
+        The first set of copies has already seen that deal. An agent with `act_batch` is not copied, and is returned
+        itself.
         """
         return self.agent if self.batched else self._copies.twin()
 
@@ -169,15 +176,20 @@ def enter(given: Iterable[AgentLike | Entrant], rules: Rules) -> list[Entrant]:
 
 @dataclass(frozen=True)
 class ValueJudge:
-    """A value agent whose network measures luck or errors."""
+    """A loaded agent whose value network is used to analyse the matches of other agents.
+
+    It measures either how much the random cards helped each seat ("luck"), or how much each move lost against the best
+    move ("errors").
+    """
 
     entrant: Entrant
 
     @staticmethod
     def of(choice: Literal[True] | AgentLike, rules: Rules, task: str) -> "ValueJudge":
-        """Load the value agent that is to measure luck or errors, or the default one if `choice` is True.
+        """Load the agent `choice`, or the default one for True, whose value network is to analyse matches.
 
-        `task` is "luck" or "errors", for the error message.
+        Raise ValueError if the agent has no value network. `task` names the measurement in that message: "luck" for how
+        much the random cards helped, or "errors" for how much the moves lost against the best moves.
         """
         (entrant,) = enter([default_judge(rules) if choice is True else choice], rules)
         if not isinstance(entrant.agent, ValueAgent):
@@ -186,7 +198,7 @@ class ValueJudge:
 
     @property
     def agent(self) -> ValueAgent:
-        """The value agent."""
+        """The loaded agent whose value network analyses the matches, typed as a `ValueAgent`."""
         assert isinstance(self.entrant.agent, ValueAgent)
         return self.entrant.agent
 
@@ -206,10 +218,11 @@ def judge_of_errors(choice: bool | AgentLike, rules: Rules) -> ValueJudge | None
 
 
 def judge_of_luck(choice: LuckChoice, entrants: Iterable[Entrant], rules: Rules) -> ValueJudge | None:
-    """Return the value agent whose values give the control variate, as `evaluate`'s `luck` asks, or None for none.
+    """Return the value agent that is to measure the luck of the cards as a control variate, or None to use none.
 
-    By default luck is not measured among bots and policy checkpoints, for which playing more matches is cheaper. That
-    choice depends on the kinds of agent and never on a timing, so that results repeat.
+    `choice` is the argument `luck` of `evaluate`: an agent, True for the default agent, False for none, or None to
+    decide by the `entrants`. With None, luck is measured unless all of them are bots or policy checkpoints, for which
+    playing more matches is cheaper. That decision never depends on a timing, so that results repeat.
     """
     if choice is None:
         choice = any(

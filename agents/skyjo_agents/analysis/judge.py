@@ -28,7 +28,10 @@ class Judge(Protocol):
         """Return the action that this agent would play."""
 
     def move_values(self, view: View) -> Sequence[Any]:
-        """Return the `action`, `win_probability` and `margin` of each legal move."""
+        """Return an object for each legal move, with the attributes `action`, `win_probability` and `margin`.
+
+        `margin` is the other players' expected mean score in this round, minus that of the player to move.
+        """
 
     def win_chances(self, view: View) -> Array:
         """Return each seat's chance of winning the match."""
@@ -105,7 +108,10 @@ def seat_chances(judge: Judge, view: View, best: Option | None) -> list[float]:
 
 
 def shared_among_others(amount: float, chances: Sequence[float] | Array, seat: int) -> Array:
-    """Split `amount` among the seats other than `seat`, in proportion to their chances, even if all are zero."""
+    """Split `amount` among the seats other than `seat`, in proportion to their win probabilities `chances`.
+
+    If those are all zero, the shares are equal. The result is `[players]`, with 0 for `seat`.
+    """
     others = np.maximum(chances, np.finfo(float).eps)
     others[seat] = 0
     return np.asarray(amount * others / others.sum())

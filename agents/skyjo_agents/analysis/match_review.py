@@ -65,12 +65,18 @@ class Decision:
 
     @property
     def decided(self) -> bool:
-        """Whether the match was all but decided: the player's best chance was under 1% or over 99%."""
+        """Whether the match was all but decided: the win probability of the best move was under 1% or over 99%.
+
+        It is False if the reviewing agent's probabilities are exact and still tell the moves apart.
+        """
         return self.ranking_points is not None
 
     @property
     def lost_points(self) -> bool:
-        """Whether the action gave up half a point or more of expected lead, in a match all but won or lost."""
+        """Whether the match was all but won or lost, and the action gave up half a point or more against the best one.
+
+        The points are those of the round's expected margin: the other players' mean score minus the mover's.
+        """
         return self.decided and self.points >= NEGLIGIBLE_POINTS
 
     @property
@@ -103,7 +109,11 @@ class Decision:
 
 @dataclass(frozen=True)
 class Split:
-    """One seat's result, split into skill and luck: `result = start + skill + luck`."""
+    """One seat's share of the win in a reviewed match, split into parts: `result = start + skill + luck`.
+
+    All are win probabilities: `start` is the one before the first move, `skill` is the net change from all players'
+    mistakes, and `luck` is the rest of the change.
+    """
 
     start: float
     """The seat's chance of winning before the first move."""

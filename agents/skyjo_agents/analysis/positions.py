@@ -87,7 +87,10 @@ def parse_position(text: str, /, *, rules: Rules | str | None = None, **rule_key
 
 
 def typed_position(text: str, /, **rules: Any) -> tuple[Position, Rules]:
-    """Return the position and the rules that the text gives, without checking that the position is possible."""
+    """Parse the TOML text that a user typed into a position file, and return the position and its rules.
+
+    Keywords override the rules in the text. This does not check that the position could arise in a game.
+    """
     text = "\n".join(unicodedata.normalize("NFKC", text).translate(_AS_TYPED).splitlines())
     content = parse_toml(text, "the position")
     _check_order(content)

@@ -209,9 +209,10 @@ def mirrored(players: int, indices: Array) -> tuple[Array, Array]:
 
 
 def new_test(metric: Metric, rules: Rules, alpha: float, tolerance: float) -> SequentialTest:
-    """Return a sequential test whose observations are sums over a pair of matches.
+    """Return the sequential test that compares two agents by their wins or by their margins in points.
 
-    The test needs a bound on how far such a sum lies from its mean: two wins, or the margins of two badly lost matches.
+    One observation is the sum over two matches with the same deal and the seats swapped. The test needs a bound on how
+    far that sum can lie from its mean. The bound is 2 for wins, and for margins, the points of two badly lost matches.
     """
     if metric == "win":
         return SequentialTest(0.5, tolerance, alpha, 2.0, SHARES)

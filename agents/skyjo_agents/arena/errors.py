@@ -50,7 +50,10 @@ class Loss:
 
 @dataclass(frozen=True)
 class Errors(Loss):
-    """An agent's error rate. The fields that it inherits from `Loss` cover all kinds of decision together."""
+    """How much win probability and how many points an agent's moves lose against a value agent's best moves.
+
+    The fields inherited from `Loss` cover all decisions together, and `by_kind` splits them by the phase of the turn.
+    """
 
     points_per_move: float
     """The mean loss per decision in points of the round's expected margin.
@@ -89,11 +92,12 @@ class Errors(Loss):
 
 
 def losses(judge: ValueAgent, log: MatchLog, rules: Rules, agent: int) -> Array:
-    """Return how much worse one agent's moves were than the judge's best moves, as `[matches, kinds of decision, 4]`.
+    """Return how much one agent's moves lost against the best moves of the value agent `judge`.
 
-    `agent` is the agent's index in `log.seats`.
-
-    The last axis holds the number of DECISIONS, the CHANCE of winning and the POINTS lost, and 1 if it FORFEITED.
+    `agent` is the agent's index in `log.seats`. The result is `[matches, 4, 4]`. The second axis is the kind of
+    decision, as in `KINDS`: an opening flip, the choice of pile, or what to do with a drawn or a taken card. The last
+    axis holds four sums: the number of decisions, the win probability lost, the points lost, and the number of
+    forfeits.
     """
     found = np.zeros((len(log), len(KINDS), 4))
     for first in range(0, len(log), _MATCHES_AT_ONCE):
@@ -124,9 +128,11 @@ class ErrorSums:
         self._rare_points = _FORFEIT_POINTS if may_forfeit else None
 
     def add(self, by_kind: Array, opponent_forfeited: Array) -> None:
-        """Add the agent's losses in some matches, as `losses` returns them: `[matches, kinds of decision, 4]`.
+        """Add what the agent's moves lost against the best moves in a batch of matches.
 
-        `opponent_forfeited` is `[matches]`. The matches that it marks are left out of the loss per match.
+        `by_kind` is `[matches, kinds of decision, 4]`, from `losses`. Its last axis holds the number of decisions, the
+        win probability lost, the points lost and the number of forfeits. `opponent_forfeited` is a mask, `[matches]`.
+        The matches that an opponent forfeited count in the loss per move, but not in the loss per match.
         """
         found = np.concatenate([by_kind, by_kind.sum(axis=1, keepdims=True)], axis=1)
         self._decisions += found[..., DECISIONS].sum(axis=0).astype(int)

@@ -92,7 +92,11 @@ class Result(Tabulated):
 
     @property
     def wins(self) -> Estimate:
-        """The win rate to cite, with its interval. It is luck-adjusted if luck was measured, and otherwise raw."""
+        """The win rate to cite, with its 95% interval.
+
+        If the luck of the cards was measured, this is `adjusted_win_rate`, which uses that luck as a control variate.
+        Otherwise it is the raw `win_rate`.
+        """
         if self.adjusted_win_rate is None or self.adjusted_win_rate_ci is None:
             return Estimate(self.win_rate, self.win_rate_ci)
         return Estimate(self.adjusted_win_rate, self.adjusted_win_rate_ci)
@@ -388,7 +392,10 @@ class Opposition:
 
     @staticmethod
     def of(against: Against, rules: Rules) -> "Opposition":
-        """Load the agents that one item of `against` names, and check them against the rules."""
+        """Load the opponents for one table, and check that they can play these rules.
+
+        `against` is one agent or `Pool` for all the opponents' seats, or a list with one for each of those seats.
+        """
         members, odds = seat_odds(against, rules)
         entrants = enter(members, rules)
         seats = against if isinstance(against, list | tuple) else [against]
@@ -419,8 +426,8 @@ def _seat_name(entrants: list[Entrant], shares: Array, is_pool: bool) -> str:
 def _drawn(odds: Array, stream: int, indices: Array) -> tuple[Array, Array]:
     """Return the deal number of each match in `indices`, and the index of the agent in each seat.
 
-    The evaluated agent moves one seat on after every match. Each other seat draws its opponent by the chances in
-    `odds`.
+    The evaluated agent moves one seat on after every match. The opponent in each other seat is drawn at random, with
+    the seed `stream`. `odds` holds the chances, as `[other seats in turn order, opponents]`.
     """
     others = len(odds)
     generator = np.random.Generator(np.random.PCG64(stream % 2**64).advance(int(indices[0]) * others))
@@ -447,7 +454,10 @@ class ResultSums:
         self.counts = self._agents.counts
 
     def add(self, scored: Scored) -> None:
-        """Add the outcomes, luck and errors of a batch of finished matches to the sums."""
+        """Add a batch of finished matches to the evaluated agent's running sums.
+
+        The sums cover its wins and margins, its luck with the cards, and what its moves lost against the best moves.
+        """
         own = scored.log.seats == AGENT
         counted = scored.tally
         self.wins.add(counted.shares[own], luck=scored.luck.win[own])

@@ -91,7 +91,10 @@ def habits_table(heading: str, named: Iterable[tuple[str, Habits]]) -> TextTable
 
 
 def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
-    """Compute an agent's statistics of play, such as how often it finishes, from its row of `Tally.counts`."""
+    """Compute an agent's statistics of play, such as its mean round score and how often it ends the round.
+
+    `counts` is the agent's row of `Tally.counts`: its numbers of turns, of rounds with each score, and so on.
+    """
     histogram = counts[SCORES:]
     scores = np.arange(len(histogram)) + BEST_SCORE
     rounds = int(histogram.sum())
@@ -118,7 +121,7 @@ def habits_from(counts: Array, seconds_per_move: float | None = None) -> Habits:
 
 @dataclass(frozen=True)
 class Tally:
-    """The outcomes of a batch of matches, and each agent's counts of events in them, such as turns and finishes."""
+    """The outcomes of a batch of matches, and each agent's counts of events, such as turns taken and rounds ended."""
 
     over: Array
     """`[matches]`: whether the log reaches the end of the match."""

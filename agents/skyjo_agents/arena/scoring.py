@@ -14,7 +14,10 @@ from skyjo_env.engine.state import Array
 
 @dataclass(frozen=True)
 class Scored(Played):
-    """Played matches, with their outcomes counted and their luck and errors measured."""
+    """A batch of played matches, with their outcomes and, if measured, their luck and the cost of bad moves.
+
+    Luck is how much the random cards helped each seat. A move's cost is what it lost against a value agent's best move.
+    """
 
     tally: Tally
     """The outcomes, and each agent's counts."""
@@ -34,18 +37,22 @@ class AgentSums:
         self._calls = np.zeros((agents, len(OUTCOMES)), np.int64)
 
     def add(self, scored: Scored) -> None:
-        """Add the events and the calls of a batch of finished matches to the sums."""
+        """Add a batch of finished matches to each agent's counts of turns, scores and calls to a language model."""
         self.counts += scored.tally.counts
         if scored.calls is not None:
             np.add.at(self._calls, scored.log.seats, scored.calls)
 
     def replies(self, series: Series) -> tuple[Replies, ...]:
-        """Return, for each text agent in these matches, how often it called its model and how many replies were bad."""
+        """Return each language-model agent's counts of calls, unreadable replies, illegal replies and forfeits."""
         return replies_from((each.name for each in series.entrants), self._calls, self.counts[:, FORFEITS])
 
 
 def score(series: Series, played: Played, counted: Tally | None = None) -> Scored:
-    """Count the outcomes of played matches, and measure their luck and errors. Pass `counted` to skip the counting."""
+    """Count the outcomes of played matches, and take the further measurements that `series` asks for.
+
+    These are each seat's luck with the cards, and what the evaluated agent's moves lost against a value agent's best
+    moves. If the outcomes have already been counted, pass them as `counted`.
+    """
     log = played.log
     judge = series.luck_judge
     nothing = np.zeros(played.log.seats.shape)

@@ -71,13 +71,19 @@ SHARES = Interval(0.0, 1.0)
 
 
 def possible_margins(rules: Rules) -> Interval:
-    """Return the range of margins, in points, that one round can have under these rules."""
+    """Return the range of margins that one round can have under these rules.
+
+    A margin is the opponents' mean score minus the player's own, in points.
+    """
     widest = WORST_SCORE - best_score(rules)
     return Interval(-widest, widest)
 
 
 def wilson(rate: float, matches: float) -> Interval:
-    """Return Wilson's 95% score interval. It is written out here, since shared wins are not whole numbers."""
+    """Return Wilson's 95% score interval for a win rate over this many matches.
+
+    Library versions need a whole number of wins. Here the number may be fractional, since tied players share a win.
+    """
     weight = special.ndtri(UPPER_QUANTILE) ** 2 / matches
     centre, radius = rate + weight / 2, math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
     low, high = Interval.around(centre / (1 + weight), radius / (1 + weight), SHARES)
@@ -115,7 +121,10 @@ class Ratio:
         self._moments = np.zeros((4, 4))  # the sums of the products of 1, x, y and luck
 
     def add(self, y: Array, x: Array | float = 1.0, luck: Array | float = 0.0) -> None:
-        """Add one observation for each match."""
+        """Add one observation for each match: its numerator `y`, its denominator `x` and its control variate `luck`.
+
+        For example, `y` may be the sum of a match's margins, and `x` its number of rounds. Arrays are `[matches]`.
+        """
         terms = np.stack(np.broadcast_arrays(1.0, x, y, luck), axis=1)
         products = np.concatenate([self._moments[None], terms[:, :, None] * terms[:, None]])
         self._moments = products.cumsum(axis=0)[-1].copy()  # summed in order, so chunk sizes change no rounding
@@ -123,11 +132,16 @@ class Ratio:
 
     @property
     def estimate(self) -> float:
-        """The sum of `y` over the sum of `x`, with no adjustment for luck."""
+        """The raw ratio: the sum of the matches' numerators `y` over the sum of their denominators `x`.
+
+        The control variate for luck is not subtracted.
+        """
         return float(self._moments[0, 2] / self._moments[0, 1])
 
     def interval(self, possible: Interval, rare_low: float | None = None, rare_high: float | None = None) -> Interval:
-        """Return the raw ratio's 95% interval. The number of matches must have been fixed beforehand.
+        """Return the 95% interval of sum(y) / sum(x) over the matches, with no adjustment for luck.
+
+        The interval is valid only if the number of matches was fixed beforehand.
 
         Args:
             possible: The range that the ratio can lie in.
@@ -148,7 +162,9 @@ class Ratio:
         return Interval(min(possible.nearest(value - below), value), max(possible.nearest(value + above), value))
 
     def adjusted(self, raw: Interval, possible: Interval, extremes: Interval) -> Estimate:
-        """Return the luck-adjusted ratio with its 95% interval, or the raw ratio if its interval is no wider.
+        """Return sum(y) / sum(x) with its 95% interval, after subtracting the control variate `luck` from each `y`.
+
+        If that does not narrow the interval, return the raw, unadjusted ratio and interval.
 
         The luck is subtracted with its least-squares coefficient, clipped to between 0 and 1.
 
@@ -186,10 +202,11 @@ def _reach(variance: float, distance: float, count: int, degrees: int) -> float:
 
 
 def mean_over_seeds(seeds: Sequence[Estimate], possible: Interval = SHARES) -> Estimate:
-    """Return the mean of the seeds' results, with its 95% t-interval over the seeds.
+    """Return the mean of several training seeds' results, with its 95% t-interval over the seeds.
 
-    Seeds may happen to lie closer together than the noise of their matches allows, so the interval is never narrower
-    than their own intervals give for their mean. A single seed keeps its own interval.
+    Each seed's result has its own interval, from the sampling noise of its matches. The returned interval is never
+    narrower than that noise alone would make it, even if the seeds happen to agree closely. A single seed keeps its own
+    interval.
     """
     mean = _mean(seeds)
     below, above = _reaches(seeds)
@@ -235,7 +252,11 @@ def _standard_error(seeds: Sequence[Estimate]) -> float:
 
 
 def _match_noise(seeds: Sequence[Estimate]) -> Array:
-    """Return the half-widths below and above the seeds' mean that the noise of their matches alone would give."""
+    """Return the 95% half-widths `[below, above]` of a mean over training seeds, from match noise alone.
+
+    Each seed's result has an interval, since it was measured in finitely many matches. Those intervals are combined as
+    independent errors. The spread between the seeds is ignored.
+    """
     distances = [[each.value - each.interval.low, each.interval.high - each.value] for each in seeds]
     return np.asarray(np.linalg.norm(distances, axis=0) / len(seeds))
 
@@ -251,9 +272,10 @@ def _reaches(seeds: Sequence[Estimate]) -> Array:
 
 
 def _welch_degrees(first: Sequence[Estimate], second: Sequence[Estimate]) -> float:
-    """Return Welch's degrees of freedom, capped at 2(k − 1) for the smaller sample's size k.
+    """Return the degrees of freedom for Welch's t-interval between two samples of training seeds.
 
-    Without the cap, two or three seeds that happen to agree would get the many degrees of the other side's thirty.
+    They are capped at 2(k − 1), where k is the size of the smaller sample. Without the cap, a sample of two or three
+    seeds that happen to agree would get nearly all the degrees of freedom of a much larger second sample.
     """
     variances = np.array([_standard_error(first), _standard_error(second)]) ** 2
     degrees = np.array([len(first), len(second)]) - 1
@@ -327,7 +349,10 @@ _RICH = 500.0  # the greatest log wealth, which keeps its exponential finite
 
 
 class SequentialTest:
-    """A sequential test by betting: is the ratio of y to x above `even`, below it, or within `tolerance` of it?
+    """A sequential test by betting: is a ratio above `even`, below it, or within `tolerance` of it?
+
+    Each result is a numerator `y` and a denominator `x`, such as wins and matches. The ratio is E[y] / E[x], and `even`
+    is its value between equally strong agents.
 
     To test a value of the ratio, gamblers stake fixed shares of their wealth on each result falling above that value,
     or below it. If the value is the true one, the bets are fair, so the chance that a wealth of 1 ever reaches w is at
@@ -346,7 +371,10 @@ class SequentialTest:
         self._taken: list[tuple[Array, Array]] = []  # every (y, x) so far, from which `interval` is computed
 
     def add(self, y: Array, x: Array) -> int:
-        """Add results in order, and stop at the one that decides the test. Return how many were used."""
+        """Add observations to the test in order, until one of them gives a verdict. Return how many were used.
+
+        `y` and `x` are `[observations]`: the numerators and denominators of the tested ratio, such as wins and matches.
+        """
         if self.verdict != "undecided" or not len(y):
             return 0
         log_wealth = self._log_wealth + np.cumsum([self._log_gains(y, x, *bet) for bet in self._bets], axis=1)
@@ -360,21 +388,30 @@ class SequentialTest:
         return last + 1
 
     def _log_gains(self, y: Array, x: Array, value: float, side: int) -> Array:
-        """Return `[results, stakes]`: the log growth of wealth from betting that y / x is on `side` of `value`."""
+        """Return the log growth of a bettor's wealth for each observation and bet size, as `[observations, bet sizes]`.
+
+        The bet is that an observation's ratio y / x lies on one `side` of `value`: `ABOVE` or `BELOW`.
+        """
         return np.log(np.maximum(1 + np.outer(side * (y - value * x), self._stakes), _RUINED))
 
     @property
     def count(self) -> int:
-        """How many results the test has used."""
+        """How many observations the sequential test has used. Any that came after its verdict are not counted."""
         return self._ratio.count
 
     @property
     def estimate(self) -> float:
-        """The sum of `y` over the sum of `x` so far, clipped to the possible values."""
+        """The estimate of the tested ratio, such as wins per match, clipped to the range that the ratio can lie in.
+
+        It is the sum of the numerators `y` observed so far, over the sum of the denominators `x`.
+        """
         return self._possible.nearest(self._ratio.estimate)
 
     def interval(self) -> Interval:
-        """Return the confidence interval: all values of the ratio that the bets have not rejected."""
+        """Return the confidence interval of the tested ratio, such as wins per match, at the level 1 − `alpha`.
+
+        It holds every value that the sequential test by betting does not reject, given the observations so far.
+        """
         return Interval(self._bound(ABOVE), self._bound(BELOW))
 
     def _bound(self, side: int) -> float:
@@ -391,16 +428,21 @@ class SequentialTest:
 
 
 class ControlVariate:
-    """Subtracts luck from each result of a sequential test.
+    """Reduces the variance of a sequential test's observations, by subtracting a multiple of each one's luck.
 
-    The coefficient is fitted to earlier results only, so the test's bets stay fair.
+    Luck is an estimate, with a mean of zero, of how much the random cards helped. Its coefficient is fitted to earlier
+    observations only, so the adjustment adds no bias and the test stays valid.
     """
 
     def __init__(self) -> None:
         self._sums = np.zeros(6)  # the sums of x, y, x × luck, y × luck, luck² and 1
 
     def subtract(self, y: Array, x: Array, luck: Array) -> Array:
-        """Return the luck-adjusted `y` of the next results."""
+        """Return each new observation's `y`, minus its control variate `luck` times a fitted coefficient.
+
+        `y` and `x` are the numerators and denominators of the tested ratio, such as wins and matches. All arrays are
+        `[observations]`. Each coefficient is fitted to the observations before the one that it adjusts.
+        """
         terms = np.stack([x, y, x * luck, y * luck, luck**2, np.ones(len(y))], axis=1)
         sums = np.vstack([self._sums, terms]).cumsum(axis=0)
         self._sums = sums[-1]

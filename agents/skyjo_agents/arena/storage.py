@@ -68,9 +68,10 @@ _BATCH_LINES = 2048
 
 
 def default_folder(series: Series, resume: bool) -> Path:
-    """Return a tournament's folder under ./tournaments.
+    """Return the folder under ./tournaments in which to save a tournament when the user names none.
 
-    If all agents have versions, the same tournament always gets the same folder. Otherwise the folder is a new one.
+    If every agent has a version, the same tournament always gets the same folder. Otherwise the folder is a new one. A
+    version is a built-in agent's versioned name, a checkpoint's hash, or the attribute `version` of a user's agent.
 
     Raises:
         ValueError: If `resume` is set and an agent has no version, so that the folder cannot be found again.
@@ -217,9 +218,11 @@ class MatchFolder:
             self.series = replace(self.series, transcripts=folder / TRANSCRIPTS)
 
     def _settle_doubts(self) -> None:
-        """Decide what to do with saved matches whose agents cannot be verified by their versions.
+        """Decide how to resume from saved matches when no saved version proves that their agents are unchanged.
 
-        They are trusted if the user gave `resume`, refused if calls are too slow to repeat, or else played again.
+        If calls to the agents are expensive and the user gave `resume`, the saved matches are trusted, with a warning.
+        Without `resume`, a slow agent such as a language model raises ValueError. In all other cases, the saved matches
+        are marked to be played again, to check that the agents still make the same moves.
         """
         matches = sum(1 for _ in read_lines(self._path, parse_line))
         transcripts = {path.stem for path in (self._folder / TRANSCRIPTS).glob("*.jsonl")}
@@ -241,7 +244,10 @@ class MatchFolder:
             self._drop_unfinished()
 
     def _drop_unfinished(self) -> None:
-        """Delete the saved moves of unfinished matches, since no agent has been verified against those moves."""
+        """Delete the move-by-move files of unfinished matches, so that those matches start again from their first move.
+
+        The agents may have changed since the moves were saved, and only finished matches are replayed to check that.
+        """
         with suppress(FileNotFoundError):
             shutil.rmtree(self._folder / TRANSCRIPTS)
 
@@ -275,9 +281,10 @@ class MatchFolder:
             self.count += len(log)
 
     def _refuse_illegal_moves(self, played: Played, counted: Tally) -> None:
-        """Raise ValueError if a saved match was forfeited by an illegal move, which would now stop the evaluation.
+        """Raise ValueError if an agent forfeited a saved match by an illegal move.
 
-        Text agents are exempt, since they may always forfeit.
+        This is for resuming without `--illegal forfeit`, where the same move would stop the evaluation. Language-model
+        agents are exempt, since their illegal moves may forfeit a match under any setting.
         """
         forfeited = counted.forfeited if played.calls is None else counted.forfeited & ~played.calls.any(axis=2)
         for agent in np.unique(played.log.seats[forfeited]):
@@ -287,7 +294,10 @@ class MatchFolder:
                 self._refuse([f"{entrant.name} forfeited by an illegal move there"], advice)
 
     def keep(self, scored: Scored, most: int) -> Scored | None:
-        """Save those matches of a batch that are not yet saved and have a number below `most`. Return them, or None."""
+        """Save those matches of a batch that are not yet saved and whose match number is below `most`.
+
+        Return the newly saved matches, or None if there are none.
+        """
         new = slice(max(self.count - scored.first, 0), max(most - scored.first, 0))
         if not len(log := scored.log[new]):
             return None
@@ -335,7 +345,11 @@ class MatchFolder:
             self._drop_unfinished()
 
     def _settle_difference(self, match: int, name: str) -> None:
-        """Refuse an agent that played a saved match differently, unless its moves are random and `resume` is set."""
+        """Handle an agent that, when asked to play a saved match again, chose different moves.
+
+        Raise ValueError, since the agent may have changed. But if the user gave `resume`, and the agent's moves vary
+        from one try to the next anyway, only warn and accept the saved matches.
+        """
         entrant = next(each for each in self.series.entrants if each.name == name)
         if not self._resume:
             cause = f"{name} has changed, or draws its moves without reset(seed): it plays match {match} differently"

@@ -237,7 +237,10 @@ def _line_up(agents: Agents, latest: bool) -> tuple[list[Entrant], list[str | No
 
 
 def _run_of(given: str | os.PathLike[str]) -> str | None:
-    """Return the run's folder in an agent's name, or None if the name has no folder."""
+    """Return the training run's folder in an agent argument such as `runs/a` or `my_module:Net@runs/a`.
+
+    Return None if the argument does not point to an existing folder.
+    """
     *_, path = split_address(given) or [os.fspath(given)]
     return path if user_path(path).is_dir() else None
 

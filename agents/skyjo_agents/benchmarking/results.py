@@ -24,7 +24,11 @@ REFERENCE = Path(__file__).with_name("reference-v1.jsonl")
 
 @dataclass(frozen=True)
 class Figure:
-    """A win rate and a margin against one opponent. Both are luck-adjusted, unless the opponent is `expert`."""
+    """A benchmark's win rate and margin in points against one opponent, with their 95% intervals.
+
+    Both are luck-adjusted: the luck of the cards is subtracted as a control variate. Against the bot `expert`, both are
+    raw.
+    """
 
     opponent: str
     """The name of the agent in the other seats."""
@@ -138,11 +142,11 @@ class Benchmark(Tabulated):
 
     @property
     def finished(self) -> bool:
-        """Whether every one of `tasks` has a score, with all its seeds."""
+        """Whether every task in `tasks` has been scored, and for a trainer, with all `num_seeds` training seeds."""
         return all(map(self.has_finished, self.tasks))
 
     def has_finished(self, task: str) -> bool:
-        """Return whether the named task has a score, with all its seeds."""
+        """Return whether the named task has been scored, and for a trainer, with all `num_seeds` training seeds."""
         score = self.score(task)
         return score is not None and len(score.seeds) >= (self.num_seeds or 0)
 
@@ -185,9 +189,10 @@ class Benchmarks(Tabulated, tuple[Benchmark, ...]):
     """A tuple of `Benchmark` results, as `report` returns it. It prints beside the reference results."""
 
     def references(self) -> list[Benchmark]:
-        """Return the reference results to compare with: all agents, and the trainers at these results' budgets.
+        """Return the package's reference results that these results are compared with.
 
-        If these results are all agents', the reference trainers are those at the large budget.
+        Those are the results of every fixed agent, and of every trainer at a training budget that occurs in these
+        results. If these results include no trainer, the budget "large" is used.
         """
         budgets = {each.budget for each in self if each.budget} or {"large"}
         return [each for each in reference() if each.budget in (None, *budgets)]

@@ -37,7 +37,10 @@ class Scorer:
         out: Path | None = None,
         resume: bool = False,
     ) -> Figure:
-        """Play a task's matches against one opponent. `training_seed` is the seed of a run, or 0 for an agent."""
+        """Play a task's matches against one opponent, and return the player's win rate and margin with their intervals.
+
+        `training_seed` is the seed of the training run that produced the player, or 0 for a fixed agent.
+        """
         evaluation = evaluate(
             cast(AgentLike, player),
             opponent.name,

@@ -61,7 +61,10 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        """Whether the difference is significant at 5% ("settled"), and in which direction, in words."""
+        """The difference's significance in words: "settled, ahead", "settled, behind" or "not settled".
+
+        "Settled" means significant at 5%. "Ahead" means that `result` has a higher win rate than `other`.
+        """
         if self.settled:
             return f"settled, {'ahead' if self.difference > 0 else 'behind'}"
         return "not settled" if self.difference_ci else "not settled, since one seed gives no interval"
@@ -85,11 +88,17 @@ class Row(NamedTuple):
 
     @property
     def wins_by_seed(self) -> list[Estimate]:
-        """Each training seed's win rate against the task's main opponent. An agent has a single entry."""
+        """Each training seed's win rate against the task's main opponent.
+
+        A fixed agent, which the benchmark does not train, has a single entry.
+        """
         return [each.figures[-1].wins for each in self.score.seeds or [self.score]]
 
     def cells(self) -> list[str]:
-        """Return the row's figures as text, in the order of `headers`."""
+        """Return the row's table cells: the number of training seeds, the win rates and the margin, as text.
+
+        They are in the order of the column headings that `headers` returns.
+        """
         if not (headline := self.score.headline):
             return ["", "cannot play", "", *("" for _ in TASKS[self.score.task].further_opponents)]
         further = (percent_range(*figure.wins) for figure in self.score.figures[:-1])
@@ -119,7 +128,10 @@ class Standings:
         self.tasks = [task for task in TASKS.values() if any(each.score(task.name) for each in own or known)]
 
     def rows(self, task: Task) -> list[Row]:
-        """Return the results in a task, by budget and then with the most wins first."""
+        """Return the user's and the reference results in a task, as table rows.
+
+        The smallest training budget comes first, and within one budget, the highest win rate.
+        """
         found = [(each, True) for each in self.own] + [(each, False) for each in self.known]
         rows = [Row(results, score, is_own) for results, is_own in found if (score := results.score(task.name))]
         return sorted(rows, key=lambda row: (budget_size(row.results), -row.win_rate))
@@ -156,7 +168,10 @@ class Standings:
         return _difference(row, peers[0]) if peers else None
 
     def pairs(self) -> list[Difference]:
-        """Return the difference of each pair of the user's results in each task, the one with more wins first."""
+        """Return the difference in win rate between every two of the user's results in the same task.
+
+        Each difference is the higher win rate against the task's main opponent, minus the lower one.
+        """
         found = []
         for task in self.tasks:
             own = [row for row in self.rows(task) if row.is_own and row.score.figures]
@@ -165,7 +180,11 @@ class Standings:
         return found
 
     def differences(self) -> list[Difference]:
-        """Return the lead in win rate of each user's result over its best reference, and then the leads among them."""
+        """Return the differences in win rate that compare the user's results with the references and with each other.
+
+        First, in each task, each of the user's results is compared with the best reference result that has the same
+        kind of method and training budget. Then every two of the user's results in a task are compared.
+        """
         to_the_best = (self.against_the_best(row) for results in self.own for row in self.own_rows(results))
         return [*filter(None, to_the_best), *self.pairs()]
 
@@ -210,12 +229,15 @@ class Standings:
 
 
 def budget_size(results: "Benchmark") -> int:
-    """Return the budget in actions, and 0 for an agent."""
+    """Return how many actions each training run of this benchmark may take, or 0 if it scores a fixed agent."""
     return BUDGETS[results.budget] if results.budget else 0
 
 
 def training_text(results: "Benchmark") -> str:
-    """Return a trainer's seeds and budget in words. For an agent, return an empty string."""
+    """Return how much a trainer was trained, as text such as "5 seeds of 300,000 actions (the small budget)".
+
+    For a fixed agent, which the benchmark does not train, return an empty string.
+    """
     if not results.budget:
         return ""
     seeds = f"{results.num_seeds} seed{'s' * (results.num_seeds != 1)}"

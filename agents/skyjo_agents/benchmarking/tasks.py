@@ -30,7 +30,10 @@ class FixedOpponent:
 
     @property
     def matches_per_seed(self) -> int:
-        """How many matches each seed of a trainer plays: a third of an agent's, however many seeds there are."""
+        """How many matches each training seed's checkpoint plays against this opponent.
+
+        It is a third of `matches`, the number that a fixed agent plays, however many seeds are trained.
+        """
         return self.matches // 3
 
 

@@ -132,7 +132,10 @@ class TrainerCandidate:
         return _with_chosen_observation(results.with_score(score))
 
     def _stored_settings(self, results: Benchmark, task: Task) -> Settings:
-        """Return a task's training settings: the stored ones, migrated to this release, and the task's own."""
+        """Return a task's training settings, rebuilt from the saved `results` and migrated to this release's format.
+
+        They include the settings that the benchmark fixes for the task, such as the rules and the number of actions.
+        """
         damaged = f"{self._folder / RESULTS} has bad settings"
         stored = {name: results.settings.get(name) for name in STORED_SETTINGS} | _fixed_settings(results, task)
         stored = copy.deepcopy(validated(Settings, stored | {"out": self._folder}, damaged).stored())
@@ -140,9 +143,10 @@ class TrainerCandidate:
         return validated(Settings, migrated | {"out": self._folder}, damaged)
 
     def _training_settings(self, results: Benchmark, task: Task) -> Given:
-        """Return the settings to pass to `train`.
+        """Return the settings to pass to `train` for this task.
 
-        The user's own arguments take precedence over the stored ones, since only they hold the class and agent objects.
+        The arguments that the user passed in this call take precedence over the settings saved in `results`. Only the
+        arguments can hold Python objects, such as a model's class or an agent.
         """
         given = dict(self._given)
         # Drop the arguments that are None, which means that the trainer chooses. The stored settings already say so, or
@@ -168,12 +172,16 @@ class TrainerCandidate:
         return chosen | ({"observation": used.observation} if self._chooses_observation(results, task) else {})
 
     def _playable(self, run: Path, settings: Settings) -> Checkpoint:
-        """Return the run's latest checkpoint, with the code that plays it."""
+        """Return the run's latest checkpoint, with any user's model or trainer class that it needs in order to play."""
         on_cpu = dataclasses.replace(settings, device="cpu")
         return ManagedRun(on_cpu, ProcessGroup(), self._objects).with_code(read_checkpoint(run))
 
     def _seed_score(self, seed: int, run: TrainingResult, settings: Settings, task: Task, budget: int) -> SeedScore:
-        """Check that the run kept to its budget, play its last checkpoint's matches, and read its learning curve."""
+        """Return one training seed's score in a task: its last checkpoint's results, and its learning curve.
+
+        The checkpoint plays each of the task's opponents. Raise ValueError if the run took more than `MOST_SPENT` times
+        its `budget` of actions.
+        """
         if run.steps > MOST_SPENT * budget:
             spent = f"seed {seed} took {run.steps:,} actions, over {MOST_SPENT:.0%} of the budget"
             raise ValueError(f"{spent}: make its iterations shorter, and choose another --out")

@@ -55,24 +55,27 @@ class CoreFlags:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class PlainFlags(CoreFlags):
-    """The core flags, and `--seed`."""
+    """The flags of a command that plays seeded matches: `--workers`, `--processes`, `--timeout`, `--json`, `--seed`."""
 
     seed: Annotated[int, Parameter(help=_HELP.get("seed"))] = 0
 
     def keywords(self) -> dict[str, Any]:
-        """Return the flags as keyword arguments, with `seed`."""
+        """Return the keyword arguments `workers` and `seed` for the Python function that the command calls."""
         return super().keywords() | {"seed": self.seed}
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Flags(PlainFlags):
-    """The core flags, `--seed`, and the rules."""
+    """The flags of a command that plays seeded matches, plus the flags that set the game's rules."""
 
     rules: RulesFlags = None
 
     def keywords(self) -> dict[str, Any]:
-        """Return the flags as keyword arguments, with all the rules' flags combined into `rules`."""
+        """Return the keyword arguments `workers`, `seed` and `rules` for the Python function that the command calls.
+
+        `rules` is one `Rules`, built from `--rules` and the flags for single rules, such as `--target-score`.
+        """
         fields = dict(self.rules or {})
         named = fields.pop("rules", None)
         return super().keywords() | {"rules": Rules.from_keywords(fields, whole=named)}
@@ -81,13 +84,19 @@ class Flags(PlainFlags):
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class LuckFlags(Flags):
-    """The core flags, `--seed`, the rules, and the flags for luck adjustment."""
+    """The flags of a command that plays seeded matches under chosen rules, plus `--luck` and `--luck-network`.
+
+    Those two say whether the luck of the cards is subtracted from the results, and which value agent measures it.
+    """
 
     luck: Annotated[bool | None, Parameter(help=_HELP.get("luck"))] = None
     luck_network: Annotated[str | None, Parameter(help=_LUCK_NETWORK)] = None
 
     def keywords(self) -> dict[str, Any]:
-        """Return the flags as keyword arguments, with both flags for luck combined into `luck`."""
+        """Return the keyword arguments `workers`, `seed`, `rules` and `luck` for the function that the command calls.
+
+        `luck` is the agent named by `--luck-network`, or else True for `--luck`, False for `--no-luck`, or None.
+        """
         if self.luck is False and self.luck_network:
             raise ValueError("give --no-luck or --luck-network, not both")
         return super().keywords() | {"luck": self.luck_network or self.luck}

@@ -25,7 +25,7 @@ def _table(_: Any, tokens: Any) -> Any:
 
 
 def _entry(tokens: Any) -> Any:
-    """Convert one entry's value as JSON, or keep it as text if it is not JSON."""
+    """Parse the value of a flag for one dict entry, such as `--algo-args.rate 0.01`, as JSON or else as plain text."""
     try:
         return _table(None, tokens)
     except json.JSONDecodeError:
@@ -37,10 +37,10 @@ JsonTable = Annotated[dict[str, Any] | None, Parameter(converter=_table)]
 
 
 def typed_flags(settings: Any, group: str, tables: dict[str, Any] | None = None) -> Any:
-    """Return a `TypedDict` with a flag for each field of a settings dataclass. A flag that is not typed is absent.
+    """Return a `TypedDict` type with a command-line flag for each field of a settings dataclass.
 
-    If absent flags got their defaults, they would override a config file's values and contradict those of a resumed
-    run.
+    A flag that the user does not give is absent from the parsed dict. If such flags got their defaults, they would
+    override a config file's values and contradict those of a resumed run.
 
     Args:
         settings: The dataclass. The docstrings of its fields become the flags' help.

@@ -16,7 +16,11 @@ from skyjo_agents.training.settings import TRAINERS, Settings, given_settings, r
 
 
 def train_command(tokens: Sequence[str]) -> Callable[..., None]:
-    """Build the command. It gets a trainer's flags only if `tokens` need them, since importing one takes seconds."""
+    """Return the function that implements `skyjo train`, with flags that depend on the command line's `tokens`.
+
+    A trainer's own flags, such as those that start with `--ppo.`, are added only if the tokens use them or ask for
+    help, since importing a trainer takes seconds.
+    """
     shows_all = {"--help", "-h"} & set(tokens) and find_spec("torch")  # without torch, help omits the trainers
     tables = {
         algo: import_object(address).Settings

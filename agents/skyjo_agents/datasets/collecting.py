@@ -198,7 +198,10 @@ def _self_play(players: int, indices: Array) -> tuple[Array, Array]:
 
 
 def _by_episode(log: MatchLog, games: Array, players: Array) -> Array:
-    """Return the indices of the rows that the recorded agent played, sorted by game, player and time."""
+    """Return the indices of the recorded agent's transitions, sorted by match, then seat, then time.
+
+    `games` and `players` are `[transitions]`: each transition's match in `log`, and the seat that moved.
+    """
     order = np.lexsort((players, games))
     own: Array = order[log.seats[games[order], players[order]] == AGENT]
     return own

@@ -46,7 +46,10 @@ def puzzle_task(count: int = 500, rules: str = "standard", seed: int = 0, **opti
 
 
 def _until_the_model_replies() -> Any:
-    """Return the task's solver, which asks the model for a reply."""
+    """Return an Inspect solver that asks the model for a reply, and asks again while the server's answer is faulty.
+
+    The wait doubles with each retry. After `RETRIES` retries, the solver raises `ConnectionError`.
+    """
     from skyjo_agents.text_agent import CUT_OFF, ENDED, RETRIES
 
     async def solve(state: Any, generate: Any) -> Any:

@@ -147,7 +147,10 @@ def _remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def _blamed_on(out: Path) -> Iterator[None]:
-    """Re-raise an `OSError` with `out` as its file name. The original names no file, or the hidden folder."""
+    """Re-raise any `OSError` from the block with the user's output folder `out` as its file name.
+
+    The original error names either no file, or a temporary folder that the user does not know.
+    """
     try:
         yield
     except OSError as error:

@@ -158,9 +158,9 @@ def puzzle_view(puzzle: Mapping[str, Any]) -> View:
 def graded(reply: str, action_values: Sequence[float | None], may_be_cut: bool = False) -> tuple[float, Outcome]:
     """Return the win probability that a language model's reply loses against the best move, and the reply's kind.
 
-    The kind is "move", "illegal" or "unreadable".
-
-    A reply without a legal move gives up the whole chance, as a forfeit would.
+    The kind is "move", "illegal" or "unreadable". A reply without a legal move loses the best move's whole win
+    probability, as a forfeit would. `action_values` holds each action's win probability, with NaN or None if it is
+    illegal. With `may_be_cut`, a token limit may have cut the reply off, so it counts only if it ends with its answer.
     """
     values = np.array(action_values, float)  # a round trip through JSON may have turned NaN into None
     best = float(np.nanmax(values))

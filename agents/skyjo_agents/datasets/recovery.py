@@ -23,7 +23,10 @@ def environment(opponents: Any = None, **options: Any) -> SingleEnv:
 
 
 class _Unnamed:
-    """Stands in for an opponent that the data set cannot name. It raises as soon as it is asked to play."""
+    """A placeholder opponent for a data set's environment, when the real opponent is not a built-in agent.
+
+    A data set stores only built-in agents' names. The placeholder raises ValueError as soon as it is asked to play.
+    """
 
     name = "the data set's opponent"
     thread_safe = True
