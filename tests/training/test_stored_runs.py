@@ -16,7 +16,9 @@ from skyjo_env import Game
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.mark.parametrize("name", ["ppo-symmetric", "ppo-mlp", "sb3", "value-match", "value-round", "value-endings"])
+@pytest.mark.parametrize(
+    "name", ["table", "ppo-symmetric", "ppo-mlp", "sb3", "value-match", "value-round", "value-endings"]
+)
 def test_a_stored_agent_repeats_its_recorded_round(name):
     player, played = load(FIXTURES / f"{name}.safetensors"), Game.from_json((FIXTURES / f"{name}.json").read_text())
     assert [player.act(game.view(game.player)) for game, _ in played.replay()] == played.actions
@@ -83,3 +85,9 @@ def test_a_stored_experiment_has_the_settings_of_its_seeds_which_resume(tmp_path
     assert (experiment.seeds, experiment.algo, experiment.algo_args) == ((1,), "sb3", seed.algo_args)
     resumed = resume(shutil.copytree(seed.out, tmp_path / "run"), eval_every=0)
     assert resumed.finished and read_checkpoint(resumed.out).kind == "ppo"
+
+
+@seeds_in_this_process()
+def test_a_stored_sarsa_experiment_resumes(tmp_path):
+    experiment = resume(shutil.copytree(FIXTURES / "experiment-v4", tmp_path / "experiment"))
+    assert experiment.finished and read_checkpoint(experiment.runs[1].out).kind == "table"

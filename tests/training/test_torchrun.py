@@ -36,6 +36,7 @@ os.chdir("node" + os.environ["RANK"])
 main(["train", "--out", "killed", "--resume", "--steps", sys.argv[1]])
 time.sleep(os.environ["RANK"] == "0")  # meanwhile the other finds the last run's address, as after a restart
 main("train --out own --algo users_trainers:Reinforce --steps 16 --eval-every 0".split())
+main("train --out sarsa --algo sarsa --num-players 5 --sarsa.games 4 --steps 400 --eval-every 0".split())
 
 td = {"games": 8, "minibatch": 64, "init": "../start" + os.environ["RANK"], "opponent": "opponent.safetensors"}
 if os.environ["RANK"] == "1":
@@ -135,7 +136,7 @@ def test_two_processes_train_as_one_survive_a_kill_and_go_on_to_further_runs(tmp
     check_that_a_users_trainer_with_an_int16_buffer_learnt_from_every_rank(own)
     # Rank 0's files and weights count for all, however long its callback takes and however the others round.
     assert same_weights(runs.checkpoints(unlike)[0], tmp_path / "start0")
-    for run in killed, own, unlike:
+    for run in killed, own, unlike, tmp_path / "node0" / "sarsa":
         first, second = (state["module"] for state in states_of(run))
         assert all(torch.equal(first[name], second[name]) for name in first)
 
