@@ -325,7 +325,7 @@ def test_a_thing_is_said_once_in_a_command(tiny, tmp_path, capsys, recwarn):
     assert said.count("give --processes 2") == said.count("Training 2 seeds") == 1
     assert [str(each.message) for each in recwarn].count("mind the gap") == 1
     benchmark("greedy", tasks="two", out=tmp_path / "agent")
-    assert capsys.readouterr().err.count("Matches are kept") == 1
+    assert capsys.readouterr().err.count("Matches are saved") == 1
     benchmark(TextAgent(lambda _: ""), tasks="two")
     said = capsys.readouterr().err
     assert said.count("give --concurrency") == said.count("give --out") == 1

@@ -74,7 +74,7 @@ def test_a_scored_round_reads_as_a_sum_and_a_doubled_one_stays_whole(page, lobby
     lobby.find(match_id).advance(0, 0)
     page.set_viewport_size(PHONE)
     page.evaluate("(id) => (location.hash = `match/${id}`)", match_id)
-    says(page, "the match")
+    says(page, re.compile("won the match|shared the win"))
     expect(page.locator(".seat:has(.ribbon.red) .total")).to_contain_text("142")
     for screen in SMALL_LANDSCAPE, PHONE:
         page.set_viewport_size(screen)

@@ -111,7 +111,12 @@ class SymmetricNetwork(nn.Module):
         return table, (self.slot_in_context(slots).unflatten(0, (-1, SLOTS)) + self.context(table)[:, None]).relu_()
 
     def heads(self, table: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
-        """Return the action logits and the state's value, from the two encodings that `trunk` returned."""
+        """Return the action logits and the state's value, from the two encodings that `trunk` returned.
+
+        Args:
+            table: The encoding of the whole table, `[batch, width]`.
+            slots: The encoding of each of the observer's slots, `[batch, 12, width / 4]`.
+        """
         place_and_flip = self.slot_logits(slots.flatten(0, 1)).view(-1, SLOTS, 2)
         logits = torch.cat([place_and_flip.transpose(1, 2).flatten(1), self.pile_logits(table)], 1)
         return logits, self.value(table)[:, 0]
