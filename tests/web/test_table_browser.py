@@ -190,9 +190,9 @@ def test_a_second_tap_plays_no_card_that_has_come_under_the_finger(page, lobby, 
     wait(page, 200)  # more than a double tap's time in all, but too little to have seen the table
     tap(page, *spot)
     wait(page, 600)
+    assert "step" not in sent()  # checked before the move, which the bot's steps follow at once
     with page.expect_response("**/step"):
         tap(page, *elsewhere)
-    assert sent().count("step") == 1
     assert lobby.find(page.url.rpartition("/")[2]).now.events.touched[0] == 9
 
 
