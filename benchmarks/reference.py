@@ -61,33 +61,40 @@ class Row:
     def key(self):
         return f"{self.name}-{self.budget}" if self.budget else self.name
 
+    @property
+    def tuning_with_settings(self):
+        """The row's tuning, and any settings that are not the trainer's defaults."""
+        settings = ", ".join(f"`{name}={value}`" for name, value in self.algo_args.items())
+        return f"{self.tuning} Settings: {settings}." if settings else self.tuning
+
 
 SARSA_TUNING = "Its defaults, from about three CPU hours, mostly in `two` at the small budget; judged on other deals."
 PPO_TUNING = "Its defaults: the network of `sarsa`, and about ten CPU minutes of its own; judged on other deals."
 TD_TUNING = "Its defaults, tuned at length on `mini` and at two, four and eight players; judged on other deals."
-SB3_TUNING = "Its defaults."
-DQN_TUNING = "None: the example as it is written."
+SHORT_TUNING = "About twenty CPU minutes for both budgets, mostly in `two`; judged on other deals."
 EXAMPLE_TUNING = "None: the example as it is written."
 STANDARD_GAME = "two", "four"
+
+SB3_TABLE = {"network": "table", "width": 64, "horizon": 16, "minibatches": 8, "gae_lambda": 0.3}
+SB3_SMALL = SB3_TABLE | {"games": 256, "epochs": 2, "learning_rate": 0.008, "entropy_bonus": 0.05}
+SB3_LARGE = SB3_TABLE | {"games": 512, "epochs": 1, "learning_rate": 0.012, "entropy_bonus": 0.08, "gamma": 0.995}
 
 # Rows start in this order. The longest come first, so that no core waits long at the end.
 TRAINERS = [
     Row("sarsa", "full", SARSA_TUNING, tasks=STANDARD_GAME),
     Row("ppo", "full", PPO_TUNING, tasks=STANDARD_GAME),
     Row("td", "full", TD_TUNING, tasks=STANDARD_GAME),
-    Row("masked_dqn:DQN", "large", DQN_TUNING, algo_args={}),
+    Row("masked_dqn:DQN", "large", SHORT_TUNING, algo_args={"games": 512, "memory": 50_000}),
     Row("sarsa", "large", SARSA_TUNING),
     Row("ppo", "large", PPO_TUNING),
-    Row("sb3", "large", SB3_TUNING, algo_args={}),
+    Row("sb3", "large", SHORT_TUNING, algo_args=SB3_LARGE),
     Row("td", "large", TD_TUNING),
     Row("expert_iteration:ExpertIteration", "small", EXAMPLE_TUNING),
-    Row("masked_dqn:DQN", "small", DQN_TUNING, algo_args={}),
+    Row("masked_dqn:DQN", "small", SHORT_TUNING),
     Row("sarsa", "small", SARSA_TUNING),
     Row("ppo", "small", PPO_TUNING),
-    Row("sb3", "small", SB3_TUNING, algo_args={}),
+    Row("sb3", "small", SHORT_TUNING, algo_args=SB3_SMALL),
     Row("td", "small", TD_TUNING),
-    Row("winner_head:WinnerPPO", "small", EXAMPLE_TUNING),
-    Row("privileged_critic:PrivilegedPPO", "small", EXAMPLE_TUNING),
     Row("cloning:Cloning", "small", EXAMPLE_TUNING),
 ]
 AGENTS = [Row(name) for name in ("random", "greedy", "guide", "expert", "champion-v1", "champion-v2", "perfect")]
@@ -137,7 +144,7 @@ def run_row(row, folder, cores):
     options |= {"budget": row.budget, "num_seeds": DEFAULT_SEEDS, "algo_args": algo_args}
     results = skyjo_agents.benchmark(algo=row.subject, callback=lambda _: clock.save(), **options)
     clock.save()
-    return dataclasses.replace(results, cpu_seconds=round(clock.saved_seconds()), tuning=row.tuning)
+    return dataclasses.replace(results, cpu_seconds=round(clock.saved_seconds()), tuning=row.tuning_with_settings)
 
 
 class CpuClock:
@@ -170,7 +177,7 @@ class CpuClock:
 @app.command
 def manual():
     """Rewrite the manual's tables and picture from the shipped file, after copying each row's tuning into that."""
-    tuning = {(row.name, row.budget): row.tuning for row in TRAINERS}
+    tuning = {(row.name, row.budget): row.tuning_with_settings for row in TRAINERS}
     # A row without a CPU time was made otherwise than by this script, so its tuning was another too.
     made_here = [each for each in stored.read_lines(REFERENCE) if each.cpu_seconds is not None]
     ship([dataclasses.replace(each, tuning=tuning[each.name, each.budget]) for each in made_here])

@@ -12,26 +12,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from skyjo_agents import SOAP, TableEncoder, TorchAgent
+from skyjo_agents import SOAP, TorchAgent
 from skyjo_env import Batch, Transitions
 
-GAMES, MINIBATCH, UPDATES, WIDTH = 256, 512, 32, 32
-GAMMA, EPSILON, POLYAK = 0.97, 0.05, 0.02
-
-
-class QNetwork(nn.Module):
-    """Returns each action's advantage and the state's value. Any model of this shape can be given as --model."""
-
-    def __init__(self, rules):
-        super().__init__()
-        self.encoder = TableEncoder(rules, WIDTH)
-        self.slot_head = nn.Linear(WIDTH, 2)
-        self.table_head = nn.Linear(WIDTH, 3)
-
-    def forward(self, x):
-        table, slots = self.encoder(x)
-        value, piles = self.table_head(table).split([1, 2], dim=1)
-        return torch.cat([self.slot_head(slots).transpose(1, 2).flatten(1), piles], dim=1), value[:, 0]
+UPDATES = 16  # in each iteration, with one move in every game before each
+MINIBATCH = 512
+GAMMA = 0.985
+EPSILON = 0.01  # the cards explore by themselves, and a random move is costly
+POLYAK = 0.3  # the target network's step towards the learnt one
 
 
 def q_values(network, observation, mask):
@@ -45,15 +33,15 @@ def q_values(network, observation, mask):
 class DQN:
     looks_ahead = False
 
-    def __init__(self, run, learning_rate=3e-3, memory=50_000):
+    def __init__(self, run, games=128, learning_rate=3e-3, memory=25_000):
         self.run = run
+        self.games = games
         self.learning_rate = learning_rate
         self.memory = memory
-        observation = run.choose_observation("full" if run.model else "tokens")
-        self.batch = Batch(run.rules, GAMES, run.seed, purpose="train", observation=observation, transitions=True)
+        network, width = run.choose_network(None, None)  # a TableNetwork, unless --model or --observation is given
+        self.batch = Batch(run.rules, games, run.seed, purpose="train", observation=run.observation, transitions=True)
         self.step = self.batch.reset()
-        inputs = self.step.observation.shape[1]
-        self.module = run.build_model(inputs) if run.model else QNetwork(run.rules).to(run.device)
+        self.module = run.build_policy(self.step.observation.shape[1], network, width)
         self.target = copy.deepcopy(self.module)
         self.optimizer = SOAP(self.module.parameters())
         self.replay = [np.zeros((memory, *field.shape[1:]), field.dtype) for field in self.step.transitions]
@@ -63,18 +51,20 @@ class DQN:
         return torch.from_numpy(array).to(self.run.device)
 
     def iterate(self, spent):
-        self.optimizer.param_groups[0]["lr"], losses = self.learning_rate * (1 - spent), []
+        self.optimizer.param_groups[0]["lr"] = self.learning_rate * (1 - spent)
+        losses = []
         for _ in range(UPDATES):
-            self.play(epsilon=max(EPSILON, 1 - 10 * spent))
+            self.play(epsilon=max(EPSILON, 1 - 20 * spent))
             losses.append(self.learn())
-        return {"steps": UPDATES * GAMES, "actions": UPDATES * GAMES, "loss": np.mean(losses)}
+        moves = UPDATES * self.games
+        return {"steps": moves, "actions": moves, "loss": np.mean(losses)}
 
     @torch.no_grad()
     def play(self, epsilon):
         mask = self.step.action_mask
         best = q_values(self.module, self.tensor(self.step.observation), self.tensor(mask)).argmax(1).numpy(force=True)
         uniform = (mask * (1 + np.random.random(mask.shape))).argmax(1)
-        self.step = self.batch.step(np.where(np.random.random(GAMES) < epsilon, uniform, best))
+        self.step = self.batch.step(np.where(np.random.random(self.games) < epsilon, uniform, best))
         rows = np.arange(self.stored, self.stored + len(self.step.transitions.action)) % self.memory
         for kept, new in zip(self.replay, self.step.transitions, strict=True):
             kept[rows] = new
@@ -84,9 +74,8 @@ class DQN:
         rows = np.random.randint(min(self.stored, self.memory), size=MINIBATCH)
         t = Transitions(*(self.tensor(field[rows]) for field in self.replay))
         with torch.no_grad():
-            wanted = t.reward + GAMMA * ~t.terminated * q_values(
-                self.target, t.next_observation, t.next_action_mask
-            ).amax(1)
+            following = q_values(self.target, t.next_observation, t.next_action_mask).amax(1)
+            wanted = t.reward + GAMMA * ~t.terminated * following
         predicted = q_values(self.module, t.observation, t.action_mask)[range(MINIBATCH), t.action]
         loss = nn.functional.mse_loss(predicted, wanted)
         self.optimizer.zero_grad()
@@ -107,4 +96,6 @@ class DQN:
     def load_state_dict(self, state):
         for name in "batch", "target", "optimizer":
             getattr(self, name).load_state_dict(state[name])
-        self.step, self.replay, self.stored = self.batch.observe(), state["replay"], state["stored"]
+        self.step = self.batch.observe()
+        self.replay = state["replay"]
+        self.stored = state["stored"]

@@ -10,7 +10,7 @@ from skyjo_agents.loading import read_checkpoint
 from skyjo_agents.training.distributed import ProcessGroup
 from skyjo_agents.training.sb3 import UPDATES_A_SELF
 from skyjo_agents.training.state import pack, unpack
-from skyjo_env import Batch, Game, Views
+from skyjo_env import Batch, Game, Rules, Views
 from skyjo_env.agent import name_of
 
 TINY = {"games": 8, "horizon": 32, "minibatches": 2, "width": 8, "opponent": "random"}
@@ -37,9 +37,9 @@ def test_a_short_run_learns_and_logs(tmp_path):
     assert result.win_rate > 0.9
 
 
-@pytest.mark.parametrize("opponent", ["random", None])
-def test_a_stopped_and_resumed_run_ends_as_an_unbroken_one_and_leaves_the_global_generator_alone(tmp_path, opponent):
-    before, sb3 = np.random.get_state()[1].copy(), TINY | {"opponent": opponent}
+@pytest.mark.parametrize("sb3", [TINY, TINY | {"opponent": None}, TINY | {"opponent": None, "network": "table"}])
+def test_a_stopped_and_resumed_run_ends_as_an_unbroken_one_and_leaves_the_global_generator_alone(tmp_path, sb3):
+    before = np.random.get_state()[1].copy()
     train(tmp_path / "whole", sb3=sb3)
     assert np.array_equal(np.random.get_state()[1], before)
     np.random.seed(1)
@@ -93,12 +93,26 @@ def test_the_network_is_symmetric_unless_an_mlp_is_asked_for_or_described(sb3, n
     assert trainer(**sb3).checkpoint().architecture.get("network") == network
 
 
+def test_the_table_network_gets_tokens_and_rows_and_the_optimiser_that_was_asked_for(tmp_path):
+    made = build_trainer(algo="sb3", rules=Rules(clear_rows=True), sb3=TINY | {"network": "table", "optimizer": "adam"})
+    assert made.checkpoint().architecture == {
+        "network": "table",
+        "width": 8,
+        "observation": "tokens",
+        "clear_rows": True,
+    }
+    assert type(made.module.optimizer) is torch.optim.Adam
+    with pytest.raises(ValueError, match="reads tokens"):
+        train(tmp_path, sb3=TINY | {"network": "table"}, observation="full")
+
+
 @pytest.mark.parametrize(
     ("sb3", "message"),
     [
         ({"opponent": "gredy"}, "'greedy'"),
         ({"minibatches": 7}, "must divide"),
         ({"network": "symmetric", "policy_kwargs": {"net_arch": [4]}}, "for network = mlp"),
+        ({"network": "table", "policy_kwargs": {"net_arch": [4]}}, "for network = mlp"),
     ],
 )
 def test_bad_settings_are_named(sb3, message, tmp_path):

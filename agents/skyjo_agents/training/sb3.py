@@ -15,7 +15,7 @@ from skyjo_agents.checkpoint import Checkpoint, check_weights
 from skyjo_agents.models import check_repeats, gather_statistics, module_arrays
 from skyjo_agents.policy.architecture import USER_SB3
 from skyjo_agents.policy.torch_agent import TorchAgent
-from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, to_checkpoint
+from skyjo_agents.sb3 import SkyjoVecEnv, SymmetricPolicy, TablePolicy, to_checkpoint
 from skyjo_agents.sb3.policies import AsModel, ExtractorArchitecture, ExtractorPolicy, policy_keywords
 from skyjo_agents.support.validation import Keywords
 from skyjo_agents.training.league import League
@@ -39,8 +39,9 @@ class SB3Settings:
     """An agent for the other seats, or several, drawn for each match. Default: the policy's snapshots and two bots."""
     opponent_weights: tuple[NonNegativeFloat, ...] = ()
     """How often each of those opponents is drawn. Default: equally often."""
-    network: Literal["symmetric", "mlp"] | None = None
-    """symmetric, the default: all slots share their weights. mlp, with policy_kwargs or --model: SB3's MlpPolicy."""
+    network: Literal["symmetric", "table", "mlp"] | None = None
+    """symmetric, the default: all slots share their weights. table: `TablePolicy`, which reads tokens, learns more from
+    each move and needs torch to play. mlp, the default with policy_kwargs or --model: SB3's MlpPolicy."""
     policy_kwargs: Keywords = field(default_factory=dict)
     """Keywords of the MlpPolicy, such as net_arch. Name activation_fn and optimizer_class as torch does."""
     width: Annotated[int, Field(ge=8, le=2048)] = 96
@@ -90,13 +91,18 @@ class SB3:
         self.moves = settings.games * settings.horizon
         self.updates = 0
         described = bool(run.model or settings.policy_kwargs)
-        if settings.network == "symmetric" and described:
-            raise ValueError("a model and policy_kwargs are for network = mlp, not symmetric")
+        if settings.network not in (None, "mlp") and described:
+            raise ValueError(f"a model and policy_kwargs are for network = mlp, not {settings.network}")
         self.keywords: dict[str, Any] = {"optimizer_class": "Soap"} if settings.optimizer == "soap" else {}
         if settings.network == "mlp" or described:
             self.keywords |= {"net_arch": [settings.width] * 2, "activation_fn": "ReLU"} | settings.policy_kwargs
             self.policy_class: Any = ExtractorPolicy if run.model else MaskableActorCriticPolicy
             self.policy_kwargs = policy_keywords(self.keywords, run.model, run.model_args)
+        elif settings.network == "table":
+            run.choose_network("table", settings.width)  # chooses tokens, and refuses any other observation
+            self.policy_class = TablePolicy
+            shape = {"width": settings.width, "clear_rows": run.rules.clear_rows}
+            self.policy_kwargs = policy_keywords({"optimizer_class": "Adam"} | self.keywords, None, {}) | shape
         else:
             self.policy_class = SymmetricPolicy
             self.policy_kwargs = policy_keywords(self.keywords, None, {}) | {"width": settings.width}
