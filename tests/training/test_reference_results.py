@@ -25,7 +25,9 @@ _spec.loader.exec_module(script)
 
 def test_each_reference_result_is_a_whole_row_of_the_script():
     rows = {(row.name, row.budget): row for row in (*script.TRAINERS, *script.AGENTS)}
-    assert {*script.README_ROWS, "greedy", "sb3, large", "td, large", "DQN, large"} <= {each.label for each in reference()}
+    assert {*script.README_ROWS, "greedy", "sb3, large", "td, large", "DQN, large"} <= {
+        each.label for each in reference()
+    }
     for results in reference():
         assert results.finished and results.tasks == rows[results.name, results.budget].tasks
         for score in (score for score in results.scores if not score.cannot_play):
