@@ -4,6 +4,8 @@ From a shell, in this folder:
 
     skyjo train --algo masked_dqn:DQN --out runs/dqn --minutes 5
     skyjo evaluate masked_dqn:DQN@runs/dqn --against greedy
+
+Any model that returns each action's advantage and the state's value can be given as --model.
 """
 
 import copy
@@ -15,11 +17,11 @@ from torch import nn
 from skyjo_agents import SOAP, TorchAgent
 from skyjo_env import Batch, Transitions
 
-UPDATES = 16  # in each iteration, with one move in every game before each
+UPDATES = 16  # gradient steps in an iteration; every game makes one move before each of them
 MINIBATCH = 512
 GAMMA = 0.985
 EPSILON = 0.01  # the cards explore by themselves, and a random move is costly
-POLYAK = 0.3  # the target network's step towards the learnt one
+POLYAK = 0.3  # the share of the way that the target network moves towards the trained one after each update
 
 
 def q_values(network, observation, mask):
